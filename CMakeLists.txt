@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+
+find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+project(inferry VERSION 0.1.0 LANGUAGES CXX)
+
+option(INFERRY_TESTS "Build the unit tests" OFF)
+option(INFERRY_WERROR "Treat compiler warnings as errors" OFF)
+set(INFERRY_SANITIZE "" CACHE STRING "The value of -fsanitize=")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${INFERRY_WERROR}>:-Werror>)
+add_compile_definitions(_FILE_OFFSET_BITS=64 INFERRY_VERSION="${PROJECT_VERSION}")
+add_link_options(LINKER:--as-needed)
+if(INFERRY_SANITIZE)
+  add_compile_options(-fsanitize=${INFERRY_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${INFERRY_SANITIZE})
+endif()
+
+# Generated code mirrors the tree, and is not ours to warn about.
+set(GENERATED_DIR "${PROJECT_BINARY_DIR}/generated")
+include_directories("${PROJECT_SOURCE_DIR}")
+include_directories(SYSTEM "${GENERATED_DIR}")
+
+find_package(absl REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(protos)
+add_subdirectory(engine)
+add_subdirectory(scheduler)
+add_subdirectory(server)
+add_subdirectory(clients)
+if(INFERRY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,34 @@
+# The plain types that every part of Inferry shares. No OpenCL and no model formats.
+add_library(inferry_core STATIC
+  core/batch_layout.cc core/device_info.cc core/dtype.cc core/file.cc core/npy.cc core/shape.cc
+  core/signature.cc core/text.cc)
+target_link_libraries(inferry_core PUBLIC
+  absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
+
+find_program(FLATC flatc REQUIRED)
+set(tflite_header "${GENERATED_DIR}/engine/import/tflite_generated.h")
+add_custom_command(OUTPUT "${tflite_header}"
+  COMMAND "${FLATC}" --cpp --scoped-enums -o "${GENERATED_DIR}/engine/import"
+          "${CMAKE_CURRENT_SOURCE_DIR}/import/tflite.fbs"
+  DEPENDS import/tflite.fbs)
+
+# From a model file to a graph and its memory plan. Needs no device.
+file(GLOB graph_sources CONFIGURE_DEPENDS graph/*.cc import/*.cc memory/*.cc ops/*.cc passes/*.cc)
+add_library(inferry_graph STATIC ${graph_sources} session/model.cc "${tflite_header}")
+find_library(FLATBUFFERS flatbuffers REQUIRED)
+target_link_libraries(inferry_graph PUBLIC inferry_core PRIVATE "${FLATBUFFERS}")
+
+file(GLOB kernel_texts CONFIGURE_DEPENDS kernels/*.cl)
+set(embedded_kernels "${GENERATED_DIR}/engine/kernels/sources.cc")
+add_custom_command(OUTPUT "${embedded_kernels}"
+  COMMAND "${CMAKE_COMMAND}" "-DDIRECTORY=${CMAKE_CURRENT_SOURCE_DIR}/kernels"
+          "-DOUTPUT=${embedded_kernels}" -P "${CMAKE_CURRENT_SOURCE_DIR}/kernels/embed.cmake"
+  DEPENDS ${kernel_texts} kernels/embed.cmake)
+
+pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
+file(GLOB device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc)
+add_library(inferry_engine STATIC
+  ${device_sources} session/executor.cc session/session.cc "${embedded_kernels}")
+target_compile_definitions(inferry_engine PUBLIC CL_TARGET_OPENCL_VERSION=120)
+target_link_libraries(inferry_engine PUBLIC inferry_graph PkgConfig::OPENCL PRIVATE PkgConfig::XXHASH)

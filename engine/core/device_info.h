@@ -1,0 +1,36 @@
+#ifndef INFERRY_ENGINE_CORE_DEVICE_INFO_H_
+#define INFERRY_ENGINE_CORE_DEVICE_INFO_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+namespace inferry {
+
+// How tensors cross between the host and a device. kAuto maps where the two share memory.
+enum class TransferMode { kAuto, kMap, kCopy };
+
+// What a driver says about a device. Plain data, so processes without a driver can hold it.
+struct DeviceInfo {
+  std::string name;
+  std::string driver;  // The platform's name and the driver's version.
+  bool is_cpu = false;
+  bool shares_host_memory = false;
+  int compute_units = 1;
+  int native_float_lanes = 1;
+  uint64_t memory_bytes = 0;
+  uint64_t max_buffer_bytes = 0;
+};
+
+// Where compiled programs go by default: systemd's cache directory for the service, else the
+// user's. Empty if there is neither.
+std::filesystem::path DefaultCacheDirectory();
+
+// The part of the cache directory that drivers manage themselves.
+inline std::filesystem::path DriverCacheDirectory(const std::filesystem::path& cache_directory) {
+  return cache_directory / "inferry-drivers";
+}
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_CORE_DEVICE_INFO_H_

@@ -1,0 +1,19 @@
+#ifndef INFERRY_ENGINE_CORE_NPY_H_
+#define INFERRY_ENGINE_CORE_NPY_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "engine/core/tensor.h"
+
+namespace inferry {
+
+// Reads NumPy's .npy format, versions 1 to 3, in either byte order and either axis order.
+absl::StatusOr<Tensor> ParseNpy(absl::string_view file);
+
+std::string SerializeNpy(const Tensor& tensor);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_CORE_NPY_H_

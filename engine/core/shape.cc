@@ -1,0 +1,60 @@
+#include "engine/core/shape.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "engine/core/status_macros.h"
+
+namespace inferry {
+
+bool IsKnown(const Shape& shape) { return std::ranges::find(shape, kOpen) == shape.end(); }
+
+int64_t ElementCount(absl::Span<const int64_t> sizes) {
+  int64_t count = 1;
+  for (const int64_t size : sizes) {
+    if (size == kOpen) return kOpen;
+    count *= size;
+  }
+  return count;
+}
+
+absl::Status CheckShape(const Shape& shape) {
+  if (shape.size() > kMaxRank) {
+    return InvalidArgument("a shape has ", shape.size(), " axes; the limit is ", kMaxRank);
+  }
+  int64_t count = 1;
+  for (const int64_t size : shape) {
+    if (size == kOpen) continue;
+    if (size < 1) {
+      return InvalidArgument("shape ", ToString(shape), " has size ", size, "; sizes start at 1");
+    }
+    if (size > kMaxElements / count) {
+      return InvalidArgument("shape ", ToString(shape), " is over the limit of ", kMaxElements,
+                             " elements");
+    }
+    count *= size;
+  }
+  return absl::OkStatus();
+}
+
+bool Compatible(const Shape& a, const Shape& b) {
+  return std::ranges::equal(
+      a, b, [](int64_t x, int64_t y) { return x == y || x == kOpen || y == kOpen; });
+}
+
+absl::StatusOr<int> ResolveAxis(int64_t axis, const Shape& shape) {
+  const int rank = Rank(shape);
+  if (axis < -rank || axis >= rank) {
+    return InvalidArgument("shape ", ToString(shape), " has no axis ", axis);
+  }
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+std::string ToString(const Shape& shape) {
+  constexpr size_t kLongest = 16;  // A request may hold any number of sizes.
+  return absl::StrCat("[", absl::StrJoin(absl::MakeConstSpan(shape).subspan(0, kLongest), ","),
+                      shape.size() > kLongest ? ",...]" : "]");
+}
+
+}  // namespace inferry

@@ -1,0 +1,64 @@
+#ifndef INFERRY_ENGINE_CORE_SIGNATURE_H_
+#define INFERRY_ENGINE_CORE_SIGNATURE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/core/dtype.h"
+#include "engine/core/shape.h"
+
+namespace inferry {
+
+struct TensorSpec {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  Shape shape;  // Of one item. May have open axes.
+
+  bool operator==(const TensorSpec&) const = default;
+};
+
+// What a model takes and gives, in its file's order.
+struct Signature {
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  // The first axis of every item shape is 1, and callers stack items along it.
+  bool batched = false;
+
+  bool operator==(const Signature&) const = default;
+};
+
+// A number of items whose inputs have the same shapes.
+struct BatchShape {
+  int64_t items = 1;
+  std::vector<Shape> inputs;  // Of one item, in the signature's order.
+
+  bool operator==(const BatchShape&) const = default;
+};
+
+// A tensor as a caller describes it, with its items stacked.
+struct GivenTensor {
+  absl::string_view name;
+  DType dtype;
+  Shape shape;
+};
+
+struct BoundInputs {
+  BatchShape batch;
+  std::vector<size_t> positions;  // For each input of the signature, its place among the given.
+};
+
+// Matches a caller's tensors to the inputs by name, checks types and shapes, and counts the items.
+absl::StatusOr<BoundInputs> BindInputs(const Signature& signature,
+                                       absl::Span<const GivenTensor> given);
+
+// The shape that callers see for `items` items of a tensor.
+Shape StackedShape(const Signature& signature, Shape item_shape, int64_t items);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_CORE_SIGNATURE_H_

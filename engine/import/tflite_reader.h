@@ -1,0 +1,73 @@
+#ifndef INFERRY_ENGINE_IMPORT_TFLITE_READER_H_
+#define INFERRY_ENGINE_IMPORT_TFLITE_READER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/core/status_macros.h"
+#include "engine/graph/graph.h"
+#include "engine/import/tflite_generated.h"
+
+namespace inferry {
+
+// FlatBuffers leave out empty vectors.
+template <typename T>
+size_t Length(const flatbuffers::Vector<T>* vector) {
+  return vector == nullptr ? 0 : vector->size();
+}
+
+inline Shape ToShape(const flatbuffers::Vector<int32_t>* sizes) {
+  return sizes == nullptr ? Shape() : Shape(sizes->data(), sizes->data() + sizes->size());
+}
+
+// The verifier checks offsets, but not the indices that tables hold.
+template <typename T>
+absl::StatusOr<const T*> Entry(const flatbuffers::Vector<flatbuffers::Offset<T>>* table,
+                               int64_t index, absl::string_view what) {
+  if (index < 0 || index >= static_cast<int64_t>(Length(table))) {
+    return InvalidArgument("the file refers to ", what, " ", index, " but has only ",
+                           Length(table));
+  }
+  return table->Get(index);
+}
+
+// Turns the tensors of a verified file's main subgraph into values of a graph.
+class TfliteReader {
+ public:
+  // All three must outlive the reader.
+  TfliteReader(absl::Span<const std::byte> file, const tflite::Model& model, Graph& graph);
+
+  Graph& graph() { return graph_; }
+  const tflite::Subgraph& subgraph() const { return *model_.subgraphs()->Get(0); }
+
+  absl::StatusOr<const tflite::Tensor*> FileTensor(int index) const;
+
+  absl::Status DefineInput(int index);
+
+  // Records that a node's output is the tensor `index`.
+  absl::Status Define(int index, ValueId id);
+
+  // The value of a tensor that is defined already or is a constant.
+  absl::StatusOr<ValueId> Read(int index);
+
+  // Bytes that a table holds itself or, with an offset above 1, points at.
+  absl::StatusOr<absl::Span<const std::byte>> Bytes(const flatbuffers::Vector<uint8_t>* held,
+                                                    uint64_t offset, uint64_t size) const;
+
+ private:
+  absl::StatusOr<Tensor> ReadConstant(const tflite::Tensor& tensor) const;
+
+  absl::Span<const std::byte> file_;
+  const tflite::Model& model_;
+  Graph& graph_;
+  std::vector<std::optional<ValueId>> value_of_tensor_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_IMPORT_TFLITE_READER_H_

@@ -1,0 +1,11 @@
+# Writes OUTPUT, a C++ file that defines KernelSource over the .cl files in DIRECTORY.
+file(GLOB sources "${DIRECTORY}/*.cl")
+set(text "#include \"engine/kernels/kernel.h\"\n\n")
+string(APPEND text "absl::string_view inferry::KernelSource(absl::string_view name) {\n")
+foreach(source IN LISTS sources)
+  get_filename_component(name "${source}" NAME_WE)
+  file(READ "${source}" code)
+  string(APPEND text "  if (name == \"${name}\") return R\"opencl(#line 1 \"${name}.cl\"\n${code})opencl\";\n")
+endforeach()
+string(APPEND text "  return {};\n}\n")
+file(WRITE "${OUTPUT}" "${text}")

@@ -1,0 +1,18 @@
+#include "engine/kernels/registry.h"
+
+#include "engine/core/status_macros.h"
+
+namespace inferry {
+
+KernelOr CreateKernel(Device& device, const Graph& graph, const Node& node) {
+  // The more specialised come first.
+  for (const auto create :
+       {CreateDepthwiseKernel, CreateConvKernel, CreateElementwiseKernel, CreatePoolKernel,
+        CreateReduceKernel, CreateConcatKernel, CreateSoftmaxKernel}) {
+    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, create(device, graph, node));
+    if (kernel != nullptr) return kernel;
+  }
+  return absl::UnimplementedError("no kernel computes this operator");
+}
+
+}  // namespace inferry

@@ -1,0 +1,88 @@
+#include "engine/memory/arena_planner.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace inferry {
+namespace {
+
+struct PlacedBlock {
+  Lifetime lifetime;
+  size_t offset;
+};
+
+// The tightest gap among `blocks`, which are sorted by offset, else the room after them.
+std::optional<size_t> FindOffset(const std::vector<PlacedBlock>& blocks, const Lifetime& wanted,
+                                 size_t capacity) {
+  std::optional<size_t> best;
+  size_t best_gap = 0;
+  size_t free_from = 0;
+  for (const auto& [other, offset] : blocks) {
+    if (other.last_step < wanted.first_step || other.first_step > wanted.last_step) continue;
+    if (offset >= free_from + wanted.bytes && (!best || offset - free_from < best_gap)) {
+      best = free_from;
+      best_gap = offset - free_from;
+    }
+    free_from = std::max(free_from, offset + other.bytes);
+  }
+  if (!best && wanted.bytes <= capacity - free_from) return free_from;
+  return best;
+}
+
+uint64_t MostInUse(absl::Span<const Lifetime> lifetimes) {
+  std::map<int, int64_t> changes;
+  for (const Lifetime& lifetime : lifetimes) {
+    changes[lifetime.first_step] += static_cast<int64_t>(lifetime.bytes);
+    changes[lifetime.last_step + 1] -= static_cast<int64_t>(lifetime.bytes);
+  }
+  int64_t in_use = 0;
+  int64_t most = 0;
+  for (const auto& [step, change] : changes) most = std::max(most, in_use += change);
+  return most;
+}
+
+}  // namespace
+
+absl::StatusOr<ArenaPlan> PlanArena(absl::Span<const Lifetime> lifetimes, size_t max_buffer_bytes) {
+  std::vector<size_t> largest_first(lifetimes.size());
+  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::ranges::stable_sort(largest_first, std::greater<>(),
+                           [&](size_t i) { return lifetimes[i].bytes; });
+
+  ArenaPlan plan{.places = std::vector<ArenaPlace>(lifetimes.size()),
+                 .lower_bound_bytes = MostInUse(lifetimes)};
+  std::vector<std::vector<PlacedBlock>> buffers;
+  for (const size_t i : largest_first) {
+    const Lifetime& lifetime = lifetimes[i];
+    if (lifetime.bytes > max_buffer_bytes) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "a tensor needs ", lifetime.bytes, " bytes and the device's buffers hold at most ",
+          max_buffer_bytes, "; send fewer or smaller items"));
+    }
+    for (int buffer = 0;; ++buffer) {
+      if (buffer == std::ssize(buffers)) {
+        buffers.emplace_back();
+        plan.buffer_bytes.push_back(0);
+      }
+      std::vector<PlacedBlock>& blocks = buffers[buffer];
+      const std::optional<size_t> offset = FindOffset(blocks, lifetime, max_buffer_bytes);
+      if (!offset) continue;
+      blocks.insert(std::ranges::upper_bound(blocks, *offset, {}, &PlacedBlock::offset),
+                    {lifetime, *offset});
+      plan.places[i] = {buffer, *offset};
+      plan.buffer_bytes[buffer] = std::max(plan.buffer_bytes[buffer], *offset + lifetime.bytes);
+      break;
+    }
+    plan.unshared_bytes += lifetime.bytes;
+  }
+  for (const size_t bytes : plan.buffer_bytes) plan.planned_bytes += bytes;
+  return plan;
+}
+
+}  // namespace inferry

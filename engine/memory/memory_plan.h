@@ -1,0 +1,48 @@
+#ifndef INFERRY_ENGINE_MEMORY_MEMORY_PLAN_H_
+#define INFERRY_ENGINE_MEMORY_MEMORY_PLAN_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/core/batch_layout.h"
+#include "engine/core/signature.h"
+#include "engine/graph/graph.h"
+#include "engine/memory/arena_planner.h"
+
+namespace inferry {
+
+// Where a value's items lie, back to back.
+struct Location {
+  enum class Space {
+    kConstant,  // One copy serves every item. `buffer` is the value's id.
+    kTransfer,  // An input or an output, in the memory that crosses to and from the host.
+    kArena,
+  };
+  Space space = Space::kConstant;
+  int buffer = 0;
+  size_t offset = 0;
+};
+
+// The shape and place of every value for one batch shape. Needs no device.
+struct MemoryPlan {
+  int64_t items = 1;
+  std::vector<Shape> shapes;        // Of one item, by value.
+  std::vector<Location> locations;  // By value.
+  std::vector<Shape> output_shapes;
+  BatchLayout inputs;
+  BatchLayout outputs;
+  ArenaPlan arena;
+
+  size_t transfer_bytes() const { return outputs.end + kBufferSlack; }
+};
+
+// `graph` has passed SeparateOutputs. A batch that is too large gives RESOURCE_EXHAUSTED.
+absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signature,
+                                      const BatchShape& batch,
+                                      size_t max_buffer_bytes = kMaxBufferBytes);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_MEMORY_MEMORY_PLAN_H_

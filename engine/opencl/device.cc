@@ -1,0 +1,109 @@
+#include "engine/opencl/device.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/memory/memory.h"
+#include "absl/strings/str_cat.h"
+#include "engine/core/batch_layout.h"
+#include "engine/core/status_macros.h"
+
+namespace inferry {
+
+Device::Device(const FoundDevice& found, const DeviceOptions& options, ClContext context)
+    : info_(found.info),
+      context_(std::move(context)),
+      programs_(context_.get(), found.id, info_, options.cache_directory),
+      maps_transfers_(options.transfer == TransferMode::kAuto
+                          ? info_.shares_host_memory
+                          : options.transfer == TransferMode::kMap) {}
+
+absl::StatusOr<std::unique_ptr<Device>> Device::Open(const FoundDevice& found,
+                                                     const DeviceOptions& options) {
+  cl_int error = CL_SUCCESS;
+  ClContext context(clCreateContext(nullptr, 1, &found.id, nullptr, nullptr, &error));
+  RETURN_IF_ERROR(ClStatus(error, "clCreateContext"));
+  auto device = absl::WrapUnique(new Device(found, options, std::move(context)));
+  RETURN_IF_ERROR(device->CreateQueue(found.id));
+  return device;
+}
+
+absl::StatusOr<std::unique_ptr<Device>> Device::Open(int index, const DeviceOptions& options) {
+  const std::vector<FoundDevice> devices = FindDevices();
+  if (index < 0 || index >= std::ssize(devices)) {
+    return absl::UnavailableError(absl::StrCat(
+        "the driver shows ", devices.size(), " devices, and number ", index, " is not among them"));
+  }
+  return Open(devices[index], options);
+}
+
+absl::Status Device::CreateQueue(cl_device_id id) {
+  cl_int error = CL_SUCCESS;
+  queue_.reset(clCreateCommandQueue(context(), id, CL_QUEUE_PROFILING_ENABLE, &error));
+  if (error == CL_SUCCESS) {
+    ASSIGN_OR_RETURN(has_event_times_, EventTimesAdvance());
+    return absl::OkStatus();
+  }
+  queue_.reset(clCreateCommandQueue(context(), id, 0, &error));
+  return ClStatus(error, "clCreateCommandQueue");
+}
+
+absl::StatusOr<bool> Device::EventTimesAdvance() {
+  const std::array<std::byte, 4096> bytes{};
+  ASSIGN_OR_RETURN(const Buffer buffer, Allocate(bytes.size()));
+  std::array<EventTimes, 2> times;
+  for (EventTimes& time : times) {
+    cl_event raw = nullptr;
+    RETURN_IF_ERROR(ClStatus(clEnqueueWriteBuffer(queue(), buffer.get(), CL_TRUE, 0, bytes.size(),
+                                                  bytes.data(), 0, nullptr, &raw),
+                             "clEnqueueWriteBuffer"));
+    const ClEvent event(raw);
+    RETURN_IF_ERROR(ClStatus(clFinish(queue()), "clFinish"));
+    time = TimesOf(event.get());
+  }
+  return times[1].start_ns > times[0].start_ns;
+}
+
+size_t Device::max_buffer_bytes() const {
+  return static_cast<size_t>(std::min<uint64_t>(info_.max_buffer_bytes, kMaxBufferBytes));
+}
+
+absl::StatusOr<Buffer> Device::Allocate(size_t bytes) {
+  // Drivers that allocate lazily would say yes now and be killed later.
+  if (allocated_bytes_ + bytes > info_.memory_bytes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the device has ", info_.memory_bytes, " bytes of memory, of which ",
+                     allocated_bytes_, " are in use, and ", bytes, " more are needed"));
+  }
+  cl_int error = CL_SUCCESS;
+  Buffer buffer;
+  buffer.memory_.reset(clCreateBuffer(context(), CL_MEM_READ_WRITE, bytes, nullptr, &error));
+  RETURN_IF_ERROR(ClStatus(error, "clCreateBuffer"));
+  buffer.usage_ = {&allocated_bytes_, {bytes}};
+  allocated_bytes_ += bytes;
+  ++allocation_count_;
+  return buffer;
+}
+
+absl::StatusOr<Buffer> Device::Upload(absl::Span<const std::byte> bytes) {
+  ASSIGN_OR_RETURN(Buffer buffer, Allocate(bytes.size() + kBufferSlack));
+  RETURN_IF_ERROR(ClStatus(clEnqueueWriteBuffer(queue(), buffer.get(), CL_TRUE, 0, bytes.size(),
+                                                bytes.data(), 0, nullptr, nullptr),
+                           "clEnqueueWriteBuffer"));
+  return buffer;
+}
+
+EventTimes TimesOf(cl_event event) {
+  EventTimes times;
+  if (clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof(cl_ulong), &times.start_ns,
+                              nullptr) != CL_SUCCESS ||
+      clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof(cl_ulong), &times.end_ns,
+                              nullptr) != CL_SUCCESS ||
+      times.end_ns < times.start_ns) {
+    return {};
+  }
+  return times;
+}
+
+}  // namespace inferry

@@ -1,0 +1,93 @@
+#ifndef INFERRY_ENGINE_OPENCL_DEVICE_H_
+#define INFERRY_ENGINE_OPENCL_DEVICE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/core/device_info.h"
+#include "engine/opencl/handle.h"
+#include "engine/opencl/platform.h"
+#include "engine/opencl/program_cache.h"
+
+namespace inferry {
+
+struct DeviceOptions {
+  std::filesystem::path cache_directory;  // Empty keeps no programs on disk.
+  TransferMode transfer = TransferMode::kAuto;
+};
+
+// Device memory, counted in its device's total while it lives.
+class Buffer {
+ public:
+  cl_mem get() const { return memory_.get(); }
+  size_t size() const { return usage_.get_deleter().bytes; }
+
+ private:
+  friend class Device;
+  struct Uncount {
+    size_t bytes;
+    void operator()(uint64_t* total) const { *total -= bytes; }
+  };
+
+  ClMemory memory_;
+  std::unique_ptr<uint64_t, Uncount> usage_;
+};
+
+// One OpenCL device with its in-order queue and its programs. It must outlive every buffer and
+// session made from it, and they all belong to one thread at a time.
+class Device {
+ public:
+  // Opens one of FindDevices().
+  static absl::StatusOr<std::unique_ptr<Device>> Open(int index, const DeviceOptions& options);
+  // Decisions follow `found.info`, so a caller can narrow its vector width or its memory.
+  static absl::StatusOr<std::unique_ptr<Device>> Open(const FoundDevice& found,
+                                                      const DeviceOptions& options);
+
+  const DeviceInfo& info() const { return info_; }
+  cl_context context() const { return context_.get(); }
+  cl_command_queue queue() const { return queue_.get(); }
+  ProgramCache& programs() { return programs_; }
+
+  bool maps_transfers() const { return maps_transfers_; }
+  // Whether events carry real times. Some drivers refuse profiling, and some report constants.
+  bool has_event_times() const { return has_event_times_; }
+  size_t max_buffer_bytes() const;
+
+  absl::StatusOr<Buffer> Allocate(size_t bytes);
+  // A read-only copy of `bytes`, with slack for vector loads.
+  absl::StatusOr<Buffer> Upload(absl::Span<const std::byte> bytes);
+
+  uint64_t allocated_bytes() const { return allocated_bytes_; }
+  int64_t allocation_count() const { return allocation_count_; }
+
+ private:
+  Device(const FoundDevice& found, const DeviceOptions& options, ClContext context);
+
+  absl::Status CreateQueue(cl_device_id id);
+  absl::StatusOr<bool> EventTimesAdvance();
+
+  DeviceInfo info_;
+  ClContext context_;
+  ClQueue queue_;
+  ProgramCache programs_;
+  bool maps_transfers_;
+  bool has_event_times_ = false;
+  uint64_t allocated_bytes_ = 0;
+  int64_t allocation_count_ = 0;
+};
+
+struct EventTimes {
+  cl_ulong start_ns = 0;
+  cl_ulong end_ns = 0;
+};
+
+// Zeros if the driver has no times for the finished command.
+EventTimes TimesOf(cl_event event);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_OPENCL_DEVICE_H_

@@ -1,0 +1,48 @@
+#ifndef INFERRY_ENGINE_OPENCL_PROGRAM_CACHE_H_
+#define INFERRY_ENGINE_OPENCL_PROGRAM_CACHE_H_
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "engine/core/device_info.h"
+#include "engine/opencl/handle.h"
+
+namespace inferry {
+
+// A program with one kernel, named "run".
+struct ProgramSource {
+  std::string name;  // For messages.
+  std::string text;
+};
+
+// Builds each program once per device, and keeps the binaries on disk for other processes. A file
+// that is missing, damaged or refused by the driver only costs a build.
+class ProgramCache {
+ public:
+  // The context must outlive the cache. An empty `directory` keeps nothing on disk.
+  ProgramCache(cl_context context, cl_device_id device, const DeviceInfo& info,
+               std::filesystem::path directory);
+
+  // The kernel lives as long as the cache and is shared, so its arguments are set at each launch.
+  absl::StatusOr<cl_kernel> GetKernel(const ProgramSource& source);
+
+  int built_from_source() const { return built_from_source_; }
+
+ private:
+  ClProgram LoadBinary(const std::filesystem::path& path) const;
+  absl::StatusOr<ClProgram> Build(const ProgramSource& source) const;
+
+  cl_context context_;
+  cl_device_id device_;
+  std::string device_identity_;
+  std::filesystem::path directory_;
+  std::map<std::string, ClKernel> kernels_;
+  int built_from_source_ = 0;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_OPENCL_PROGRAM_CACHE_H_

@@ -1,0 +1,114 @@
+#include "engine/ops/conv.h"
+
+#include "engine/core/status_macros.h"
+
+namespace inferry {
+namespace {
+
+absl::StatusOr<std::vector<Shape>> CheckBiasAndResidual(absl::Span<const Shape> inputs,
+                                                        const Shape& output) {
+  if (ElementCount(inputs[kBiasInput]) != output.back()) {
+    return InvalidArgument("the bias has shape ", ToString(inputs[kBiasInput]), " for ",
+                           output.back(), " output channels");
+  }
+  if (inputs.size() > kResidualInput && !Compatible(inputs[kResidualInput], output)) {
+    return InvalidArgument("the residual has shape ", ToString(inputs[kResidualInput]),
+                           " and the output ", ToString(output));
+  }
+  return std::vector<Shape>{output};
+}
+
+// Turns weighted sums into outputs, in place.
+void ApplyEpilogue(const Epilogue& epilogue, absl::Span<const Tensor> inputs, Tensor& output) {
+  const absl::Span<const float> bias = inputs[kBiasInput].values<float>();
+  const float* residual =
+      inputs.size() > kResidualInput ? inputs[kResidualInput].values<float>().data() : nullptr;
+  const absl::Span<float> values = output.mutable_values<float>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const float sum = values[i] + bias[i % bias.size()] + (residual == nullptr ? 0 : residual[i]);
+    values[i] = epilogue.function->evaluate(epilogue.clamp(sum), 0);
+  }
+}
+
+double Dot(const float* a, const float* b, int64_t count) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += static_cast<double>(a[i]) * b[i];
+  return sum;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Shape>> Conv::InferShapes(absl::Span<const Shape> inputs) const {
+  ASSIGN_OR_RETURN(Shape output, window.OutputShape(inputs[kDataInput]));
+  const Shape& weights = inputs[kWeightsInput];
+  const int64_t channels = inputs[kDataInput][3];
+  if (groups < 1 || !Compatible(weights, {kOpen, window.y.size, window.x.size, kOpen}) ||
+      weights[0] % groups != 0 || (channels != kOpen && channels != weights[3] * groups)) {
+    return InvalidArgument("weights of shape ", ToString(weights), " in ", groups,
+                           " groups do not fit an input of shape ", ToString(inputs[kDataInput]));
+  }
+  output[3] = weights[0];
+  return CheckBiasAndResidual(inputs, output);
+}
+
+void Conv::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
+  const Shape& in = inputs[kDataInput].shape();
+  const Shape& out = outputs[0].shape();
+  const float* input = inputs[kDataInput].values<float>().data();
+  const float* weights = inputs[kWeightsInput].values<float>().data();
+  float* output = outputs[0].mutable_values<float>().data();
+  const int64_t depth = in[3] / groups;
+
+  for (int64_t pixel = 0; pixel < out[0] * out[1] * out[2]; ++pixel) {
+    const int64_t image = pixel / (out[1] * out[2]);
+    const int64_t top =
+        pixel / out[2] % out[1] * window.y.stride - window.y.PaddingBefore(in[1], out[1]);
+    const int64_t left = pixel % out[2] * window.x.stride - window.x.PaddingBefore(in[2], out[2]);
+    for (int64_t channel = 0; channel < out[3]; ++channel) {
+      const int64_t group = channel / (out[3] / groups);
+      double sum = 0;
+      for (int64_t ky = 0; ky < window.y.size; ++ky) {
+        for (int64_t kx = 0; kx < window.x.size; ++kx) {
+          const int64_t y = top + ky * window.y.dilation;
+          const int64_t x = left + kx * window.x.dilation;
+          if (y < 0 || y >= in[1] || x < 0 || x >= in[2]) continue;
+          sum +=
+              Dot(input + ((image * in[1] + y) * in[2] + x) * in[3] + group * depth,
+                  weights + ((channel * window.y.size + ky) * window.x.size + kx) * depth, depth);
+        }
+      }
+      *output++ = static_cast<float>(sum);
+    }
+  }
+  ApplyEpilogue(epilogue, inputs, outputs[0]);
+}
+
+absl::StatusOr<std::vector<Shape>> Dense::InferShapes(absl::Span<const Shape> inputs) const {
+  const Shape& input = inputs[kDataInput];
+  const Shape& weights = inputs[kWeightsInput];
+  const int64_t count = ElementCount(input);
+  if (weights.size() != 2 || input.empty() || (count != kOpen && count % weights[1] != 0) ||
+      (keep_axes && !Compatible({input.back()}, {weights[1]}))) {
+    return InvalidArgument("weights of shape ", ToString(weights), " do not fit an input of shape ",
+                           ToString(input));
+  }
+  Shape output = keep_axes ? input : Shape{count == kOpen ? kOpen : count / weights[1], 0};
+  output.back() = weights[0];
+  return CheckBiasAndResidual(inputs, output);
+}
+
+void Dense::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
+  const float* input = inputs[kDataInput].values<float>().data();
+  const float* weights = inputs[kWeightsInput].values<float>().data();
+  const int64_t channels = inputs[kWeightsInput].shape()[0];
+  const int64_t depth = inputs[kWeightsInput].shape()[1];
+  int64_t i = 0;
+  for (float& output : outputs[0].mutable_values<float>()) {
+    output = static_cast<float>(
+        Dot(input + i / channels * depth, weights + i % channels * depth, depth));
+    ++i;
+  }
+  ApplyEpilogue(epilogue, inputs, outputs[0]);
+}
+
+}  // namespace inferry

@@ -1,0 +1,54 @@
+#ifndef INFERRY_ENGINE_OPS_CONV_H_
+#define INFERRY_ENGINE_OPS_CONV_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/graph/operator.h"
+#include "engine/ops/scalar_function.h"
+#include "engine/ops/window.h"
+
+namespace inferry {
+
+// What follows the weighted sum, in this order: the residual input if there is one, the clamp,
+// then the function.
+struct Epilogue {
+  Clamp clamp;
+  const ScalarFunction* function = &kIdentity;
+};
+
+// The inputs of Conv and Dense.
+enum WeightedInput { kDataInput, kWeightsInput, kBiasInput, kResidualInput };
+
+// 2-D convolution. Depthwise is the case of one group per input channel.
+// Inputs: [N,H,W,C], weights [O,KH,KW,C/groups], bias [O], and optionally a residual shaped like
+// the output.
+struct Conv final : Operator {
+  Conv(const Window& window, int64_t groups, const Epilogue& epilogue)
+      : window(window), groups(groups), epilogue(epilogue) {}
+
+  absl::string_view name() const override { return "Conv"; }
+  absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
+  void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  Window window;
+  int64_t groups;
+  Epilogue epilogue;
+};
+
+// A fully connected layer. The input is read as rows of K elements.
+// Inputs: any shape, weights [O,K], bias [O], and optionally a residual shaped like the output.
+struct Dense final : Operator {
+  Dense(bool keep_axes, const Epilogue& epilogue) : keep_axes(keep_axes), epilogue(epilogue) {}
+
+  absl::string_view name() const override { return "Dense"; }
+  absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
+  void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  bool keep_axes;  // The output is [...,O] and not [rows,O].
+  Epilogue epilogue;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_OPS_CONV_H_

@@ -1,0 +1,201 @@
+#include "engine/ops/detection.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <numeric>
+
+#include "engine/core/status_macros.h"
+
+namespace inferry {
+namespace {
+
+struct Box {
+  float top, left, bottom, right;
+
+  float area() const { return (bottom - top) * (right - left); }
+};
+
+struct Detection {
+  float score;
+  int64_t anchor;
+  int64_t label;
+};
+
+float IntersectionOverUnion(const Box& a, const Box& b) {
+  if (a.area() <= 0 || b.area() <= 0) return 0;
+  const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
+  const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
+  const float shared = std::max(height, 0.0F) * std::max(width, 0.0F);
+  return shared / (a.area() + b.area() - shared);
+}
+
+// Ignores NaNs. Separate running maxima let the comparisons overlap.
+float Largest(absl::Span<const float> values) {
+  std::array<float, 8> largest{};
+  largest.fill(-std::numeric_limits<float>::infinity());
+  size_t i = 0;
+  for (; i + largest.size() <= values.size(); i += largest.size()) {
+    for (size_t j = 0; j < largest.size(); ++j) largest[j] = std::max(largest[j], values[i + j]);
+  }
+  for (; i < values.size(); ++i) largest[0] = std::max(largest[0], values[i]);
+  return *std::ranges::max_element(largest);
+}
+
+// One item's inputs.
+class Detector {
+ public:
+  Detector(const DetectionOptions& options, absl::Span<const Tensor> inputs)
+      : options_(options),
+        encodings_(inputs[0].values<float>().data()),
+        scores_(inputs[1].values<float>().data()),
+        anchors_(inputs[2].values<float>().data()),
+        anchor_count_(inputs[0].shape()[1]),
+        encoding_length_(inputs[0].shape()[2]),
+        score_columns_(inputs[1].shape()[2]) {}
+
+  Box Decode(int64_t anchor) const {
+    const float* code = encodings_ + anchor * encoding_length_;
+    const float* prior = anchors_ + anchor * 4;
+    const auto centre = [](double offset, double scale, double size, double origin) {
+      return static_cast<float>(offset / scale * size + origin);
+    };
+    const auto half = [](double logarithm, double scale, double size) {
+      return static_cast<float>(0.5 * std::exp(logarithm / scale) * size);
+    };
+    const float y = centre(code[0], options_.y_scale, prior[2], prior[0]);
+    const float x = centre(code[1], options_.x_scale, prior[3], prior[1]);
+    const float half_height = half(code[2], options_.height_scale, prior[2]);
+    const float half_width = half(code[3], options_.width_scale, prior[3]);
+    return {y - half_height, x - half_width, y + half_height, x + half_width};
+  }
+
+  // Gives max_classes_per_detection rows for each kept anchor, some unused if classes are fewer.
+  std::vector<std::vector<Detection>> SuppressAcrossClasses() const {
+    std::vector<Detection> candidates;
+    for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
+      const float score = Largest(Scores(anchor));
+      if (score >= options_.score_threshold) candidates.push_back({score, anchor, 0});
+    }
+    std::vector<std::vector<Detection>> kept;
+    for (const Detection& best : Suppress(std::move(candidates), options_.max_detections)) {
+      std::vector<Detection>& labels = kept.emplace_back();
+      for (int64_t label = 0; label < options_.classes; ++label) {
+        const float score = Scores(best.anchor)[label];
+        if (!std::isnan(score)) labels.push_back({score, best.anchor, label});
+      }
+      KeepBest(labels, options_.max_classes_per_detection);
+    }
+    return kept;
+  }
+
+  std::vector<Detection> SuppressPerClass() const {
+    const int64_t per_class = std::min(options_.detections_per_class, options_.max_detections);
+    std::vector<Detection> kept;
+    for (int64_t label = 0; label < options_.classes; ++label) {
+      std::vector<Detection> candidates;
+      for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
+        const float score = Scores(anchor)[label];
+        if (score >= options_.score_threshold) candidates.push_back({score, anchor, label});
+      }
+      std::ranges::copy(Suppress(std::move(candidates), per_class), std::back_inserter(kept));
+      KeepBest(kept, options_.max_detections);
+    }
+    return kept;
+  }
+
+ private:
+  absl::Span<const float> Scores(int64_t anchor) const {
+    return {scores_ + (anchor + 1) * score_columns_ - options_.classes,
+            static_cast<size_t>(options_.classes)};
+  }
+
+  static void KeepBest(std::vector<Detection>& detections, int64_t limit) {
+    std::ranges::stable_sort(detections, std::greater<>(), &Detection::score);
+    detections.resize(std::min(detections.size(), static_cast<size_t>(limit)));
+  }
+
+  // A heap, since few of the candidates are ever looked at. Ties go to the lower anchor.
+  std::vector<Detection> Suppress(std::vector<Detection> candidates, int64_t limit) const {
+    const auto is_worse = [](const Detection& a, const Detection& b) {
+      return a.score != b.score ? a.score < b.score : a.anchor > b.anchor;
+    };
+    std::ranges::make_heap(candidates, is_worse);
+    std::vector<Detection> kept;
+    std::vector<Box> kept_boxes;
+    for (; !candidates.empty() && std::ssize(kept) < limit; candidates.pop_back()) {
+      std::ranges::pop_heap(candidates, is_worse);
+      const Box box = Decode(candidates.back().anchor);
+      const auto overlaps = [&](const Box& other) {
+        return IntersectionOverUnion(box, other) > options_.iou_threshold;
+      };
+      if (std::ranges::any_of(kept_boxes, overlaps)) continue;
+      kept.push_back(candidates.back());
+      kept_boxes.push_back(box);
+    }
+    return kept;
+  }
+
+  const DetectionOptions& options_;
+  const float* encodings_;
+  const float* scores_;
+  const float* anchors_;
+  int64_t anchor_count_;
+  int64_t encoding_length_;
+  int64_t score_columns_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<Shape>> DetectBoxes::InferShapes(absl::Span<const Shape> inputs) const {
+  for (const int64_t count : {options.max_detections, options.max_classes_per_detection,
+                              options.detections_per_class, options.classes}) {
+    if (count < 1 || count > kMaxElements) {
+      return InvalidArgument("a count of detections or classes is ", count, "; it must be 1 to ",
+                             kMaxElements);
+    }
+  }
+  if (!(options.iou_threshold > 0 && options.iou_threshold <= 1)) {
+    return InvalidArgument("the IoU threshold is ", options.iou_threshold,
+                           "; it must be above 0 and at most 1");
+  }
+  const Shape& encodings = inputs[0];
+  const Shape& scores = inputs[1];
+  if (!Compatible(encodings, {1, kOpen, kOpen}) || (encodings[2] != kOpen && encodings[2] < 4) ||
+      !(Compatible(scores, {1, encodings[1], options.classes}) ||
+        Compatible(scores, {1, encodings[1], options.classes + 1})) ||
+      !Compatible(inputs[2], {encodings[1], 4})) {
+    return InvalidArgument("the inputs have shapes ", ToString(encodings), ", ", ToString(scores),
+                           " and ", ToString(inputs[2]), "; they must be [1,N,4], [1,N,",
+                           options.classes, " or ", options.classes + 1, "] and [N,4]");
+  }
+  const int64_t rows = options.max_detections * options.max_classes_per_detection;
+  return std::vector<Shape>{{1, rows, 4}, {1, rows}, {1, rows}, {1}};
+}
+
+void DetectBoxes::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
+  for (Tensor& output : outputs) std::ranges::fill(output.mutable_values<float>(), 0.0F);
+  const Detector detector(options, inputs);
+  const auto write = [&](size_t row, const std::vector<Detection>& detections) {
+    for (const Detection& detection : detections) {
+      outputs[0].mutable_values<Box>()[row] = detector.Decode(detection.anchor);
+      outputs[1].mutable_values<float>()[row] = static_cast<float>(detection.label);
+      outputs[2].mutable_values<float>()[row++] = detection.score;
+    }
+  };
+  size_t count = 0;
+  if (options.suppress_per_class) {
+    const std::vector<Detection> kept = detector.SuppressPerClass();
+    write(0, kept);
+    count = kept.size();
+  } else {
+    for (const std::vector<Detection>& labels : detector.SuppressAcrossClasses()) {
+      write(count++ * options.max_classes_per_detection, labels);
+    }
+  }
+  outputs[3].mutable_values<float>()[0] = static_cast<float>(count);
+}
+
+}  // namespace inferry

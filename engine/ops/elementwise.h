@@ -1,0 +1,33 @@
+#ifndef INFERRY_ENGINE_OPS_ELEMENTWISE_H_
+#define INFERRY_ENGINE_OPS_ELEMENTWISE_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/graph/operator.h"
+#include "engine/ops/scalar_function.h"
+
+namespace inferry {
+
+// clamp(function(inputs...)), with NumPy's broadcasting.
+struct Elementwise final : Operator {
+  explicit Elementwise(const ScalarFunction& function, Clamp clamp = {})
+      : function(&function), clamp(clamp) {}
+
+  absl::string_view name() const override;
+  absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
+  void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  const ScalarFunction* function;
+  Clamp clamp;
+};
+
+// The step through `input` for each axis of `output`: 0 where the input is broadcast.
+Shape BroadcastStrides(const Shape& input, const Shape& output);
+
+// Where a row-major position in `shape` lands in a tensor with the given strides.
+int64_t StridedPosition(int64_t position, const Shape& shape, const Shape& strides);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_OPS_ELEMENTWISE_H_

@@ -1,0 +1,39 @@
+#ifndef INFERRY_ENGINE_SESSION_MODEL_H_
+#define INFERRY_ENGINE_SESSION_MODEL_H_
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/core/signature.h"
+#include "engine/graph/graph.h"
+
+namespace inferry {
+
+struct ModelOptions {
+  // The tensors to return, by name. Empty means the file's outputs.
+  std::vector<std::string> fetch;
+  // With false, a request is one item in the file's own shape, whatever its first axis.
+  bool allow_batching = true;
+};
+
+// A graph after all passes, ready for any device.
+struct Model {
+  Graph graph;
+  Signature signature;
+};
+
+absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options = {});
+
+// Imports a model file and prepares it.
+absl::StatusOr<Model> LoadModel(absl::Span<const std::byte> file, const ModelOptions& options = {});
+
+// One item that the model can take, for warming up and for estimates: open axes get the first of a
+// few usual sizes that works.
+absl::StatusOr<BatchShape> SampleBatch(const Model& model);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_SESSION_MODEL_H_

@@ -1,0 +1,116 @@
+#include "engine/session/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/memory/memory.h"
+#include "engine/core/status_macros.h"
+#include "engine/kernels/registry.h"
+
+namespace inferry {
+namespace {
+
+constexpr size_t kCachedPlans = 64;
+
+}  // namespace
+
+Session::Session(Device& device, Model model)
+    : device_(device), model_(std::move(model)), executor_(device, model_.graph) {}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model) {
+  auto session = absl::WrapUnique(new Session(device, std::move(model)));
+  RETURN_IF_ERROR(session->Compile());
+  return session;
+}
+
+absl::Status Session::Compile() {
+  Graph& graph = model_.graph;
+  std::vector<bool> read_on_host(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    std::unique_ptr<Kernel>& kernel = kernels_.emplace_back();
+    if (node.op->placement() == Placement::kDevice) {
+      ASSIGN_OR_RETURN(kernel, Annotate(CreateKernel(device_, graph, node), graph.Describe(node)));
+    }
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId id = node.inputs[i];
+      if (!graph.values[id].is_constant) continue;
+      if (kernel == nullptr) {
+        read_on_host[id] = true;
+      } else if (!kernel->HasPacked(i)) {
+        RETURN_IF_ERROR(executor_.UploadConstant(id));
+      }
+    }
+  }
+  for (size_t id = 0; id < graph.values.size(); ++id) {
+    if (!read_on_host[id]) graph.values[id].data.reset();
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<const ExecutionPlan*> Session::Prepare(const BatchShape& batch) {
+  if (const auto found = std::ranges::find(plans_, batch, &ExecutionPlan::batch);
+      found != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, found);
+    return &plans_.front();
+  }
+  ExecutionPlan plan{.batch = batch};
+  ASSIGN_OR_RETURN(plan.memory,
+                   PlanMemory(model_.graph, signature(), batch, device_.max_buffer_bytes()));
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    const Node& node = model_.graph.nodes[i];
+    if (node.op->placement() == Placement::kHost) plan.steps.emplace_back(&node);
+    if (kernels_[i] == nullptr) continue;
+    for (Launch& launch : kernels_[i]->Plan(node, plan.memory))
+      plan.steps.emplace_back(std::move(launch));
+  }
+  if (plans_.size() == kCachedPlans) plans_.pop_back();
+  return &plans_.emplace_front(std::move(plan));
+}
+
+absl::StatusOr<Timings> Session::Run(const ExecutionPlan& plan, TransferBuffer& transfer) {
+  return executor_.Run(plan, transfer);
+}
+
+absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> inputs) {
+  std::vector<GivenTensor> given;
+  for (const auto& [name, tensor] : inputs) given.push_back({name, tensor.dtype(), tensor.shape()});
+  ASSIGN_OR_RETURN(const BoundInputs bound, BindInputs(signature(), given));
+  ASSIGN_OR_RETURN(const ExecutionPlan* plan, Prepare(bound.batch));
+  const MemoryPlan& memory = plan->memory;
+  RETURN_IF_ERROR(ReserveOwnTransfer(memory.transfer_bytes()));
+  std::byte* base = own_memory_.bytes().data();
+  for (size_t i = 0; i < bound.positions.size(); ++i) {
+    std::ranges::copy(inputs[bound.positions[i]].tensor.bytes(),
+                      base + memory.inputs.tensors[i].offset);
+  }
+
+  Result result;
+  ASSIGN_OR_RETURN(result.timings, Run(*plan, *own_transfer_));
+  for (size_t i = 0; i < signature().outputs.size(); ++i) {
+    const TensorSpec& spec = signature().outputs[i];
+    Tensor output(spec.dtype, StackedShape(signature(), memory.output_shapes[i], memory.items));
+    std::copy_n(base + memory.outputs.tensors[i].offset, output.bytes().size(),
+                output.mutable_bytes().begin());
+    result.outputs.push_back({spec.name, std::move(output)});
+  }
+  return result;
+}
+
+absl::Status Session::WarmUp() {
+  const absl::StatusOr<BatchShape> sample = SampleBatch(model_);
+  if (!sample.ok()) return absl::OkStatus();  // Only a request can tell which sizes work.
+  ASSIGN_OR_RETURN(const ExecutionPlan* plan, Prepare(*sample));
+  ASSIGN_OR_RETURN(const Mapping zeros, Mapping::Anonymous(plan->memory.transfer_bytes()));
+  ASSIGN_OR_RETURN(const auto transfer, TransferBuffer::Create(device_, zeros.bytes()));
+  return Run(*plan, *transfer).status();
+}
+
+absl::Status Session::ReserveOwnTransfer(size_t bytes) {
+  if (own_transfer_ != nullptr && own_memory_.bytes().size() >= bytes) return absl::OkStatus();
+  own_transfer_.reset();
+  ASSIGN_OR_RETURN(own_memory_, Mapping::Anonymous(bytes));
+  ASSIGN_OR_RETURN(own_transfer_, TransferBuffer::Create(device_, own_memory_.bytes()));
+  return absl::OkStatus();
+}
+
+}  // namespace inferry

@@ -1,0 +1,67 @@
+#ifndef INFERRY_ENGINE_SESSION_SESSION_H_
+#define INFERRY_ENGINE_SESSION_SESSION_H_
+
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/core/batch_layout.h"
+#include "engine/core/file.h"
+#include "engine/core/signature.h"
+#include "engine/core/tensor.h"
+#include "engine/kernels/kernel.h"
+#include "engine/memory/memory_plan.h"
+#include "engine/opencl/device.h"
+#include "engine/opencl/transfer_buffer.h"
+#include "engine/session/executor.h"
+#include "engine/session/model.h"
+
+namespace inferry {
+
+// A model compiled for one device. Creating it builds every program and packs every weight; after
+// that a new input shape costs only a plan. Used by one thread at a time, like its device.
+class Session {
+ public:
+  struct Result {
+    std::vector<NamedTensor> outputs;
+    Timings timings;
+  };
+
+  // `device` must outlive the session.
+  static absl::StatusOr<std::unique_ptr<Session>> Create(Device& device, Model model);
+
+  const Model& model() const { return model_; }
+  const Signature& signature() const { return model_.signature; }
+
+  // Runs inputs given by name, with their items stacked, and returns copies of the outputs.
+  absl::StatusOr<Result> Run(absl::Span<const NamedTensor> inputs);
+
+  // The way without copies: plan, put the inputs where the plan's layout says, run, and read the
+  // outputs in place. A plan stays valid until the next call of Prepare or Run(inputs).
+  absl::StatusOr<const ExecutionPlan*> Prepare(const BatchShape& batch);
+  absl::StatusOr<Timings> Run(const ExecutionPlan& plan, TransferBuffer& transfer);
+
+  // Runs a sample of zeros, for drivers that put off work until the first launch.
+  absl::Status WarmUp();
+
+ private:
+  Session(Device& device, Model model);
+
+  absl::Status Compile();
+  absl::Status ReserveOwnTransfer(size_t bytes);
+
+  Device& device_;
+  Model model_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;  // By node; null for those without a kernel.
+  Executor executor_;
+  std::list<ExecutionPlan> plans_;  // The most recently used first.
+  Mapping own_memory_;
+  std::unique_ptr<TransferBuffer> own_transfer_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_SESSION_SESSION_H_
