@@ -1,0 +1,50 @@
+#ifndef INFERRY_CLIENTS_CLI_COMMANDS_H_
+#define INFERRY_CLIENTS_CLI_COMMANDS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace inferry {
+
+// Each command prints to standard output, as text for people or as one JSON value.
+
+struct LocalOptions {
+  std::string device;  // A number or part of a name. Empty means the first.
+  std::string cache_directory;
+  std::string transfer = "auto";
+};
+
+absl::Status Devices(bool json);
+
+struct InspectOptions {
+  std::string model;
+  std::vector<std::string> shapes;
+};
+absl::Status Inspect(const InspectOptions& options, bool json);
+
+struct BenchOptions {
+  std::string model;
+  std::vector<std::string> shapes;
+  LocalOptions local;
+  int runs = 100;
+  int warm_up_runs = 10;
+};
+absl::Status Bench(const BenchOptions& options, bool json);
+
+struct InferOptions {
+  std::string model;
+  std::vector<std::string> inputs;
+  std::vector<std::string> shapes;
+  bool random = false;
+  std::string url = "127.0.0.1:8001";
+  std::string output_directory;
+  double wait_seconds = 0;
+  double timeout_seconds = 300;
+};
+absl::Status Infer(const InferOptions& options, bool json);
+
+}  // namespace inferry
+
+#endif  // INFERRY_CLIENTS_CLI_COMMANDS_H_

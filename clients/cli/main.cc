@@ -1,0 +1,116 @@
+// inferry: the command line.
+
+#include <exception>
+#include <functional>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "clients/cli/commands.h"
+#include "spdlog/sinks/stdout_sinks.h"
+#include "spdlog/spdlog.h"
+
+namespace inferry {
+namespace {
+
+void AddShapeOption(CLI::App& command, std::vector<std::string>& shapes) {
+  const auto check = [](const std::string& text) -> std::string {
+    return text.find_first_not_of("0123456789, ") == std::string::npos
+               ? ""
+               : "write sizes with commas, such as 1,300,300,3";
+  };
+  command
+      .add_option("--shape", shapes,
+                  "An input's shape, such as 1,300,300,3; repeat it for each input")
+      ->allow_extra_args(false)
+      ->check(check);
+}
+
+void AddLocalOptions(CLI::App& command, LocalOptions& options) {
+  command.add_option("--device", options.device,
+                     "A number from `inferry devices`, or part of a name (0)");
+  command.add_option("--cache-dir", options.cache_directory,
+                     "Folder for compiled kernels (~/.cache/inferry)");
+  command.add_option("--transfer", options.transfer, "How tensors reach the device (auto)")
+      ->check(CLI::IsMember({"auto", "map", "copy"}));
+}
+
+int Main(int argc, char** argv) {
+  spdlog::set_default_logger(spdlog::stderr_logger_st("inferry"));
+  spdlog::set_pattern("inferry: %v");
+  CLI::App app("Looks at models and devices on this machine, and calls a running inferryd.",
+               "inferry");
+  app.set_version_flag("--version", "inferry " INFERRY_VERSION);
+  app.require_subcommand(1);
+
+  bool json = false;
+  absl::Status status;
+  const auto add_command = [&](const char* name, const char* help,
+                               const std::function<absl::Status()>& run) -> CLI::App& {
+    CLI::App* command =
+        app.add_subcommand(name, help)->callback([&status, run] { status = run(); });
+    command->add_flag("--json", json, "Print JSON");
+    return *command;
+  };
+
+  add_command("devices", "List the OpenCL devices", [&] { return Devices(json); });
+
+  InspectOptions inspect;
+  CLI::App& inspect_command =
+      add_command("inspect", "Show a model's tensors, steps and memory; needs no device",
+                  [&] { return Inspect(inspect, json); });
+  inspect_command.add_option("MODEL", inspect.model, "A model file")->required();
+  AddShapeOption(inspect_command, inspect.shapes);
+
+  BenchOptions bench;
+  CLI::App& bench_command =
+      add_command("bench", "Time a model on one device", [&] { return Bench(bench, json); });
+  bench_command.add_option("MODEL", bench.model, "A model file")->required();
+  bench_command.add_option("--runs", bench.runs, "Timed runs (100)")->check(CLI::Range(1, 1000000));
+  bench_command.add_option("--warm-up", bench.warm_up_runs, "Runs before those (10)")
+      ->check(CLI::Range(0, 1000000));
+  AddShapeOption(bench_command, bench.shapes);
+  AddLocalOptions(bench_command, bench.local);
+
+  InferOptions infer;
+  CLI::App& infer_command =
+      add_command("infer", "Send one request to a daemon", [&] { return Infer(infer, json); });
+  infer_command.add_option("MODEL_NAME", infer.model, "The name that the model is served under")
+      ->required();
+  CLI::Option* inputs = infer_command.add_option("INPUT", infer.inputs,
+                                                 ".npy files in the model's order, or NAME=FILE");
+  infer_command.add_flag("--random", infer.random, "Send made-up inputs")->excludes(inputs);
+  AddShapeOption(infer_command, infer.shapes);
+  infer_command.add_option("--url", infer.url, "The daemon's gRPC address (127.0.0.1:8001)");
+  infer_command.add_option("--out", infer.output_directory,
+                           "Write the outputs to this folder, as output_N.npy");
+  infer_command
+      .add_option("--wait", infer.wait_seconds,
+                  "Seconds to wait for the daemon and the model to come up (0)")
+      ->check(CLI::Range(0.0, 1e6));
+  infer_command
+      .add_option("--timeout", infer.timeout_seconds, "Seconds to wait for the answer (300)")
+      ->check(CLI::Range(0.001, 1e6));
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (status.ok() && !std::cout.flush())
+    status = absl::DataLossError("cannot write to standard output");
+  if (status.ok()) return 0;
+  std::cerr << "inferry: " << status.message() << "\n";
+  return 1;
+}
+
+}  // namespace
+}  // namespace inferry
+
+int main(int argc, char** argv) try {
+  return inferry::Main(argc, argv);
+} catch (const std::exception& error) {
+  std::cerr << "inferry: " << error.what() << "\n";
+  return 1;
+}

@@ -1,0 +1,204 @@
+#include "scheduler/device_worker.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "engine/core/status_macros.h"
+#include "scheduler/collate.h"
+#include "scheduler/dispatcher.h"
+#include "scheduler/ipc/messages.h"
+#include "spdlog/spdlog.h"
+
+namespace inferry {
+namespace {
+
+// A request, a model or a device that has cost this many workers is taken for the cause.
+constexpr int kMostWorkersLost = 3;
+constexpr std::chrono::milliseconds kFirstBackOff(100);
+constexpr int kMostDoublings = 7;
+
+}  // namespace
+
+DeviceWorker::DeviceWorker(int index, DeviceSpec spec, WorkerOptions options, Listener& listener,
+                           SchedulerObserver& observer)
+    : index_(index),
+      spec_(std::move(spec)),
+      options_(std::move(options)),
+      listener_(listener),
+      observer_(observer) {}
+
+void DeviceWorker::AddModel(const HostedModel& model) {
+  models_.emplace(model.id, ModelState{.model = &model});
+  if (process_ == nullptr) return;
+  if (const absl::Status status = LoadNextModel(); !status.ok()) Replace(status);
+}
+
+absl::Status DeviceWorker::Outlook(int model) const {
+  const auto found = models_.find(model);
+  if (found == models_.end())
+    return absl::UnavailableError(absl::StrCat("device ", spec_.label, " does not have the model"));
+  return Annotate(failed_starts_ >= kMostWorkersLost ? last_loss_ : found->second.failure,
+                  absl::StrCat("device ", spec_.label));
+}
+
+bool DeviceWorker::IsLoaded(int model) const {
+  return models_.contains(model) && models_.at(model).loaded;
+}
+
+std::optional<TimePoint> DeviceWorker::start_time() const {
+  return process_ == nullptr ? std::optional(start_time_) : std::nullopt;
+}
+
+void DeviceWorker::Start() {
+  if (!last_loss_.ok()) observer_.OnWorkerRestart(spec_.label);
+  ++failed_starts_;
+  if (const absl::Status status = Launch(); !status.ok()) Replace(status);
+}
+
+absl::Status DeviceWorker::Launch() {
+  std::vector<int> fds;
+  for (int i = 0; i < kSlotsPerDevice; ++i) {
+    ASSIGN_OR_RETURN(SharedMemory slot, SharedMemory::Create());
+    fds.push_back(slots_.emplace_back(std::move(slot)).fd());
+  }
+  ASSIGN_OR_RETURN(process_, WorkerProcess::Start(options_.program));
+  pending_.push_back({.kind = Pending::Kind::kOpen});
+  return process_->Send(OpenCommand(spec_, options_), fds);
+}
+
+// One at a time, so that batches of loaded models get their turn in between.
+absl::Status DeviceWorker::LoadNextModel() {
+  if (std::ranges::any_of(
+          pending_, [](const Pending& pending) { return pending.kind != Pending::Kind::kRun; }))
+    return absl::OkStatus();
+  for (const auto& [id, state] : models_) {
+    if (state.loaded || !state.failure.ok()) continue;
+    pending_.push_back({.kind = Pending::Kind::kLoad, .model = id});
+    return process_->Send(state.model->LoadCommand(), {state.model->file.get()});
+  }
+  return absl::OkStatus();
+}
+
+void DeviceWorker::Run(Batch batch) {
+  int slot = 0;
+  while (std::ranges::any_of(pending_, [&](const Pending& pending) {
+    return pending.kind == Pending::Kind::kRun && pending.slot == slot;
+  }))
+    ++slot;
+  absl::StatusOr<worker::RunBatch> run =
+      Collate(models_.at(batch.model).model->signature, batch, slots_[slot]);
+  if (!run.ok()) return Reject(std::move(batch), run.status());
+  worker::Command command;
+  run->set_slot(slot);
+  *command.mutable_run_batch() = *std::move(run);
+  pending_.push_back({Pending::Kind::kRun, batch.model, slot, std::move(batch)});
+  if (const absl::Status status = process_->Send(std::move(command)); !status.ok()) Replace(status);
+}
+
+void DeviceWorker::OnReadable() {
+  const absl::StatusOr<worker::Reply> reply = process_->Receive();
+  if (const absl::Status status = reply.ok() ? Handle(*reply) : reply.status(); !status.ok())
+    Replace(status);
+}
+
+absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
+  observer_.OnDeviceMemory(spec_.label, reply.device_memory_bytes());
+  Pending& pending = pending_.front();
+  if (pending.kind == Pending::Kind::kRun) {
+    RETURN_IF_ERROR(HandleBatch(reply, pending));
+  } else if (pending.kind == Pending::Kind::kOpen) {
+    RETURN_IF_ERROR(ReadStatus(reply));
+    failed_starts_ = 0;
+    observer_.OnWorkerState(spec_.label, true);
+    spdlog::info(
+        "device {}: worker {} runs {}{}", spec_.label, process_->pid(), spec_.info.name,
+        spec_.cores.empty() ? "" : absl::StrCat(" on cores ", absl::StrJoin(spec_.cores, ",")));
+  } else {
+    ModelState& state = models_.at(pending.model);
+    state.failure = ReadStatus(reply);
+    state.loaded = state.failure.ok();
+    state.workers_lost = 0;
+    if (state.loaded) {
+      listener_.OnLoaded(index_, pending.model);
+    } else {
+      spdlog::error("device {} cannot load model {}: {}", spec_.label, state.model->name,
+                    std::string(state.failure.message()));
+    }
+  }
+  pending_.pop_front();
+  return LoadNextModel();
+}
+
+absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pending) {
+  const absl::Status status = ReadStatus(reply);
+  if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) {
+    Reject(std::move(pending.batch), status);
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(status);
+  const HostedModel& model = *models_.at(pending.model).model;
+  ASSIGN_OR_RETURN(std::vector<Response> responses,
+                   Split(model.signature, pending.batch, reply.batch(), slots_[pending.slot]));
+  observer_.OnBatch(model.name, spec_.label, pending.batch.items, responses[0].timings);
+  for (size_t i = 0; i < responses.size(); ++i) {
+    responses[i].device = spec_.label;
+    pending.batch.requests[i]->done(std::move(responses[i]));
+  }
+  listener_.OnBatchEnded(index_, {.model = pending.model});
+  return absl::OkStatus();
+}
+
+// A batch that is only too large as a whole runs again, one request at a time.
+void DeviceWorker::Reject(Batch batch, const absl::Status& status) {
+  if (!absl::IsResourceExhausted(status) || batch.requests.size() == 1) batch.Fail(status);
+  for (const auto& request : batch.requests) request->run_alone = true;
+  listener_.OnBatchEnded(index_, std::move(batch));
+}
+
+void DeviceWorker::Replace(const absl::Status& reason) {
+  process_.reset();
+  slots_.clear();
+  last_loss_ = absl::UnavailableError(reason.message());
+  const auto back_off = failed_starts_ == 0
+                            ? Duration()
+                            : kFirstBackOff * (1 << std::min(failed_starts_ - 1, kMostDoublings));
+  start_time_ = Clock::now() + back_off;
+  spdlog::error("device {}: {}; starting another worker", spec_.label,
+                std::string(reason.message()));
+  observer_.OnWorkerState(spec_.label, false);
+  observer_.OnDeviceMemory(spec_.label, 0);
+
+  if (!pending_.empty()) Blame(pending_.front(), reason);
+  for (Pending& pending : std::exchange(pending_, {})) {
+    if (pending.kind == Pending::Kind::kRun)
+      listener_.OnBatchEnded(index_, std::move(pending.batch));
+  }
+  for (auto& [id, state] : models_) state.loaded = false;
+  listener_.OnWorkerLost(index_);
+}
+
+// Counts a lost worker against what it was doing.
+void DeviceWorker::Blame(Pending& pending, const absl::Status& reason) {
+  const absl::Status verdict = absl::InternalError(absl::StrCat(
+      kMostWorkersLost, " workers were lost on it; the last time, ", reason.message()));
+  if (pending.kind == Pending::Kind::kLoad) {
+    ModelState& state = models_.at(pending.model);
+    if (++state.workers_lost >= kMostWorkersLost) state.failure = verdict;
+  }
+  std::erase_if(pending.batch.requests, [&](const std::unique_ptr<Request>& request) {
+    request->run_alone = true;
+    if (++request->workers_lost < kMostWorkersLost) return false;
+    request->done(Annotate(verdict, "the request was given up"));
+    return true;
+  });
+}
+
+void DeviceWorker::Stop(const absl::Status& reason) {
+  process_.reset();
+  for (Pending& pending : std::exchange(pending_, {})) pending.batch.Fail(reason);
+}
+
+}  // namespace inferry

@@ -1,0 +1,51 @@
+#ifndef INFERRY_SCHEDULER_DISCOVERY_H_
+#define INFERRY_SCHEDULER_DISCOVERY_H_
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/core/device_info.h"
+#include "protos/worker.pb.h"
+
+namespace inferry {
+
+// A device as the scheduler knows it: enough for a worker to open it.
+struct DeviceSpec {
+  int number = 0;     // As `inferry devices` prints it.
+  std::string label;  // In responses, metrics and logs: "gpu1", or "cpu0.1" for part of a CPU.
+  DeviceInfo info;
+  std::string icd;         // The driver's ICD file.
+  int index = 0;           // Among that driver's devices.
+  std::vector<int> cores;  // Empty means all.
+};
+
+// How workers are started.
+struct WorkerOptions {
+  std::filesystem::path program;
+  std::filesystem::path cache_directory;
+  TransferMode transfer = TransferMode::kAuto;
+};
+
+// Asks each installed driver in a process of its own, since one may crash or clash with another.
+// With no device at all, the error says what to install.
+absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options);
+
+// Keeps the devices that a selector names, by number or by part of the name. None keeps all.
+absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSpec>& devices,
+                                                      absl::Span<const std::string> selectors);
+
+// Replaces each CPU by `parts` devices with `cores` divided among them.
+absl::StatusOr<std::vector<DeviceSpec>> SplitCpus(const std::vector<DeviceSpec>& devices, int parts,
+                                                  const std::vector<int>& cores);
+
+// The cores that this process may use.
+std::vector<int> UsableCores();
+
+worker::Command OpenCommand(const DeviceSpec& device, const WorkerOptions& options);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_DISCOVERY_H_

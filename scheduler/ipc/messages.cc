@@ -1,0 +1,115 @@
+#include "scheduler/ipc/messages.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+
+namespace inferry {
+namespace {
+
+using SpecMessages = google::protobuf::RepeatedPtrField<worker::TensorSpec>;
+
+absl::StatusOr<Shape> ReadShape(const worker::Shape& message) {
+  Shape shape(message.sizes().begin(), message.sizes().end());
+  RETURN_IF_ERROR(CheckShape(shape));
+  return shape;
+}
+
+void WriteSpecs(absl::Span<const TensorSpec> specs, SpecMessages& messages) {
+  for (const TensorSpec& spec : specs) {
+    worker::TensorSpec& message = *messages.Add();
+    message.set_name(spec.name);
+    message.set_dtype(std::string(NameOf(spec.dtype)));
+    message.mutable_shape()->mutable_sizes()->Add(spec.shape.begin(), spec.shape.end());
+  }
+}
+
+absl::StatusOr<std::vector<TensorSpec>> ReadSpecs(const SpecMessages& messages, bool batched) {
+  std::vector<TensorSpec> specs;
+  for (const worker::TensorSpec& message : messages) {
+    const std::optional<DType> dtype = DTypeFromName(message.dtype());
+    ASSIGN_OR_RETURN(Shape shape, ReadShape(message.shape()));
+    if (!dtype || (batched && (shape.empty() || shape[0] != 1))) {
+      return InvalidArgument("tensor ", Quoted(message.name()), " has an impossible type or shape");
+    }
+    specs.push_back({message.name(), *dtype, std::move(shape)});
+  }
+  return specs;
+}
+
+}  // namespace
+
+void WriteShapes(absl::Span<const Shape> shapes, ShapeMessages& messages) {
+  for (const Shape& shape : shapes)
+    messages.Add()->mutable_sizes()->Add(shape.begin(), shape.end());
+}
+
+absl::StatusOr<std::vector<Shape>> ReadShapes(const ShapeMessages& messages,
+                                              absl::Span<const TensorSpec> specs) {
+  if (messages.size() != std::ssize(specs))
+    return InvalidArgument("there are ", messages.size(), " shapes for ", specs.size(), " tensors");
+  std::vector<Shape> shapes;
+  for (const worker::Shape& message : messages) {
+    const TensorSpec& spec = specs[shapes.size()];
+    ASSIGN_OR_RETURN(Shape shape, ReadShape(message));
+    if (!IsKnown(shape) || !Compatible(shape, spec.shape)) {
+      return InvalidArgument("tensor ", Quoted(spec.name), " cannot have shape ", ToString(shape));
+    }
+    shapes.push_back(std::move(shape));
+  }
+  return shapes;
+}
+
+worker::Signature ToMessage(const Signature& signature) {
+  worker::Signature message;
+  WriteSpecs(signature.inputs, *message.mutable_inputs());
+  WriteSpecs(signature.outputs, *message.mutable_outputs());
+  message.set_batched(signature.batched);
+  return message;
+}
+
+absl::StatusOr<Signature> FromMessage(const worker::Signature& message) {
+  Signature signature{.batched = message.batched()};
+  ASSIGN_OR_RETURN(signature.inputs, ReadSpecs(message.inputs(), signature.batched));
+  ASSIGN_OR_RETURN(signature.outputs, ReadSpecs(message.outputs(), signature.batched));
+  return signature;
+}
+
+worker::DeviceInfo ToMessage(const DeviceInfo& info) {
+  worker::DeviceInfo message;
+  message.set_name(info.name);
+  message.set_driver(info.driver);
+  message.set_is_cpu(info.is_cpu);
+  message.set_shares_host_memory(info.shares_host_memory);
+  message.set_compute_units(info.compute_units);
+  message.set_native_float_lanes(info.native_float_lanes);
+  message.set_memory_bytes(info.memory_bytes);
+  message.set_max_buffer_bytes(info.max_buffer_bytes);
+  return message;
+}
+
+DeviceInfo FromMessage(const worker::DeviceInfo& message) {
+  return {.name = Printable(message.name()),
+          .driver = Printable(message.driver()),
+          .is_cpu = message.is_cpu(),
+          .shares_host_memory = message.shares_host_memory(),
+          .compute_units = message.compute_units(),
+          .native_float_lanes = message.native_float_lanes(),
+          .memory_bytes = message.memory_bytes(),
+          .max_buffer_bytes = message.max_buffer_bytes()};
+}
+
+void WriteStatus(const absl::Status& status, worker::Reply& reply) {
+  constexpr size_t kLongest = 4000;  // It may end up in a gRPC status, which has 8 KiB.
+  reply.set_status_code(status.raw_code());
+  reply.set_error(std::string(status.message().substr(0, kLongest)));
+}
+
+absl::Status ReadStatus(const worker::Reply& reply) {
+  return {static_cast<absl::StatusCode>(reply.status_code()), Printable(reply.error())};
+}
+
+}  // namespace inferry

@@ -1,0 +1,34 @@
+#ifndef INFERRY_SCHEDULER_IPC_MESSAGES_H_
+#define INFERRY_SCHEDULER_IPC_MESSAGES_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/core/device_info.h"
+#include "engine/core/signature.h"
+#include "protos/worker.pb.h"
+
+namespace inferry {
+
+// Conversions between the engine's types and control messages. Reading checks what it reads.
+
+using ShapeMessages = google::protobuf::RepeatedPtrField<worker::Shape>;
+
+void WriteShapes(absl::Span<const Shape> shapes, ShapeMessages& messages);
+// The shapes must be known and suit `specs`.
+absl::StatusOr<std::vector<Shape>> ReadShapes(const ShapeMessages& messages,
+                                              absl::Span<const TensorSpec> specs);
+
+worker::Signature ToMessage(const Signature& signature);
+absl::StatusOr<Signature> FromMessage(const worker::Signature& message);
+
+worker::DeviceInfo ToMessage(const DeviceInfo& info);
+DeviceInfo FromMessage(const worker::DeviceInfo& message);
+
+void WriteStatus(const absl::Status& status, worker::Reply& reply);
+absl::Status ReadStatus(const worker::Reply& reply);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_IPC_MESSAGES_H_

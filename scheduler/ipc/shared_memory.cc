@@ -1,0 +1,52 @@
+#include "scheduler/ipc/shared_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+
+#include <cerrno>
+
+#include "absl/strings/str_cat.h"
+#include "engine/core/batch_layout.h"
+#include "engine/core/shape.h"
+#include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+
+namespace inferry {
+
+absl::StatusOr<SharedMemory> SharedMemory::Create() {
+  UniqueFd fd(memfd_create("inferry-batch", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd.valid() || fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
+    return ErrnoError("cannot create shared memory");
+  return SharedMemory(std::move(fd));
+}
+
+absl::Status SharedMemory::Reserve(size_t size) {
+  if (size <= bytes().size()) return absl::OkStatus();
+  size = RoundUp(size, size_t{1} << 20);  // Pages cost nothing until they are touched.
+  ASSIGN_OR_RETURN(const size_t file_size, FileSize(fd()));
+  if (file_size < size && ftruncate(fd(), static_cast<off_t>(size)) != 0)
+    return ErrnoError("cannot grow shared memory");
+  ASSIGN_OR_RETURN(mapping_, Mapping::Writable(fd(), size));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<UniqueFd> CopyToSealedMemory(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const UniqueFd file, OpenRegularFile(path));
+  ASSIGN_OR_RETURN(const size_t size, FileSize(file.get()));
+  if (size > kMaxBufferBytes)
+    return InvalidArgument("the file has ", size, " bytes; the limit is 2 GiB");
+  UniqueFd copy(memfd_create("inferry-model", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!copy.valid()) return ErrnoError("cannot create shared memory");
+  for (size_t left = size; left > 0;) {
+    const ssize_t copied = TEMP_FAILURE_RETRY(sendfile(copy.get(), file.get(), nullptr, left));
+    if (copied < 0) return ErrnoError(absl::StrCat("cannot read ", Quoted(path.string())));
+    if (copied == 0) break;
+    left -= copied;
+  }
+  if (fcntl(copy.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) != 0)
+    return ErrnoError("cannot seal shared memory");
+  return copy;
+}
+
+}  // namespace inferry

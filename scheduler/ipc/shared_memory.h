@@ -1,0 +1,38 @@
+#ifndef INFERRY_SCHEDULER_IPC_SHARED_MEMORY_H_
+#define INFERRY_SCHEDULER_IPC_SHARED_MEMORY_H_
+
+#include <cstddef>
+#include <filesystem>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/core/file.h"
+
+namespace inferry {
+
+// Memory that the daemon and one worker both map. Either side grows it while a batch is in its
+// hands. It is sealed against shrinking, so neither can make the other fault.
+class SharedMemory {
+ public:
+  static absl::StatusOr<SharedMemory> Create();
+
+  explicit SharedMemory(UniqueFd fd) : fd_(std::move(fd)) {}
+
+  int fd() const { return fd_.get(); }
+  absl::Span<std::byte> bytes() const { return mapping_.bytes(); }
+
+  // Makes bytes() at least `size` long. The contents stay, but their address may change.
+  absl::Status Reserve(size_t size);
+
+ private:
+  UniqueFd fd_;
+  Mapping mapping_;
+};
+
+// A copy of a file that nobody can change, so that a restarted worker gets the same bytes.
+absl::StatusOr<UniqueFd> CopyToSealedMemory(const std::filesystem::path& path);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_IPC_SHARED_MEMORY_H_

@@ -1,0 +1,42 @@
+#ifndef INFERRY_SCHEDULER_WORKER_WORKER_H_
+#define INFERRY_SCHEDULER_WORKER_WORKER_H_
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "engine/core/file.h"
+#include "engine/opencl/device.h"
+#include "engine/opencl/transfer_buffer.h"
+#include "engine/session/session.h"
+#include "protos/worker.pb.h"
+#include "scheduler/ipc/shared_memory.h"
+
+namespace inferry {
+
+// Carries out the daemon's commands on one device, one after another.
+class Worker {
+ public:
+  worker::Reply Handle(const worker::Command& command, std::vector<UniqueFd> fds);
+
+ private:
+  struct Slot {
+    SharedMemory memory;
+    std::unique_ptr<TransferBuffer> transfer;
+  };
+
+  absl::Status Dispatch(const worker::Command& command, std::vector<UniqueFd> fds,
+                        worker::Reply& reply);
+  absl::Status OpenDevice(const worker::OpenDevice& command, std::vector<UniqueFd> slot_fds);
+  absl::Status Load(const worker::LoadModel& command, const UniqueFd& file, worker::Reply& reply);
+  absl::Status RunBatch(const worker::RunBatch& command, worker::BatchResult& result);
+
+  std::unique_ptr<Device> device_;
+  std::vector<Slot> slots_;
+  std::map<int, std::unique_ptr<Session>> sessions_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_WORKER_WORKER_H_

@@ -1,0 +1,117 @@
+#include "server/flags.h"
+
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "engine/core/file.h"
+#include "engine/core/status_macros.h"
+#include "server/config.h"
+
+namespace inferry {
+namespace {
+
+using config::Config;
+
+absl::StatusOr<Config> ReadConfig(const std::string& path) {
+  if (path.empty()) return Config();
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  ASSIGN_OR_RETURN(Config config, ParseConfig(text, path));
+  RETURN_IF_ERROR(Annotate(CheckConfig(config), path));
+  return config;
+}
+
+// Each of these flags sets the config key of the same meaning in `flags`.
+void AddSettings(CLI::App& app, Config& flags) {
+  app.add_option_function<std::vector<std::string>>(
+      "MODEL",
+      [&](const auto& paths) {
+        for (const std::string& path : paths) flags.add_model()->set_path(path);
+      },
+      "Model files, or folders of them");
+  app.add_option_function<std::string>(
+      "--listen", [&](const auto& value) { flags.set_listen(value); },
+      "Address to listen on (127.0.0.1)");
+  app.add_option_function<int>(
+      "--grpc-port", [&](int value) { flags.set_grpc_port(value); },
+      "gRPC port (8001); 0 picks a free one");
+  app.add_option_function<int>(
+      "--metrics-port", [&](int value) { flags.set_metrics_port(value); },
+      "Prometheus port (8002); 0 picks a free one");
+  app.add_option_function<std::string>(
+      "--cache-dir", [&](const auto& value) { flags.set_cache_dir(value); },
+      "Folder for compiled kernels (~/.cache/inferry)");
+  app.add_option_function<std::vector<std::string>>(
+         "--devices",
+         [&](const auto& values) { flags.mutable_devices()->Add(values.begin(), values.end()); },
+         "Numbers from `inferry devices`, or parts of names (all)")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  app.add_option_function<int>(
+      "--split-cpu", [&](int value) { flags.set_split_cpu(value); },
+      "Make this many devices of the CPU (1)");
+  app.add_option_function<int>(
+      "--max-batch", [&](int value) { flags.set_max_batch_size(value); },
+      "Most items in a batch (8); 0 turns batching off");
+  app.add_option_function<double>(
+      "--max-delay-ms", [&](double value) { flags.set_max_delay_ms(value); },
+      "How long a batch may wait to fill (0)");
+  app.add_option_function<std::string>(
+         "--transfer",
+         [&](const std::string& value) {
+           if (Config::Transfer mode{}; Config::Transfer_Parse(value, &mode))
+             flags.set_transfer(mode);
+         },
+         "How tensors reach a device (auto)")
+      ->check(CLI::IsMember({"auto", "map", "copy"}));
+}
+
+void Override(Config& config, const Config& flags) {
+  if (!flags.devices().empty()) config.clear_devices();
+  for (config::Model& model : *config.mutable_model()) {
+    if (flags.has_max_batch_size()) model.clear_max_batch_size();
+    if (flags.has_max_delay_ms()) model.clear_max_delay_ms();
+  }
+  config.MergeFrom(flags);
+}
+
+int Complain(absl::string_view message, int exit_status) {
+  std::cerr << "inferryd: " << message << "\n";
+  return exit_status;
+}
+
+}  // namespace
+
+std::variant<Invocation, int> ParseCommandLine(int argc, char** argv) {
+  CLI::App app("Serves TFLite models from OpenCL devices to KServe and Triton clients.",
+               "inferryd");
+  app.set_version_flag("--version", "inferryd " INFERRY_VERSION);
+  Invocation invocation;
+  Config flags;
+  std::string config_path;
+  app.add_option("--config", config_path, "Config file; flags override it");
+  app.add_flag("--check-config", invocation.check_only, "Check the settings and exit");
+  AddSettings(app, flags);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+
+  const absl::StatusOr<Config> config = ReadConfig(config_path);
+  if (!config.ok()) return Complain(config.status().message(), 1);
+  invocation.config = *config;
+  Override(invocation.config, flags);
+  if (const absl::Status status = CheckConfig(invocation.config); !status.ok())
+    return Complain(status.message(), 2);
+  if (invocation.config.model().empty()) {
+    return Complain(
+        "there is no model to serve; name a .tflite file or a folder, here or in a config file "
+        "(see --help)",
+        2);
+  }
+  return invocation;
+}
+
+}  // namespace inferry

@@ -1,0 +1,140 @@
+#include "server/infer_codec.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "engine/core/file.h"
+#include "engine/core/status_macros.h"
+#include "engine/core/tensor.h"
+#include "engine/core/text.h"
+
+namespace inferry {
+namespace {
+
+using Input = inference::ModelInferRequest::InferInputTensor;
+using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
+
+// Ignoring these would give an answer that the client misreads.
+absl::Status RefuseExtensions(const Parameters& parameters) {
+  for (const char* key : {"shared_memory_region", "classification"}) {
+    if (parameters.count(key) > 0)
+      return absl::UnimplementedError(
+          absl::StrCat("the parameter ", Quoted(key), " is not supported"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<absl::Span<const std::byte>> InputBytes(const inference::ModelInferRequest& request,
+                                                       int position, const GivenTensor& tensor) {
+  const inference::InferTensorContents& contents = request.inputs(position).contents();
+  if (request.raw_input_contents().empty()) {
+    // Models take FP32 alone, and the type has been checked.
+    const auto& values = contents.fp32_contents();
+    if (values.size() != ElementCount(tensor.shape)) {
+      return InvalidArgument("has ", values.size(),
+                             " values in fp32_contents and no raw contents; shape ",
+                             ToString(tensor.shape), " needs ", ElementCount(tensor.shape));
+    }
+    return absl::MakeConstSpan(reinterpret_cast<const std::byte*>(values.data()),
+                               values.size() * sizeof(float));
+  }
+  if (contents.ByteSizeLong() > 0)
+    return InvalidArgument(
+        "has typed contents in a request with raw contents; use one or the other");
+  const std::string& raw = request.raw_input_contents(position);
+  if (raw.size() != ByteCount(tensor.dtype, tensor.shape)) {
+    return InvalidArgument("has ", raw.size(), " bytes; shape ", ToString(tensor.shape), " of ",
+                           NameOf(tensor.dtype), " needs ", ByteCount(tensor.dtype, tensor.shape));
+  }
+  return AsBytes(raw);
+}
+
+absl::StatusOr<std::vector<GivenTensor>> GivenTensors(const inference::ModelInferRequest& request) {
+  std::vector<GivenTensor> given;
+  for (const Input& input : request.inputs()) {
+    RETURN_IF_ERROR(RefuseExtensions(input.parameters()));
+    const std::optional<DType> dtype = DTypeFromName(input.datatype());
+    if (!dtype)
+      return InvalidArgument("input ", Quoted(input.name()), ": has type ",
+                             Quoted(input.datatype()),
+                             "; the model's metadata gives the type that it takes, such as FP32");
+    given.push_back({input.name(), *dtype, Shape(input.shape().begin(), input.shape().end())});
+  }
+  return given;
+}
+
+absl::StatusOr<std::vector<size_t>> ChooseOutputs(const inference::ModelInferRequest& request,
+                                                  const Signature& signature) {
+  std::vector<size_t> chosen;
+  for (const auto& output : request.outputs()) {
+    RETURN_IF_ERROR(RefuseExtensions(output.parameters()));
+    const auto spec = std::ranges::find(signature.outputs, output.name(), &TensorSpec::name);
+    if (spec == signature.outputs.end())
+      return InvalidArgument("there is no output ", Quoted(output.name()), "; the outputs are ",
+                             QuotedNames(signature.outputs));
+    const size_t index = spec - signature.outputs.begin();
+    if (std::ranges::count(chosen, index) > 0)
+      return InvalidArgument("output ", Quoted(output.name()), " is asked for twice");
+    chosen.push_back(index);
+  }
+  if (chosen.empty()) {
+    chosen.resize(signature.outputs.size());
+    std::iota(chosen.begin(), chosen.end(), 0);
+  }
+  return chosen;
+}
+
+}  // namespace
+
+absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest& request,
+                                             const Signature& signature, int64_t max_batch_size) {
+  ASSIGN_OR_RETURN(const std::vector<GivenTensor> given, GivenTensors(request));
+  ASSIGN_OR_RETURN(BoundInputs bound, BindInputs(signature, given));
+  if (signature.batched && bound.batch.items > max_batch_size) {
+    return InvalidArgument("the request has ", bound.batch.items, " rows and the limit is ",
+                           max_batch_size, "; split it or raise max_batch_size");
+  }
+  if (!request.raw_input_contents().empty() &&
+      request.raw_input_contents_size() != request.inputs_size()) {
+    return InvalidArgument("the request has ", request.raw_input_contents_size(),
+                           " raw contents for ", request.inputs_size(), " inputs");
+  }
+  DecodedRequest decoded{.shape = std::move(bound.batch)};
+  for (const size_t position : bound.positions) {
+    const auto bytes = InputBytes(request, static_cast<int>(position), given[position]);
+    if (!bytes.ok())
+      return Annotate(bytes.status(), absl::StrCat("input ", Quoted(given[position].name)));
+    decoded.inputs.push_back(*bytes);
+  }
+  ASSIGN_OR_RETURN(decoded.outputs, ChooseOutputs(request, signature));
+  return decoded;
+}
+
+void EncodeResponse(const Response& response, const Signature& signature,
+                    absl::Span<const size_t> outputs, inference::ModelInferResponse& message) {
+  for (const size_t index : outputs) {
+    const auto& [shape, bytes] = response.outputs[index];
+    auto& output = *message.add_outputs();
+    output.set_name(signature.outputs[index].name);
+    output.set_datatype(std::string(NameOf(signature.outputs[index].dtype)));
+    output.mutable_shape()->Add(shape.begin(), shape.end());
+    message.add_raw_output_contents(bytes.data(), bytes.size());
+  }
+  Parameters& parameters = *message.mutable_parameters();
+  parameters["device"].set_string_param(std::string(response.device));
+  parameters["batch_size"].set_int64_param(response.batch_items);
+  const auto set_microseconds = [&](const char* key, int64_t ns) {
+    parameters[key].set_int64_param((ns + 500) / 1000);
+  };
+  set_microseconds("queue_us", response.queued.count());
+  set_microseconds("h2d_us", response.timings.h2d_ns);
+  set_microseconds("compute_us", response.timings.compute_ns);
+  set_microseconds("d2h_us", response.timings.d2h_ns);
+  set_microseconds("worker_us", response.worker_ns);
+}
+
+}  // namespace inferry

@@ -1,0 +1,22 @@
+// inferryd: the daemon.
+
+#include <cstdio>
+#include <exception>
+#include <variant>
+
+#include "server/daemon.h"
+#include "server/flags.h"
+
+int main(int argc, char** argv) try {
+  const std::variant<inferry::Invocation, int> parsed = inferry::ParseCommandLine(argc, argv);
+  if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
+  const auto& [config, check_only] = std::get<inferry::Invocation>(parsed);
+  const absl::Status status =
+      check_only ? inferry::CheckDaemon(config) : inferry::RunDaemon(config);
+  if (status.ok()) return 0;
+  std::fprintf(stderr, "inferryd: %s\n", std::string(status.message()).c_str());
+  return 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "inferryd: %s\n", error.what());
+  return 1;
+}
