@@ -16,6 +16,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${INFERRY_WERROR}>:-Werror>)
+# GCC 12 sees overlapping copies in plain string concatenation.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 add_compile_definitions(_FILE_OFFSET_BITS=64 INFERRY_VERSION="${PROJECT_VERSION}")
 add_link_options(LINKER:--as-needed)
 if(INFERRY_SANITIZE)

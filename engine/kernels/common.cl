@@ -1,11 +1,16 @@
 // Shared by all kernels. LANES is the number of floats in the device's vectors: 4, 8 or 16.
+//
+// A model's program holds one copy of a kernel's file for each set of macros that it is used with.
+// A name that starts with a dollar sign belongs to that copy. Each file defines Arguments, in the
+// order in which its C++ side lists them, and Run, which computes a range of units.
 
 #define JOIN_INNER(a, b) a##b
 #define JOIN(a, b) JOIN_INNER(a, b)
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
-#define KERNEL kernel __attribute__((reqd_work_group_size(1, 1, 1))) void
+// Out of line, so that each is compiled once and allocates registers on its own.
+#define STEP static __attribute__((noinline)) void
 
 typedef JOIN(float, LANES) Vec;
 typedef JOIN(int, LANES) Mask;
@@ -13,9 +18,17 @@ typedef JOIN(int, LANES) Mask;
 // Tensor views. Kernels reach tensors only through these, which alone know how one is stored.
 typedef global const float* Source;
 typedef global float* Sink;
-#define INPUT(name) Source name##_buffer, int name##_offset
-#define OUTPUT(name) Sink name##_buffer, int name##_offset
-#define VIEW(name) (name##_buffer + name##_offset)
+typedef global const Vec* Weights;
+typedef global char* const* Buffers;
+typedef struct {
+  int buffer, offset;
+} TensorRef;
+
+INLINE Sink Output(Buffers buffers, TensorRef ref) {
+  return (Sink)(buffers[ref.buffer] + ref.offset);
+}
+INLINE Source Input(Buffers buffers, TensorRef ref) { return Output(buffers, ref); }
+INLINE Weights Packed(Buffers buffers, TensorRef ref) { return (Weights)Output(buffers, ref); }
 
 INLINE float LoadOne(Source source) { return *source; }
 INLINE void StoreOne(float value, Sink sink) { *sink = value; }
@@ -67,7 +80,9 @@ INLINE void StoreUpTo(Vec value, Sink sink, int room) {
 // Unlike clamp() and fmax(), these are one instruction a bound, and pass on a NaN in `value`.
 INLINE Vec Max(Vec value, Vec other) { return other > value ? other : value; }
 INLINE Vec Min(Vec value, Vec other) { return other < value ? other : value; }
-INLINE Vec Clamp(Vec value, float low, float high) { return Min(Max(value, (Vec)(low)), (Vec)(high)); }
+INLINE Vec Clamp(Vec value, float low, float high) {
+  return Min(Max(value, (Vec)(low)), (Vec)(high));
+}
 
 // Within 2 ulp, and in line. Results below 2^-126 become 0 and those above 2^127 infinite.
 INLINE Vec Exp(Vec x) {
@@ -118,22 +133,22 @@ INLINE float MaxOfLanes(Vec value) {
   return fmax(fmax(four.x, four.y), fmax(four.z, four.w));
 }
 
-// The range of units that this work-item takes.
-INLINE int FirstUnit(int units_per_work_item) { return (int)get_global_id(0) * units_per_work_item; }
-INLINE int EndUnit(int units_per_work_item, int units) { return min(FirstUnit(units_per_work_item) + units_per_work_item, units); }
+// A window that slides over images.
+typedef struct {
+  int in_height, in_width, out_height, out_width;
+  int size_y, size_x, stride_y, stride_x, dilation_y, dilation_x, pad_top, pad_left;
+} Geometry;
+
+#define LAST_AXIS 7
+typedef int Axes[LAST_AXIS + 1];
 
 // Where a row-major position among `sizes` lands in a tensor with the given strides.
-INLINE int StridedPosition(int position, int8 sizes, int8 strides) {
+INLINE int StridedPosition(int position, global const int* sizes, global const int* strides) {
   int result = 0;
-#define ADD_AXIS(axis)                              \
-  if (position < sizes.axis) return result + position * strides.axis; \
-  result += position % sizes.axis * strides.axis;   \
-  position /= sizes.axis;
-  ADD_AXIS(s7) ADD_AXIS(s6) ADD_AXIS(s5) ADD_AXIS(s4) ADD_AXIS(s3) ADD_AXIS(s2) ADD_AXIS(s1)
-  return result + position * strides.s0;
+  int axis = LAST_AXIS;
+  NO_UNROLL for (; position >= sizes[axis]; --axis) {
+    result += position % sizes[axis] * strides[axis];
+    position /= sizes[axis];
+  }
+  return result + position * strides[axis];
 }
-
-#ifdef FUNCTION
-// The generated part of an elementwise operator or an epilogue.
-INLINE Vec Function(Vec a, Vec b) { return FUNCTION; }
-#endif

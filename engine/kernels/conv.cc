@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -15,11 +14,6 @@
 namespace inferry {
 namespace {
 
-int64_t Env(const char* n, int64_t d) {
-  const char* v = getenv(n);
-  return v ? atoi(v) : d;
-}
-
 struct Tile {
   int64_t rows;
   int64_t vectors;
@@ -29,18 +23,12 @@ struct Tile {
 // row of weights and the broadcast input in registers.
 Tile ChooseTile(const WideTarget& target, int64_t channels) {
   const std::vector<Tile> tiles = target.registers >= 32
-                                      ? std::vector<Tile>{{Env("R4", 6), 4},
-                                                          {Env("R3", 8), 3},
-                                                          {Env("R2", 8), 2},
-                                                          {Env("R1", 8), 1}}
+                                      ? std::vector<Tile>{{6, 4}, {8, 3}, {8, 2}, {8, 1}}
                                       : std::vector<Tile>{{4, 3}, {6, 2}, {8, 1}};
   const int64_t vectors = CeilDiv(channels, target.lanes);
   const auto cost = [&](const Tile& tile) {
     // Narrow tiles load more for each multiplication.
-    const int64_t percent = tile.vectors == 1   ? 150
-                            : tile.vectors == 2 ? Env("P2", 108)
-                            : tile.vectors == 3 ? Env("P3", 100)
-                                                : Env("P4", 100);
+    const int64_t percent = tile.vectors == 1 ? 150 : tile.vectors == 2 ? 108 : 100;
     return RoundUp(vectors, tile.vectors) * percent;
   };
   return *std::ranges::min_element(tiles, {}, cost);
@@ -58,14 +46,14 @@ struct ConvProblem {
 
 class ConvKernel final : public WeightedKernel {
  public:
-  ConvKernel(cl_kernel kernel, Buffer weights, const ConvProblem& problem, const WideTarget& target,
-             Tile tile)
-      : WeightedKernel(kernel, std::move(weights), problem.epilogue.clamp),
+  ConvKernel(int variant, PooledConstant weights, const ConvProblem& problem,
+             const WideTarget& target, Tile tile)
+      : WeightedKernel(variant, weights, problem.epilogue.clamp),
         problem_(problem),
         target_(target),
         tile_(tile) {}
 
-  std::vector<Launch> Plan(const Node& node, const MemoryPlan& plan) const override {
+  std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& in = plan.shapes[node.inputs[kDataInput]];
     const Shape& out = plan.shapes[node.outputs[0]];
     const Window& window = problem_.window;
@@ -75,21 +63,11 @@ class ConvKernel final : public WeightedKernel {
     const int64_t length = window.y.size * window.x.size * problem_.depth;
     const int64_t block_pixels = BlockPixels(pixels, panels, length);
     const int64_t blocks = CeilDiv(pixels, block_pixels) * panels;
-    const int64_t per_work_item =
-        target_.UnitsPerWorkItem(blocks, block_pixels * tile_.vectors * length);
-
-    Launch launch = StartLaunch(node, CeilDiv(blocks, per_work_item));
-    launch.arguments.insert(launch.arguments.end(),
-                            {pixels, problem_.groups, problem_.depth, problem_.group_channels,
-                             block_pixels, per_work_item});
-    if (!problem_.is_pointwise()) {
-      launch.arguments.insert(
-          launch.arguments.end(),
-          {in[1], in[2], out[1], out[2], window.y.size, window.x.size, window.y.stride,
-           window.x.stride, window.y.dilation, window.x.dilation,
-           window.y.PaddingBefore(in[1], out[1]), window.x.PaddingBefore(in[2], out[2])});
-    }
-    return {launch};
+    Step step = StartStep(node, blocks, block_pixels * tile_.vectors * length);
+    step.arguments.insert(step.arguments.end(), {pixels, problem_.groups, problem_.depth,
+                                                 problem_.group_channels, block_pixels});
+    if (!problem_.is_pointwise()) AppendGeometry(window, in, out, step);
+    return {step};
   }
 
  private:
@@ -98,13 +76,11 @@ class ConvKernel final : public WeightedKernel {
   // second.
   int64_t BlockPixels(int64_t pixels, int64_t panels, int64_t length) const {
     const int64_t weight_bytes = panels * tile_.vectors * target_.lanes * length * 4;
-    const int64_t budget = std::clamp<int64_t>(weight_bytes * Env("WB", 100) / 100,
-                                               Env("B0", 16) << 10, Env("B1", 256) << 10);
+    const int64_t budget = std::clamp<int64_t>(weight_bytes, 16 << 10, 256 << 10);
     const int64_t pixel_bytes = problem_.groups * problem_.depth * 4;
     const int64_t tiles = CeilDiv(pixels, tile_.rows);
-    int64_t blocks =
-        CeilDiv(tiles, std::clamp<int64_t>(budget / pixel_bytes / tile_.rows, 1, Env("MT", 64)));
-    if (target_.cores > 1) blocks = std::max(blocks, CeilDiv(Env("BC", 4) * target_.cores, panels));
+    int64_t blocks = CeilDiv(tiles, std::clamp<int64_t>(budget / pixel_bytes / tile_.rows, 1, 64));
+    if (target_.cores > 1) blocks = std::max(blocks, CeilDiv(8 * target_.cores, panels));
     return CeilDiv(tiles, blocks) * tile_.rows;
   }
 
@@ -115,7 +91,7 @@ class ConvKernel final : public WeightedKernel {
 
 }  // namespace
 
-KernelOr CreateConvKernel(Device& device, const Graph& graph, const Node& node) {
+KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   ConvProblem problem;
   if (const auto* conv = node.As<Conv>()) {
     problem = {.window = conv->window, .groups = conv->groups, .epilogue = conv->epilogue};
@@ -128,18 +104,16 @@ KernelOr CreateConvKernel(Device& device, const Graph& graph, const Node& node) 
   problem.depth = weights.back();
   problem.group_channels = weights[0] / problem.groups;
 
-  const WideTarget target(device.info());
+  const WideTarget& target = program.target();
   const Tile tile = ChooseTile(target, problem.group_channels);
-  ASSIGN_OR_RETURN(Buffer packed,
-                   PackWeights(device, graph, node, problem.groups, tile.vectors * target.lanes,
+  ASSIGN_OR_RETURN(const PooledConstant packed,
+                   PackWeights(program, graph, node, problem.groups, tile.vectors * target.lanes,
                                problem.is_pointwise() ? 0 : problem.depth));
-  ASSIGN_OR_RETURN(cl_kernel kernel,
-                   BuildKernel(device, "conv",
-                               {{"ROWS", absl::StrCat(tile.rows)},
-                                {"VECS", absl::StrCat(tile.vectors)},
-                                {"POINTWISE", problem.is_pointwise() ? "1" : "0"},
-                                {"FUNCTION", problem.epilogue.function->opencl}}));
-  return std::make_unique<ConvKernel>(kernel, std::move(packed), problem, target, tile);
+  const int variant = program.AddVariant("conv", {{"ROWS", absl::StrCat(tile.rows)},
+                                                  {"VECS", absl::StrCat(tile.vectors)},
+                                                  {"POINTWISE", problem.is_pointwise() ? "1" : "0"},
+                                                  {"FUNCTION", problem.epilogue.function->opencl}});
+  return std::make_unique<ConvKernel>(variant, packed, problem, target, tile);
 }
 
 }  // namespace inferry

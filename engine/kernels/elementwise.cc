@@ -4,7 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "engine/core/status_macros.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -12,10 +11,9 @@ namespace {
 
 class ElementwiseKernel final : public Kernel {
  public:
-  ElementwiseKernel(cl_kernel kernel, const WideTarget& target)
-      : kernel_(kernel), target_(target) {}
+  ElementwiseKernel(int variant, const WideTarget& target) : variant_(variant), target_(target) {}
 
-  std::vector<Launch> Plan(const Node& node, const MemoryPlan& plan) const override {
+  std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const ValueId a = node.inputs.front();
     const ValueId b = node.inputs.back();
     const Shape& shape = plan.shapes[node.outputs[0]];
@@ -40,29 +38,28 @@ class ElementwiseKernel final : public Kernel {
     }
 
     const int64_t elements = ElementCount(sizes);
-    const int64_t per_work_item =
-        target_.UnitsPerWorkItem(CeilDiv(elements, target_.lanes), 4) * target_.lanes;
     const Clamp& clamp = node.As<Elementwise>()->clamp;
-    return {{kernel_,
-             CeilDiv(elements, per_work_item),
-             {TensorArgument{a}, TensorArgument{b}, TensorArgument{node.outputs[0]},
-              PadLeft(sizes, 1), PadLeft(a_strides, 0), PadLeft(b_strides, 0), elements,
-              per_work_item, clamp.low, clamp.high}}};
+    return {
+        {variant_,
+         CeilDiv(elements, target_.lanes),
+         8,
+         {TensorArgument{a}, TensorArgument{b}, TensorArgument{node.outputs[0]}, PadLeft(sizes, 1),
+          PadLeft(a_strides, 0), PadLeft(b_strides, 0), elements, clamp.low, clamp.high}}};
   }
 
  private:
-  cl_kernel kernel_;
+  int variant_;
   WideTarget target_;
 };
 
 }  // namespace
 
-KernelOr CreateElementwiseKernel(Device& device, const Graph& /*graph*/, const Node& node) {
+KernelOr CreateElementwiseKernel(ProgramBuilder& program, const Graph& /*graph*/,
+                                 const Node& node) {
   const auto* op = node.As<Elementwise>();
   if (op == nullptr) return nullptr;
-  ASSIGN_OR_RETURN(cl_kernel kernel,
-                   BuildKernel(device, "elementwise", {{"FUNCTION", op->function->opencl}}));
-  return std::make_unique<ElementwiseKernel>(kernel, WideTarget(device.info()));
+  const int variant = program.AddVariant("elementwise", {{"FUNCTION", op->function->opencl}});
+  return std::make_unique<ElementwiseKernel>(variant, program.target());
 }
 
 }  // namespace inferry

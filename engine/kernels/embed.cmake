@@ -1,6 +1,6 @@
 # Writes OUTPUT, a C++ file that defines KernelSource over the .cl files in DIRECTORY.
 file(GLOB sources "${DIRECTORY}/*.cl")
-set(text "#include \"engine/kernels/kernel.h\"\n\n")
+set(text "#include \"engine/kernels/program_builder.h\"\n\n")
 string(APPEND text "absl::string_view inferry::KernelSource(absl::string_view name) {\n")
 foreach(source IN LISTS sources)
   get_filename_component(name "${source}" NAME_WE)

@@ -1,34 +1,39 @@
 #ifndef INFERRY_ENGINE_KERNELS_KERNEL_H_
 #define INFERRY_ENGINE_KERNELS_KERNEL_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
-#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/core/device_info.h"
 #include "engine/graph/graph.h"
+#include "engine/memory/constant_pool.h"
 #include "engine/memory/memory_plan.h"
-#include "engine/opencl/device.h"
+#include "engine/ops/window.h"
 
 namespace inferry {
 
-// A tensor as a kernel argument: what a kernel declares with INPUT or OUTPUT.
 struct TensorArgument {
   ValueId value;
 };
 
-// Integers reach the kernel as int, and a list of them as int8.
-using Argument = std::variant<TensorArgument, cl_mem, int64_t, float, cl_int8>;
+// One size or stride for each axis, batch included.
+using AxisList = std::array<int32_t, 8>;
 
-struct Launch {
-  cl_kernel kernel;
-  int64_t work_items;  // In work-groups of one.
+// In a kernel's $Arguments, the first two are a TensorRef, an integer is an int, and a list is
+// Axes.
+using Argument = std::variant<TensorArgument, PooledConstant, int64_t, float, AxisList>;
+
+// Work that can be shared out: a kernel computes any range of the units, in any order.
+struct Step {
+  int variant;
+  int64_t units;
+  int64_t unit_cost;  // Roughly, in vector operations.
   std::vector<Argument> arguments;
 };
 
@@ -37,8 +42,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  // The launches that compute `node` for a batch. Builds and allocates nothing on the device.
-  virtual std::vector<Launch> Plan(const Node& node, const MemoryPlan& plan) const = 0;
+  // The steps that compute `node` for a batch.
+  virtual std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const = 0;
 
   // Whether the kernel has its own packed copy of this constant input.
   virtual bool HasPacked(size_t /*input*/) const { return false; }
@@ -48,28 +53,21 @@ class Kernel {
 struct WideTarget {
   explicit WideTarget(const DeviceInfo& info);
 
-  // How many of `units` each work-item should take when a unit costs about `unit_cost` vector
-  // operations: enough work-items to balance the cores, none so small that starting it shows.
-  int64_t UnitsPerWorkItem(int64_t units, int64_t unit_cost) const;
-
-  int64_t lanes;      // Floats in a vector.
-  int64_t registers;  // Vector registers.
+  int64_t lanes;           // Floats in a vector.
+  int64_t registers = 32;  // Vector registers.
   int64_t cores;
+  // Work-groups are threads over coherent memory, so they can wait for one another.
+  bool chains_steps;
 };
-
-using Macros = std::vector<std::pair<std::string, std::string>>;
-
-// Builds `name`.cl, after the macros and common.cl.
-absl::StatusOr<cl_kernel> BuildKernel(Device& device, absl::string_view name, const Macros& macros);
-
-// The text of a .cl file in this folder, embedded at build time.
-absl::string_view KernelSource(absl::string_view name);
 
 // The distance in elements from one item of a value to the next: 0 for a constant.
 int64_t ItemStride(const MemoryPlan& plan, ValueId value);
 
-// At most eight values, at the end of an int8 that is otherwise `filler`.
-cl_int8 PadLeft(absl::Span<const int64_t> values, int filler);
+// Appends the fields of a kernel's Geometry.
+void AppendGeometry(const Window& window, const Shape& input, const Shape& output, Step& step);
+
+// The values at the end of a list that is otherwise `filler`.
+AxisList PadLeft(absl::Span<const int64_t> values, int32_t filler);
 
 }  // namespace inferry
 

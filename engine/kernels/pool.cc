@@ -4,7 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "engine/core/status_macros.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -12,38 +11,33 @@ namespace {
 
 class PoolKernel final : public Kernel {
  public:
-  PoolKernel(cl_kernel kernel, const WideTarget& target) : kernel_(kernel), target_(target) {}
+  PoolKernel(int variant, const WideTarget& target) : variant_(variant), target_(target) {}
 
-  std::vector<Launch> Plan(const Node& node, const MemoryPlan& plan) const override {
+  std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Pool& pool = *node.As<Pool>();
-    const auto& [y, x, padding] = pool.window;
-    const Shape& in = plan.shapes[node.inputs[0]];
     const Shape& out = plan.shapes[node.outputs[0]];
-    const int64_t pixels = plan.items * out[0] * out[1] * out[2];
-    const int64_t per_work_item =
-        target_.UnitsPerWorkItem(pixels, CeilDiv(out[3], target_.lanes) * y.size * x.size);
-    return {{kernel_,
-             CeilDiv(pixels, per_work_item),
-             {TensorArgument{node.inputs[0]}, TensorArgument{node.outputs[0]}, pixels,
-              per_work_item, in[1], in[2], out[1], out[2], out[3], y.size, x.size, y.stride,
-              x.stride, y.PaddingBefore(in[1], out[1]), x.PaddingBefore(in[2], out[2]),
-              pool.clamp.low, pool.clamp.high}}};
+    Step step{variant_,
+              plan.items * out[0] * out[1] * out[2],
+              CeilDiv(out[3], target_.lanes) * pool.window.y.size * pool.window.x.size,
+              {TensorArgument{node.inputs[0]}, TensorArgument{node.outputs[0]}}};
+    AppendGeometry(pool.window, plan.shapes[node.inputs[0]], out, step);
+    step.arguments.insert(step.arguments.end(), {out[3], pool.clamp.low, pool.clamp.high});
+    return {step};
   }
 
  private:
-  cl_kernel kernel_;
+  int variant_;
   WideTarget target_;
 };
 
 }  // namespace
 
-KernelOr CreatePoolKernel(Device& device, const Graph& /*graph*/, const Node& node) {
+KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& /*graph*/, const Node& node) {
   const auto* pool = node.As<Pool>();
   if (pool == nullptr) return nullptr;
-  ASSIGN_OR_RETURN(
-      cl_kernel kernel,
-      BuildKernel(device, "pool", {{"IS_MAX", pool->kind == Pool::Kind::kMax ? "1" : "0"}}));
-  return std::make_unique<PoolKernel>(kernel, WideTarget(device.info()));
+  const int variant =
+      program.AddVariant("pool", {{"IS_MAX", pool->kind == Pool::Kind::kMax ? "1" : "0"}});
+  return std::make_unique<PoolKernel>(variant, program.target());
 }
 
 }  // namespace inferry

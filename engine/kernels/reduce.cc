@@ -4,7 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "engine/core/status_macros.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -27,9 +26,9 @@ struct Axes {
 
 class ReduceKernel final : public Kernel {
  public:
-  ReduceKernel(cl_kernel kernel, const WideTarget& target) : kernel_(kernel), target_(target) {}
+  ReduceKernel(int variant, const WideTarget& target) : variant_(variant), target_(target) {}
 
-  std::vector<Launch> Plan(const Node& node, const MemoryPlan& plan) const override {
+  std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& shape = plan.shapes[node.inputs[0]];
     Axes kept;
     Axes reduced;
@@ -44,26 +43,25 @@ class ReduceKernel final : public Kernel {
     const int64_t width = last_is_kept ? kept.sizes.back() : 1;
     const int64_t units = ElementCount(kept.sizes) / width * CeilDiv(width, target_.lanes);
     const int64_t count = ElementCount(reduced.sizes);
-    const int64_t per_work_item = target_.UnitsPerWorkItem(units, count);
-    return {
-        {kernel_,
-         CeilDiv(units, per_work_item),
-         {TensorArgument{node.inputs[0]}, TensorArgument{node.outputs[0]}, PadLeft(kept.sizes, 1),
-          PadLeft(kept.strides, 0), PadLeft(reduced.sizes, 1), PadLeft(reduced.strides, 0), count,
-          int64_t{last_is_kept ? 1 : 0}, units, per_work_item}}};
+    return {{variant_,
+             units,
+             count,
+             {TensorArgument{node.inputs[0]}, TensorArgument{node.outputs[0]},
+              PadLeft(kept.sizes, 1), PadLeft(kept.strides, 0), PadLeft(reduced.sizes, 1),
+              PadLeft(reduced.strides, 0), count, int64_t{last_is_kept ? 1 : 0}}}};
   }
 
  private:
-  cl_kernel kernel_;
+  int variant_;
   WideTarget target_;
 };
 
 }  // namespace
 
-KernelOr CreateReduceKernel(Device& device, const Graph& /*graph*/, const Node& node) {
+KernelOr CreateReduceKernel(ProgramBuilder& program, const Graph& /*graph*/, const Node& node) {
   if (node.As<Reduce>() == nullptr) return nullptr;
-  ASSIGN_OR_RETURN(cl_kernel kernel, BuildKernel(device, "reduce", {}));
-  return std::make_unique<ReduceKernel>(kernel, WideTarget(device.info()));
+  const int variant = program.AddVariant("reduce");
+  return std::make_unique<ReduceKernel>(variant, program.target());
 }
 
 }  // namespace inferry

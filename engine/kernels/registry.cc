@@ -4,12 +4,12 @@
 
 namespace inferry {
 
-KernelOr CreateKernel(Device& device, const Graph& graph, const Node& node) {
+KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   // The more specialised come first.
   for (const auto create :
        {CreateDepthwiseKernel, CreateConvKernel, CreateElementwiseKernel, CreatePoolKernel,
         CreateReduceKernel, CreateConcatKernel, CreateSoftmaxKernel}) {
-    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, create(device, graph, node));
+    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, create(program, graph, node));
     if (kernel != nullptr) return kernel;
   }
   return absl::UnimplementedError("no kernel computes this operator");

@@ -6,22 +6,23 @@
 #include "absl/status/statusor.h"
 #include "engine/graph/graph.h"
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/program_builder.h"
 
 namespace inferry {
 
 using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
 
-// Builds the programs and packs the weights of a node whose operator runs on the device.
-KernelOr CreateKernel(Device& device, const Graph& graph, const Node& node);
+// Adds the code and the packed weights of a node whose operator runs on the device to `program`.
+KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 
 // Each is defined beside its .cl file, and gives null for a node that it does not suit.
-KernelOr CreateDepthwiseKernel(Device& device, const Graph& graph, const Node& node);
-KernelOr CreateConvKernel(Device& device, const Graph& graph, const Node& node);
-KernelOr CreateElementwiseKernel(Device& device, const Graph& graph, const Node& node);
-KernelOr CreatePoolKernel(Device& device, const Graph& graph, const Node& node);
-KernelOr CreateReduceKernel(Device& device, const Graph& graph, const Node& node);
-KernelOr CreateConcatKernel(Device& device, const Graph& graph, const Node& node);
-KernelOr CreateSoftmaxKernel(Device& device, const Graph& graph, const Node& node);
+KernelOr CreateDepthwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateElementwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateReduceKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateConcatKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateSoftmaxKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 
 }  // namespace inferry
 

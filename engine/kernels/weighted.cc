@@ -5,18 +5,20 @@
 
 namespace inferry {
 
-Launch WeightedKernel::StartLaunch(const Node& node, int64_t work_items) const {
+Step WeightedKernel::StartStep(const Node& node, int64_t units, int64_t unit_cost) const {
   const bool has_residual = node.inputs.size() > kResidualInput;
-  return {kernel_,
-          work_items,
+  return {variant_,
+          units,
+          unit_cost,
           {TensorArgument{node.inputs[kDataInput]},
            TensorArgument{node.inputs[has_residual ? kResidualInput : kDataInput]},
-           TensorArgument{node.outputs[0]}, weights_.get(), int64_t{has_residual ? 1 : 0},
-           clamp_.low, clamp_.high}};
+           TensorArgument{node.outputs[0]}, weights_, int64_t{has_residual ? 1 : 0}, clamp_.low,
+           clamp_.high}};
 }
 
-absl::StatusOr<Buffer> PackWeights(Device& device, const Graph& graph, const Node& node,
-                                   int64_t groups, int64_t panel_channels, int64_t trailing_zeros) {
+absl::StatusOr<PooledConstant> PackWeights(ProgramBuilder& program, const Graph& graph,
+                                           const Node& node, int64_t groups, int64_t panel_channels,
+                                           int64_t trailing_zeros) {
   const Value& weights = graph.values[node.inputs[kWeightsInput]];
   const Value& bias = graph.values[node.inputs[kBiasInput]];
   for (const Value* value : {&weights, &bias}) {
@@ -46,7 +48,7 @@ absl::StatusOr<Buffer> PackWeights(Device& device, const Graph& graph, const Nod
     column[0] = bias.data->values<float>()[channel];
     for (int64_t i = 1; i <= length; ++i) column[i * panel_channels] = *source++;
   }
-  return device.Upload(packed.bytes());
+  return program.constants().Add(packed);
 }
 
 }  // namespace inferry

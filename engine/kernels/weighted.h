@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/program_builder.h"
 #include "engine/ops/conv.h"
 
 namespace inferry {
@@ -17,23 +18,24 @@ class WeightedKernel : public Kernel {
   bool HasPacked(size_t input) const final { return input == kWeightsInput || input == kBiasInput; }
 
  protected:
-  WeightedKernel(cl_kernel kernel, Buffer weights, Clamp clamp)
-      : kernel_(kernel), weights_(std::move(weights)), clamp_(clamp) {}
+  WeightedKernel(int variant, PooledConstant weights, Clamp clamp)
+      : variant_(variant), weights_(weights), clamp_(clamp) {}
 
-  // A launch with the arguments input, residual, output, weights, has_residual, low and high.
-  Launch StartLaunch(const Node& node, int64_t work_items) const;
+  // A step with the arguments input, residual, output, weights, has_residual, low and high.
+  Step StartStep(const Node& node, int64_t units, int64_t unit_cost) const;
 
  private:
-  cl_kernel kernel_;
-  Buffer weights_;
+  int variant_;
+  PooledConstant weights_;
   Clamp clamp_;
 };
 
-// Uploads a node's weights [O,...] in panels of `panel_channels` output channels. A panel is the
+// Packs a node's weights [O,...] in panels of `panel_channels` output channels. A panel is the
 // bias, then each weight, for all of its channels; every group of channels starts a new panel and
 // is filled up with zeros. `trailing_zeros` floats follow the last panel.
-absl::StatusOr<Buffer> PackWeights(Device& device, const Graph& graph, const Node& node,
-                                   int64_t groups, int64_t panel_channels, int64_t trailing_zeros);
+absl::StatusOr<PooledConstant> PackWeights(ProgramBuilder& program, const Graph& graph,
+                                           const Node& node, int64_t groups, int64_t panel_channels,
+                                           int64_t trailing_zeros);
 
 }  // namespace inferry
 

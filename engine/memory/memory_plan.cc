@@ -74,8 +74,7 @@ absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signa
   }
 
   const std::vector<ValueId> owners = graph.StorageOwners();
-  for (ValueId id = 0; id < std::ssize(graph.values); ++id)
-    plan.locations.push_back({.buffer = id});
+  plan.locations.resize(graph.values.size());
   const auto place_ports = [&](const std::vector<Port>& ports, const BatchLayout& layout) {
     for (size_t i = 0; i < ports.size(); ++i) {
       plan.locations[owners[ports[i].value]] = {Location::Space::kTransfer, 0,

@@ -16,7 +16,7 @@ namespace inferry {
 // Where a value's items lie, back to back.
 struct Location {
   enum class Space {
-    kConstant,  // One copy serves every item. `buffer` is the value's id.
+    kConstant,  // One copy serves every item. Its place is not planned here.
     kTransfer,  // An input or an output, in the memory that crosses to and from the host.
     kArena,
   };

@@ -86,12 +86,12 @@ absl::StatusOr<Buffer> Device::Allocate(size_t bytes) {
   return buffer;
 }
 
-absl::StatusOr<Buffer> Device::Upload(absl::Span<const std::byte> bytes) {
-  ASSIGN_OR_RETURN(Buffer buffer, Allocate(bytes.size() + kBufferSlack));
-  RETURN_IF_ERROR(ClStatus(clEnqueueWriteBuffer(queue(), buffer.get(), CL_TRUE, 0, bytes.size(),
-                                                bytes.data(), 0, nullptr, nullptr),
-                           "clEnqueueWriteBuffer"));
-  return buffer;
+absl::Status Device::Write(const Buffer& buffer, size_t offset,
+                           absl::Span<const std::byte> bytes) const {
+  if (bytes.empty()) return absl::OkStatus();
+  return ClStatus(clEnqueueWriteBuffer(queue(), buffer.get(), CL_TRUE, offset, bytes.size(),
+                                       bytes.data(), 0, nullptr, nullptr),
+                  "clEnqueueWriteBuffer");
 }
 
 EventTimes TimesOf(cl_event event) {

@@ -58,8 +58,8 @@ class Device {
   size_t max_buffer_bytes() const;
 
   absl::StatusOr<Buffer> Allocate(size_t bytes);
-  // A read-only copy of `bytes`, with slack for vector loads.
-  absl::StatusOr<Buffer> Upload(absl::Span<const std::byte> bytes);
+  // Returns once the bytes have been copied.
+  absl::Status Write(const Buffer& buffer, size_t offset, absl::Span<const std::byte> bytes) const;
 
   uint64_t allocated_bytes() const { return allocated_bytes_; }
   int64_t allocation_count() const { return allocation_count_; }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -81,7 +82,11 @@ std::vector<FoundDevice> FindDevices() {
     std::vector<cl_device_id> devices(count);
     if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, devices.data(), nullptr) != CL_SUCCESS)
       continue;
-    for (cl_device_id device : devices) found.push_back({device, Describe(platform, device)});
+    for (cl_device_id device : devices) {
+      DeviceInfo info = Describe(platform, device);
+      // llvmpipe ends long loops early without an error, and the kernels are long loops.
+      if (!info.name.starts_with("llvmpipe")) found.push_back({device, std::move(info)});
+    }
   }
   return found;
 }

@@ -4,10 +4,12 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <type_traits>
 #include <utility>
 
+#include "absl/memory/memory.h"
+#include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
+#include "engine/kernels/registry.h"
 
 namespace inferry {
 namespace {
@@ -30,12 +32,97 @@ struct Unmapper {
 };
 using MappedRegion = std::unique_ptr<std::byte, Unmapper>;
 
+void DropDeviceConstants(Graph& graph) {
+  std::vector<bool> read_on_host(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (node.op->placement() != Placement::kHost) continue;
+    for (const ValueId id : node.inputs) read_on_host[id] = true;
+  }
+  for (size_t id = 0; id < graph.values.size(); ++id) {
+    if (!read_on_host[id]) graph.values[id].data.reset();
+  }
+}
+
 }  // namespace
 
-absl::Status Executor::UploadConstant(ValueId id) {
-  if (constants_.contains(id)) return absl::OkStatus();
-  ASSIGN_OR_RETURN(constants_[id], device_.Upload(graph_.values[id].data->bytes()));
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph& graph) {
+  auto executor = absl::WrapUnique(new Executor(device, graph));
+  ProgramBuilder program(WideTarget(device.info()), device.max_buffer_bytes());
+  RETURN_IF_ERROR(executor->CreateKernels(program));
+  DropDeviceConstants(graph);
+  RETURN_IF_ERROR(executor->UploadConstants(program.constants()));
+  ASSIGN_OR_RETURN(executor->runner_, StepRunner::Create(device, program));
+  return executor;
+}
+
+absl::Status Executor::CreateKernels(ProgramBuilder& program) {
+  for (const Node& node : graph_.nodes) {
+    std::unique_ptr<Kernel>& kernel = kernels_.emplace_back();
+    if (node.op->placement() != Placement::kDevice) continue;
+    ASSIGN_OR_RETURN(kernel, Annotate(CreateKernel(program, graph_, node), graph_.Describe(node)));
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId id = node.inputs[i];
+      if (!graph_.values[id].is_constant || kernel->HasPacked(i) || constant_places_.contains(id))
+        continue;
+      ASSIGN_OR_RETURN(constant_places_[id], program.constants().Add(*graph_.values[id].data));
+    }
+  }
   return absl::OkStatus();
+}
+
+absl::Status Executor::UploadConstants(const ConstantPool& pool) {
+  for (const size_t bytes : pool.buffer_bytes()) {
+    ASSIGN_OR_RETURN(constants_.emplace_back(), device_.Allocate(bytes));
+  }
+  for (const auto& [place, data] : pool.entries())
+    RETURN_IF_ERROR(device_.Write(constants_[place.buffer], place.offset, data.bytes()));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ExecutionPlan> Executor::Plan(const BatchShape& batch, MemoryPlan memory) {
+  if (const size_t buffers = 1 + constants_.size() + memory.arena.buffer_bytes.size();
+      buffers > StepRunner::kBufferSlots) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the batch needs ", buffers, " of the device's largest buffers and the limit is ",
+        StepRunner::kBufferSlots, "; send fewer or smaller items"));
+  }
+  ExecutionPlan plan{.batch = batch, .memory = std::move(memory)};
+  std::vector<Step> steps;
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    const Node& node = graph_.nodes[i];
+    if (node.op->placement() == Placement::kHost) plan.stages.emplace_back(&node);
+    if (kernels_[i] == nullptr) continue;
+    if (plan.stages.empty() || std::holds_alternative<const Node*>(plan.stages.back())) {
+      plan.stages.emplace_back(ExecutionPlan::StepRange{static_cast<int>(steps.size()), 0});
+    }
+    for (Step& step : kernels_[i]->Plan(node, plan.memory)) steps.push_back(std::move(step));
+    std::get<ExecutionPlan::StepRange>(plan.stages.back()).end = static_cast<int>(steps.size());
+  }
+  ASSIGN_OR_RETURN(plan.steps, runner_->Encode(steps, [&](const Argument& argument) {
+    return PlaceOf(argument, plan.memory);
+  }));
+  return plan;
+}
+
+BufferPlace Executor::PlaceOf(const Argument& argument, const MemoryPlan& memory) const {
+  const auto place_of_constant = [](const PooledConstant& constant) {
+    return BufferPlace{1 + constant.buffer, constant.offset};
+  };
+  if (const auto* packed = std::get_if<PooledConstant>(&argument))
+    return place_of_constant(*packed);
+  const ValueId id = std::get<TensorArgument>(argument).value;
+  const auto& [space, buffer, offset] = memory.locations[id];
+  if (space == Location::Space::kConstant) return place_of_constant(constant_places_.at(id));
+  return {
+      space == Location::Space::kTransfer ? 0 : 1 + static_cast<int>(constants_.size()) + buffer,
+      offset};
+}
+
+std::vector<cl_mem> Executor::Slots(const TransferBuffer& transfer) const {
+  std::vector<cl_mem> slots = {transfer.get()};
+  for (const Buffer& buffer : constants_) slots.push_back(buffer.get());
+  for (const Buffer& buffer : arena_) slots.push_back(buffer.get());
+  return slots;
 }
 
 absl::StatusOr<Timings> Executor::Run(const ExecutionPlan& plan, TransferBuffer& transfer) {
@@ -54,7 +141,7 @@ absl::StatusOr<Timings> Executor::Run(const ExecutionPlan& plan, TransferBuffer&
   const int64_t upload_start = NowNs();
   ASSIGN_OR_RETURN(const ClEvent upload, transfer.ToDevice(plan.memory.inputs));
   const int64_t upload_end = stage_boundary();
-  status.Update(RunSteps(plan, transfer));
+  status.Update(RunStages(plan, transfer));
   const int64_t download_start = stage_boundary();
   // Also after a failure, so that the memory is the host's again.
   const absl::StatusOr<ClEvent> download = transfer.ToHost(plan.memory.outputs);
@@ -84,53 +171,26 @@ absl::Status Executor::GrowArena(const ArenaPlan& arena) {
   return absl::OkStatus();
 }
 
-absl::Status Executor::RunSteps(const ExecutionPlan& plan, const TransferBuffer& transfer) {
-  for (const auto& step : plan.steps) {
-    if (const auto* launch = std::get_if<Launch>(&step)) {
-      RETURN_IF_ERROR(Enqueue(*launch, plan.memory, transfer));
+absl::Status Executor::RunStages(const ExecutionPlan& plan, const TransferBuffer& transfer) {
+  const std::vector<cl_mem> slots = Slots(transfer);
+  for (const auto& stage : plan.stages) {
+    if (const auto* range = std::get_if<ExecutionPlan::StepRange>(&stage)) {
+      RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, slots));
     } else {
-      RETURN_IF_ERROR(RunOnHost(*std::get<const Node*>(step), plan.memory, transfer));
+      RETURN_IF_ERROR(RunOnHost(*std::get<const Node*>(stage), plan.memory, slots));
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status Executor::Enqueue(const Launch& launch, const MemoryPlan& memory,
-                               const TransferBuffer& transfer) {
-  cl_uint index = 0;
-  cl_int error = CL_SUCCESS;
-  const auto set = [&]<typename T>(const T& value) {
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): buffers are passed as handles.
-    if (error == CL_SUCCESS) error = clSetKernelArg(launch.kernel, index++, sizeof(T), &value);
-  };
-  const auto set_argument = [&]<typename T>(const T& argument) {
-    if constexpr (std::is_same_v<T, TensorArgument>) {
-      const Location& location = memory.locations[argument.value];
-      set(BufferOf(location, transfer));
-      set(static_cast<cl_int>(location.offset / SizeOf(graph_.values[argument.value].dtype)));
-    } else if constexpr (std::is_same_v<T, int64_t>) {
-      set(static_cast<cl_int>(argument));
-    } else {
-      set(argument);
-    }
-  };
-  for (const Argument& argument : launch.arguments) std::visit(set_argument, argument);
-  RETURN_IF_ERROR(ClStatus(error, "clSetKernelArg"));
-  const auto global_size = static_cast<size_t>(launch.work_items);
-  constexpr size_t kLocalSize = 1;
-  return ClStatus(clEnqueueNDRangeKernel(device_.queue(), launch.kernel, 1, nullptr, &global_size,
-                                         &kLocalSize, 0, nullptr, nullptr),
-                  "clEnqueueNDRangeKernel");
-}
-
 absl::Status Executor::RunOnHost(const Node& node, const MemoryPlan& memory,
-                                 const TransferBuffer& transfer) {
+                                 const std::vector<cl_mem>& slots) {
   std::map<ValueId, MappedRegion> regions;
   const auto map_values = [&](const std::vector<ValueId>& ids, cl_map_flags flags) {
     for (const ValueId id : ids) {
       const Value& value = graph_.values[id];
       if (value.is_constant || regions.contains(id)) continue;
-      cl_mem buffer = BufferOf(memory.locations[id], transfer);
+      cl_mem buffer = slots[PlaceOf(TensorArgument{id}, memory).slot];
       cl_int error = CL_SUCCESS;
       void* data = clEnqueueMapBuffer(
           device_.queue(), buffer, CL_FALSE, flags, memory.locations[id].offset,
@@ -161,12 +221,6 @@ absl::Status Executor::RunOnHost(const Node& node, const MemoryPlan& memory,
     node.op->Evaluate(item_tensors(node.inputs, item), absl::MakeSpan(outputs));
   }
   return absl::OkStatus();
-}
-
-cl_mem Executor::BufferOf(const Location& location, const TransferBuffer& transfer) const {
-  if (location.space == Location::Space::kConstant) return constants_.at(location.buffer).get();
-  return location.space == Location::Space::kTransfer ? transfer.get()
-                                                      : arena_[location.buffer].get();
 }
 
 }  // namespace inferry

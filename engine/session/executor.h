@@ -2,6 +2,7 @@
 #define INFERRY_ENGINE_SESSION_EXECUTOR_H_
 
 #include <map>
+#include <memory>
 #include <variant>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "engine/core/batch_layout.h"
 #include "engine/graph/graph.h"
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/step_runner.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/opencl/device.h"
 #include "engine/opencl/transfer_buffer.h"
@@ -17,36 +19,50 @@ namespace inferry {
 
 // Everything that depends on a batch's shape.
 struct ExecutionPlan {
+  struct StepRange {
+    int first;
+    int end;
+  };
+
   BatchShape batch;
   MemoryPlan memory;
-  std::vector<std::variant<Launch, const Node*>> steps;  // A node runs on the host.
+  StepTable steps;
+  std::vector<std::variant<StepRange, const Node*>> stages;  // A node runs on the host.
 };
 
-// Owns a graph's activations and constants on a device, and runs and times its plans.
+// A graph's kernels, constants and activations on a device. Plans, runs and times batches.
 class Executor {
  public:
-  // Both must outlive the executor.
-  Executor(Device& device, const Graph& graph) : device_(device), graph_(graph) {}
+  // Both must outlive the executor. Takes the data of the constants that only kernels read.
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(Device& device, Graph& graph);
 
-  // For a constant that launches name as a tensor argument.
-  absl::Status UploadConstant(ValueId id);
+  absl::StatusOr<ExecutionPlan> Plan(const BatchShape& batch, MemoryPlan memory);
 
   // Returns once the outputs are in `transfer`. The arena grows to the largest plan so far, so a
   // plan that has run before allocates nothing.
   absl::StatusOr<Timings> Run(const ExecutionPlan& plan, TransferBuffer& transfer);
 
  private:
+  Executor(Device& device, const Graph& graph) : device_(device), graph_(graph) {}
+
+  absl::Status CreateKernels(ProgramBuilder& program);
+  absl::Status UploadConstants(const ConstantPool& pool);
+
+  // Slots hold the transfer buffer, the constants, then the arena.
+  BufferPlace PlaceOf(const Argument& argument, const MemoryPlan& memory) const;
+  std::vector<cl_mem> Slots(const TransferBuffer& transfer) const;
+
   absl::Status GrowArena(const ArenaPlan& arena);
-  absl::Status RunSteps(const ExecutionPlan& plan, const TransferBuffer& transfer);
-  absl::Status Enqueue(const Launch& launch, const MemoryPlan& memory,
-                       const TransferBuffer& transfer);
+  absl::Status RunStages(const ExecutionPlan& plan, const TransferBuffer& transfer);
   absl::Status RunOnHost(const Node& node, const MemoryPlan& memory,
-                         const TransferBuffer& transfer);
-  cl_mem BufferOf(const Location& location, const TransferBuffer& transfer) const;
+                         const std::vector<cl_mem>& slots);
 
   Device& device_;
   const Graph& graph_;
-  std::map<ValueId, Buffer> constants_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;  // By node; null for those without a kernel.
+  std::unique_ptr<StepRunner> runner_;
+  std::map<ValueId, PooledConstant> constant_places_;
+  std::vector<Buffer> constants_;
   std::vector<Buffer> arena_;
 };
 

@@ -5,7 +5,6 @@
 
 #include "absl/memory/memory.h"
 #include "engine/core/status_macros.h"
-#include "engine/kernels/registry.h"
 
 namespace inferry {
 namespace {
@@ -14,37 +13,12 @@ constexpr size_t kCachedPlans = 64;
 
 }  // namespace
 
-Session::Session(Device& device, Model model)
-    : device_(device), model_(std::move(model)), executor_(device, model_.graph) {}
+Session::Session(Device& device, Model model) : device_(device), model_(std::move(model)) {}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model) {
   auto session = absl::WrapUnique(new Session(device, std::move(model)));
-  RETURN_IF_ERROR(session->Compile());
+  ASSIGN_OR_RETURN(session->executor_, Executor::Create(device, session->model_.graph));
   return session;
-}
-
-absl::Status Session::Compile() {
-  Graph& graph = model_.graph;
-  std::vector<bool> read_on_host(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    std::unique_ptr<Kernel>& kernel = kernels_.emplace_back();
-    if (node.op->placement() == Placement::kDevice) {
-      ASSIGN_OR_RETURN(kernel, Annotate(CreateKernel(device_, graph, node), graph.Describe(node)));
-    }
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const ValueId id = node.inputs[i];
-      if (!graph.values[id].is_constant) continue;
-      if (kernel == nullptr) {
-        read_on_host[id] = true;
-      } else if (!kernel->HasPacked(i)) {
-        RETURN_IF_ERROR(executor_.UploadConstant(id));
-      }
-    }
-  }
-  for (size_t id = 0; id < graph.values.size(); ++id) {
-    if (!read_on_host[id]) graph.values[id].data.reset();
-  }
-  return absl::OkStatus();
 }
 
 absl::StatusOr<const ExecutionPlan*> Session::Prepare(const BatchShape& batch) {
@@ -53,22 +27,15 @@ absl::StatusOr<const ExecutionPlan*> Session::Prepare(const BatchShape& batch) {
     plans_.splice(plans_.begin(), plans_, found);
     return &plans_.front();
   }
-  ExecutionPlan plan{.batch = batch};
-  ASSIGN_OR_RETURN(plan.memory,
+  ASSIGN_OR_RETURN(MemoryPlan memory,
                    PlanMemory(model_.graph, signature(), batch, device_.max_buffer_bytes()));
-  for (size_t i = 0; i < kernels_.size(); ++i) {
-    const Node& node = model_.graph.nodes[i];
-    if (node.op->placement() == Placement::kHost) plan.steps.emplace_back(&node);
-    if (kernels_[i] == nullptr) continue;
-    for (Launch& launch : kernels_[i]->Plan(node, plan.memory))
-      plan.steps.emplace_back(std::move(launch));
-  }
+  ASSIGN_OR_RETURN(ExecutionPlan plan, executor_->Plan(batch, std::move(memory)));
   if (plans_.size() == kCachedPlans) plans_.pop_back();
   return &plans_.emplace_front(std::move(plan));
 }
 
 absl::StatusOr<Timings> Session::Run(const ExecutionPlan& plan, TransferBuffer& transfer) {
-  return executor_.Run(plan, transfer);
+  return executor_->Run(plan, transfer);
 }
 
 absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> inputs) {

@@ -12,7 +12,6 @@
 #include "engine/core/file.h"
 #include "engine/core/signature.h"
 #include "engine/core/tensor.h"
-#include "engine/kernels/kernel.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/opencl/device.h"
 #include "engine/opencl/transfer_buffer.h"
@@ -21,7 +20,7 @@
 
 namespace inferry {
 
-// A model compiled for one device. Creating it builds every program and packs every weight; after
+// A model compiled for one device. Creating it builds its program and packs every weight; after
 // that a new input shape costs only a plan. Used by one thread at a time, like its device.
 class Session {
  public:
@@ -50,13 +49,11 @@ class Session {
  private:
   Session(Device& device, Model model);
 
-  absl::Status Compile();
   absl::Status ReserveOwnTransfer(size_t bytes);
 
   Device& device_;
   Model model_;
-  std::vector<std::unique_ptr<Kernel>> kernels_;  // By node; null for those without a kernel.
-  Executor executor_;
+  std::unique_ptr<Executor> executor_;
   std::list<ExecutionPlan> plans_;  // The most recently used first.
   Mapping own_memory_;
   std::unique_ptr<TransferBuffer> own_transfer_;

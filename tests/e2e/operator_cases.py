@@ -36,11 +36,10 @@ def windowed_shape(
 class Graph:
     """Adds operators with random weights and works out the shapes of their results."""
 
-    def __init__(self, name: str, *, fuse_tanh: bool = True) -> None:
+    def __init__(self, name: str) -> None:
         self.writer = ModelWriter(name)
         self.input_ranges: list[tuple[float, float, Shape]] = []
         self._rng = np.random.default_rng(zlib.crc32(name.encode()))
-        self._fuse_tanh = fuse_tanh
 
     def input(self, *shape: int, between: tuple[float, float] = DEFAULT_RANGE) -> Tensor:
         self.input_ranges.append((*between, shape))
@@ -213,8 +212,6 @@ class Graph:
         table: Any,
         activation: str,
     ) -> Tensor:
-        if activation == "TANH" and not self._fuse_tanh:
-            return self.unary("TANH", self.writer.operator(name, operands, shape, table))
         table.fusedActivationFunction = activation_code(activation)
         return self.writer.operator(name, operands, shape, table)
 
@@ -228,10 +225,6 @@ class Case:
     def model(self) -> bytes:
         return self._graph().writer.to_bytes()
 
-    def reference_model(self) -> bytes:
-        """The model for LiteRT, which drops a fused TANH: here that is an operator of its own."""
-        return self._graph(fuse_tanh=False).writer.to_bytes()
-
     def inputs(self, seed: int) -> list[np.ndarray]:
         rng = np.random.default_rng(seed)
         return [
@@ -239,8 +232,8 @@ class Case:
             for low, high, shape in self._graph().input_ranges
         ]
 
-    def _graph(self, *, fuse_tanh: bool = True) -> Graph:
-        graph = Graph(self.name, fuse_tanh=fuse_tanh)
+    def _graph(self) -> Graph:
+        graph = Graph(self.name)
         outputs = self.build(graph)
         for position, tensor in enumerate(outputs if isinstance(outputs, list) else [outputs]):
             graph.writer.output(tensor, f"output_{position}")
@@ -296,7 +289,7 @@ def fused(activation: str) -> Case:
 
     def build(g: Graph) -> list[Tensor]:
         x, y = g.input(1, 6, 7, 13), g.input(1, 6, 7, 13)
-        outputs = [
+        return [
             g.conv(x, 10, activation=activation),
             g.conv(x, 10, (1, 1), activation=activation),
             g.depthwise(x, activation=activation),
@@ -305,10 +298,8 @@ def fused(activation: str) -> Case:
             g.mul(x, y, activation),
             g.average_pool(x, (1, 2), (1, 1), activation=activation),
             g.max_pool(x, (2, 2), (2, 2), activation=activation),
+            g.dense(x, 5, activation=activation),
         ]
-        if activation != "TANH":  # LiteRT refuses it on FULLY_CONNECTED.
-            outputs.append(g.dense(x, 5, activation=activation))
-        return outputs
 
     return Case(f"fused_{activation.lower()}", build)
 
@@ -507,7 +498,7 @@ CASES: list[Case] = [
     Case("softmax_long_row", lambda g: g.softmax(g.input(1, 1001))),
     Case("softmax_one_class", lambda g: g.softmax(g.input(5, 1))),
     Case("softmax_beta", lambda g: [g.softmax(g.input(2, 5, 7, 3), beta) for beta in (0.25, 3.0)]),
-    *(fused(activation) for activation in ("RELU", "RELU_N1_TO_1", "RELU6", "TANH")),
+    *(fused(activation) for activation in ("RELU", "RELU_N1_TO_1", "RELU6")),
     Case("graph_conv_then_residual", conv_then_residual),
     Case("graph_conv_then_later_operand", conv_then_later_operand),
     Case("graph_conv_then_broadcast", conv_then_broadcast),

@@ -1,0 +1,113 @@
+#include "engine/kernels/step_runner.h"
+
+#include <algorithm>
+#include <bit>
+#include <variant>
+
+#include "absl/memory/memory.h"
+#include "engine/core/status_macros.h"
+
+namespace inferry {
+namespace {
+
+// As in steps.cl.
+constexpr size_t kStepWords = 4;
+constexpr size_t kCounterBytes = 128;
+enum KernelParameter { kTable, kCounters, kFirstStep, kEndStep, kFirstBuffer };
+
+void AppendWords(const Argument& argument, const StepRunner::Resolver& resolve,
+                 std::vector<int32_t>& words) {
+  if (const auto* integer = std::get_if<int64_t>(&argument)) {
+    words.push_back(static_cast<int32_t>(*integer));
+  } else if (const auto* real = std::get_if<float>(&argument)) {
+    words.push_back(std::bit_cast<int32_t>(*real));
+  } else if (const auto* list = std::get_if<AxisList>(&argument)) {
+    words.insert(words.end(), list->begin(), list->end());
+  } else {
+    const BufferPlace place = resolve(argument);
+    words.insert(words.end(), {place.slot, static_cast<int32_t>(place.offset)});
+  }
+}
+
+template <typename T>
+absl::Status SetArgument(cl_kernel kernel, size_t index, T value) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): buffers are passed as handles.
+  return ClStatus(clSetKernelArg(kernel, index, sizeof(T), &value), "clSetKernelArg");
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(Device& device,
+                                                               const ProgramBuilder& program) {
+  ASSIGN_OR_RETURN(cl_kernel kernel, device.programs().GetKernel({"wide", program.Source()}));
+  return absl::WrapUnique(new StepRunner(device, program.target(), kernel));
+}
+
+absl::StatusOr<StepTable> StepRunner::Encode(absl::Span<const Step> steps,
+                                             const Resolver& resolve) {
+  StepTable table;
+  std::vector<int32_t> words(steps.size() * kStepWords);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const Step& step = steps[i];
+    const int64_t chunk_units = ChunkUnits(step);
+    table.chunks.push_back(CeilDiv(step.units, chunk_units));
+    const int32_t header[kStepWords] = {step.variant, static_cast<int32_t>(step.units),
+                                        static_cast<int32_t>(chunk_units),
+                                        static_cast<int32_t>(words.size())};
+    std::ranges::copy(header, &words[i * kStepWords]);
+    for (const Argument& argument : step.arguments) AppendWords(argument, resolve, words);
+  }
+  const absl::Span<const std::byte> bytes(reinterpret_cast<const std::byte*>(words.data()),
+                                          words.size() * sizeof(int32_t));
+  ASSIGN_OR_RETURN(table.buffer, device_.Allocate(std::max<size_t>(bytes.size(), 1)));
+  RETURN_IF_ERROR(device_.Write(table.buffer, 0, bytes));
+  RETURN_IF_ERROR(ReserveCounters(steps.size()));
+  return table;
+}
+
+// Enough chunks that the cores finish together, and none so small that claiming it shows.
+int64_t StepRunner::ChunkUnits(const Step& step) const {
+  constexpr int64_t kChunksPerCore = 32;
+  constexpr int64_t kSmallestCost = 4096;
+  constexpr int64_t kMostChunks = 16384;
+  if (target_.cores == 1 && target_.chains_steps) return step.units;
+  const int64_t balanced =
+      CeilDiv(step.units, std::min(target_.cores * kChunksPerCore, kMostChunks));
+  return std::min(step.units, std::max(balanced, CeilDiv(kSmallestCost, step.unit_cost)));
+}
+
+absl::Status StepRunner::ReserveCounters(size_t steps) {
+  const size_t bytes =
+      (1 + (target_.chains_steps ? steps * (target_.cores + 1) : 0)) * kCounterBytes;
+  if (counters_.size() >= bytes) return absl::OkStatus();
+  ASSIGN_OR_RETURN(Buffer counters, device_.Allocate(bytes));
+  RETURN_IF_ERROR(device_.Write(counters, 0, std::vector<std::byte>(bytes)));
+  counters_ = std::move(counters);
+  return absl::OkStatus();
+}
+
+absl::Status StepRunner::Enqueue(const StepTable& table, int first, int end,
+                                 absl::Span<const cl_mem> buffers) {
+  RETURN_IF_ERROR(SetArgument(kernel_, kTable, table.buffer.get()));
+  RETURN_IF_ERROR(SetArgument(kernel_, kCounters, counters_.get()));
+  for (size_t slot = 0; slot < kBufferSlots; ++slot) {
+    RETURN_IF_ERROR(
+        SetArgument(kernel_, kFirstBuffer + slot, slot < buffers.size() ? buffers[slot] : nullptr));
+  }
+  if (target_.chains_steps) return Launch(first, end, target_.cores);
+  for (int step = first; step < end; ++step)
+    RETURN_IF_ERROR(Launch(step, step + 1, table.chunks[step]));
+  return absl::OkStatus();
+}
+
+absl::Status StepRunner::Launch(int first, int end, int64_t work_items) {
+  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kFirstStep, first));
+  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kEndStep, end));
+  const auto global_size = static_cast<size_t>(work_items);
+  constexpr size_t kLocalSize = 1;
+  return ClStatus(clEnqueueNDRangeKernel(device_.queue(), kernel_, 1, nullptr, &global_size,
+                                         &kLocalSize, 0, nullptr, nullptr),
+                  "clEnqueueNDRangeKernel");
+}
+
+}  // namespace inferry

@@ -1,0 +1,62 @@
+#ifndef INFERRY_ENGINE_KERNELS_STEP_RUNNER_H_
+#define INFERRY_ENGINE_KERNELS_STEP_RUNNER_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/kernels/kernel.h"
+#include "engine/kernels/program_builder.h"
+#include "engine/opencl/device.h"
+
+namespace inferry {
+
+// A place in one of the buffers that a launch is given.
+struct BufferPlace {
+  int slot;
+  size_t offset;
+};
+
+// Steps as the device reads them.
+struct StepTable {
+  Buffer buffer;
+  std::vector<int64_t> chunks;  // By step.
+};
+
+// The host's side of steps.cl: builds a model's program, and launches ranges of its steps.
+class StepRunner {
+ public:
+  static constexpr size_t kBufferSlots = 16;
+
+  using Resolver = std::function<BufferPlace(const Argument& tensor_or_constant)>;
+
+  // `device` must outlive the runner.
+  static absl::StatusOr<std::unique_ptr<StepRunner>> Create(Device& device,
+                                                            const ProgramBuilder& program);
+
+  absl::StatusOr<StepTable> Encode(absl::Span<const Step> steps, const Resolver& resolve);
+
+  // Enqueues the steps from `first` up to `end`.
+  absl::Status Enqueue(const StepTable& table, int first, int end,
+                       absl::Span<const cl_mem> buffers);
+
+ private:
+  StepRunner(Device& device, const WideTarget& target, cl_kernel kernel)
+      : device_(device), target_(target), kernel_(kernel) {}
+
+  int64_t ChunkUnits(const Step& step) const;
+  absl::Status ReserveCounters(size_t steps);
+  absl::Status Launch(int first, int end, int64_t work_items);
+
+  Device& device_;
+  WideTarget target_;
+  cl_kernel kernel_;
+  Buffer counters_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_KERNELS_STEP_RUNNER_H_

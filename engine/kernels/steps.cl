@@ -1,0 +1,94 @@
+// The one kernel of a model's program. It runs steps from a table, each with one of the VARIANTS
+// above. step_runner.cc writes the table and sizes the counters.
+//
+// With CHAINS_STEPS a launch runs many steps, with one work-item for each core. A launch for each
+// step would put the driver's threads to sleep and wake them every time, which takes longer than a
+// small layer does. Without it a launch is one step, and a work-item one chunk of it.
+
+typedef struct {
+  int variant;
+  int units;
+  int chunk_units;
+  int arguments;  // Where they start in the table, in words.
+} Step;
+
+// Each has a cache line to itself.
+typedef struct {
+  volatile int count;
+  int unused[31];
+} Counter;
+
+INLINE void RunChunk(global const Step* step, int chunk, global const int* table, Buffers buffers) {
+  const int first = chunk * step->chunk_units;
+  const int end = min(first + step->chunk_units, step->units);
+  switch (step->variant) {
+#define VARIANT(number, prefix)                                                                   \
+  case number:                                                                                    \
+    prefix##Run((global const prefix##Arguments*)(table + step->arguments), buffers, first, end); \
+    break;
+    VARIANTS
+  }
+}
+
+#if CHAINS_STEPS
+
+// `counters` holds the chunks that are done, then those claimed from each work-item's share.
+//
+// Shares keep a part of the image in one core's cache from layer to layer. Whoever is through with
+// its own takes from the others, so a work-item only ever waits for chunks that are being computed,
+// and it does not matter whether the driver runs the work-items together or in turn.
+INLINE void ShareStep(global const Step* step, int self, int crew, global Counter* counters,
+                      global const int* table, Buffers buffers) {
+  const int chunks = (step->units + step->chunk_units - 1) / step->chunk_units;
+  int computed = 0;
+  for (int i = 0; i < crew; ++i) {
+    const int owner = (self + i) % crew;
+    const int first = owner * chunks / crew;
+    const int share = (owner + 1) * chunks / crew - first;
+    global Counter* claimed = counters + 1 + owner;
+    while (claimed->count < share) {
+      const int index = atomic_inc(&claimed->count);
+      if (index >= share) break;
+      RunChunk(step, first + index, table, buffers);
+      ++computed;
+    }
+  }
+  // OpenCL 1.2 has no fence between work-groups; these are the compiler's own.
+  __atomic_thread_fence(__ATOMIC_RELEASE);
+  if (computed > 0) atomic_add(&counters->count, computed);
+  while (counters->count < chunks) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+  __atomic_thread_fence(__ATOMIC_ACQUIRE);
+}
+
+#endif
+
+#define FOUR(f, a, b, c, d) f(a), f(b), f(c), f(d)
+#define SIXTEEN(f) \
+  FOUR(f, 0, 1, 2, 3), FOUR(f, 4, 5, 6, 7), FOUR(f, 8, 9, 10, 11), FOUR(f, 12, 13, 14, 15)
+#define BUFFER(number) buffer##number
+#define BUFFER_PARAMETER(number) global char* BUFFER(number)
+
+kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run(global const int* table,
+                                                               global Counter* counters,
+                                                               int first_step, int end_step,
+                                                               SIXTEEN(BUFFER_PARAMETER)) {
+  global char* const buffers[] = {SIXTEEN(BUFFER)};
+  global const Step* steps = (global const Step*)table;
+#if CHAINS_STEPS
+  const int crew = get_global_size(0);
+  for (int step = first_step; step < end_step; ++step) {
+    ShareStep(steps + step, get_global_id(0), crew, counters + 1 + (step - first_step) * (crew + 1),
+              table, buffers);
+  }
+  // The last to leave clears the counters for the next launch.
+  if (atomic_inc(&counters->count) == crew - 1) {
+    for (int i = 0; i <= (end_step - first_step) * (crew + 1); ++i) counters[i].count = 0;
+  }
+#else
+  RunChunk(steps + first_step, get_global_id(0), table, buffers);
+#endif
+}

@@ -1,0 +1,24 @@
+#include "engine/memory/constant_pool.h"
+
+#include "absl/strings/str_cat.h"
+#include "engine/core/batch_layout.h"
+
+namespace inferry {
+
+absl::StatusOr<PooledConstant> ConstantPool::Add(Tensor data) {
+  const size_t bytes = RoundUp(data.bytes().size(), kTensorAlignment);
+  if (bytes + kBufferSlack > max_buffer_bytes_) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a constant needs ", bytes, " bytes and the device's buffers hold at most ",
+                     max_buffer_bytes_));
+  }
+  if (buffer_bytes_.empty() || bytes > max_buffer_bytes_ - buffer_bytes_.back())
+    buffer_bytes_.push_back(kBufferSlack);
+  const PooledConstant place = {static_cast<int>(buffer_bytes_.size() - 1),
+                                buffer_bytes_.back() - kBufferSlack};
+  buffer_bytes_.back() += bytes;
+  entries_.push_back({place, std::move(data)});
+  return place;
+}
+
+}  // namespace inferry

@@ -1,0 +1,42 @@
+#ifndef INFERRY_ENGINE_MEMORY_CONSTANT_POOL_H_
+#define INFERRY_ENGINE_MEMORY_CONSTANT_POOL_H_
+
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/core/tensor.h"
+
+namespace inferry {
+
+struct PooledConstant {
+  int buffer = 0;
+  size_t offset = 0;
+};
+
+// Gathers a model's constants into as few device buffers as their size limit allows.
+class ConstantPool {
+ public:
+  struct Entry {
+    PooledConstant place;
+    Tensor data;
+  };
+
+  explicit ConstantPool(size_t max_buffer_bytes) : max_buffer_bytes_(max_buffer_bytes) {}
+
+  absl::StatusOr<PooledConstant> Add(Tensor data);
+
+  const std::vector<Entry>& entries() const { return entries_; }
+  // With slack for vector loads.
+  const std::vector<size_t>& buffer_bytes() const { return buffer_bytes_; }
+
+ private:
+  size_t max_buffer_bytes_;
+  std::vector<Entry> entries_;
+  std::vector<size_t> buffer_bytes_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_MEMORY_CONSTANT_POOL_H_

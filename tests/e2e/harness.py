@@ -1,0 +1,145 @@
+"""Starts the real programs on free loopback ports, and talks to them as a user would."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import tritonclient.grpc as triton
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from prometheus_client.parser import text_string_to_metric_families
+from tritonclient.utils import np_to_triton_dtype
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build/release/bin"
+CACHE = ROOT / "build/release/test-cache"
+SHARED = ROOT.parent / "shared"
+SHAPES = ROOT / "deploy/demo/shapes.tflite"
+SSD = "ssd_mobilenet_v1_coco_300_f32"
+
+# Ends a test that would hang. It is far above anything that a slow machine needs.
+PATIENCE_SECONDS = 1800
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.005)
+    return result
+
+
+def run(program, *arguments, **environment):
+    return subprocess.run(
+        [BIN / program, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+        env={**os.environ, "CACHE_DIRECTORY": str(CACHE), **environment},
+    )
+
+
+def make_inputs(arrays):
+    inputs = []
+    for name, array in arrays.items():
+        inputs.append(triton.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)))
+        inputs[-1].set_data_from_numpy(array)
+    return inputs
+
+
+def parameters_of(result):
+    return {
+        key: getattr(value, value.WhichOneof("parameter_choice"))
+        for key, value in result.get_response().parameters.items()
+    }
+
+
+def litert(model, arrays):
+    """The outputs of LiteRT's reference kernels."""
+    interpreter = Interpreter(
+        model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+    )
+    indices = [spec["index"] for spec in interpreter.get_input_details()]
+    for index, array in zip(indices, arrays, strict=True):
+        interpreter.resize_tensor_input(index, array.shape)
+    interpreter.allocate_tensors()
+    for index, array in zip(indices, arrays, strict=True):
+        interpreter.set_tensor(index, array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(spec["index"]) for spec in interpreter.get_output_details()]
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).random(shape, np.float32)
+
+
+class Daemon:
+    def __init__(self, *arguments, cache=CACHE, wait_for=r" ready\n"):
+        self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
+        ports = ["--grpc-port", "0", "--metrics-port", "0"]
+        self.process = subprocess.Popen(
+            [BIN / "inferryd", *map(str, arguments), *ports, "--cache-dir", cache],
+            stderr=self._log,
+            process_group=0,
+        )
+        try:
+            self.wait_for_log(wait_for)
+            self.url, self.metrics_url = self.wait_for_log(r"gRPC on (\S+), metrics on (\S+)")[0]
+        except BaseException:
+            self.process.kill()
+            raise
+        self.client = triton.InferenceServerClient(self.url)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGTERM)
+            assert self.process.wait(PATIENCE_SECONDS) == 0, self.log()
+        self.client.close()
+        self._log.close()
+
+    def log(self):
+        return Path(self._log.name).read_text()
+
+    def wait_for_log(self, pattern):
+        def matches():
+            assert self.process.poll() is None, self.log()
+            return re.findall(pattern, self.log())
+
+        return wait_until(matches)
+
+    def workers(self):
+        """The process id of each device's latest worker."""
+        return {d: int(pid) for d, pid in re.findall(r"device (\S+): worker (\d+)", self.log())}
+
+    def request(self, model, *arrays, **options):
+        names = [spec.name for spec in self.client.get_model_metadata(model).inputs]
+        return self.client.infer(
+            model, make_inputs(dict(zip(names, arrays, strict=True))), **options
+        )
+
+    def infer(self, model, *arrays):
+        result = self.request(model, *arrays)
+        return [result.as_numpy(output.name) for output in result.get_response().outputs]
+
+    def samples(self):
+        """What Prometheus's own parser reads from /metrics."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(self.metrics_url) as page:
+            families = text_string_to_metric_families(page.read().decode())
+            return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels. There must be one."""
+        values = [
+            s.value for s in self.samples() if s.name == name and labels.items() <= s.labels.items()
+        ]
+        assert values, f"no sample of {name} has the labels {labels}"
+        return sum(values)

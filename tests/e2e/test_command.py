@@ -1,0 +1,87 @@
+"""The inferry command."""
+
+import json
+import socket
+
+import numpy as np
+import pytest
+from harness import SHAPES, SSD, litert, noise, run
+
+
+def report(*arguments, **environment):
+    result = run("inferry", *arguments, "--json", **environment)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_devices():
+    device = report("devices")["devices"][0]
+    assert device["number"] == 0
+    assert device["name"] in run("inferry", "devices").stdout
+
+
+def test_inspect_needs_no_device_and_scales_with_the_shape(tmp_path):
+    small, large = (
+        report("inspect", SHAPES, "--shape", shape, OCL_ICD_VENDORS=str(tmp_path))
+        for shape in ("1,64,64,3", "2,64,128,3")
+    )
+    assert small["inputs"] == [{"name": "image", "datatype": "FP32", "shape": [-1, -1, -1, 3]}]
+    assert small["steps"][-1]["shape"] == [1, 16, 16, 4]
+    assert large["activation_bytes"] == {k: 4 * v for k, v in small["activation_bytes"].items()}
+
+
+def test_inspect_shows_where_the_detector_runs(shared):
+    model = report("inspect", shared / f"models/{SSD}.tflite")
+    assert [s["operator"] for s in model["steps"] if s["runs_on"] == "host"] == ["DetectBoxes"]
+    # The most that is alive at once: the input and the output of the first pointwise layer.
+    most = 150 * 150 * (24 + 48) * 4
+    assert model["activation_bytes"]["lower_bound"] == pytest.approx(most, abs=256)
+    assert model["activation_bytes"]["planned"] <= 1.02 * most
+
+
+def test_bench_reports_each_stage():
+    bench = report(
+        "bench", SHAPES, "--shape", "2,96,96,3", "--runs", 3, "--device", 0, "--transfer", "copy"
+    )
+    assert (bench["shapes"], bench["transfer"]) == ([[2, 96, 96, 3]], "copy")
+    assert all(0 < bench[key] <= bench["median_ms"] for key in ("h2d_ms", "compute_ms", "d2h_ms"))
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, lambda a: a.astype(">f4")])
+def test_infer_reads_npy_as_numpy_writes_it(daemon, tmp_path, store):
+    image = noise(1, 12, 20, 3)
+    np.save(tmp_path / "a=b.npy", store(image))
+    answer = report(
+        "infer", "shapes", f"image={tmp_path}/a=b.npy", "--url", daemon.url, "--out", tmp_path
+    )
+    (expected,) = litert(SHAPES.read_bytes(), [image])
+    np.testing.assert_allclose(np.load(tmp_path / "output_0.npy"), expected, atol=2e-5)
+    np.testing.assert_allclose(answer["outputs"][0]["data"], expected.ravel(), atol=2e-5)
+    assert answer["parameters"]["batch_size"] == 1
+
+
+def test_failures_and_wrong_usage(daemon, tmp_path):
+    np.save(tmp_path / "doubles.npy", np.zeros((1, 8, 8, 3)))
+    url = ["--url", daemon.url]
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for arguments, status, message in [
+            ([], 2, "subcommand"),
+            (["bench"], 2, "MODEL"),
+            (["inspect", SHAPES, "--shape", "1x8x8x3"], 2, "commas"),
+            (["inspect", SHAPES, "--shape", "1,8,8,4"], 1, "the model takes [-1,-1,-1,3]"),
+            (["inspect", tmp_path], 1, "not a regular file"),
+            (["bench", SHAPES, "--device", 99], 1, 'no device matches "99"'),
+            (["infer", "other", "--random", *url], 1, 'no model "other"'),
+            (["infer", "shapes", *url], 1, "one .npy file for each input"),
+            (["infer", "shapes", SHAPES, *url], 1, "not a .npy file"),
+            (["infer", "shapes", tmp_path / "doubles.npy", *url], 1, "has type FP64"),
+            (
+                ["infer", "shapes", "--url", f"127.0.0.1:{deaf.getsockname()[1]}"],
+                1,
+                "no server answers",
+            ),
+        ]:
+            result = run("inferry", *arguments)
+            assert (result.returncode, result.stdout) == (status, ""), arguments
+            assert message in result.stderr

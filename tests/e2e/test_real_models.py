@@ -1,0 +1,53 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from harness import ROOT, SSD, Daemon
+from PIL import Image
+
+MODELS = [
+    SSD,
+    "mobilenet_v2_100_224_f32",
+    "mobilenet_v1_025_224_f32",
+    "mlperf_tiny_anomaly_f32",
+    "mlperf_tiny_resnet_cifar10_f32",
+    "mlperf_tiny_vww_96_f32",
+]
+
+
+@pytest.fixture(scope="module")
+def server(shared):
+    with Daemon(
+        *(shared / f"models/{name}.tflite" for name in MODELS), "--split-cpu", 2
+    ) as running:
+        yield running
+
+
+def test_goldens_match_on_two_devices_that_both_report_timings(server, shared):
+    tool = [sys.executable, "-B", shared / "tools/conformance.py", "--url", server.url, *MODELS]
+    result = subprocess.run(tool, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert f"{len(MODELS)} passed" in result.stdout
+    for device in ("cpu0.0", "cpu0.1"):
+        for stage in ("h2d", "compute", "d2h"):
+            assert server.metric(f"inferry_device_{stage}_seconds_count", device=device) > 0
+            assert server.metric(f"inferry_device_{stage}_seconds_sum", device=device) > 0
+
+
+def test_the_detector_finds_the_two_dogs(server, shared):
+    photo = Image.open(shared / "images/pets.jpg").convert("RGB").resize((300, 300))
+    _, classes, scores, _ = server.infer(SSD, (np.asarray(photo, np.float32)[None] - 127.5) / 127.5)
+    labels = (shared / "labels/coco_90.txt").read_text().splitlines()
+    assert [labels[int(c)] for c in classes[scores > 0.5]] == ["dog", "dog"]
+
+
+@pytest.mark.full
+def test_perf_analyzer_completes(server):
+    (program,) = ROOT.glob("build/venv-perf-analyzer/bin/perf_analyzer")
+    options = ["--concurrency-range", "4", "--measurement-interval", "1000", "-s", "999"]
+    command = [program, "-i", "grpc", "-u", server.url, "-m", SSD, *options]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "infer/sec" in result.stdout
+    assert "compute infer" in result.stdout

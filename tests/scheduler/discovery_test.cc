@@ -1,0 +1,43 @@
+#include "scheduler/discovery.h"
+
+#include <vector>
+
+#include "tests/support/status.h"
+
+namespace inferry {
+namespace {
+
+using testing::ElementsAre;
+using testing::Field;
+
+std::vector<DeviceSpec> CpuAndGpu() {
+  return {{.number = 0, .label = "cpu0", .info = {.name = "pthread-cortex-a76", .is_cpu = true}},
+          {.number = 1, .label = "gpu1", .info = {.name = "Mali-G610"}}};
+}
+
+auto Labelled(const char* label) { return Field(&DeviceSpec::label, label); }
+
+TEST(SelectDevices, TakesNumbersAndPartsOfNames) {
+  EXPECT_THAT(Must(SelectDevices(CpuAndGpu(), {})),
+              ElementsAre(Labelled("cpu0"), Labelled("gpu1")));
+  EXPECT_THAT(Must(SelectDevices(CpuAndGpu(), {"0"})), ElementsAre(Labelled("cpu0")));
+  EXPECT_THAT(Must(SelectDevices(CpuAndGpu(), {"mali", "1"})), ElementsAre(Labelled("gpu1")));
+  EXPECT_TRUE(FailsWith(SelectDevices(CpuAndGpu(), {"0", "7"}), absl::StatusCode::kNotFound,
+                        "1 \"Mali-G610\""));
+}
+
+TEST(SplitCpus, GivesEachPartCoresOfItsOwn) {
+  const std::vector<DeviceSpec> parts = Must(SplitCpus(CpuAndGpu(), 2, {2, 3, 5, 6, 7}));
+  ASSERT_THAT(parts, ElementsAre(Labelled("cpu0.0"), Labelled("cpu0.1"), Labelled("gpu1")));
+  EXPECT_THAT(parts[0].cores, ElementsAre(2, 3));
+  EXPECT_THAT(parts[1].cores, ElementsAre(5, 6, 7));
+}
+
+TEST(SplitCpus, SharesALoneCoreButRefusesMore) {
+  EXPECT_THAT(Must(SplitCpus(CpuAndGpu(), 2, {4}))[1].cores, ElementsAre(4));
+  EXPECT_TRUE(IsInvalid(SplitCpus(CpuAndGpu(), 3, {0, 1}), "2 cores"));
+  EXPECT_TRUE(IsInvalid(SplitCpus({CpuAndGpu()[1]}, 2, {0, 1}), "none of the devices is a CPU"));
+}
+
+}  // namespace
+}  // namespace inferry

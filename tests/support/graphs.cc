@@ -1,0 +1,82 @@
+#include "tests/support/graphs.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace inferry {
+
+Tensor RandomTensor(const Shape& shape, std::mt19937& random) {
+  Tensor tensor(DType::kFloat32, shape);
+  std::uniform_real_distribution<float> distribution(-2, 2);
+  for (float& value : tensor.mutable_values<float>()) value = distribution(random);
+  return tensor;
+}
+
+Tensor FloatTensor(const Shape& shape, const std::vector<float>& values) {
+  Tensor tensor(DType::kFloat32, shape);
+  EXPECT_EQ(std::ssize(values), ElementCount(shape));
+  std::ranges::copy(values, tensor.mutable_values<float>().begin());
+  return tensor;
+}
+
+std::vector<float> ValuesOf(const Tensor& tensor) {
+  return {tensor.values<float>().begin(), tensor.values<float>().end()};
+}
+
+testing::AssertionResult IsClose(const Tensor& actual, const Tensor& expected) {
+  if (actual.shape() != expected.shape()) {
+    return testing::AssertionFailure()
+           << ToString(actual.shape()) << " is not " << ToString(expected.shape());
+  }
+  const absl::Span<const float> got = actual.values<float>();
+  const absl::Span<const float> wanted = expected.values<float>();
+  for (size_t i = 0; i < got.size(); ++i) {
+    const bool same = got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]));
+    if (same || (std::isfinite(wanted[i]) &&
+                 std::abs(got[i] - wanted[i]) <= 1e-5 * (1 + std::abs(wanted[i]))))
+      continue;
+    return testing::AssertionFailure() << "element " << i << " of " << ToString(actual.shape())
+                                       << " is " << got[i] << ", not " << wanted[i];
+  }
+  return testing::AssertionSuccess();
+}
+
+ValueId GraphBuilder::Input(const Shape& shape) {
+  const std::string name = absl::StrCat("v", graph_.values.size());
+  return graph_.inputs.emplace_back(Port{name, graph_.AddValue({.name = name, .shape = shape})})
+      .value;
+}
+
+ValueId GraphBuilder::Constant(const Shape& shape, float scale) {
+  Tensor data = RandomTensor(shape, random_);
+  for (float& value : data.mutable_values<float>()) value *= scale;
+  return graph_.AddConstant(absl::StrCat("v", graph_.values.size()), data);
+}
+
+ValueId GraphBuilder::AddConv(ValueId input, int64_t channels, const Window& window, int64_t groups,
+                              const Epilogue& epilogue) {
+  const Shape weights = {channels, window.y.size, window.x.size, shape(input)[3] / groups};
+  const float scale = 1 / std::sqrt(static_cast<float>(weights[1] * weights[2] * weights[3]));
+  return Add(Conv(window, groups, epilogue),
+             {input, Constant(weights, scale), Constant({channels})});
+}
+
+Graph GraphBuilder::Finish(const std::vector<ValueId>& outputs) {
+  Graph graph = graph_;
+  for (const ValueId id : outputs) graph.outputs.push_back({graph.values[id].name, id});
+  return graph;
+}
+
+FoundDevice TestDevice() {
+  ConfigureDrivers("", INFERRY_TEST_CACHE);
+  const std::vector<FoundDevice> devices = FindDevices();
+  const auto cpu =
+      std::ranges::find_if(devices, [](const FoundDevice& device) { return device.info.is_cpu; });
+  return cpu != devices.end() ? *cpu : devices.at(0);
+}
+
+std::unique_ptr<Device> OpenTestDevice(const FoundDevice& found, TransferMode transfer) {
+  return Must(Device::Open(found, {INFERRY_TEST_CACHE, transfer}));
+}
+
+}  // namespace inferry

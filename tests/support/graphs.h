@@ -1,0 +1,64 @@
+#ifndef INFERRY_TESTS_SUPPORT_GRAPHS_H_
+#define INFERRY_TESTS_SUPPORT_GRAPHS_H_
+
+#include <memory>
+#include <random>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "engine/graph/graph.h"
+#include "engine/opencl/device.h"
+#include "engine/ops/conv.h"
+#include "engine/session/model.h"
+#include "tests/support/status.h"
+
+namespace inferry {
+
+Tensor RandomTensor(const Shape& shape, std::mt19937& random);
+Tensor FloatTensor(const Shape& shape, const std::vector<float>& values);
+std::vector<float> ValuesOf(const Tensor& tensor);
+
+// Passes if the shapes are equal and no element is further off than 1e-5 * (1 + |expected|).
+testing::AssertionResult IsClose(const Tensor& actual, const Tensor& expected);
+
+// Builds graphs with seeded weights. Value number n is named "vn".
+class GraphBuilder {
+ public:
+  ValueId Input(const Shape& shape);
+  ValueId Constant(const Shape& shape, float scale = 1);
+
+  template <typename Op>
+  ValueId Add(Op op, std::vector<ValueId> inputs) {
+    const ValueId id =
+        Must(graph_.AddNode(std::make_shared<Op>(std::move(op)), std::move(inputs)))[0];
+    graph_.values[id].name = absl::StrCat("v", id);
+    return id;
+  }
+
+  ValueId AddConv(ValueId input, int64_t channels, const Window& window = {}, int64_t groups = 1,
+                  const Epilogue& epilogue = {});
+
+  Graph Finish(const std::vector<ValueId>& outputs);
+
+  const Shape& shape(ValueId id) const { return graph_.values[id].shape; }
+
+ private:
+  Graph graph_;
+  std::mt19937 random_{1};
+};
+
+inline Window Square(int64_t size, int64_t stride = 1, Padding padding = Padding::kSame,
+                     int64_t dilation = 1) {
+  return {{size, stride, dilation}, {size, stride, dilation}, padding};
+}
+
+// The machine's CPU device, or else its first.
+FoundDevice TestDevice();
+std::unique_ptr<Device> OpenTestDevice(const FoundDevice& found = TestDevice(),
+                                       TransferMode transfer = TransferMode::kAuto);
+
+}  // namespace inferry
+
+#endif  // INFERRY_TESTS_SUPPORT_GRAPHS_H_
