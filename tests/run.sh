@@ -30,6 +30,7 @@ if (($# == 1)); then
   build sanitize -DINFERRY_TESTS=ON
   LSAN_OPTIONS="suppressions=$PWD/tests/lsan.supp" \
     ctest --test-dir build/sanitize --parallel "$(nproc)" --output-on-failure --no-tests=error
+  install_packages libb64-0d
   make_venv build/venv-perf-analyzer tests/requirements-perf-analyzer.txt
   build/venv/bin/pytest -m full
 fi

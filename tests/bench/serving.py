@@ -41,13 +41,11 @@ def report_start_and_memory(*flags):
         image = noise(1, 300, 300, 3)
         for _ in range(1000):
             daemon.infer(SSD, image)
-        pid = daemon.process.pid
-        print(
-            f"  daemon after 1000 requests: {megabytes(pid, 'Private_Clean', 'Private_Dirty'):.1f} MB private, of which {megabytes(pid, 'Anonymous'):.1f} anonymous"
-        )
-        print(
-            f"  largest worker: {max(megabytes(p, 'Rss') for p in daemon.workers().values()):.1f} MB resident"
-        )
+        private = megabytes(daemon.process.pid, "Private_Clean", "Private_Dirty")
+        heap = megabytes(daemon.process.pid, "Anonymous")
+        worker = max(megabytes(pid, "Rss") for pid in daemon.workers().values())
+        print(f"  after 1000 requests: daemon {private:.1f} MB private ({heap:.1f} anonymous)")
+        print(f"  largest worker: {worker:.1f} MB resident")
 
 
 def report_stages():

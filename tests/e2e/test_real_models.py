@@ -44,10 +44,15 @@ def test_the_detector_finds_the_two_dogs(server, shared):
 
 @pytest.mark.full
 def test_perf_analyzer_completes(server):
-    (program,) = ROOT.glob("build/venv-perf-analyzer/bin/perf_analyzer")
+    venv = ROOT / "build/venv-perf-analyzer"
+    (cuda,) = venv.glob("lib/*/site-packages/nvidia/cuda_runtime/lib")
+    program = venv / "bin/perf_analyzer"
     options = ["--concurrency-range", "4", "--measurement-interval", "1000", "-s", "999"]
     command = [program, "-i", "grpc", "-u", server.url, "-m", SSD, *options]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=600, env={"LD_LIBRARY_PATH": cuda}
+    )
+    print(result.stdout)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "infer/sec" in result.stdout
     assert "compute infer" in result.stdout
