@@ -39,10 +39,17 @@ void BatchQueue::Return(std::vector<std::unique_ptr<Request>> requests) {
   }
 }
 
-bool BatchQueue::IsNextBatchFull() const { return SelectBatch().full; }
+bool BatchQueue::IsNextBatchFull() const { return SelectBatch(0).full; }
 
-Batch BatchQueue::Pop() {
-  const Selection selection = SelectBatch();
+std::optional<size_t> BatchQueue::FindFullBatch() const {
+  for (size_t first = 0; first < waiting_.size(); ++first) {
+    if (SelectBatch(first).full) return first;
+  }
+  return std::nullopt;
+}
+
+Batch BatchQueue::Pop(size_t first) {
+  const Selection selection = SelectBatch(first);
   Batch batch{.items = selection.items};
   for (const size_t position : selection.positions) {
     Count(*waiting_[position], -1);
@@ -52,11 +59,11 @@ Batch BatchQueue::Pop() {
   return batch;
 }
 
-BatchQueue::Selection BatchQueue::SelectBatch() const {
-  const Request& first = *waiting_.front();
+BatchQueue::Selection BatchQueue::SelectBatch(size_t start) const {
+  const Request& first = *waiting_[start];
   Selection selection{
-      {0}, first.shape.items, first.run_alone || first.shape.items >= options_.max_batch_items};
-  for (size_t i = 1; i < waiting_.size() && !selection.full; ++i) {
+      {start}, first.shape.items, first.run_alone || first.shape.items >= options_.max_batch_items};
+  for (size_t i = start + 1; i < waiting_.size() && !selection.full; ++i) {
     const Request& request = *waiting_[i];
     if (request.run_alone || request.shape.inputs != first.shape.inputs) continue;
     const int64_t items = selection.items + request.shape.items;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -39,7 +40,9 @@ class BatchQueue {
   TimePoint deadline() const { return oldest_arrival() + options_.max_delay; }
   // Whether waiting could not make the next batch any larger.
   bool IsNextBatchFull() const;
-  Batch Pop();
+  // Where the oldest batch starts that is full, be it the next or one of another shape.
+  std::optional<size_t> FindFullBatch() const;
+  Batch Pop(size_t first = 0);
 
  private:
   struct Selection {
@@ -47,7 +50,7 @@ class BatchQueue {
     int64_t items = 0;
     bool full = false;
   };
-  Selection SelectBatch() const;
+  Selection SelectBatch(size_t start) const;
   void Count(const Request& request, int sign);
 
   QueueOptions options_;

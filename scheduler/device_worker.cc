@@ -10,6 +10,7 @@
 #include "scheduler/collate.h"
 #include "scheduler/dispatcher.h"
 #include "scheduler/ipc/messages.h"
+#include "scheduler/precompile.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -17,8 +18,13 @@ namespace {
 
 // A request, a model or a device that has cost this many workers is taken for the cause.
 constexpr int kMostWorkersLost = 3;
-constexpr std::chrono::milliseconds kFirstBackOff(100);
-constexpr int kMostDoublings = 7;
+constexpr std::chrono::minutes kOpenLimit(2);
+constexpr std::chrono::minutes kLoadLimit(30);
+
+Duration BackOff(int failures, int most_doublings) {
+  if (failures == 0) return {};
+  return std::chrono::milliseconds(100) * (1 << std::min(failures - 1, most_doublings));
+}
 
 }  // namespace
 
@@ -48,38 +54,62 @@ bool DeviceWorker::IsLoaded(int model) const {
   return models_.contains(model) && models_.at(model).loaded;
 }
 
-std::optional<TimePoint> DeviceWorker::start_time() const {
-  return process_ == nullptr ? std::optional(start_time_) : std::nullopt;
+TimePoint DeviceWorker::wake_time() const {
+  if (process_ == nullptr) return start_time_;
+  TimePoint earliest = pending_.empty() ? TimePoint::max() : pending_.front().deadline;
+  if (IsPreparing()) return earliest;
+  for (const auto& [id, state] : models_) {
+    if (!state.loaded) earliest = std::min(earliest, state.next_load);
+  }
+  return earliest;
 }
 
-void DeviceWorker::Start() {
-  if (!last_loss_.ok()) observer_.OnWorkerRestart(spec_.label);
-  ++failed_starts_;
-  if (const absl::Status status = Launch(); !status.ok()) Replace(status);
+void DeviceWorker::OnTimer() {
+  if (process_ != nullptr && !pending_.empty() && pending_.front().deadline <= Clock::now()) {
+    return Replace(
+        absl::DeadlineExceededError("the worker hangs in opening the device or loading a model"));
+  }
+  if (const absl::Status status = process_ == nullptr ? Launch() : LoadNextModel(); !status.ok())
+    Replace(status);
 }
 
 absl::Status DeviceWorker::Launch() {
+  if (!last_loss_.ok()) observer_.OnWorkerRestart(spec_.label);
+  pending_.push_back({.kind = Pending::Kind::kOpen, .deadline = Clock::now() + kOpenLimit});
   std::vector<int> fds;
   for (int i = 0; i < kSlotsPerDevice; ++i) {
     ASSIGN_OR_RETURN(SharedMemory slot, SharedMemory::Create());
     fds.push_back(slots_.emplace_back(std::move(slot)).fd());
   }
   ASSIGN_OR_RETURN(process_, WorkerProcess::Start(options_.program));
-  pending_.push_back({.kind = Pending::Kind::kOpen});
+
   return process_->Send(OpenCommand(spec_, options_), fds);
+}
+
+bool DeviceWorker::IsPreparing() const {
+  return std::ranges::any_of(
+      pending_, [](const Pending& pending) { return pending.kind != Pending::Kind::kRun; });
 }
 
 // One at a time, so that batches of loaded models get their turn in between.
 absl::Status DeviceWorker::LoadNextModel() {
-  if (std::ranges::any_of(
-          pending_, [](const Pending& pending) { return pending.kind != Pending::Kind::kRun; }))
-    return absl::OkStatus();
+  if (IsPreparing()) return absl::OkStatus();
   for (const auto& [id, state] : models_) {
-    if (state.loaded || !state.failure.ok()) continue;
-    pending_.push_back({.kind = Pending::Kind::kLoad, .model = id});
+    if (state.loaded || state.next_load > Clock::now()) continue;
+    pending_.push_back(
+        {.kind = Pending::Kind::kLoad, .model = id, .deadline = Clock::now() + kLoadLimit});
     return process_->Send(state.model->LoadCommand(), {state.model->file.get()});
   }
   return absl::OkStatus();
+}
+
+void DeviceWorker::GiveUpLoading(ModelState& state, const absl::Status& reason) {
+  spdlog::error("device {} cannot load model {}: {}", spec_.label, state.model->name,
+                std::string(reason.message()));
+  state.failure = reason;
+  // Rarely in the end, since each try may cost the other models their worker.
+  state.next_load =
+      state.has_loaded ? Clock::now() + BackOff(state.failed_loads, 12) : TimePoint::max();
 }
 
 void DeviceWorker::Run(Batch batch) {
@@ -118,14 +148,12 @@ absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
         spec_.cores.empty() ? "" : absl::StrCat(" on cores ", absl::StrJoin(spec_.cores, ",")));
   } else {
     ModelState& state = models_.at(pending.model);
-    state.failure = ReadStatus(reply);
-    state.loaded = state.failure.ok();
-    state.workers_lost = 0;
-    if (state.loaded) {
+    if (const absl::Status status = ReadStatus(reply); status.ok()) {
+      state = {.model = state.model, .loaded = true, .has_loaded = true};
       listener_.OnLoaded(index_, pending.model);
     } else {
-      spdlog::error("device {} cannot load model {}: {}", spec_.label, state.model->name,
-                    std::string(state.failure.message()));
+      ++state.failed_loads;
+      GiveUpLoading(state, status);
     }
   }
   pending_.pop_front();
@@ -162,16 +190,14 @@ void DeviceWorker::Replace(const absl::Status& reason) {
   process_.reset();
   slots_.clear();
   last_loss_ = absl::UnavailableError(reason.message());
-  const auto back_off = failed_starts_ == 0
-                            ? Duration()
-                            : kFirstBackOff * (1 << std::min(failed_starts_ - 1, kMostDoublings));
-  start_time_ = Clock::now() + back_off;
+
   spdlog::error("device {}: {}; starting another worker", spec_.label,
                 std::string(reason.message()));
   observer_.OnWorkerState(spec_.label, false);
   observer_.OnDeviceMemory(spec_.label, 0);
 
   if (!pending_.empty()) Blame(pending_.front(), reason);
+  start_time_ = Clock::now() + BackOff(failed_starts_, 7);
   for (Pending& pending : std::exchange(pending_, {})) {
     if (pending.kind == Pending::Kind::kRun)
       listener_.OnBatchEnded(index_, std::move(pending.batch));
@@ -184,9 +210,11 @@ void DeviceWorker::Replace(const absl::Status& reason) {
 void DeviceWorker::Blame(Pending& pending, const absl::Status& reason) {
   const absl::Status verdict = absl::InternalError(absl::StrCat(
       kMostWorkersLost, " workers were lost on it; the last time, ", reason.message()));
+  if (pending.kind == Pending::Kind::kOpen) ++failed_starts_;
   if (pending.kind == Pending::Kind::kLoad) {
+    DiscardDriverCache(options_);
     ModelState& state = models_.at(pending.model);
-    if (++state.workers_lost >= kMostWorkersLost) state.failure = verdict;
+    if (++state.failed_loads >= kMostWorkersLost) GiveUpLoading(state, verdict);
   }
   std::erase_if(pending.batch.requests, [&](const std::unique_ptr<Request>& request) {
     request->run_alone = true;

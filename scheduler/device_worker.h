@@ -46,11 +46,11 @@ class DeviceWorker {
   // Needs a loaded model and a free slot.
   void Run(Batch batch);
 
-  // For the event loop: call OnReadable when fd() is readable, and Start at start_time().
+  // For the event loop: call OnReadable when fd() is readable, and OnTimer at wake_time().
   int fd() const { return process_ == nullptr ? -1 : process_->fd(); }
-  std::optional<TimePoint> start_time() const;
+  TimePoint wake_time() const;
   void OnReadable();
-  void Start();
+  void OnTimer();
 
   // Ends the worker and fails the batches that it has.
   void Stop(const absl::Status& reason);
@@ -59,8 +59,10 @@ class DeviceWorker {
   struct ModelState {
     const HostedModel* model;
     bool loaded = false;
-    int workers_lost = 0;
+    bool has_loaded = false;  // In some worker. It is then worth trying again and again.
+    int failed_loads = 0;     // In a row.
     absl::Status failure;
+    TimePoint next_load;
   };
   // A command that awaits its reply.
   struct Pending {
@@ -69,10 +71,13 @@ class DeviceWorker {
     int model = 0;
     int slot = 0;
     Batch batch;
+    TimePoint deadline = TimePoint::max();
   };
 
   absl::Status Launch();
+  bool IsPreparing() const;
   absl::Status LoadNextModel();
+  void GiveUpLoading(ModelState& state, const absl::Status& reason);
   // An error from these means that the worker must be replaced.
   absl::Status Handle(const worker::Reply& reply);
   absl::Status HandleBatch(const worker::Reply& reply, Pending& pending);

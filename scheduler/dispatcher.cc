@@ -26,13 +26,17 @@ std::optional<Dispatcher::Assignment> Dispatcher::Next(TimePoint now) {
     BatchQueue& requests = queue(model);
     DeviceState& state = devices_[*device];
     const bool due = hurried_ || now >= requests.deadline();
-    const bool may_go = state.batches == 0 ? due || requests.IsNextBatchFull()
-                                           : !older_waits && requests.IsNextBatchFull();
+    std::optional<size_t> first;
+    if (state.batches == 0) {
+      first = due ? 0 : requests.FindFullBatch();
+    } else if (!older_waits && requests.IsNextBatchFull()) {
+      first = 0;
+    }
     older_waits |= due;
-    if (!may_go) continue;
+    if (!first) continue;
     ++state.batches;
     state.last_turn = ++turn_;
-    Assignment assignment{*device, requests.Pop()};
+    Assignment assignment{*device, requests.Pop(*first)};
     assignment.batch.model = model;
     assignment.batch.formed = now;
     return assignment;

@@ -33,12 +33,17 @@ absl::StatusOr<Signature> Precompile(const HostedModel& model, const DeviceSpec&
                                      const WorkerOptions& options, int cancel_fd) {
   absl::StatusOr<Signature> signature = TryPrecompile(model, device, options, cancel_fd);
   if (!absl::IsAborted(signature.status()) || options.cache_directory.empty()) return signature;
-  // PoCL aborts on a file of its own cache that a power cut has damaged.
+
   spdlog::warn("compiling {}: {}; trying again without the drivers' cache", model.name,
                std::string(signature.status().message()));
-  std::error_code ignored;
-  std::filesystem::remove_all(DriverCacheDirectory(options.cache_directory), ignored);
+  DiscardDriverCache(options);
   return TryPrecompile(model, device, options, cancel_fd);
+}
+
+void DiscardDriverCache(const WorkerOptions& options) {
+  std::error_code ignored;
+  if (!options.cache_directory.empty())
+    std::filesystem::remove_all(DriverCacheDirectory(options.cache_directory), ignored);
 }
 
 }  // namespace inferry

@@ -14,6 +14,10 @@ namespace inferry {
 absl::StatusOr<Signature> Precompile(const HostedModel& model, const DeviceSpec& device,
                                      const WorkerOptions& options, int cancel_fd);
 
+// For after a crash in loading: PoCL aborts on a file of its own cache that a power cut has
+// damaged.
+void DiscardDriverCache(const WorkerOptions& options);
+
 }  // namespace inferry
 
 #endif  // INFERRY_SCHEDULER_PRECOMPILE_H_

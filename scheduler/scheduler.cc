@@ -194,8 +194,7 @@ std::optional<TimePoint> Scheduler::WakeTime() {
   const absl::MutexLock lock(&mutex_);
   TimePoint earliest = std::min(stop_by_.value_or(TimePoint::max()),
                                 dispatcher_.WakeTime().value_or(TimePoint::max()));
-  for (const auto& worker : workers_)
-    earliest = std::min(earliest, worker->start_time().value_or(TimePoint::max()));
+  for (const auto& worker : workers_) earliest = std::min(earliest, worker->wake_time());
   return earliest == TimePoint::max() ? std::nullopt : std::optional(earliest);
 }
 
@@ -212,7 +211,7 @@ void Scheduler::WaitForEvents() {
   if (eventfd_t count = 0; watched.back().revents != 0) eventfd_read(wake_event_.get(), &count);
   for (size_t i = 0; i < workers_.size(); ++i) {
     if (watched[i].revents != 0) workers_[i]->OnReadable();
-    if (workers_[i]->start_time().value_or(TimePoint::max()) <= Clock::now()) workers_[i]->Start();
+    if (workers_[i]->wake_time() <= Clock::now()) workers_[i]->OnTimer();
   }
 }
 

@@ -75,13 +75,13 @@ absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const Config& config,
   return SplitCpus(devices, config.split_cpu(), UsableCores());
 }
 
-absl::StatusOr<std::unique_ptr<prometheus::Exposer>> ExposeMetrics(const ListenAddress& address,
-                                                                   const Metrics& metrics) {
+// Returns the port. The server stays until the process ends, since stopping it takes up to 2 s.
+absl::StatusOr<int> ExposeMetrics(const ListenAddress& address, const Metrics& metrics) {
   RETURN_IF_ERROR(address.CheckFree("--metrics-port"));
   try {
-    auto exposer = std::make_unique<prometheus::Exposer>(address.ToString());
+    static auto* const exposer = new prometheus::Exposer(address.ToString());
     exposer->RegisterCollectable(metrics.registry());
-    return exposer;
+    return exposer->GetListeningPorts().at(0);
   } catch (const std::exception& error) {
     return absl::UnavailableError(
         absl::StrCat("cannot serve metrics on ", address.ToString(), ": ", error.what()));
@@ -91,7 +91,7 @@ absl::StatusOr<std::unique_ptr<prometheus::Exposer>> ExposeMetrics(const ListenA
 }  // namespace
 
 absl::Status RunDaemon(const Config& config) {
-  const sigset_t signals = BlockSignals();
+  sigset_t signals = BlockSignals();
   SetUpLogging(config.log_level());
   ASSIGN_OR_RETURN(const std::vector<ModelSettings> settings, ListModels(config));
   ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
@@ -102,12 +102,12 @@ absl::Status RunDaemon(const Config& config) {
   ModelRepository repository(settings, metrics);
   ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(devices, worker_options, metrics));
   InferenceService service(repository, *scheduler);
-  ASSIGN_OR_RETURN(const auto exposer,
+  ASSIGN_OR_RETURN(const int metrics_port,
                    ExposeMetrics(host.WithPort(config.metrics_port()), metrics));
   ASSIGN_OR_RETURN(const auto grpc, GrpcServer::Start(service, host.WithPort(config.grpc_port()),
                                                       config.max_request_mb() << 20));
   spdlog::info("gRPC on {}, metrics on http://{}/metrics", host.WithPort(grpc->port()).ToString(),
-               host.WithPort(exposer->GetListeningPorts().at(0)).ToString());
+               host.WithPort(metrics_port).ToString());
   if (!host.IsLoopback())
     spdlog::warn("listening beyond this machine, with no encryption and no authentication");
 
@@ -126,6 +126,8 @@ absl::Status RunDaemon(const Config& config) {
   int signal = 0;
   sigwait(&signals, &signal);
   spdlog::info("shutting down");
+  sigdelset(&signals, SIGTERM);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A second Ctrl-C ends it at once.
   grpc->SetServing(false);
   scheduler->Stop(
       std::chrono::round<Duration>(std::chrono::duration<double>(config.shutdown_grace_seconds())));
@@ -135,6 +137,8 @@ absl::Status RunDaemon(const Config& config) {
 
 absl::Status CheckDaemon(const Config& config) {
   RETURN_IF_ERROR(ListenAddress::Resolve(config.listen()).status());
+  RETURN_IF_ERROR(
+      SplitCpus({{.info = {.is_cpu = true}}}, config.split_cpu(), UsableCores()).status());
   ASSIGN_OR_RETURN(const std::vector<ModelSettings> models, ListModels(config));
   for (const ModelSettings& model : models) {
     RETURN_IF_ERROR(OpenRegularFile(model.path).status());

@@ -73,6 +73,8 @@ void InferenceService::Infer(const inference::ModelInferRequest& request,
   const absl::StatusOr<ServedModel> model =
       models_.Find(request.model_name(), request.model_version());
   if (!model.ok()) {
+    spdlog::debug("request {} failed: {}", Quoted(request.id()),
+                  std::string(model.status().message()));
     if (absl::IsNotFound(model.status())) {
       metrics.OnUnknownModel();
     } else {

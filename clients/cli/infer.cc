@@ -112,8 +112,6 @@ void PrintAsJson(const RemoteAnswer& answer) {
 }  // namespace
 
 absl::Status Infer(const InferOptions& options, bool json) {
-  if (!options.random && !options.shapes.empty())
-    return InvalidArgument("--shape goes with --random; a .npy file has its own shape");
   ASSIGN_OR_RETURN(const auto model,
                    RemoteModel::Connect(options.url, options.model, options.wait_seconds));
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
@@ -122,6 +120,10 @@ absl::Status Infer(const InferOptions& options, bool json) {
   ASSIGN_OR_RETURN(const RemoteAnswer answer, model->Infer(inputs, options.timeout_seconds));
   if (!options.output_directory.empty())
     RETURN_IF_ERROR(WriteOutputs(answer.outputs, options.output_directory));
+  if (options.random && !json) {
+    for (const auto& [name, tensor] : inputs)
+      std::cout << "sent " << Printable(name) << " " << ToString(tensor.shape()) << "\n";
+  }
   (json ? PrintAsJson : PrintAsText)(answer);
   return absl::OkStatus();
 }

@@ -14,13 +14,13 @@
 namespace inferry {
 namespace {
 
-void AddShapeOption(CLI::App& command, std::vector<std::string>& shapes) {
+CLI::Option* AddShapeOption(CLI::App& command, std::vector<std::string>& shapes) {
   const auto check = [](const std::string& text) -> std::string {
     return text.find_first_not_of("0123456789, ") == std::string::npos
                ? ""
                : "write sizes with commas, such as 1,300,300,3";
   };
-  command
+  return command
       .add_option("--shape", shapes,
                   "An input's shape, such as 1,300,300,3; repeat it for each input")
       ->allow_extra_args(false)
@@ -43,6 +43,7 @@ int Main(int argc, char** argv) {
                "inferry");
   app.set_version_flag("--version", "inferry " INFERRY_VERSION);
   app.require_subcommand(1);
+  app.failure_message(CLI::FailureMessage::help);
 
   bool json = false;
   absl::Status status;
@@ -80,8 +81,9 @@ int Main(int argc, char** argv) {
       ->required();
   CLI::Option* inputs = infer_command.add_option("INPUT", infer.inputs,
                                                  ".npy files in the model's order, or NAME=FILE");
-  infer_command.add_flag("--random", infer.random, "Send made-up inputs")->excludes(inputs);
-  AddShapeOption(infer_command, infer.shapes);
+  CLI::Option* random =
+      infer_command.add_flag("--random", infer.random, "Send made-up inputs")->excludes(inputs);
+  AddShapeOption(infer_command, infer.shapes)->needs(random);
   infer_command.add_option("--url", infer.url, "The daemon's gRPC address (127.0.0.1:8001)");
   infer_command.add_option("--out", infer.output_directory,
                            "Write the outputs to this folder, as output_N.npy");

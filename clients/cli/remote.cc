@@ -112,7 +112,12 @@ class GrpcModel final : public RemoteModel {
     inference::ModelInferResponse response;
     grpc::ClientContext context;
     context.set_deadline(After(timeout_seconds));
-    RETURN_IF_ERROR(FromGrpc(stub_->ModelInfer(&context, request, &response)));
+    const absl::Status status = FromGrpc(stub_->ModelInfer(&context, request, &response));
+    if (absl::IsDeadlineExceeded(status)) {
+      return absl::DeadlineExceededError(
+          absl::StrCat("no answer came within ", timeout_seconds, " s; see --timeout"));
+    }
+    RETURN_IF_ERROR(status);
     return ReadAnswer(response);
   }
 

@@ -127,6 +127,13 @@ TEST_F(Dispatch, TheDelayEndsOnTimeWhenFullOrWhenHurried) {
   EXPECT_EQ(Next(20), Gives(2, 0, 1));
 }
 
+TEST_F(Dispatch, AFullBatchDoesNotWaitBehindAnotherShape) {
+  Start(1, {.max_batch_items = 2, .max_delay = milliseconds(5)});
+  ASSERT_TRUE(Push(dispatcher_->queue(0), 0, 1, 99).ok());
+  Arrive(2);
+  EXPECT_EQ(Next(), Gives(0, 0, 2));
+}
+
 TEST_F(Dispatch, AFloodDoesNotStarveALoneRequest) {
   Start(1, {.max_batch_items = 2});
   Arrive(2, 0);

@@ -1,5 +1,5 @@
-// Speaks the worker's protocol with no device behind it. It opens no device while a file exists at
-// the path that it is given as its ICD.
+// Speaks the worker's protocol with no device behind it. While a file exists at the path that it
+// is given as its ICD, it opens no device; one at that path plus ".full" makes it load no model.
 
 #include "tests/scheduler/fake_worker.h"
 
@@ -43,6 +43,7 @@ absl::Status Run(const worker::RunBatch& command, SharedMemory& slot, worker::Ba
 absl::Status Serve() {
   Channel channel{UniqueFd(kWorkerChannelFd)};
   std::vector<SharedMemory> slots;
+  std::string full;
   while (true) {
     worker::Command command;
     ASSIGN_OR_RETURN(std::vector<UniqueFd> fds, channel.Receive(command));
@@ -51,10 +52,13 @@ absl::Status Serve() {
     if (command.has_open_device()) {
       if (access(command.open_device().icd().c_str(), F_OK) == 0)
         WriteStatus(absl::InternalError("the device is unplugged"), reply);
+      full = command.open_device().icd() + ".full";
       for (UniqueFd& fd : fds) slots.emplace_back(std::move(fd));
     } else if (command.has_load_model()) {
       ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds[0].get()));
       if (AsChars(file.bytes()) == kCrashingModel) _exit(4);
+      if (access(full.c_str(), F_OK) == 0)
+        WriteStatus(absl::ResourceExhaustedError("no memory"), reply);
       *reply.mutable_signature() = ToMessage(DoublerSignature());
     } else {
       WriteStatus(

@@ -123,6 +123,17 @@ TEST_F(Scheduling, RequestsFailWhileNoDeviceComesBackAndSucceedOnceOneDoes) {
   EXPECT_EQ(Must(Submit(model, 4).get()), 8);
 }
 
+TEST_F(Scheduling, AModelThatFailsToReloadIsTriedAgain) {
+  const HostedModel& model = *Must(Load({}));
+  const std::string full = unplugged_.string() + ".full";
+  ASSERT_TRUE(WriteFile(full, "").ok());
+  EXPECT_TRUE(
+      FailsWith(Submit(model, kCrashInput).get(), absl::StatusCode::kUnavailable, "no memory"));
+  std::filesystem::remove(full);
+  while (!scheduler_->IsReady(model)) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_EQ(Must(Submit(model, 4).get()), 8);
+}
+
 TEST_F(Scheduling, StopAnswersWhatWaitsAndRefusesTheRest) {
   const HostedModel& model = *Must(Load({.max_delay = kForever}));
   Answer waiting = Submit(model, 4);
