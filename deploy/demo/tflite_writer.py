@@ -1,4 +1,4 @@
-"""Builds small float32 .tflite files.
+"""Builds small .tflite files.
 
     writer = ModelWriter()
     image = writer.input("image", [1, -1, -1, 3])
@@ -7,8 +7,10 @@
     contents = writer.to_bytes()
 
 The writer infers no shapes and checks nothing, so it can describe invalid models too.
+Types go by their NumPy names; "int4" is for constants only.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,9 +30,27 @@ _BUFFER_ALIGNMENT = 16
 
 
 @dataclass(frozen=True)
+class Quantization:
+    """One scale and zero point for the tensor, or one of each per position along `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int = 0
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    shape: Sequence[int]
+    dtype: str = "float32"
+    quantization: Quantization | None = None
+
+
+@dataclass(frozen=True)
 class Tensor:
     index: int
     shape: tuple[int, ...]
+    dtype: str = "float32"
+    quantization: Quantization | None = None
 
 
 # An array becomes a constant; None is an omitted optional input.
@@ -48,6 +68,18 @@ def activation_code(name: str) -> int:
 
 def padding_code(name: str) -> int:
     return int(getattr(schema.Padding, name))
+
+
+def type_code(dtype: str) -> int:
+    return int(getattr(schema.TensorType, dtype.upper()))
+
+
+def _encode(values: NDArray[Any], dtype: str) -> bytes:
+    if dtype != "int4":
+        return values.astype(np.dtype(dtype).newbyteorder("<")).tobytes()
+    # Two to a byte, the first in the low half, with no padding between rows.
+    nibbles = np.pad(values.astype(np.int8).ravel().view(np.uint8) & 0xF, (0, values.size % 2))
+    return bytes((nibbles[0::2] | nibbles[1::2] << 4).tobytes())
 
 
 class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
@@ -70,10 +102,16 @@ class ModelWriter:
             subgraphs=[self._graph],
             buffers=[schema.BufferT()],
         )
-        self._code_indices: dict[tuple[int, str | None], int] = {}
+        self._code_indices: dict[tuple[int, str | None, int], int] = {}
 
-    def input(self, name: str, shape: Sequence[int]) -> Tensor:
-        tensor = self._add_tensor(name, shape)
+    def input(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: str = "float32",
+        quantization: Quantization | None = None,
+    ) -> Tensor:
+        tensor = self._add_tensor(name, TensorSpec(shape, dtype, quantization))
         self._graph.inputs.append(tensor.index)
         return tensor
 
@@ -81,16 +119,18 @@ class ModelWriter:
         self._graph.tensors[tensor.index].name = name
         self._graph.outputs.append(tensor.index)
 
-    def constant(self, values: NDArray[Any]) -> Tensor:
-        """Stores integers as int32 and everything else as float32."""
-        is_integer = np.issubdtype(values.dtype, np.integer)
-        data = values.astype("<i4" if is_integer else "<f4").tobytes()
-        self._model.buffers.append(_AlignedBuffer(data=np.frombuffer(data, np.uint8)))
-        tensor = self._add_tensor(f"constant_{len(self._graph.tensors)}", values.shape)
-        entry = self._graph.tensors[tensor.index]
-        entry.buffer = len(self._model.buffers) - 1
-        if is_integer:
-            entry.type = schema.TensorType.INT32
+    def constant(
+        self,
+        values: NDArray[Any],
+        dtype: str | None = None,
+        quantization: Quantization | None = None,
+    ) -> Tensor:
+        """Takes the values as stored. By default integers are int32 and all else is float32."""
+        dtype = dtype or ("int32" if np.issubdtype(values.dtype, np.integer) else "float32")
+        data = np.frombuffer(_encode(values, dtype), np.uint8)
+        self._model.buffers.append(_AlignedBuffer(data=data))
+        tensor = self._add_numbered("constant", TensorSpec(values.shape, dtype, quantization))
+        self._graph.tensors[tensor.index].buffer = len(self._model.buffers) - 1
         return tensor
 
     def operator(
@@ -99,65 +139,116 @@ class ModelWriter:
         inputs: Sequence[Operand],
         output_shape: Sequence[int],
         builtin_options: Any = None,
+        *,
+        dtype: str = "float32",
+        quantization: Quantization | None = None,
+        version: int = 1,
     ) -> Tensor:
         """Adds the builtin operator of that name; `builtin_options` comes from `options`."""
-        entry = self._add_operator(getattr(schema.BuiltinOperator, name), None, inputs)
+        output = TensorSpec(output_shape, dtype, quantization)
+        return self.multi_operator(name, inputs, [output], builtin_options, version=version)[0]
+
+    def multi_operator(
+        self,
+        name: str,
+        inputs: Sequence[Operand],
+        outputs: Sequence[TensorSpec],
+        builtin_options: Any = None,
+        *,
+        version: int = 1,
+    ) -> list[Tensor]:
+        """Adds a builtin operator with any number of outputs."""
+        entry = self._add_operator(getattr(schema.BuiltinOperator, name), None, version, inputs)
         if builtin_options is not None:
             table = type(builtin_options).__name__.removesuffix("T")
             entry.builtinOptionsType = getattr(schema.BuiltinOptions, table)
             entry.builtinOptions = builtin_options
-        result = self._add_tensor(f"{name.lower()}_{len(self._graph.tensors)}", output_shape)
-        entry.outputs = [result.index]
-        return result
+        return self._add_results(entry, name, outputs)
 
     def custom_operator(
         self,
         name: str,
         inputs: Sequence[Operand],
         output_shapes: Sequence[Sequence[int]],
-        custom_options: Mapping[str, bool | int | float],
+        custom_options: Mapping[str, bool | int | float] | bytes,
     ) -> list[Tensor]:
-        """Adds a custom operator whose options are a FlexBuffer map."""
-        entry = self._add_operator(schema.BuiltinOperator.CUSTOM, name, inputs)
-        entry.customOptions = np.frombuffer(flexbuffers.Dumps(dict(custom_options)), np.uint8)
-        results = [
-            self._add_tensor(f"{name.lower()}_{len(self._graph.tensors)}", shape)
-            for shape in output_shapes
-        ]
-        entry.outputs = [result.index for result in results]
-        return results
+        """Adds a custom operator with float32 outputs. A mapping is stored as a FlexBuffer."""
+        entry = self._add_operator(schema.BuiltinOperator.CUSTOM, name, 1, inputs)
+        if isinstance(custom_options, Mapping):
+            custom_options = bytes(flexbuffers.Dumps(dict(custom_options)))
+        entry.customOptions = np.frombuffer(custom_options, np.uint8)
+        return self._add_results(entry, name, [TensorSpec(shape) for shape in output_shapes])
+
+    def mark_sparse(self, tensor: Tensor) -> None:
+        """Gives a constant sparsity parameters in which every axis is dense."""
+        self._graph.tensors[tensor.index].sparsity = schema.SparsityParametersT(
+            traversalOrder=list(range(len(tensor.shape))),
+            dimMetadata=[
+                schema.DimensionMetadataT(format=schema.DimensionType.DENSE, denseSize=size)
+                for size in tensor.shape
+            ],
+        )
+
+    def mark_blockwise(self, tensor: Tensor, block_size: int = 32) -> None:
+        """Gives a constant a scale of 1 for each block along its last axis."""
+        blocks = math.ceil(tensor.shape[-1] / block_size)
+        scales = self.constant(np.ones((*tensor.shape[:-1], blocks)), "float16")
+        self._graph.tensors[tensor.index].quantization = schema.QuantizationParametersT(
+            detailsType=schema.QuantizationDetails.BlockwiseQuantization,
+            details=schema.BlockwiseQuantizationT(
+                scales=scales.index, zeroPoints=_OMITTED_TENSOR, blockSize=block_size
+            ),
+        )
 
     def to_bytes(self) -> bytes:
         builder = flatbuffers.Builder()
         builder.Finish(self._model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
 
-    def _add_tensor(self, name: str, shape: Sequence[int]) -> Tensor:
-        self._graph.tensors.append(
-            schema.TensorT(
-                name=name,
-                type=schema.TensorType.FLOAT32,
-                buffer=_EMPTY_BUFFER,
-                shape=[1 if size == OPEN_SIZE else size for size in shape],
-                shapeSignature=list(shape) if OPEN_SIZE in shape else None,
-                hasRank=True,
-            )
-        )
-        return Tensor(len(self._graph.tensors) - 1, tuple(shape))
+    def _add_results(self, entry: Any, name: str, specs: Sequence[TensorSpec]) -> list[Tensor]:
+        results = [self._add_numbered(name.lower(), spec) for spec in specs]
+        entry.outputs = [result.index for result in results]
+        return results
 
-    def _add_operator(self, code: int, custom_name: str | None, inputs: Sequence[Operand]) -> Any:
-        if (code, custom_name) not in self._code_indices:
-            self._code_indices[code, custom_name] = len(self._model.operatorCodes)
+    def _add_numbered(self, prefix: str, spec: TensorSpec) -> Tensor:
+        return self._add_tensor(f"{prefix}_{len(self._graph.tensors)}", spec)
+
+    def _add_tensor(self, name: str, spec: TensorSpec) -> Tensor:
+        entry = schema.TensorT(
+            name=name,
+            type=type_code(spec.dtype),
+            buffer=_EMPTY_BUFFER,
+            shape=[1 if size == OPEN_SIZE else size for size in spec.shape],
+            shapeSignature=list(spec.shape) if OPEN_SIZE in spec.shape else None,
+            hasRank=True,
+        )
+        if spec.quantization is not None:
+            entry.quantization = schema.QuantizationParametersT(
+                scale=list(spec.quantization.scales),
+                zeroPoint=list(spec.quantization.zero_points),
+                quantizedDimension=spec.quantization.axis,
+            )
+        self._graph.tensors.append(entry)
+        index = len(self._graph.tensors) - 1
+        return Tensor(index, tuple(spec.shape), spec.dtype, spec.quantization)
+
+    def _add_operator(
+        self, code: int, custom_name: str | None, version: int, inputs: Sequence[Operand]
+    ) -> Any:
+        key = (code, custom_name, version)
+        if key not in self._code_indices:
+            self._code_indices[key] = len(self._model.operatorCodes)
             largest_old_code = schema.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES
             self._model.operatorCodes.append(
                 schema.OperatorCodeT(
                     builtinCode=code,
                     deprecatedBuiltinCode=min(code, largest_old_code),
                     customCode=custom_name,
+                    version=version,
                 )
             )
         entry = schema.OperatorT(
-            opcodeIndex=self._code_indices[code, custom_name],
+            opcodeIndex=self._code_indices[key],
             inputs=[self._index_of(operand) for operand in inputs],
         )
         self._graph.operators.append(entry)

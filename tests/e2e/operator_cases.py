@@ -4,240 +4,18 @@ The `detect_*` cases output boxes, classes, scores and count. LiteRT leaves the 
 count unwritten; `Case.rows_per_detection` says how many rows each counted detection fills.
 """
 
-import math
-import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from tflite_writer import ModelWriter, Tensor, activation_code, options, padding_code
-
-Shape = Sequence[int]
-Pair = tuple[int, int]  # Height, then width.
-
-# Wide enough for RELU6 to clip at both ends.
-DEFAULT_RANGE = (-8.0, 8.0)
-
-
-def window_count(size: int, window: int, stride: int, dilation: int, padding: str) -> int:
-    if padding == "VALID":
-        size -= (window - 1) * dilation
-    return math.ceil(size / stride)
-
-
-def windowed_shape(
-    shape: Shape, channels: int, window: Pair, stride: Pair, dilation: Pair, padding: str
-) -> Shape:
-    axes = zip(shape[1:3], window, stride, dilation, strict=True)
-    return (shape[0], *(window_count(*axis, padding) for axis in axes), channels)
-
-
-class Graph:
-    """Adds operators with random weights and works out the shapes of their results."""
-
-    def __init__(self, name: str) -> None:
-        self.writer = ModelWriter(name)
-        self.input_ranges: list[tuple[float, float, Shape]] = []
-        self._rng = np.random.default_rng(zlib.crc32(name.encode()))
-
-    def input(self, *shape: int, between: tuple[float, float] = DEFAULT_RANGE) -> Tensor:
-        self.input_ranges.append((*between, shape))
-        return self.writer.input(f"input_{len(self.input_ranges) - 1}", shape)
-
-    def constant(self, *shape: int, limit: float = 2.0) -> Tensor:
-        return self.writer.constant(self._rng.uniform(-limit, limit, shape))
-
-    def conv(
-        self,
-        x: Tensor,
-        channels: int,
-        kernel: Pair = (3, 3),
-        *,
-        groups: int = 1,
-        **window: Any,
-    ) -> Tensor:
-        depth = x.shape[3] // groups
-        filters = self._weights((channels, *kernel, depth), math.prod(kernel) * depth)
-        operands = [x, filters, self.constant(channels)]
-        return self._convolution("CONV_2D", "Conv2DOptions", operands, channels, kernel, **window)
-
-    def depthwise(
-        self,
-        x: Tensor,
-        kernel: Pair = (3, 3),
-        *,
-        multiplier: int = 1,
-        bias: bool = True,
-        **window: Any,
-    ) -> Tensor:
-        channels = x.shape[3] * multiplier
-        operands = [x, self._weights((1, *kernel, channels), math.prod(kernel))]
-        if bias:
-            operands.append(self.constant(channels))
-        window.setdefault("depthMultiplier", multiplier)
-        return self._convolution(
-            "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", operands, channels, kernel, **window
-        )
-
-    def dense(
-        self,
-        x: Tensor,
-        units: int,
-        *,
-        depth: int | None = None,
-        bias: bool = True,
-        keep_num_dims: bool = False,
-        activation: str = "NONE",
-    ) -> Tensor:
-        depth = depth or x.shape[-1]
-        rows = x.shape[:-1] if keep_num_dims else (math.prod(x.shape) // depth,)
-        return self._activated(
-            "FULLY_CONNECTED",
-            [x, self._weights((units, depth), depth), self.constant(units) if bias else None],
-            (*rows, units),
-            options("FullyConnectedOptions", keepNumDims=keep_num_dims),
-            activation,
-        )
-
-    def add(self, a: Tensor, b: Tensor, activation: str = "NONE") -> Tensor:
-        return self._binary("ADD", a, b, activation)
-
-    def sub(self, a: Tensor, b: Tensor, activation: str = "NONE") -> Tensor:
-        return self._binary("SUB", a, b, activation)
-
-    def mul(self, a: Tensor, b: Tensor, activation: str = "NONE") -> Tensor:
-        return self._binary("MUL", a, b, activation)
-
-    def average_pool(self, x: Tensor, window: Pair, stride: Pair, **rest: str) -> Tensor:
-        return self._pool("AVERAGE_POOL_2D", x, window, stride, **rest)
-
-    def max_pool(self, x: Tensor, window: Pair, stride: Pair, **rest: str) -> Tensor:
-        return self._pool("MAX_POOL_2D", x, window, stride, **rest)
-
-    def mean(self, x: Tensor, axes: int | list[int], *, keep_dims: bool = False) -> Tensor:
-        reduced = {axis % len(x.shape) for axis in np.ravel(axes).tolist()}
-        shape = np.zeros(x.shape).sum(axis=tuple(reduced), keepdims=keep_dims).shape
-        table = options("ReducerOptions", keepDims=keep_dims)
-        return self.writer.operator("MEAN", [x, np.array(axes, np.int32)], shape, table)
-
-    def reshape(self, x: Tensor, target: list[int], *, by_option: bool = False) -> Tensor:
-        shape = np.zeros(x.shape).reshape(target).shape
-        if by_option:
-            table = options("ReshapeOptions", newShape=target)
-            return self.writer.operator("RESHAPE", [x], shape, table)
-        return self.writer.operator("RESHAPE", [x, np.array(target, np.int32)], shape)
-
-    def squeeze(self, x: Tensor, axes: list[int] | None = None) -> Tensor:
-        shape = np.zeros(x.shape).squeeze(tuple(axes) if axes else None).shape
-        table = options("SqueezeOptions", squeezeDims=axes)
-        return self.writer.operator("SQUEEZE", [x], shape, table)
-
-    def concat(self, axis: int, *parts: Tensor) -> Tensor:
-        shape = np.concatenate([np.zeros(part.shape) for part in parts], axis).shape
-        table = options("ConcatenationOptions", axis=axis)
-        return self.writer.operator("CONCATENATION", parts, shape, table)
-
-    def unary(self, name: str, x: Tensor) -> Tensor:
-        return self.writer.operator(name, [x], x.shape)
-
-    def softmax(self, x: Tensor, beta: float = 1.0) -> Tensor:
-        return self.writer.operator("SOFTMAX", [x], x.shape, options("SoftmaxOptions", beta=beta))
-
-    def anchors(self, count: int) -> Tensor:
-        """Large and crowded, so that suppression has work to do."""
-        centres = self._rng.uniform(0.25, 0.75, (count, 2))
-        sizes = self._rng.uniform(0.25, 0.5, (count, 2))
-        return self.writer.constant(np.hstack([centres, sizes]))
-
-    def _weights(self, shape: Shape, terms: int) -> Tensor:
-        """Scaled so that a sum of that many products is about as large as its inputs."""
-        return self.constant(*shape, limit=math.sqrt(3 / terms))
-
-    def _convolution(
-        self,
-        name: str,
-        table_name: str,
-        operands: Sequence[Tensor],
-        channels: int,
-        kernel: Pair,
-        *,
-        stride: Pair = (1, 1),
-        dilation: Pair = (1, 1),
-        padding: str = "SAME",
-        activation: str = "NONE",
-        **fields: int,
-    ) -> Tensor:
-        table = options(
-            table_name,
-            padding=padding_code(padding),
-            strideH=stride[0],
-            strideW=stride[1],
-            dilationHFactor=dilation[0],
-            dilationWFactor=dilation[1],
-            **fields,
-        )
-        shape = windowed_shape(operands[0].shape, channels, kernel, stride, dilation, padding)
-        return self._activated(name, operands, shape, table, activation)
-
-    def _pool(
-        self,
-        name: str,
-        x: Tensor,
-        window: Pair,
-        stride: Pair,
-        padding: str = "SAME",
-        activation: str = "NONE",
-    ) -> Tensor:
-        table = options(
-            "Pool2DOptions",
-            padding=padding_code(padding),
-            strideH=stride[0],
-            strideW=stride[1],
-            filterHeight=window[0],
-            filterWidth=window[1],
-        )
-        shape = windowed_shape(x.shape, x.shape[3], window, stride, (1, 1), padding)
-        return self._activated(name, [x], shape, table, activation)
-
-    def _binary(self, name: str, a: Tensor, b: Tensor, activation: str) -> Tensor:
-        shape = np.broadcast_shapes(a.shape, b.shape)
-        return self._activated(name, [a, b], shape, options(f"{name.title()}Options"), activation)
-
-    def _activated(
-        self,
-        name: str,
-        operands: Sequence[Tensor | None],
-        shape: Shape,
-        table: Any,
-        activation: str,
-    ) -> Tensor:
-        table.fusedActivationFunction = activation_code(activation)
-        return self.writer.operator(name, operands, shape, table)
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    build: Callable[[Graph], Tensor | list[Tensor]]
-    rows_per_detection: int = 1
-
-    def model(self) -> bytes:
-        return self._graph().writer.to_bytes()
-
-    def inputs(self, seed: int) -> list[np.ndarray]:
-        rng = np.random.default_rng(seed)
-        return [
-            rng.uniform(low, high, shape).astype(np.float32)
-            for low, high, shape in self._graph().input_ranges
-        ]
-
-    def _graph(self) -> Graph:
-        graph = Graph(self.name)
-        outputs = self.build(graph)
-        for position, tensor in enumerate(outputs if isinstance(outputs, list) else [outputs]):
-            graph.writer.output(tensor, f"output_{position}")
-        return graph
+import cases_elementwise
+import cases_layers
+import cases_movement
+import cases_reduction
+import cases_shapes
+from case_model import Case
+from graph_builder import Graph, Pair
+from graph_core import Shape
+from tflite_writer import Tensor
 
 
 def conv(name: str, shape: Shape, *arguments: Any, **keywords: Any) -> Case:
@@ -334,7 +112,7 @@ def detect(
     def build(g: Graph) -> list[Tensor]:
         encodings = g.input(1, anchors, encoding_size, between=(-1, 1))
         scores = g.input(1, anchors, classes + background, between=(0, 1))
-        return g.writer.custom_operator(
+        return g.custom(
             "TFLite_Detection_PostProcess",
             [encodings, scores, g.anchors(anchors)],
             [(1, rows, 4), (1, rows), (1, rows), (1,)],
@@ -430,7 +208,7 @@ def detector_heads(g: Graph) -> Tensor:
     return g.unary("LOGISTIC", g.concat(1, *heads))
 
 
-CASES: list[Case] = [
+FLOAT_CASES: list[Case] = [
     conv("1x1", (1, 7, 5, 67), 13, (1, 1)),
     conv("1x1_stride_2", (1, 8, 7, 24), 67, (1, 1), stride=(2, 2)),
     conv("one_channel", (1, 9, 11, 1), 1),
@@ -522,4 +300,22 @@ CASES: list[Case] = [
     detect("regular_two_boxes_per_class", regular=True, detections_per_class=2),
     detect("regular_few_boxes", regular=True, nms_score_threshold=0.98),
     detect("regular_no_boxes", regular=True, nms_score_threshold=1.5),
+]
+
+UINT8_DETECTION_CASES: list[Case] = [
+    replace(case, dtype="uint8")
+    for case in (
+        detect("fast_uint8", regular=False, max_detections=50),
+        detect("regular_uint8", regular=True, max_detections=50),
+    )
+]
+
+CASES: list[Case] = [
+    *FLOAT_CASES,
+    *UINT8_DETECTION_CASES,
+    *cases_elementwise.CASES,
+    *cases_layers.CASES,
+    *cases_movement.CASES,
+    *cases_reduction.CASES,
+    *cases_shapes.CASES,
 ]
