@@ -1,7 +1,7 @@
 # The plain types that every part of Inferry shares. No OpenCL and no model formats.
 add_library(inferry_core STATIC
-  core/batch_layout.cc core/device_info.cc core/dtype.cc core/file.cc core/npy.cc core/shape.cc
-  core/signature.cc core/text.cc)
+  core/batch_layout.cc core/device_info.cc core/dtype.cc core/element_type.cc core/file.cc
+  core/npy.cc core/shape.cc core/signature.cc core/text.cc)
 target_link_libraries(inferry_core PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
 
@@ -29,6 +29,6 @@ pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 file(GLOB device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc)
 add_library(inferry_engine STATIC
-  ${device_sources} session/executor.cc session/session.cc "${embedded_kernels}")
+  ${device_sources} session/executor.cc session/session.cc session/verify.cc "${embedded_kernels}")
 target_compile_definitions(inferry_engine PUBLIC CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(inferry_engine PUBLIC inferry_graph PkgConfig::OPENCL PRIVATE PkgConfig::XXHASH)

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "engine/core/element_type.h"
 #include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/tensor.h"
@@ -28,20 +29,67 @@ absl::Status RefuseExtensions(const Parameters& parameters) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<absl::Span<const std::byte>> InputBytes(const inference::ModelInferRequest& request,
-                                                       int position, const GivenTensor& tensor) {
-  const inference::InferTensorContents& contents = request.inputs(position).contents();
-  if (request.raw_input_contents().empty()) {
-    // Models take FP32 alone, and the type has been checked.
-    const auto& values = contents.fp32_contents();
-    if (values.size() != ElementCount(tensor.shape)) {
-      return InvalidArgument("has ", values.size(),
-                             " values in fp32_contents and no raw contents; shape ",
-                             ToString(tensor.shape), " needs ", ElementCount(tensor.shape));
-    }
-    return absl::MakeConstSpan(reinterpret_cast<const std::byte*>(values.data()),
-                               values.size() * sizeof(float));
+template <typename Wide>
+absl::StatusOr<absl::Span<const std::byte>> TypedBytes(
+    const google::protobuf::RepeatedField<Wide>& values, absl::string_view field,
+    const GivenTensor& tensor, std::vector<Tensor>& narrowed) {
+  if (values.size() != ElementCount(tensor.shape)) {
+    return InvalidArgument("has ", values.size(), " values in ", field,
+                           " and no raw contents; shape ", ToString(tensor.shape), " needs ",
+                           ElementCount(tensor.shape));
   }
+  if (sizeof(Wide) == SizeOf(tensor.dtype))
+    return absl::MakeConstSpan(reinterpret_cast<const std::byte*>(values.data()),
+                               values.size() * sizeof(Wide));
+  Tensor& copy = narrowed.emplace_back(tensor.dtype, tensor.shape);
+  absl::Status status;
+  VisitNumberType(tensor.dtype, [&]<typename T>(T) {
+    if constexpr (std::is_integral_v<Wide> && std::is_integral_v<T> && sizeof(T) < sizeof(Wide)) {
+      T* next = copy.mutable_values<T>().data();
+      for (const Wide value : values) {
+        if (status.ok() && !std::in_range<T>(value))
+          status = InvalidArgument("has the value ", value, ", which does not fit ",
+                                   NameOf(tensor.dtype));
+        *next++ = static_cast<T>(value);
+      }
+    }
+  });
+  RETURN_IF_ERROR(status);
+  return copy.bytes();
+}
+
+absl::StatusOr<absl::Span<const std::byte>> TypedBytes(
+    const inference::InferTensorContents& contents, const GivenTensor& tensor,
+    std::vector<Tensor>& narrowed) {
+  switch (tensor.dtype) {
+    case DType::kFloat32:
+      return TypedBytes(contents.fp32_contents(), "fp32_contents", tensor, narrowed);
+    case DType::kFloat64:
+      return TypedBytes(contents.fp64_contents(), "fp64_contents", tensor, narrowed);
+    case DType::kBool:
+      return TypedBytes(contents.bool_contents(), "bool_contents", tensor, narrowed);
+    case DType::kInt64:
+      return TypedBytes(contents.int64_contents(), "int64_contents", tensor, narrowed);
+    case DType::kUint64:
+      return TypedBytes(contents.uint64_contents(), "uint64_contents", tensor, narrowed);
+    case DType::kInt8:
+    case DType::kInt16:
+    case DType::kInt32:
+      return TypedBytes(contents.int_contents(), "int_contents", tensor, narrowed);
+    case DType::kUint8:
+    case DType::kUint16:
+    case DType::kUint32:
+      return TypedBytes(contents.uint_contents(), "uint_contents", tensor, narrowed);
+    default:
+      return InvalidArgument("has type ", NameOf(tensor.dtype), ", which needs raw contents");
+  }
+}
+
+absl::StatusOr<absl::Span<const std::byte>> InputBytes(const inference::ModelInferRequest& request,
+                                                       int position, const GivenTensor& tensor,
+                                                       std::vector<Tensor>& narrowed) {
+  const inference::InferTensorContents& contents = request.inputs(position).contents();
+  if (request.raw_input_contents().empty()) return TypedBytes(contents, tensor, narrowed);
   if (contents.ByteSizeLong() > 0)
     return InvalidArgument(
         "has typed contents in a request with raw contents; use one or the other");
@@ -105,7 +153,8 @@ absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest&
   }
   DecodedRequest decoded{.shape = std::move(bound.batch)};
   for (const size_t position : bound.positions) {
-    const auto bytes = InputBytes(request, static_cast<int>(position), given[position]);
+    const auto bytes =
+        InputBytes(request, static_cast<int>(position), given[position], decoded.narrowed);
     if (!bytes.ok())
       return Annotate(bytes.status(), absl::StrCat("input ", Quoted(given[position].name)));
     decoded.inputs.push_back(*bytes);

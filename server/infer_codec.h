@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "engine/core/signature.h"
+#include "engine/core/tensor.h"
 #include "protos/inference.pb.h"
 #include "scheduler/request.h"
 
@@ -16,7 +17,9 @@ namespace inferry {
 struct DecodedRequest {
   BatchShape shape;
   std::vector<absl::Span<const std::byte>> inputs;  // Into the message, in the signature's order.
-  std::vector<size_t> outputs;                      // Which to return, in the order asked for.
+  std::vector<Tensor>
+      narrowed;                 // Holds the inputs whose typed contents were wider than their type.
+  std::vector<size_t> outputs;  // Which to return, in the order asked for.
 };
 
 // Checks a request against a model that takes up to `max_batch_size` items in one.

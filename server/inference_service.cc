@@ -86,6 +86,7 @@ void InferenceService::Infer(const inference::ModelInferRequest& request,
   absl::StatusOr<DecodedRequest> decoded =
       DecodeRequest(request, model->signature(), model->max_batch_size());
   auto finish = [&request, &response, &metrics, start, model = *model, done = std::move(done),
+                 narrowed = decoded.ok() ? decoded->narrowed : std::vector<Tensor>(),
                  outputs = decoded.ok() ? decoded->outputs : std::vector<size_t>()](
                     const absl::StatusOr<Response>& result) {
     const std::string& name = model.settings->name;

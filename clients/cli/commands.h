@@ -33,6 +33,15 @@ struct BenchOptions {
 };
 absl::Status Bench(const BenchOptions& options, bool json);
 
+struct VerifyOptions {
+  std::string model;
+  std::vector<std::string> shapes;
+  std::vector<std::string> inputs;
+  LocalOptions local;
+  std::string dump_directory;
+};
+absl::Status Verify(const VerifyOptions& options, bool json);
+
 struct InferOptions {
   std::string model;
   std::vector<std::string> inputs;

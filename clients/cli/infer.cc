@@ -13,8 +13,6 @@
 #include "clients/cli/json.h"
 #include "clients/cli/remote.h"
 #include "clients/cli/tensors.h"
-#include "engine/core/file.h"
-#include "engine/core/npy.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 
@@ -34,8 +32,7 @@ absl::StatusOr<std::vector<NamedTensor>> ReadInputs(const std::vector<std::strin
         specs, [&](const TensorSpec& spec) { return argument.starts_with(spec.name + "="); });
     const std::string path =
         named == specs.end() ? argument : argument.substr(named->name.size() + 1);
-    ASSIGN_OR_RETURN(const Mapping file, MapFile(path));
-    ASSIGN_OR_RETURN(Tensor tensor, Annotate(ParseNpy(AsChars(file.bytes())), Quoted(path)));
+    ASSIGN_OR_RETURN(Tensor tensor, ReadNpyFile(path));
     inputs.push_back(
         {named == specs.end() ? specs[inputs.size()].name : named->name, std::move(tensor)});
   }
@@ -66,13 +63,8 @@ absl::StatusOr<std::vector<NamedTensor>> MakeUpInputs(const std::vector<std::str
 // By number, since a tensor's name may hold anything.
 absl::Status WriteOutputs(const std::vector<NamedTensor>& outputs,
                           const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error)
-    return InvalidArgument("cannot create ", Quoted(folder.string()), ": ", error.message());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    RETURN_IF_ERROR(
-        WriteFile(folder / absl::StrCat("output_", i, ".npy"), SerializeNpy(outputs[i].tensor)));
+    RETURN_IF_ERROR(WriteNpyFile(folder, absl::StrCat("output_", i), outputs[i].tensor));
   }
   return absl::OkStatus();
 }

@@ -1,4 +1,6 @@
+#include <cstdint>
 #include <iostream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,66 +14,119 @@
 namespace inferry {
 namespace {
 
-const char* Where(const Node& node) {
-  const Placement placement = node.op->placement();
-  return placement == Placement::kDevice ? "device"
-         : placement == Placement::kHost ? "host"
-                                         : "alias";
+struct Layer {
+  const Node* node;
+  int64_t parameters = 0;  // Constants that no earlier layer has counted.
+  int64_t multiply_adds = 0;
+
+  const char* where() const {
+    const Placement placement = node->op->placement();
+    return placement == Placement::kDevice ? "device"
+           : placement == Placement::kHost ? "host"
+                                           : "alias";
+  }
+};
+
+struct Table {
+  std::vector<Layer> layers;
+  int64_t parameters = 0;
+  int64_t multiply_adds = 0;
+};
+
+Table Tabulate(const Graph& graph, const MemoryPlan& plan) {
+  Table table;
+  std::set<ValueId> counted;
+  for (const Node& node : graph.nodes) {
+    Layer& layer = table.layers.emplace_back(Layer{&node});
+    for (const ValueId id : node.inputs) {
+      if (graph.values[id].is_constant && counted.insert(id).second)
+        layer.parameters += ElementCount(plan.shapes[id]);
+    }
+    layer.multiply_adds = node.op->MultiplyAddsPerOutput(Select(plan.shapes, node.inputs)) *
+                          ElementCount(plan.shapes[node.outputs[0]]);
+    table.parameters += layer.parameters;
+    table.multiply_adds += layer.multiply_adds;
+  }
+  return table;
 }
 
-Json SpecsToJson(const Signature& signature, const std::vector<TensorSpec>& specs) {
+Json PortsToJson(const Model& model, const std::vector<Port>& ports) {
   Json list = Json::array();
-  for (const TensorSpec& spec : specs) {
-    list.push_back({{"name", spec.name},
-                    {"datatype", std::string(NameOf(spec.dtype))},
-                    {"shape", StackedShape(signature, spec.shape, kOpen)}});
+  for (const auto& [name, id] : ports) {
+    const Value& value = model.graph.values[id];
+    Json& entry =
+        list.emplace_back(Json{{"name", name},
+                               {"datatype", std::string(NameOf(value.dtype))},
+                               {"shape", StackedShape(model.signature, value.shape, kOpen)}});
+    if (value.type().is_quantized())
+      entry["quantization"] = {{"scale", value.type().scale()},
+                               {"zero_point", value.type().zero_point()}};
   }
   return list;
 }
 
 void PrintAsJson(const Model& model, const BatchShape& batch, const MemoryPlan& plan) {
+  const Table table = Tabulate(model.graph, plan);
   Json steps = Json::array();
-  for (const Node& node : model.graph.nodes) {
-    const ValueId output = node.outputs[0];
-    steps.push_back({{"operator", std::string(node.op->name())},
-                     {"output", model.graph.values[output].name},
-                     {"shape", plan.shapes[output]},
-                     {"runs_on", Where(node)}});
+  for (const Layer& layer : table.layers) {
+    const ValueId id = layer.node->outputs[0];
+    const Value& output = model.graph.values[id];
+    steps.push_back({{"operator", std::string(layer.node->op->name())},
+                     {"output", output.name},
+                     {"shape", plan.shapes[id]},
+                     {"datatype", std::string(NameOf(output.dtype))},
+                     {"parameters", layer.parameters},
+                     {"multiply_adds", layer.multiply_adds},
+                     {"runs_on", layer.where()}});
   }
-  PrintJson({{"inputs", SpecsToJson(model.signature, model.signature.inputs)},
-             {"outputs", SpecsToJson(model.signature, model.signature.outputs)},
+  PrintJson({{"inputs", PortsToJson(model, model.graph.inputs)},
+             {"outputs", PortsToJson(model, model.graph.outputs)},
              {"batched", model.signature.batched},
              {"planned_for", {{"items", batch.items}, {"shapes", batch.inputs}}},
              {"steps", steps},
+             {"parameters", table.parameters},
+             {"multiply_adds", table.multiply_adds},
              {"activation_bytes",
               {{"unshared", plan.arena.unshared_bytes},
                {"planned", plan.arena.planned_bytes},
                {"lower_bound", plan.arena.lower_bound_bytes}}}});
 }
 
-void PrintAsText(const Model& model, const BatchShape& batch, const MemoryPlan& plan) {
-  const Signature& signature = model.signature;
-  const auto print_specs = [&](const char* kind, const std::vector<TensorSpec>& specs) {
-    for (const TensorSpec& spec : specs) {
-      std::cout << absl::StrFormat("%-7s %s %s %s\n", kind, NameOf(spec.dtype),
-                                   ToString(StackedShape(signature, spec.shape, kOpen)), spec.name);
-    }
-  };
-  print_specs("input", signature.inputs);
-  print_specs("output", signature.outputs);
-  std::cout << (signature.batched ? "The first axis is the batch.\n" : "A request is one item.\n");
-
-  std::cout << absl::StrFormat("\n%4s  %-12s %-7s %-20s %s\n", "step", "operator", "runs on",
-                               "shape of an item", "output");
-  int step = 0;
-  for (const Node& node : model.graph.nodes) {
-    const ValueId output = node.outputs[0];
-    std::cout << absl::StrFormat("%4d  %-12s %-7s %-20s %s\n", step++, node.op->name(), Where(node),
-                                 ToString(plan.shapes[output]), model.graph.values[output].name);
+void PrintPorts(const Model& model, const char* kind, const std::vector<Port>& ports) {
+  for (const auto& [name, id] : ports) {
+    const Value& value = model.graph.values[id];
+    std::cout << absl::StrFormat("%-7s %s %s %s", kind, NameOf(value.dtype),
+                                 ToString(StackedShape(model.signature, value.shape, kOpen)), name);
+    if (value.type().is_quantized())
+      std::cout << absl::StrFormat("  (scale %g, zero point %d)", value.type().scale(),
+                                   value.type().zero_point());
+    std::cout << "\n";
   }
-  std::cout << "\nactivation_bytes for";
+}
+
+void PrintAsText(const Model& model, const BatchShape& batch, const MemoryPlan& plan) {
+  PrintPorts(model, "input", model.graph.inputs);
+  PrintPorts(model, "output", model.graph.outputs);
+  std::cout << (model.signature.batched ? "The first axis is the batch.\n"
+                                        : "A request is one item.\n");
+
+  std::cout << absl::StrFormat("\n%4s  %-13s %-7s %-20s %-6s %11s %14s  %s\n", "step", "operator",
+                               "runs on", "shape of an item", "type", "parameters", "multiply-adds",
+                               "output");
+  const Table table = Tabulate(model.graph, plan);
+  int step = 0;
+  for (const Layer& layer : table.layers) {
+    const ValueId id = layer.node->outputs[0];
+    const Value& output = model.graph.values[id];
+    std::cout << absl::StrFormat("%4d  %-13s %-7s %-20s %-6s %11d %14d  %.60s\n", step++,
+                                 layer.node->op->name(), layer.where(), ToString(plan.shapes[id]),
+                                 NameOf(output.dtype), layer.parameters, layer.multiply_adds,
+                                 output.name);
+  }
+  std::cout << absl::StrFormat("%-55s %11d %14d\n\nactivation_bytes for", "total for one item",
+                               table.parameters, table.multiply_adds);
   for (const Shape& shape : batch.inputs)
-    std::cout << " " << ToString(StackedShape(signature, shape, batch.items));
+    std::cout << " " << ToString(StackedShape(model.signature, shape, batch.items));
   std::cout << absl::StrFormat(": unshared %d, planned %d, lower_bound %d\n",
                                plan.arena.unshared_bytes, plan.arena.planned_bytes,
                                plan.arena.lower_bound_bytes);

@@ -74,6 +74,21 @@ int Main(int argc, char** argv) {
   AddShapeOption(bench_command, bench.shapes);
   AddLocalOptions(bench_command, bench.local);
 
+  VerifyOptions verify;
+  CLI::App& verify_command =
+      add_command("verify", "Compare a device with the plain reference, layer by layer",
+                  [&] { return Verify(verify, json); });
+  verify_command.add_option("MODEL", verify.model, "A model file")->required();
+  CLI::Option* files =
+      verify_command
+          .add_option("--input", verify.inputs,
+                      "A .npy file of one item in place of noise; repeat it for each input")
+          ->allow_extra_args(false);
+  verify_command.add_option("--dump", verify.dump_directory,
+                            "Write every tensor to this folder, as .npy");
+  AddShapeOption(verify_command, verify.shapes)->excludes(files);
+  AddLocalOptions(verify_command, verify.local);
+
   InferOptions infer;
   CLI::App& infer_command =
       add_command("infer", "Send one request to a daemon", [&] { return Infer(infer, json); });

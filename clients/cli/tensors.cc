@@ -5,18 +5,13 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "engine/core/element_type.h"
+#include "engine/core/file.h"
+#include "engine/core/npy.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 
 namespace inferry {
-namespace {
-
-template <typename T>
-std::vector<double> Widen(const Tensor& tensor) {
-  return {tensor.values<T>().begin(), tensor.values<T>().end()};
-}
-
-}  // namespace
 
 absl::StatusOr<std::vector<Shape>> ParseShapes(absl::Span<const std::string> texts,
                                                absl::Span<const TensorSpec> inputs) {
@@ -39,39 +34,38 @@ absl::StatusOr<std::vector<Shape>> ParseShapes(absl::Span<const std::string> tex
 }
 
 void FillWithNoise(Tensor& tensor) {
-  if (tensor.dtype() != DType::kFloat32) return;
   std::minstd_rand generator;
-  std::uniform_real_distribution<float> distribution;
-  for (float& value : tensor.mutable_values<float>()) value = distribution(generator);
+  if (tensor.dtype() == DType::kFloat32) {
+    std::uniform_real_distribution<float> distribution;
+    for (float& value : tensor.mutable_values<float>()) value = distribution(generator);
+  } else if (SizeOf(tensor.dtype()) == 1 || tensor.dtype() == DType::kInt16) {
+    std::uniform_int_distribution<int> distribution(0, tensor.dtype() == DType::kBool ? 1 : 255);
+    for (std::byte& value : tensor.mutable_bytes())
+      value = static_cast<std::byte>(distribution(generator));
+  }
+}
+
+absl::StatusOr<Tensor> ReadNpyFile(const std::string& path) {
+  ASSIGN_OR_RETURN(const Mapping file, MapFile(path));
+  return Annotate(ParseNpy(AsChars(file.bytes())), Quoted(path));
+}
+
+absl::Status WriteNpyFile(const std::filesystem::path& folder, const std::string& stem,
+                          const Tensor& tensor) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error)
+    return InvalidArgument("cannot create ", Quoted(folder.string()), ": ", error.message());
+  return WriteFile(folder / (stem + ".npy"), SerializeNpy(tensor));
 }
 
 std::vector<double> ToDoubles(const Tensor& tensor) {
-  switch (tensor.dtype()) {
-    case DType::kFloat32:
-      return Widen<float>(tensor);
-    case DType::kFloat64:
-      return Widen<double>(tensor);
-    case DType::kInt8:
-      return Widen<int8_t>(tensor);
-    case DType::kInt16:
-      return Widen<int16_t>(tensor);
-    case DType::kInt32:
-      return Widen<int32_t>(tensor);
-    case DType::kInt64:
-      return Widen<int64_t>(tensor);
-    case DType::kBool:
-    case DType::kUint8:
-      return Widen<uint8_t>(tensor);
-    case DType::kUint16:
-      return Widen<uint16_t>(tensor);
-    case DType::kUint32:
-      return Widen<uint32_t>(tensor);
-    case DType::kUint64:
-      return Widen<uint64_t>(tensor);
-    case DType::kFloat16:
-      break;
-  }
-  return {};
+  std::vector<double> values;
+  const Tensor numbers = tensor.dtype() == DType::kFloat16 ? ToReals(tensor) : tensor;
+  VisitNumberType(numbers.dtype(), [&]<typename T>(T) {
+    values.assign(numbers.values<T>().begin(), numbers.values<T>().end());
+  });
+  return values;
 }
 
 }  // namespace inferry

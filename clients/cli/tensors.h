@@ -1,6 +1,7 @@
 #ifndef INFERRY_CLIENTS_CLI_TENSORS_H_
 #define INFERRY_CLIENTS_CLI_TENSORS_H_
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,16 @@ namespace inferry {
 absl::StatusOr<std::vector<Shape>> ParseShapes(absl::Span<const std::string> texts,
                                                absl::Span<const TensorSpec> inputs);
 
-// The same values every time: floats from 0 to 1, and zeros for other types.
+// The same values every time: floats from 0 to 1, and any value of a type that may be quantized.
+// Wider integers are often indices, and stay zero.
 void FillWithNoise(Tensor& tensor);
 
-// Empty for FP16, which has no C++ type.
+// A tensor of a .npy file.
+absl::StatusOr<Tensor> ReadNpyFile(const std::string& path);
+
+// Creates the folder if need be.
+absl::Status WriteNpyFile(const std::filesystem::path& folder, const std::string& stem,
+                          const Tensor& tensor);
 std::vector<double> ToDoubles(const Tensor& tensor);
 
 }  // namespace inferry

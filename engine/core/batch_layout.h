@@ -16,7 +16,7 @@ namespace inferry {
 inline constexpr size_t kTensorAlignment = 128;
 
 // Kernels load whole vectors, so every buffer has this many readable bytes past its last tensor.
-inline constexpr size_t kBufferSlack = 64;
+inline constexpr size_t kBufferSlack = 128;
 
 // The limit on one buffer, so that offsets fit 32 bits.
 inline constexpr size_t kMaxBufferBytes = (size_t{1} << 31) - 4096;

@@ -20,8 +20,12 @@ enum class DType {
   kUint16,
   kUint32,
   kUint64,
-  kBool
+  kBool,
+  kComplex64,  // Inside a graph only.
 };
+
+// Whether it is an integer type or bool.
+inline bool IsIntegral(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kBool; }
 
 size_t SizeOf(DType dtype);
 

@@ -53,6 +53,13 @@ class Tensor {
   std::byte* data_;
 };
 
+inline std::vector<Shape> ShapesOf(absl::Span<const Tensor> tensors) {
+  std::vector<Shape> shapes;
+  shapes.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) shapes.push_back(tensor.shape());
+  return shapes;
+}
+
 struct NamedTensor {
   std::string name;
   Tensor tensor;

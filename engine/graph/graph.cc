@@ -1,9 +1,11 @@
 #include "engine/graph/graph.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 
@@ -17,6 +19,24 @@ absl::StatusOr<std::vector<Shape>> CheckedOutputShapes(const Operator& op,
   return outputs;
 }
 
+absl::Status CheckTypes(const Operator& op, absl::Span<const DType> inputs,
+                        absl::Span<const ElementType> output_types) {
+  std::vector<DType> outputs;
+  bool suits = op.domain() == Domain::kStored || std::ranges::count(inputs, DType::kComplex64) == 0;
+  for (const ElementType& type : output_types) {
+    outputs.push_back(type.dtype);
+    if (type.is_per_axis())
+      return absl::UnimplementedError("only constants can be quantized per channel");
+    suits &= op.domain() == Domain::kStored ||
+             (type.dtype != DType::kComplex64 && type.dtype != DType::kFloat16);
+  }
+  if (suits && op.TakesTypes(inputs, outputs)) return absl::OkStatus();
+  const auto name = [](std::string* out, DType dtype) { absl::StrAppend(out, NameOf(dtype)); };
+  return absl::UnimplementedError(absl::StrCat(op.name(), " cannot make ",
+                                               absl::StrJoin(outputs, ", ", name), " of ",
+                                               absl::StrJoin(inputs.subspan(0, 4), ", ", name)));
+}
+
 }  // namespace
 
 ValueId Graph::AddValue(Value value) {
@@ -24,25 +44,47 @@ ValueId Graph::AddValue(Value value) {
   return static_cast<ValueId>(values.size() - 1);
 }
 
-ValueId Graph::AddConstant(std::string name, Tensor data) {
-  Value value{
-      .name = std::move(name), .dtype = data.dtype(), .shape = data.shape(), .is_constant = true};
+ValueId Graph::AddConstant(std::string name, Tensor data, Quantization quantization) {
+  Value value{.name = std::move(name),
+              .dtype = data.dtype(),
+              .shape = data.shape(),
+              .quantization = std::move(quantization),
+              .is_constant = true};
   value.data = std::move(data);
   return AddValue(std::move(value));
 }
 
 absl::StatusOr<std::vector<ValueId>> Graph::AddNode(std::shared_ptr<const Operator> op,
-                                                    std::vector<ValueId> node_inputs) {
+                                                    std::vector<ValueId> node_inputs,
+                                                    absl::Span<const ElementType> output_types) {
   std::vector<Shape> input_shapes;
-  input_shapes.reserve(node_inputs.size());
-  for (const ValueId id : node_inputs) input_shapes.push_back(values[id].shape);
+  std::vector<DType> input_dtypes;
+  for (const ValueId id : node_inputs) {
+    input_shapes.push_back(values[id].shape);
+    input_dtypes.push_back(values[id].dtype);
+    RETURN_IF_ERROR(CheckShape(input_shapes.back()));
+  }
   ASSIGN_OR_RETURN(std::vector<Shape> output_shapes, CheckedOutputShapes(*op, input_shapes));
-  const DType dtype = values[node_inputs[0]].dtype;
+  std::vector<ElementType> types(output_types.begin(), output_types.end());
+  if (types.empty()) types.assign(output_shapes.size(), values[node_inputs[0]].type());
+  if (types.size() != output_shapes.size())
+    return InvalidArgument("it has ", types.size(), " outputs and needs ", output_shapes.size());
+  RETURN_IF_ERROR(CheckTypes(*op, input_dtypes, types));
+
   Node& node = nodes.emplace_back(Node{.op = std::move(op), .inputs = std::move(node_inputs)});
-  for (Shape& shape : output_shapes) {
-    node.outputs.push_back(AddValue({.dtype = dtype, .shape = std::move(shape)}));
+  for (size_t i = 0; i < types.size(); ++i) {
+    node.outputs.push_back(AddValue({.dtype = types[i].dtype,
+                                     .shape = output_shapes[i],
+                                     .quantization = types[i].quantization}));
   }
   return node.outputs;
+}
+
+Domain Graph::DomainOf(const Node& node) const {
+  const auto is_whole = [&](ValueId id) { return values[id].type().is_whole(); };
+  const bool all_whole =
+      std::ranges::all_of(node.inputs, is_whole) && !values[node.outputs[0]].type().is_quantized();
+  return node.op->domain() == Domain::kWhole && !all_whole ? Domain::kReal : node.op->domain();
 }
 
 std::vector<Shape> Graph::InputShapes() const {

@@ -18,13 +18,6 @@ namespace inferry {
 
 using ValueId = int;
 
-// A stored q stands for scale * (q - zero_point). Several entries run along `axis`.
-struct Quantization {
-  std::vector<float> scales;
-  std::vector<int64_t> zero_points;
-  int axis = 0;
-};
-
 struct Value {
   std::string name;
   DType dtype = DType::kFloat32;
@@ -32,6 +25,8 @@ struct Value {
   Quantization quantization;
   bool is_constant = false;
   std::optional<Tensor> data;  // A constant's elements, until a session has moved them to a device.
+
+  ElementType type() const { return {dtype, quantization}; }
 };
 
 struct Node {
@@ -61,11 +56,16 @@ struct Graph {
   std::vector<Port> outputs;
 
   ValueId AddValue(Value value);
-  ValueId AddConstant(std::string name, Tensor data);
+  ValueId AddConstant(std::string name, Tensor data, Quantization quantization = {});
 
   // Appends a node and its new, unnamed outputs, or says why the inputs do not suit `op`.
+  // Outputs have the given types, or else the first input's.
   absl::StatusOr<std::vector<ValueId>> AddNode(std::shared_ptr<const Operator> op,
-                                               std::vector<ValueId> node_inputs);
+                                               std::vector<ValueId> node_inputs,
+                                               absl::Span<const ElementType> output_types = {});
+
+  // kWhole only if the node's inputs are whole numbers.
+  Domain DomainOf(const Node& node) const;
 
   std::vector<Shape> InputShapes() const;
 

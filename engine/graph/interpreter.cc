@@ -6,6 +6,47 @@
 
 namespace inferry {
 
+void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor> inputs,
+                  absl::Span<Tensor> outputs) {
+  const Domain domain = graph.DomainOf(node);
+  if (domain == Domain::kStored) return node.op->Evaluate(inputs, outputs);
+  const DType dtype = domain == Domain::kWhole ? DType::kInt64 : DType::kFloat32;
+  std::vector<Tensor> operands;
+  std::vector<Tensor> results;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    operands.push_back(domain == Domain::kWhole
+                           ? ToWholes(inputs[i])
+                           : ToReals(inputs[i], graph.values[node.inputs[i]].quantization));
+  }
+  for (const Tensor& output : outputs)
+    results.push_back(output.dtype() == dtype ? output : Tensor(dtype, output.shape()));
+  node.op->Evaluate(operands, absl::MakeSpan(results));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].dtype() == dtype) continue;
+    if (domain == Domain::kWhole) {
+      StoreWholes(results[i], outputs[i]);
+    } else {
+      StoreReals(results[i], graph.values[node.outputs[i]].quantization, outputs[i]);
+    }
+  }
+}
+
+bool FoldNode(Graph& graph, const Node& node) {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  for (const ValueId id : node.inputs) {
+    if (!graph.values[id].is_constant) return false;
+    inputs.push_back(*graph.values[id].data);
+  }
+  for (const ValueId id : node.outputs) {
+    Value& value = graph.values[id];
+    value.is_constant = true;
+    outputs.push_back(value.data.emplace(value.dtype, value.shape));
+  }
+  EvaluateNode(graph, node, inputs, absl::MakeSpan(outputs));
+  return true;
+}
+
 absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, absl::Span<const Tensor> inputs) {
   std::vector<std::optional<Tensor>> tensors;
   tensors.reserve(graph.values.size());
@@ -24,7 +65,7 @@ absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, absl::Span<con
     for (const ValueId id : node.outputs) {
       results.push_back(tensors[id].emplace(graph.values[id].dtype, shapes[id]));
     }
-    node.op->Evaluate(operands, absl::MakeSpan(results));
+    EvaluateNode(graph, node, operands, absl::MakeSpan(results));
   }
 
   std::vector<Tensor> outputs;

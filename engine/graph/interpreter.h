@@ -10,8 +10,17 @@
 
 namespace inferry {
 
-// Runs one item on the operators' references: slow, and the yardstick for kernels. Inputs and
-// outputs are in the graph's order.
+// The operators' references on tensors as the graph stores them: slow, and the yardstick for
+// kernels.
+
+// Runs one node, converting to and from its operator's domain.
+void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor> inputs,
+                  absl::Span<Tensor> outputs);
+
+// Makes a node's outputs constants if all of its inputs are. Returns whether it did.
+bool FoldNode(Graph& graph, const Node& node);
+
+// Runs one item. Inputs and outputs are in the graph's order.
 absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, absl::Span<const Tensor> inputs);
 
 }  // namespace inferry

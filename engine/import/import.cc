@@ -8,10 +8,10 @@
 
 namespace inferry {
 
-absl::StatusOr<Graph> ImportModel(absl::Span<const std::byte> file) {
+absl::StatusOr<Graph> ImportModel(absl::Span<const std::byte> file, int64_t rows) {
   const absl::string_view text = AsChars(file);
   if (text.empty()) return InvalidArgument("the file is empty");
-  if (text.size() >= 8 && text.substr(4, 4) == "TFL3") return ImportTflite(file);
+  if (text.size() >= 8 && text.substr(4, 4) == "TFL3") return ImportTflite(file, rows);
   if (absl::StartsWith(text, "version https://git-lfs")) {
     return InvalidArgument("the file is a Git LFS pointer; get the model with `git lfs pull`");
   }

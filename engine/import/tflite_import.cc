@@ -14,8 +14,8 @@
 #include "engine/core/text.h"
 #include "engine/import/tflite_generated.h"
 #include "engine/import/tflite_names.h"
-#include "engine/import/tflite_operators.h"
 #include "engine/import/tflite_reader.h"
+#include "engine/import/tflite_rules.h"
 
 namespace inferry {
 namespace {
@@ -42,43 +42,55 @@ absl::StatusOr<std::string> OperatorName(const tflite::Model& model, const tflit
                    Entry(model.operator_kinds(), op.kind_index(), "operator code"));
   const int code = std::max<int>(kind->short_code(), kind->code());
   if (code != kTfliteCustomCode) return TfliteOperatorName(code);
-  return absl::StrCat("custom operator ", Quoted(flatbuffers::GetString(kind->custom_name())));
+  return Quoted(flatbuffers::GetString(kind->custom_name()));
 }
 
-// Empty if the operator can be imported, else how to list it.
-absl::StatusOr<std::string> Obstacle(const TfliteReader& reader, const tflite::Operator& op,
-                                     const std::string& name) {
-  const TfliteOperatorRule* rule = FindTfliteOperator(name);
-  if (rule == nullptr) return name;
-  for (size_t i = 0; i < std::min(Length(op.inputs()), rule->float_inputs); ++i) {
-    const int index = op.inputs()->Get(i);
-    if (index == -1) continue;
-    ASSIGN_OR_RETURN(const tflite::Tensor* tensor, reader.FileTensor(index));
-    if (TfliteDType(tensor->element_type()) != DType::kFloat32) {
-      return absl::StrCat(name, " on ", TfliteTypeName(tensor->element_type()));
-    }
+const TfliteRule* FindRule(absl::string_view name) {
+  for (const auto rules : {TfliteArithmeticRules(), TfliteLayerRules(), TfliteLayoutRules(),
+                           TfliteShapeRules(), TfliteSignalRules(), TfliteVisionRules()}) {
+    if (const auto* rule = std::ranges::find(rules, name, &TfliteRule::name); rule != rules.end())
+      return rule;
   }
-  return std::string();
+  return nullptr;
+}
+
+// What to do about an unsupported operator.
+const char* Advice(const std::string& name) {
+  if (name == "\"edgetpu-custom-op\"")
+    return "this file was compiled for the Edge TPU, so use the one that it was made from";
+  if (name.starts_with("\"Flex"))
+    return "Flex operators need TensorFlow itself, so convert with TFLITE_BUILTINS alone";
+  if (name == "IF" || name == "WHILE" || name == "CALL_ONCE" || name.ends_with("_VARIABLE")) {
+    return "control flow and state cannot run, so convert with loops unrolled and state as inputs "
+           "and outputs";
+  }
+  if (name == "DENSIFY")
+    return "the weights are sparse, so use the model's dense file or convert without sparsity";
+  if (name.starts_with("NON_MAX_SUPPRESSION") || name == "WHERE") {
+    return "sizes may not depend on the data, so convert without the post-processing, or with "
+           "TFLite_Detection_PostProcess";
+  }
+  return "docs/models.md lists the operators that run";
 }
 
 // Names everything that is missing at once, so that nobody finds out one operator at a time.
 absl::Status CheckSupport(const tflite::Model& model, const TfliteReader& reader) {
   std::map<std::string, int> obstacles;
+  std::set<std::string> advice;
   for (size_t i = 0; i < Length(reader.subgraph().operators()); ++i) {
     const tflite::Operator& op = *reader.subgraph().operators()->Get(i);
     ASSIGN_OR_RETURN(const std::string name, OperatorName(model, op));
-    ASSIGN_OR_RETURN(const std::string obstacle, Obstacle(reader, op, name));
-    if (!obstacle.empty()) ++obstacles[obstacle];
+    if (FindRule(name) != nullptr) continue;
+    ++obstacles[name];
+    advice.insert(Advice(name));
   }
   if (obstacles.empty()) return absl::OkStatus();
   const auto with_count = [](std::string* out, const auto& entry) {
     absl::StrAppend(out, entry.first, " (", entry.second, "x)");
   };
-  return absl::UnimplementedError(absl::StrCat(
-      "unsupported operators: ", absl::StrJoin(obstacles, ", ", with_count),
-      obstacles.contains("custom operator \"edgetpu-custom-op\"")
-          ? "; this file was compiled for the Edge TPU, so use the one that it was made from"
-          : "; docs/models.md lists the FP32 operators that run"));
+  return absl::UnimplementedError(
+      absl::StrCat("unsupported operators: ", absl::StrJoin(obstacles, ", ", with_count), "; ",
+                   absl::StrJoin(advice, "; ")));
 }
 
 // Callers address tensors by name, and files may leave names out or repeat them.
@@ -93,7 +105,7 @@ void MakeNamesUnique(std::vector<Port>& ports, absl::string_view fallback) {
 
 }  // namespace
 
-absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file) {
+absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file, int64_t rows) {
   ASSIGN_OR_RETURN(const tflite::Model* model, Verify(file));
   Graph graph;
   TfliteReader reader(file, *model, graph);
@@ -103,11 +115,13 @@ absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file) {
     return InvalidArgument("the model needs at least one input and one output");
   }
 
-  for (const int index : *subgraph.inputs()) RETURN_IF_ERROR(reader.DefineInput(index));
+  for (const int index : *subgraph.inputs()) RETURN_IF_ERROR(reader.DefineInput(index, rows));
   for (size_t i = 0; i < Length(subgraph.operators()); ++i) {
     const tflite::Operator& op = *subgraph.operators()->Get(i);
     ASSIGN_OR_RETURN(const std::string name, OperatorName(*model, op));
-    RETURN_IF_ERROR(Annotate(ImportTfliteOperator(*FindTfliteOperator(name), op, reader),
+    TfliteNode node(op, reader);
+    RETURN_IF_ERROR(Annotate(node.output_count() == 0 ? InvalidArgument("it has no output")
+                                                      : FindRule(name)->import(node),
                              absl::StrCat("operator ", i, " (", name, ")")));
   }
   for (const int index : *subgraph.outputs()) {

@@ -41,10 +41,10 @@ struct ElementType {
 
 // By code, from 0.
 constexpr ElementType kElementTypes[] = {
-    {DType::kFloat32}, {DType::kFloat16},  {DType::kInt32},  {DType::kUint8},   {DType::kInt64},
-    {{}, "STRING"},    {DType::kBool},     {DType::kInt16},  {{}, "COMPLEX64"}, {DType::kInt8},
-    {DType::kFloat64}, {{}, "COMPLEX128"}, {DType::kUint64}, {{}, "RESOURCE"},  {{}, "VARIANT"},
-    {DType::kUint32},  {DType::kUint16},   {{}, "INT4"},     {{}, "BF16"},
+    {DType::kFloat32}, {DType::kFloat16},  {DType::kInt32},  {DType::kUint8},     {DType::kInt64},
+    {{}, "STRING"},    {DType::kBool},     {DType::kInt16},  {DType::kComplex64}, {DType::kInt8},
+    {DType::kFloat64}, {{}, "COMPLEX128"}, {DType::kUint64}, {{}, "RESOURCE"},    {{}, "VARIANT"},
+    {DType::kUint32},  {DType::kUint16},   {DType::kInt8},   {{}, "BF16"},
 };
 
 bool IsListed(int element_type) {

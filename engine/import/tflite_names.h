@@ -13,6 +13,9 @@ inline constexpr int kTfliteCustomCode = 32;
 // What TFLite calls a builtin operator, such as "CONV_2D", whether or not it is supported.
 std::string TfliteOperatorName(int code);
 
+// Two to a byte, low half first. Such constants are read as INT8.
+inline constexpr int kTfliteInt4 = 17;
+
 std::optional<DType> TfliteDType(int element_type);
 std::string TfliteTypeName(int element_type);
 

@@ -1,6 +1,7 @@
 #include "engine/import/tflite_reader.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -22,18 +23,55 @@ absl::StatusOr<DType> ReadDType(const tflite::Tensor& tensor) {
       "the element type ", TfliteTypeName(tensor.element_type()), " is not supported"));
 }
 
-Quantization ReadQuantization(const tflite::Quantization* stored) {
-  Quantization result;
-  if (stored == nullptr || Length(stored->scales()) == 0) return result;
-  result.scales.assign(stored->scales()->begin(), stored->scales()->end());
-  result.zero_points.resize(Length(stored->zero_points()));
+// Scales on wider types are a bias's, which follow from its operator, or left over from training.
+absl::StatusOr<Quantization> ReadQuantization(const tflite::Tensor& tensor, DType dtype) {
+  const tflite::Quantization* stored = tensor.quantization();
+  if (stored != nullptr && stored->details_kind() != 0) {
+    return absl::UnimplementedError(
+        "blockwise and custom quantization are not supported; convert the model with per-channel "
+        "weights");
+  }
+  if (stored == nullptr || Length(stored->scales()) == 0 ||
+      (dtype != DType::kInt8 && dtype != DType::kUint8 && dtype != DType::kInt16))
+    return Quantization();
+  Quantization result{.scales = {stored->scales()->begin(), stored->scales()->end()},
+                      .zero_points = std::vector<int64_t>(Length(stored->zero_points()))};
+  if (result.scales == std::vector<float>{0}) return Quantization();
   if (!result.zero_points.empty()) {
     // Writers do not always align 64-bit vectors.
     std::memcpy(result.zero_points.data(), stored->zero_points()->Data(),
                 result.zero_points.size() * sizeof(int64_t));
   }
-  result.axis = stored->axis();
+  if (result.zero_points.size() <= 1)
+    result.zero_points.resize(result.scales.size(),
+                              result.zero_points.empty() ? 0 : result.zero_points[0]);
+
+  const Shape shape = ToShape(tensor.shape());
+  if (result.scales.size() > 1 && shape.size() > 1) result.axis = stored->axis();
+  if (result.zero_points.size() != result.scales.size() ||
+      (result.scales.size() > 1 && (result.axis < 0 || result.axis >= Rank(shape) ||
+                                    shape[result.axis] != std::ssize(result.scales)))) {
+    return InvalidArgument(result.scales.size(), " scales and ", result.zero_points.size(),
+                           " zero points do not fit axis ", result.axis, " of shape ",
+                           ToString(shape));
+  }
+  const int64_t least = dtype == DType::kUint8 ? 0 : dtype == DType::kInt8 ? INT8_MIN : INT16_MIN;
+  const int64_t most = dtype == DType::kUint8 ? UINT8_MAX : -least - 1;
+  for (size_t i = 0; i < result.scales.size(); ++i) {
+    if (!std::isfinite(result.scales[i]) || result.scales[i] < 0 || result.zero_points[i] < least ||
+        result.zero_points[i] > most) {
+      return InvalidArgument("the scale ", result.scales[i], " with the zero point ",
+                             result.zero_points[i], " is impossible for ", NameOf(dtype));
+    }
+  }
   return result;
+}
+
+void UnpackInt4(absl::Span<const std::byte> packed, absl::Span<int8_t> values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const int half = std::to_integer<int>(packed[i / 2]) >> (i % 2 * 4) & 0xf;
+    values[i] = static_cast<int8_t>(half < 8 ? half : half - 16);
+  }
 }
 
 }  // namespace
@@ -46,12 +84,27 @@ absl::StatusOr<const tflite::Tensor*> TfliteReader::FileTensor(int index) const 
   return Entry(subgraph().tensors(), index, "tensor");
 }
 
-absl::Status TfliteReader::DefineInput(int index) {
+absl::StatusOr<ElementType> TfliteReader::DeclaredType(int index) const {
   ASSIGN_OR_RETURN(const tflite::Tensor* tensor, FileTensor(index));
-  ASSIGN_OR_RETURN(const DType dtype, Annotate(ReadDType(*tensor), Describe(*tensor)));
+  ElementType type;
+  ASSIGN_OR_RETURN(type.dtype, Annotate(ReadDType(*tensor), Describe(*tensor)));
+  ASSIGN_OR_RETURN(type.quantization,
+                   Annotate(ReadQuantization(*tensor, type.dtype), Describe(*tensor)));
+  return type;
+}
+
+absl::Status TfliteReader::DefineInput(int index, int64_t rows) {
+  ASSIGN_OR_RETURN(const tflite::Tensor* tensor, FileTensor(index));
+  ASSIGN_OR_RETURN(const ElementType type, DeclaredType(index));
+  if (type.is_per_axis() || tensor->element_type() == kTfliteInt4) {
+    return absl::UnimplementedError(
+        absl::StrCat(Describe(*tensor), ": only constants can have 4 bits or a scale per channel"));
+  }
   Shape shape = ToShape(Length(tensor->open_shape()) > 0 ? tensor->open_shape() : tensor->shape());
+  if (!shape.empty() && shape[0] == kOpen) shape[0] = rows;
   RETURN_IF_ERROR(Annotate(CheckShape(shape), Describe(*tensor)));
-  const ValueId id = graph_.AddValue({.dtype = dtype, .shape = std::move(shape)});
+  const ValueId id = graph_.AddValue(
+      {.dtype = type.dtype, .shape = std::move(shape), .quantization = type.quantization});
   RETURN_IF_ERROR(Define(index, id));
   graph_.inputs.push_back({graph_.values[id].name, id});
   return absl::OkStatus();
@@ -67,7 +120,7 @@ absl::Status TfliteReader::Define(int index, ValueId id) {
                            NameOf(value.dtype));
   }
   value.name = Printable(flatbuffers::GetString(tensor->name()));
-  value.quantization = ReadQuantization(tensor->quantization());
+  defined_.insert(id);
   value_of_tensor_[index] = id;
   return absl::OkStatus();
 }
@@ -75,13 +128,14 @@ absl::Status TfliteReader::Define(int index, ValueId id) {
 absl::StatusOr<ValueId> TfliteReader::Read(int index) {
   ASSIGN_OR_RETURN(const tflite::Tensor* tensor, FileTensor(index));
   if (!value_of_tensor_[index]) {
-    ASSIGN_OR_RETURN(Tensor data, Annotate(ReadConstant(*tensor), Describe(*tensor)));
-    RETURN_IF_ERROR(Define(index, graph_.AddConstant("", std::move(data))));
+    ASSIGN_OR_RETURN(const ElementType type, DeclaredType(index));
+    ASSIGN_OR_RETURN(Tensor data, Annotate(ReadConstant(*tensor, type.dtype), Describe(*tensor)));
+    RETURN_IF_ERROR(Define(index, graph_.AddConstant("", std::move(data), type.quantization)));
   }
   return *value_of_tensor_[index];
 }
 
-absl::StatusOr<Tensor> TfliteReader::ReadConstant(const tflite::Tensor& tensor) const {
+absl::StatusOr<Tensor> TfliteReader::ReadConstant(const tflite::Tensor& tensor, DType dtype) const {
   if (tensor.sparsity() != nullptr || tensor.external_buffer() != 0 || tensor.is_variable()) {
     return absl::UnimplementedError(
         absl::StrCat(tensor.is_variable()           ? "variable"
@@ -89,7 +143,7 @@ absl::StatusOr<Tensor> TfliteReader::ReadConstant(const tflite::Tensor& tensor) 
                                                     : "externally stored",
                      " tensors are not supported; convert the model with plain constant weights"));
   }
-  ASSIGN_OR_RETURN(const DType dtype, ReadDType(tensor));
+
   ASSIGN_OR_RETURN(const tflite::Buffer* buffer,
                    Entry(model_.buffers(), tensor.buffer(), "buffer"));
   ASSIGN_OR_RETURN(const absl::Span<const std::byte> bytes,
@@ -99,12 +153,18 @@ absl::StatusOr<Tensor> TfliteReader::ReadConstant(const tflite::Tensor& tensor) 
   if (bytes.empty() && shape == Shape{0} && dtype != DType::kFloat32) return Tensor(dtype, shape);
   if (bytes.empty()) return InvalidArgument("it has no data, and no earlier operator writes it");
   RETURN_IF_ERROR(CheckShape(shape));
-  if (!IsKnown(shape) || bytes.size() != ByteCount(dtype, shape)) {
+  const bool is_int4 = tensor.element_type() == kTfliteInt4;
+  if (!IsKnown(shape) ||
+      bytes.size() != CeilDiv<size_t>(ByteCount(dtype, shape), is_int4 ? 2 : 1)) {
     return InvalidArgument("its ", bytes.size(), " bytes do not fit shape ", ToString(shape),
                            " of ", NameOf(dtype));
   }
   Tensor data(dtype, shape);
-  std::ranges::copy(bytes, data.mutable_bytes().begin());
+  if (is_int4) {
+    UnpackInt4(bytes, data.mutable_values<int8_t>());
+  } else {
+    std::ranges::copy(bytes, data.mutable_bytes().begin());
+  }
   return data;
 }
 

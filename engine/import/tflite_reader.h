@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -47,7 +48,13 @@ class TfliteReader {
 
   absl::StatusOr<const tflite::Tensor*> FileTensor(int index) const;
 
-  absl::Status DefineInput(int index);
+  absl::StatusOr<ElementType> DeclaredType(int index) const;
+
+  // An open first axis gets the size `rows`.
+  absl::Status DefineInput(int index, int64_t rows);
+
+  // Whether a value stands for one of the file's tensors.
+  bool IsTensor(ValueId id) const { return defined_.contains(id); }
 
   // Records that a node's output is the tensor `index`.
   absl::Status Define(int index, ValueId id);
@@ -60,12 +67,13 @@ class TfliteReader {
                                                     uint64_t offset, uint64_t size) const;
 
  private:
-  absl::StatusOr<Tensor> ReadConstant(const tflite::Tensor& tensor) const;
+  absl::StatusOr<Tensor> ReadConstant(const tflite::Tensor& tensor, DType dtype) const;
 
   absl::Span<const std::byte> file_;
   const tflite::Model& model_;
   Graph& graph_;
   std::vector<std::optional<ValueId>> value_of_tensor_;
+  std::set<ValueId> defined_;
 };
 
 }  // namespace inferry

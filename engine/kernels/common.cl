@@ -15,13 +15,15 @@
 typedef JOIN(float, LANES) Vec;
 typedef JOIN(int, LANES) Mask;
 
-// Tensor views. Kernels reach tensors only through these, which alone know how one is stored.
+// FP32 tensors. Kernels reach tensors only through these and views.cl.
 typedef global const float* Source;
 typedef global float* Sink;
 typedef global const Vec* Weights;
 typedef global char* const* Buffers;
 typedef struct {
   int buffer, offset;
+  float scale;
+  int zero_point;
 } TensorRef;
 
 INLINE Sink Output(Buffers buffers, TensorRef ref) {
@@ -102,16 +104,19 @@ INLINE Vec Exp(Vec x) {
   return x < bounded ? (Vec)(0) : x > bounded ? (Vec)(INFINITY) : result;
 }
 
+INLINE Mask LaneNumbers(void) {
+#if LANES == 16
+  return (Mask)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+#elif LANES == 8
+  return (Mask)(0, 1, 2, 3, 4, 5, 6, 7);
+#else
+  return (Mask)(0, 1, 2, 3);
+#endif
+}
+
 // `value` in the first `count` lanes and `filler` in the rest.
 INLINE Vec KeepLanes(Vec value, int count, float filler) {
-#if LANES == 16
-  const Mask lane = (Mask)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-#elif LANES == 8
-  const Mask lane = (Mask)(0, 1, 2, 3, 4, 5, 6, 7);
-#else
-  const Mask lane = (Mask)(0, 1, 2, 3);
-#endif
-  return lane < count ? value : (Vec)(filler);
+  return LaneNumbers() < count ? value : (Vec)(filler);
 }
 
 #if LANES == 16

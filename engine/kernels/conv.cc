@@ -1,6 +1,7 @@
 #include "engine/ops/conv.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -41,8 +42,22 @@ struct ConvProblem {
   int64_t group_channels = 0;
   Epilogue epilogue;
 
+  bool quantized = false;
+  int64_t per_word = 1;       // Weights in 32 bits.
+  int64_t weight_offset = 0;  // What a weight that is packed as a byte falls short by.
+
+  int64_t length() const { return window.y.size * window.x.size * depth; }
+  int64_t words() const { return CeilDiv(length(), per_word); }
   bool is_pointwise() const { return window.y == WindowAxis{} && window.x == WindowAxis{}; }
 };
+
+// The size of quantized_conv.cl's stage: at least one tile, and one of few values, as it is a
+// macro.
+int64_t StageWords(const ConvProblem& problem, Tile tile) {
+  constexpr uint64_t kUsual = 8192;
+  return static_cast<int64_t>(
+      std::max(kUsual, std::bit_ceil<uint64_t>(tile.rows * problem.words())));
+}
 
 class ConvKernel final : public WeightedKernel {
  public:
@@ -60,13 +75,18 @@ class ConvKernel final : public WeightedKernel {
     const int64_t pixels = plan.items * ElementCount(out) / out.back();
     const int64_t panels =
         problem_.groups * CeilDiv(problem_.group_channels, tile_.vectors * target_.lanes);
-    const int64_t length = window.y.size * window.x.size * problem_.depth;
+    const int64_t length = problem_.length();
     const int64_t block_pixels = BlockPixels(pixels, panels, length);
     const int64_t blocks = CeilDiv(pixels, block_pixels) * panels;
     Step step = StartStep(node, blocks, block_pixels * tile_.vectors * length);
     step.arguments.insert(step.arguments.end(), {pixels, problem_.groups, problem_.depth,
                                                  problem_.group_channels, block_pixels});
-    if (!problem_.is_pointwise()) AppendGeometry(window, in, out, step);
+    if (!problem_.is_pointwise()) {
+      AppendGeometry(window, in, out, step);
+    } else if (problem_.quantized) {
+      AppendGeometry(window, {1, 1, pixels, 1}, {1, 1, pixels, 1}, step);
+    }
+    if (problem_.quantized) step.arguments.emplace_back(problem_.weight_offset);
     return {step};
   }
 
@@ -79,7 +99,10 @@ class ConvKernel final : public WeightedKernel {
     const int64_t budget = std::clamp<int64_t>(weight_bytes, 16 << 10, 256 << 10);
     const int64_t pixel_bytes = problem_.groups * problem_.depth * 4;
     const int64_t tiles = CeilDiv(pixels, tile_.rows);
-    int64_t blocks = CeilDiv(tiles, std::clamp<int64_t>(budget / pixel_bytes / tile_.rows, 1, 64));
+    const int64_t most_tiles = problem_.quantized
+                                   ? StageWords(problem_, tile_) / problem_.words() / tile_.rows
+                                   : budget / pixel_bytes / tile_.rows;
+    int64_t blocks = CeilDiv(tiles, std::clamp<int64_t>(most_tiles, 1, 64));
     if (target_.cores > 1) blocks = std::max(blocks, CeilDiv(8 * target_.cores, panels));
     return CeilDiv(tiles, blocks) * tile_.rows;
   }
@@ -106,13 +129,34 @@ KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Nod
 
   const WideTarget& target = program.target();
   const Tile tile = ChooseTile(target, problem.group_channels);
+  const ElementType output = graph.values[node.outputs[0]].type();
+  problem.quantized = output.is_quantized();
+  if (problem.quantized) {
+    const ElementType type = graph.values[node.inputs[kWeightsInput]].type();
+    const std::vector<int64_t>& zero_points = type.quantization.zero_points;
+    const bool has_one_zero_point = std::ranges::min(zero_points) == std::ranges::max(zero_points);
+    problem.per_word = target.has_vnni && has_one_zero_point ? 4 : 2;
+    if (problem.per_word == 4) problem.weight_offset = 128 - UnsignedZeroPoint(type);
+  }
   ASSIGN_OR_RETURN(const PooledConstant packed,
-                   PackWeights(program, graph, node, problem.groups, tile.vectors * target.lanes,
-                               problem.is_pointwise() ? 0 : problem.depth));
-  const int variant = program.AddVariant("conv", {{"ROWS", absl::StrCat(tile.rows)},
-                                                  {"VECS", absl::StrCat(tile.vectors)},
-                                                  {"POINTWISE", problem.is_pointwise() ? "1" : "0"},
-                                                  {"FUNCTION", problem.epilogue.function->opencl}});
+                   PackWeights(program, graph, node,
+                               {.groups = problem.groups,
+                                .panel_channels = tile.vectors * target.lanes,
+                                .trailing_zeros =
+                                    problem.is_pointwise() || problem.quantized ? 0 : problem.depth,
+                                .per_word = problem.per_word}));
+  Macros macros = {{"ROWS", absl::StrCat(tile.rows)}, {"VECS", absl::StrCat(tile.vectors)}};
+  if (problem.quantized) {
+    macros["TYPE_0"] = TypeMacros(graph, node)["TYPE_0"];
+    macros["PER_WORD"] = absl::StrCat(problem.per_word);
+    macros["STAGE_WORDS"] = absl::StrCat(StageWords(problem, tile));
+    problem.epilogue.clamp = StepsFromZero(problem.epilogue.clamp, output);
+  } else {
+    macros["POINTWISE"] = problem.is_pointwise() ? "1" : "0";
+    macros["FUNCTION"] = problem.epilogue.function->real_opencl;
+    macros["NUMBERS"] = "Reals";
+  }
+  const int variant = program.AddVariant(problem.quantized ? "quantized_conv" : "conv", macros);
   return std::make_unique<ConvKernel>(variant, packed, problem, target, tile);
 }
 

@@ -1,50 +1,53 @@
+#include <algorithm>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
 #include "engine/kernels/registry.h"
-#include "engine/ops/concat.h"
+#include "engine/ops/rearrange.h"
 
 namespace inferry {
 namespace {
 
-class ConcatKernel final : public Kernel {
- public:
-  ConcatKernel(int variant, const WideTarget& target) : variant_(variant), target_(target) {}
+constexpr int64_t kPieceBytes = 4096;
 
-  std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
-    const ValueId output = node.outputs[0];
-    const int64_t rows =
-        ElementCount(absl::MakeConstSpan(plan.shapes[output]).first(node.As<Concat>()->axis));
-    const int64_t output_length = ElementCount(plan.shapes[output]) / rows;
-    std::vector<Step> steps;
-    int64_t start = 0;
-    for (const ValueId input : node.inputs) {
-      const int64_t length = ElementCount(plan.shapes[input]) / rows;
-      const int64_t elements = plan.items * rows * length;
-      steps.push_back(
-          {variant_,
-           CeilDiv(elements, target_.lanes),
-           4,
-           {TensorArgument{input}, TensorArgument{output}, PadLeft({plan.items, rows, length}, 1),
-            PadLeft({ItemStride(plan, input), length, 1}, 0),
-            PadLeft({ItemStride(plan, output), output_length, 1}, 0), start, elements}});
-      start += length;
-    }
-    return steps;
+Step PlanRegion(int variant, int64_t element_bytes, const CopyRegion& region, const Node& node,
+                const MemoryPlan& plan) {
+  const ValueId input = node.inputs[region.input];
+  const ValueId output = node.outputs[0];
+  StridedAxes axes(2);
+  axes.Append(plan.items,
+              {ItemStride(plan, input) * element_bytes, ItemStride(plan, output) * element_bytes});
+  for (size_t axis = 0; axis < region.sizes.size(); ++axis) {
+    axes.Append(region.sizes[axis], {region.in_strides[axis] * element_bytes,
+                                     region.out_strides[axis] * element_bytes});
   }
-
- private:
-  int variant_;
-  WideTarget target_;
-};
+  axes.Append(element_bytes, {1, 1});
+  const int64_t run_bytes = axes.TakeContiguousRun();
+  Step step{variant,
+            axes.count() * CeilDiv(run_bytes, kPieceBytes),
+            4 + std::min(run_bytes, kPieceBytes) / 32,
+            {TensorArgument{input}, TensorArgument{output}}};
+  axes.AppendTo(step);
+  step.arguments.insert(
+      step.arguments.end(),
+      {region.in_start * element_bytes, region.out_start * element_bytes, run_bytes, kPieceBytes});
+  return step;
+}
 
 }  // namespace
 
-KernelOr CreateConcatKernel(ProgramBuilder& program, const Graph& /*graph*/, const Node& node) {
-  if (node.As<Concat>() == nullptr) return nullptr;
-  const int variant = program.AddVariant("copy");
-  return std::make_unique<ConcatKernel>(variant, program.target());
+KernelOr CreateCopyKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
+  if (node.As<Rearrange>() == nullptr) return nullptr;
+  const auto element_bytes = static_cast<int64_t>(SizeOf(graph.values[node.outputs[0]].dtype));
+  return MakeKernel([variant = program.AddVariant("copy"), element_bytes](const Node& node,
+                                                                          const MemoryPlan& plan) {
+    std::vector<Step> steps;
+    for (const CopyRegion& region : node.As<Rearrange>()->Regions(Select(plan.shapes, node.inputs),
+                                                                  plan.shapes[node.outputs[0]])) {
+      steps.push_back(PlanRegion(variant, element_bytes, region, node, plan));
+    }
+    return steps;
+  });
 }
 
 }  // namespace inferry

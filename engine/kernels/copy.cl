@@ -1,21 +1,30 @@
-// Copies between two strided layouts whose last axis is contiguous. A unit is LANES elements.
+// Copies runs of bytes between two strided layouts. A unit is a run, or a piece of a long one.
 
 typedef struct {
   TensorRef input, output;
-  Axes sizes, in_strides, out_strides;
-  int out_start, elements;
+  Axes sizes, in_strides, out_strides;  // The runs' places, in bytes.
+  int in_start, out_start, run_bytes, piece_bytes;
 } $Arguments;
 
 STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int end_unit) {
-  const int end = min(end_unit * LANES, args->elements);
+  const int run_bytes = args->run_bytes, piece_bytes = args->piece_bytes;
+  const int pieces = (run_bytes - 1) / piece_bytes + 1;
   const int width = args->sizes[LAST_AXIS];
-  for (int position = first_unit * LANES; position < end;) {
-    Source input =
-        Input(buffers, args->input) + StridedPosition(position, args->sizes, args->in_strides);
-    Sink output = Output(buffers, args->output) + args->out_start +
-                  StridedPosition(position, args->sizes, args->out_strides);
-    const int length = min(width - position % width, end - position);
-    for (int i = 0; i < length; i += LANES) StoreUpTo(Load(input + i), output + i, length - i);
-    position += length;
+  const int in_step = args->in_strides[LAST_AXIS], out_step = args->out_strides[LAST_AXIS];
+  for (int unit = first_unit; unit < end_unit;) {
+    const int run = unit / pieces;
+    const int skipped = unit % pieces * piece_bytes;
+    global const char* from = ViewOf(buffers, args->input).data + args->in_start + skipped +
+                              StridedPosition(run, args->sizes, args->in_strides);
+    global char* to = ViewOf(buffers, args->output).data + args->out_start + skipped +
+                      StridedPosition(run, args->sizes, args->out_strides);
+    const int count = pieces > 1 ? 1 : min(width - run % width, end_unit - unit);
+    if (run_bytes == 4) {
+      NO_UNROLL for (int i = 0; i < count; ++i) CopyBytes(from + i * in_step, to + i * out_step, 4);
+    } else {
+      NO_UNROLL for (int i = 0; i < count; ++i)
+          CopyBytes(from + i * in_step, to + i * out_step, min(piece_bytes, run_bytes - skipped));
+    }
+    unit += count;
   }
 }

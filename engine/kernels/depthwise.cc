@@ -19,8 +19,8 @@ constexpr int64_t kLongestStride = 4;
 
 class DepthwiseKernel final : public WeightedKernel {
  public:
-  DepthwiseKernel(int variant, PooledConstant weights, const Conv& conv, const WideTarget& target)
-      : WeightedKernel(variant, weights, conv.epilogue.clamp), target_(target) {}
+  DepthwiseKernel(int variant, PooledConstant weights, Clamp clamp, const WideTarget& target)
+      : WeightedKernel(variant, weights, clamp), target_(target) {}
 
   std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& in = plan.shapes[node.inputs[kDataInput]];
@@ -50,14 +50,20 @@ KernelOr CreateDepthwiseKernel(ProgramBuilder& program, const Graph& graph, cons
 
   const WideTarget& target = program.target();
   ASSIGN_OR_RETURN(const PooledConstant packed,
-                   PackWeights(program, graph, node, 1, target.lanes, 0));
+                   PackWeights(program, graph, node, {.panel_channels = target.lanes}));
+  const ElementType output = graph.values[node.outputs[0]].type();
   const int variant =
-      program.AddVariant("depthwise", {{"COLUMNS", absl::StrCat(x.stride == 1 ? 8 : 4)},
+      program.AddVariant("depthwise", {{"COLUMNS", x.stride == 1 ? "8" : "4"},
                                        {"SIZE_X", absl::StrCat(x.size)},
                                        {"STRIDE_X", absl::StrCat(x.stride)},
                                        {"DILATION_X", absl::StrCat(x.dilation)},
-                                       {"FUNCTION", conv->epilogue.function->opencl}});
-  return std::make_unique<DepthwiseKernel>(variant, packed, *conv, target);
+                                       {"FUNCTION", conv->epilogue.function->real_opencl},
+                                       {"TYPE_0", TypeMacros(graph, node)["TYPE_0"]},
+                                       {"QUANTIZED", output.is_quantized() ? "1" : "0"},
+                                       {"NUMBERS", output.is_quantized() ? "Ints" : "Reals"}});
+  const Clamp clamp =
+      output.is_quantized() ? StepsFromZero(conv->epilogue.clamp, output) : conv->epilogue.clamp;
+  return std::make_unique<DepthwiseKernel>(variant, packed, clamp, target);
 }
 
 }  // namespace inferry

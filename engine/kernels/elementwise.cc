@@ -1,65 +1,80 @@
 #include "engine/ops/elementwise.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
 namespace {
 
-class ElementwiseKernel final : public Kernel {
- public:
-  ElementwiseKernel(int variant, const WideTarget& target) : variant_(variant), target_(target) {}
-
-  std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
-    const ValueId a = node.inputs.front();
-    const ValueId b = node.inputs.back();
-    const Shape& shape = plan.shapes[node.outputs[0]];
-    const Shape a_broadcast = BroadcastStrides(plan.shapes[a], shape);
-    const Shape b_broadcast = BroadcastStrides(plan.shapes[b], shape);
-
-    // Axes that both inputs walk as one are merged, for the longest runs.
-    Shape sizes = {plan.items};
-    Shape a_strides = {ItemStride(plan, a)};
-    Shape b_strides = {ItemStride(plan, b)};
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] == 1) continue;
-      if (a_strides.back() != a_broadcast[axis] * shape[axis] ||
-          b_strides.back() != b_broadcast[axis] * shape[axis]) {
-        sizes.push_back(1);
-        a_strides.push_back(0);
-        b_strides.push_back(0);
-      }
-      sizes.back() *= shape[axis];
-      a_strides.back() = a_broadcast[axis];
-      b_strides.back() = b_broadcast[axis];
-    }
-
-    const int64_t elements = ElementCount(sizes);
-    const Clamp& clamp = node.As<Elementwise>()->clamp;
-    return {
-        {variant_,
-         CeilDiv(elements, target_.lanes),
-         8,
-         {TensorArgument{a}, TensorArgument{b}, TensorArgument{node.outputs[0]}, PadLeft(sizes, 1),
-          PadLeft(a_strides, 0), PadLeft(b_strides, 0), elements, clamp.low, clamp.high}}};
+// The trailing arguments of an addition in integers, if the node is one and its scales allow it.
+std::optional<std::vector<Argument>> FixedPointArguments(const Graph& graph, const Node& node) {
+  const Elementwise& op = *node.As<Elementwise>();
+  if (op.function != &kAdd && op.function != &kSubtract) return std::nullopt;
+  const ElementType a = graph.values[node.inputs[0]].type();
+  const ElementType b = graph.values[node.inputs[1]].type();
+  const ElementType output = graph.values[node.outputs[0]].type();
+  if (!a.is_8_bit() || !b.is_8_bit() || !output.is_8_bit()) return std::nullopt;
+  const double common_step = 2.0 * std::max(a.scale(), b.scale());
+  const double to_output = std::ldexp(common_step, -20) / output.scale();
+  if (to_output >= 1) return std::nullopt;
+  const Clamp steps = StepsFromZero(op.clamp, output);
+  std::vector<Argument> arguments = {steps.low, steps.high};
+  for (const double factor : {a.scale() / common_step, b.scale() / common_step, to_output}) {
+    const FixedPoint fixed_point(factor);
+    arguments.insert(arguments.end(),
+                     {int64_t{fixed_point.multiplier}, int64_t{fixed_point.shifts}});
   }
+  return arguments;
+}
 
- private:
-  int variant_;
-  WideTarget target_;
-};
+Step PlanStep(int variant, int64_t lanes, const Node& node, const MemoryPlan& plan) {
+  const Shape& shape = plan.shapes[node.outputs[0]];
+  StridedAxes axes(node.inputs.size());
+  std::vector<Shape> broadcast;
+  Shape strides;
+  for (const ValueId id : node.inputs) {
+    broadcast.push_back(BroadcastStrides(plan.shapes[id], shape));
+    strides.push_back(ItemStride(plan, id));
+  }
+  axes.Append(plan.items, strides);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    for (size_t i = 0; i < strides.size(); ++i) strides[i] = broadcast[i][axis];
+    axes.Append(shape[axis], strides);
+  }
+  Step step{variant, CeilDiv(axes.count(), lanes), 8, Tensors(node)};
+  axes.AppendTo(step);
+  step.arguments.emplace_back(axes.count());
+  return step;
+}
 
 }  // namespace
 
-KernelOr CreateElementwiseKernel(ProgramBuilder& program, const Graph& /*graph*/,
-                                 const Node& node) {
+KernelOr CreateElementwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   const auto* op = node.As<Elementwise>();
   if (op == nullptr) return nullptr;
-  const int variant = program.AddVariant("elementwise", {{"FUNCTION", op->function->opencl}});
-  return std::make_unique<ElementwiseKernel>(variant, program.target());
+  const std::optional<std::vector<Argument>> fixed_point = FixedPointArguments(graph, node);
+  Macros macros = TypeMacros(graph, node);
+  macros["ARITY"] = absl::StrCat(op->function->arity);
+  macros["FIXED_POINT"] = fixed_point ? "1" : "0";
+  macros["FUNCTION"] = graph.DomainOf(node) == Domain::kWhole ? op->function->whole_opencl
+                                                              : op->function->real_opencl;
+  if (fixed_point) macros["NUMBERS"] = "Ints";
+  return MakeKernel(
+      [variant = program.AddVariant("elementwise", macros), lanes = program.target().lanes,
+       trailing = fixed_point.value_or(std::vector<Argument>{op->clamp.low, op->clamp.high})](
+          const Node& node, const MemoryPlan& plan) {
+        Step step = PlanStep(variant, lanes, node, plan);
+        step.arguments.insert(step.arguments.end(), trailing.begin(), trailing.end());
+        return std::vector{step};
+      });
 }
 
 }  // namespace inferry

@@ -1,8 +1,22 @@
 #include "engine/kernels/kernel.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace inferry {
+
+std::unique_ptr<Kernel> MakeKernel(
+    std::function<std::vector<Step>(const Node&, const MemoryPlan&)> plan) {
+  struct PlanOnly final : Kernel {
+    std::vector<Step> Plan(const Node& node, const MemoryPlan& memory) const override {
+      return function(node, memory);
+    }
+    std::function<std::vector<Step>(const Node&, const MemoryPlan&)> function;
+  };
+  auto kernel = std::make_unique<PlanOnly>();
+  kernel->function = std::move(plan);
+  return kernel;
+}
 
 WideTarget::WideTarget(const DeviceInfo& info)
     : lanes(info.native_float_lanes >= 16  ? 16
@@ -12,6 +26,9 @@ WideTarget::WideTarget(const DeviceInfo& info)
       chains_steps(info.is_cpu && info.driver.starts_with("Portable Computing Language")) {
 #if defined(__x86_64__) || defined(__arm__)
   if (lanes < 16) registers = 16;  // SSE, AVX and 32-bit NEON.
+#endif
+#ifdef __x86_64__
+  has_vnni = chains_steps && lanes == 16 && __builtin_cpu_supports("avx512vnni");
 #endif
 }
 
@@ -35,6 +52,61 @@ AxisList PadLeft(absl::Span<const int64_t> values, int32_t filler) {
   std::ranges::transform(values, list.end() - values.size(),
                          [](int64_t value) { return static_cast<int32_t>(value); });
   return list;
+}
+
+std::vector<Argument> Tensors(const Node& node) {
+  std::vector<Argument> arguments;
+  for (const auto* ids : {&node.inputs, &node.outputs}) {
+    for (const ValueId id : *ids) arguments.emplace_back(TensorArgument{id});
+  }
+  return arguments;
+}
+
+Clamp StepsFromZero(Clamp clamp, const ElementType& output) {
+  const auto steps = [&](float bound) {
+    return static_cast<float>(Quantize(bound, output) - output.zero_point());
+  };
+  return {steps(clamp.low), steps(clamp.high)};
+}
+
+FixedPoint::FixedPoint(double factor) {
+  int exponent = 0;
+  int64_t rounded = std::llround(std::ldexp(std::frexp(factor, &exponent), 31));
+  if (rounded > INT32_MAX) {
+    rounded /= 2;
+    ++exponent;
+  }
+  if (exponent < -31) return;
+  multiplier = static_cast<int32_t>(rounded);
+  shifts = exponent > 0 ? std::min(exponent, 30) << 8 : -exponent;
+}
+
+void StridedAxes::Append(int64_t size, const Shape& strides) {
+  if (size == 1) return;
+  bool continues = !sizes_.empty();
+  for (size_t i = 0; continues && i < strides_.size(); ++i)
+    continues = strides_[i].back() == strides[i] * size;
+  if (!continues) {
+    sizes_.push_back(1);
+    for (Shape& list : strides_) list.emplace_back();
+  }
+  sizes_.back() *= size;
+  for (size_t i = 0; i < strides_.size(); ++i) strides_[i].back() = strides[i];
+}
+
+int64_t StridedAxes::TakeContiguousRun() {
+  if (sizes_.empty() ||
+      std::ranges::any_of(strides_, [](const Shape& list) { return list.back() != 1; }))
+    return 1;
+  const int64_t size = sizes_.back();
+  sizes_.pop_back();
+  for (Shape& list : strides_) list.pop_back();
+  return size;
+}
+
+void StridedAxes::AppendTo(Step& step) const {
+  step.arguments.emplace_back(PadLeft(sizes_, 1));
+  for (const Shape& list : strides_) step.arguments.emplace_back(PadLeft(list, 0));
 }
 
 }  // namespace inferry

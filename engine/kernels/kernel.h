@@ -4,6 +4,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
@@ -14,6 +16,7 @@
 #include "engine/graph/graph.h"
 #include "engine/memory/constant_pool.h"
 #include "engine/memory/memory_plan.h"
+#include "engine/ops/scalar_function.h"
 #include "engine/ops/window.h"
 
 namespace inferry {
@@ -49,6 +52,10 @@ class Kernel {
   virtual bool HasPacked(size_t /*input*/) const { return false; }
 };
 
+// A kernel that is nothing but its Plan.
+std::unique_ptr<Kernel> MakeKernel(
+    std::function<std::vector<Step>(const Node&, const MemoryPlan&)> plan);
+
 // What the wide kernels, whose work-items loop over register tiles, need to know of a device.
 struct WideTarget {
   explicit WideTarget(const DeviceInfo& info);
@@ -58,6 +65,7 @@ struct WideTarget {
   int64_t cores;
   // Work-groups are threads over coherent memory, so they can wait for one another.
   bool chains_steps;
+  bool has_vnni = false;  // AVX-512's integer dot products.
 };
 
 // The distance in elements from one item of a value to the next: 0 for a constant.
@@ -68,6 +76,42 @@ void AppendGeometry(const Window& window, const Shape& input, const Shape& outpu
 
 // The values at the end of a list that is otherwise `filler`.
 AxisList PadLeft(absl::Span<const int64_t> values, int32_t filler);
+
+// The node's inputs, then its outputs.
+std::vector<Argument> Tensors(const Node& node);
+
+// The bounds of a quantized output under a clamp, in steps from its zero point.
+Clamp StepsFromZero(Clamp clamp, const ElementType& output);
+
+// A factor as views.cl's Rescale takes it.
+struct FixedPoint {
+  explicit FixedPoint(double factor);
+
+  int32_t multiplier = 0;  // In units of 2^-31.
+  int32_t shifts = 0;      // To the right in the low byte, and to the left in the next.
+};
+
+// Axes that several tensors are walked along together, each with its own strides. Axes that all of
+// them walk as one are merged, for the longest runs.
+class StridedAxes {
+ public:
+  explicit StridedAxes(size_t tensors) : strides_(tensors) {}
+
+  void Append(int64_t size, const Shape& strides);
+
+  int64_t count() const { return ElementCount(sizes_); }
+  int64_t last_size() const { return sizes_.empty() ? 1 : sizes_.back(); }
+
+  // Removes the last axis and returns its size if all strides along it are 1. Else returns 1.
+  int64_t TakeContiguousRun();
+
+  // Appends the sizes and then each tensor's strides, as Axes.
+  void AppendTo(Step& step) const;
+
+ private:
+  Shape sizes_;
+  std::vector<Shape> strides_;
+};
 
 }  // namespace inferry
 

@@ -1,43 +1,35 @@
 #include "engine/ops/pool.h"
 
 #include <cstdint>
-#include <memory>
 #include <vector>
 
 #include "engine/kernels/registry.h"
 
 namespace inferry {
-namespace {
 
-class PoolKernel final : public Kernel {
- public:
-  PoolKernel(int variant, const WideTarget& target) : variant_(variant), target_(target) {}
-
-  std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
+KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
+  const auto* op = node.As<Pool>();
+  if (op == nullptr) return nullptr;
+  constexpr int64_t kLargestIntegerWindow = 1 << 22;  // Its sum fits 32 bits.
+  const int64_t area = op->window.y.size * op->window.x.size;
+  const ElementType type = graph.values[node.outputs[0]].type();
+  const bool in_integers = type.is_8_bit() && type == graph.values[node.inputs[0]].type() &&
+                           area <= kLargestIntegerWindow;
+  const Clamp clamp = in_integers ? StepsFromZero(op->clamp, type) : op->clamp;
+  Macros macros = TypeMacros(graph, node);
+  macros["IS_MAX"] = op->kind == Pool::Kind::kMax ? "1" : "0";
+  macros["IN_INTEGERS"] = in_integers ? "1" : "0";
+  if (in_integers) macros["NUMBERS"] = "Ints";
+  return MakeKernel([variant = program.AddVariant("pool", macros), lanes = program.target().lanes,
+                     area, clamp](const Node& node, const MemoryPlan& plan) {
     const Pool& pool = *node.As<Pool>();
     const Shape& out = plan.shapes[node.outputs[0]];
-    Step step{variant_,
-              plan.items * out[0] * out[1] * out[2],
-              CeilDiv(out[3], target_.lanes) * pool.window.y.size * pool.window.x.size,
-              {TensorArgument{node.inputs[0]}, TensorArgument{node.outputs[0]}}};
+    Step step{variant, plan.items * out[0] * out[1] * out[2], CeilDiv(out[3], lanes) * area,
+              Tensors(node)};
     AppendGeometry(pool.window, plan.shapes[node.inputs[0]], out, step);
-    step.arguments.insert(step.arguments.end(), {out[3], pool.clamp.low, pool.clamp.high});
-    return {step};
-  }
-
- private:
-  int variant_;
-  WideTarget target_;
-};
-
-}  // namespace
-
-KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& /*graph*/, const Node& node) {
-  const auto* pool = node.As<Pool>();
-  if (pool == nullptr) return nullptr;
-  const int variant =
-      program.AddVariant("pool", {{"IS_MAX", pool->kind == Pool::Kind::kMax ? "1" : "0"}});
-  return std::make_unique<PoolKernel>(variant, program.target());
+    step.arguments.insert(step.arguments.end(), {out[3], clamp.low, clamp.high});
+    return std::vector{step};
+  });
 }
 
 }  // namespace inferry

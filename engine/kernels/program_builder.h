@@ -14,6 +14,10 @@ namespace inferry {
 
 using Macros = std::map<std::string, std::string>;
 
+// For views.cl: the inputs' TYPE_0, TYPE_1 and so on, OUT_TYPE, and the node's domain as NUMBERS
+// and IS_WHOLE.
+Macros TypeMacros(const Graph& graph, const Node& node);
+
 // Collects what a model's kernels need: their code, as one OpenCL program, and their constants.
 class ProgramBuilder {
  public:
@@ -26,7 +30,7 @@ class ProgramBuilder {
   // The number by which a step names `file`.cl under these macros.
   int AddVariant(absl::string_view file, Macros macros = {});
 
-  // common.cl, the variants, and steps.cl, which holds the program's one kernel.
+  // common.cl, views.cl, the variants, and steps.cl, which holds the program's one kernel.
   std::string Source() const;
 
  private:

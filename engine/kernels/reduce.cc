@@ -1,7 +1,6 @@
 #include "engine/ops/reduce.h"
 
 #include <cstdint>
-#include <memory>
 #include <vector>
 
 #include "engine/kernels/registry.h"
@@ -9,59 +8,50 @@
 namespace inferry {
 namespace {
 
-struct Axes {
-  Shape sizes;
-  Shape strides;
-
-  // Merges the axis into the one before it if the two are contiguous.
-  void Append(int64_t size, int64_t stride) {
-    if (sizes.empty() || strides.back() != size * stride) {
-      sizes.push_back(1);
-      strides.push_back(0);
-    }
-    sizes.back() *= size;
-    strides.back() = stride;
+Step PlanStep(int variant, int64_t lanes, const Node& node, const MemoryPlan& plan) {
+  const Reduce& op = *node.As<Reduce>();
+  const Shape& shape = plan.shapes[node.inputs[0]];
+  StridedAxes kept(1);
+  StridedAxes reduced(1);
+  int64_t stride = ElementCount(shape);
+  kept.Append(plan.items, {stride});
+  bool last_is_kept = true;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    stride /= shape[axis];
+    (op.axes[axis] ? reduced : kept).Append(shape[axis], {stride});
+    if (shape[axis] > 1) last_is_kept = !op.axes[axis];
   }
-};
+  const int64_t width = last_is_kept ? kept.last_size() : 1;
+  Step step{variant, kept.count() / width * CeilDiv(width, lanes), reduced.count(), Tensors(node)};
+  kept.AppendTo(step);
+  reduced.AppendTo(step);
+  step.arguments.insert(step.arguments.end(),
+                        {reduced.count(), op.kind == Reduce::Kind::kMean ? reduced.count() : 1,
+                         int64_t{last_is_kept ? 1 : 0}});
+  return step;
+}
 
-class ReduceKernel final : public Kernel {
- public:
-  ReduceKernel(int variant, const WideTarget& target) : variant_(variant), target_(target) {}
-
-  std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
-    const Shape& shape = plan.shapes[node.inputs[0]];
-    Axes kept;
-    Axes reduced;
-    int64_t stride = ElementCount(shape);
-    kept.Append(plan.items, stride);
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      stride /= shape[axis];
-      if (shape[axis] > 1)
-        (node.As<Reduce>()->axes[axis] ? reduced : kept).Append(shape[axis], stride);
-    }
-    const bool last_is_kept = reduced.strides.empty() || reduced.strides.back() != 1;
-    const int64_t width = last_is_kept ? kept.sizes.back() : 1;
-    const int64_t units = ElementCount(kept.sizes) / width * CeilDiv(width, target_.lanes);
-    const int64_t count = ElementCount(reduced.sizes);
-    return {{variant_,
-             units,
-             count,
-             {TensorArgument{node.inputs[0]}, TensorArgument{node.outputs[0]},
-              PadLeft(kept.sizes, 1), PadLeft(kept.strides, 0), PadLeft(reduced.sizes, 1),
-              PadLeft(reduced.strides, 0), count, int64_t{last_is_kept ? 1 : 0}}}};
-  }
-
- private:
-  int variant_;
-  WideTarget target_;
-};
+const char* NeutralValue(Reduce::Kind kind, bool is_whole) {
+  if (kind == Reduce::Kind::kMin) return is_whole ? "LONG_MAX" : "INFINITY";
+  if (kind == Reduce::Kind::kMax) return is_whole ? "LONG_MIN" : "-INFINITY";
+  return kind == Reduce::Kind::kProduct ? "1" : "0";
+}
 
 }  // namespace
 
-KernelOr CreateReduceKernel(ProgramBuilder& program, const Graph& /*graph*/, const Node& node) {
-  if (node.As<Reduce>() == nullptr) return nullptr;
-  const int variant = program.AddVariant("reduce");
-  return std::make_unique<ReduceKernel>(variant, program.target());
+KernelOr CreateReduceKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
+  const auto* op = node.As<Reduce>();
+  if (op == nullptr) return nullptr;
+  const bool is_whole = graph.DomainOf(node) == Domain::kWhole;
+  Macros macros = TypeMacros(graph, node);
+  macros["FUNCTION"] = is_whole ? op->function().whole_opencl : op->function().real_opencl;
+  macros["NEUTRAL"] = NeutralValue(op->kind, is_whole);
+  macros["IS_SUM"] = &op->function() == &kAdd ? "1" : "0";
+  macros["SCALAR"] = is_whole ? "long" : "float";
+  return MakeKernel([variant = program.AddVariant("reduce", macros),
+                     lanes = program.target().lanes](const Node& node, const MemoryPlan& plan) {
+    return std::vector{PlanStep(variant, lanes, node, plan)};
+  });
 }
 
 }  // namespace inferry

@@ -8,7 +8,8 @@ KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& n
   // The more specialised come first.
   for (const auto create :
        {CreateDepthwiseKernel, CreateConvKernel, CreateElementwiseKernel, CreatePoolKernel,
-        CreateReduceKernel, CreateConcatKernel, CreateSoftmaxKernel}) {
+        CreateReduceKernel, CreateCopyKernel, CreateNormalizeKernel, CreateGatherKernel,
+        CreateRankingKernel, CreateResizeKernel, CreateMatMulKernel, CreateOverlapAddKernel}) {
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, create(program, graph, node));
     if (kernel != nullptr) return kernel;
   }

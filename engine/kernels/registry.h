@@ -21,8 +21,13 @@ KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Nod
 KernelOr CreateElementwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateReduceKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
-KernelOr CreateConcatKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
-KernelOr CreateSoftmaxKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateCopyKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateNormalizeKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateGatherKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateRankingKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateResizeKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateMatMulKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateOverlapAddKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 
 }  // namespace inferry
 

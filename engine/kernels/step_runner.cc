@@ -25,7 +25,9 @@ void AppendWords(const Argument& argument, const StepRunner::Resolver& resolve,
     words.insert(words.end(), list->begin(), list->end());
   } else {
     const BufferPlace place = resolve(argument);
-    words.insert(words.end(), {place.slot, static_cast<int32_t>(place.offset)});
+    words.insert(words.end(), {place.slot, static_cast<int32_t>(place.offset),
+                               std::bit_cast<int32_t>(place.type.scale()),
+                               static_cast<int32_t>(place.type.zero_point())});
   }
 }
 

@@ -18,6 +18,7 @@ namespace inferry {
 struct BufferPlace {
   int slot;
   size_t offset;
+  ElementType type;
 };
 
 // Steps as the device reads them.

@@ -1,7 +1,7 @@
 // The one kernel of a model's program. It runs steps from a table, each with one of the VARIANTS
 // above. step_runner.cc writes the table and sizes the counters.
 //
-// With CHAINS_STEPS a launch runs many steps, with one work-item for each core. A launch for each
+// With ON_HOST_CPU a launch runs many steps, with one work-item for each core. A launch for each
 // step would put the driver's threads to sleep and wake them every time, which takes longer than a
 // small layer does. Without it a launch is one step, and a work-item one chunk of it.
 
@@ -30,7 +30,7 @@ INLINE void RunChunk(global const Step* step, int chunk, global const int* table
   }
 }
 
-#if CHAINS_STEPS
+#if ON_HOST_CPU
 
 // `counters` holds the chunks that are done, then those claimed from each work-item's share.
 //
@@ -78,7 +78,7 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run(global const int*
                                                                SIXTEEN(BUFFER_PARAMETER)) {
   global char* const buffers[] = {SIXTEEN(BUFFER)};
   global const Step* steps = (global const Step*)table;
-#if CHAINS_STEPS
+#if ON_HOST_CPU
   const int crew = get_global_size(0);
   for (int step = first_step; step < end_step; ++step) {
     ShareStep(steps + step, get_global_id(0), crew, counters + 1 + (step - first_step) * (crew + 1),

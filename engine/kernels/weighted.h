@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/kernels/kernel.h"
@@ -18,6 +17,7 @@ class WeightedKernel : public Kernel {
   bool HasPacked(size_t input) const final { return input == kWeightsInput || input == kBiasInput; }
 
  protected:
+  // For a quantized node, `clamp` is in steps from the output's zero point.
   WeightedKernel(int variant, PooledConstant weights, Clamp clamp)
       : variant_(variant), weights_(weights), clamp_(clamp) {}
 
@@ -30,12 +30,25 @@ class WeightedKernel : public Kernel {
   Clamp clamp_;
 };
 
-// Packs a node's weights [O,...] in panels of `panel_channels` output channels. A panel is the
-// bias, then each weight, for all of its channels; every group of channels starts a new panel and
-// is filled up with zeros. `trailing_zeros` floats follow the last panel.
+// An 8-bit type's zero point once its values have been moved to 0..255.
+inline int64_t UnsignedZeroPoint(const ElementType& type) {
+  return type.zero_point() + (type.dtype == DType::kInt8 ? 128 : 0);
+}
+
+struct PackingOptions {
+  int64_t groups = 1;
+  int64_t panel_channels = 1;
+  int64_t trailing_zeros = 0;
+  // Quantized weights in a word. One or two have 16 bits and are less their zero point. Four are
+  // signed bytes for unsigned inputs; the bias then makes up for the input's zero point.
+  int64_t per_word = 1;
+};
+
+// Packs a node's weights [O,...] in panels of output channels, as 32-bit words. A panel is the
+// bias, for a quantized node the FixedPoint from sums to output steps, then each weight, for all of
+// its channels. Every group of channels starts a new panel, and is filled up with zeros.
 absl::StatusOr<PooledConstant> PackWeights(ProgramBuilder& program, const Graph& graph,
-                                           const Node& node, int64_t groups, int64_t panel_channels,
-                                           int64_t trailing_zeros);
+                                           const Node& node, const PackingOptions& options);
 
 }  // namespace inferry
 

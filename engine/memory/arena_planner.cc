@@ -47,24 +47,12 @@ uint64_t MostInUse(absl::Span<const Lifetime> lifetimes) {
   return most;
 }
 
-}  // namespace
-
-absl::StatusOr<ArenaPlan> PlanArena(absl::Span<const Lifetime> lifetimes, size_t max_buffer_bytes) {
-  std::vector<size_t> largest_first(lifetimes.size());
-  std::iota(largest_first.begin(), largest_first.end(), 0);
-  std::ranges::stable_sort(largest_first, std::greater<>(),
-                           [&](size_t i) { return lifetimes[i].bytes; });
-
-  ArenaPlan plan{.places = std::vector<ArenaPlace>(lifetimes.size()),
-                 .lower_bound_bytes = MostInUse(lifetimes)};
+ArenaPlan PlaceInOrder(absl::Span<const Lifetime> lifetimes, const std::vector<size_t>& order,
+                       size_t max_buffer_bytes) {
+  ArenaPlan plan{.places = std::vector<ArenaPlace>(lifetimes.size())};
   std::vector<std::vector<PlacedBlock>> buffers;
-  for (const size_t i : largest_first) {
+  for (const size_t i : order) {
     const Lifetime& lifetime = lifetimes[i];
-    if (lifetime.bytes > max_buffer_bytes) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "a tensor needs ", lifetime.bytes, " bytes and the device's buffers hold at most ",
-          max_buffer_bytes, "; send fewer or smaller items"));
-    }
     for (int buffer = 0;; ++buffer) {
       if (buffer == std::ssize(buffers)) {
         buffers.emplace_back();
@@ -83,6 +71,36 @@ absl::StatusOr<ArenaPlan> PlanArena(absl::Span<const Lifetime> lifetimes, size_t
   }
   for (const size_t bytes : plan.buffer_bytes) plan.planned_bytes += bytes;
   return plan;
+}
+
+}  // namespace
+
+// Largest first usually reaches the lower bound. Where it does not, the blocks that stick out above
+// the bound go first in the next round.
+absl::StatusOr<ArenaPlan> PlanArena(absl::Span<const Lifetime> lifetimes, size_t max_buffer_bytes) {
+  std::vector<size_t> order(lifetimes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater<>(), [&](size_t i) { return lifetimes[i].bytes; });
+  if (!order.empty() && lifetimes[order[0]].bytes > max_buffer_bytes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a tensor needs ", lifetimes[order[0]].bytes,
+                     " bytes and the device's buffers hold at most ", max_buffer_bytes,
+                     "; send fewer or smaller items"));
+  }
+  constexpr int kMostRounds = 24;
+  const uint64_t lower_bound = MostInUse(lifetimes);
+  ArenaPlan plan = PlaceInOrder(lifetimes, order, max_buffer_bytes);
+  ArenaPlan best = plan;
+  for (int round = 1; round < kMostRounds && best.planned_bytes > lower_bound + lower_bound / 100;
+       ++round) {
+    std::stable_partition(order.begin(), order.end(), [&](size_t i) {
+      return plan.places[i].offset + lifetimes[i].bytes > lower_bound;
+    });
+    plan = PlaceInOrder(lifetimes, order, max_buffer_bytes);
+    if (plan.planned_bytes < best.planned_bytes) best = plan;
+  }
+  best.lower_bound_bytes = lower_bound;
+  return best;
 }
 
 }  // namespace inferry

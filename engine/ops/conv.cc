@@ -15,7 +15,7 @@ absl::StatusOr<std::vector<Shape>> CheckBiasAndResidual(absl::Span<const Shape> 
     return InvalidArgument("the residual has shape ", ToString(inputs[kResidualInput]),
                            " and the output ", ToString(output));
   }
-  return std::vector<Shape>{output};
+  return One(output);
 }
 
 // Turns weighted sums into outputs, in place.
@@ -26,7 +26,7 @@ void ApplyEpilogue(const Epilogue& epilogue, absl::Span<const Tensor> inputs, Te
   const absl::Span<float> values = output.mutable_values<float>();
   for (size_t i = 0; i < values.size(); ++i) {
     const float sum = values[i] + bias[i % bias.size()] + (residual == nullptr ? 0 : residual[i]);
-    values[i] = epilogue.function->evaluate(epilogue.clamp(sum), 0);
+    values[i] = epilogue.function->real(epilogue.clamp(sum), 0, 0);
   }
 }
 

@@ -20,6 +20,11 @@ struct Epilogue {
 // The inputs of Conv and Dense.
 enum WeightedInput { kDataInput, kWeightsInput, kBiasInput, kResidualInput };
 
+// Conv and Dense are FP32 throughout, or else quantized: 8-bit input, weights and output, an INT32
+// bias in steps of the input's scale times the weights', no residual and no function. The length of
+// a quantized sum is limited so that it fits 32 bits.
+inline constexpr int64_t kLongestQuantizedSum = 32768;
+
 // 2-D convolution. Depthwise is the case of one group per input channel.
 // Inputs: [N,H,W,C], weights [O,KH,KW,C/groups], bias [O], and optionally a residual shaped like
 // the output.
@@ -30,6 +35,10 @@ struct Conv final : Operator {
   absl::string_view name() const override { return "Conv"; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  int64_t MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const override {
+    return ElementCount(inputs[kWeightsInput]) / inputs[kWeightsInput][0];
+  }
 
   Window window;
   int64_t groups;
@@ -44,6 +53,10 @@ struct Dense final : Operator {
   absl::string_view name() const override { return "Dense"; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  int64_t MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const override {
+    return inputs[kWeightsInput][1];
+  }
 
   bool keep_axes;  // The output is [...,O] and not [rows,O].
   Epilogue epilogue;

@@ -1,14 +1,49 @@
 #include "engine/ops/elementwise.h"
 
+#include <array>
+
 #include "engine/core/status_macros.h"
 
 namespace inferry {
+namespace {
+
+template <typename T>
+void Apply(const Elementwise& op, absl::Span<const Tensor> inputs, Tensor& result) {
+  const Shape& shape = result.shape();
+  std::vector<Shape> strides;
+  std::vector<const T*> operands;
+  for (const Tensor& input : inputs) {
+    strides.push_back(input.shape() == shape ? Shape() : BroadcastStrides(input.shape(), shape));
+    operands.push_back(input.values<T>().data());
+  }
+  int64_t position = 0;
+  for (T& output : result.mutable_values<T>()) {
+    std::array<T, 3> values{};
+    for (size_t i = 0; i < inputs.size(); ++i)
+      values[i] =
+          operands[i][strides[i].empty() ? position : StridedPosition(position, shape, strides[i])];
+    output = op.clamp(FunctionFor<T>(*op.function)(values[0], values[1], values[2]));
+    ++position;
+  }
+}
+
+}  // namespace
 
 absl::string_view Elementwise::name() const {
   return function == &kIdentity && clamp != Clamp{} ? "Clamp" : function->name;
 }
 
 absl::StatusOr<std::vector<Shape>> Elementwise::InferShapes(absl::Span<const Shape> inputs) const {
+  ASSIGN_OR_RETURN(const Shape output, BroadcastShape(inputs));
+  return One(output);
+}
+
+void Elementwise::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
+  if (outputs[0].dtype() == DType::kInt64) return Apply<int64_t>(*this, inputs, outputs[0]);
+  Apply<float>(*this, inputs, outputs[0]);
+}
+
+absl::StatusOr<Shape> BroadcastShape(absl::Span<const Shape> inputs) {
   Shape output;
   for (const Shape& input : inputs) {
     if (input.size() > output.size())
@@ -23,21 +58,7 @@ absl::StatusOr<std::vector<Shape>> Elementwise::InferShapes(absl::Span<const Sha
       }
     }
   }
-  return std::vector<Shape>{output};
-}
-
-void Elementwise::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
-  const Shape& shape = outputs[0].shape();
-  const absl::Span<const float> a = inputs.front().values<float>();
-  const absl::Span<const float> b = inputs.back().values<float>();
-  const Shape a_strides = BroadcastStrides(inputs.front().shape(), shape);
-  const Shape b_strides = BroadcastStrides(inputs.back().shape(), shape);
-  int64_t i = 0;
-  for (float& output : outputs[0].mutable_values<float>()) {
-    output = clamp(function->evaluate(a[StridedPosition(i, shape, a_strides)],
-                                      b[StridedPosition(i, shape, b_strides)]));
-    ++i;
-  }
+  return output;
 }
 
 Shape BroadcastStrides(const Shape& input, const Shape& output) {

@@ -15,12 +15,17 @@ struct Elementwise final : Operator {
       : function(&function), clamp(clamp) {}
 
   absl::string_view name() const override;
+  Domain domain() const override {
+    return function->whole == nullptr ? Domain::kReal : Domain::kWhole;
+  }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
   const ScalarFunction* function;
   Clamp clamp;
 };
+
+absl::StatusOr<Shape> BroadcastShape(absl::Span<const Shape> inputs);
 
 // The step through `input` for each axis of `output`: 0 where the input is broadcast.
 Shape BroadcastStrides(const Shape& input, const Shape& output);

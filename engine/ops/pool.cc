@@ -13,7 +13,7 @@ absl::StatusOr<std::vector<Shape>> Pool::InferShapes(absl::Span<const Shape> inp
     return absl::UnimplementedError("pooling windows cannot be dilated");
   }
   ASSIGN_OR_RETURN(const Shape output, window.OutputShape(inputs[0]));
-  return std::vector<Shape>{output};
+  return One(output);
 }
 
 void Pool::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {

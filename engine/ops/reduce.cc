@@ -1,6 +1,7 @@
 #include "engine/ops/reduce.h"
 
 #include <cstdint>
+#include <type_traits>
 
 #include "engine/ops/elementwise.h"
 
@@ -15,23 +16,47 @@ Shape ReducedShape(const Shape& input, AxisSet axes, bool keep_axes) {
   return output;
 }
 
+template <typename T>
+void Fold(const Reduce& op, const Tensor& input, absl::Span<T> output) {
+  const Shape& shape = input.shape();
+  const Shape output_strides = BroadcastStrides(ReducedShape(shape, op.axes, true), shape);
+  std::vector<bool> started(output.size());
+  std::vector<double> sums(output.size());  // A float loses too much over a long sum.
+  int64_t position = 0;
+  for (const T value : input.values<T>()) {
+    const int64_t at = StridedPosition(position++, shape, output_strides);
+    output[at] = started[at] ? FunctionFor<T>(op.function())(output[at], value, 0) : value;
+    started[at] = true;
+    sums[at] += static_cast<double>(value);
+  }
+  if (&op.function() != &kAdd) return;
+  const int64_t divisor = op.kind == Reduce::Kind::kMean ? position / std::ssize(output) : 1;
+  for (size_t i = 0; i < output.size(); ++i) {
+    output[i] = std::is_same_v<T, float> ? static_cast<T>(sums[i] / static_cast<double>(divisor))
+                                         : output[i] / divisor;
+  }
+}
+
 }  // namespace
 
+absl::string_view Reduce::name() const {
+  constexpr const char* kNames[] = {"Mean", "Sum", "Product", "ReduceMin", "ReduceMax"};
+  return kNames[static_cast<int>(kind)];
+}
+
+const ScalarFunction& Reduce::function() const {
+  constexpr const ScalarFunction* kFunctions[] = {&kAdd, &kAdd, &kMultiply, &kMinimum, &kMaximum};
+  return *kFunctions[static_cast<int>(kind)];
+}
+
 absl::StatusOr<std::vector<Shape>> Reduce::InferShapes(absl::Span<const Shape> inputs) const {
-  return std::vector<Shape>{ReducedShape(inputs[0], axes, keep_axes)};
+  return One(ReducedShape(inputs[0], axes, keep_axes));
 }
 
 void Reduce::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
-  const Shape& shape = inputs[0].shape();
-  const Shape output_strides = BroadcastStrides(ReducedShape(shape, axes, true), shape);
-  const absl::Span<float> output = outputs[0].mutable_values<float>();
-  std::vector<double> sums(output.size());
-  int64_t position = 0;
-  for (const float value : inputs[0].values<float>()) {
-    sums[StridedPosition(position++, shape, output_strides)] += value;
-  }
-  const double count = static_cast<double>(position) / static_cast<double>(sums.size());
-  for (size_t i = 0; i < sums.size(); ++i) output[i] = static_cast<float>(sums[i] / count);
+  if (outputs[0].dtype() == DType::kInt64)
+    return Fold(*this, inputs[0], outputs[0].mutable_values<int64_t>());
+  Fold(*this, inputs[0], outputs[0].mutable_values<float>());
 }
 
 }  // namespace inferry

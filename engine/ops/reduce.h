@@ -5,19 +5,26 @@
 #include <vector>
 
 #include "engine/graph/operator.h"
+#include "engine/ops/scalar_function.h"
 
 namespace inferry {
 
 using AxisSet = std::bitset<kMaxRank>;
 
-// The mean over some axes.
+// Folds some axes with an associative function of two numbers.
 struct Reduce final : Operator {
-  Reduce(AxisSet axes, bool keep_axes) : axes(axes), keep_axes(keep_axes) {}
+  enum class Kind { kMean, kSum, kProduct, kMin, kMax };
 
-  absl::string_view name() const override { return "Mean"; }
+  Reduce(Kind kind, AxisSet axes, bool keep_axes) : kind(kind), axes(axes), keep_axes(keep_axes) {}
+
+  absl::string_view name() const override;
+  Domain domain() const override { return Domain::kWhole; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
+  const ScalarFunction& function() const;
+
+  Kind kind;
   AxisSet axes;
   bool keep_axes;  // Reduced axes stay, with size 1.
 };

@@ -16,17 +16,38 @@ absl::StatusOr<std::vector<Shape>> Reshape::InferShapes(absl::Span<const Shape> 
   if (std::ranges::count(target, kOpen) > 1) {
     return InvalidArgument("the target ", ToString(target), " has more than one size of -1");
   }
-  Shape output = target;
-  const int64_t count = ElementCount(inputs[0]);
-  if (count == kOpen) return std::vector<Shape>{output};
-  if (auto* rest = std::ranges::find(output, kOpen); rest != output.end()) {
-    *rest = 1;
-    *rest = count / ElementCount(output);
+  Shape tail = target;
+  if (const int64_t count = ElementCount(absl::MakeConstSpan(inputs[0]).subspan(kept_axes));
+      count != kOpen) {
+    if (auto* rest = std::ranges::find(tail, kOpen); rest != tail.end()) {
+      *rest = 1;
+      *rest = count / ElementCount(tail);
+    }
+    if (ElementCount(tail) != count)
+      return InvalidArgument("shape ", ToString(inputs[0]), " cannot become ", ToString(target));
   }
-  if (ElementCount(output) != count) {
-    return InvalidArgument("shape ", ToString(inputs[0]), " cannot become ", ToString(target));
+  tail.insert(tail.begin(), inputs[0].begin(), inputs[0].begin() + kept_axes);
+  return One(tail);
+}
+
+absl::StatusOr<std::vector<Shape>> Unsqueeze::InferShapes(absl::Span<const Shape> inputs) const {
+  Shape output = inputs[0];
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (axes[axis]) output.insert(output.begin() + std::min(axis, output.size()), 1);
   }
-  return std::vector<Shape>{output};
+  return One(output);
+}
+
+absl::StatusOr<std::vector<Shape>> ComplexView::InferShapes(absl::Span<const Shape> inputs) const {
+  Shape output = inputs[0];
+  if (!to_complex) {
+    output.push_back(2);
+  } else if (!output.empty() && output.back() == 2) {
+    output.pop_back();
+  } else {
+    return InvalidArgument("shape ", ToString(output), " does not hold pairs");
+  }
+  return One(output);
 }
 
 absl::StatusOr<std::vector<Shape>> Squeeze::InferShapes(absl::Span<const Shape> inputs) const {
@@ -39,7 +60,7 @@ absl::StatusOr<std::vector<Shape>> Squeeze::InferShapes(absl::Span<const Shape> 
       return InvalidArgument("axis ", axis, " of shape ", ToString(inputs[0]), " must have size 1");
     }
   }
-  return std::vector<Shape>{output};
+  return One(output);
 }
 
 }  // namespace inferry

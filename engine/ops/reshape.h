@@ -12,16 +12,46 @@ namespace inferry {
 // An operator that keeps the elements as they are and only changes the shape.
 struct ShapeChange : Operator {
   Placement placement() const final { return Placement::kAlias; }
+  Domain domain() const final { return Domain::kStored; }
+  bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override {
+    return inputs[0] == outputs[0];
+  }
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const final;
 };
 
 struct Reshape final : ShapeChange {
-  explicit Reshape(Shape target) : target(std::move(target)) {}
+  explicit Reshape(Shape target, int kept_axes = 0)
+      : target(std::move(target)), kept_axes(kept_axes) {}
 
   absl::string_view name() const override { return "Reshape"; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
 
-  Shape target;  // One size may be kOpen: it takes what the others leave.
+  Shape target;   // One size may be kOpen: it takes what the others leave.
+  int kept_axes;  // The input's first axes, which go before the target.
+};
+
+// Adds axes of size 1.
+struct Unsqueeze final : ShapeChange {
+  explicit Unsqueeze(AxisSet axes) : axes(axes) {}
+
+  absl::string_view name() const override { return "Unsqueeze"; }
+  absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
+
+  AxisSet axes;  // Of the output.
+};
+
+// Between complex numbers and FP32 with a last axis of the real and the imaginary part.
+struct ComplexView final : ShapeChange {
+  explicit ComplexView(bool to_complex) : to_complex(to_complex) {}
+
+  absl::string_view name() const override { return to_complex ? "AsComplex" : "AsPairs"; }
+  absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
+  bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override {
+    return (to_complex ? outputs : inputs)[0] == DType::kComplex64 &&
+           (to_complex ? inputs : outputs)[0] == DType::kFloat32;
+  }
+
+  bool to_complex;
 };
 
 // Drops axes of size 1.

@@ -17,7 +17,8 @@ absl::StatusOr<std::vector<Shape>> ShapesWithRows(const Graph& graph, int64_t ro
   return graph.InferShapes(inputs);
 }
 
-// Whether every tensor that depends on the inputs has one row for each of theirs.
+}  // namespace
+
 bool KeepsRowsApart(const Graph& graph, const std::vector<Shape>& shapes, int64_t rows) {
   const auto has_rows = [&](ValueId id) { return !shapes[id].empty() && shapes[id][0] == rows; };
   return std::ranges::all_of(graph.nodes, [&](const Node& node) {
@@ -32,8 +33,6 @@ bool KeepsRowsApart(const Graph& graph, const std::vector<Shape>& shapes, int64_
            !node.op->MixesRows(Select(shapes, node.inputs));
   });
 }
-
-}  // namespace
 
 bool ClaimBatchAxis(Graph& graph) {
   bool open = false;

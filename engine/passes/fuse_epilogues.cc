@@ -29,6 +29,11 @@ std::optional<Node> Fuse(const Graph& graph, const Node& producer, const Node& c
                          size_t position) {
   const Epilogue* epilogue = EpilogueOf(producer);
   if (epilogue == nullptr || epilogue->function != &kIdentity) return std::nullopt;
+  // Quantized tensors are rounded after each operator, which is part of the result.
+  for (const ValueId id :
+       {producer.inputs[0], consumer.inputs.front(), consumer.inputs.back(), consumer.outputs[0]}) {
+    if (graph.values[id].dtype != DType::kFloat32) return std::nullopt;
+  }
   const Elementwise& step = *consumer.As<Elementwise>();
   const bool clamps_already = epilogue->clamp != Clamp{};
 

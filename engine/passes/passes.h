@@ -24,6 +24,10 @@ void FoldConstants(Graph& graph);
 // give what each row gives alone. If so, fixes that axis at 1 and returns true.
 bool ClaimBatchAxis(Graph& graph);
 
+// Whether, with these shapes, every tensor that depends on the inputs has one row for each of
+// theirs.
+bool KeepsRowsApart(const Graph& graph, const std::vector<Shape>& shapes, int64_t rows);
+
 // Moves additions and one-argument functions into the Conv or Dense that feeds them.
 void FuseEpilogues(Graph& graph);
 

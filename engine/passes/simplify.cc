@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/graph/interpreter.h"
 #include "engine/passes/passes.h"
 
 namespace inferry {
@@ -25,20 +26,7 @@ void RemoveDeadNodes(Graph& graph) {
 void FoldConstants(Graph& graph) {
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
-    if (!std::ranges::all_of(node.inputs,
-                             [&](ValueId id) { return graph.values[id].is_constant; })) {
-      kept.push_back(std::move(node));
-      continue;
-    }
-    std::vector<Tensor> inputs;
-    std::vector<Tensor> outputs;
-    for (const ValueId id : node.inputs) inputs.push_back(*graph.values[id].data);
-    for (const ValueId id : node.outputs) {
-      Value& value = graph.values[id];
-      value.is_constant = true;
-      outputs.push_back(value.data.emplace(value.dtype, value.shape));
-    }
-    node.op->Evaluate(inputs, absl::MakeSpan(outputs));
+    if (!FoldNode(graph, node)) kept.push_back(std::move(node));
   }
   graph.nodes = std::move(kept);
 }

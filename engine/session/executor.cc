@@ -9,6 +9,7 @@
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
+#include "engine/graph/interpreter.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -99,7 +100,10 @@ absl::StatusOr<ExecutionPlan> Executor::Plan(const BatchShape& batch, MemoryPlan
     std::get<ExecutionPlan::StepRange>(plan.stages.back()).end = static_cast<int>(steps.size());
   }
   ASSIGN_OR_RETURN(plan.steps, runner_->Encode(steps, [&](const Argument& argument) {
-    return PlaceOf(argument, plan.memory);
+    BufferPlace place = PlaceOf(argument, plan.memory);
+    if (const auto* tensor = std::get_if<TensorArgument>(&argument))
+      place.type = graph_.values[tensor->value].type();
+    return place;
   }));
   return plan;
 }
@@ -218,7 +222,7 @@ absl::Status Executor::RunOnHost(const Node& node, const MemoryPlan& memory,
   };
   for (int64_t item = 0; item < memory.items; ++item) {
     std::vector<Tensor> outputs = item_tensors(node.outputs, item);
-    node.op->Evaluate(item_tensors(node.inputs, item), absl::MakeSpan(outputs));
+    EvaluateNode(graph_, node, item_tensors(node.inputs, item), absl::MakeSpan(outputs));
   }
   return absl::OkStatus();
 }

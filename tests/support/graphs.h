@@ -30,9 +30,9 @@ class GraphBuilder {
   ValueId Constant(const Shape& shape, float scale = 1);
 
   template <typename Op>
-  ValueId Add(Op op, std::vector<ValueId> inputs) {
-    const ValueId id =
-        Must(graph_.AddNode(std::make_shared<Op>(std::move(op)), std::move(inputs)))[0];
+  ValueId Add(const Op& op, const std::vector<ValueId>& inputs,
+              absl::Span<const ElementType> types = {}) {
+    const ValueId id = Must(graph_.AddNode(std::make_shared<Op>(op), inputs, types))[0];
     graph_.values[id].name = absl::StrCat("v", id);
     return id;
   }

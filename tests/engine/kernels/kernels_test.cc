@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "engine/graph/interpreter.h"
-#include "engine/ops/concat.h"
 #include "engine/ops/elementwise.h"
+#include "engine/ops/normalize.h"
 #include "engine/ops/pool.h"
+#include "engine/ops/rearrange.h"
 #include "engine/ops/reduce.h"
-#include "engine/ops/softmax.h"
 #include "engine/session/session.h"
 #include "tests/support/graphs.h"
 
@@ -199,12 +199,13 @@ TEST_P(Kernels, Pooling) {
 
 TEST_P(Kernels, Mean) {
   for (const Shape& shape : {Shape{2, 3, 5, 19}, {1, 4, 1, 32}, {3, 1, 2, 1}}) {
-    for (unsigned axes = 0; axes < 16; ++axes) Check(Reduce(axes, axes % 3 == 0), {shape});
+    for (unsigned axes = 0; axes < 16; ++axes)
+      Check(Reduce(Reduce::Kind::kMean, axes, axes % 3 == 0), {shape});
   }
-  Check(Reduce(0b010101, false), {{2, 3, 2, 3, 2, 3}});
-  Check(Reduce(0b0110, false), {{1, 300, 300, 3}});
-  Check(Reduce(0b10, false), {{1, 200001}});
-  Check(Reduce(0b10, false), {{1, 2000}}, {INFINITY});
+  Check(Reduce(Reduce::Kind::kMean, 0b010101, false), {{2, 3, 2, 3, 2, 3}});
+  Check(Reduce(Reduce::Kind::kMean, 0b0110, false), {{1, 300, 300, 3}});
+  Check(Reduce(Reduce::Kind::kMean, 0b10, false), {{1, 200001}});
+  Check(Reduce(Reduce::Kind::kMean, 0b10, false), {{1, 2000}}, {INFINITY});
 }
 
 TEST_P(Kernels, Concatenation) {
@@ -216,9 +217,10 @@ TEST_P(Kernels, Concatenation) {
 }
 
 TEST_P(Kernels, Softmax) {
-  for (const int64_t length : {1, 2, 13, 16, 1001}) Check(Softmax(0.7), {{1, 70, length}});
-  Check(Softmax(1), {{1, 5}}, {1000, 999, -1000, -INFINITY});
-  Check(Softmax(1), {{2, 5}}, {NAN});
+  for (const int64_t length : {1, 2, 13, 16, 1001})
+    Check(Normalize(Normalize::Kind::kSoftmax, 0.7), {{1, 70, length}});
+  Check(Normalize(Normalize::Kind::kSoftmax, 1), {{1, 5}}, {1000, 999, -1000, -INFINITY});
+  Check(Normalize(Normalize::Kind::kSoftmax, 1), {{2, 5}}, {NAN});
 }
 
 INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kTargets),

@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "engine/graph/interpreter.h"
-#include "engine/ops/concat.h"
 #include "engine/ops/elementwise.h"
+#include "engine/ops/normalize.h"
+#include "engine/ops/rearrange.h"
 #include "engine/ops/reduce.h"
 #include "engine/ops/reshape.h"
-#include "engine/ops/softmax.h"
 #include "tests/support/graphs.h"
 
 namespace inferry {
@@ -44,7 +44,7 @@ TEST(Fusion, WaitsForAResidualThatIsComputedLater) {
   GraphBuilder b;
   const ValueId x = b.Input({1, 3, 3, 4});
   const ValueId first = b.AddConv(x, 4);
-  const ValueId second = b.Add(Softmax(1), {x});
+  const ValueId second = b.Add(Normalize(Normalize::Kind::kSoftmax, 1), {x});
   EXPECT_THAT(Prepared(b.Finish({b.Add(Elementwise(kAdd), {first, second})})),
               ElementsAre("Softmax", "Conv"));
 }
@@ -54,7 +54,7 @@ TEST(Fusion, DeclinesWhereItWouldChangeTheResult) {
   const ValueId x = b.Input({1, 3, 3, 4});
   const ValueId also_output = b.AddConv(x, 4);
   const ValueId clamped = b.AddConv(x, 4, {}, 1, {{0, 6}});
-  const ValueId broadcast = b.Add(Reduce(0b0110, true), {x});
+  const ValueId broadcast = b.Add(Reduce(Reduce::Kind::kMean, 0b0110, true), {x});
   const Graph graph = b.Finish({also_output, b.Add(Elementwise(kTanh), {also_output}),
                                 b.Add(Elementwise(kAdd), {clamped, x}),
                                 b.Add(Elementwise(kAdd), {b.AddConv(x, 4), broadcast})});
@@ -64,7 +64,7 @@ TEST(Fusion, DeclinesWhereItWouldChangeTheResult) {
 TEST(Passes, FoldConstantsAndDropDeadNodes) {
   GraphBuilder b;
   const ValueId x = b.Input({1, 4});
-  b.Add(Softmax(1), {x});
+  b.Add(Normalize(Normalize::Kind::kSoftmax, 1), {x});
   const ValueId constant = b.Add(Elementwise(kTanh), {b.Constant({4})});
   EXPECT_THAT(Prepared(b.Finish({b.Add(Elementwise(kMultiply), {x, constant})})),
               ElementsAre("Multiply"));
@@ -73,33 +73,32 @@ TEST(Passes, FoldConstantsAndDropDeadNodes) {
 TEST(Passes, OutputsThatShareMemoryAreCopied) {
   GraphBuilder b;
   const ValueId x = b.Input({1, 4});
-  const ValueId y = b.Add(Softmax(1), {x});
+  const ValueId y = b.Add(Normalize(Normalize::Kind::kSoftmax, 1), {x});
   EXPECT_THAT(Prepared(b.Finish({x, y, b.Add(Reshape({1, 2, 2}), {y})})),
-              ElementsAre("Softmax", "Reshape", "Identity", "Identity"));
+              ElementsAre("Softmax", "Reshape", "Copy", "Copy"));
 }
 
 template <typename Op>
-bool IsBatched(const Shape& input, Op op, int operands = 1) {
+bool IsBatched(const Shape& input, const Op& op, int operands = 1) {
   GraphBuilder b;
   const ValueId x = b.Input(input);
-  return Must(PrepareModel(b.Finish({b.Add(std::move(op), std::vector(operands, x))})))
-      .signature.batched;
+  return Must(PrepareModel(b.Finish({b.Add(op, std::vector(operands, x))}))).signature.batched;
 }
 
 TEST(BatchAxis, IsAFirstAxisOfOneOnBothSides) {
   EXPECT_TRUE(IsBatched({1, 6}, Reshape({1, 2, 3})));
   EXPECT_FALSE(IsBatched({1, 6}, Reshape({2, 3})));
-  EXPECT_FALSE(IsBatched({2, 6}, Softmax(1)));
+  EXPECT_FALSE(IsBatched({2, 6}, Normalize(Normalize::Kind::kSoftmax, 1)));
   EXPECT_FALSE(IsBatched({}, Elementwise(kTanh)));
 }
 
 TEST(BatchAxis, MayBeOpenOnlyIfRowsStayApart) {
-  EXPECT_TRUE(IsBatched({kOpen, 6}, Softmax(1)));
+  EXPECT_TRUE(IsBatched({kOpen, 6}, Normalize(Normalize::Kind::kSoftmax, 1)));
   EXPECT_TRUE(IsBatched({kOpen, 6}, Reshape({kOpen, 2, 3})));
   EXPECT_TRUE(IsBatched({kOpen, 6}, Reshape({1, 6})));
   EXPECT_TRUE(IsBatched({kOpen, 6}, Concat(1), 2));
-  EXPECT_FALSE(IsBatched({kOpen}, Softmax(1)));
-  EXPECT_FALSE(IsBatched({kOpen, 6}, Reduce(0b01, true)));
+  EXPECT_FALSE(IsBatched({kOpen}, Normalize(Normalize::Kind::kSoftmax, 1)));
+  EXPECT_FALSE(IsBatched({kOpen, 6}, Reduce(Reduce::Kind::kMean, 0b01, true)));
   EXPECT_FALSE(IsBatched({kOpen, 6}, Reshape({1, kOpen})));
   EXPECT_FALSE(IsBatched({kOpen, 6}, Concat(0), 2));
 }

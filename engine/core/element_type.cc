@@ -1,0 +1,104 @@
+#include "engine/core/element_type.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+namespace inferry {
+namespace {
+
+float HalfToFloat(uint16_t bits) {
+  const int exponent = bits >> 10 & 0x1f;
+  const auto fraction = static_cast<float>(bits & 0x3ff);
+  float magnitude =
+      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
+  if (exponent == 0x1f) magnitude = fraction == 0 ? INFINITY : NAN;
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+// Drops the fraction, and saturates. A NaN gives 0.
+template <typename T>
+T Saturate(double value) {
+  if constexpr (std::is_integral_v<T>) {
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<double>(std::numeric_limits<T>::min()))
+      return std::numeric_limits<T>::min();
+    if (value >= static_cast<double>(std::numeric_limits<T>::max()))
+      return std::numeric_limits<T>::max();
+  }
+  return static_cast<T>(value);
+}
+
+double Steps(float real, const Quantization& quantization) {
+  return std::round(real / quantization.scales[0]) +
+         static_cast<double>(quantization.zero_points[0]);
+}
+
+}  // namespace
+
+int64_t Quantize(float real, const ElementType& type) {
+  int64_t result = 0;
+  VisitNumberType(type.dtype, [&]<typename T>(T) {
+    result = static_cast<int64_t>(Saturate<T>(Steps(real, type.quantization)));
+  });
+  return result;
+}
+
+Tensor ToReals(const Tensor& tensor, const Quantization& quantization) {
+  if (tensor.dtype() == DType::kFloat32) return tensor;
+  Tensor result(DType::kFloat32, tensor.shape());
+  const absl::Span<float> reals = result.mutable_values<float>();
+  if (tensor.dtype() == DType::kFloat16)
+    std::ranges::transform(tensor.values<uint16_t>(), reals.begin(), HalfToFloat);
+  const size_t channels = quantization.scales.size();
+  const size_t run =
+      channels > 1
+          ? ElementCount(absl::MakeConstSpan(tensor.shape()).subspan(quantization.axis + 1))
+          : reals.size();
+  VisitNumberType(tensor.dtype(), [&]<typename T>(T) {
+    const absl::Span<const T> stored = tensor.values<T>();
+    for (size_t start = 0; start < reals.size(); start += run) {
+      const double scale = channels == 0 ? 1 : quantization.scales[start / run % channels];
+      const double zero =
+          channels == 0 ? 0 : static_cast<double>(quantization.zero_points[start / run % channels]);
+      for (size_t i = start; i < start + run; ++i)
+        reals[i] = static_cast<float>(scale * (static_cast<double>(stored[i]) - zero));
+    }
+  });
+  return result;
+}
+
+Tensor ToWholes(const Tensor& tensor) {
+  Tensor result(DType::kInt64, tensor.shape());
+  VisitNumberType(tensor.dtype(), [&]<typename T>(T) {
+    std::ranges::transform(tensor.values<T>(), result.mutable_values<int64_t>().begin(),
+                           [](T value) { return static_cast<int64_t>(value); });
+  });
+  return result;
+}
+
+void StoreReals(const Tensor& reals, const Quantization& quantization, Tensor& destination) {
+  VisitNumberType(destination.dtype(), [&]<typename T>(T) {
+    std::ranges::transform(reals.values<float>(), destination.mutable_values<T>().begin(),
+                           [&](float real) -> T {
+                             if (destination.dtype() == DType::kBool) return real != 0;
+                             if (!quantization.scales.empty())
+                               return Saturate<T>(Steps(real, quantization));
+                             if constexpr (std::is_integral_v<T>)
+                               return static_cast<T>(Saturate<int64_t>(real));
+                             return static_cast<T>(real);
+                           });
+  });
+}
+
+void StoreWholes(const Tensor& wholes, Tensor& destination) {
+  VisitNumberType(destination.dtype(), [&]<typename T>(T) {
+    std::ranges::transform(
+        wholes.values<int64_t>(), destination.mutable_values<T>().begin(), [&](int64_t whole) {
+          return static_cast<T>(destination.dtype() == DType::kBool ? int64_t{whole != 0} : whole);
+        });
+  });
+}
+
+}  // namespace inferry

@@ -1,0 +1,259 @@
+// Operators with weights or windows.
+
+#include <array>
+#include <cstring>
+#include <numeric>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "engine/import/tflite_rules.h"
+#include "engine/ops/conv.h"
+#include "engine/ops/elementwise.h"
+#include "engine/ops/matmul.h"
+#include "engine/ops/overlap_add.h"
+#include "engine/ops/pool.h"
+#include "engine/ops/rearrange.h"
+#include "engine/ops/reshape.h"
+
+namespace inferry {
+namespace {
+
+template <typename Options>
+absl::StatusOr<Window> ReadWindow(const Options& options, int64_t height, int64_t width) {
+  if (options.padding() != tflite::PaddingRule::SAME &&
+      options.padding() != tflite::PaddingRule::VALID) {
+    return InvalidArgument("padding rule ", static_cast<int>(options.padding()), " is unknown");
+  }
+  Window window{
+      .y = {height, options.stride_y()},
+      .x = {width, options.stride_x()},
+      .padding = options.padding() == tflite::PaddingRule::SAME ? Padding::kSame : Padding::kValid};
+  if constexpr (requires { options.dilation_x(); }) {
+    window.y.dilation = options.dilation_y();
+    window.x.dilation = options.dilation_x();
+  }
+  return window;
+}
+
+absl::StatusOr<ValueId> WeightsInput(TfliteNode& node, size_t position, int rank) {
+  ASSIGN_OR_RETURN(const ValueId weights, node.Input(position));
+  const Shape shape = node.shape(weights);
+  RETURN_IF_ERROR(CheckShape(shape));
+  if (Rank(shape) != rank || !IsKnown(shape))
+    return InvalidArgument("the weights have shape ", ToString(shape), "; they need ", rank,
+                           " fixed axes");
+  return weights;
+}
+
+// Reorders the axes of weights, and with them the axis of their scales.
+absl::StatusOr<ValueId> Reorder(TfliteNode& node, ValueId weights, const Shape& order) {
+  ElementType type = node.type(weights);
+  ASSIGN_OR_RETURN(
+      const ValueId result,
+      node.Add(Transpose(order), {weights}, type.is_per_axis() ? ElementType{type.dtype} : type));
+  if (type.is_per_axis()) {
+    type.quantization.axis =
+        static_cast<int>(std::ranges::find(order, type.quantization.axis) - order.begin());
+    node.graph().values[result].quantization = type.quantization;
+  }
+  return result;
+}
+
+// The bias as the node's input `position` has it, or zeros. An integer bias counts steps of the
+// input's scale times the weights', whatever the file says of it.
+absl::StatusOr<ValueId> ReadBias(TfliteNode& node, std::optional<size_t> position, ValueId data,
+                                 ValueId weights) {
+  const int64_t channels = node.shape(weights)[0];
+  Quantization steps = node.type(weights).quantization;
+  const bool can_be_integer = node.type(data).is_quantized() && !steps.scales.empty() &&
+                              (steps.scales.size() == 1 || steps.axis == 0);
+  Tensor bias(can_be_integer ? DType::kInt32 : DType::kFloat32, {channels});
+  if (position && node.HasInput(*position)) {
+    ASSIGN_OR_RETURN(const ValueId given, node.Input(*position));
+    if (!IsIntegral(node.type(given).dtype)) return given;
+    ASSIGN_OR_RETURN(bias, node.ConstantInput(*position));
+    if (!can_be_integer || bias.shape() != Shape{channels}) {
+      return InvalidArgument("an integer bias of shape ", ToString(bias.shape()), " needs ",
+                             channels, " values, a quantized input and quantized weights");
+    }
+  }
+  for (float& scale : steps.scales) scale *= node.type(data).scale();
+  std::ranges::fill(steps.zero_points, 0);
+  return node.graph().AddConstant("", bias, can_be_integer ? steps : Quantization());
+}
+
+absl::StatusOr<std::vector<ValueId>> InFloat(TfliteNode& node, std::vector<ValueId> values) {
+  for (ValueId& value : values) {
+    ASSIGN_OR_RETURN(value, node.Convert(value, {}));
+  }
+  return values;
+}
+
+// Emits a Conv or a Dense in integers if it has the quantized form, and else in float.
+template <typename Op>
+absl::Status EmitWeighted(TfliteNode& node, const Op& op, ValueId data, ValueId weights,
+                          std::optional<size_t> bias_position = kBiasInput) {
+  ASSIGN_OR_RETURN(const ValueId bias, ReadBias(node, bias_position, data, weights));
+  ASSIGN_OR_RETURN(const ElementType output, node.OutputType());
+  const Shape shape = node.shape(weights);
+  if (node.type(data).is_8_bit() && output.is_8_bit() && SizeOf(node.type(weights).dtype) == 1 &&
+      node.type(bias).dtype == DType::kInt32 &&
+      ElementCount(shape) / shape[0] <= kLongestQuantizedSum) {
+    return node.Emit(op, {data, weights, bias});
+  }
+  ASSIGN_OR_RETURN(const std::vector<ValueId> inputs, InFloat(node, {data, weights, bias}));
+  ASSIGN_OR_RETURN(const ValueId result, node.Add(op, inputs));
+  return node.EmitConverted(result);
+}
+
+template <typename Options>
+absl::Status EmitConv(TfliteNode& node, const Options& options, ValueId weights) {
+  ASSIGN_OR_RETURN(const ValueId data, node.Input(kDataInput));
+  RETURN_IF_ERROR(node.ConstantInput(kWeightsInput).status());
+  const Shape shape = node.shape(weights);
+  ASSIGN_OR_RETURN(const Window window, ReadWindow(options, shape[1], shape[2]));
+  ASSIGN_OR_RETURN(const Clamp clamp, ReadClamp(options.activation()));
+  ASSIGN_OR_RETURN(const int64_t channels, node.InputChannels());
+  return EmitWeighted(node, Conv(window, channels / shape[3], {clamp}), data, weights);
+}
+
+absl::Status ImportConv(TfliteNode& node) {
+  ASSIGN_OR_RETURN(const auto* options, Required(node.op().options_as_ConvOptions()));
+  ASSIGN_OR_RETURN(const ValueId weights, WeightsInput(node, kWeightsInput, 4));
+  return EmitConv(node, *options, weights);
+}
+
+absl::Status ImportDepthwise(TfliteNode& node) {
+  ASSIGN_OR_RETURN(const auto* options, Required(node.op().options_as_DepthwiseOptions()));
+  ASSIGN_OR_RETURN(const ValueId stored, WeightsInput(node, kWeightsInput, 4));
+  if (node.shape(stored)[0] != 1)
+    return InvalidArgument("the weights have shape ", ToString(node.shape(stored)),
+                           "; it must be [1,H,W,C]");
+  ASSIGN_OR_RETURN(const ValueId weights, Reorder(node, stored, {3, 1, 2, 0}));
+  return EmitConv(node, *options, weights);
+}
+
+absl::StatusOr<ValueId> SwapLastAxes(TfliteNode& node, ValueId matrices) {
+  Shape order(node.shape(matrices).size());
+  if (order.size() < 2)
+    return InvalidArgument("shape ", ToString(node.shape(matrices)), " is no matrix");
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.back(), order[order.size() - 2]);
+  return Reorder(node, matrices, order);
+}
+
+absl::Status ImportDense(TfliteNode& node) {
+  const tflite::DenseOptions* options = node.op().options_as_DenseOptions();
+  if (options != nullptr && options->weights_format() != 0)
+    return absl::UnimplementedError("shuffled weights are not supported; convert the model again");
+  const bool keep_axes = options != nullptr && options->keep_axes();
+  ASSIGN_OR_RETURN(const Clamp clamp, ReadClamp(options == nullptr ? tflite::Activation::NONE
+                                                                   : options->activation()));
+  ASSIGN_OR_RETURN(ValueId data, node.Input(kDataInput));
+  ASSIGN_OR_RETURN(const ValueId weights, WeightsInput(node, kWeightsInput, 2));
+  ASSIGN_OR_RETURN(ValueId bias, ReadBias(node, kBiasInput, data, weights));
+  if (node.is_constant(weights) && node.is_constant(bias))
+    return EmitWeighted(node, Dense(keep_axes, {clamp}), data, weights);
+
+  const bool is_vector = keep_axes && Rank(node.shape(data)) == 1;
+  if (!keep_axes || is_vector) {
+    ASSIGN_OR_RETURN(data, node.Add(Reshape({kOpen, node.shape(weights)[1]}), {data}));
+  }
+  ASSIGN_OR_RETURN(const ValueId columns, SwapLastAxes(node, weights));
+  ASSIGN_OR_RETURN(ValueId product, node.Add(MatMul(), {data, columns}, ElementType()));
+  if (is_vector) {
+    ASSIGN_OR_RETURN(product, node.Add(Squeeze(1), {product}));
+  }
+  ASSIGN_OR_RETURN(bias, node.Convert(bias, {}));
+  return node.Emit(Elementwise(kAdd, clamp), {product, bias});
+}
+
+absl::Status ImportBatchMatMul(TfliteNode& node) {
+  const tflite::MatMulOptions* options = node.op().options_as_MatMulOptions();
+  ASSIGN_OR_RETURN(std::vector<ValueId> operands, node.Inputs(2));
+  if (options != nullptr && options->transpose_left()) {
+    ASSIGN_OR_RETURN(operands[0], SwapLastAxes(node, operands[0]));
+  }
+  // Dense has the faster kernel, and wants its weights transposed.
+  const bool as_dense = node.is_constant(operands[1]) && Rank(node.shape(operands[1])) == 2 &&
+                        !node.type(operands[0]).is_whole();
+  if (as_dense != (options != nullptr && options->transpose_right())) {
+    ASSIGN_OR_RETURN(operands[1], SwapLastAxes(node, operands[1]));
+  }
+  if (!as_dense) return node.Emit(MatMul(), operands);
+  RETURN_IF_ERROR(CheckShape(node.shape(operands[1])));
+  return EmitWeighted(node, Dense(true, {}), operands[0], operands[1], std::nullopt);
+}
+
+// `weights` are [O,KH,KW,C]. A pointwise convolution makes each pixel's patch, in float.
+absl::Status EmitTransposedConv(TfliteNode& node, const OverlapAdd& overlap_add, ValueId data,
+                                ValueId weights, size_t bias_position) {
+  ASSIGN_OR_RETURN(const ValueId bias, ReadBias(node, bias_position, data, weights));
+  ASSIGN_OR_RETURN(const std::vector<ValueId> reals, InFloat(node, {data, weights, bias}));
+  ASSIGN_OR_RETURN(const ValueId by_tap, Reorder(node, reals[1], {1, 2, 0, 3}));
+  ASSIGN_OR_RETURN(const ValueId pointwise,
+                   node.Add(Reshape({kOpen, 1, 1, node.shape(weights)[3]}), {by_tap}));
+  const ValueId no_bias =
+      node.graph().AddConstant("", Tensor(DType::kFloat32, {node.shape(pointwise)[0]}));
+  ASSIGN_OR_RETURN(const ValueId patches,
+                   node.Add(Conv({}, 1, {}), {reals[0], pointwise, no_bias}));
+  return node.Emit(overlap_add, {patches, reals[2]});
+}
+
+absl::Status ImportTransposeConv(TfliteNode& node) {
+  ASSIGN_OR_RETURN(const auto* options, Required(node.op().options_as_TransposeConvOptions()));
+  ASSIGN_OR_RETURN(const Shape output, node.IntegerInput(0, 4));
+  if (output[1] < 1 || output[2] < 1)
+    return InvalidArgument("the output's shape is given as ", ToString(output));
+  RETURN_IF_ERROR(node.ConstantInput(1).status());
+  ASSIGN_OR_RETURN(const ValueId weights, WeightsInput(node, 1, 4));
+  ASSIGN_OR_RETURN(const ValueId data, node.Input(2));
+  ASSIGN_OR_RETURN(const Window window,
+                   ReadWindow(*options, node.shape(weights)[1], node.shape(weights)[2]));
+  ASSIGN_OR_RETURN(const Clamp clamp, ReadClamp(options->activation()));
+  return EmitTransposedConv(node, OverlapAdd(window, output[1], output[2], clamp), data, weights,
+                            3);
+}
+
+absl::Status ImportMediaPipeTransposeConv(TfliteNode& node) {
+  // A C struct: the padding (1 for SAME, 2 for VALID), then the strides along x and y.
+  std::array<int32_t, 3> options{};
+  ASSIGN_OR_RETURN(const std::vector<uint8_t> bytes, node.CustomOptions());
+  if (bytes.size() >= sizeof(options)) std::memcpy(options.data(), bytes.data(), sizeof(options));
+  if (options[0] != 1 && options[0] != 2)
+    return InvalidArgument("its ", bytes.size(),
+                           " bytes of options do not start with a padding rule");
+  ASSIGN_OR_RETURN(const ValueId data, node.Input(0));
+  RETURN_IF_ERROR(node.ConstantInput(1).status());
+  ASSIGN_OR_RETURN(const ValueId weights, WeightsInput(node, 1, 4));
+  const Window window = {{node.shape(weights)[1], options[2]},
+                         {node.shape(weights)[2], options[1]},
+                         options[0] == 1 ? Padding::kSame : Padding::kValid};
+  return EmitTransposedConv(node, OverlapAdd(window, kOpen, kOpen, {}), data, weights, 2);
+}
+
+template <Pool::Kind kKind>
+absl::Status ImportPool(TfliteNode& node) {
+  ASSIGN_OR_RETURN(const auto* options, Required(node.op().options_as_PoolOptions()));
+  ASSIGN_OR_RETURN(const Window window, ReadWindow(*options, options->height(), options->width()));
+  ASSIGN_OR_RETURN(const Clamp clamp, ReadClamp(options->activation()));
+  return node.EmitOnInputs(Pool(kKind, window, clamp), 1);
+}
+
+constexpr TfliteRule kRules[] = {
+    {"AVERAGE_POOL_2D", ImportPool<Pool::Kind::kAverage>},
+    {"BATCH_MATMUL", ImportBatchMatMul},
+    {"CONV_2D", ImportConv},
+    {"DEPTHWISE_CONV_2D", ImportDepthwise},
+    {"FULLY_CONNECTED", ImportDense},
+    {"MAX_POOL_2D", ImportPool<Pool::Kind::kMax>},
+    {"TRANSPOSE_CONV", ImportTransposeConv},
+    {"\"Convolution2DTransposeBias\"", ImportMediaPipeTransposeConv},
+};
+
+}  // namespace
+
+absl::Span<const TfliteRule> TfliteLayerRules() { return kRules; }
+
+}  // namespace inferry

@@ -1,0 +1,79 @@
+// Resizing and box detection.
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "engine/core/text.h"
+#include "engine/import/tflite_rules.h"
+#include "engine/ops/detection.h"
+#include "engine/ops/resize.h"
+#include "flatbuffers/flexbuffers.h"
+
+namespace inferry {
+namespace {
+
+template <typename Options>
+absl::Status EmitResize(TfliteNode& node, const Options* options, bool nearest) {
+  ASSIGN_OR_RETURN(const Shape size, node.IntegerInput(1, 2));
+  ASSIGN_OR_RETURN(const ElementType type, node.OutputType());
+  const bool coarse = !nearest && (type.dtype == DType::kInt8 || type.dtype == DType::kInt16);
+  return node.EmitOnInputs(
+      Resize({size[0], size[1], nearest, options != nullptr && options->align_corners(),
+              options != nullptr && options->half_pixel(), coarse}),
+      1);
+}
+
+absl::Status ImportBilinear(TfliteNode& node) {
+  return EmitResize(node, node.op().options_as_BilinearOptions(), false);
+}
+
+absl::Status ImportNearest(TfliteNode& node) {
+  return EmitResize(node, node.op().options_as_NearestOptions(), true);
+}
+
+absl::Status ImportDetection(TfliteNode& node) {
+  ASSIGN_OR_RETURN(const std::vector<uint8_t> bytes, node.CustomOptions());
+  if (!flexbuffers::VerifyBuffer(bytes.data(), bytes.size()) ||
+      !flexbuffers::GetRoot(bytes).IsMap()) {
+    return InvalidArgument("its options are not a FlexBuffer map");
+  }
+  const flexbuffers::Map map = flexbuffers::GetRoot(bytes).AsMap();
+  for (const char* key : {"max_detections", "max_classes_per_detection", "num_classes",
+                          "nms_iou_threshold", "y_scale", "x_scale", "h_scale", "w_scale"}) {
+    if (map[key].IsNull()) return InvalidArgument("the option ", Quoted(key), " is missing");
+  }
+  DetectionOptions options{.max_detections = map["max_detections"].AsInt64(),
+                           .max_classes_per_detection = map["max_classes_per_detection"].AsInt64(),
+                           .classes = map["num_classes"].AsInt64(),
+                           .suppress_per_class = map["use_regular_nms"].AsBool(),
+                           .score_threshold = map["nms_score_threshold"].AsFloat(),
+                           .iou_threshold = map["nms_iou_threshold"].AsFloat(),
+                           .y_scale = map["y_scale"].AsFloat(),
+                           .x_scale = map["x_scale"].AsFloat(),
+                           .height_scale = map["h_scale"].AsFloat(),
+                           .width_scale = map["w_scale"].AsFloat()};
+  if (options.suppress_per_class && !map["detections_per_class"].IsNull()) {
+    options.detections_per_class = map["detections_per_class"].AsInt64();
+  }
+  ASSIGN_OR_RETURN(std::vector<ValueId> inputs, node.Inputs(3));
+  for (ValueId& input : inputs) {
+    ASSIGN_OR_RETURN(input, node.Convert(input, {}));  // On the device, which has the vectors.
+  }
+  ASSIGN_OR_RETURN(const std::vector<ValueId> outputs,
+                   node.Append(std::make_shared<DetectBoxes>(options), inputs, {}));
+  for (size_t i = 0; i < outputs.size(); ++i) RETURN_IF_ERROR(node.Define(i, outputs[i]));
+  return absl::OkStatus();
+}
+
+constexpr TfliteRule kRules[] = {
+    {"RESIZE_BILINEAR", ImportBilinear},
+    {"RESIZE_NEAREST_NEIGHBOR", ImportNearest},
+    {"\"TFLite_Detection_PostProcess\"", ImportDetection},
+};
+
+}  // namespace
+
+absl::Span<const TfliteRule> TfliteVisionRules() { return kRules; }
+
+}  // namespace inferry

@@ -1,0 +1,34 @@
+// Softmax, its logarithm (IS_LOG) or L2 normalisation (IS_L2) along lines. A unit is a line.
+
+typedef struct {
+  TensorRef input, output;
+  int length;
+  float beta, smallest_length;
+} $Arguments;
+
+STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int end_unit) {
+  const int length = args->length;
+  const float beta = args->beta;
+  const View input = ViewOf(buffers, args->input), output = ViewOf(buffers, args->output);
+  for (int start = first_unit * length; start < end_unit * length; start += length) {
+    Vec peaks = -INFINITY;
+    for (int i = 0; i < length && !IS_L2; i += LANES)
+      peaks = Max(peaks, KeepLanes(LoadReals(input, start + i, TYPE_0), length - i, -INFINITY));
+    const float peak = IS_L2 ? 0 : MaxOfLanes(peaks);
+
+    // Computing the powers twice is cheaper than reading back a partly stored vector.
+    Vec sums = 0;
+    for (int i = 0; i < length; i += LANES) {
+      const Vec x = (LoadReals(input, start + i, TYPE_0) - peak) * beta;
+      sums += KeepLanes(IS_L2 ? x * x : Exp(x), length - i, 0);
+    }
+    const float sum = SumOfLanes(sums);
+    const float factor =
+        IS_LOG ? log(sum) : 1.0f / (IS_L2 ? fmax(sqrt(sum), args->smallest_length) : sum);
+    for (int i = 0; i < length; i += LANES) {
+      const Vec x = (LoadReals(input, start + i, TYPE_0) - peak) * beta;
+      StoreReals(IS_LOG ? x - factor : (IS_L2 ? x : Exp(x)) * factor, output, start + i, length - i,
+                 OUT_TYPE);
+    }
+  }
+}

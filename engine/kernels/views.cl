@@ -1,0 +1,217 @@
+// Tensors of any element type. The type is a constant argument, so each call compiles to the one
+// path that it needs. Positions count elements. Loads read whole vectors, like Load.
+
+enum { FP32, BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, QINT8, QUINT8, QINT16 };
+
+typedef JOIN(int, LANES) Ints;
+typedef JOIN(long, LANES) Wholes;
+#define VLOAD JOIN(vload, LANES)
+#define CONVERT(type) JOIN(JOIN(convert_, type), LANES)
+
+typedef struct {
+  global char* data;
+  float scale;
+  int zero_point;
+} View;
+
+INLINE View ViewOf(Buffers buffers, TensorRef ref) {
+  const View view = {buffers[ref.buffer] + ref.offset, ref.scale, ref.zero_point};
+  return view;
+}
+
+// A vector at any address. PoCL's vstore writes narrow vectors one element at a time.
+#define STORE_VECTOR(Vector, value, space, address)     \
+  do {                                                  \
+    typedef struct __attribute__((packed, may_alias)) { \
+      Vector lanes;                                     \
+    } Place;                                            \
+    ((space Place*)(address))->lanes = (value);         \
+  } while (0)
+
+// Defines Store_type, which stores no more than `room` lanes.
+#define DEFINE_STORE(type)                                                                         \
+  INLINE void Store_##type(JOIN(type, LANES) value, global type* sink, int room) {                 \
+    if (room >= LANES) {                                                                           \
+      STORE_VECTOR(JOIN(type, LANES), value, global, sink);                                        \
+      return;                                                                                      \
+    }                                                                                              \
+    type lanes[16];                                                                                \
+    STORE_VECTOR(JOIN(type, LANES), value, private, lanes);                                        \
+    if (room & 8) STORE_VECTOR(type##8, vload8(0, lanes), global, sink);                           \
+    if (room & 4) STORE_VECTOR(type##4, vload4(0, lanes + (room & 8)), global, sink + (room & 8)); \
+    if (room & 2)                                                                                  \
+      STORE_VECTOR(type##2, vload2(0, lanes + (room & 12)), global, sink + (room & 12));           \
+    if (room & 1) sink[room - 1] = lanes[room - 1];                                                \
+  }
+DEFINE_STORE(uchar)
+DEFINE_STORE(ushort)
+DEFINE_STORE(int)
+DEFINE_STORE(long)
+
+// The stored integers of a type of up to 32 bits.
+INLINE Ints LoadInts(View view, long at, const int type) {
+  if (type == INT8 || type == QINT8) return CONVERT(int)(VLOAD(0, (global char*)view.data + at));
+  if (type == INT16 || type == QINT16) return CONVERT(int)(VLOAD(0, (global short*)view.data + at));
+  if (type == UINT16) return CONVERT(int)(VLOAD(0, (global ushort*)view.data + at));
+  if (type == INT32 || type == UINT32) return VLOAD(0, (global int*)view.data + at);
+  return CONVERT(int)(VLOAD(0, (global uchar*)view.data + at));
+}
+
+// Keeps the low bits.
+INLINE void StoreInts(Ints value, View view, long at, int room, const int type) {
+  if (type == INT32 || type == UINT32) {
+    Store_int(value, (global int*)view.data + at, room);
+  } else if (type == INT16 || type == UINT16 || type == QINT16) {
+    Store_ushort(CONVERT(ushort)(value), (global ushort*)view.data + at, room);
+  } else {
+    Store_uchar(CONVERT(uchar)(value), (global uchar*)view.data + at, room);
+  }
+}
+
+INLINE Wholes LoadWholes(View view, long at, const int type) {
+  if (type == INT64) return VLOAD(0, (global long*)view.data + at);
+  return CONVERT(long)(LoadInts(view, at, type)) & (type == UINT32 ? 0xffffffffL : -1L);
+}
+
+INLINE void StoreWholes(Wholes value, View view, long at, int room, const int type) {
+  if (type == FP32) {
+    StoreUpTo(CONVERT(float)(value), (Sink)view.data + at, room);
+  } else if (type == INT64) {
+    Store_long(value, (global long*)view.data + at, room);
+  } else {
+    StoreInts(CONVERT(int)(type == BOOL ? -(value != 0) : value), view, at, room, type);
+  }
+}
+
+INLINE Vec LoadReals(View view, long at, const int type) {
+  if (type == FP32) return Load((Source)view.data + at);
+  if (type >= QINT8) return CONVERT(float)(LoadInts(view, at, type) - view.zero_point) * view.scale;
+  return CONVERT(float)(LoadWholes(view, at, type));
+}
+
+// The nearest integers, in the low 16 bits: adding 1.5 * 2^23 pushes the fraction out of a float.
+INLINE Ints RoundSteps(Vec steps, float low, float high, int zero_point) {
+  return JOIN(as_int, LANES)(Clamp(steps, low, high) + (0x1.8p23f + zero_point));
+}
+
+INLINE void StoreReals(Vec value, View view, long at, int room, const int type) {
+  if (type == FP32) {
+    StoreUpTo(value, (Sink)view.data + at, room);
+  } else if (type >= QINT8) {
+    const int least = (type == QINT8 ? -128 : type == QUINT8 ? 0 : -32768) - view.zero_point;
+    StoreInts(RoundSteps(value / view.scale, least, least + (type == QINT16 ? 65535 : 255),
+                         view.zero_point),
+              view, at, room, type);
+  } else if (type == BOOL) {
+    StoreInts(-(value != 0), view, at, room, type);
+  } else {
+    StoreWholes(JOIN(CONVERT(long), _sat)(value), view, at, room, type);
+  }
+}
+
+// For kernels that compute in either domain: NUMBERS is Reals or Wholes.
+typedef Vec Reals;
+#define Number NUMBERS
+#define LoadNumbers JOIN(Load, NUMBERS)
+#define StoreNumbers JOIN(Store, NUMBERS)
+
+// What the scalar functions' expressions use.
+#define TRUTH(condition) ((condition) ? (Number)(1) : (Number)(0))
+#define ROUNDS_UP(remainder, divisor) ((remainder) != 0 && ((remainder) < 0) != ((divisor) < 0))
+INLINE Wholes SafeDivisor(Wholes b) { return b == 0 || b == -1 ? (Wholes)(1) : b; }
+INLINE Wholes Divide(Wholes a, Wholes b) {
+  return b == 0 ? (Wholes)(0) : b == -1 ? -a : a / SafeDivisor(b);
+}
+INLINE Wholes Remainder(Wholes a, Wholes b) { return a % SafeDivisor(b); }
+INLINE Wholes Power(Wholes base, Wholes exponent) {
+  Wholes result = exponent < 0 ? (Wholes)(0) : (Wholes)(1);
+  for (; any(exponent > 0); exponent >>= 1, base *= base)
+    result = (exponent & 1) != 0 ? result * base : result;
+  return result;
+}
+
+// Adds, in each lane, the products of the low and of the high 16 bits.
+INLINE Ints AddPairProducts(Ints sum, Ints a, Ints b) {
+#if ON_HOST_CPU
+  typedef short Halves __attribute__((ext_vector_type(2 * LANES)));
+  const Halves x = __builtin_astype(a, Halves), y = __builtin_astype(b, Halves);
+#endif
+#if HAS_VNNI
+  // In assembly, since the driver compiles for a CPU without it.
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+#elif ON_HOST_CPU && LANES == 16 && defined(__AVX512BW__)
+  return sum + __builtin_ia32_pmaddwd512(x, y);
+#elif ON_HOST_CPU && LANES == 8 && defined(__AVX2__)
+  return sum + __builtin_ia32_pmaddwd256(x, y);
+#elif ON_HOST_CPU && LANES == 4 && defined(__SSE2__)
+  return sum + __builtin_ia32_pmaddwd128(x, y);
+#else
+  return sum + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
+#if HAS_VNNI
+// Adds, in each lane, the products of four unsigned bytes of `a` and four signed bytes of `b`.
+INLINE Ints AddByteProducts(Ints sum, Ints a, Ints b) {
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+#endif
+
+#if LANES == 16
+#define LanePairs long8
+#elif LANES == 8
+#define LanePairs long4
+#else
+#define LanePairs long2
+#endif
+
+// `value` times a FixedPoint. It rounds twice, after the multiplication and after the shift, as
+// TFLite's own arithmetic does: networks amplify any other rounding from layer to layer.
+INLINE Ints Rescale(Ints value, Ints multiplier, Ints shifts) {
+  const LanePairs x = JOIN(as_, LanePairs)(value << (shifts >> 8));
+  const LanePairs m = JOIN(as_, LanePairs)(multiplier);
+  // Even and odd lanes apart are one widening multiplication each.
+  const LanePairs even = ((x << 32 >> 32) * (m << 32 >> 32) + (1 << 30)) >> 31;
+  const LanePairs odd = ((x >> 32) * (m >> 32) + (1 << 30)) << 1;
+  const Ints product =
+      (LaneNumbers() & 1) != 0 ? JOIN(as_int, LANES)(odd) : JOIN(as_int, LANES)(even);
+  const Ints right = shifts & 31;
+  const Ints half_step = right > 0 ? (Ints)(1) << (right - 1) : (Ints)(0);
+  return (product + half_step + ((product >> 31) & (right > 0))) >> right;
+}
+
+// From steps to the stored value, with the bounds in steps too.
+INLINE Ints ClampSteps(Ints steps, float low, float high, int zero_point) {
+  return min(max(steps, (Ints)((int)low)), (Ints)((int)high)) + zero_point;
+}
+
+// Blocks of bytes with no alignment.
+typedef struct {
+  char bytes[64];
+} Bytes64;
+typedef struct {
+  char bytes[16];
+} Bytes16;
+typedef struct {
+  char bytes[4];
+} Bytes4;
+
+// Copies in the largest blocks that fit; the last one overlaps the one before it.
+INLINE void CopyBytes(global const char* from, global char* to, int count) {
+#define COPY_IN(Block)                                             \
+  NO_UNROLL for (int i = 0; i < count; i += sizeof(Block)) {       \
+    const int at = min(i, count - (int)sizeof(Block));             \
+    *(global Block*)(to + at) = *(global const Block*)(from + at); \
+  }
+  if (count >= 64) {
+    COPY_IN(Bytes64)
+  } else if (count >= 16) {
+    COPY_IN(Bytes16)
+  } else if (count >= 4) {
+    COPY_IN(Bytes4)
+  } else {
+    COPY_IN(char)
+  }
+}

@@ -1,0 +1,49 @@
+#ifndef INFERRY_ENGINE_OPS_GATHER_H_
+#define INFERRY_ENGINE_OPS_GATHER_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/graph/operator.h"
+
+namespace inferry {
+
+// Picks slices of the first input by the indices in the second. An index out of range gives zeros.
+struct Gather final : Operator {
+  // The data as [batches, outer, indexed..., slice] and the indices as [batches, picks, indexed
+  // axes] give [batches, outer, picks, slice].
+  struct Layout {
+    int64_t batches;
+    int64_t outer;
+    Shape indexed;
+    int64_t slice;
+    int64_t picks;
+  };
+
+  // Each index picks along `axis`. The first `batch_axes` axes are shared by both inputs.
+  static Gather AlongAxis(int axis, int batch_axes) { return {axis, batch_axes, false}; }
+  // The indices' last axis holds positions along the data's first axes.
+  static Gather ByTuples() { return {0, 0, true}; }
+
+  Gather(int axis, int batch_axes, bool by_tuples)
+      : axis(axis), batch_axes(batch_axes), by_tuples(by_tuples) {}
+
+  absl::string_view name() const override { return "Gather"; }
+  Domain domain() const override { return Domain::kStored; }
+  absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
+  bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override {
+    return inputs[0] == outputs[0] && IsIntegral(inputs[1]);
+  }
+  void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+  bool MixesRows(absl::Span<const Shape> /*inputs*/) const override { return axis == 0; }
+
+  Layout LayoutOf(const Shape& data, const Shape& indices) const;
+
+  int axis;
+  int batch_axes;
+  bool by_tuples;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_OPS_GATHER_H_

@@ -1,0 +1,34 @@
+#ifndef INFERRY_ENGINE_OPS_NORMALIZE_H_
+#define INFERRY_ENGINE_OPS_NORMALIZE_H_
+
+#include <vector>
+
+#include "engine/graph/operator.h"
+
+namespace inferry {
+
+// Scales each line along the last axis by something that depends on the whole line.
+struct Normalize final : Operator {
+  enum class Kind {
+    kSoftmax,     // exp(beta * x), over its sum.
+    kLogSoftmax,  // The logarithm of that.
+    kL2,          // x over its length, or over kSmallestLength.
+  };
+  static constexpr float kSmallestLength = 1e-6F;
+
+  explicit Normalize(Kind kind, float beta = 1) : kind(kind), beta(beta) {}
+
+  absl::string_view name() const override {
+    return kind == Kind::kSoftmax ? "Softmax" : kind == Kind::kL2 ? "L2Normalize" : "LogSoftmax";
+  }
+  absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
+  void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+  bool MixesRows(absl::Span<const Shape> inputs) const override { return inputs[0].size() == 1; }
+
+  Kind kind;
+  float beta;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_OPS_NORMALIZE_H_

@@ -1,0 +1,34 @@
+#ifndef INFERRY_ENGINE_OPS_OVERLAP_ADD_H_
+#define INFERRY_ENGINE_OPS_OVERLAP_ADD_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/graph/operator.h"
+#include "engine/ops/scalar_function.h"
+#include "engine/ops/window.h"
+
+namespace inferry {
+
+// The second half of a transposed convolution. A pointwise Conv has given every input pixel a patch
+// of outputs; this lays the patches out a stride apart and adds them up.
+// Inputs: patches [N,H,W,KH*KW*O] and bias [O].
+struct OverlapAdd final : Operator {
+  // `window` is that of the convolution that leads from the output back to the input. A height or
+  // width of kOpen follows from the input's.
+  OverlapAdd(const Window& window, int64_t height, int64_t width, Clamp clamp)
+      : window(window), height(height), width(width), clamp(clamp) {}
+
+  absl::string_view name() const override { return "OverlapAdd"; }
+  absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
+  void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  Window window;
+  int64_t height;
+  int64_t width;
+  Clamp clamp;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_OPS_OVERLAP_ADD_H_

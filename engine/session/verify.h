@@ -1,0 +1,44 @@
+#ifndef INFERRY_ENGINE_SESSION_VERIFY_H_
+#define INFERRY_ENGINE_SESSION_VERIFY_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/core/element_type.h"
+#include "engine/core/tensor.h"
+#include "engine/opencl/device.h"
+#include "engine/session/model.h"
+
+namespace inferry {
+
+struct Difference {
+  // For FP32, the largest gap over the reference's largest magnitude (at least 1). Otherwise the
+  // largest gap in stored steps.
+  double error = 0;
+  double tolerance = 0;  // 1e-4 for FP32, one step for quantized types, and 0 for the rest.
+
+  bool ok() const { return error <= tolerance; }
+};
+
+Difference Compare(const Tensor& actual, const Tensor& expected, const ElementType& type);
+
+struct LayerResult {
+  int step;
+  std::string op;
+  NamedTensor output;  // As the device computed it.
+  Difference difference;
+};
+
+// Runs one item on the device, keeping every tensor, and each layer's reference on the inputs that
+// the device gave that layer. So the first layer that differs is the one at fault.
+//
+// Keeping every tensor changes the memory plan, so the model is also run as it is served. If the
+// outputs of the two runs differ, that is a last entry with the step -1.
+absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Model& model,
+                                                      absl::Span<const NamedTensor> inputs);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_SESSION_VERIFY_H_
