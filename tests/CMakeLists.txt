@@ -4,7 +4,7 @@ include(GoogleTest)
 add_executable(fake-worker scheduler/fake_worker.cc)
 target_link_libraries(fake-worker PRIVATE inferry_ipc)
 
-file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cc support/*.cc)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cc harness.cc support/*.cc)
 add_executable(unit-tests ${test_sources})
 add_dependencies(unit-tests fake-worker)
 target_compile_options(unit-tests PRIVATE -O1)

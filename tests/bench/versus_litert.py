@@ -15,7 +15,12 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-MODELS = ["ssd_mobilenet_v1_coco_300_f32", "mobilenet_v2_100_224_f32"]
+MODELS = [
+    "ssd_mobilenet_v1_coco_300_f32",
+    "mobilenet_v2_100_224_f32",
+    "ssd_mobilenet_v1_coco_300_uint8",
+    "mobilenet_v2_100_224_int8",
+]
 WARM_UP_RUNS = 20
 
 
@@ -29,7 +34,8 @@ def time_litert(model, runs):
     if not any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details()):
         sys.exit("LiteRT did not hand the model to XNNPACK")
     for spec in interpreter.get_input_details():
-        noise = np.random.default_rng(0).random(spec["shape"]).astype(spec["dtype"])
+        span = 1 if spec["dtype"] == np.float32 else 127
+        noise = (np.random.default_rng(0).random(spec["shape"]) * span).astype(spec["dtype"])
         interpreter.set_tensor(spec["index"], noise)
     times = []
     for _ in range(WARM_UP_RUNS + runs):
@@ -51,11 +57,13 @@ def median_ms(command, cores):
     return json.loads(result.stdout)["median_ms"]
 
 
-def compare(model, cores, args):
+def time_round(model, cores, args):
     ours = [args.inferry, "bench", model, "--json", "--runs", args.runs, "--warm-up", WARM_UP_RUNS]
     theirs = [sys.executable, __file__, model, "--runs", args.runs, "--litert-only"]
-    median_ms(ours, cores)  # Fills the program cache.
-    rounds = [(median_ms(ours, cores), median_ms(theirs, cores)) for _ in range(args.rounds)]
+    return median_ms(ours, cores), median_ms(theirs, cores)
+
+
+def report(model, cores, rounds):
     ratios = [a / b for a, b in rounds]
     ours_ms, theirs_ms = (statistics.median(side) for side in zip(*rounds, strict=True))
     ratio = statistics.median(ratios)
@@ -81,9 +89,12 @@ def main():
 
     usable = sorted(os.sched_getaffinity(0))
     print("| Model | Cores | Inferry, ms | LiteRT, ms | Ratio |\n|---|---|---|---|---|")
-    for model in args.models:
-        for count in range(1, min(len(usable), 2) + 1):
-            compare(model, usable[:count], args)
+    for count in range(1, min(len(usable), 2) + 1):
+        # Every round has all models, so that their times can be compared with one another too.
+        cores = usable[:count]
+        rounds = [[time_round(m, cores, args) for m in args.models] for _ in range(args.rounds)]
+        for model, times in zip(args.models, zip(*rounds, strict=True), strict=True):
+            report(model, cores, times)
 
 
 if __name__ == "__main__":

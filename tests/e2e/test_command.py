@@ -39,6 +39,32 @@ def test_inspect_shows_where_the_detector_runs(shared):
     assert model["activation_bytes"]["planned"] <= 1.02 * most
 
 
+def test_inspect_counts_parameters_and_multiply_adds(shared):
+    model = report("inspect", shared / "models/mobilenet_v1_025_128_uint8.tflite")
+    first = model["steps"][0]
+    assert (first["datatype"], first["parameters"]) == ("UINT8", 8 * 27 + 8)
+    assert first["multiply_adds"] == 64 * 64 * 8 * 27
+    # As published for MobileNet v1 0.25 128.
+    assert round(model["multiply_adds"] / 1e6) == 14
+    assert round(model["parameters"] / 1e6, 2) == 0.47
+    assert model["inputs"][0]["quantization"] == {"scale": 1 / 128, "zero_point": 128}
+
+
+def test_verify_checks_and_dumps_every_layer(tmp_path):
+    image = noise(1, 20, 28, 3)
+    np.save(tmp_path / "image.npy", image)
+    layers = report("verify", SHAPES, "--input", tmp_path / "image.npy", "--dump", tmp_path)[
+        "layers"
+    ]
+    assert len(layers) == len(report("inspect", SHAPES)["steps"])
+    assert all(layer["ok"] for layer in layers)
+    dumped = sorted(tmp_path.glob("tensor_*.npy"))
+    assert len(dumped) == len(layers)
+    np.testing.assert_allclose(
+        np.load(dumped[-1]), litert(SHAPES.read_bytes(), [image])[0], atol=2e-5
+    )
+
+
 def test_bench_reports_each_stage():
     bench = report(
         "bench", SHAPES, "--shape", "2,96,96,3", "--runs", 3, "--device", 0, "--transfer", "copy"

@@ -10,6 +10,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 from harness import SHAPES, Daemon, make_inputs, noise, parameters_of
+from tflite_writer import ModelWriter
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 IMAGE = noise(1, 8, 12, 3)
@@ -107,6 +108,55 @@ def test_typed_contents_give_the_same_as_raw(channel):
         stub.ModelInfer(typed).raw_output_contents
         == stub.ModelInfer(raw_request()).raw_output_contents
     )
+
+
+def test_typed_contents_of_every_integer_type(tmp_path):
+    fields = {
+        "int8": "int",
+        "int16": "int",
+        "int32": "int",
+        "uint8": "uint",
+        "int64": "int64",
+        "bool": "bool",
+    }
+    writer = ModelWriter("casts")
+    for dtype in fields:
+        cast = writer.operator(
+            "CAST", [writer.input(dtype, (1, 2), dtype)], (1, 2), dtype="float32"
+        )
+        writer.output(cast, f"from_{dtype}")
+    (tmp_path / "casts.tflite").write_bytes(writer.to_bytes())
+
+    def request(**changes):
+        values = {
+            "int8": [-128, 127],
+            "int16": [-300, 1],
+            "int32": [-70000, 2],
+            "uint8": [0, 255],
+            "int64": [2**40, 3],
+            "bool": [True, False],
+            **changes,
+        }
+        inputs = [
+            {
+                "name": t,
+                "datatype": t.upper(),
+                "shape": [1, 2],
+                "contents": {f"{field}_contents": values[t]},
+            }
+            for t, field in fields.items()
+        ]
+        return service_pb2.ModelInferRequest(model_name="casts", inputs=inputs), list(
+            values.values()
+        )
+
+    with Daemon(tmp_path) as daemon, grpc.insecure_channel(daemon.url) as channel:
+        stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        message, sent = request()
+        outputs = stub.ModelInfer(message).raw_output_contents
+        assert [np.frombuffer(raw, np.float32).tolist() for raw in outputs] == sent
+        with pytest.raises(grpc.RpcError, match="the value 256, which does not fit UINT8"):
+            stub.ModelInfer(request(uint8=[0, 256])[0])
 
 
 def test_a_request_past_grpcs_default_size_is_served(daemon):

@@ -6,38 +6,38 @@ import pytest
 from harness import ROOT, SSD, Daemon
 from PIL import Image
 
-MODELS = [
-    SSD,
-    "mobilenet_v2_100_224_f32",
-    "mobilenet_v1_025_224_f32",
-    "mlperf_tiny_anomaly_f32",
-    "mlperf_tiny_resnet_cifar10_f32",
-    "mlperf_tiny_vww_96_f32",
-]
-
 
 @pytest.fixture(scope="module")
 def server(shared):
-    with Daemon(
-        *(shared / f"models/{name}.tflite" for name in MODELS), "--split-cpu", 2
-    ) as running:
+    with Daemon(shared / "models", "--split-cpu", 2) as running:
         yield running
 
 
 def test_goldens_match_on_two_devices_that_both_report_timings(server, shared):
-    tool = [sys.executable, "-B", shared / "tools/conformance.py", "--url", server.url, *MODELS]
+    tool = [sys.executable, "-B", shared / "tools/conformance.py", "--url", server.url, ".tflite"]
     result = subprocess.run(tool, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert f"{len(MODELS)} passed" in result.stdout
+    assert f"{len(list(shared.glob('models/*.tflite')))} passed" in result.stdout
     for device in ("cpu0.0", "cpu0.1"):
         for stage in ("h2d", "compute", "d2h"):
             assert server.metric(f"inferry_device_{stage}_seconds_count", device=device) > 0
             assert server.metric(f"inferry_device_{stage}_seconds_sum", device=device) > 0
 
 
-def test_the_detector_finds_the_two_dogs(server, shared):
+@pytest.mark.parametrize("name", ["mobilenet_v2_100_224_int8", "mobilenet_v1_025_128_uint8"])
+def test_quantized_classifiers_equal_litert_s_reference_kernels(server, shared, name):
+    golden = shared / "goldens" / name / "0"
+    (scores,) = server.infer(name, np.load(golden / "input_0.npy"))
+    np.testing.assert_array_equal(scores, np.load(golden / "output_0.npy"))
+
+
+@pytest.mark.parametrize("model", [SSD, "ssd_mobilenet_v1_coco_300_uint8"])
+def test_the_detector_finds_the_two_dogs(server, shared, model):
     photo = Image.open(shared / "images/pets.jpg").convert("RGB").resize((300, 300))
-    _, classes, scores, _ = server.infer(SSD, (np.asarray(photo, np.float32)[None] - 127.5) / 127.5)
+    pixels = np.asarray(photo)[None]
+    _, classes, scores, _ = server.infer(
+        model, (np.float32(pixels) - 127.5) / 127.5 if model == SSD else pixels
+    )
     labels = (shared / "labels/coco_90.txt").read_text().splitlines()
     assert [labels[int(c)] for c in classes[scores > 0.5]] == ["dog", "dog"]
 

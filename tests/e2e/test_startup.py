@@ -27,8 +27,8 @@ BAD_FILES = {
     "cut": (SHAPES.read_bytes()[:50_000], "cut short"),
     "foreign": (b"\x89PNG\r\n\x1a\n" + bytes(100), "not a TFLite model"),
     "unsupported": (
-        model_of(("SIN", None), ("RELU", None), ("GELU", None), ("SIN", None)),
-        r"unsupported operators: GELU \(1x\), SIN \(2x\)",
+        model_of(("CUMSUM", None), ("RELU", None), ("LSTM", None), ("CUMSUM", None)),
+        r"unsupported operators: CUMSUM \(2x\), LSTM \(1x\)",
     ),
     "fused": (model_of(("ADD", FUSED_TANH)), "fused activation TANH"),
 }

@@ -5,8 +5,16 @@
 
 namespace inferry {
 
-Tensor RandomTensor(const Shape& shape, std::mt19937& random) {
-  Tensor tensor(DType::kFloat32, shape);
+Tensor RandomTensor(const Shape& shape, std::mt19937& random, const ElementType& type) {
+  Tensor tensor(type.dtype, shape);
+  if (type.dtype != DType::kFloat32) {
+    const int64_t limit = type.is_quantized() ? 3000 : 9;
+    std::uniform_int_distribution<int64_t> distribution(-limit, limit);
+    Tensor wholes(DType::kInt64, shape);
+    for (int64_t& value : wholes.mutable_values<int64_t>()) value = distribution(random);
+    StoreWholes(wholes, tensor);
+    return tensor;
+  }
   std::uniform_real_distribution<float> distribution(-2, 2);
   for (float& value : tensor.mutable_values<float>()) value = distribution(random);
   return tensor;
@@ -41,9 +49,17 @@ testing::AssertionResult IsClose(const Tensor& actual, const Tensor& expected) {
   return testing::AssertionSuccess();
 }
 
-ValueId GraphBuilder::Input(const Shape& shape) {
+ValueId GraphBuilder::Constant(const Shape& shape, const ElementType& type) {
+  return graph_.AddConstant("", RandomTensor(shape, random_, type), type.quantization);
+}
+
+ValueId GraphBuilder::Input(const Shape& shape, const ElementType& type) {
   const std::string name = absl::StrCat("v", graph_.values.size());
-  return graph_.inputs.emplace_back(Port{name, graph_.AddValue({.name = name, .shape = shape})})
+  return graph_.inputs
+      .emplace_back(Port{name, graph_.AddValue({.name = name,
+                                                .dtype = type.dtype,
+                                                .shape = shape,
+                                                .quantization = type.quantization})})
       .value;
 }
 

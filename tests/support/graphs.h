@@ -16,7 +16,8 @@
 
 namespace inferry {
 
-Tensor RandomTensor(const Shape& shape, std::mt19937& random);
+// Reals from -2 to 2, quantized values over their whole range, and small integers.
+Tensor RandomTensor(const Shape& shape, std::mt19937& random, const ElementType& type = {});
 Tensor FloatTensor(const Shape& shape, const std::vector<float>& values);
 std::vector<float> ValuesOf(const Tensor& tensor);
 
@@ -26,7 +27,8 @@ testing::AssertionResult IsClose(const Tensor& actual, const Tensor& expected);
 // Builds graphs with seeded weights. Value number n is named "vn".
 class GraphBuilder {
  public:
-  ValueId Input(const Shape& shape);
+  ValueId Input(const Shape& shape, const ElementType& type = {});
+  ValueId Constant(const Shape& shape, const ElementType& type);
   ValueId Constant(const Shape& shape, float scale = 1);
 
   template <typename Op>

@@ -1,108 +1,18 @@
-// Every kernel against its operator's reference, in every vector width, at sizes that hit tails.
+// The FP32 forms of the kernels.
 
-#include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <string>
 #include <vector>
 
-#include "engine/graph/interpreter.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/normalize.h"
 #include "engine/ops/pool.h"
 #include "engine/ops/rearrange.h"
 #include "engine/ops/reduce.h"
-#include "engine/session/session.h"
-#include "tests/support/graphs.h"
+#include "tests/engine/kernels/harness.h"
 
 namespace inferry {
 namespace {
-
-struct Target {
-  const char* name;
-  int lanes;
-  int cores;
-  bool is_cpu;
-};
-
-// More cores than the machine may have, so that work-items also run in turn.
-constexpr Target kTargets[] = {{"Lanes4", 4, 4, true},
-                               {"Lanes8", 8, 1, true},
-                               {"Lanes16", 16, 3, true},
-                               {"LaunchPerStep", 1, 2, false}};
-
-// As a float it is a NaN, so reading it shows too.
-constexpr std::byte kGuard{0xff};
-
-class Kernels : public testing::TestWithParam<Target> {
- protected:
-  Kernels() {
-    FoundDevice found = TestDevice();
-    found.info.native_float_lanes = GetParam().lanes;
-    found.info.compute_units = GetParam().cores;
-    found.info.is_cpu &= GetParam().is_cpu;
-    device_ = OpenTestDevice(found, TransferMode::kMap);
-  }
-
-  // Runs three items, with guard bytes in all memory that is not an input.
-  void ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values = {}) {
-    constexpr int kItems = 3;
-    const auto session = Must(Session::Create(*device_, Must(PrepareModel(graph))));
-    const ExecutionPlan& plan = *Must(session->Prepare({kItems, graph.InputShapes()}));
-    const Mapping mapping = Must(Mapping::Anonymous(plan.memory.transfer_bytes() + 4096));
-    const auto transfer = Must(TransferBuffer::Create(*device_, mapping.bytes()));
-    std::ranges::fill(mapping.bytes(), kGuard);
-    const auto item_of = [&](const BatchLayout::Entry& entry, const Shape& shape, int item) {
-      return Tensor(DType::kFloat32, shape,
-                    &mapping.bytes()[entry.offset + item * entry.item_bytes]);
-    };
-
-    std::vector<std::vector<Tensor>> inputs(kItems);
-    for (int item = 0; item < kItems; ++item) {
-      for (size_t i = 0; i < graph.inputs.size(); ++i) {
-        Tensor& input = inputs[item].emplace_back(
-            item_of(plan.memory.inputs.tensors[i], plan.batch.inputs[i], item));
-        std::ranges::copy(RandomTensor(input.shape(), random_).bytes(),
-                          input.mutable_bytes().begin());
-      }
-    }
-    std::ranges::copy(first_values, inputs[1][0].mutable_values<float>().begin());
-    const std::string before(AsChars(mapping.bytes()));
-    Must(session->Run(plan, *transfer));
-
-    for (int item = 0; item < kItems; ++item) {
-      Tensor output = item_of(plan.memory.outputs.tensors[0], plan.memory.output_shapes[0], item);
-      EXPECT_TRUE(IsClose(output, Must(Interpret(graph, inputs[item]))[0]))
-          << "input " << ToString(plan.batch.inputs[0]) << ", item " << item;
-      std::ranges::fill(output.mutable_bytes(), kGuard);
-    }
-    EXPECT_TRUE(AsChars(mapping.bytes()) == before) << "bytes outside the output have changed";
-  }
-
-  void CheckConv(const Shape& input, int64_t channels, const Window& window, int64_t groups = 1,
-                 const Epilogue& epilogue = {}) {
-    SCOPED_TRACE(absl::StrCat("window ", window.y.size, "x", window.x.size, ", groups ", groups));
-    GraphBuilder b;
-    ExpectMatchesReference(
-        b.Finish({b.AddConv(b.Input(input), channels, window, groups, epilogue)}));
-  }
-
-  template <typename Op>
-  void Check(const Op& op, const std::vector<Shape>& shapes,
-             const std::vector<float>& first_values = {}) {
-    GraphBuilder b;
-    std::vector<ValueId> inputs;
-    inputs.reserve(shapes.size());
-    for (const Shape& shape : shapes) inputs.push_back(b.Input(shape));
-    ExpectMatchesReference(b.Finish({b.Add(op, inputs)}), first_values);
-  }
-
-  int64_t Pick(const std::vector<int64_t>& choices) { return choices[random_() % choices.size()]; }
-
- private:
-  std::unique_ptr<Device> device_;
-  std::mt19937 random_{1};
-};
 
 TEST_P(Kernels, Pointwise) {
   for (const int64_t channels : {1, 3, 13, 16, 24, 48, 64, 67, 273}) {
@@ -222,9 +132,6 @@ TEST_P(Kernels, Softmax) {
   Check(Normalize(Normalize::Kind::kSoftmax, 1), {{1, 5}}, {1000, 999, -1000, -INFINITY});
   Check(Normalize(Normalize::Kind::kSoftmax, 1), {{2, 5}}, {NAN});
 }
-
-INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kTargets),
-                         [](const auto& info) { return info.param.name; });
 
 }  // namespace
 }  // namespace inferry

@@ -1,0 +1,124 @@
+"""What loads, what is refused, and that the manual says so."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from harness import ROOT, run
+from operator_cases import CASES
+from tflite_writer import ModelWriter, Quantization, options
+
+
+def inspect(tmp_path, writer):
+    (tmp_path / "model.tflite").write_bytes(writer.to_bytes())
+    return run("inferry", "inspect", tmp_path / "model.tflite", "--json")
+
+
+def test_the_manual_lists_exactly_the_operators_and_types_that_are_tested():
+    page = (ROOT / "docs/operators.md").read_text()
+    listed = {
+        (name, dtype)
+        for names, dtypes in re.findall(r"^\| (`.*`) \| ([^|]*) \|", page, re.M)
+        for name in re.findall(r"`(\w+)`", names)
+        for dtype in dtypes.split(", ")
+    }
+    assert listed == set().union(*(case.coverage() for case in CASES))
+    rules = "".join(path.read_text() for path in ROOT.glob("engine/import/tflite_*.cc"))
+    assert {name for name, _ in listed} == set(
+        re.findall(r'\{"(?:\\")?(\w+)(?:\\")?", Import', rules)
+    )
+
+
+def dense(writer, x, weights):
+    return writer.operator(
+        "FULLY_CONNECTED", [x, weights, None], (1, 2), options("FullyConnectedOptions")
+    )
+
+
+def int8_weights(writer, scales=(0.1,), axis=0):
+    return writer.constant(np.ones((2, 4)), "int8", Quantization(scales, [0] * len(scales), axis))
+
+
+def sparse(writer, x):
+    weights = writer.constant(np.ones((2, 4)))
+    writer.mark_sparse(weights)
+    return dense(writer, x, weights)
+
+
+def blockwise(writer, x):
+    weights = int8_weights(writer)
+    writer.mark_blockwise(weights, 2)
+    return dense(writer, x, weights)
+
+
+def operator(name, *constants):
+    return lambda writer, x: writer.operator(name, [x, *map(np.array, constants)], (1, 4))
+
+
+REFUSALS = [
+    (lambda w, x: w.custom_operator("FlexErf", [x], [(1, 4)], {})[0], '"FlexErf".*TFLITE_BUILTINS'),
+    (operator("WHILE"), "WHILE.*loops unrolled"),
+    (operator("DENSIFY"), "DENSIFY.*without sparsity"),
+    (sparse, "sparse tensors are not supported; convert"),
+    (blockwise, "blockwise.*per-channel weights"),
+    (
+        lambda w, x: dense(w, x, int8_weights(w, (0.1, 0.2), axis=1)),
+        r"2 scales.*axis 1 of shape \[2,4\]",
+    ),
+    (lambda w, x: dense(w, x, int8_weights(w, (float("nan"),))), "the scale nan"),
+    (operator("TRANSPOSE", [0, 0]), r"\[0,0\] is no order"),
+    (operator("SLICE", [0, 2], [1, 3]), "has no slice"),
+    (operator("PAD", [[0, 0], [-1, 0]]), "the padding is -1"),
+    (operator("MIRROR_PAD", [[0, 0], [4, 0]]), "too short"),
+    (operator("TILE", [1, 2**30]), "number of copies"),
+    (operator("SUM", [2]), "has no axis 2"),
+    (
+        lambda w, x: w.operator("TILE", [x, w.input("n", (2,), "int32")], (1, 4)),
+        '"n", depends on the request',
+    ),
+]
+
+
+@pytest.mark.parametrize(("build", "message"), REFUSALS)
+def test_is_refused_with_the_cause(tmp_path, build, message):
+    writer = ModelWriter("refused")
+    writer.output(build(writer, writer.input("x", (1, 4))), "y")
+    result = inspect(tmp_path, writer)
+    assert result.returncode == 1
+    assert re.search(message, result.stderr), result.stderr
+
+
+@pytest.mark.parametrize(("axis", "batched"), [(1, True), (0, False)])
+def test_a_model_that_reads_its_shape_is_batched_unless_it_mixes_rows(tmp_path, axis, batched):
+    writer = ModelWriter("rows")
+    x = writer.input("x", (-1, 4))
+    flipped = writer.operator("REVERSE_V2", [x, np.array([axis])], (-1, 4))
+    shape = writer.operator("SHAPE", [x], (2,), dtype="int32")
+    writer.output(writer.operator("RESHAPE", [flipped, shape], (-1, 4)), "y")
+    assert json.loads(inspect(tmp_path, writer).stdout)["batched"] == batched
+
+
+def test_planned_memory_is_near_the_lower_bound_on_real_models(shared):
+    models = sorted(shared.glob("models/*.tflite"))
+    assert len(models) >= 19
+    for model in models:
+        memory = json.loads(run("inferry", "inspect", model, "--json").stdout)["activation_bytes"]
+        limit = 1.02 if "mobilenet" in model.name else 1.10
+        assert memory["planned"] <= limit * memory["lower_bound"], model.name
+
+
+def test_no_damage_to_a_file_crashes_the_importer(tmp_path):
+    rng = np.random.default_rng(0)
+    outcomes = set()
+    for case in CASES:
+        original = case.model()
+        for _ in range(8):
+            damaged = np.frombuffer(original[: len(original) // 4 * 4], np.int32).copy()
+            small = np.flatnonzero(np.abs(damaged.astype(np.int64)) < 40)  # Sizes and indices.
+            damaged[rng.choice(small)] = rng.choice([-2, -1, 0, 1, 2, 7, 2**31 - 1, -(2**31)])
+            (tmp_path / "model.tflite").write_bytes(damaged.tobytes())
+            result = run("inferry", "inspect", tmp_path / "model.tflite")
+            assert result.returncode == 0 or result.stderr.startswith("inferry: "), case.name
+            outcomes.add(result.returncode)
+    assert outcomes == {0, 1}

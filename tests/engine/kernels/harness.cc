@@ -1,0 +1,85 @@
+#include "tests/engine/kernels/harness.h"
+
+#include <algorithm>
+#include <string>
+
+#include "engine/graph/interpreter.h"
+#include "engine/session/session.h"
+#include "engine/session/verify.h"
+
+namespace inferry {
+namespace {
+
+// More cores than the machine may have, so that work-items also run in turn. The last has none of
+// the paths that need a CPU.
+constexpr Target kTargets[] = {{"Lanes4", 4, 4, true},
+                               {"Lanes8", 8, 1, true},
+                               {"Lanes16", 16, 3, true},
+                               {"Portable", 1, 2, false}};
+
+// As a float it is a NaN, so reading it shows too.
+constexpr std::byte kGuard{0xff};
+
+}  // namespace
+
+Kernels::Kernels() {
+  FoundDevice found = TestDevice();
+  found.info.native_float_lanes = GetParam().lanes;
+  found.info.compute_units = GetParam().cores;
+  found.info.is_cpu &= GetParam().is_cpu;
+  device_ = OpenTestDevice(found, TransferMode::kMap);
+}
+
+void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values) {
+  constexpr int kItems = 3;
+  const auto session = Must(Session::Create(*device_, Must(PrepareModel(graph))));
+  const ExecutionPlan& plan = *Must(session->Prepare({kItems, graph.InputShapes()}));
+  const Mapping mapping = Must(Mapping::Anonymous(plan.memory.transfer_bytes() + 4096));
+  const auto transfer = Must(TransferBuffer::Create(*device_, mapping.bytes()));
+  std::ranges::fill(mapping.bytes(), kGuard);
+  const auto item_of = [&](const BatchLayout::Entry& entry, DType dtype, const Shape& shape,
+                           int item) {
+    return Tensor(dtype, shape, &mapping.bytes()[entry.offset + item * entry.item_bytes]);
+  };
+
+  std::vector<std::vector<Tensor>> inputs(kItems);
+  for (int item = 0; item < kItems; ++item) {
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      const ElementType type = graph.values[graph.inputs[i].value].type();
+      Tensor& input = inputs[item].emplace_back(
+          item_of(plan.memory.inputs.tensors[i], type.dtype, plan.batch.inputs[i], item));
+      std::ranges::copy(RandomTensor(input.shape(), random_, type).bytes(),
+                        input.mutable_bytes().begin());
+    }
+  }
+  std::ranges::copy(first_values, inputs[1][0].mutable_values<float>().begin());
+  const std::string before(AsChars(mapping.bytes()));
+  Must(session->Run(plan, *transfer));
+
+  const ElementType type = graph.values[graph.outputs[0].value].type();
+  for (int item = 0; item < kItems; ++item) {
+    SCOPED_TRACE(absl::StrCat("input ", ToString(plan.batch.inputs[0]), ", item ", item));
+    Tensor output =
+        item_of(plan.memory.outputs.tensors[0], type.dtype, plan.memory.output_shapes[0], item);
+    const Tensor expected = Must(Interpret(graph, inputs[item]))[0];
+    if (type.dtype == DType::kFloat32) {
+      EXPECT_TRUE(IsClose(output, expected));
+    } else {
+      EXPECT_LE(Compare(output, expected, type).error, type.is_quantized() ? 1 : 0);
+    }
+    std::ranges::fill(output.mutable_bytes(), kGuard);
+  }
+  EXPECT_TRUE(AsChars(mapping.bytes()) == before) << "bytes outside the output have changed";
+}
+
+void Kernels::CheckConv(const Shape& input, int64_t channels, const Window& window, int64_t groups,
+                        const Epilogue& epilogue) {
+  SCOPED_TRACE(absl::StrCat("window ", window.y.size, "x", window.x.size, ", groups ", groups));
+  GraphBuilder b;
+  ExpectMatchesReference(b.Finish({b.AddConv(b.Input(input), channels, window, groups, epilogue)}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kTargets),
+                         [](const auto& info) { return info.param.name; });
+
+}  // namespace inferry

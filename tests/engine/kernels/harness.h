@@ -1,0 +1,60 @@
+#ifndef INFERRY_TESTS_ENGINE_KERNELS_HARNESS_H_
+#define INFERRY_TESTS_ENGINE_KERNELS_HARNESS_H_
+
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "tests/support/graphs.h"
+
+namespace inferry {
+
+struct Target {
+  const char* name;
+  int lanes;
+  int cores;
+  bool is_cpu;
+};
+
+// Tests kernels against their operators' references, once for each vector width.
+class Kernels : public testing::TestWithParam<Target> {
+ protected:
+  Kernels();
+
+  // Runs three items, with guard bytes in all memory that is not an input, and compares the first
+  // output: reals to 1e-5, quantized values to one step, the rest exactly. The second item's first
+  // input starts with `first_values`.
+  void ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values = {});
+
+  void CheckConv(const Shape& input, int64_t channels, const Window& window, int64_t groups = 1,
+                 const Epilogue& epilogue = {});
+
+  template <typename Op>
+  void Check(const Op& op, const std::vector<Shape>& shapes,
+             const std::vector<float>& first_values = {}) {
+    CheckTyped(op, shapes, {}, {}, first_values);
+  }
+
+  template <typename Op>
+  void CheckTyped(const Op& op, const std::vector<Shape>& shapes, const ElementType& input,
+                  const ElementType& output, const std::vector<float>& first_values = {}) {
+    SCOPED_TRACE(
+        absl::StrCat(op.name(), " from ", NameOf(input.dtype), " to ", NameOf(output.dtype)));
+    GraphBuilder b;
+    std::vector<ValueId> inputs;
+    inputs.reserve(shapes.size());
+    for (const Shape& shape : shapes) inputs.push_back(b.Input(shape, input));
+    ExpectMatchesReference(b.Finish({b.Add(op, inputs, {output})}), first_values);
+  }
+
+  int64_t Pick(const std::vector<int64_t>& choices) { return choices[random_() % choices.size()]; }
+
+ private:
+  std::unique_ptr<Device> device_;
+  std::mt19937 random_{1};
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_TESTS_ENGINE_KERNELS_HARNESS_H_

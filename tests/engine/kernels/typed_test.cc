@@ -1,0 +1,206 @@
+// The kernels' quantized and integer forms, and those that take any type.
+
+#include <cmath>
+#include <vector>
+
+#include "engine/ops/elementwise.h"
+#include "engine/ops/gather.h"
+#include "engine/ops/matmul.h"
+#include "engine/ops/normalize.h"
+#include "engine/ops/overlap_add.h"
+#include "engine/ops/pool.h"
+#include "engine/ops/ranking.h"
+#include "engine/ops/rearrange.h"
+#include "engine/ops/reduce.h"
+#include "engine/ops/resize.h"
+#include "tests/engine/kernels/harness.h"
+
+namespace inferry {
+namespace {
+
+ElementType Int8(float scale = 0.02) { return {DType::kInt8, {{scale}, {-9}}}; }
+ElementType Uint8(float scale = 0.03) { return {DType::kUint8, {{scale}, {141}}}; }
+
+// Signed types have a scale for each channel, and unsigned ones a zero point far from the middle.
+Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const Window& window,
+                    int64_t groups) {
+  const Shape shape = {channels, window.y.size, window.x.size, input[3] / groups};
+  const float scale = 0.008F / std::sqrt(static_cast<float>(shape[1] * shape[2] * shape[3]));
+  const ElementType data = is_signed ? Int8() : Uint8();
+  ElementType weights = {data.dtype, {{scale}, {is_signed ? 0 : 101}}};
+  for (int64_t i = 1; is_signed && i < channels; ++i) {
+    weights.quantization.scales.push_back(scale * static_cast<float>(1 + i % 3));
+    weights.quantization.zero_points.push_back(0);
+  }
+  ElementType bias = {DType::kInt32, weights.quantization};
+  for (float& step : bias.quantization.scales) step *= data.scale();
+  std::ranges::fill(bias.quantization.zero_points, 0);
+  GraphBuilder b;
+  const std::vector<ValueId> inputs = {b.Input(input, data), b.Constant(shape, weights),
+                                       b.Constant({channels}, bias)};
+  return b.Finish({b.Add(Conv(window, groups, {{-2, 6}}), inputs, {data})});
+}
+
+TEST_P(Kernels, QuantizedConvolution) {
+  for (int round = 0; round < 200; ++round) {
+    const Window sliding = {{Pick({1, 2, 3}), Pick({1, 2}), Pick({1, 1, 2})},
+                            {Pick({1, 3, 5}), Pick({1, 2, 3}), Pick({1, 1, 3})},
+                            Padding::kSame};
+    const int64_t groups = Pick({1, 1, 1, 3});
+    const Shape input = {Pick({1, 2}), Pick({1, 2, 7}), Pick({1, 4, 9, 33}),
+                         groups * Pick({1, 3, 13, 32, 70})};
+    ExpectMatchesReference(QuantizedConv(round % 2 == 0, input,
+                                         groups * Pick({2, 13, 24, 48, 64, 67}),
+                                         round % 3 == 0 ? Window() : sliding, groups));
+  }
+  ExpectMatchesReference(QuantizedConv(false, {1, 40, 40, 4}, 13, {}, 1));
+  ExpectMatchesReference(QuantizedConv(false, {1, 3, 5, 9001}, 13, {}, 1));
+}
+
+TEST_P(Kernels, QuantizedDepthwise) {
+  for (int round = 0; round < 60; ++round) {
+    const int64_t channels = Pick({1, 3, 13, 16, 24, 67});
+    ExpectMatchesReference(QuantizedConv(round % 2 == 0,
+                                         {1, Pick({1, 2, 7}), Pick({1, 7, 8, 19}), channels},
+                                         channels, Square(3, Pick({1, 2})), channels));
+  }
+}
+
+TEST_P(Kernels, QuantizedArithmeticAndPooling) {
+  for (const int64_t channels : {1, 13, 16, 39}) {
+    CheckTyped(Elementwise(kAdd, {.low = -1}), {{1, 5, channels}, {channels}}, Int8(), Int8(0.03));
+    CheckTyped(Elementwise(kSubtract), {{1, 5, 1}, {5, channels}}, Uint8(), Uint8(0.004));
+    CheckTyped(Elementwise(kMultiply), {{3, channels}, {3, channels}}, Uint8(), Int8());
+    CheckTyped(Pool(Pool::Kind::kAverage, Square(3, 2), {.low = -0.5}), {{1, 6, 5, channels}},
+               Int8(), Int8());
+    CheckTyped(Pool(Pool::Kind::kMax, Square(2), {.high = 2}), {{1, 3, 5, channels}}, Uint8(),
+               Uint8());
+    CheckTyped(Reduce(Reduce::Kind::kMean, 0b110, true), {{1, 7, 7, channels}}, Int8(),
+               Int8(0.004));
+    CheckTyped(Normalize(Normalize::Kind::kSoftmax), {{4, channels}}, Uint8(),
+               {DType::kUint8, {{1.0F / 256}, {0}}});
+  }
+}
+
+TEST_P(Kernels, Conversions) {
+  const std::vector<ElementType> types = {{},
+                                          Int8(),
+                                          {DType::kInt16, {{1e-4}, {0}}},
+                                          {DType::kBool},
+                                          {DType::kInt32},
+                                          {DType::kInt64},
+                                          {DType::kUint8}};
+  for (size_t i = 0; i < types.size(); ++i) {
+    for (const int64_t length : {1, 15, 39})
+      CheckTyped(Elementwise(kIdentity), {{length}}, types[i], types[(i + 1) % types.size()]);
+  }
+  CheckTyped(Elementwise(kIdentity), {{39}}, {}, {DType::kInt32}, {1e6, -2.9, 2.9, NAN});
+}
+
+// One graph for many functions, since each program takes a while to build.
+Graph AllOf(const std::vector<const ScalarFunction*>& functions, const ElementType& type) {
+  GraphBuilder b;
+  const std::vector<ValueId> inputs = {b.Input({1, 211}, type), b.Input({1, 211}, type),
+                                       b.Input({1, 1}, type)};
+  std::vector<ValueId> results;
+  results.reserve(functions.size());
+  for (const ScalarFunction* function : functions)
+    results.push_back(
+        b.Add(Elementwise(*function), {inputs.begin(), inputs.begin() + function->arity}));
+  return b.Finish({b.Add(Concat(1), results)});
+}
+
+TEST_P(Kernels, ScalarFunctions) {
+  std::vector<const ScalarFunction*> functions = {
+      &kZero,       &kNegate,    &kAbs,    &kSquare,      &kLogicalNot,  &kSquaredDifference,
+      &kMinimum,    &kMaximum,   &kDivide, &kFloorDivide, &kFloorModulo, &kPower,
+      &kEqual,      &kNotEqual,  &kLess,   &kLessEqual,   &kGreater,     &kGreaterEqual,
+      &kLogicalAnd, &kLogicalOr, &kSelect};
+  ExpectMatchesReference(AllOf(functions, {DType::kInt32}));  // With divisors of 0 and -1.
+  functions.insert(functions.end(),
+                   {&kFloor, &kCeil, &kRound, &kExp, &kLog, &kSqrt, &kRsqrt, &kSin, &kCos, &kElu,
+                    &kHardSwish, &kGelu, &kTanhGelu, &kPrelu, &kHypot});
+  ExpectMatchesReference(AllOf(functions, {}), {0, 0.5, 1.5, -2.5, 30, -30});
+}
+
+TEST_P(Kernels, Reductions) {
+  using Kind = Reduce::Kind;
+  for (const Kind kind : {Kind::kSum, Kind::kProduct, Kind::kMin, Kind::kMax}) {
+    for (const unsigned axes : {0b001, 0b100, 0b110}) {
+      Check(Reduce(kind, axes, false), {{3, 2, 19}});
+      CheckTyped(Reduce(kind, axes, false), {{3, 2, 19}}, {DType::kInt64}, {DType::kInt64});
+    }
+  }
+  for (const int64_t length : {1, 13, 40}) {
+    Check(Normalize(Normalize::Kind::kLogSoftmax), {{3, length}});
+    Check(Normalize(Normalize::Kind::kL2), {{3, length}}, {0});
+  }
+}
+
+TEST_P(Kernels, Rankings) {
+  for (const ElementType& type : {ElementType(), Int8()}) {
+    for (const int axis : {0, 1, 2})
+      CheckTyped(ArgExtreme(axis, type.is_quantized()), {{5, 300, 3}}, type, {DType::kInt64});
+    for (const int64_t k : {1, 2, 7, 300})
+      CheckTyped(TopIndices(k), {{3, 300}}, type, {DType::kInt32});
+  }
+  CheckTyped(TopIndices(5), {{5}}, {}, {DType::kInt32}, {-0.0, NAN, 0, -INFINITY});
+}
+
+TEST_P(Kernels, Rearrangements) {
+  for (const ElementType& type : {Uint8(), ElementType(), {DType::kInt64}}) {
+    for (const int64_t channels : {1, 3, 19, 1100}) {
+      const Shape shape = {2, 4, 6, channels};
+      CheckTyped(Slice({{}, {3, 0, -2}, {1, -1}}), {shape}, type, type);
+      CheckTyped(Slice(3, {.step = -1}), {shape}, type, type);
+      CheckTyped(Transpose({2, 0, 3, 1}), {shape}, type, type);
+      CheckTyped(Tile(2, 3), {shape}, type, type);
+      CheckTyped(Pad({0, 1, 0, 2}, {1, 0, 2, 1}), {shape, {}}, type, type);
+      CheckTyped(MirrorPad(1, 2, 3, channels == 3), {shape}, type, type);
+      CheckTyped(Reblock(Reblock::Kind::kSpaceToBatch, 2, 3), {shape}, type, type);
+      CheckTyped(Broadcast(shape), {{4, 1, channels}}, type, type);
+    }
+  }
+}
+
+TEST_P(Kernels, GatheringWithIndicesInAndOutOfRange) {
+  for (const int64_t channels : {1, 3, 19, 70}) {
+    for (const auto& [op, indices] : {std::pair(Gather::AlongAxis(1, 0), Shape{40}),
+                                      {Gather::AlongAxis(1, 1), {9, 11}},
+                                      {Gather::ByTuples(), {70, 2}}}) {
+      GraphBuilder b;
+      const std::vector<ValueId> inputs = {b.Input({9, 8, channels}, Int8()),
+                                           b.Input(indices, {DType::kInt32})};
+      ExpectMatchesReference(b.Finish({b.Add(op, inputs)}));
+    }
+  }
+}
+
+TEST_P(Kernels, Resizing) {
+  for (int round = 0; round < 36; ++round) {
+    const Resize op(
+        {Pick({1, 4, 13}), Pick({1, 5, 20}), round % 2 == 0, round % 3 == 1, round % 3 == 2});
+    const ElementType type = round % 4 < 2 ? ElementType() : Uint8();
+    CheckTyped(op, {{2, Pick({1, 7}), Pick({3, 10}), Pick({1, 13, 35})}}, type, type);
+  }
+}
+
+TEST_P(Kernels, MatrixProductsAndOverlapAdd) {
+  for (int round = 0; round < 24; ++round) {
+    const int64_t depth = Pick({1, 7, 20});
+    const ElementType type = round % 2 == 0 ? ElementType() : Int8();
+    CheckTyped(MatMul(),
+               {{Pick({1, 2}), 1, Pick({1, 8, 11}), depth}, {3, depth, Pick({1, 13, 35})}}, type,
+               round % 2 == 0 ? type : Int8(0.1));
+
+    const Window window = {{Pick({1, 2, 3}), Pick({1, 2})},
+                           {Pick({2, 4}), Pick({1, 2, 3})},
+                           round % 3 == 0 ? Padding::kValid : Padding::kSame};
+    const int64_t channels = Pick({1, 13, 35});
+    Check(OverlapAdd(window, kOpen, kOpen, {.low = -2}),
+          {{2, 3, Pick({1, 5}), window.y.size * window.x.size * channels}, {channels}});
+  }
+}
+
+}  // namespace
+}  // namespace inferry
