@@ -29,7 +29,9 @@ def dependencies(build: Path) -> dict[Path, list[Path]]:
 def check(build: Path, source: Path, key: str) -> bool:
     if (PASSED / key).exists():
         return True
-    command = ["clang-tidy", "--quiet", "-p", str(build), str(source)]
+    # The commands are GCC's, with warning flags that Clang does not know.
+    lenient = "--extra-arg=-Wno-unknown-warning-option"
+    command = ["clang-tidy", "--quiet", lenient, "-p", str(build), str(source)]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode == 0:
         (PASSED / key).touch()
