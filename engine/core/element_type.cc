@@ -40,6 +40,7 @@ double Steps(float real, const Quantization& quantization) {
 int64_t Quantize(float real, const ElementType& type) {
   int64_t result = 0;
   VisitNumberType(type.dtype, [&]<typename T>(T) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8_t is a number here.
     result = static_cast<int64_t>(Saturate<T>(Steps(real, type.quantization)));
   });
   return result;

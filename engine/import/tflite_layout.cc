@@ -75,7 +75,7 @@ absl::Status EmitPieces(TfliteNode& node, ValueId input, int axis, Shape sizes, 
 absl::Status ImportSplit(TfliteNode& node) {
   ASSIGN_OR_RETURN(const ValueId input, node.Input(1));
   ASSIGN_OR_RETURN(const int axis, node.AxisInput(0, node.shape(input)));
-  const auto pieces = static_cast<int64_t>(node.output_count());
+  const int64_t pieces = std::max<int64_t>(static_cast<int64_t>(node.output_count()), 1);
   return EmitPieces(node, input, axis, Shape(pieces, node.shape(input)[axis] / pieces), false);
 }
 

@@ -1,5 +1,6 @@
 #include "engine/ops/reduce.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 
@@ -30,7 +31,8 @@ void Fold(const Reduce& op, const Tensor& input, absl::Span<T> output) {
     sums[at] += static_cast<double>(value);
   }
   if (&op.function() != &kAdd) return;
-  const int64_t divisor = op.kind == Reduce::Kind::kMean ? position / std::ssize(output) : 1;
+  const int64_t count = std::max<int64_t>(position / std::ssize(output), 1);
+  const int64_t divisor = op.kind == Reduce::Kind::kMean ? count : 1;
   for (size_t i = 0; i < output.size(); ++i) {
     output[i] = std::is_same_v<T, float> ? static_cast<T>(sums[i] / static_cast<double>(divisor))
                                          : output[i] / divisor;
