@@ -33,7 +33,7 @@ class FirstError final : public google::protobuf::io::ErrorCollector {
   std::string text_;
 };
 
-// Undoes what editors do to a file: byte-order marks, UTF-16, other line ends, no-break spaces.
+// Undoes what editors do to a file: a byte-order mark, other line ends. UTF-16 is refused.
 absl::StatusOr<std::string> Normalize(absl::string_view text) {
   if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff")) {
     return InvalidArgument("the file is UTF-16; save it as UTF-8");

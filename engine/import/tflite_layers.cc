@@ -93,8 +93,7 @@ absl::StatusOr<std::vector<ValueId>> InFloat(TfliteNode& node, std::vector<Value
 // Emits a Conv or a Dense in integers if it has the quantized form, and else in float.
 template <typename Op>
 absl::Status EmitWeighted(TfliteNode& node, const Op& op, ValueId data, ValueId weights,
-                          std::optional<size_t> bias_position = kBiasInput) {
-  ASSIGN_OR_RETURN(const ValueId bias, ReadBias(node, bias_position, data, weights));
+                          ValueId bias) {
   ASSIGN_OR_RETURN(const ElementType output, node.OutputType());
   const Shape shape = node.shape(weights);
   if (node.type(data).is_8_bit() && output.is_8_bit() && SizeOf(node.type(weights).dtype) == 1 &&
@@ -115,7 +114,8 @@ absl::Status EmitConv(TfliteNode& node, const Options& options, ValueId weights)
   ASSIGN_OR_RETURN(const Window window, ReadWindow(options, shape[1], shape[2]));
   ASSIGN_OR_RETURN(const Clamp clamp, ReadClamp(options.activation()));
   ASSIGN_OR_RETURN(const int64_t channels, node.InputChannels());
-  return EmitWeighted(node, Conv(window, channels / shape[3], {clamp}), data, weights);
+  ASSIGN_OR_RETURN(const ValueId bias, ReadBias(node, kBiasInput, data, weights));
+  return EmitWeighted(node, Conv(window, channels / shape[3], {clamp}), data, weights, bias);
 }
 
 absl::Status ImportConv(TfliteNode& node) {
@@ -154,7 +154,7 @@ absl::Status ImportDense(TfliteNode& node) {
   ASSIGN_OR_RETURN(const ValueId weights, WeightsInput(node, kWeightsInput, 2));
   ASSIGN_OR_RETURN(ValueId bias, ReadBias(node, kBiasInput, data, weights));
   if (node.is_constant(weights) && node.is_constant(bias))
-    return EmitWeighted(node, Dense(keep_axes, {clamp}), data, weights);
+    return EmitWeighted(node, Dense(keep_axes, {clamp}), data, weights, bias);
 
   const bool is_vector = keep_axes && Rank(node.shape(data)) == 1;
   if (!keep_axes || is_vector) {
@@ -183,7 +183,8 @@ absl::Status ImportBatchMatMul(TfliteNode& node) {
   }
   if (!as_dense) return node.Emit(MatMul(), operands);
   RETURN_IF_ERROR(CheckShape(node.shape(operands[1])));
-  return EmitWeighted(node, Dense(true, {}), operands[0], operands[1], std::nullopt);
+  ASSIGN_OR_RETURN(const ValueId bias, ReadBias(node, std::nullopt, operands[0], operands[1]));
+  return EmitWeighted(node, Dense(true, {}), operands[0], operands[1], bias);
 }
 
 // `weights` are [O,KH,KW,C]. A pointwise convolution makes each pixel's patch, in float.

@@ -34,13 +34,13 @@ constexpr absl::string_view kOperatorNames =
     "RELU_0_TO_1 UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_SUM ATAN2 "
     "UNSORTED_SEGMENT_MIN SIGN BITCAST BITWISE_XOR RIGHT_SHIFT";
 
-struct ElementType {
+struct FileType {
   std::optional<DType> dtype;
   const char* other_name = nullptr;
 };
 
 // By code, from 0.
-constexpr ElementType kElementTypes[] = {
+constexpr FileType kElementTypes[] = {
     {DType::kFloat32}, {DType::kFloat16},  {DType::kInt32},  {DType::kUint8},     {DType::kInt64},
     {{}, "STRING"},    {DType::kBool},     {DType::kInt16},  {DType::kComplex64}, {DType::kInt8},
     {DType::kFloat64}, {{}, "COMPLEX128"}, {DType::kUint64}, {{}, "RESOURCE"},    {{}, "VARIANT"},
@@ -54,7 +54,8 @@ bool IsListed(int element_type) {
 }  // namespace
 
 std::string TfliteOperatorName(int code) {
-  const std::vector<absl::string_view> names = absl::StrSplit(kOperatorNames, ' ');
+  static const auto& names =
+      *new std::vector<absl::string_view>(absl::StrSplit(kOperatorNames, ' '));
   if (code >= 0 && code < std::ssize(names)) return std::string(names[code]);
   return absl::StrCat("builtin operator ", code);
 }
@@ -65,7 +66,7 @@ std::optional<DType> TfliteDType(int element_type) {
 
 std::string TfliteTypeName(int element_type) {
   if (!IsListed(element_type)) return absl::StrCat("type ", element_type);
-  const ElementType& type = kElementTypes[element_type];
+  const FileType& type = kElementTypes[element_type];
   return type.dtype ? std::string(NameOf(*type.dtype)) : type.other_name;
 }
 
