@@ -70,7 +70,7 @@ const char* Advice(const std::string& name) {
     return "sizes may not depend on the data, so convert without the post-processing, or with "
            "TFLite_Detection_PostProcess";
   }
-  return "docs/models.md lists the operators that run";
+  return "docs/operators.md lists the operators that run";
 }
 
 // Names everything that is missing at once, so that nobody finds out one operator at a time.
