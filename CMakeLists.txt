@@ -16,8 +16,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${INFERRY_WERROR}>:-Werror>)
-# GCC 12 sees overlapping copies in plain string concatenation.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# GCC 12 sees overlapping copies in plain string concatenation, and uninitialised bytes in every
+# empty optional and InlinedVector. clang-tidy's analyzer looks for real ones.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 add_compile_definitions(_FILE_OFFSET_BITS=64 INFERRY_VERSION="${PROJECT_VERSION}")
 add_link_options(LINKER:--as-needed)
 if(INFERRY_SANITIZE)

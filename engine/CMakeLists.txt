@@ -1,7 +1,7 @@
 # The plain types that every part of Inferry shares. No OpenCL and no model formats.
 add_library(inferry_core STATIC
   core/batch_layout.cc core/device_info.cc core/dtype.cc core/element_type.cc core/file.cc
-  core/npy.cc core/shape.cc core/signature.cc core/text.cc)
+  core/model_folder.cc core/npy.cc core/shape.cc core/signature.cc core/text.cc)
 target_link_libraries(inferry_core PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
 
@@ -16,7 +16,12 @@ add_custom_command(OUTPUT "${tflite_header}"
 file(GLOB graph_sources CONFIGURE_DEPENDS graph/*.cc import/*.cc memory/*.cc ops/*.cc passes/*.cc)
 add_library(inferry_graph STATIC ${graph_sources} session/model.cc "${tflite_header}")
 find_library(FLATBUFFERS flatbuffers REQUIRED)
-target_link_libraries(inferry_graph PUBLIC inferry_core PRIVATE "${FLATBUFFERS}")
+find_library(ONNX_PROTO onnx_proto REQUIRED)
+find_package(Protobuf REQUIRED)
+target_link_libraries(inferry_graph
+  PUBLIC inferry_core PRIVATE "${FLATBUFFERS}" "${ONNX_PROTO}" protobuf::libprotobuf)
+set_source_files_properties(import/onnx_file.cc PROPERTIES
+  COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
 
 file(GLOB kernel_texts CONFIGURE_DEPENDS kernels/*.cl)
 set(embedded_kernels "${GENERATED_DIR}/engine/kernels/sources.cc")

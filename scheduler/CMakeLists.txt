@@ -4,8 +4,8 @@ target_link_libraries(inferry_ipc PUBLIC inferry_core inferry_worker_proto)
 
 find_package(spdlog REQUIRED GLOBAL)
 add_library(inferry_scheduler STATIC
-  batch_queue.cc collate.cc device_worker.cc discovery.cc dispatcher.cc precompile.cc scheduler.cc
-  worker_process.cc)
+  batch_queue.cc collate.cc corner.cc device_worker.cc discovery.cc dispatcher.cc precompile.cc
+  scheduler.cc worker_process.cc)
 target_link_libraries(inferry_scheduler PUBLIC inferry_ipc absl::synchronization absl::time
   Threads::Threads PRIVATE spdlog::spdlog)
 

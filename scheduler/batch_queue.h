@@ -5,27 +5,50 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "engine/core/signature.h"
 #include "scheduler/request.h"
 
 namespace inferry {
+
+// What becomes of requests of different sizes.
+enum class PaddingMode {
+  kExact,  // They share a batch, and each is computed at its own size.
+  kZeros,  // They share a batch, and all are padded to the largest and computed so.
+  kOff,    // They do not share a batch.
+};
 
 struct QueueOptions {
   int64_t max_batch_items = 8;
   Duration max_delay{};  // How long a batch that is not full may wait for company.
   int64_t max_items = 256;
   int64_t max_bytes = int64_t{512} << 20;
+  // These two count inputs with their padding. A request over the first runs alone.
+  int64_t max_batch_bytes = int64_t{64} << 20;
+  int64_t max_request_bytes = int64_t{256} << 20;
+  PaddingMode padding = PaddingMode::kExact;
+  int64_t pad_multiple = 1;
+  std::vector<int64_t> batch_sizes;  // Ascending. A batch is filled up to the next with zeros.
 };
 
-// One model's waiting requests. A batch is the oldest request and the later ones of its shape that
-// fit. Has no clock and no thread.
+// The bytes of one item's inputs.
+int64_t ItemBytes(const Signature& signature, const std::vector<Shape>& inputs);
+
+// Grows `bounds` until `shapes` fit inside.
+void Enclose(const std::vector<Shape>& shapes, std::vector<Shape>& bounds);
+
+// One model's waiting requests. A batch is the oldest request, so that none starves, and those of
+// the next ones that are nearest to it in size. Has no clock and no thread.
 class BatchQueue {
  public:
-  explicit BatchQueue(const QueueOptions& options) : options_(options) {}
+  BatchQueue(QueueOptions options, Signature signature)
+      : options_(std::move(options)), signature_(std::move(signature)) {}
 
-  // Takes `request`, or leaves it and gives UNAVAILABLE. An empty queue takes any request.
+  // Takes `request` and sets its extents, or leaves it: UNAVAILABLE if the queue is full, which an
+  // empty one never is, and RESOURCE_EXHAUSTED if padding makes the request too large.
   absl::Status Push(std::unique_ptr<Request>& request, TimePoint now);
 
   // Puts requests back in order of arrival. They were accepted once, so no limit applies.
@@ -50,10 +73,15 @@ class BatchQueue {
     int64_t items = 0;
     bool full = false;
   };
+
+  absl::Status SetExtents(Request& request) const;
+  // The requests after `start` that may join it, the most alike first.
+  std::vector<size_t> Candidates(size_t start) const;
   Selection SelectBatch(size_t start) const;
   void Count(const Request& request, int sign);
 
   QueueOptions options_;
+  Signature signature_;
   std::deque<std::unique_ptr<Request>> waiting_;
   int64_t items_ = 0;
   int64_t bytes_ = 0;

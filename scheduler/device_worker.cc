@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "engine/core/status_macros.h"
-#include "scheduler/collate.h"
 #include "scheduler/dispatcher.h"
 #include "scheduler/ipc/messages.h"
 #include "scheduler/precompile.h"
@@ -19,7 +18,6 @@ namespace {
 // A request, a model or a device that has cost this many workers is taken for the cause.
 constexpr int kMostWorkersLost = 3;
 constexpr std::chrono::minutes kOpenLimit(2);
-constexpr std::chrono::minutes kLoadLimit(30);
 
 Duration BackOff(int failures, int most_doublings) {
   if (failures == 0) return {};
@@ -98,7 +96,7 @@ absl::Status DeviceWorker::LoadNextModel() {
     if (state.loaded || state.next_load > Clock::now()) continue;
     pending_.push_back(
         {.kind = Pending::Kind::kLoad, .model = id, .deadline = Clock::now() + kLoadLimit});
-    return process_->Send(state.model->LoadCommand(), {state.model->file.get()});
+    return process_->Send(state.model->LoadCommand(), state.model->LoadFds());
   }
   return absl::OkStatus();
 }
@@ -118,13 +116,14 @@ void DeviceWorker::Run(Batch batch) {
     return pending.kind == Pending::Kind::kRun && pending.slot == slot;
   }))
     ++slot;
-  absl::StatusOr<worker::RunBatch> run =
-      Collate(models_.at(batch.model).model->signature, batch, slots_[slot]);
-  if (!run.ok()) return Reject(std::move(batch), run.status());
+  const HostedModel& model = *models_.at(batch.model).model;
+  Collation collation = Arrange(model.signature, model.queue, batch);
+  absl::StatusOr<worker::RunBatch> run = Collate(model.signature, batch, collation, slots_[slot]);
+  if (!run.ok()) return Reject(std::move(batch), collation, collation.parts.size(), run.status());
   worker::Command command;
   run->set_slot(slot);
   *command.mutable_run_batch() = *std::move(run);
-  pending_.push_back({Pending::Kind::kRun, batch.model, slot, std::move(batch)});
+  pending_.push_back({Pending::Kind::kRun, model.id, slot, std::move(batch), std::move(collation)});
   if (const absl::Status status = process_->Send(std::move(command)); !status.ok()) Replace(status);
 }
 
@@ -163,14 +162,16 @@ absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
 absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pending) {
   const absl::Status status = ReadStatus(reply);
   if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) {
-    Reject(std::move(pending.batch), status);
+    Reject(std::move(pending.batch), pending.collation, reply.batch().parts_size(), status);
     return absl::OkStatus();
   }
   RETURN_IF_ERROR(status);
   const HostedModel& model = *models_.at(pending.model).model;
   ASSIGN_OR_RETURN(std::vector<Response> responses,
-                   Split(model.signature, pending.batch, reply.batch(), slots_[pending.slot]));
-  observer_.OnBatch(model.name, spec_.label, pending.batch.items, responses[0].timings);
+                   Split(model.signature, pending.batch, pending.collation, reply.batch(),
+                         slots_[pending.slot]));
+  observer_.OnBatch(model.name, spec_.label, pending.batch.items, pending.collation.padding_ratio,
+                    responses[0].timings);
   for (size_t i = 0; i < responses.size(); ++i) {
     responses[i].device = spec_.label;
     pending.batch.requests[i]->done(std::move(responses[i]));
@@ -179,10 +180,21 @@ absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pend
   return absl::OkStatus();
 }
 
-// A batch that is only too large as a whole runs again, one request at a time.
-void DeviceWorker::Reject(Batch batch, const absl::Status& status) {
-  if (!absl::IsResourceExhausted(status) || batch.requests.size() == 1) batch.Fail(status);
-  for (const auto& request : batch.requests) request->run_alone = true;
+// `part` is the one that was refused, or past the last if it was the batch as a whole. A size that
+// the model cannot take fails those who sent it. Requests that may only have failed together run
+// again one at a time, and the others as usual.
+void DeviceWorker::Reject(Batch batch, const Collation& collation, size_t part,
+                          const absl::Status& status) {
+  const bool is_alone = batch.requests.size() == 1;
+  for (size_t i = 0; i < batch.requests.size(); ++i) {
+    const Collation::Seat& seat = collation.seats[i];
+    if (is_alone || (seat.own_part == part && absl::IsInvalidArgument(status))) {
+      std::exchange(batch.requests[i], nullptr)->done(status);
+    } else if (part >= collation.parts.size() || seat.part == part || seat.own_part == part) {
+      batch.requests[i]->run_alone = true;
+    }
+  }
+  std::erase(batch.requests, nullptr);
   listener_.OnBatchEnded(index_, std::move(batch));
 }
 

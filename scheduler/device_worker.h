@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "scheduler/collate.h"
 #include "scheduler/discovery.h"
 #include "scheduler/hosted_model.h"
 #include "scheduler/ipc/shared_memory.h"
@@ -71,6 +72,7 @@ class DeviceWorker {
     int model = 0;
     int slot = 0;
     Batch batch;
+    Collation collation;
     TimePoint deadline = TimePoint::max();
   };
 
@@ -81,7 +83,7 @@ class DeviceWorker {
   // An error from these means that the worker must be replaced.
   absl::Status Handle(const worker::Reply& reply);
   absl::Status HandleBatch(const worker::Reply& reply, Pending& pending);
-  void Reject(Batch batch, const absl::Status& status);
+  void Reject(Batch batch, const Collation& collation, size_t part, const absl::Status& status);
   void Replace(const absl::Status& reason);
   void Blame(Pending& pending, const absl::Status& reason);
 

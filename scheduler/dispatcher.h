@@ -28,7 +28,9 @@ class Dispatcher {
 
   explicit Dispatcher(int devices) : devices_(devices) {}
 
-  void AddModel(int model, const QueueOptions& options) { queues_.emplace(model, options); }
+  void AddModel(int model, const QueueOptions& options, const Signature& signature) {
+    queues_.try_emplace(model, options, signature);
+  }
   BatchQueue& queue(int model) { return queues_.at(model); }
 
   void SetLoaded(int device, int model) { devices_[device].models.insert(model); }

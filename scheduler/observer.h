@@ -20,7 +20,7 @@ class SchedulerObserver {
   virtual void OnQueueItems(absl::string_view model, int64_t items) = 0;
   // Comes before the batch's requests are answered.
   virtual void OnBatch(absl::string_view model, absl::string_view device, int64_t items,
-                       const Timings& timings) = 0;
+                       double padding_ratio, const Timings& timings) = 0;
 };
 
 }  // namespace inferry

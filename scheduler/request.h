@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -24,7 +25,11 @@ using Duration = std::chrono::nanoseconds;
 struct Response {
   struct Output {
     Shape shape;  // With the request's items stacked.
-    absl::Span<const std::byte> bytes;
+    // What was computed. The answer is its first corner.
+    Shape padded_shape;
+    absl::Span<const std::byte> padded_bytes;
+
+    void AppendTo(std::string& bytes) const;
   };
   std::vector<Output> outputs;  // In the signature's order.
   absl::string_view device;
@@ -42,12 +47,13 @@ struct Request {
   std::function<void(const absl::StatusOr<Response>&)> done;
 
   // The scheduler's own.
+  std::vector<Shape> extents;  // The shapes that its items are computed at when alone.
   TimePoint arrived;
   bool run_alone = false;
   int workers_lost = 0;
 };
 
-// Requests for one model whose items have the same shapes.
+// Requests for one model.
 struct Batch {
   int model = 0;
   std::vector<std::unique_ptr<Request>> requests;

@@ -42,16 +42,15 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(const std::vector<D
   return scheduler;
 }
 
-absl::StatusOr<const HostedModel*> Scheduler::LoadModel(std::string name, UniqueFd file,
-                                                        bool allow_batching, QueueOptions queue) {
-  auto model = std::make_unique<HostedModel>(HostedModel{
-      .name = std::move(name), .file = std::move(file), .allow_batching = allow_batching});
+absl::StatusOr<const HostedModel*> Scheduler::LoadModel(HostedModel given) {
+  auto model = std::make_unique<HostedModel>(std::move(given));
   ASSIGN_OR_RETURN(std::vector<int> devices, CompileForDevices(*model));
-  if (!model->signature.batched) queue.max_batch_items = 1;
+  if (!model->signature.batched || model->signature.fixed_rows > 1)
+    model->queue.max_batch_items = model->signature.fixed_rows;
 
   const absl::MutexLock lock(&mutex_);
   const int id = model->id = static_cast<int>(models_.size());
-  dispatcher_.AddModel(id, queue);
+  dispatcher_.AddModel(id, model->queue, model->signature);
   const ModelEntry& entry =
       models_[id] = {.model = std::move(model), .devices_to_tell = std::move(devices)};
   eventfd_write(wake_event_.get(), 1);

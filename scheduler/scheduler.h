@@ -34,10 +34,9 @@ class Scheduler : private DeviceWorker::Listener {
 
   ~Scheduler() override { Stop(Duration()); }
 
-  // Blocks until every device has the model warm or has failed to; one device is enough. `file` is
-  // a sealed memfd. The result lives as long as the scheduler.
-  absl::StatusOr<const HostedModel*> LoadModel(std::string name, UniqueFd file, bool allow_batching,
-                                               QueueOptions queue) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Blocks until every device has the model warm or has failed to; one device is enough. The result
+  // lives as long as the scheduler, and its batch limit is the one that the model allows.
+  absl::StatusOr<const HostedModel*> LoadModel(HostedModel given) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Whether some device has the model warm right now.
   bool IsReady(const HostedModel& model) ABSL_LOCKS_EXCLUDED(mutex_);

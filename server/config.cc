@@ -60,6 +60,10 @@ config::Model WithDefaults(const config::Model& model, const config::Config& con
   result.set_max_delay_ms(config.max_delay_ms());
   result.set_max_queue_items(config.max_queue_items());
   result.set_max_queue_mb(config.max_queue_mb());
+  result.set_max_batch_mb(config.max_batch_mb());
+  result.set_padding(config.padding());
+  result.set_pad_multiple(config.pad_multiple());
+  if (model.batch_sizes().empty()) *result.mutable_batch_sizes() = config.batch_sizes();
   result.MergeFrom(model);
   return result;
 }
@@ -68,7 +72,28 @@ absl::Status CheckQueueKeys(const config::Model& model) {
   RETURN_IF_ERROR(CheckRange("max_batch_size", model.max_batch_size(), 0, 65536));
   RETURN_IF_ERROR(CheckRange("max_delay_ms", model.max_delay_ms(), 0, 60000));
   RETURN_IF_ERROR(CheckRange("max_queue_items", model.max_queue_items(), 1, 1000000));
+  RETURN_IF_ERROR(CheckRange("max_batch_mb", model.max_batch_mb(), 1, 2047));
+  RETURN_IF_ERROR(CheckRange("pad_multiple", model.pad_multiple(), 1, 65536));
+  for (const int size : model.batch_sizes())
+    RETURN_IF_ERROR(CheckRange("an entry of batch_sizes", size, 1, 65536));
   return CheckRange("max_queue_mb", model.max_queue_mb(), 1, 1000000);
+}
+
+QueueOptions QueueOptionsOf(const config::Model& model, const config::Config& config) {
+  QueueOptions options = {.max_batch_items = std::max(model.max_batch_size(), 1),
+                          .max_delay = std::chrono::round<Duration>(
+                              std::chrono::duration<double, std::milli>(model.max_delay_ms())),
+                          .max_items = model.max_queue_items(),
+                          .max_bytes = int64_t{model.max_queue_mb()} << 20,
+                          .max_batch_bytes = int64_t{model.max_batch_mb()} << 20,
+                          .max_request_bytes = int64_t{config.max_request_mb()} << 20,
+                          .padding = model.padding() == config::zeros ? PaddingMode::kZeros
+                                     : model.padding() == config::off ? PaddingMode::kOff
+                                                                      : PaddingMode::kExact,
+                          .pad_multiple = model.pad_multiple(),
+                          .batch_sizes = {model.batch_sizes().begin(), model.batch_sizes().end()}};
+  std::ranges::sort(options.batch_sizes);
+  return options;
 }
 
 absl::StatusOr<std::set<std::filesystem::path>> ModelFiles(const config::Model& model) {
@@ -81,12 +106,13 @@ absl::StatusOr<std::set<std::filesystem::path>> ModelFiles(const config::Model& 
   std::set<std::filesystem::path> files;
   for (const auto& entry : std::filesystem::directory_iterator(model.path(), error)) {
     const std::string name = entry.path().filename();
-    if (!name.starts_with(".") && absl::EndsWithIgnoreCase(name, ".tflite"))
+    if (!name.starts_with(".") &&
+        (absl::EndsWithIgnoreCase(name, ".tflite") || absl::EndsWithIgnoreCase(name, ".onnx")))
       files.insert(entry.path());
   }
   if (error) return InvalidArgument("cannot list ", Quoted(model.path()), ": ", error.message());
   if (files.empty())
-    return InvalidArgument("the folder ", Quoted(model.path()), " holds no .tflite file");
+    return InvalidArgument("the folder ", Quoted(model.path()), " holds no .tflite or .onnx file");
   return files;
 }
 
@@ -130,12 +156,7 @@ absl::StatusOr<std::vector<ModelSettings>> ListModels(const config::Config& conf
   std::vector<ModelSettings> models;
   for (const config::Model& given : config.model()) {
     const config::Model model = WithDefaults(given, config);
-    const QueueOptions queue = {
-        .max_batch_items = std::max(model.max_batch_size(), 1),
-        .max_delay = std::chrono::round<Duration>(
-            std::chrono::duration<double, std::milli>(model.max_delay_ms())),
-        .max_items = model.max_queue_items(),
-        .max_bytes = int64_t{model.max_queue_mb()} << 20};
+    const QueueOptions queue = QueueOptionsOf(model, config);
     ASSIGN_OR_RETURN(const std::set<std::filesystem::path> files, ModelFiles(model));
     for (const std::filesystem::path& file : files) {
       const std::string name =

@@ -58,6 +58,16 @@ void AddSettings(CLI::App& app, Config& flags) {
       "--max-delay-ms", [&](double value) { flags.set_max_delay_ms(value); },
       "How long a batch may wait to fill (0)");
   app.add_option_function<std::string>(
+         "--padding",
+         [&](const std::string& value) {
+           if (config::Padding mode{}; config::Padding_Parse(value, &mode)) flags.set_padding(mode);
+         },
+         "How requests of different sizes share a batch (exact)")
+      ->check(CLI::IsMember({"exact", "zeros", "off"}));
+  app.add_option_function<int>(
+      "--pad-multiple", [&](int value) { flags.set_pad_multiple(value); },
+      "Pad open axes with zeros to a multiple of this (1)");
+  app.add_option_function<std::string>(
          "--transfer",
          [&](const std::string& value) {
            if (Config::Transfer mode{}; Config::Transfer_Parse(value, &mode))
@@ -72,6 +82,8 @@ void Override(Config& config, const Config& flags) {
   for (config::Model& model : *config.mutable_model()) {
     if (flags.has_max_batch_size()) model.clear_max_batch_size();
     if (flags.has_max_delay_ms()) model.clear_max_delay_ms();
+    if (flags.has_padding()) model.clear_padding();
+    if (flags.has_pad_multiple()) model.clear_pad_multiple();
   }
   config.MergeFrom(flags);
 }
@@ -84,7 +96,7 @@ int Complain(absl::string_view message, int exit_status) {
 }  // namespace
 
 std::variant<Invocation, int> ParseCommandLine(int argc, char** argv) {
-  CLI::App app("Serves TFLite models from OpenCL devices to KServe and Triton clients.",
+  CLI::App app("Serves TFLite and ONNX models from OpenCL devices to KServe and Triton clients.",
                "inferryd");
   app.set_version_flag("--version", "inferryd " INFERRY_VERSION);
   Invocation invocation;
@@ -107,7 +119,7 @@ std::variant<Invocation, int> ParseCommandLine(int argc, char** argv) {
     return Complain(status.message(), 2);
   if (invocation.config.model().empty()) {
     return Complain(
-        "there is no model to serve; name a .tflite file or a folder, here or in a config file "
+        "there is no model to serve; name a model file or a folder, here or in a config file "
         "(see --help)",
         2);
   }

@@ -144,7 +144,9 @@ absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest&
   ASSIGN_OR_RETURN(BoundInputs bound, BindInputs(signature, given));
   if (signature.batched && bound.batch.items > max_batch_size) {
     return InvalidArgument("the request has ", bound.batch.items, " rows and the limit is ",
-                           max_batch_size, "; split it or raise max_batch_size");
+                           max_batch_size,
+                           signature.fixed_rows > 1 ? ", the model's fixed batch; split it"
+                                                    : "; split it or raise max_batch_size");
   }
   if (!request.raw_input_contents().empty() &&
       request.raw_input_contents_size() != request.inputs_size()) {
@@ -166,12 +168,12 @@ absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest&
 void EncodeResponse(const Response& response, const Signature& signature,
                     absl::Span<const size_t> outputs, inference::ModelInferResponse& message) {
   for (const size_t index : outputs) {
-    const auto& [shape, bytes] = response.outputs[index];
+    const Shape& shape = response.outputs[index].shape;
     auto& output = *message.add_outputs();
     output.set_name(signature.outputs[index].name);
     output.set_datatype(std::string(NameOf(signature.outputs[index].dtype)));
     output.mutable_shape()->Add(shape.begin(), shape.end());
-    message.add_raw_output_contents(bytes.data(), bytes.size());
+    response.outputs[index].AppendTo(*message.add_raw_output_contents());
   }
   Parameters& parameters = *message.mutable_parameters();
   parameters["device"].set_string_param(std::string(response.device));

@@ -141,11 +141,11 @@ void Metrics::OnQueueItems(absl::string_view model, int64_t items) {
 }
 
 void Metrics::OnBatch(absl::string_view model, absl::string_view device, int64_t items,
-                      const Timings& timings) {
+                      double padding_ratio, const Timings& timings) {
   ModelSeries& series = models_.find(model)->second;
   series.statistics.AddBatch(items, timings);
   series.batch_size->Observe(static_cast<double>(items));
-  series.padding_ratio->Observe(0);  // The items of a batch have one shape.
+  series.padding_ratio->Observe(padding_ratio);
   for (size_t i = 0; i < kStageCount; ++i) {
     const double seconds = Seconds(Duration(timings.*kStages[i].ns));
     series.stages_by_device.find(device)->second[i]->Observe(seconds);

@@ -46,7 +46,7 @@ class Metrics final : public SchedulerObserver {
   void OnDeviceMemory(absl::string_view device, uint64_t bytes) override;
   void OnQueueItems(absl::string_view model, int64_t items) override;
   void OnBatch(absl::string_view model, absl::string_view device, int64_t items,
-               const Timings& timings) override;
+               double padding_ratio, const Timings& timings) override;
 
  private:
   static constexpr size_t kStageCount = 3;

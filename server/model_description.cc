@@ -9,8 +9,6 @@
 namespace inferry {
 namespace {
 
-constexpr char kPlatform[] = "tflite";
-
 template <typename Messages>
 void AddMetadata(const Signature& signature, const std::vector<TensorSpec>& specs,
                  Messages& messages) {
@@ -41,7 +39,7 @@ inference::ModelMetadataResponse DescribeMetadata(const ServedModel& model) {
   inference::ModelMetadataResponse metadata;
   metadata.set_name(model.settings->name);
   metadata.add_versions(kModelVersion);
-  metadata.set_platform(kPlatform);
+  metadata.set_platform(model.signature().format);
   AddMetadata(model.signature(), model.signature().inputs, *metadata.mutable_inputs());
   AddMetadata(model.signature(), model.signature().outputs, *metadata.mutable_outputs());
   return metadata;
@@ -51,15 +49,18 @@ inference::ModelConfig DescribeConfig(const ServedModel& model) {
   const Signature& signature = model.signature();
   inference::ModelConfig config;
   config.set_name(model.settings->name);
-  config.set_platform(kPlatform);
+  config.set_platform(signature.format);
   config.set_backend("inferry");
   config.set_max_batch_size(static_cast<int>(model.max_batch_size()));
   AddConfigs(signature, signature.inputs, *config.mutable_input());
   AddConfigs(signature, signature.outputs, *config.mutable_output());
   for (inference::ModelInput& input : *config.mutable_input()) {
     // Image clients refuse an input without a format.
-    if (input.dims_size() == 3 && (input.dims(2) == 1 || input.dims(2) == 3))
-      input.set_format(inference::ModelInput::FORMAT_NHWC);
+    if (input.dims_size() != 3) continue;
+    const bool is_first = LooksChannelsFirst({1, input.dims(0), input.dims(1), input.dims(2)});
+    if (const int64_t channels = input.dims(is_first ? 0 : 2); channels == 1 || channels == 3)
+      input.set_format(is_first ? inference::ModelInput::FORMAT_NCHW
+                                : inference::ModelInput::FORMAT_NHWC);
   }
   if (signature.batched) {
     const QueueOptions& queue = model.settings->queue;

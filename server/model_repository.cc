@@ -58,9 +58,9 @@ absl::StatusOr<const HostedModel*> ModelRepository::Load(const ModelSettings& mo
                                                          Scheduler& scheduler) {
   ASSIGN_OR_RETURN(UniqueFd file, CopyToSealedMemory(model.path));
   ASSIGN_OR_RETURN(const std::string sha256, Sha256(file));
-  ASSIGN_OR_RETURN(
-      const HostedModel* hosted,
-      scheduler.LoadModel(model.name, std::move(file), model.allow_batching, model.queue));
+  ASSIGN_OR_RETURN(const HostedModel* hosted,
+                   scheduler.LoadModel({model.name, std::move(file), model.path,
+                                        model.allow_batching, model.queue}));
   metrics_.OnModelLoaded(model.name, kModelVersion, sha256);
   return hosted;
 }

@@ -23,9 +23,7 @@ struct ServedModel {
 
   const Signature& signature() const { return hosted->signature; }
   // As Triton means it: 0 for a model with no batch axis.
-  int64_t max_batch_size() const {
-    return signature().batched ? settings->queue.max_batch_items : 0;
-  }
+  int64_t max_batch_size() const { return signature().batched ? hosted->queue.max_batch_items : 0; }
 };
 
 // The models that the daemon was asked to serve, and how each has fared. Thread-safe.

@@ -24,7 +24,7 @@ struct Sample {
 // From inputs in host memory to outputs in host memory, as in a worker.
 absl::StatusOr<std::vector<Sample>> Measure(Device& device, Session& session,
                                             const BatchShape& batch, const BenchOptions& options) {
-  ASSIGN_OR_RETURN(const ExecutionPlan* plan, session.Prepare(batch));
+  ASSIGN_OR_RETURN(const auto plan, session.Prepare(batch));
   ASSIGN_OR_RETURN(const Mapping memory, Mapping::Anonymous(plan->memory.transfer_bytes()));
   ASSIGN_OR_RETURN(const auto transfer, TransferBuffer::Create(device, memory.bytes()));
   for (size_t i = 0; i < batch.inputs.size(); ++i) {
@@ -36,7 +36,7 @@ absl::StatusOr<std::vector<Sample>> Measure(Device& device, Session& session,
   std::vector<Sample> samples;
   for (int run = -options.warm_up_runs; run < options.runs; ++run) {
     const auto start = std::chrono::steady_clock::now();
-    ASSIGN_OR_RETURN(const Timings timings, session.Run(*plan, *transfer));
+    ASSIGN_OR_RETURN(const Timings timings, session.Run({plan.get()}, *transfer));
     if (run >= 0)
       samples.push_back(
           {std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count(), timings});

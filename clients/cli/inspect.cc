@@ -20,10 +20,8 @@ struct Layer {
   int64_t multiply_adds = 0;
 
   const char* where() const {
-    const Placement placement = node->op->placement();
-    return placement == Placement::kDevice ? "device"
-           : placement == Placement::kHost ? "host"
-                                           : "alias";
+    constexpr const char* kPlaces[] = {"device", "host", "alias", "plan"};
+    return kPlaces[static_cast<int>(node->placement())];
   }
 };
 

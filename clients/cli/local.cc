@@ -1,7 +1,11 @@
 #include "clients/cli/local.h"
 
+#include <map>
+#include <utility>
+
 #include "clients/cli/tensors.h"
 #include "engine/core/file.h"
+#include "engine/core/model_folder.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "engine/opencl/platform.h"
@@ -19,7 +23,16 @@ std::filesystem::path CacheDirectory(const LocalOptions& options) {
 
 absl::StatusOr<Model> LoadModelFile(const std::string& path) {
   ASSIGN_OR_RETURN(const Mapping file, MapFile(path));
-  return Annotate(LoadModel(file.bytes()), Quoted(path));
+  std::map<std::string, Mapping> mapped;
+  const auto map = [&](const std::string& name) -> absl::StatusOr<absl::Span<const std::byte>> {
+    if (!mapped.contains(name)) {
+      ASSIGN_OR_RETURN(const UniqueFd data, OpenBesideModel(path, name));
+      ASSIGN_OR_RETURN(Mapping mapping, Mapping::ReadOnly(data.get()));
+      mapped.emplace(name, std::move(mapping));
+    }
+    return mapped[name].bytes();
+  };
+  return Annotate(LoadModel(file.bytes(), {.external_files = map}), Quoted(path));
 }
 
 absl::StatusOr<BatchShape> ChooseBatch(const Model& model, absl::Span<const std::string> shapes) {

@@ -38,7 +38,7 @@ absl::StatusOr<TensorSpec> ReadSpec(const Message& message) {
     return absl::UnimplementedError(absl::StrCat("tensor ", Quoted(message.name()),
                                                  " has the type ", Quoted(message.datatype())));
   const Shape shape(message.shape().begin(), message.shape().end());
-  RETURN_IF_ERROR(CheckShape(shape));
+  RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
   return TensorSpec{message.name(), *dtype, shape};
 }
 

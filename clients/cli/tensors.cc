@@ -35,9 +35,11 @@ absl::StatusOr<std::vector<Shape>> ParseShapes(absl::Span<const std::string> tex
 
 void FillWithNoise(Tensor& tensor) {
   std::minstd_rand generator;
-  if (tensor.dtype() == DType::kFloat32) {
+  if (tensor.dtype() == DType::kFloat32 || tensor.dtype() == DType::kFloat16) {
     std::uniform_real_distribution<float> distribution;
-    for (float& value : tensor.mutable_values<float>()) value = distribution(generator);
+    Tensor reals(DType::kFloat32, tensor.shape());
+    for (float& value : reals.mutable_values<float>()) value = distribution(generator);
+    StoreReals(reals, {}, tensor);
   } else if (SizeOf(tensor.dtype()) == 1 || tensor.dtype() == DType::kInt16) {
     std::uniform_int_distribution<int> distribution(0, tensor.dtype() == DType::kBool ? 1 : 255);
     for (std::byte& value : tensor.mutable_bytes())
@@ -57,15 +59,6 @@ absl::Status WriteNpyFile(const std::filesystem::path& folder, const std::string
   if (error)
     return InvalidArgument("cannot create ", Quoted(folder.string()), ": ", error.message());
   return WriteFile(folder / (stem + ".npy"), SerializeNpy(tensor));
-}
-
-std::vector<double> ToDoubles(const Tensor& tensor) {
-  std::vector<double> values;
-  const Tensor numbers = tensor.dtype() == DType::kFloat16 ? ToReals(tensor) : tensor;
-  VisitNumberType(numbers.dtype(), [&]<typename T>(T) {
-    values.assign(numbers.values<T>().begin(), numbers.values<T>().end());
-  });
-  return values;
 }
 
 }  // namespace inferry

@@ -26,7 +26,6 @@ absl::StatusOr<Tensor> ReadNpyFile(const std::string& path);
 // Creates the folder if need be.
 absl::Status WriteNpyFile(const std::filesystem::path& folder, const std::string& stem,
                           const Tensor& tensor);
-std::vector<double> ToDoubles(const Tensor& tensor);
 
 }  // namespace inferry
 

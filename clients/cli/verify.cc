@@ -24,11 +24,15 @@ absl::StatusOr<std::vector<NamedTensor>> MakeInputs(const Model& model,
   std::vector<NamedTensor> inputs;
   if (options.inputs.empty()) {
     ASSIGN_OR_RETURN(const BatchShape batch, ChooseBatch(model, options.shapes));
-    if (batch.items != 1)
-      return InvalidArgument("--shape has ", batch.items, " rows; verify takes one item");
+    const int64_t rows = model.signature.fixed_rows;
+    if (batch.items != rows)
+      return InvalidArgument("--shape has ", batch.items, " rows; verify takes ", rows);
     for (size_t i = 0; i < specs.size(); ++i) {
       FillWithNoise(
-          inputs.emplace_back(NamedTensor{specs[i].name, Tensor(specs[i].dtype, batch.inputs[i])})
+          inputs
+              .emplace_back(NamedTensor{
+                  specs[i].name,
+                  Tensor(specs[i].dtype, StackedShape(model.signature, batch.inputs[i], rows))})
               .tensor);
     }
     return inputs;

@@ -1,6 +1,7 @@
 #include "engine/core/element_type.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <type_traits>
@@ -15,6 +16,18 @@ float HalfToFloat(uint16_t bits) {
       exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
   if (exponent == 0x1f) magnitude = fraction == 0 ? INFINITY : NAN;
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+// Rounds to the nearest, and halves to even.
+uint16_t FloatToHalf(float value) {
+  const uint16_t sign = std::bit_cast<uint32_t>(value) >> 16 & 0x8000;
+  if (std::isnan(value)) return sign | 0x7e00;
+  const float magnitude = std::abs(value);
+  if (magnitude >= 65520) return sign | 0x7c00;
+  const int exponent = magnitude < 0x1p-14F ? -14 : std::ilogb(magnitude);
+  // The leading 1 of the steps carries into the exponent.
+  const auto steps = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
+  return sign | (((exponent + 14) << 10) + steps);
 }
 
 // Drops the fraction, and saturates. A NaN gives 0.
@@ -79,13 +92,45 @@ Tensor ToWholes(const Tensor& tensor) {
   return result;
 }
 
+Tensor WholeTensor(DType dtype, const Shape& shape, absl::Span<const int64_t> values) {
+  Tensor wholes(DType::kInt64, shape);
+  std::ranges::copy(values, wholes.mutable_values<int64_t>().begin());
+  Tensor result(dtype, shape);
+  StoreWholes(wholes, result);
+  return result;
+}
+
+std::vector<double> ToDoubles(const Tensor& tensor) {
+  std::vector<double> values;
+  const Tensor numbers = tensor.dtype() == DType::kFloat16 ? ToReals(tensor) : tensor;
+  VisitNumberType(numbers.dtype(), [&]<typename T>(T) {
+    values.assign(numbers.values<T>().begin(), numbers.values<T>().end());
+  });
+  return values;
+}
+
+Tensor FromDoubles(DType dtype, const Shape& shape, absl::Span<const double> values) {
+  Tensor result(dtype, shape);
+  if (dtype == DType::kFloat16)
+    std::ranges::transform(values, result.mutable_values<uint16_t>().begin(), FloatToHalf);
+  VisitNumberType(dtype, [&]<typename T>(T) {
+    std::ranges::transform(values, result.mutable_values<T>().begin(), Saturate<T>);
+  });
+  return result;
+}
+
 void StoreReals(const Tensor& reals, const Quantization& quantization, Tensor& destination) {
+  if (destination.dtype() == DType::kFloat16) {
+    std::ranges::transform(reals.values<float>(), destination.mutable_values<uint16_t>().begin(),
+                           FloatToHalf);
+  }
   VisitNumberType(destination.dtype(), [&]<typename T>(T) {
     std::ranges::transform(reals.values<float>(), destination.mutable_values<T>().begin(),
                            [&](float real) -> T {
                              if (destination.dtype() == DType::kBool) return real != 0;
                              if (!quantization.scales.empty())
                                return Saturate<T>(Steps(real, quantization));
+                             if constexpr (std::is_same_v<T, uint64_t>) return Saturate<T>(real);
                              if constexpr (std::is_integral_v<T>)
                                return static_cast<T>(Saturate<int64_t>(real));
                              return static_cast<T>(real);

@@ -44,6 +44,13 @@ Tensor ToReals(const Tensor& tensor, const Quantization& quantization = {});
 // Plain integers or bools, as INT64.
 Tensor ToWholes(const Tensor& tensor);
 
+// A list of whole numbers, or one without an axis, as a tensor.
+Tensor WholeTensor(DType dtype, const Shape& shape, absl::Span<const int64_t> values);
+
+// Every element, of any real type, as a double, and the reverse. Integers saturate.
+std::vector<double> ToDoubles(const Tensor& tensor);
+Tensor FromDoubles(DType dtype, const Shape& shape, absl::Span<const double> values);
+
 // Quantized types round and saturate. Plain integers drop the fraction of a real, and keep the low
 // bits of a whole number. A bool is whether the number is not zero.
 void StoreReals(const Tensor& reals, const Quantization& quantization, Tensor& destination);

@@ -52,7 +52,7 @@ absl::StatusOr<Shape> ParseShape(absl::string_view text) {
       return InvalidArgument("the .npy header has the size ", Quoted(part));
     }
   }
-  RETURN_IF_ERROR(CheckShape(shape));
+  RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
   return shape;
 }
 

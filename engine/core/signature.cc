@@ -23,7 +23,11 @@ absl::Status CheckInput(const Signature& signature, const TensorSpec& spec,
                            ToString(accepted),
                            IsKnown(accepted) ? "" : ", where -1 stands for a size of your choice");
   }
-  return CheckShape(given.shape);
+  for (size_t axis = 0; axis < accepted.size(); ++axis) {
+    if (given.shape[axis] == 0 && accepted[axis] == kOpen)
+      return InvalidArgument("is empty: axis ", axis, " has size 0, and sizes start at 1");
+  }
+  return CheckShape(given.shape, Emptiness::kAllowed);
 }
 
 }  // namespace
@@ -65,6 +69,12 @@ absl::StatusOr<BoundInputs> BindInputs(const Signature& signature,
     bound.positions.push_back(*positions[i]);
   }
   return bound;
+}
+
+bool LooksChannelsFirst(const Shape& shape) {
+  const auto is_few = [](int64_t size) { return size != kOpen && size <= 4; };
+  return shape.size() == 4 && shape[1] != kOpen &&
+         (shape[3] == kOpen || (is_few(shape[1]) && !is_few(shape[3])));
 }
 
 Shape StackedShape(const Signature& signature, Shape item_shape, int64_t items) {

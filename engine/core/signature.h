@@ -17,9 +17,26 @@ namespace inferry {
 struct TensorSpec {
   std::string name;
   DType dtype = DType::kFloat32;
-  Shape shape;  // Of one item. May have open axes.
+  Shape shape;             // Of one item. May have open axes.
+  int64_t zero_point = 0;  // The stored value that stands for zero.
 
   bool operator==(const TensorSpec&) const = default;
+};
+
+// One axis of an input or of an output.
+struct PortAxis {
+  int port = 0;
+  int axis = 0;
+
+  bool operator==(const PortAxis&) const = default;
+};
+
+// An output's axis that runs along an input's: its start comes from the input's start, at any size.
+struct Follower {
+  PortAxis output;
+  PortAxis input;
+
+  bool operator==(const Follower&) const = default;
 };
 
 // What a model takes and gives, in its file's order.
@@ -28,6 +45,11 @@ struct Signature {
   std::vector<TensorSpec> outputs;
   // The first axis of every item shape is 1, and callers stack items along it.
   bool batched = false;
+  // Above 1 for a file whose batch is fixed: it computes this many items at a time.
+  int64_t fixed_rows = 1;
+  std::vector<PortAxis> paddable_axes;  // The inputs' open axes, other than a batch.
+  std::vector<Follower> followers;
+  std::string format;  // Of the file, such as "onnx".
 
   bool operator==(const Signature&) const = default;
 };
@@ -55,6 +77,9 @@ struct BoundInputs {
 // Matches a caller's tensors to the inputs by name, checks types and shapes, and counts the items.
 absl::StatusOr<BoundInputs> BindInputs(const Signature& signature,
                                        absl::Span<const GivenTensor> given);
+
+// Guesses from its sizes whether a tensor is [N,C,H,W] and not [N,H,W,C].
+bool LooksChannelsFirst(const Shape& shape);
 
 // The shape that callers see for `items` items of a tensor.
 Shape StackedShape(const Signature& signature, Shape item_shape, int64_t items);

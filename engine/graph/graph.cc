@@ -1,6 +1,7 @@
 #include "engine/graph/graph.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -8,6 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "engine/graph/planned.h"
+#include "engine/ops/generate.h"
+#include "engine/ops/rearrange.h"
 
 namespace inferry {
 namespace {
@@ -15,7 +19,10 @@ namespace {
 absl::StatusOr<std::vector<Shape>> CheckedOutputShapes(const Operator& op,
                                                        absl::Span<const Shape> inputs) {
   ASSIGN_OR_RETURN(std::vector<Shape> outputs, op.InferShapes(inputs));
-  for (const Shape& shape : outputs) RETURN_IF_ERROR(CheckShape(shape));
+  for (const Shape& shape : outputs) RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
+  const auto* empty = std::ranges::find_if(inputs, IsEmpty);
+  if (empty != inputs.end() && !op.TakesEmptyInputs() && !std::ranges::all_of(outputs, IsEmpty))
+    return InvalidArgument("an input of shape ", ToString(*empty), " has no elements");
   return outputs;
 }
 
@@ -27,8 +34,7 @@ absl::Status CheckTypes(const Operator& op, absl::Span<const DType> inputs,
     outputs.push_back(type.dtype);
     if (type.is_per_axis())
       return absl::UnimplementedError("only constants can be quantized per channel");
-    suits &= op.domain() == Domain::kStored ||
-             (type.dtype != DType::kComplex64 && type.dtype != DType::kFloat16);
+    suits &= op.domain() == Domain::kStored || type.dtype != DType::kComplex64;
   }
   if (suits && op.TakesTypes(inputs, outputs)) return absl::OkStatus();
   const auto name = [](std::string* out, DType dtype) { absl::StrAppend(out, NameOf(dtype)); };
@@ -38,6 +44,17 @@ absl::Status CheckTypes(const Operator& op, absl::Span<const DType> inputs,
 }
 
 }  // namespace
+
+Shape ToSizes(const Numbers& numbers) {
+  Shape sizes;
+  // Anything beyond means "to the end" or is refused later. Sums and products then cannot overflow.
+  for (const double number : numbers) {
+    sizes.push_back(std::isnan(number)
+                        ? kUnsettled
+                        : static_cast<int64_t>(std::clamp<double>(number, INT32_MIN, INT32_MAX)));
+  }
+  return sizes;
+}
 
 ValueId Graph::AddValue(Value value) {
   values.push_back(std::move(value));
@@ -54,36 +71,75 @@ ValueId Graph::AddConstant(std::string name, Tensor data, Quantization quantizat
   return AddValue(std::move(value));
 }
 
-absl::StatusOr<std::vector<ValueId>> Graph::AddNode(std::shared_ptr<const Operator> op,
-                                                    std::vector<ValueId> node_inputs,
+absl::StatusOr<std::vector<ValueId>> Graph::AddNode(Node node,
                                                     absl::Span<const ElementType> output_types) {
+  const auto numbers_of = [&](ValueId id) { return NumbersOf(id); };
+  if (node.bind) {
+    for (const ValueId id : node.settings) RETURN_IF_ERROR(CheckSetting(values[id]));
+    ASSIGN_OR_RETURN(node.op, BindSettings(node, numbers_of));
+    DropSettledBinder(*this, node);
+  }
   std::vector<Shape> input_shapes;
   std::vector<DType> input_dtypes;
-  for (const ValueId id : node_inputs) {
+  for (const ValueId id : node.inputs) {
     input_shapes.push_back(values[id].shape);
     input_dtypes.push_back(values[id].dtype);
-    RETURN_IF_ERROR(CheckShape(input_shapes.back()));
   }
-  ASSIGN_OR_RETURN(std::vector<Shape> output_shapes, CheckedOutputShapes(*op, input_shapes));
+  ASSIGN_OR_RETURN(std::vector<Shape> output_shapes, CheckedOutputShapes(*node.op, input_shapes));
   std::vector<ElementType> types(output_types.begin(), output_types.end());
-  if (types.empty()) types.assign(output_shapes.size(), values[node_inputs[0]].type());
+  if (types.empty()) types.assign(output_shapes.size(), values[node.inputs[0]].type());
   if (types.size() != output_shapes.size())
     return InvalidArgument("it has ", types.size(), " outputs and needs ", output_shapes.size());
-  RETURN_IF_ERROR(CheckTypes(*op, input_dtypes, types));
+  RETURN_IF_ERROR(CheckTypes(*node.op, input_dtypes, types));
 
-  Node& node = nodes.emplace_back(Node{.op = std::move(op), .inputs = std::move(node_inputs)});
   for (size_t i = 0; i < types.size(); ++i) {
     node.outputs.push_back(AddValue({.dtype = types[i].dtype,
                                      .shape = output_shapes[i],
                                      .quantization = types[i].quantization}));
   }
-  return node.outputs;
+  node.is_planned = CanBePlanned(*this, node);
+  if (node.is_planned) {
+    values[node.outputs[0]].planned = EvaluatePlanned(*this, node, input_shapes, numbers_of);
+  } else {
+    for (ValueId& id : node.inputs) id = OnDevice(id);
+    // Kernels other than the copy take their first input to be one for each item. This copy goes
+    // once the settings are known.
+    if (node.bind && !node.inputs.empty() && values[node.inputs[0]].is_constant &&
+        node.As<Rearrange>() == nullptr) {
+      const Binder copy = [](absl::Span<const Numbers>) { return std::make_shared<Slice>(); };
+      ASSIGN_OR_RETURN(
+          const std::vector<ValueId> copies,
+          AddNode({.inputs = {node.inputs[0]}, .settings = node.settings, .bind = copy}));
+      node.inputs[0] = OnDevice(copies[0]);
+    }
+  }
+  return nodes.emplace_back(std::move(node)).outputs;
+}
+
+ValueId Graph::OnDevice(ValueId id) {
+  if (!values[id].planned) return id;
+  const Shape shape = values[id].shape;
+  const Binder bind = [shape](absl::Span<const Numbers> settings) {
+    return std::make_shared<Generate>(Generate::Listing(shape, settings[0]));
+  };
+  const ValueId copy =
+      AddValue({.name = values[id].name, .dtype = values[id].dtype, .shape = shape});
+  nodes.push_back({*bind({*values[id].planned}), {}, {copy}, {id}, bind});
+  return copy;
+}
+
+Numbers Graph::NumbersOf(ValueId id) const {
+  return values[id].planned ? *values[id].planned : ToDoubles(*values[id].data);
 }
 
 Domain Graph::DomainOf(const Node& node) const {
   const auto is_whole = [&](ValueId id) { return values[id].type().is_whole(); };
-  const bool all_whole =
-      std::ranges::all_of(node.inputs, is_whole) && !values[node.outputs[0]].type().is_quantized();
+  const ElementType output = values[node.outputs[0]].type();
+  // Whole numbers have a sign, which converting the largest UINT64 to a real would get wrong.
+  const bool needs_reals = output.is_quantized() || output.dtype == DType::kFloat16 ||
+                           (!output.is_whole() && !node.inputs.empty() &&
+                            values[node.inputs[0]].dtype == DType::kUint64);
+  const bool all_whole = std::ranges::all_of(node.inputs, is_whole) && !needs_reals;
   return node.op->domain() == Domain::kWhole && !all_whole ? Domain::kReal : node.op->domain();
 }
 
@@ -94,27 +150,68 @@ std::vector<Shape> Graph::InputShapes() const {
   return shapes;
 }
 
-absl::StatusOr<std::vector<Shape>> Graph::InferShapes(absl::Span<const Shape> input_shapes) const {
-  std::vector<Shape> shapes;
+absl::StatusOr<Resolution> Graph::Resolve(absl::Span<const Shape> input_shapes) const {
+  Resolution result;
+  std::vector<Shape>& shapes = result.shapes;
   shapes.reserve(values.size());
   for (const Value& value : values) shapes.push_back(value.shape);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    RETURN_IF_ERROR(CheckShape(input_shapes[i]));
+    RETURN_IF_ERROR(CheckShape(input_shapes[i], Emptiness::kAllowed));
     shapes[inputs[i].value] = input_shapes[i];
   }
+  const bool is_complete = std::ranges::all_of(input_shapes, IsKnown);
+  const auto numbers_of = [&](ValueId id) {
+    return values[id].planned ? result.planned.at(id) : NumbersOf(id);
+  };
+  const auto resolve_node = [&](const Node& node) -> absl::Status {
+    ASSIGN_OR_RETURN(result.ops.emplace_back(),
+                     node.bind ? BindSettings(node, numbers_of) : node.op);
+    const std::vector<Shape> operands = Select(shapes, node.inputs);
+    ASSIGN_OR_RETURN(const std::vector<Shape> made,
+                     CheckedOutputShapes(*result.ops.back(), operands));
+    for (size_t i = 0; i < made.size(); ++i) {
+      if ((is_complete && !IsKnown(made[i])) || !Compatible(made[i], shapes[node.outputs[i]]))
+        return InvalidArgument("its settings give it the shape ", ToString(made[i]));
+      shapes[node.outputs[i]] = made[i];
+    }
+    if (node.is_planned) {
+      Node bound = node;
+      bound.op = result.ops.back();
+      result.planned[node.outputs[0]] = EvaluatePlanned(*this, bound, operands, numbers_of);
+    }
+    return absl::OkStatus();
+  };
+  result.ops.reserve(nodes.size());
   for (const Node& node : nodes) {
-    const auto results = CheckedOutputShapes(*node.op, Select(shapes, node.inputs));
-    if (!results.ok()) return Annotate(results.status(), Describe(node));
-    for (size_t i = 0; i < node.outputs.size(); ++i) shapes[node.outputs[i]] = (*results)[i];
+    if (const absl::Status status = resolve_node(node); !status.ok())
+      return InvalidArgument(Describe(node), ": ", status.message());
   }
-  return shapes;
+  return result;
+}
+
+Node Graph::Bound(size_t index, const Resolution& resolution) const {
+  const Node& node = nodes[index];
+  return {.op = resolution.ops[index],
+          .inputs = node.inputs,
+          .outputs = node.outputs,
+          .is_planned = node.is_planned};
+}
+
+std::vector<int> Graph::CountReaders() const {
+  std::vector<int> readers(values.size());
+  for (const Port& output : outputs) ++readers[output.value];
+  for (const Node& node : nodes) {
+    for (const ValueId id : node.inputs) ++readers[id];
+    for (const ValueId id : node.settings) ++readers[id];
+  }
+  return readers;
 }
 
 std::vector<ValueId> Graph::StorageOwners() const {
   std::vector<ValueId> owners(values.size());
   std::iota(owners.begin(), owners.end(), 0);
   for (const Node& node : nodes) {
-    if (node.op->placement() == Placement::kAlias) owners[node.outputs[0]] = owners[node.inputs[0]];
+    if (node.placement() == Placement::kAlias) owners[node.outputs[0]] = owners[node.inputs[0]];
   }
   return owners;
 }

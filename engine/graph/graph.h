@@ -2,6 +2,8 @@
 #define INFERRY_ENGINE_GRAPH_GRAPH_H_
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,6 +20,12 @@ namespace inferry {
 
 using ValueId = int;
 
+// A small tensor's elements, with NaN for those that only a request will settle.
+using Numbers = std::vector<double>;
+
+// A setting's numbers as sizes or positions: whole, within 32 bits, and kUnsettled for NaN.
+Shape ToSizes(const Numbers& numbers);
+
 struct Value {
   std::string name;
   DType dtype = DType::kFloat32;
@@ -26,13 +34,33 @@ struct Value {
   bool is_constant = false;
   std::optional<Tensor> data;  // A constant's elements, until a session has moved them to a device.
 
+  // Set for a small value that follows from shapes and constants alone. It takes no memory on a
+  // device, and only planned nodes and settings read it.
+  std::optional<Numbers> planned;
+
   ElementType type() const { return {dtype, quantization}; }
 };
 
+// Makes a node's operator from its settings. All that it makes are of one kind.
+using Binder = std::function<absl::StatusOr<OperatorPtr>(absl::Span<const Numbers> settings)>;
+
 struct Node {
-  std::shared_ptr<const Operator> op;
+  OperatorPtr op;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+
+  // For an operator whose attributes depend on shapes, such as the target of a reshape. The
+  // settings are constant or planned. `op` holds what is known of them, and each plan binds again.
+  std::vector<ValueId> settings;
+  Binder bind;
+
+  bool is_planned = false;
+
+  Placement placement() const { return is_planned ? Placement::kPlan : op->placement(); }
+
+  bool writes_memory() const {
+    return placement() == Placement::kDevice || placement() == Placement::kHost;
+  }
 
   // The operator as a T, or null if it is another.
   template <typename T>
@@ -47,30 +75,49 @@ struct Port {
   ValueId value;
 };
 
+// What a graph comes to for given input shapes.
+struct Resolution {
+  std::vector<Shape> shapes;     // By value.
+  std::vector<OperatorPtr> ops;  // By node, bound to their settings.
+  std::map<ValueId, Numbers> planned;
+};
+
 // The computation of one item. Each value is an input, a constant or the output of one node, and a
-// node comes after those that feed it. Images are channels-last.
+// node comes after those that feed it. Operators take images channels-last.
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::string format;
 
   ValueId AddValue(Value value);
   ValueId AddConstant(std::string name, Tensor data, Quantization quantization = {});
 
-  // Appends a node and its new, unnamed outputs, or says why the inputs do not suit `op`.
-  // Outputs have the given types, or else the first input's.
-  absl::StatusOr<std::vector<ValueId>> AddNode(std::shared_ptr<const Operator> op,
-                                               std::vector<ValueId> node_inputs,
+  // Appends a node and its new, unnamed outputs, or says why its inputs do not suit it. It comes
+  // with either `op` or `bind`. Outputs have the given types, or else the first input's.
+  absl::StatusOr<std::vector<ValueId>> AddNode(Node node,
                                                absl::Span<const ElementType> output_types = {});
+
+  // For a planned value, appends a node that writes it to the device. Any other is there already.
+  ValueId OnDevice(ValueId id);
+
+  // The elements of a constant or planned value.
+  Numbers NumbersOf(ValueId id) const;
 
   // kWhole only if the node's inputs are whole numbers.
   Domain DomainOf(const Node& node) const;
 
   std::vector<Shape> InputShapes() const;
 
-  // The shape of every value, by id, when the inputs have the given shapes.
-  absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> input_shapes) const;
+  // Infers shapes and computes planned values. Inputs with open axes give what is known of them.
+  absl::StatusOr<Resolution> Resolve(absl::Span<const Shape> input_shapes) const;
+
+  // Node number `index` with the operator that its settings give.
+  Node Bound(size_t index, const Resolution& resolution) const;
+
+  // How often each value is an input or a setting of a node, or an output of the graph.
+  std::vector<int> CountReaders() const;
 
   // For every value, the one whose memory it is: itself, unless aliasing nodes made it.
   std::vector<ValueId> StorageOwners() const;

@@ -1,13 +1,16 @@
 #include "engine/graph/interpreter.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "engine/core/status_macros.h"
+#include "engine/graph/planned.h"
 
 namespace inferry {
 
 void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor> inputs,
                   absl::Span<Tensor> outputs) {
+  if (std::ranges::all_of(ShapesOf(outputs), IsEmpty)) return;
   const Domain domain = graph.DomainOf(node);
   if (domain == Domain::kStored) return node.op->Evaluate(inputs, outputs);
   const DType dtype = domain == Domain::kWhole ? DType::kInt64 : DType::kFloat32;
@@ -32,11 +35,23 @@ void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor>
 }
 
 bool FoldNode(Graph& graph, const Node& node) {
+  if (node.is_planned) {
+    Value& value = graph.values[node.outputs[0]];
+    if (!IsSettled(*value.planned)) return false;
+    value.data = FromDoubles(value.dtype, value.shape, *value.planned);
+    value.is_constant = true;
+    value.planned.reset();
+    return true;
+  }
+  if (node.bind) return false;
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   for (const ValueId id : node.inputs) {
     if (!graph.values[id].is_constant) return false;
     inputs.push_back(*graph.values[id].data);
+  }
+  for (const ValueId id : node.outputs) {
+    if (!IsKnown(graph.values[id].shape)) return false;
   }
   for (const ValueId id : node.outputs) {
     Value& value = graph.values[id];
@@ -47,7 +62,8 @@ bool FoldNode(Graph& graph, const Node& node) {
   return true;
 }
 
-absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, absl::Span<const Tensor> inputs) {
+absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, absl::Span<const Tensor> inputs,
+                                              const NodeObserver& observer) {
   std::vector<std::optional<Tensor>> tensors;
   tensors.reserve(graph.values.size());
   for (const Value& value : graph.values) tensors.push_back(value.data);
@@ -56,16 +72,24 @@ absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, absl::Span<con
     tensors[graph.inputs[i].value] = inputs[i];
     input_shapes.push_back(inputs[i].shape());
   }
-  ASSIGN_OR_RETURN(const std::vector<Shape> shapes, graph.InferShapes(input_shapes));
+  ASSIGN_OR_RETURN(const Resolution resolution, graph.Resolve(input_shapes));
 
-  for (const Node& node : graph.nodes) {
+  for (int step = 0; step < std::ssize(graph.nodes); ++step) {
+    const Node node = graph.Bound(step, resolution);
+    if (node.is_planned) {
+      const ValueId id = node.outputs[0];
+      tensors[id] =
+          FromDoubles(graph.values[id].dtype, resolution.shapes[id], resolution.planned.at(id));
+      continue;
+    }
     std::vector<Tensor> operands;
     std::vector<Tensor> results;
     for (const ValueId id : node.inputs) operands.push_back(*tensors[id]);
-    for (const ValueId id : node.outputs) {
-      results.push_back(tensors[id].emplace(graph.values[id].dtype, shapes[id]));
-    }
+    for (const ValueId id : node.outputs)
+      results.emplace_back(graph.values[id].dtype, resolution.shapes[id]);
     EvaluateNode(graph, node, operands, absl::MakeSpan(results));
+    if (observer) observer(step, node, absl::MakeSpan(results));
+    for (size_t i = 0; i < results.size(); ++i) tensors[node.outputs[i]] = results[i];
   }
 
   std::vector<Tensor> outputs;

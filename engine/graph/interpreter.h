@@ -1,6 +1,7 @@
 #ifndef INFERRY_ENGINE_GRAPH_INTERPRETER_H_
 #define INFERRY_ENGINE_GRAPH_INTERPRETER_H_
 
+#include <functional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,11 +18,15 @@ namespace inferry {
 void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor> inputs,
                   absl::Span<Tensor> outputs);
 
-// Makes a node's outputs constants if all of its inputs are. Returns whether it did.
+// Makes a node's outputs constants if nothing that they depend on is open. Returns whether it did.
 bool FoldNode(Graph& graph, const Node& node);
 
+// Sees each node's results, and may replace them before later nodes read them.
+using NodeObserver = std::function<void(int step, const Node& node, absl::Span<Tensor> results)>;
+
 // Runs one item. Inputs and outputs are in the graph's order.
-absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, absl::Span<const Tensor> inputs);
+absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, absl::Span<const Tensor> inputs,
+                                              const NodeObserver& observer = nullptr);
 
 }  // namespace inferry
 

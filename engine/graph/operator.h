@@ -2,6 +2,8 @@
 #define INFERRY_ENGINE_GRAPH_OPERATOR_H_
 
 #include <cstdint>
+#include <limits>
+#include <memory>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,6 +19,7 @@ enum class Placement {
   kDevice,  // A kernel computes it.
   kHost,    // Serial by nature: Evaluate runs while serving.
   kAlias,   // The output is the first input's memory under another shape.
+  kPlan,    // It follows from shapes alone, and is worked out once for each shape.
 };
 
 // The form in which an operator sees its tensors. One reference thereby serves every element type.
@@ -24,6 +27,36 @@ enum class Domain {
   kReal,    // FP32: inputs are dequantized or converted, and outputs the reverse.
   kWhole,   // INT64, where all inputs are plain integers or bools; otherwise as kReal.
   kStored,  // As they are stored.
+};
+
+// In place of a size, a count or a position that only a request will settle. An operator that has
+// one can infer shapes, and nothing more.
+inline constexpr int64_t kUnsettled = std::numeric_limits<int64_t>::min();
+
+// How an axis of an input relates to an axis of an output. Each implies those before it.
+enum class Kinship {
+  kNone,
+  kFollows,   // It runs the same way from the same start, perhaps at another scale.
+  kSameSize,  // It has the same size for any request.
+  kApart,     // Each position is computed from that position alone, and all in the same way.
+};
+
+struct AxisQuery {
+  size_t input;
+  int axis;
+  absl::Span<const Shape> inputs;
+  const Shape& output;  // The one that is asked about.
+  size_t output_index = 0;
+
+  int64_t size() const { return inputs[input][axis]; }
+  bool is_last() const { return axis == Rank(inputs[input]) - 1; }
+  // Where broadcasting, which lines axes up from the end, puts the axis.
+  int aligned() const { return axis + Rank(output) - Rank(inputs[input]); }
+};
+
+struct AxisFate {
+  Kinship kinship = Kinship::kNone;
+  int axis = 0;
 };
 
 // A computation with its attributes, free of any file format. Immutable, so graphs share them.
@@ -45,17 +78,21 @@ class Operator {
     return true;
   }
 
+  // Whether an input without elements can give an output with some.
+  virtual bool TakesEmptyInputs() const { return false; }
+
   // The plain reference that defines the operator, on tensors in its domain. The shapes have passed
-  // InferShapes, and every element of the outputs is written.
+  // InferShapes, the first output is not empty, and every element of the outputs is written.
   virtual void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const = 0;
 
-  // Whether a row of the output reads other rows of an input, in a way that the size of its first
-  // axis does not give away.
-  virtual bool MixesRows(absl::Span<const Shape> /*inputs*/) const { return false; }
+  // What becomes of an input's axis. This decides what is a batch and which outputs are cropped.
+  virtual AxisFate Trace(const AxisQuery& /*query*/) const { return {}; }
 
   // The length of the weighted sum behind each element of the output, if there is one.
   virtual int64_t MultiplyAddsPerOutput(absl::Span<const Shape> /*inputs*/) const { return 0; }
 };
+
+using OperatorPtr = std::shared_ptr<const Operator>;
 
 // What InferShapes returns for an operator with one output.
 inline std::vector<Shape> One(Shape shape) { return {std::move(shape)}; }

@@ -2,6 +2,9 @@
 #define INFERRY_ENGINE_IMPORT_IMPORT_H_
 
 #include <cstddef>
+#include <functional>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -9,12 +12,17 @@
 
 namespace inferry {
 
-// Translates a model file, which is not trusted. The graph holds copies of the weights, so `file`
-// may go afterwards. All unsupported operators are named in one UNIMPLEMENTED error.
-//
-// Inputs with an open first axis get `rows` there. FAILED_PRECONDITION means that the model
-// computes with the size of an axis that is open.
-absl::StatusOr<Graph> ImportModel(absl::Span<const std::byte> file, int64_t rows = kOpen);
+// Gives the bytes of a file that a model names. They must stay valid until the import is over.
+using ExternalFiles =
+    std::function<absl::StatusOr<absl::Span<const std::byte>>(const std::string& name)>;
+
+// Translates a TFLite or ONNX file, which is not trusted. The graph holds copies of the weights, so
+// `file` may go afterwards. All unsupported operators are named in one UNIMPLEMENTED error.
+absl::StatusOr<Graph> ImportModel(absl::Span<const std::byte> file,
+                                  const ExternalFiles& external_files = nullptr);
+
+// The names that ImportModel will ask for, each once. None for a file that it will refuse.
+std::vector<std::string> ListExternalFiles(absl::Span<const std::byte> file);
 
 }  // namespace inferry
 

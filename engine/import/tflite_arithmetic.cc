@@ -37,12 +37,8 @@ absl::Status ImportRelu(TfliteNode& node) {
 
 absl::Status ImportLeakyRelu(TfliteNode& node) {
   const tflite::LeakyReluOptions* options = node.op().options_as_LeakyReluOptions();
-  Tensor slope(DType::kFloat32, {1});
-  slope.mutable_values<float>()[0] = options == nullptr ? 0 : options->slope();
-  ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
-  ASSIGN_OR_RETURN(const ValueId scalar,
-                   node.Add(Squeeze(1), {node.graph().AddConstant("", slope)}));
-  return node.Emit(Elementwise(kPrelu), {input, scalar});
+  return node.Emit(Elementwise(kPrelu),
+                   {node.Input(0), node.Scalar(options == nullptr ? 0 : options->slope())});
 }
 
 absl::Status ImportGelu(TfliteNode& node) {

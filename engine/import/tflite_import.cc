@@ -2,20 +2,20 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "engine/import/obstacles.h"
 #include "engine/import/tflite_generated.h"
 #include "engine/import/tflite_names.h"
 #include "engine/import/tflite_reader.h"
 #include "engine/import/tflite_rules.h"
+#include "engine/ops/rearrange.h"
 
 namespace inferry {
 namespace {
@@ -70,27 +70,35 @@ const char* Advice(const std::string& name) {
     return "sizes may not depend on the data, so convert without the post-processing, or with "
            "TFLite_Detection_PostProcess";
   }
-  return "docs/operators.md lists the operators that run";
+  return nullptr;
 }
 
-// Names everything that is missing at once, so that nobody finds out one operator at a time.
 absl::Status CheckSupport(const tflite::Model& model, const TfliteReader& reader) {
-  std::map<std::string, int> obstacles;
-  std::set<std::string> advice;
+  Obstacles obstacles("docs/tflite.md");
   for (size_t i = 0; i < Length(reader.subgraph().operators()); ++i) {
     const tflite::Operator& op = *reader.subgraph().operators()->Get(i);
     ASSIGN_OR_RETURN(const std::string name, OperatorName(model, op));
-    if (FindRule(name) != nullptr) continue;
-    ++obstacles[name];
-    advice.insert(Advice(name));
+    if (FindRule(name) == nullptr) obstacles.Add(name, Advice(name));
   }
-  if (obstacles.empty()) return absl::OkStatus();
-  const auto with_count = [](std::string* out, const auto& entry) {
-    absl::StrAppend(out, entry.first, " (", entry.second, "x)");
-  };
-  return absl::UnimplementedError(
-      absl::StrCat("unsupported operators: ", absl::StrJoin(obstacles, ", ", with_count), "; ",
-                   absl::StrJoin(advice, "; ")));
+  return obstacles.status();
+}
+
+// The rules take tensors as the file types them, and no arithmetic is right for these.
+absl::Status CheckActivationTypes(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    if (!node.writes_memory() || node.As<Rearrange>() != nullptr) continue;
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : *ids) {
+        const DType dtype = graph.values[id].dtype;
+        if (dtype != DType::kFloat16 && dtype != DType::kFloat64 && dtype != DType::kUint64)
+          continue;
+        return absl::UnimplementedError(
+            absl::StrCat(graph.Describe(node), " computes on ", NameOf(dtype),
+                         "; convert the model with FP32 or quantized activations"));
+      }
+    }
+  }
+  return absl::OkStatus();
 }
 
 // Callers address tensors by name, and files may leave names out or repeat them.
@@ -105,9 +113,9 @@ void MakeNamesUnique(std::vector<Port>& ports, absl::string_view fallback) {
 
 }  // namespace
 
-absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file, int64_t rows) {
+absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file) {
   ASSIGN_OR_RETURN(const tflite::Model* model, Verify(file));
-  Graph graph;
+  Graph graph{.format = "tflite"};
   TfliteReader reader(file, *model, graph);
   RETURN_IF_ERROR(CheckSupport(*model, reader));
   const tflite::Subgraph& subgraph = reader.subgraph();
@@ -115,7 +123,7 @@ absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file, int64_t row
     return InvalidArgument("the model needs at least one input and one output");
   }
 
-  for (const int index : *subgraph.inputs()) RETURN_IF_ERROR(reader.DefineInput(index, rows));
+  for (const int index : *subgraph.inputs()) RETURN_IF_ERROR(reader.DefineInput(index));
   for (size_t i = 0; i < Length(subgraph.operators()); ++i) {
     const tflite::Operator& op = *subgraph.operators()->Get(i);
     ASSIGN_OR_RETURN(const std::string name, OperatorName(*model, op));
@@ -128,6 +136,7 @@ absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file, int64_t row
     ASSIGN_OR_RETURN(const ValueId id, reader.Read(index));
     graph.outputs.push_back({graph.values[id].name, id});
   }
+  RETURN_IF_ERROR(CheckActivationTypes(graph));
   MakeNamesUnique(graph.inputs, "input");
   MakeNamesUnique(graph.outputs, "output");
   return graph;

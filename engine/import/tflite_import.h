@@ -10,7 +10,7 @@
 namespace inferry {
 
 // Translates the main subgraph of a file that has TFLite's identifier.
-absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file, int64_t rows);
+absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file);
 
 }  // namespace inferry
 

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstring>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -46,20 +45,6 @@ absl::StatusOr<ValueId> WeightsInput(TfliteNode& node, size_t position, int rank
   return weights;
 }
 
-// Reorders the axes of weights, and with them the axis of their scales.
-absl::StatusOr<ValueId> Reorder(TfliteNode& node, ValueId weights, const Shape& order) {
-  ElementType type = node.type(weights);
-  ASSIGN_OR_RETURN(
-      const ValueId result,
-      node.Add(Transpose(order), {weights}, type.is_per_axis() ? ElementType{type.dtype} : type));
-  if (type.is_per_axis()) {
-    type.quantization.axis =
-        static_cast<int>(std::ranges::find(order, type.quantization.axis) - order.begin());
-    node.graph().values[result].quantization = type.quantization;
-  }
-  return result;
-}
-
 // The bias as the node's input `position` has it, or zeros. An integer bias counts steps of the
 // input's scale times the weights', whatever the file says of it.
 absl::StatusOr<ValueId> ReadBias(TfliteNode& node, std::optional<size_t> position, ValueId data,
@@ -96,9 +81,8 @@ absl::Status EmitWeighted(TfliteNode& node, const Op& op, ValueId data, ValueId 
                           ValueId bias) {
   ASSIGN_OR_RETURN(const ElementType output, node.OutputType());
   const Shape shape = node.shape(weights);
-  if (node.type(data).is_8_bit() && output.is_8_bit() && SizeOf(node.type(weights).dtype) == 1 &&
-      node.type(bias).dtype == DType::kInt32 &&
-      ElementCount(shape) / shape[0] <= kLongestQuantizedSum) {
+  if (HasIntegerForm(node.type(data), node.type(weights), shape, output) &&
+      node.type(bias).dtype == DType::kInt32) {
     return node.Emit(op, {data, weights, bias});
   }
   ASSIGN_OR_RETURN(const std::vector<ValueId> inputs, InFloat(node, {data, weights, bias}));
@@ -130,17 +114,8 @@ absl::Status ImportDepthwise(TfliteNode& node) {
   if (node.shape(stored)[0] != 1)
     return InvalidArgument("the weights have shape ", ToString(node.shape(stored)),
                            "; it must be [1,H,W,C]");
-  ASSIGN_OR_RETURN(const ValueId weights, Reorder(node, stored, {3, 1, 2, 0}));
+  ASSIGN_OR_RETURN(const ValueId weights, node.Reorder(stored, {3, 1, 2, 0}));
   return EmitConv(node, *options, weights);
-}
-
-absl::StatusOr<ValueId> SwapLastAxes(TfliteNode& node, ValueId matrices) {
-  Shape order(node.shape(matrices).size());
-  if (order.size() < 2)
-    return InvalidArgument("shape ", ToString(node.shape(matrices)), " is no matrix");
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order.back(), order[order.size() - 2]);
-  return Reorder(node, matrices, order);
 }
 
 absl::Status ImportDense(TfliteNode& node) {
@@ -160,7 +135,7 @@ absl::Status ImportDense(TfliteNode& node) {
   if (!keep_axes || is_vector) {
     ASSIGN_OR_RETURN(data, node.Add(Reshape({kOpen, node.shape(weights)[1]}), {data}));
   }
-  ASSIGN_OR_RETURN(const ValueId columns, SwapLastAxes(node, weights));
+  ASSIGN_OR_RETURN(const ValueId columns, node.MoveAxis(weights, -1, -2));
   ASSIGN_OR_RETURN(ValueId product, node.Add(MatMul(), {data, columns}, ElementType()));
   if (is_vector) {
     ASSIGN_OR_RETURN(product, node.Add(Squeeze(1), {product}));
@@ -173,13 +148,13 @@ absl::Status ImportBatchMatMul(TfliteNode& node) {
   const tflite::MatMulOptions* options = node.op().options_as_MatMulOptions();
   ASSIGN_OR_RETURN(std::vector<ValueId> operands, node.Inputs(2));
   if (options != nullptr && options->transpose_left()) {
-    ASSIGN_OR_RETURN(operands[0], SwapLastAxes(node, operands[0]));
+    ASSIGN_OR_RETURN(operands[0], node.MoveAxis(operands[0], -1, -2));
   }
   // Dense has the faster kernel, and wants its weights transposed.
   const bool as_dense = node.is_constant(operands[1]) && Rank(node.shape(operands[1])) == 2 &&
                         !node.type(operands[0]).is_whole();
   if (as_dense != (options != nullptr && options->transpose_right())) {
-    ASSIGN_OR_RETURN(operands[1], SwapLastAxes(node, operands[1]));
+    ASSIGN_OR_RETURN(operands[1], node.MoveAxis(operands[1], -1, -2));
   }
   if (!as_dense) return node.Emit(MatMul(), operands);
   RETURN_IF_ERROR(CheckShape(node.shape(operands[1])));
@@ -188,33 +163,39 @@ absl::Status ImportBatchMatMul(TfliteNode& node) {
 }
 
 // `weights` are [O,KH,KW,C]. A pointwise convolution makes each pixel's patch, in float.
+// `size` is the output's shape, if the file gives it.
 absl::Status EmitTransposedConv(TfliteNode& node, const OverlapAdd& overlap_add, ValueId data,
-                                ValueId weights, size_t bias_position) {
+                                ValueId weights, size_t bias_position, const Operands& size) {
   ASSIGN_OR_RETURN(const ValueId bias, ReadBias(node, bias_position, data, weights));
   ASSIGN_OR_RETURN(const std::vector<ValueId> reals, InFloat(node, {data, weights, bias}));
-  ASSIGN_OR_RETURN(const ValueId by_tap, Reorder(node, reals[1], {1, 2, 0, 3}));
+  ASSIGN_OR_RETURN(const ValueId by_tap, node.Reorder(reals[1], {1, 2, 0, 3}));
   ASSIGN_OR_RETURN(const ValueId pointwise,
                    node.Add(Reshape({kOpen, 1, 1, node.shape(weights)[3]}), {by_tap}));
-  const ValueId no_bias =
-      node.graph().AddConstant("", Tensor(DType::kFloat32, {node.shape(pointwise)[0]}));
-  ASSIGN_OR_RETURN(const ValueId patches,
-                   node.Add(Conv({}, 1, {}), {reals[0], pointwise, no_bias}));
-  return node.Emit(overlap_add, {patches, reals[2]});
+  const Operand patches =
+      node.Add(Conv({}, 1, {}), {reals[0], pointwise, node.Zeros({node.shape(pointwise)[0]})});
+  const auto make =
+      [overlap_add](absl::Span<const Numbers> settings) -> absl::StatusOr<OverlapAdd> {
+    if (settings.empty()) return overlap_add;
+    ASSIGN_OR_RETURN(const Shape output, SizesOf(settings[0], 4));
+    if (settings[0][1] < 1 || settings[0][2] < 1)
+      return InvalidArgument("the output's size is given as ", settings[0][1], " by ",
+                             settings[0][2]);
+    return OverlapAdd(overlap_add.window, output[1], output[2], overlap_add.clamp);
+  };
+  ASSIGN_OR_RETURN(const ElementType output, node.OutputType());
+  return node.EmitSame(node.AddBound(make, {patches, reals[2]}, size, output));
 }
 
 absl::Status ImportTransposeConv(TfliteNode& node) {
   ASSIGN_OR_RETURN(const auto* options, Required(node.op().options_as_TransposeConvOptions()));
-  ASSIGN_OR_RETURN(const Shape output, node.IntegerInput(0, 4));
-  if (output[1] < 1 || output[2] < 1)
-    return InvalidArgument("the output's shape is given as ", ToString(output));
   RETURN_IF_ERROR(node.ConstantInput(1).status());
   ASSIGN_OR_RETURN(const ValueId weights, WeightsInput(node, 1, 4));
   ASSIGN_OR_RETURN(const ValueId data, node.Input(2));
   ASSIGN_OR_RETURN(const Window window,
                    ReadWindow(*options, node.shape(weights)[1], node.shape(weights)[2]));
   ASSIGN_OR_RETURN(const Clamp clamp, ReadClamp(options->activation()));
-  return EmitTransposedConv(node, OverlapAdd(window, output[1], output[2], clamp), data, weights,
-                            3);
+  return EmitTransposedConv(node, OverlapAdd(window, kOpen, kOpen, clamp), data, weights, 3,
+                            {node.Input(0)});
 }
 
 absl::Status ImportMediaPipeTransposeConv(TfliteNode& node) {
@@ -231,7 +212,7 @@ absl::Status ImportMediaPipeTransposeConv(TfliteNode& node) {
   const Window window = {{node.shape(weights)[1], options[2]},
                          {node.shape(weights)[2], options[1]},
                          options[0] == 1 ? Padding::kSame : Padding::kValid};
-  return EmitTransposedConv(node, OverlapAdd(window, kOpen, kOpen, {}), data, weights, 2);
+  return EmitTransposedConv(node, OverlapAdd(window, kOpen, kOpen, {}), data, weights, 2, {});
 }
 
 template <Pool::Kind kKind>

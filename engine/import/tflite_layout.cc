@@ -94,67 +94,86 @@ absl::Status ImportUnpack(TfliteNode& node) {
   return EmitPieces(node, input, axis, Shape(node.output_count(), 1), true);
 }
 
-absl::Status ImportSlice(TfliteNode& node) {
-  ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
-  const Shape shape = node.shape(input);
-  ASSIGN_OR_RETURN(const Shape begin, node.IntegerInput(1, shape.size()));
-  ASSIGN_OR_RETURN(const Shape size, node.IntegerInput(2, shape.size()));
+absl::StatusOr<Slice> MakeSlice(absl::Span<const Numbers> settings) {
+  const Shape shape = ToSizes(settings[0]);
+  ASSIGN_OR_RETURN(const Shape begin, SizesOf(settings[1], shape.size()));
+  ASSIGN_OR_RETURN(const Shape size, SizesOf(settings[2], shape.size()));
   std::vector<Slice::Range> ranges;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (begin[axis] == kUnsettled || size[axis] == kUnsettled) {
+      ranges.push_back({kUnsettled});
+      continue;
+    }
     if (begin[axis] < 0 || size[axis] < -1 ||
-        (shape[axis] != kOpen && begin[axis] + size[axis] > shape[axis])) {
-      return InvalidArgument("shape ", ToString(shape), " has no slice of size ", ToString(size),
-                             " at ", ToString(begin));
+        (shape[axis] != kUnsettled && begin[axis] + size[axis] > shape[axis])) {
+      return InvalidArgument("axis ", axis, " has no slice of size ", size[axis], " at ",
+                             begin[axis]);
     }
     ranges.push_back(
         {begin[axis], size[axis] == -1 ? std::nullopt : std::optional(begin[axis] + size[axis])});
   }
-  return node.Emit(Slice(ranges), {input});
+  return Slice(ranges);
+}
+
+absl::Status ImportSlice(TfliteNode& node) {
+  const Operand input = node.Input(0);
+  return node.EmitSame(
+      node.AddBound(MakeSlice, {input}, {node.ShapeOf(input), node.Input(1), node.Input(2)}));
 }
 
 // New axes are added first, then all axes are sliced, then the shrunk ones are dropped.
 absl::Status ImportStridedSlice(TfliteNode& node) {
   ASSIGN_OR_RETURN(const auto* options, Required(node.op().options_as_StridedSliceOptions()));
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
-  ASSIGN_OR_RETURN(const Shape begin, node.IntegerInput(1));
-  ASSIGN_OR_RETURN(const Shape end, node.IntegerInput(2, begin.size()));
-  ASSIGN_OR_RETURN(const Shape steps, node.IntegerInput(3, begin.size()));
-  const int entries = Rank(begin);
+  ASSIGN_OR_RETURN(const ValueId begins, node.Input(1));
+  const auto entries = static_cast<int>(ElementCount(node.shape(begins)));
   const uint32_t listed = (1U << std::min(entries, kMaxRank + 1)) - 1;
   const uint32_t ellipsis = options->ellipsis_mask() & listed;
   const uint32_t new_axes = options->new_axis_mask() & listed & ~ellipsis;
   const int rank = Rank(node.shape(input)) + std::popcount(new_axes);
   const int skipped = rank - (entries - std::popcount(ellipsis));
-  if (rank > kMaxRank || skipped < 0 || std::popcount(ellipsis) > 1) {
+  if (entries < 0 || rank > kMaxRank || skipped < 0 || std::popcount(ellipsis) > 1) {
     return InvalidArgument(entries, " ranges with these masks do not fit shape ",
                            ToString(node.shape(input)));
   }
 
-  std::vector<Slice::Range> ranges;
+  const auto has = [](uint32_t mask, int entry) { return (mask >> entry & 1) != 0; };
+  std::vector<int> entry_of_axis;  // -1 for an axis that stays whole.
   AxisSet added;
   AxisSet dropped;
   for (int i = 0; i < entries; ++i) {
-    const auto has = [i](uint32_t mask) { return (mask >> i & 1) != 0; };
-    if (has(ellipsis)) {
-      ranges.resize(ranges.size() + skipped);
+    if (has(ellipsis, i)) {
+      entry_of_axis.resize(entry_of_axis.size() + skipped, -1);
       continue;
     }
-    const size_t axis = ranges.size();
-    Slice::Range& range = ranges.emplace_back();
-    if (has(new_axes)) {
-      added.set(axis);
-    } else if (has(options->shrink_mask())) {
-      dropped.set(axis);
-      range.begin = has(options->begin_mask()) ? 0 : begin[i];
-      if (range.begin != -1) range.end = *range.begin + 1;
-    } else {
-      if (!has(options->begin_mask())) range.begin = begin[i];
-      if (!has(options->end_mask())) range.end = end[i] + (options->end_is_offset() ? begin[i] : 0);
-      range.step = steps[i];
-    }
+    added[entry_of_axis.size()] = has(new_axes, i);
+    dropped[entry_of_axis.size()] = !has(new_axes, i) && has(options->shrink_mask(), i);
+    entry_of_axis.push_back(has(new_axes, i) ? -1 : i);
   }
-  ASSIGN_OR_RETURN(ValueId value, added.any() ? node.Add(Unsqueeze(added), {input}) : input);
-  ASSIGN_OR_RETURN(value, node.Add(Slice(ranges), {value}));
+  const auto make = [=, begin_mask = options->begin_mask(), end_mask = options->end_mask(),
+                     end_is_offset = options->end_is_offset()](
+                        absl::Span<const Numbers> settings) -> absl::StatusOr<Slice> {
+    for (const Numbers& list : settings) RETURN_IF_ERROR(SizesOf(list, entries).status());
+    std::vector<Slice::Range> ranges(entry_of_axis.size());
+    for (size_t axis = 0; axis < ranges.size(); ++axis) {
+      const int i = entry_of_axis[axis];
+      if (i < 0) continue;
+      const double begin = settings[0][i];
+      const auto size = [](double number) { return ToSizes({number})[0]; };
+      if (dropped[axis]) {
+        const double only = has(begin_mask, i) ? 0 : begin;
+        ranges[axis] = {size(only), only == -1 ? std::nullopt : std::optional(size(only + 1))};
+        continue;
+      }
+      if (!has(begin_mask, i)) ranges[axis].begin = size(begin);
+      if (!has(end_mask, i)) ranges[axis].end = size(settings[1][i] + (end_is_offset ? begin : 0));
+      ranges[axis].step = size(settings[2][i]);
+    }
+    return Slice(ranges);
+  };
+  const Operand value =
+      node.AddBound(make, {added.any() ? node.Add(Unsqueeze(added), {input}) : input},
+                    {begins, node.Input(2), node.Input(3)});
   return dropped.any() ? node.Emit(Squeeze(dropped), {value}) : node.EmitSame(value);
 }
 
@@ -174,52 +193,49 @@ absl::Status ImportTranspose(TfliteNode& node) {
 }
 
 absl::Status ImportTile(TfliteNode& node) {
-  ASSIGN_OR_RETURN(ValueId value, node.Input(0));
-  ASSIGN_OR_RETURN(const Shape times, node.IntegerInput(1, node.shape(value).size()));
-  for (int axis = Rank(times) - 1; axis >= 0; --axis) {
-    if (times[axis] == 1) continue;
-    ASSIGN_OR_RETURN(value, node.Add(Tile(axis, times[axis]), {value}));
-  }
-  return node.EmitSame(value);
+  return node.EmitSame(node.TileBy(node.Input(0), node.Input(1)));
 }
 
 absl::Status ImportBroadcastTo(TfliteNode& node) {
-  ASSIGN_OR_RETURN(const Shape target, node.IntegerInput(1));
-  return node.EmitOnInputs(Broadcast(target), 1);
+  return node.EmitSame(node.BroadcastTo(node.Input(0), node.Input(1)));
 }
 
-// `amounts` has a pair for each axis. Without a `filler` the padding is the real number zero.
-absl::StatusOr<ValueId> AddPad(TfliteNode& node, ValueId input, const Shape& amounts,
-                               std::optional<ValueId> filler) {
-  Shape before;
-  Shape after;
-  for (size_t i = 0; i < amounts.size(); ++i) (i % 2 == 0 ? before : after).push_back(amounts[i]);
+// `amounts` has a pair for each of `count` axes from `first` on. Without a `filler` the padding is
+// the real number zero.
+Operand AddPad(TfliteNode& node, ValueId input, const Operand& amounts, int first, int count,
+               const std::optional<Operand>& filler) {
+  const auto make = [first, count, rank = node.rank(input)](
+                        absl::Span<const Numbers> settings) -> absl::StatusOr<Pad> {
+    ASSIGN_OR_RETURN(const Shape pairs, SizesOf(settings[0], size_t{2} * count));
+    Pad pad(Shape(rank, 0), Shape(rank, 0));
+    for (size_t i = 0; i < pairs.size(); ++i)
+      (i % 2 == 0 ? pad.before : pad.after)[first + i / 2] = pairs[i];
+    return pad;
+  };
   const ElementType type = node.type(input);
-  if (!filler)
-    filler = node.graph().AddConstant("", WholeTensor(type.dtype, {}, {type.zero_point()}));
-  return node.Add(Pad(before, after), {input, *filler});
+  return node.AddBound(
+      make,
+      {input, filler.value_or(node.Scalar(static_cast<double>(type.zero_point()), type.dtype))},
+      {amounts});
 }
 
 absl::Status ImportPad(TfliteNode& node) {
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
-  ASSIGN_OR_RETURN(const Shape amounts, node.IntegerInput(1, 2 * node.shape(input).size()));
-  std::optional<ValueId> filler;
-  if (node.HasInput(2)) {
-    ASSIGN_OR_RETURN(filler, node.Input(2));
-  }
-  ASSIGN_OR_RETURN(const ValueId padded, AddPad(node, input, amounts, filler));
-  return node.EmitSame(padded);
+  return node.EmitSame(AddPad(node, input, node.Input(1), 0, node.rank(input),
+                              node.HasInput(2) ? std::optional(node.Input(2)) : std::nullopt));
 }
 
 absl::Status ImportMirrorPad(TfliteNode& node) {
   const tflite::MirrorPadOptions* options = node.op().options_as_MirrorPadOptions();
+  const Extend::Kind kind =
+      options != nullptr && options->mode() != 0 ? Extend::Kind::kMirror : Extend::Kind::kReflect;
   ASSIGN_OR_RETURN(ValueId value, node.Input(0));
   ASSIGN_OR_RETURN(const Shape amounts, node.IntegerInput(1, 2 * node.shape(value).size()));
   for (size_t i = 0; i < amounts.size(); i += 2) {
     if (amounts[i] == 0 && amounts[i + 1] == 0) continue;
-    ASSIGN_OR_RETURN(value, node.Add(MirrorPad(static_cast<int>(i / 2), amounts[i], amounts[i + 1],
-                                               options != nullptr && options->mode() != 0),
-                                     {value}));
+    ASSIGN_OR_RETURN(
+        value,
+        node.Add(Extend(kind, static_cast<int>(i / 2), amounts[i], amounts[i + 1]), {value}));
   }
   return node.EmitSame(value);
 }
@@ -238,30 +254,34 @@ absl::Status ImportBatchBlocks(TfliteNode& node) {
   ASSIGN_OR_RETURN(ValueId value, node.Input(0));
   const bool has_width = Rank(node.shape(value)) != 3;
   ASSIGN_OR_RETURN(Shape block, node.IntegerInput(1, has_width ? 2 : 1));
-  ASSIGN_OR_RETURN(Shape margins, node.IntegerInput(2, 2 * block.size()));
-  if (std::ranges::min(margins) < 0 || Rank(node.shape(value)) != Rank(block) + 2) {
-    return InvalidArgument("the margins ", ToString(margins), " do not fit shape ",
+  ASSIGN_OR_RETURN(const ValueId margins, node.Input(2));
+  const int axes = Rank(block);
+  if (node.rank(value) != axes + 2)
+    return InvalidArgument("blocks of ", ToString(block), " do not fit shape ",
                            ToString(node.shape(value)));
-  }
   block.resize(2, 1);
-  margins.resize(4, 0);
-  const bool has_margins = std::ranges::max(margins) > 0;
+  const bool has_margins =
+      !node.is_constant(margins) || node.graph().NumbersOf(margins) != Numbers(size_t{2} * axes, 0);
   if (!has_width) {
     ASSIGN_OR_RETURN(value, node.Add(Unsqueeze(0b100), {value}));
   }
   if (kKind == Reblock::Kind::kSpaceToBatch && has_margins) {
-    ASSIGN_OR_RETURN(
-        value, AddPad(node, value, {0, 0, margins[0], margins[1], margins[2], margins[3], 0, 0},
-                      std::nullopt));
+    ASSIGN_OR_RETURN(value, AddPad(node, value, margins, 1, axes, std::nullopt));
   }
   ASSIGN_OR_RETURN(value, node.Add(Reblock(kKind, block[0], block[1]), {value}));
   if (kKind == Reblock::Kind::kBatchToSpace && has_margins) {
-    const auto crop = [](int64_t before, int64_t after) {
-      return Slice::Range{before, after == 0 ? std::nullopt : std::optional(-after)};
+    const auto crop = [axes](absl::Span<const Numbers> settings) -> absl::StatusOr<Slice> {
+      ASSIGN_OR_RETURN(const Shape pairs, SizesOf(settings[0], size_t{2} * axes));
+      if (std::ranges::any_of(settings[0], [](double margin) { return margin < 0; }))
+        return InvalidArgument("the margins ", ToString(pairs), " cannot be negative");
+      std::vector<Slice::Range> ranges(1);
+      for (size_t i = 0; i < pairs.size(); i += 2) {
+        Slice::Range& range = ranges.emplace_back(Slice::Range{pairs[i]});
+        if (pairs[i + 1] != 0) range.end = ToSizes({-settings[0][i + 1]})[0];
+      }
+      return Slice(ranges);
     };
-    ASSIGN_OR_RETURN(
-        value,
-        node.Add(Slice({{}, crop(margins[0], margins[1]), crop(margins[2], margins[3])}), {value}));
+    ASSIGN_OR_RETURN(value, node.AddBound(crop, {value}, {margins}));
   }
   return has_width ? node.EmitSame(value) : node.Emit(Squeeze(0b100), {value});
 }

@@ -4,9 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/core/text.h"
-#include "engine/graph/interpreter.h"
-#include "engine/ops/conv.h"
-#include "engine/ops/elementwise.h"
 #include "engine/ops/reshape.h"
 
 namespace inferry {
@@ -27,23 +24,6 @@ absl::StatusOr<Clamp> ReadClamp(tflite::Activation activation) {
           "the fused activation ", tflite::EnumNameActivation(activation), " (",
           static_cast<int>(activation), ") is not supported; make it an operator of its own"));
   }
-}
-
-absl::StatusOr<AxisSet> ResolveAxes(const Shape& listed, const Shape& shape) {
-  AxisSet axes;
-  for (const int64_t axis : listed) {
-    ASSIGN_OR_RETURN(const int resolved, ResolveAxis(axis, shape));
-    axes.set(resolved);
-  }
-  return axes;
-}
-
-Tensor WholeTensor(DType dtype, const Shape& shape, absl::Span<const int64_t> values) {
-  Tensor wholes(DType::kInt64, shape);
-  std::ranges::copy(values, wholes.mutable_values<int64_t>().begin());
-  Tensor result(dtype, shape);
-  StoreWholes(wholes, result);
-  return result;
 }
 
 bool TfliteNode::HasInput(size_t position) const {
@@ -77,14 +57,9 @@ absl::StatusOr<Shape> TfliteNode::IntegerInput(size_t position, std::optional<si
   if (!IsIntegral(list.dtype()))
     return InvalidArgument("input ", position, " has type ", NameOf(list.dtype()),
                            "; it must hold integers");
-  const Tensor wholes = ToWholes(list);
-  Shape values(wholes.values<int64_t>().begin(), wholes.values<int64_t>().end());
-  if (count && values.size() != *count)
-    return InvalidArgument("input ", position, " has ", values.size(), " values and needs ",
-                           *count);
-  // Anything beyond means "to the end" or is refused later. Sums and products then cannot overflow.
-  for (int64_t& value : values) value = std::clamp<int64_t>(value, INT32_MIN, INT32_MAX);
-  return values;
+  const Numbers numbers = ToDoubles(list);
+  return Annotate(SizesOf(numbers, count.value_or(numbers.size())),
+                  absl::StrCat("input ", position));
 }
 
 absl::StatusOr<int> TfliteNode::AxisInput(size_t position, const Shape& shape) {
@@ -115,46 +90,17 @@ absl::StatusOr<std::vector<uint8_t>> TfliteNode::CustomOptions() const {
   return std::vector<uint8_t>(first, first + bytes.size());
 }
 
-absl::StatusOr<ValueId> TfliteNode::Convert(ValueId value, const ElementType& to) {
-  if (type(value) == to) return value;
-  return Add(Elementwise(kIdentity), {value}, to);
-}
-
-absl::StatusOr<ValueId> TfliteNode::Relabel(ValueId value, const ElementType& to) {
-  if (type(value) == to) return value;
-  return Add(Unsqueeze({}), {value}, to);
-}
-
-absl::Status TfliteNode::EmitConverted(ValueId value) {
+absl::Status TfliteNode::EmitConverted(const Operand& value) {
   ASSIGN_OR_RETURN(const ElementType output_type, OutputType());
-  ASSIGN_OR_RETURN(const ValueId converted, Convert(value, output_type));
-  return EmitSame(converted);
+  return EmitSame(Convert(value, output_type));
 }
 
-absl::Status TfliteNode::EmitSame(ValueId value) {
+absl::Status TfliteNode::EmitSame(const Operand& value) {
+  ASSIGN_OR_RETURN(const ValueId id, value);
   ASSIGN_OR_RETURN(const ElementType output_type, OutputType());
   // A value that is a tensor of the file already needs an alias, to have both names.
-  if (reader_.IsTensor(value) || type(value) != output_type) return Emit(Unsqueeze({}), {value});
-  return Define(0, value);
-}
-
-absl::StatusOr<std::vector<ValueId>> TfliteNode::Append(std::shared_ptr<const Operator> op,
-                                                        std::vector<ValueId> inputs,
-                                                        absl::Span<const ElementType> types) {
-  // Only the quantized convolutions' kernels know scales per channel, and no kernel reads FP16.
-  const bool is_weighted = dynamic_cast<const Conv*>(op.get()) != nullptr ||
-                           dynamic_cast<const Dense*>(op.get()) != nullptr;
-  for (size_t i = is_weighted ? inputs.size() : 0; i < inputs.size(); ++i) {
-    const Value& value = graph().values[inputs[i]];
-    if (value.data && op->domain() != Domain::kStored &&
-        (value.type().is_per_axis() || value.dtype == DType::kFloat16)) {
-      inputs[i] = graph().AddConstant("", ToReals(*value.data, value.quantization));
-    }
-  }
-  ASSIGN_OR_RETURN(std::vector<ValueId> outputs,
-                   graph().AddNode(std::move(op), std::move(inputs), types));
-  if (FoldNode(graph(), graph().nodes.back())) graph().nodes.pop_back();
-  return outputs;
+  if (reader_.IsTensor(id) || type(id) != output_type) return Emit(Unsqueeze({}), {id});
+  return Define(0, id);
 }
 
 absl::Status TfliteNode::Define(size_t position, ValueId value) {

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "engine/core/status_macros.h"
 #include "engine/graph/graph.h"
+#include "engine/import/graph_writer.h"
 #include "engine/import/tflite_generated.h"
 #include "engine/import/tflite_reader.h"
 #include "engine/ops/reduce.h"
@@ -25,22 +26,14 @@ absl::StatusOr<const Options*> Required(const Options* options) {
 }
 
 absl::StatusOr<Clamp> ReadClamp(tflite::Activation activation);
-absl::StatusOr<AxisSet> ResolveAxes(const Shape& listed, const Shape& shape);
-
-// A list of whole numbers, or one without an axis, as a tensor.
-Tensor WholeTensor(DType dtype, const Shape& shape, absl::Span<const int64_t> values);
-
-// One operator of a file while it is imported: checked access to its inputs, and ways to append the
-// nodes that compute its outputs. A node whose inputs are all constant is computed on the spot.
-class TfliteNode {
+// One operator of a file while it is imported: checked access to its inputs, and ways to define its
+// outputs.
+class TfliteNode : public GraphWriter {
  public:
-  TfliteNode(const tflite::Operator& op, TfliteReader& reader) : op_(op), reader_(reader) {}
+  TfliteNode(const tflite::Operator& op, TfliteReader& reader)
+      : GraphWriter(reader.graph()), op_(op), reader_(reader) {}
 
   const tflite::Operator& op() const { return op_; }
-  Graph& graph() { return reader_.graph(); }
-  Shape shape(ValueId id) { return graph().values[id].shape; }
-  ElementType type(ValueId id) { return graph().values[id].type(); }
-  bool is_constant(ValueId id) { return graph().values[id].is_constant; }
 
   size_t input_count() const { return Length(op_.inputs()); }
   size_t output_count() const { return Length(op_.outputs()); }
@@ -63,19 +56,9 @@ class TfliteNode {
   // A copy, since FlexBuffers need an alignment that the file does not promise.
   absl::StatusOr<std::vector<uint8_t>> CustomOptions() const;
 
-  // Appends a step on the way to the outputs. Its result has `type`, or else the first input's.
-  template <typename Op>
-  absl::StatusOr<ValueId> Add(const Op& op, const std::vector<ValueId>& inputs,
-                              const std::optional<ElementType>& type = std::nullopt) {
-    ASSIGN_OR_RETURN(const std::vector<ValueId> outputs,
-                     Append(std::make_shared<Op>(op), inputs,
-                            type ? std::vector{*type} : std::vector<ElementType>()));
-    return outputs[0];
-  }
-
   // Appends the node that computes the output at `position`.
   template <typename Op>
-  absl::Status Emit(const Op& op, const std::vector<ValueId>& inputs, size_t position = 0) {
+  absl::Status Emit(const Op& op, const Operands& inputs, size_t position = 0) {
     ASSIGN_OR_RETURN(const ElementType output_type, OutputType(position));
     ASSIGN_OR_RETURN(const ValueId output, Add(op, inputs, output_type));
     return Define(position, output);
@@ -88,18 +71,11 @@ class TfliteNode {
     return Emit(op, inputs);
   }
 
-  // The same numbers in another type, or the value itself if it has that type.
-  absl::StatusOr<ValueId> Convert(ValueId value, const ElementType& to);
-  // The same bytes under another quantization.
-  absl::StatusOr<ValueId> Relabel(ValueId value, const ElementType& to);
   // Makes `value`, converted if need be, the first output.
-  absl::Status EmitConverted(ValueId value);
+  absl::Status EmitConverted(const Operand& value);
   // Makes the bytes of `value` the first output.
-  absl::Status EmitSame(ValueId value);
+  absl::Status EmitSame(const Operand& value);
 
-  absl::StatusOr<std::vector<ValueId>> Append(std::shared_ptr<const Operator> op,
-                                              std::vector<ValueId> inputs,
-                                              absl::Span<const ElementType> types);
   // `value` is the result of a node that this operator has appended, or a constant that it has
   // made.
   absl::Status Define(size_t position, ValueId value);

@@ -93,7 +93,7 @@ absl::StatusOr<ElementType> TfliteReader::DeclaredType(int index) const {
   return type;
 }
 
-absl::Status TfliteReader::DefineInput(int index, int64_t rows) {
+absl::Status TfliteReader::DefineInput(int index) {
   ASSIGN_OR_RETURN(const tflite::Tensor* tensor, FileTensor(index));
   ASSIGN_OR_RETURN(const ElementType type, DeclaredType(index));
   if (type.is_per_axis() || tensor->element_type() == kTfliteInt4) {
@@ -101,7 +101,6 @@ absl::Status TfliteReader::DefineInput(int index, int64_t rows) {
         absl::StrCat(Describe(*tensor), ": only constants can have 4 bits or a scale per channel"));
   }
   Shape shape = ToShape(Length(tensor->open_shape()) > 0 ? tensor->open_shape() : tensor->shape());
-  if (!shape.empty() && shape[0] == kOpen) shape[0] = rows;
   RETURN_IF_ERROR(Annotate(CheckShape(shape), Describe(*tensor)));
   const ValueId id = graph_.AddValue(
       {.dtype = type.dtype, .shape = std::move(shape), .quantization = type.quantization});

@@ -50,8 +50,7 @@ class TfliteReader {
 
   absl::StatusOr<ElementType> DeclaredType(int index) const;
 
-  // An open first axis gets the size `rows`.
-  absl::Status DefineInput(int index, int64_t rows);
+  absl::Status DefineInput(int index);
 
   // Whether a value stands for one of the file's tensors.
   bool IsTensor(ValueId id) const { return defined_.contains(id); }

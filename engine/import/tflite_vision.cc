@@ -1,5 +1,6 @@
 // Resizing and box detection.
 
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -13,15 +14,42 @@
 namespace inferry {
 namespace {
 
+// In float and in TFLite's order, as the rounding decides which pixel is nearest. With `coarse`,
+// positions are multiples of 1/1024, as in its kernels for signed integers.
+Resize::Locator Locator(bool nearest, bool align_corners, bool half_pixel, bool coarse) {
+  return [=](int64_t position, int64_t input_size, const Resize::Axis& axis) {
+    const int64_t less = align_corners && axis.size > 1 ? 1 : 0;
+    const int64_t from = input_size - less;
+    const int64_t to = axis.size - less;
+    if (coarse) {
+      const int64_t step = (1024 * from + to / 2) / to;
+      const int64_t shift = half_pixel ? 512 - step / 2 : 0;
+      return static_cast<float>(position * step - shift) / 1024;
+    }
+    const float half = half_pixel ? 0.5F : 0;
+    const float scaled =
+        (static_cast<float>(position) + half) * (static_cast<float>(from) / static_cast<float>(to));
+    return !nearest ? scaled - half : align_corners ? std::round(scaled) : scaled;
+  };
+}
+
 template <typename Options>
-absl::Status EmitResize(TfliteNode& node, const Options* options, bool nearest) {
-  ASSIGN_OR_RETURN(const Shape size, node.IntegerInput(1, 2));
+absl::Status EmitResize(TfliteNode& node, const Options* given, bool nearest) {
+  ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
+  if (node.rank(input) != 4)
+    return InvalidArgument("the input has shape ", ToString(node.shape(input)),
+                           "; it must be [N,H,W,C]");
   ASSIGN_OR_RETURN(const ElementType type, node.OutputType());
-  const bool coarse = !nearest && (type.dtype == DType::kInt8 || type.dtype == DType::kInt16);
-  return node.EmitOnInputs(
-      Resize({size[0], size[1], nearest, options != nullptr && options->align_corners(),
-              options != nullptr && options->half_pixel(), coarse}),
-      1);
+  const Resize::Options options = {
+      nearest ? Resize::Method::kNearest : Resize::Method::kLinear,
+      Locator(nearest, given != nullptr && given->align_corners(),
+              given != nullptr && given->half_pixel(),
+              !nearest && (type.dtype == DType::kInt8 || type.dtype == DType::kInt16))};
+  const auto make = [options](absl::Span<const Numbers> settings) -> absl::StatusOr<Resize> {
+    ASSIGN_OR_RETURN(const Shape size, SizesOf(settings[0], 2));
+    return Resize(1, {{{size[0]}, {size[1]}}}, options);
+  };
+  return node.EmitSame(node.AddBound(make, {input}, {node.Input(1)}, type));
 }
 
 absl::Status ImportBilinear(TfliteNode& node) {
@@ -61,7 +89,7 @@ absl::Status ImportDetection(TfliteNode& node) {
     ASSIGN_OR_RETURN(input, node.Convert(input, {}));  // On the device, which has the vectors.
   }
   ASSIGN_OR_RETURN(const std::vector<ValueId> outputs,
-                   node.Append(std::make_shared<DetectBoxes>(options), inputs, {}));
+                   node.Append({std::make_shared<DetectBoxes>(options), inputs}, {}));
   for (size_t i = 0; i < outputs.size(); ++i) RETURN_IF_ERROR(node.Define(i, outputs[i]));
   return absl::OkStatus();
 }

@@ -13,7 +13,7 @@
 #define STEP static __attribute__((noinline)) void
 
 typedef JOIN(float, LANES) Vec;
-typedef JOIN(int, LANES) Mask;
+typedef JOIN(int, LANES) Ints;
 
 // FP32 tensors. Kernels reach tensors only through these and views.cl.
 typedef global const float* Source;
@@ -33,7 +33,6 @@ INLINE Source Input(Buffers buffers, TensorRef ref) { return Output(buffers, ref
 INLINE Weights Packed(Buffers buffers, TensorRef ref) { return (Weights)Output(buffers, ref); }
 
 INLINE float LoadOne(Source source) { return *source; }
-INLINE void StoreOne(float value, Sink sink) { *sink = value; }
 
 // May read past a tensor's end, into the slack that every buffer has.
 INLINE Vec Load(Source source) { return JOIN(vload, LANES)(0, source); }
@@ -86,7 +85,7 @@ INLINE Vec Clamp(Vec value, float low, float high) {
   return Min(Max(value, (Vec)(low)), (Vec)(high));
 }
 
-// Within 2 ulp, and in line. Results below 2^-126 become 0 and those above 2^127 infinite.
+// In line, unlike the driver's. Results below 2^-126 become 0 and those above 2^127 infinite.
 INLINE Vec Exp(Vec x) {
   const Vec bounded = Clamp(x, -87.3f, 88.3f);
   // Adding 1.5 * 2^23 rounds to an integer n, and leaves n + 127 in the low bits.
@@ -104,13 +103,13 @@ INLINE Vec Exp(Vec x) {
   return x < bounded ? (Vec)(0) : x > bounded ? (Vec)(INFINITY) : result;
 }
 
-INLINE Mask LaneNumbers(void) {
+INLINE Ints LaneNumbers(void) {
 #if LANES == 16
-  return (Mask)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  return (Ints)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
 #elif LANES == 8
-  return (Mask)(0, 1, 2, 3, 4, 5, 6, 7);
+  return (Ints)(0, 1, 2, 3, 4, 5, 6, 7);
 #else
-  return (Mask)(0, 1, 2, 3);
+  return (Ints)(0, 1, 2, 3);
 #endif
 }
 

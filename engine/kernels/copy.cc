@@ -10,6 +10,17 @@ namespace {
 
 constexpr int64_t kPieceBytes = 4096;
 
+// The kernel finds its place anew for each line, so a transposition to a few channels goes along
+// the axis before them.
+Shape WalkingOrder(const CopyRegion& region) {
+  constexpr int64_t kShortLine = 8;
+  const int last = Rank(region.sizes) - 1;
+  const bool is_short = last > 0 && region.in_strides[last] != 1 &&
+                        region.sizes[last] < kShortLine &&
+                        region.sizes[last - 1] > region.sizes[last];
+  return MovingAxis(last + 1, is_short ? last - 1 : last, last);
+}
+
 Step PlanRegion(int variant, int64_t element_bytes, const CopyRegion& region, const Node& node,
                 const MemoryPlan& plan) {
   const ValueId input = node.inputs[region.input];
@@ -17,7 +28,7 @@ Step PlanRegion(int variant, int64_t element_bytes, const CopyRegion& region, co
   StridedAxes axes(2);
   axes.Append(plan.items,
               {ItemStride(plan, input) * element_bytes, ItemStride(plan, output) * element_bytes});
-  for (size_t axis = 0; axis < region.sizes.size(); ++axis) {
+  for (const int64_t axis : WalkingOrder(region)) {
     axes.Append(region.sizes[axis], {region.in_strides[axis] * element_bytes,
                                      region.out_strides[axis] * element_bytes});
   }
@@ -44,7 +55,8 @@ KernelOr CreateCopyKernel(ProgramBuilder& program, const Graph& graph, const Nod
     std::vector<Step> steps;
     for (const CopyRegion& region : node.As<Rearrange>()->Regions(Select(plan.shapes, node.inputs),
                                                                   plan.shapes[node.outputs[0]])) {
-      steps.push_back(PlanRegion(variant, element_bytes, region, node, plan));
+      if (!IsEmpty(region.sizes))
+        steps.push_back(PlanRegion(variant, element_bytes, region, node, plan));
     }
     return steps;
   });

@@ -24,7 +24,7 @@ class DepthwiseKernel final : public WeightedKernel {
 
   std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& in = plan.shapes[node.inputs[kDataInput]];
-    const Shape& out = plan.shapes[node.outputs[0]];
+    const Shape out = AsImage(plan.shapes[node.outputs[0]]);
     const Window& window = node.As<Conv>()->window;
     Step step = StartStep(node, plan.items * out[0] * out[1],
                           out[2] * CeilDiv(out[3], target_.lanes) * window.y.size * window.x.size);

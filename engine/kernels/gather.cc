@@ -9,7 +9,9 @@ namespace inferry {
 
 KernelOr CreateGatherKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   if (node.As<Gather>() == nullptr) return nullptr;
-  const int variant = program.AddVariant("gather", {{"TYPE_1", TypeMacros(graph, node)["TYPE_1"]}});
+  const int variant =
+      program.AddVariant("gather", {{"TYPE_1", TypeMacros(graph, node)["TYPE_1"]},
+                                    {"WRAPS", node.As<Gather>()->wraps ? "1" : "0"}});
   const auto element_bytes = static_cast<int64_t>(SizeOf(graph.values[node.outputs[0]].dtype));
   return MakeKernel([variant, element_bytes](const Node& node, const MemoryPlan& plan) {
     const Gather::Layout layout =

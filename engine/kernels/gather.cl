@@ -16,8 +16,9 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
                       (slice / args->outer * args->picks + unit % args->picks) * axes;
     bool valid = true;
     NO_UNROLL for (int axis = 0; axis < axes && valid; ++axis) {
-      const long index = LoadWholes(indices, first + axis, TYPE_1).s0;
+      long index = LoadWholes(indices, first + axis, TYPE_1).s0;
       const int size = args->indexed[LAST_AXIS + 1 - axes + axis];
+      if (WRAPS && index < 0) index += size;
       valid = index >= 0 && index < size;
       if (valid) slice = slice * size + (int)index;
     }

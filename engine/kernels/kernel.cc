@@ -39,11 +39,13 @@ int64_t ItemStride(const MemoryPlan& plan, ValueId value) {
 }
 
 void AppendGeometry(const Window& window, const Shape& input, const Shape& output, Step& step) {
-  const auto& [y, x, padding] = window;
-  step.arguments.insert(
-      step.arguments.end(),
-      {input[1], input[2], output[1], output[2], y.size, x.size, y.stride, x.stride, y.dilation,
-       x.dilation, y.PaddingBefore(input[1], output[1]), x.PaddingBefore(input[2], output[2])});
+  const Shape in = AsImage(input);
+  const Shape out = AsImage(output);
+  const WindowAxis y = window.Fitted(window.y, in[1]);
+  const WindowAxis x = window.Fitted(window.x, in[2]);
+  step.arguments.insert(step.arguments.end(),
+                        {in[1], in[2], out[1], out[2], y.size, x.size, y.stride, x.stride,
+                         y.dilation, x.dilation, y.margin_before, x.margin_before});
 }
 
 AxisList PadLeft(absl::Span<const int64_t> values, int32_t filler) {

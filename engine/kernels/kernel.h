@@ -28,9 +28,12 @@ struct TensorArgument {
 // One size or stride for each axis, batch included.
 using AxisList = std::array<int32_t, 8>;
 
+// A table of any length, which therefore comes last.
+using Words = std::vector<int32_t>;
+
 // In a kernel's $Arguments, the first two are a TensorRef, an integer is an int, and a list is
 // Axes.
-using Argument = std::variant<TensorArgument, PooledConstant, int64_t, float, AxisList>;
+using Argument = std::variant<TensorArgument, PooledConstant, int64_t, float, AxisList, Words>;
 
 // Work that can be shared out: a kernel computes any range of the units, in any order.
 struct Step {
@@ -45,7 +48,7 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  // The steps that compute `node` for a batch.
+  // The steps that compute `node` for a batch. Its operator is bound, and its output not empty.
   virtual std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const = 0;
 
   // Whether the kernel has its own packed copy of this constant input.

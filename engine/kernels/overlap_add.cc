@@ -12,14 +12,13 @@ KernelOr CreateOverlapAddKernel(ProgramBuilder& program, const Graph& graph, con
   return MakeKernel([variant = program.AddVariant("overlap_add", TypeMacros(graph, node)),
                      lanes = program.target().lanes](const Node& node, const MemoryPlan& plan) {
     const OverlapAdd& op = *node.As<OverlapAdd>();
-    const Shape& in = plan.shapes[node.inputs[0]];
-    const Shape& out = plan.shapes[node.outputs[0]];
+    const Shape in = AsImage(plan.shapes[node.inputs[0]]);
+    const Shape out = AsImage(plan.shapes[node.outputs[0]]);
     Step step{variant, plan.items * out[0] * out[1], 20 * out[2] * CeilDiv(out[3], lanes),
               Tensors(node)};
-    AppendGeometry(op.window, out, *op.window.OutputShape(out), step);
-    step.arguments.insert(step.arguments.end(),
-                          {in[1], in[2], ItemStride(plan, node.inputs[1]), out[0] * out[1], out[3],
-                           op.clamp.low, op.clamp.high});
+    AppendGeometry(op.window, out, in, step);
+    step.arguments.insert(step.arguments.end(), {ItemStride(plan, node.inputs[1]), out[0] * out[1],
+                                                 out[3], op.clamp.low, op.clamp.high});
     return std::vector{step};
   });
 }

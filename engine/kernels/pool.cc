@@ -18,16 +18,22 @@ KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Nod
   const Clamp clamp = in_integers ? StepsFromZero(op->clamp, type) : op->clamp;
   Macros macros = TypeMacros(graph, node);
   macros["IS_MAX"] = op->kind == Pool::Kind::kMax ? "1" : "0";
+  macros["IS_POSITION"] = op->kind == Pool::Kind::kMaxPosition ? "1" : "0";
+  macros["COUNTS_MARGINS"] = op->kind == Pool::Kind::kAverageWithMargins ? "1" : "0";
   macros["IN_INTEGERS"] = in_integers ? "1" : "0";
   if (in_integers) macros["NUMBERS"] = "Ints";
   return MakeKernel([variant = program.AddVariant("pool", macros), lanes = program.target().lanes,
                      area, clamp](const Node& node, const MemoryPlan& plan) {
     const Pool& pool = *node.As<Pool>();
-    const Shape& out = plan.shapes[node.outputs[0]];
+    const Shape in = AsImage(plan.shapes[node.inputs[0]]);
+    const Shape out = AsImage(plan.shapes[node.outputs[0]]);
     Step step{variant, plan.items * out[0] * out[1] * out[2], CeilDiv(out[3], lanes) * area,
               Tensors(node)};
-    AppendGeometry(pool.window, plan.shapes[node.inputs[0]], out, step);
-    step.arguments.insert(step.arguments.end(), {out[3], clamp.low, clamp.high});
+    const Window& window = pool.window;
+    AppendGeometry(window, in, out, step);
+    step.arguments.insert(step.arguments.end(), {window.Fitted(window.y, in[1]).margin_after,
+                                                 window.Fitted(window.x, in[2]).margin_after,
+                                                 out[3], clamp.low, clamp.high});
     return std::vector{step};
   });
 }

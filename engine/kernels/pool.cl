@@ -1,13 +1,18 @@
-// The largest (IS_MAX) or the mean value of each window, without the padding. With IN_INTEGERS the
-// window is folded on the stored 8-bit values, and the bounds are in steps. A unit is an output
-// pixel, counted through all images.
+// The largest (IS_MAX) or the mean value of each window, or where the largest lies (IS_POSITION).
+// With IN_INTEGERS the window is folded on the stored 8-bit values, and the bounds are in steps. A
+// unit is an output pixel, counted through all images.
 
 typedef struct {
   TensorRef input, output;
   Geometry geometry;
-  int channels;
+  int pad_bottom, pad_right, channels;
   float low, high;
 } $Arguments;
+
+// How many taps of a window that starts at `start` lie before `limit`.
+INLINE int $TapsBefore(int limit, int start, int size, int dilation) {
+  return clamp(dilation == 1 ? limit - start : (limit - start + dilation - 1) / dilation, 0, size);
+}
 
 INLINE Number $Fold(Number a, Number b) { return IS_MAX ? (b > a ? b : a) : a + b; }
 
@@ -18,29 +23,53 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
   for (int pixel = first_unit; pixel < end_unit; ++pixel) {
     const int top = pixel / g.out_width % g.out_height * g.stride_y - g.pad_top;
     const int left = pixel % g.out_width * g.stride_x - g.pad_left;
-    const int rows = min(top + g.size_y, g.in_height) - max(top, 0);
-    const int columns = min(left + g.size_x, g.in_width) - max(left, 0);
-    const int image = pixel / g.out_width / g.out_height;
-    const int corner = ((image * g.in_height + max(top, 0)) * g.in_width + max(left, 0)) * channels;
-    const int count = IS_MAX ? 1 : rows * columns;
+    const int above = $TapsBefore(0, top, g.size_y, g.dilation_y);
+    const int beside = $TapsBefore(0, left, g.size_x, g.dilation_x);
+    const int columns = $TapsBefore(g.in_width, left, g.size_x, g.dilation_x) - beside;
+    const int rows =
+        columns > 0 ? $TapsBefore(g.in_height, top, g.size_y, g.dilation_y) - above : 0;
+    const long image = pixel / g.out_width / g.out_height * g.in_height * g.in_width;
+    const long corner =
+        (long)(top + above * g.dilation_y) * g.in_width + left + beside * g.dilation_x;
+    const long row_step = (long)g.dilation_y * g.in_width;
+    const int count =
+        COUNTS_MARGINS ? $TapsBefore(g.in_height + args->pad_bottom, top, g.size_y, g.dilation_y) *
+                             $TapsBefore(g.in_width + args->pad_right, left, g.size_x, g.dilation_x)
+                       : rows * columns;
     for (int channel = 0; channel < channels; channel += LANES) {
-      Number result;
+#define AT(position) LoadNumbers(input, (image + (position)) * channels + channel, TYPE_0)
+      Number result = IN_INTEGERS && IS_MAX ? input.zero_point : 0;
+#if IS_POSITION
+      Ints best = 0;
+      NO_UNROLL for (int tap = 0; tap < rows * columns; ++tap) {
+        const int position = corner + tap / columns * row_step + tap % columns * g.dilation_x;
+        const Ints wins = tap == 0 ? (Ints)(-1) : AT(position) > result;
+        result = wins ? AT(position) : result;
+        best = wins ? (Ints)(position) : best;
+      }
+      StoreWholes(CONVERT(long)(best), output, pixel * channels + channel, channels - channel,
+                  INT64);
+#else
       NO_UNROLL for (int y = 0; y < rows; ++y) {
-        const int row = corner + y * g.in_width * channels + channel;
         // Summing row by row keeps the rounding of a large window small.
-        Number part = LoadNumbers(input, row, TYPE_0);
-        for (int x = 1; x < columns; ++x)
-          part = $Fold(part, LoadNumbers(input, row + x * channels, TYPE_0));
+        Number part = AT(corner + y * row_step);
+        NO_UNROLL for (int x = 1; x < columns; ++x) part =
+            $Fold(part, AT(corner + y * row_step + x * g.dilation_x));
         result = y == 0 ? part : $Fold(result, part);
       }
+      const int divisor = max(count, 1);
 #if IN_INTEGERS
-      if (!IS_MAX)
-        result = (result + (result > 0 ? (Ints)(count / 2) : (Ints)(-count / 2))) / count;
+      if (!IS_MAX) {
+        result += (divisor - rows * columns) * input.zero_point;
+        result = (result + (result > 0 ? (Ints)(divisor / 2) : (Ints)(-divisor / 2))) / divisor;
+      }
       result = ClampSteps(result - output.zero_point, args->low, args->high, output.zero_point);
 #else
-      result = Clamp(IS_MAX ? result : result / (float)count, args->low, args->high);
+      result = Clamp(IS_MAX ? result : result / (float)divisor, args->low, args->high);
 #endif
       StoreNumbers(result, output, pixel * channels + channel, channels - channel, OUT_TYPE);
+#endif
+#undef AT
     }
   }
 }

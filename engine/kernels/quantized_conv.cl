@@ -78,7 +78,7 @@ STEP $Stage(const $Arguments* args, View input, int pixel, int end, int group, i
   const Geometry g = args->geometry;
   const int depth = args->depth, channels = args->groups * depth;
   if (g.size_y * g.size_x == 1 && g.stride_y * g.stride_x == 1 && channels == row_length &&
-      args->groups == 1) {
+      args->groups == 1 && g.in_height == g.out_height && g.in_width == g.out_width) {
     $StageRun(input, pixel * depth, (end - pixel) * depth, to);
     return;
   }

@@ -15,10 +15,11 @@ KernelOr CreateRankingKernel(ProgramBuilder& program, const Graph& graph, const 
   macros["TOP_K"] = top != nullptr ? "1" : "0";
   macros["SMALLEST"] = extreme != nullptr && !extreme->largest ? "1" : "0";
   const int axis = top != nullptr ? Rank(graph.values[node.inputs[0]].shape) - 1 : extreme->axis;
-  const int64_t count = top != nullptr ? top->k : 1;
-  return MakeKernel([variant = program.AddVariant("ranking", macros), axis, count](
+
+  return MakeKernel([variant = program.AddVariant("ranking", macros), axis](
                         const Node& node, const MemoryPlan& plan) {
     const Shape& shape = plan.shapes[node.inputs[0]];
+    const int64_t count = node.As<TopIndices>() != nullptr ? node.As<TopIndices>()->k : 1;
     Step step{variant, plan.items * ElementCount(shape) / shape[axis], 20 + 4 * shape[axis],
               Tensors(node)};
     step.arguments.insert(

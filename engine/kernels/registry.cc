@@ -9,7 +9,8 @@ KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& n
   for (const auto create :
        {CreateDepthwiseKernel, CreateConvKernel, CreateElementwiseKernel, CreatePoolKernel,
         CreateReduceKernel, CreateCopyKernel, CreateNormalizeKernel, CreateGatherKernel,
-        CreateRankingKernel, CreateResizeKernel, CreateMatMulKernel, CreateOverlapAddKernel}) {
+        CreateRankingKernel, CreateResizeKernel, CreateMatMulKernel, CreateOverlapAddKernel,
+        CreateGenerateKernel, CreateGridSampleKernel, CreateRecurrentKernel}) {
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, create(program, graph, node));
     if (kernel != nullptr) return kernel;
   }

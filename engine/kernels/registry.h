@@ -28,6 +28,9 @@ KernelOr CreateRankingKernel(ProgramBuilder& program, const Graph& graph, const 
 KernelOr CreateResizeKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateMatMulKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateOverlapAddKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateGenerateKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateGridSampleKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateRecurrentKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 
 }  // namespace inferry
 

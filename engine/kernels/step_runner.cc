@@ -13,7 +13,15 @@ namespace {
 // As in steps.cl.
 constexpr size_t kStepWords = 4;
 constexpr size_t kCounterBytes = 128;
-enum KernelParameter { kTable, kCounters, kFirstStep, kEndStep, kFirstBuffer };
+enum KernelParameter {
+  kTable,
+  kCounters,
+  kFirstStep,
+  kEndStep,
+  kInputsStart,
+  kOutputsStart,
+  kFirstBuffer
+};
 
 void AppendWords(const Argument& argument, const StepRunner::Resolver& resolve,
                  std::vector<int32_t>& words) {
@@ -23,6 +31,8 @@ void AppendWords(const Argument& argument, const StepRunner::Resolver& resolve,
     words.push_back(std::bit_cast<int32_t>(*real));
   } else if (const auto* list = std::get_if<AxisList>(&argument)) {
     words.insert(words.end(), list->begin(), list->end());
+  } else if (const auto* table = std::get_if<Words>(&argument)) {
+    words.insert(words.end(), table->begin(), table->end());
   } else {
     const BufferPlace place = resolve(argument);
     words.insert(words.end(), {place.slot, static_cast<int32_t>(place.offset),
@@ -89,7 +99,10 @@ absl::Status StepRunner::ReserveCounters(size_t steps) {
 }
 
 absl::Status StepRunner::Enqueue(const StepTable& table, int first, int end,
-                                 absl::Span<const cl_mem> buffers) {
+                                 absl::Span<const cl_mem> buffers, size_t inputs_start,
+                                 size_t outputs_start) {
+  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kInputsStart, inputs_start));
+  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kOutputsStart, outputs_start));
   RETURN_IF_ERROR(SetArgument(kernel_, kTable, table.buffer.get()));
   RETURN_IF_ERROR(SetArgument(kernel_, kCounters, counters_.get()));
   for (size_t slot = 0; slot < kBufferSlots; ++slot) {

@@ -31,6 +31,9 @@ struct StepTable {
 class StepRunner {
  public:
   static constexpr size_t kBufferSlots = 16;
+  // These two stand for slot 0 from the places that Enqueue is given.
+  static constexpr int kInputsSlot = kBufferSlots;
+  static constexpr int kOutputsSlot = kBufferSlots + 1;
 
   using Resolver = std::function<BufferPlace(const Argument& tensor_or_constant)>;
 
@@ -41,8 +44,8 @@ class StepRunner {
   absl::StatusOr<StepTable> Encode(absl::Span<const Step> steps, const Resolver& resolve);
 
   // Enqueues the steps from `first` up to `end`.
-  absl::Status Enqueue(const StepTable& table, int first, int end,
-                       absl::Span<const cl_mem> buffers);
+  absl::Status Enqueue(const StepTable& table, int first, int end, absl::Span<const cl_mem> buffers,
+                       size_t inputs_start, size_t outputs_start);
 
  private:
   StepRunner(Device& device, const WideTarget& target, cl_kernel kernel)

@@ -75,8 +75,10 @@ INLINE void ShareStep(global const Step* step, int self, int crew, global Counte
 kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run(global const int* table,
                                                                global Counter* counters,
                                                                int first_step, int end_step,
+                                                               int inputs_start, int outputs_start,
                                                                SIXTEEN(BUFFER_PARAMETER)) {
-  global char* const buffers[] = {SIXTEEN(BUFFER)};
+  // The first buffer holds a batch. The last two entries are where this part of it lies.
+  global char* const buffers[] = {SIXTEEN(BUFFER), buffer0 + inputs_start, buffer0 + outputs_start};
   global const Step* steps = (global const Step*)table;
 #if ON_HOST_CPU
   const int crew = get_global_size(0);

@@ -1,9 +1,24 @@
 // Tensors of any element type. The type is a constant argument, so each call compiles to the one
 // path that it needs. Positions count elements. Loads read whole vectors, like Load.
 
-enum { FP32, BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, QINT8, QUINT8, QINT16 };
+enum {
+  FP32,
+  FP16,
+  BOOL,
+  INT8,
+  UINT8,
+  INT16,
+  UINT16,
+  INT32,
+  UINT32,
+  INT64,
+  UINT64,
+  QINT8,
+  QUINT8,
+  QINT16,
+  QUINT16
+};
 
-typedef JOIN(int, LANES) Ints;
 typedef JOIN(long, LANES) Wholes;
 #define VLOAD JOIN(vload, LANES)
 #define CONVERT(type) JOIN(JOIN(convert_, type), LANES)
@@ -52,7 +67,8 @@ DEFINE_STORE(long)
 INLINE Ints LoadInts(View view, long at, const int type) {
   if (type == INT8 || type == QINT8) return CONVERT(int)(VLOAD(0, (global char*)view.data + at));
   if (type == INT16 || type == QINT16) return CONVERT(int)(VLOAD(0, (global short*)view.data + at));
-  if (type == UINT16) return CONVERT(int)(VLOAD(0, (global ushort*)view.data + at));
+  if (type == UINT16 || type == QUINT16)
+    return CONVERT(int)(VLOAD(0, (global ushort*)view.data + at));
   if (type == INT32 || type == UINT32) return VLOAD(0, (global int*)view.data + at);
   return CONVERT(int)(VLOAD(0, (global uchar*)view.data + at));
 }
@@ -61,7 +77,7 @@ INLINE Ints LoadInts(View view, long at, const int type) {
 INLINE void StoreInts(Ints value, View view, long at, int room, const int type) {
   if (type == INT32 || type == UINT32) {
     Store_int(value, (global int*)view.data + at, room);
-  } else if (type == INT16 || type == UINT16 || type == QINT16) {
+  } else if (type == INT16 || type == UINT16 || type == QINT16 || type == QUINT16) {
     Store_ushort(CONVERT(ushort)(value), (global ushort*)view.data + at, room);
   } else {
     Store_uchar(CONVERT(uchar)(value), (global uchar*)view.data + at, room);
@@ -69,14 +85,14 @@ INLINE void StoreInts(Ints value, View view, long at, int room, const int type) 
 }
 
 INLINE Wholes LoadWholes(View view, long at, const int type) {
-  if (type == INT64) return VLOAD(0, (global long*)view.data + at);
+  if (type == INT64 || type == UINT64) return VLOAD(0, (global long*)view.data + at);
   return CONVERT(long)(LoadInts(view, at, type)) & (type == UINT32 ? 0xffffffffL : -1L);
 }
 
 INLINE void StoreWholes(Wholes value, View view, long at, int room, const int type) {
   if (type == FP32) {
     StoreUpTo(CONVERT(float)(value), (Sink)view.data + at, room);
-  } else if (type == INT64) {
+  } else if (type == INT64 || type == UINT64) {
     Store_long(value, (global long*)view.data + at, room);
   } else {
     StoreInts(CONVERT(int)(type == BOOL ? -(value != 0) : value), view, at, room, type);
@@ -85,21 +101,30 @@ INLINE void StoreWholes(Wholes value, View view, long at, int room, const int ty
 
 INLINE Vec LoadReals(View view, long at, const int type) {
   if (type == FP32) return Load((Source)view.data + at);
+  if (type == FP16) return JOIN(vload_half, LANES)(0, (global half*)view.data + at);
+  if (type == UINT64) return CONVERT(float)(VLOAD(0, (global ulong*)view.data + at));
   if (type >= QINT8) return CONVERT(float)(LoadInts(view, at, type) - view.zero_point) * view.scale;
   return CONVERT(float)(LoadWholes(view, at, type));
 }
 
-// The nearest integers, in the low 16 bits: adding 1.5 * 2^23 pushes the fraction out of a float.
+// The nearest integers, halves to even, in the low 16 bits: adding 1.5 * 2^23 pushes the fraction
+// out of a float.
 INLINE Ints RoundSteps(Vec steps, float low, float high, int zero_point) {
-  return JOIN(as_int, LANES)(Clamp(steps, low, high) + (0x1.8p23f + zero_point));
+  return JOIN(as_int, LANES)(Clamp(steps, low, high) + 0x1.8p23f) + zero_point;
 }
 
 INLINE void StoreReals(Vec value, View view, long at, int room, const int type) {
   if (type == FP32) {
     StoreUpTo(value, (Sink)view.data + at, room);
+  } else if (type == FP16) {
+    JOIN(ushort, LANES) bits;
+    JOIN(JOIN(vstore_half, LANES), _rte)(value, 0, (private half*)&bits);
+    Store_ushort(bits, (global ushort*)view.data + at, room);
+  } else if (type == UINT64) {
+    StoreWholes(JOIN(as_long, LANES)(JOIN(CONVERT(ulong), _sat)(value)), view, at, room, type);
   } else if (type >= QINT8) {
-    const int least = (type == QINT8 ? -128 : type == QUINT8 ? 0 : -32768) - view.zero_point;
-    StoreInts(RoundSteps(value / view.scale, least, least + (type == QINT16 ? 65535 : 255),
+    const int least = (type == QINT8 ? -128 : type == QINT16 ? -32768 : 0) - view.zero_point;
+    StoreInts(RoundSteps(value / view.scale, least, least + (type >= QINT16 ? 65535 : 255),
                          view.zero_point),
               view, at, room, type);
   } else if (type == BOOL) {
@@ -121,6 +146,10 @@ typedef Vec Reals;
 INLINE Wholes SafeDivisor(Wholes b) { return b == 0 || b == -1 ? (Wholes)(1) : b; }
 INLINE Wholes Divide(Wholes a, Wholes b) {
   return b == 0 ? (Wholes)(0) : b == -1 ? -a : a / SafeDivisor(b);
+}
+INLINE Wholes UnsignedDivide(Wholes a, Wholes b) {
+  const JOIN(ulong, LANES) divisor = JOIN(as_ulong, LANES)(b == 0 ? (Wholes)(1) : b);
+  return b == 0 ? (Wholes)(0) : JOIN(as_long, LANES)(JOIN(as_ulong, LANES)(a) / divisor);
 }
 INLINE Wholes Remainder(Wholes a, Wholes b) { return a % SafeDivisor(b); }
 INLINE Wholes Power(Wholes base, Wholes exponent) {

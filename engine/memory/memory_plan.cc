@@ -4,6 +4,7 @@
 #include "engine/core/status_macros.h"
 #include "engine/core/tensor.h"
 #include "engine/core/text.h"
+#include "engine/graph/size_advice.h"
 
 namespace inferry {
 namespace {
@@ -23,6 +24,21 @@ absl::Status CheckBatch(const Signature& signature, const BatchShape& batch) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<Resolution> ResolveItem(const Graph& graph, const Signature& signature,
+                                       std::vector<Shape> inputs) {
+  for (Shape& shape : inputs) shape = StackedShape(signature, shape, signature.fixed_rows);
+  return ResolveOrAdvise(graph, inputs);
+}
+
+std::vector<Shape> OutputShapes(const Graph& graph, const Signature& signature,
+                                const Resolution& resolution) {
+  std::vector<Shape> shapes;
+  shapes.reserve(graph.outputs.size());
+  for (const Port& output : graph.outputs)
+    shapes.push_back(StackedShape(signature, resolution.shapes[output.value], 1));
+  return shapes;
+}
+
 // Gives the values that nodes write, other than outputs, their places in the arena.
 absl::Status PlaceActivations(const Graph& graph, const std::vector<ValueId>& owners,
                               size_t max_buffer_bytes, MemoryPlan& plan) {
@@ -30,7 +46,7 @@ absl::Status PlaceActivations(const Graph& graph, const std::vector<ValueId>& ow
   std::vector<int> lifetime_of(graph.values.size(), -1);
   for (int step = 0; step < std::ssize(graph.nodes); ++step) {
     const Node& node = graph.nodes[step];
-    if (node.op->placement() == Placement::kAlias) continue;
+    if (!node.writes_memory()) continue;
     for (const ValueId id : node.inputs) {
       if (const int index = lifetime_of[owners[id]]; index >= 0) lifetimes[index].last_step = step;
     }
@@ -40,7 +56,7 @@ absl::Status PlaceActivations(const Graph& graph, const std::vector<ValueId>& ow
             graph.Describe(node), ": ", plan.items, " items of shape ", ToString(plan.shapes[id]),
             " are over the limit of ", kMaxElements, " elements; send fewer"));
       }
-      if (plan.locations[id].space == Location::Space::kTransfer) continue;
+      if (plan.locations[id].space == Location::Space::kOutput) continue;
       const size_t bytes = ByteCount(graph.values[id].dtype, plan.shapes[id]) * plan.items;
       lifetime_of[id] = static_cast<int>(lifetimes.size());
       lifetimes.push_back({RoundUp(bytes, kTensorAlignment), step, step});
@@ -57,15 +73,24 @@ absl::Status PlaceActivations(const Graph& graph, const std::vector<ValueId>& ow
 
 }  // namespace
 
+absl::StatusOr<std::vector<Shape>> InferOutputs(const Graph& graph, const Signature& signature,
+                                                const std::vector<Shape>& inputs) {
+  RETURN_IF_ERROR(CheckBatch(signature, {1, inputs}));
+  ASSIGN_OR_RETURN(const Resolution resolution, ResolveItem(graph, signature, inputs));
+  return OutputShapes(graph, signature, resolution);
+}
+
 absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signature,
                                       const BatchShape& batch, size_t max_buffer_bytes) {
   RETURN_IF_ERROR(CheckBatch(signature, batch));
-  MemoryPlan plan{.items = batch.items};
-  ASSIGN_OR_RETURN(plan.shapes, graph.InferShapes(batch.inputs));
-  for (const Port& output : graph.outputs) plan.output_shapes.push_back(plan.shapes[output.value]);
-  ASSIGN_OR_RETURN(plan.inputs, LayOutBatch(signature.inputs, batch.inputs, batch.items));
-  ASSIGN_OR_RETURN(plan.outputs, LayOutBatch(signature.outputs, plan.output_shapes, batch.items,
-                                             plan.inputs.end));
+  MemoryPlan plan;
+  ASSIGN_OR_RETURN(static_cast<Resolution&>(plan), ResolveItem(graph, signature, batch.inputs));
+  plan.items = CeilDiv(batch.items, signature.fixed_rows);
+  plan.output_shapes = OutputShapes(graph, signature, plan);
+  const int64_t rows = plan.items * signature.fixed_rows;
+  ASSIGN_OR_RETURN(plan.inputs, LayOutBatch(signature.inputs, batch.inputs, rows));
+  ASSIGN_OR_RETURN(plan.outputs,
+                   LayOutBatch(signature.outputs, plan.output_shapes, rows, plan.inputs.end));
   if (plan.transfer_bytes() > max_buffer_bytes) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the inputs and outputs need ", plan.transfer_bytes(),
@@ -75,14 +100,14 @@ absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signa
 
   const std::vector<ValueId> owners = graph.StorageOwners();
   plan.locations.resize(graph.values.size());
-  const auto place_ports = [&](const std::vector<Port>& ports, const BatchLayout& layout) {
-    for (size_t i = 0; i < ports.size(); ++i) {
-      plan.locations[owners[ports[i].value]] = {Location::Space::kTransfer, 0,
-                                                layout.tensors[i].offset};
-    }
-  };
-  place_ports(graph.inputs, plan.inputs);
-  place_ports(graph.outputs, plan.outputs);
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    plan.locations[graph.inputs[i].value] = {Location::Space::kInput, 0,
+                                             plan.inputs.tensors[i].offset};
+  }
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    plan.locations[owners[graph.outputs[i].value]] = {Location::Space::kOutput, 0,
+                                                      plan.outputs.tensors[i].offset};
+  }
   RETURN_IF_ERROR(PlaceActivations(graph, owners, max_buffer_bytes, plan));
   for (size_t id = 0; id < owners.size(); ++id) plan.locations[id] = plan.locations[owners[id]];
   return plan;

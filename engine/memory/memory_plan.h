@@ -17,7 +17,8 @@ namespace inferry {
 struct Location {
   enum class Space {
     kConstant,  // One copy serves every item. Its place is not planned here.
-    kTransfer,  // An input or an output, in the memory that crosses to and from the host.
+    kInput,     // In the memory that crosses to and from the host, like the next.
+    kOutput,
     kArena,
   };
   Space space = Space::kConstant;
@@ -26,17 +27,20 @@ struct Location {
 };
 
 // The shape and place of every value for one batch shape. Needs no device.
-struct MemoryPlan {
-  int64_t items = 1;
-  std::vector<Shape> shapes;        // Of one item, by value.
-  std::vector<Location> locations;  // By value.
-  std::vector<Shape> output_shapes;
+struct MemoryPlan : Resolution {
+  int64_t items = 1;                 // Runs of the graph, each on the signature's `fixed_rows`.
+  std::vector<Location> locations;   // By value.
+  std::vector<Shape> output_shapes;  // As the signature has them, for one row.
   BatchLayout inputs;
   BatchLayout outputs;
   ArenaPlan arena;
 
   size_t transfer_bytes() const { return outputs.end + kBufferSlack; }
 };
+
+// The outputs' shapes for one item with these inputs.
+absl::StatusOr<std::vector<Shape>> InferOutputs(const Graph& graph, const Signature& signature,
+                                                const std::vector<Shape>& inputs);
 
 // `graph` has passed SeparateOutputs. A batch that is too large gives RESOURCE_EXHAUSTED.
 absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signature,

@@ -19,7 +19,7 @@ absl::StatusOr<std::unique_ptr<TransferBuffer>> TransferBuffer::Create(
   buffer->wrapped_.reset(clCreateBuffer(device.context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
                                         memory.size(), memory.data(), &error));
   RETURN_IF_ERROR(ClStatus(error, "clCreateBuffer"));
-  RETURN_IF_ERROR(buffer->ToHost({}).status());
+  RETURN_IF_ERROR(buffer->ToHost(0, 0).status());
   RETURN_IF_ERROR(ClStatus(clFinish(device.queue()), "clFinish"));
   return buffer;
 }
@@ -29,13 +29,13 @@ TransferBuffer::~TransferBuffer() {
   clFinish(queue_);  // The memory may go once this returns.
 }
 
-absl::StatusOr<ClEvent> TransferBuffer::ToDevice(const BatchLayout& inputs) {
+absl::StatusOr<ClEvent> TransferBuffer::ToDevice(size_t end) {
   cl_event event = nullptr;
   if (wrapped_ == nullptr) {
-    RETURN_IF_ERROR(ClStatus(
-        clEnqueueWriteBuffer(queue_, get(), CL_FALSE, inputs.begin, inputs.end - inputs.begin,
-                             memory_.data() + inputs.begin, 0, nullptr, &event),
-        "clEnqueueWriteBuffer"));
+    RETURN_IF_ERROR(
+        ClStatus(clEnqueueWriteBuffer(queue_, get(), CL_FALSE, 0, std::max<size_t>(end, 1),
+                                      memory_.data(), 0, nullptr, &event),
+                 "clEnqueueWriteBuffer"));
   } else {
     RETURN_IF_ERROR(
         ClStatus(clEnqueueUnmapMemObject(queue_, get(), memory_.data(), 0, nullptr, &event),
@@ -45,12 +45,12 @@ absl::StatusOr<ClEvent> TransferBuffer::ToDevice(const BatchLayout& inputs) {
   return ClEvent(event);
 }
 
-absl::StatusOr<ClEvent> TransferBuffer::ToHost(const BatchLayout& outputs) {
+absl::StatusOr<ClEvent> TransferBuffer::ToHost(size_t begin, size_t end) {
   cl_event event = nullptr;
   if (wrapped_ == nullptr) {
     RETURN_IF_ERROR(ClStatus(
-        clEnqueueReadBuffer(queue_, get(), CL_FALSE, outputs.begin, outputs.end - outputs.begin,
-                            memory_.data() + outputs.begin, 0, nullptr, &event),
+        clEnqueueReadBuffer(queue_, get(), CL_FALSE, begin, std::max<size_t>(end - begin, 1),
+                            memory_.data() + begin, 0, nullptr, &event),
         "clEnqueueReadBuffer"));
   } else {
     // All of it, since the next batch's inputs may lie anywhere. A buffer made over host memory

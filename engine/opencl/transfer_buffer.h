@@ -6,7 +6,6 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/batch_layout.h"
 #include "engine/opencl/device.h"
 
 namespace inferry {
@@ -29,9 +28,10 @@ class TransferBuffer {
   absl::Span<std::byte> memory() const { return memory_; }
   cl_mem get() const { return wrapped_ != nullptr ? wrapped_.get() : copy_.get(); }
 
-  // Both only enqueue, and return the command's event.
-  absl::StatusOr<ClEvent> ToDevice(const BatchLayout& inputs);
-  absl::StatusOr<ClEvent> ToHost(const BatchLayout& outputs);
+  // Both only enqueue, and return the command's event. The inputs come first in the memory. OpenCL
+  // cannot move nothing, so at least one byte moves.
+  absl::StatusOr<ClEvent> ToDevice(size_t end);
+  absl::StatusOr<ClEvent> ToHost(size_t begin, size_t end);
 
  private:
   TransferBuffer(cl_command_queue queue, absl::Span<std::byte> memory)

@@ -41,19 +41,27 @@ double Dot(const float* a, const float* b, int64_t count) {
 absl::StatusOr<std::vector<Shape>> Conv::InferShapes(absl::Span<const Shape> inputs) const {
   ASSIGN_OR_RETURN(Shape output, window.OutputShape(inputs[kDataInput]));
   const Shape& weights = inputs[kWeightsInput];
-  const int64_t channels = inputs[kDataInput][3];
-  if (groups < 1 || !Compatible(weights, {kOpen, window.y.size, window.x.size, kOpen}) ||
+  const int64_t channels = inputs[kDataInput].back();
+  if (groups < 1 || groups > kMaxElements || IsEmpty(weights) ||
+      !Compatible(weights, {kOpen, window.y.size, window.x.size, kOpen}) ||
       weights[0] % groups != 0 || (channels != kOpen && channels != weights[3] * groups)) {
     return InvalidArgument("weights of shape ", ToString(weights), " in ", groups,
                            " groups do not fit an input of shape ", ToString(inputs[kDataInput]));
   }
-  output[3] = weights[0];
+  output.back() = weights[0];
   return CheckBiasAndResidual(inputs, output);
 }
 
+AxisFate Conv::Trace(const AxisQuery& query) const {
+  if (query.input == kResidualInput) return {Kinship::kApart, query.axis};
+  return query.input == kDataInput ? window.Trace(query) : AxisFate();
+}
+
 void Conv::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
-  const Shape& in = inputs[kDataInput].shape();
-  const Shape& out = outputs[0].shape();
+  const Shape in = AsImage(inputs[kDataInput].shape());
+  const Shape out = AsImage(outputs[0].shape());
+  const int64_t margin_top = window.Fitted(window.y, in[1]).margin_before;
+  const int64_t margin_left = window.Fitted(window.x, in[2]).margin_before;
   const float* input = inputs[kDataInput].values<float>().data();
   const float* weights = inputs[kWeightsInput].values<float>().data();
   float* output = outputs[0].mutable_values<float>().data();
@@ -61,9 +69,8 @@ void Conv::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs)
 
   for (int64_t pixel = 0; pixel < out[0] * out[1] * out[2]; ++pixel) {
     const int64_t image = pixel / (out[1] * out[2]);
-    const int64_t top =
-        pixel / out[2] % out[1] * window.y.stride - window.y.PaddingBefore(in[1], out[1]);
-    const int64_t left = pixel % out[2] * window.x.stride - window.x.PaddingBefore(in[2], out[2]);
+    const int64_t top = pixel / out[2] % out[1] * window.y.stride - margin_top;
+    const int64_t left = pixel % out[2] * window.x.stride - margin_left;
     for (int64_t channel = 0; channel < out[3]; ++channel) {
       const int64_t group = channel / (out[3] / groups);
       double sum = 0;
@@ -87,7 +94,8 @@ absl::StatusOr<std::vector<Shape>> Dense::InferShapes(absl::Span<const Shape> in
   const Shape& input = inputs[kDataInput];
   const Shape& weights = inputs[kWeightsInput];
   const int64_t count = ElementCount(input);
-  if (weights.size() != 2 || input.empty() || (count != kOpen && count % weights[1] != 0) ||
+  if (weights.size() != 2 || IsEmpty(weights) || input.empty() ||
+      (count != kOpen && count % weights[1] != 0) ||
       (keep_axes && !Compatible({input.back()}, {weights[1]}))) {
     return InvalidArgument("weights of shape ", ToString(weights), " do not fit an input of shape ",
                            ToString(input));
@@ -95,6 +103,15 @@ absl::StatusOr<std::vector<Shape>> Dense::InferShapes(absl::Span<const Shape> in
   Shape output = keep_axes ? input : Shape{count == kOpen ? kOpen : count / weights[1], 0};
   output.back() = weights[0];
   return CheckBiasAndResidual(inputs, output);
+}
+
+AxisFate Dense::Trace(const AxisQuery& query) const {
+  if (query.input == kResidualInput) return {Kinship::kApart, query.axis};
+  if (query.input != kDataInput || query.is_last()) return {};
+  // Without `keep_axes`, each of the input's first rows may become several.
+  const bool stays = keep_axes || (query.axis == 0 && query.size() > 0 && query.output[0] > 0 &&
+                                   query.output[0] % query.size() == 0);
+  return {stays ? Kinship::kApart : Kinship::kNone, query.axis};
 }
 
 void Dense::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
@@ -109,6 +126,18 @@ void Dense::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs
     ++i;
   }
   ApplyEpilogue(epilogue, inputs, outputs[0]);
+}
+
+const Epilogue* EpilogueOf(const Operator& op) {
+  if (const auto* conv = dynamic_cast<const Conv*>(&op)) return &conv->epilogue;
+  if (const auto* dense = dynamic_cast<const Dense*>(&op)) return &dense->epilogue;
+  return nullptr;
+}
+
+OperatorPtr WithEpilogue(const Operator& op, const Epilogue& epilogue) {
+  if (const auto* conv = dynamic_cast<const Conv*>(&op))
+    return std::make_shared<Conv>(conv->window, conv->groups, epilogue);
+  return std::make_shared<Dense>(dynamic_cast<const Dense&>(op).keep_axes, epilogue);
 }
 
 }  // namespace inferry

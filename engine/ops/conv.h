@@ -15,6 +15,8 @@ namespace inferry {
 struct Epilogue {
   Clamp clamp;
   const ScalarFunction* function = &kIdentity;
+
+  bool operator==(const Epilogue&) const = default;
 };
 
 // The inputs of Conv and Dense.
@@ -25,9 +27,16 @@ enum WeightedInput { kDataInput, kWeightsInput, kBiasInput, kResidualInput };
 // a quantized sum is limited so that it fits 32 bits.
 inline constexpr int64_t kLongestQuantizedSum = 32768;
 
+inline bool HasIntegerForm(const ElementType& data, const ElementType& weights,
+                           const Shape& weights_shape, const ElementType& output) {
+  return data.is_8_bit() && output.is_8_bit() && weights.is_quantized() &&
+         SizeOf(weights.dtype) == 1 && (!weights.is_per_axis() || weights.quantization.axis == 0) &&
+         ElementCount(weights_shape) / weights_shape[0] <= kLongestQuantizedSum;
+}
+
 // 2-D convolution. Depthwise is the case of one group per input channel.
-// Inputs: [N,H,W,C], weights [O,KH,KW,C/groups], bias [O], and optionally a residual shaped like
-// the output.
+// Inputs: [N,H,W,C] or [N,W,C], weights [O,KH,KW,C/groups], bias [O], and optionally a residual
+// shaped like the output.
 struct Conv final : Operator {
   Conv(const Window& window, int64_t groups, const Epilogue& epilogue)
       : window(window), groups(groups), epilogue(epilogue) {}
@@ -36,6 +45,7 @@ struct Conv final : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
+  AxisFate Trace(const AxisQuery& query) const override;
   int64_t MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const override {
     return ElementCount(inputs[kWeightsInput]) / inputs[kWeightsInput][0];
   }
@@ -54,6 +64,7 @@ struct Dense final : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
+  AxisFate Trace(const AxisQuery& query) const override;
   int64_t MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const override {
     return inputs[kWeightsInput][1];
   }
@@ -61,6 +72,11 @@ struct Dense final : Operator {
   bool keep_axes;  // The output is [...,O] and not [rows,O].
   Epilogue epilogue;
 };
+
+// Null for an operator other than Conv and Dense.
+const Epilogue* EpilogueOf(const Operator& op);
+// A Conv or a Dense like `op`.
+OperatorPtr WithEpilogue(const Operator& op, const Epilogue& epilogue);
 
 }  // namespace inferry
 

@@ -43,6 +43,11 @@ void Elementwise::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> o
   Apply<float>(*this, inputs, outputs[0]);
 }
 
+AxisFate TraceBroadcast(const AxisQuery& query) {
+  const bool stretches = query.size() == 1 && query.output[query.aligned()] != 1;
+  return {stretches ? Kinship::kNone : Kinship::kApart, query.aligned()};
+}
+
 absl::StatusOr<Shape> BroadcastShape(absl::Span<const Shape> inputs) {
   Shape output;
   for (const Shape& input : inputs) {

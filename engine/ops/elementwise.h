@@ -9,6 +9,9 @@
 
 namespace inferry {
 
+// An axis stays apart unless broadcasting stretches it.
+AxisFate TraceBroadcast(const AxisQuery& query);
+
 // clamp(function(inputs...)), with NumPy's broadcasting.
 struct Elementwise final : Operator {
   explicit Elementwise(const ScalarFunction& function, Clamp clamp = {})
@@ -20,6 +23,8 @@ struct Elementwise final : Operator {
   }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  AxisFate Trace(const AxisQuery& query) const override { return TraceBroadcast(query); }
 
   const ScalarFunction* function;
   Clamp clamp;

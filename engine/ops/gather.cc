@@ -12,7 +12,7 @@ absl::StatusOr<std::vector<Shape>> Gather::InferShapes(absl::Span<const Shape> i
   const Shape& indices = inputs[1];
   const int64_t indexed = !by_tuples ? 1 : indices.empty() ? 0 : indices.back();
   if (indexed < 1 || axis + indexed > Rank(data) || batch_axes < 0 ||
-      batch_axes > std::min(axis, Rank(indices)) ||
+      batch_axes > std::min(axis, Rank(indices) - (by_tuples ? 1 : 0)) ||
       !Compatible({data.begin(), data.begin() + batch_axes},
                   {indices.begin(), indices.begin() + batch_axes})) {
     return InvalidArgument("indices of shape ", ToString(indices), " with ", batch_axes,
@@ -22,6 +22,16 @@ absl::StatusOr<std::vector<Shape>> Gather::InferShapes(absl::Span<const Shape> i
   output.insert(output.end(), indices.begin() + batch_axes, indices.end() - (by_tuples ? 1 : 0));
   output.insert(output.end(), data.begin() + axis + indexed, data.end());
   return One(output);
+}
+
+AxisFate Gather::Trace(const AxisQuery& query) const {
+  if (query.input == 1) {
+    if (by_tuples && query.is_last()) return {};
+    return {Kinship::kApart, query.axis < batch_axes ? query.axis : query.axis - batch_axes + axis};
+  }
+  if (query.axis < axis) return {Kinship::kApart, query.axis};
+  const int64_t indexed = by_tuples ? query.inputs[1].back() : 1;
+  return query.axis < axis + indexed ? AxisFate() : AxisFate{Kinship::kApart, query.aligned()};
 }
 
 Gather::Layout Gather::LayoutOf(const Shape& data, const Shape& indices) const {
@@ -47,8 +57,9 @@ void Gather::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> output
       int64_t slice = block;
       bool valid = true;
       for (const int64_t size : layout.indexed) {
-        valid &= *index >= 0 && *index < size;
-        slice = valid ? slice * size + *index : 0;
+        const int64_t position = wraps && *index < 0 ? *index + size : *index;
+        valid &= position >= 0 && position < size;
+        slice = valid ? slice * size + position : 0;
         ++index;
       }
       output = valid ? std::copy_n(&inputs[0].bytes()[slice * bytes], bytes, output)

@@ -22,11 +22,17 @@ struct Gather final : Operator {
 
   // Each index picks along `axis`. The first `batch_axes` axes are shared by both inputs.
   static Gather AlongAxis(int axis, int batch_axes) { return {axis, batch_axes, false}; }
-  // The indices' last axis holds positions along the data's first axes.
-  static Gather ByTuples() { return {0, 0, true}; }
+  // The indices' last axis holds positions along the data's axes after the shared ones.
+  static Gather ByTuples(int batch_axes = 0) { return {batch_axes, batch_axes, true}; }
 
   Gather(int axis, int batch_axes, bool by_tuples)
       : axis(axis), batch_axes(batch_axes), by_tuples(by_tuples) {}
+
+  Gather CountingFromTheEnd() const {
+    Gather result = *this;
+    result.wraps = true;
+    return result;
+  }
 
   absl::string_view name() const override { return "Gather"; }
   Domain domain() const override { return Domain::kStored; }
@@ -35,13 +41,14 @@ struct Gather final : Operator {
     return inputs[0] == outputs[0] && IsIntegral(inputs[1]);
   }
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
-  bool MixesRows(absl::Span<const Shape> /*inputs*/) const override { return axis == 0; }
+  AxisFate Trace(const AxisQuery& query) const override;
 
   Layout LayoutOf(const Shape& data, const Shape& indices) const;
 
   int axis;
   int batch_axes;
   bool by_tuples;
+  bool wraps = false;  // A negative index counts from the end.
 };
 
 }  // namespace inferry

@@ -17,6 +17,11 @@ absl::StatusOr<std::vector<Shape>> MatMul::InferShapes(absl::Span<const Shape> i
   return One(output);
 }
 
+AxisFate MatMul::Trace(const AxisQuery& query) const {
+  const int summed = Rank(query.inputs[query.input]) - (query.input == 0 ? 1 : 2);
+  return query.axis == summed ? AxisFate() : TraceBroadcast(query);
+}
+
 Shape MatMul::MatrixStrides(const Shape& operand, const Shape& output) {
   return LeadingAxes(BroadcastStrides(operand, output));
 }

@@ -23,7 +23,9 @@ struct Normalize final : Operator {
   }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
-  bool MixesRows(absl::Span<const Shape> inputs) const override { return inputs[0].size() == 1; }
+  AxisFate Trace(const AxisQuery& query) const override {
+    return {query.is_last() ? Kinship::kSameSize : Kinship::kApart, query.axis};
+  }
 
   Kind kind;
   float beta;

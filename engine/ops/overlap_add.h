@@ -12,16 +12,18 @@ namespace inferry {
 
 // The second half of a transposed convolution. A pointwise Conv has given every input pixel a patch
 // of outputs; this lays the patches out a stride apart and adds them up.
-// Inputs: patches [N,H,W,KH*KW*O] and bias [O].
+// Inputs: patches [N,H,W,KH*KW*O] or [N,W,KW*O], and bias [O].
 struct OverlapAdd final : Operator {
   // `window` is that of the convolution that leads from the output back to the input. A height or
-  // width of kOpen follows from the input's.
+  // width of kOpen follows from the input's; a negative margin then adds pixels.
   OverlapAdd(const Window& window, int64_t height, int64_t width, Clamp clamp)
       : window(window), height(height), width(width), clamp(clamp) {}
 
   absl::string_view name() const override { return "OverlapAdd"; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  AxisFate Trace(const AxisQuery& query) const override;
 
   Window window;
   int64_t height;

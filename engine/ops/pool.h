@@ -9,15 +9,25 @@
 
 namespace inferry {
 
-// The largest or the mean value in each undilated window of [N,H,W,C]. Padding takes no part.
+// One value for each window of [N,H,W,C] or [N,W,C]. A window without pixels gives 0.
 struct Pool final : Operator {
-  enum class Kind { kAverage, kMax };
+  enum class Kind {
+    kAverage,
+    kAverageWithMargins,  // The margins count as zeros.
+    kMax,
+    kMaxPosition,  // Where the first largest value lies in its image, as y * W + x, in INT64.
+  };
 
   Pool(Kind kind, const Window& window, Clamp clamp) : kind(kind), window(window), clamp(clamp) {}
 
-  absl::string_view name() const override { return kind == Kind::kMax ? "MaxPool" : "AveragePool"; }
+  absl::string_view name() const override;
+  Domain domain() const override {
+    return kind == Kind::kMaxPosition ? Domain::kStored : Domain::kReal;
+  }
+  bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override;
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+  AxisFate Trace(const AxisQuery& query) const override;
 
   Kind kind;
   Window window;

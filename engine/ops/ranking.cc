@@ -57,11 +57,12 @@ void ArgExtreme::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> ou
 
 absl::StatusOr<std::vector<Shape>> TopIndices::InferShapes(absl::Span<const Shape> inputs) const {
   Shape output = inputs[0];
-  if (output.empty() || k < 1 || (output.back() != kOpen && k > output.back())) {
+  if (output.empty() ||
+      (k != kUnsettled && (k < 0 || (output.back() != kOpen && k > output.back())))) {
     return InvalidArgument("shape ", ToString(output), " has no ", k,
                            " largest values along its last axis");
   }
-  output.back() = k;
+  output.back() = k == kUnsettled ? kOpen : k;
   return One(output);
 }
 

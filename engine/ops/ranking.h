@@ -20,6 +20,11 @@ struct ArgExtreme final : Operator {
   bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
+  AxisFate Trace(const AxisQuery& query) const override {
+    if (query.axis == axis) return {};
+    return {Kinship::kApart, query.axis - (query.axis > axis ? 1 : 0)};
+  }
+
   int axis;
   bool largest;
 };
@@ -33,6 +38,10 @@ struct TopIndices final : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  AxisFate Trace(const AxisQuery& query) const override {
+    return {query.is_last() ? Kinship::kNone : Kinship::kApart, query.axis};
+  }
 
   int64_t k;
 };

@@ -9,22 +9,9 @@
 namespace inferry {
 namespace {
 
-Shape DenseStrides(const Shape& shape) {
-  Shape strides(shape.size(), 1);
-  for (int axis = Rank(shape) - 1; axis > 0; --axis)
-    strides[axis - 1] = strides[axis] * shape[axis];
-  return strides;
-}
-
 // All of `shape`, from where it lies in `input` to where it lies in `output`.
 CopyRegion Block(const Shape& shape, const Shape& input, const Shape& output) {
   return {.sizes = shape, .in_strides = DenseStrides(input), .out_strides = DenseStrides(output)};
-}
-
-Shape Permuted(const Shape& values, const Shape& order) {
-  Shape result;
-  for (const int64_t axis : order) result.push_back(values[axis]);
-  return result;
 }
 
 std::vector<CopyRegion> Transposition(const Shape& input, const Shape& order) {
@@ -35,8 +22,19 @@ std::vector<CopyRegion> Transposition(const Shape& input, const Shape& order) {
 }
 
 absl::Status CheckAmount(absl::string_view what, int64_t amount, int64_t least) {
-  if (amount >= least && amount <= kMaxElements) return absl::OkStatus();
+  if (amount == kUnsettled || (amount >= least && amount <= kMaxElements)) return absl::OkStatus();
   return InvalidArgument(what, " is ", amount, "; it must be ", least, " to ", kMaxElements);
+}
+
+absl::StatusOr<int64_t> PaddedSize(int64_t size, int64_t before, int64_t after) {
+  RETURN_IF_ERROR(CheckAmount("the padding", before, 0));
+  RETURN_IF_ERROR(CheckAmount("the padding", after, 0));
+  return size == kOpen || before == kUnsettled || after == kUnsettled ? kOpen
+                                                                      : before + size + after;
+}
+
+AxisFate ApartUnless(bool is_touched, Kinship touched, const AxisQuery& query) {
+  return {is_touched ? touched : Kinship::kApart, query.axis};
 }
 
 struct ResolvedRange {
@@ -68,14 +66,21 @@ void Rearrange::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
   std::byte* output = outputs[0].mutable_bytes().data();
   for (const CopyRegion& region : Regions(ShapesOf(inputs), outputs[0].shape())) {
     const std::byte* input = inputs[region.input].bytes().data();
-    for (int64_t i = 0, count = ElementCount(region.sizes); i < count; ++i) {
-      std::copy_n(
-          input + (region.in_start + StridedPosition(i, region.sizes, region.in_strides)) * size,
-          size,
-          output +
-              (region.out_start + StridedPosition(i, region.sizes, region.out_strides)) * size);
+    const bool has_axes = !region.sizes.empty();
+    const int64_t width = has_axes ? region.sizes.back() : 1;
+    const int64_t in_step = has_axes ? region.in_strides.back() : 0;
+    const int64_t out_step = has_axes ? region.out_strides.back() : 0;
+    for (int64_t i = 0, count = ElementCount(region.sizes); i < count; i += width) {
+      const int64_t from = region.in_start + StridedPosition(i, region.sizes, region.in_strides);
+      const int64_t to = region.out_start + StridedPosition(i, region.sizes, region.out_strides);
+      for (int64_t j = 0; j < width; ++j)
+        std::copy_n(input + (from + j * in_step) * size, size, output + (to + j * out_step) * size);
     }
   }
+}
+
+AxisFate Concat::Trace(const AxisQuery& query) const {
+  return ApartUnless(query.axis == axis && query.inputs.size() > 1, Kinship::kNone, query);
 }
 
 absl::StatusOr<std::vector<Shape>> Concat::InferShapes(absl::Span<const Shape> inputs) const {
@@ -111,12 +116,25 @@ std::vector<CopyRegion> Concat::Regions(absl::Span<const Shape> inputs, const Sh
 absl::StatusOr<std::vector<Shape>> Slice::InferShapes(absl::Span<const Shape> inputs) const {
   Shape output = inputs[0];
   for (size_t axis = 0; axis < ranges.size(); ++axis) {
-    const int64_t step = ranges[axis].step;
+    const auto& [begin, end, step] = ranges[axis];
+    if (begin == kUnsettled || end == kUnsettled || step == kUnsettled) {
+      output[axis] = kOpen;
+      continue;
+    }
     if (step == 0 || step < -kMaxElements || step > kMaxElements)
       return InvalidArgument("axis ", axis, " is sliced with the step ", step);
     if (output[axis] != kOpen) output[axis] = Resolve(ranges[axis], output[axis]).count;
   }
   return One(output);
+}
+
+AxisFate Slice::Trace(const AxisQuery& query) const {
+  const Range range = query.axis < std::ssize(ranges) ? ranges[query.axis] : Range();
+  if (range.step < 0 || range.begin.value_or(0) < 0) return {};
+  const bool is_whole = (query.size() != kOpen && query.size() == query.output[query.axis]) ||
+                        (range.begin.value_or(0) == 0 && range.step == 1 &&
+                         range.end.value_or(kMaxElements) >= kMaxElements);
+  return ApartUnless(!is_whole, Kinship::kFollows, query);
 }
 
 std::vector<CopyRegion> Slice::Regions(absl::Span<const Shape> inputs, const Shape& output) const {
@@ -137,18 +155,28 @@ absl::StatusOr<std::vector<Shape>> Transpose::InferShapes(absl::Span<const Shape
   return One(Permuted(inputs[0], order));
 }
 
+AxisFate Transpose::Trace(const AxisQuery& query) const {
+  return {Kinship::kApart, static_cast<int>(Inverse(order)[query.axis])};
+}
+
 std::vector<CopyRegion> Transpose::Regions(absl::Span<const Shape> inputs,
                                            const Shape& /*output*/) const {
   return Transposition(inputs[0], order);
 }
 
 absl::StatusOr<std::vector<Shape>> Broadcast::InferShapes(absl::Span<const Shape> inputs) const {
-  RETURN_IF_ERROR(CheckShape(target));
-  ASSIGN_OR_RETURN(const Shape joint, BroadcastShape({target, inputs[0]}));
-  if (!IsKnown(target) || !Compatible(joint, target))
-    return InvalidArgument("shape ", ToString(inputs[0]), " does not broadcast to ",
-                           ToString(target));
-  return One(target);
+  Shape sizes = target;
+  for (int64_t& size : sizes) {
+    RETURN_IF_ERROR(CheckAmount("a size to broadcast to", size, 0));
+    if (size == kUnsettled) size = kOpen;
+  }
+  ASSIGN_OR_RETURN(const Shape joint, BroadcastShape({inputs[0], sizes}));
+  return One(joint);
+}
+
+AxisFate Broadcast::Trace(const AxisQuery& query) const {
+  // An open size may turn out to be 1.
+  return query.size() == kOpen ? AxisFate() : TraceBroadcast(query);
 }
 
 std::vector<CopyRegion> Broadcast::Regions(absl::Span<const Shape> inputs,
@@ -159,10 +187,14 @@ std::vector<CopyRegion> Broadcast::Regions(absl::Span<const Shape> inputs,
 }
 
 absl::StatusOr<std::vector<Shape>> Tile::InferShapes(absl::Span<const Shape> inputs) const {
-  RETURN_IF_ERROR(CheckAmount("the number of copies", times, 1));
+  RETURN_IF_ERROR(CheckAmount("the number of copies", times, 0));
   Shape output = inputs[0];
-  if (output[axis] != kOpen) output[axis] *= times;
+  output[axis] = output[axis] == kOpen || times == kUnsettled ? kOpen : output[axis] * times;
   return One(output);
+}
+
+AxisFate Tile::Trace(const AxisQuery& query) const {
+  return ApartUnless(query.axis == axis && times != 1, Kinship::kNone, query);
 }
 
 std::vector<CopyRegion> Tile::Regions(absl::Span<const Shape> inputs,
@@ -178,12 +210,14 @@ absl::StatusOr<std::vector<Shape>> Pad::InferShapes(absl::Span<const Shape> inpu
                            "; it must be one element");
   Shape output = inputs[0];
   for (size_t axis = 0; axis < output.size(); ++axis) {
-    for (const int64_t amount : {before[axis], after[axis]}) {
-      RETURN_IF_ERROR(CheckAmount("the padding", amount, 0));
-      if (output[axis] != kOpen) output[axis] += amount;
-    }
+    ASSIGN_OR_RETURN(output[axis], PaddedSize(output[axis], before[axis], after[axis]));
   }
   return One(output);
+}
+
+AxisFate Pad::Trace(const AxisQuery& query) const {
+  if (query.input > 0) return {};
+  return ApartUnless(before[query.axis] != 0 || after[query.axis] != 0, Kinship::kFollows, query);
 }
 
 // Each axis has a slab at either end, inside the earlier axes' slabs and across the later ones'.
@@ -209,23 +243,25 @@ std::vector<CopyRegion> Pad::Regions(absl::Span<const Shape> inputs, const Shape
   return regions;
 }
 
-absl::StatusOr<std::vector<Shape>> MirrorPad::InferShapes(absl::Span<const Shape> inputs) const {
-  RETURN_IF_ERROR(CheckAmount("the padding", before, 0));
-  RETURN_IF_ERROR(CheckAmount("the padding", after, 0));
+absl::StatusOr<std::vector<Shape>> Extend::InferShapes(absl::Span<const Shape> inputs) const {
+  const int64_t size = inputs[0][axis];
   Shape output = inputs[0];
-  if (output[axis] == kOpen) return One(output);
-  if (std::max(before, after) > output[axis] - (repeats_edge ? 0 : 1)) {
-    return InvalidArgument("axis ", axis, " of ", ToString(output), " is too short to mirror ",
-                           std::max(before, after), " elements");
+  ASSIGN_OR_RETURN(output[axis], PaddedSize(size, before, after));
+  const int64_t amount = std::max(before, after);
+  const int64_t needed = kind == Kind::kEdge ? 1 : amount + (kind == Kind::kReflect ? 1 : 0);
+  if (size != kOpen && amount > 0 && size < needed) {
+    return InvalidArgument("axis ", axis, " of ", ToString(inputs[0]), " is too short to pad with ",
+                           amount, " of its elements");
   }
-  output[axis] += before + after;
   return One(output);
 }
 
-std::vector<CopyRegion> MirrorPad::Regions(absl::Span<const Shape> inputs,
-                                           const Shape& output) const {
+AxisFate Extend::Trace(const AxisQuery& query) const {
+  return ApartUnless(query.axis == axis && (before != 0 || after != 0), Kinship::kFollows, query);
+}
+
+std::vector<CopyRegion> Extend::Regions(absl::Span<const Shape> inputs, const Shape& output) const {
   const int64_t size = inputs[0][axis];
-  const int64_t skipped = repeats_edge ? 0 : 1;
   std::vector<CopyRegion> regions;
   const auto add = [&](int64_t count, int64_t from, int64_t step, int64_t to) {
     if (count == 0) return;
@@ -235,10 +271,25 @@ std::vector<CopyRegion> MirrorPad::Regions(absl::Span<const Shape> inputs,
     region.in_strides[axis] *= step;
     region.out_start = to * region.out_strides[axis];
   };
-  add(before, before - 1 + skipped, -1, 0);
   add(size, 0, 1, before);
-  add(after, size - 1 - skipped, -1, before + size);
+  if (kind == Kind::kEdge) {
+    add(before, 0, 0, 0);
+    add(after, size - 1, 0, before + size);
+  } else if (kind == Kind::kWrap) {
+    add(before, size - before, 1, 0);
+    add(after, 0, 1, before + size);
+  } else {
+    const int64_t skipped = kind == Kind::kReflect ? 1 : 0;
+    add(before, before - 1 + skipped, -1, 0);
+    add(after, size - 1 - skipped, -1, before + size);
+  }
   return regions;
+}
+
+AxisFate Reblock::Trace(const AxisQuery& query) const {
+  const bool keeps_images = kind == Kind::kSpaceToDepth || kind == Kind::kDepthToSpace;
+  if (query.axis == (keeps_images ? 3 : 0)) return {};
+  return ApartUnless(query.axis == 1 || query.axis == 2, Kinship::kFollows, query);
 }
 
 absl::StatusOr<std::vector<Shape>> Reblock::InferShapes(absl::Span<const Shape> inputs) const {

@@ -25,8 +25,10 @@ struct CopyRegion {
 struct Rearrange : Operator {
   Domain domain() const final { return Domain::kStored; }
   bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const final;
+  bool TakesEmptyInputs() const final { return true; }
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const final;
 
+  // The output is not empty, but regions may be.
   virtual std::vector<CopyRegion> Regions(absl::Span<const Shape> inputs,
                                           const Shape& output) const = 0;
 };
@@ -36,7 +38,8 @@ struct Rearrange : Operator {
   absl::string_view name() const override { return operator_name; }                              \
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override; \
   std::vector<CopyRegion> Regions(absl::Span<const Shape> inputs, const Shape& output)           \
-      const override
+      const override;                                                                            \
+  AxisFate Trace(const AxisQuery& query) const override
 
 struct Concat final : Rearrange {
   explicit Concat(int axis) : axis(axis) {}
@@ -51,14 +54,13 @@ struct Slice final : Rearrange {
     std::optional<int64_t> begin;
     std::optional<int64_t> end;
     int64_t step = 1;
+
+    bool operator==(const Range&) const = default;
   };
 
   explicit Slice(std::vector<Range> ranges = {}) : ranges(std::move(ranges)) {}
   Slice(int axis, Range range) : ranges(axis + 1) { ranges[axis] = range; }
   INFERRY_REARRANGE(ranges.empty() ? "Copy" : "Slice");
-  bool MixesRows(absl::Span<const Shape> /*inputs*/) const override {
-    return !ranges.empty() && ranges[0].step < 0;
-  }
 
   std::vector<Range> ranges;
 };
@@ -67,10 +69,13 @@ struct Slice final : Rearrange {
 struct Transpose final : Rearrange {
   explicit Transpose(Shape order) : order(std::move(order)) {}
   INFERRY_REARRANGE("Transpose");
+  Placement placement() const override { return is_alias ? Placement::kAlias : Placement::kDevice; }
 
   Shape order;
+  bool is_alias = false;  // Only axes of size 1 change places.
 };
 
+// To the shape that the input and `target` have in common, as elementwise operators do.
 struct Broadcast final : Rearrange {
   explicit Broadcast(Shape target) : target(std::move(target)) {}
   INFERRY_REARRANGE("Broadcast");
@@ -95,15 +100,23 @@ struct Pad final : Rearrange {
   Shape after;
 };
 
-struct MirrorPad final : Rearrange {
-  MirrorPad(int axis, int64_t before, int64_t after, bool repeats_edge)
-      : axis(axis), before(before), after(after), repeats_edge(repeats_edge) {}
-  INFERRY_REARRANGE("MirrorPad");
+// Pads one axis with the input's own elements.
+struct Extend final : Rearrange {
+  enum class Kind {
+    kReflect,  // c b | a b c | b a
+    kMirror,   // b a | a b c | c b
+    kEdge,     // a a | a b c | c c
+    kWrap,     // b c | a b c | a b
+  };
 
+  Extend(Kind kind, int axis, int64_t before, int64_t after)
+      : kind(kind), axis(axis), before(before), after(after) {}
+  INFERRY_REARRANGE("Extend");
+
+  Kind kind;
   int axis;
   int64_t before;
   int64_t after;
-  bool repeats_edge;
 };
 
 // Trades blocks of pixels of [N,H,W,C] for channels or for images, or the reverse.

@@ -55,6 +55,12 @@ absl::StatusOr<std::vector<Shape>> Reduce::InferShapes(absl::Span<const Shape> i
   return One(ReducedShape(inputs[0], axes, keep_axes));
 }
 
+AxisFate Reduce::Trace(const AxisQuery& query) const {
+  if (axes[query.axis]) return {};
+  const auto dropped = static_cast<int>((axes << (kMaxRank - query.axis)).count());
+  return {Kinship::kApart, keep_axes ? query.axis : query.axis - dropped};
+}
+
 void Reduce::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
   if (outputs[0].dtype() == DType::kInt64)
     return Fold(*this, inputs[0], outputs[0].mutable_values<int64_t>());

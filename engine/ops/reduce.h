@@ -1,15 +1,12 @@
 #ifndef INFERRY_ENGINE_OPS_REDUCE_H_
 #define INFERRY_ENGINE_OPS_REDUCE_H_
 
-#include <bitset>
 #include <vector>
 
 #include "engine/graph/operator.h"
 #include "engine/ops/scalar_function.h"
 
 namespace inferry {
-
-using AxisSet = std::bitset<kMaxRank>;
 
 // Folds some axes with an associative function of two numbers.
 struct Reduce final : Operator {
@@ -21,6 +18,8 @@ struct Reduce final : Operator {
   Domain domain() const override { return Domain::kWhole; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+
+  AxisFate Trace(const AxisQuery& query) const override;
 
   const ScalarFunction& function() const;
 

@@ -11,17 +11,31 @@ void ShapeChange::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> o
   std::ranges::copy(inputs[0].bytes(), outputs[0].mutable_bytes().begin());
 }
 
-absl::StatusOr<std::vector<Shape>> Reshape::InferShapes(absl::Span<const Shape> inputs) const {
-  RETURN_IF_ERROR(CheckShape(target));
-  if (std::ranges::count(target, kOpen) > 1) {
-    return InvalidArgument("the target ", ToString(target), " has more than one size of -1");
+AxisFate ShapeChange::Trace(const AxisQuery& query) const {
+  const Shape& input = query.inputs[0];
+  if (!IsKnown(input) || !IsKnown(query.output)) return {};
+  const auto before = [](const Shape& shape, int axis) {
+    return ElementCount(absl::MakeConstSpan(shape).first(axis));
+  };
+  for (int axis = 0; axis < Rank(query.output); ++axis) {
+    if (query.output[axis] > 1 && before(query.output, axis) == before(input, query.axis))
+      return {query.output[axis] == query.size() ? Kinship::kApart : Kinship::kFollows, axis};
   }
+  return {};
+}
+
+absl::StatusOr<std::vector<Shape>> Reshape::InferShapes(absl::Span<const Shape> inputs) const {
   Shape tail = target;
+  std::ranges::replace(tail, kUnsettled, kOpen);
+  RETURN_IF_ERROR(CheckShape(tail, Emptiness::kAllowed));
+  if (std::ranges::count(target, kOpen) > 1) {
+    return InvalidArgument("the target ", ToString(tail), " has more than one size of -1");
+  }
   if (const int64_t count = ElementCount(absl::MakeConstSpan(inputs[0]).subspan(kept_axes));
-      count != kOpen) {
+      count != kOpen && tail == target) {
     if (auto* rest = std::ranges::find(tail, kOpen); rest != tail.end()) {
       *rest = 1;
-      *rest = count / ElementCount(tail);
+      *rest = count / std::max<int64_t>(ElementCount(tail), 1);
     }
     if (ElementCount(tail) != count)
       return InvalidArgument("shape ", ToString(inputs[0]), " cannot become ", ToString(target));

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "engine/graph/operator.h"
-#include "engine/ops/reduce.h"
 
 namespace inferry {
 
@@ -17,6 +16,8 @@ struct ShapeChange : Operator {
     return inputs[0] == outputs[0];
   }
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const final;
+  // Needs known shapes.
+  AxisFate Trace(const AxisQuery& query) const final;
 };
 
 struct Reshape final : ShapeChange {

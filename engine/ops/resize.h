@@ -1,40 +1,77 @@
 #ifndef INFERRY_ENGINE_OPS_RESIZE_H_
 #define INFERRY_ENGINE_OPS_RESIZE_H_
 
+#include <array>
 #include <cstdint>
+#include <functional>
+#include <utility>
 #include <vector>
 
 #include "engine/graph/operator.h"
 
 namespace inferry {
 
-// Gives [N,H,W,C] another height and width.
+// Resamples two neighbouring axes, or a last one alone. Formats differ in where an output pixel
+// lies, down to the rounding, so importers supply that.
 struct Resize final : Operator {
-  struct Options {
-    int64_t height;
-    int64_t width;
-    bool nearest;         // Else bilinear.
-    bool align_corners;   // The first and last pixels' centres stay in place.
-    bool half_pixel;      // Pixels' centres are at +0.5.
-    bool coarse = false;  // Positions are multiples of 1/1024, as in TFLite's signed integer form.
+  enum class Method { kNearest, kLinear, kCubic };
+
+  // The longest axis that can be made, since each position has an entry in the plan.
+  static constexpr int64_t kLongestAxis = int64_t{1} << 22;
+
+  struct Axis {
+    int64_t size = kOpen;  // With kOpen, the input's size times `scale`, rounded down.
+    float scale = 0;       // With 0, the ratio of the sizes.
+    // The part of the input that is shown, from 0 to 1, for those who ask.
+    float from = 0;
+    float to = 1;
+
+    static Axis Unchanged() { return {.scale = 1}; }
+    bool is_unchanged() const { return size == kOpen && scale == 1 && from == 0 && to == 1; }
   };
 
-  explicit Resize(const Options& options) : options(options) {}
+  // Where output pixel `position` lies in the input, with pixels' centres at whole numbers. For
+  // kNearest the pixel below that is taken. NaN is outside the input. `axis` has size and scale.
+  using Locator = std::function<float(int64_t position, int64_t input_size, const Axis& axis)>;
 
-  absl::string_view name() const override { return options.nearest ? "Nearest" : "Bilinear"; }
-  Domain domain() const override { return options.nearest ? Domain::kWhole : Domain::kReal; }
+  struct Options {
+    Method method = Method::kNearest;
+    Locator locate;
+    float cubic_coefficient = -0.75F;
+    bool antialias = false;        // The filter widens as an axis shrinks.
+    bool exclude_outside = false;  // Else the edge pixels repeat.
+    float outside_value = 0;
+    // Refuses a scale that gives no whole number of pixels.
+    bool needs_whole_sizes = false;
+  };
+
+  Resize(int first_axis, const std::array<Axis, 2>& axes, Options options)
+      : first_axis(first_axis), axes(axes), options(std::move(options)) {}
+
+  absl::string_view name() const override;
+  Domain domain() const override {
+    return options.method == Method::kNearest ? Domain::kWhole : Domain::kReal;
+  }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+  AxisFate Trace(const AxisQuery& query) const override;
 
-  // Output pixel i lies at (i + offset) * scale - shift in the input. In float, as its rounding
-  // decides which pixel is nearest.
-  struct AxisMap {
-    float offset;
-    float scale;
-    float shift;
+  // A shape as [images, height, width, channels].
+  Shape AsImages(const Shape& shape) const;
+
+  // The input pixels and their weights for each output pixel along one of the two axes.
+  struct Filter {
+    struct Tap {
+      int32_t index;  // -1 in the first tap of a pixel that is outside.
+      float weight;
+    };
+    int64_t taps_per_pixel;
+    std::vector<Tap> taps;
   };
-  AxisMap MapAxis(int64_t input_size, int64_t output_size) const;
+  Filter FilterFor(int which, int64_t input_size, int64_t output_size) const;
 
+  int first_axis;
+  std::array<Axis, 2> axes;
   Options options;
 };
 

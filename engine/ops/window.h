@@ -5,28 +5,31 @@
 
 #include "absl/status/statusor.h"
 #include "engine/core/shape.h"
+#include "engine/graph/operator.h"
 
 namespace inferry {
 
 enum class Padding {
-  kValid,  // The window stays inside the image.
-  kSame,   // One output per stride; the odd padded pixel goes at the end.
+  kValid,      // The window stays inside the image and its margins.
+  kCeil,       // So too, but a last window may stick out if it starts before the image's end.
+  kSame,       // One output per stride; the odd padded pixel goes at the end.
+  kSameLower,  // The odd padded pixel goes at the start.
 };
 
 struct WindowAxis {
   int64_t size = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
+  // Pixels of padding, for kValid and kCeil.
+  int64_t margin_before = 0;
+  int64_t margin_after = 0;
 
   int64_t span() const { return (size - 1) * dilation + 1; }
-
-  // How far the first window starts before the image.
-  int64_t PaddingBefore(int64_t input_size, int64_t output_size) const;
 
   bool operator==(const WindowAxis&) const = default;
 };
 
-// A window that slides over the height and width of an [N,H,W,C] tensor.
+// A window that slides over the height and width of [N,H,W,C], or over the width of [N,W,C].
 struct Window {
   WindowAxis y;
   WindowAxis x;
@@ -34,7 +37,16 @@ struct Window {
 
   // The input's shape with the output's height and width.
   absl::StatusOr<Shape> OutputShape(const Shape& input) const;
+
+  // `axis` with the margins that it has over `input_size` pixels, under any kind of padding.
+  WindowAxis Fitted(const WindowAxis& axis, int64_t input_size) const;
+
+  // For the batch, the height and the width.
+  AxisFate Trace(const AxisQuery& query) const;
 };
+
+// [N,W,C] as [N,1,W,C].
+Shape AsImage(Shape shape);
 
 }  // namespace inferry
 

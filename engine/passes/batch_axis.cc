@@ -1,61 +1,164 @@
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "engine/graph/samples.h"
+#include "engine/ops/generate.h"
+#include "engine/ops/rearrange.h"
+#include "engine/ops/reshape.h"
 #include "engine/passes/passes.h"
 
 namespace inferry {
 namespace {
 
-// The shapes of all values when every open first axis of an input has `rows` rows.
-absl::StatusOr<std::vector<Shape>> ShapesWithRows(const Graph& graph, int64_t rows) {
-  std::vector<Shape> inputs = graph.InputShapes();
-  for (Shape& shape : inputs) {
-    if (shape[0] == kOpen) shape[0] = rows;
+// Where a tensor has its rows: position i along `axis` belongs to row i / run % rows.
+struct RowPlace {
+  int axis;
+  int64_t run;
+
+  bool operator==(const RowPlace&) const = default;
+};
+
+// Follows the rows through a graph, wherever transpositions and reshapes take them.
+class RowTracker {
+ public:
+  // `single` is the graph with one row, if it can have one.
+  RowTracker(const Graph& graph, int64_t rows, const Resolution& many, const Resolution* single)
+      : graph_(graph), rows_(rows), many_(many), single_(single), places_(graph.values.size()) {}
+
+  bool RowsStayApart() {
+    for (const Port& input : graph_.inputs) places_[input.value] = {0, 1};
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      const Node node = graph_.Bound(i, many_);
+      if (node.is_planned) continue;
+      if (single_ != nullptr && DependsOnRowCount(node, graph_.Bound(i, *single_))) return false;
+      for (size_t output = 0; output < node.outputs.size(); ++output) {
+        if (!Follow(node, output)) return false;
+      }
+    }
+    return std::ranges::all_of(graph_.outputs, [&](const Port& output) {
+      return places_[output.value] == RowPlace{0, 1} && many_.shapes[output.value][0] == rows_;
+    });
   }
-  return graph.InferShapes(inputs);
+
+ private:
+  // Whether the number of rows shows in a node's values, and not only in its shape.
+  static bool DependsOnRowCount(const Node& many, const Node& single) {
+    if (const auto* generate = many.As<Generate>())
+      return generate->runs != single.As<Generate>()->runs;
+    if (const auto* pad = many.As<Pad>()) return pad->before != single.As<Pad>()->before;
+    const auto* slice = many.As<Slice>();
+    return slice != nullptr &&
+           !std::ranges::equal(slice->ranges, single.As<Slice>()->ranges, [](auto a, auto b) {
+             return a.begin == b.begin && a.step == b.step;
+           });
+  }
+
+  bool Follow(const Node& node, size_t output) {
+    const ValueId id = node.outputs[output];
+    const std::vector<Shape> inputs = Select(many_.shapes, node.inputs);
+    const auto trace = [&](size_t input, int axis) {
+      return node.op->Trace({input, axis, inputs, many_.shapes[id], output});
+    };
+    std::optional<RowPlace>& place = places_[id];
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::optional<RowPlace>& from = places_[node.inputs[i]];
+      if (!from) continue;
+      const std::optional<RowPlace> to =
+          node.As<ShapeChange>() != nullptr
+              ? AfterReshape(*from, inputs[i], many_.shapes[id])
+              : AfterOperator(*from, inputs[i], trace(i, from->axis), many_.shapes[id]);
+      if (!to || (place && place != to)) return false;
+      place = to;
+    }
+    // An input without rows of its own must be the same for all rows.
+    for (size_t i = 0; place && i < inputs.size(); ++i) {
+      for (int axis = 0; !places_[node.inputs[i]] && axis < Rank(inputs[i]); ++axis) {
+        const AxisFate fate = trace(i, axis);
+        if (inputs[i][axis] > 1 && fate.kinship != Kinship::kNone && fate.axis == place->axis)
+          return false;
+      }
+    }
+    if (single_ == nullptr) return true;
+    Shape expected = single_->shapes[id];
+    if (!place) place = RepeatedForEachRow(node);
+    if (place) expected[place->axis] *= rows_;
+    return expected == many_.shapes[id];
+  }
+
+  // Models copy a constant for each row, such as a class token or a first state.
+  std::optional<RowPlace> RepeatedForEachRow(const Node& node) const {
+    if (node.As<Broadcast>() == nullptr && node.As<Tile>() == nullptr) return std::nullopt;
+    const Shape& one = single_->shapes[node.outputs[0]];
+    const auto axis = static_cast<int>(
+        std::ranges::mismatch(one, many_.shapes[node.outputs[0]]).in1 - one.begin());
+    if (axis == Rank(one)) return std::nullopt;
+    return RowPlace{axis, one[axis]};
+  }
+
+  static std::optional<RowPlace> AfterOperator(RowPlace from, const Shape& input, AxisFate fate,
+                                               const Shape& output) {
+    if (fate.kinship != Kinship::kApart || input[from.axis] == 0) return std::nullopt;
+    return RowPlace{fate.axis, from.run * output[fate.axis] / input[from.axis]};
+  }
+
+  std::optional<RowPlace> AfterReshape(RowPlace from, const Shape& input,
+                                       const Shape& output) const {
+    if (IsEmpty(input)) return std::nullopt;
+    const int64_t run = from.run * DenseStrides(input)[from.axis];
+    const Shape strides = DenseStrides(output);
+    for (int axis = 0; axis < Rank(output); ++axis) {
+      if (run % strides[axis] == 0 && strides[axis] * output[axis] % (run * rows_) == 0)
+        return RowPlace{axis, run / strides[axis]};
+    }
+    return std::nullopt;
+  }
+
+  const Graph& graph_;
+  int64_t rows_;
+  const Resolution& many_;
+  const Resolution* single_;
+  std::vector<std::optional<RowPlace>> places_;
+};
+
+// `sample` has one row in every input, and some of those axes are open.
+bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
+  const Resolution single = *graph.Resolve(sample);
+  const std::vector<Shape> declared = graph.InputShapes();
+  // Two counts, so that no constant passes for the rows by chance.
+  return std::ranges::all_of(std::array{2, 3}, [&](int64_t rows) {
+    std::vector<Shape> shapes = sample;
+    bool all_open = true;
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      if (declared[i][0] == kOpen) shapes[i][0] = rows;
+      all_open &= declared[i][0] == kOpen;
+    }
+    const absl::StatusOr<Resolution> many = graph.Resolve(shapes);
+    // A graph that cannot take more rows at all is in truth fixed at 1.
+    return !many.ok() || (all_open && RowTracker(graph, rows, *many, &single).RowsStayApart());
+  });
 }
 
 }  // namespace
 
-bool KeepsRowsApart(const Graph& graph, const std::vector<Shape>& shapes, int64_t rows) {
-  const auto has_rows = [&](ValueId id) { return !shapes[id].empty() && shapes[id][0] == rows; };
-  return std::ranges::all_of(graph.nodes, [&](const Node& node) {
-    // Broadcasting lines axes up from the end, which moves the rows of a lower rank elsewhere.
-    const auto lines_up = [&](ValueId id) {
-      return graph.values[id].is_constant ||
-             (has_rows(id) &&
-              (node.inputs.size() == 1 || shapes[id].size() >= shapes[node.outputs[0]].size()));
-    };
-    return std::ranges::all_of(node.inputs, lines_up) &&
-           std::ranges::all_of(node.outputs, has_rows) &&
-           !node.op->MixesRows(Select(shapes, node.inputs));
-  });
-}
-
-bool ClaimBatchAxis(Graph& graph) {
-  bool open = false;
-  for (const Shape& shape : graph.InputShapes()) {
-    if (shape.empty() || shape[0] > 1) return false;
-    open |= shape[0] == kOpen;
-  }
-  absl::StatusOr<std::vector<Shape>> single = ShapesWithRows(graph, 1);
-  if (!single.ok()) return false;
+int64_t FindBatchRows(const Graph& graph) {
+  const std::vector<Shape> shapes = WithRows(graph, 1);
+  const int64_t rows = shapes[0].empty() ? 0 : shapes[0][0];
+  const auto has_rows = [&](const Shape& shape) { return !shape.empty() && shape[0] == rows; };
+  const absl::StatusOr<Resolution> resolution = graph.Resolve(shapes);
+  if (rows < 1 || !std::ranges::all_of(shapes, has_rows) || !resolution.ok()) return 0;
   for (const Port& output : graph.outputs) {
-    if (const Shape& shape = (*single)[output.value]; shape.empty() || shape[0] != 1) return false;
+    if (!has_rows(resolution->shapes[output.value])) return 0;
   }
-  if (open) {
-    // Two sizes, so that no other axis passes for the rows by chance. A graph that cannot take
-    // more rows at all is in truth fixed at 1.
-    for (const int64_t rows : {2, 3}) {
-      const absl::StatusOr<std::vector<Shape>> shapes = ShapesWithRows(graph, rows);
-      if (shapes.ok() && !KeepsRowsApart(graph, *shapes, rows)) return false;
-    }
-  }
-  for (size_t id = 0; id < graph.values.size(); ++id)
-    graph.values[id].shape = std::move((*single)[id]);
-  return true;
+  if (rows == 1 && shapes == graph.InputShapes()) return 1;
+
+  const auto samples = SampleShapes(graph, shapes, 1);
+  if (!samples.ok()) return 0;
+  if (rows == 1) return TakesAnyRows(graph, samples->front()) ? 1 : 0;
+  return RowTracker(graph, rows, *graph.Resolve(samples->front()), nullptr).RowsStayApart() ? rows
+                                                                                            : 0;
 }
 
 }  // namespace inferry

@@ -1,33 +1,49 @@
-#include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "engine/ops/conv.h"
 #include "engine/ops/elementwise.h"
+#include "engine/passes/links.h"
 #include "engine/passes/passes.h"
 
 namespace inferry {
 namespace {
 
-const Epilogue* EpilogueOf(const Node& node) {
-  if (const auto* conv = node.As<Conv>()) return &conv->epilogue;
-  if (const auto* dense = node.As<Dense>()) return &dense->epilogue;
-  return nullptr;
-}
-
-Node WithEpilogue(Node node, const Epilogue& epilogue) {
-  if (const auto* conv = node.As<Conv>()) {
-    node.op = std::make_shared<Conv>(conv->window, conv->groups, epilogue);
-  } else {
-    node.op = std::make_shared<Dense>(node.As<Dense>()->keep_axes, epilogue);
+// Every value's shape, with a negative number for each open size. Equal numbers stand for sizes
+// that are equal in any request.
+std::vector<Shape> NameOpenSizes(const Graph& graph) {
+  std::vector<Shape> shapes;
+  int64_t next_name = kOpen;
+  for (const Value& value : graph.values) {
+    for (int64_t& size : shapes.emplace_back(value.shape))
+      size = size == kOpen ? --next_name : size;
   }
-  return node;
+  for (const Node& node : graph.nodes) {
+    std::vector<Shape> inputs;
+    for (const ValueId id : node.inputs) inputs.push_back(graph.values[id].shape);
+    const Shape& output = graph.values[node.outputs[0]].shape;
+    std::vector<std::set<int64_t>> sources(output.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      for (int axis = 0; axis < Rank(inputs[i]); ++axis) {
+        const AxisFate fate = node.op->Trace({i, axis, inputs, output});
+        if (fate.kinship >= Kinship::kSameSize)
+          sources[fate.axis].insert(shapes[node.inputs[i]][axis]);
+      }
+    }
+    // Of two open sizes, either may be the 1 that is broadcast.
+    for (size_t axis = 0; axis < output.size(); ++axis) {
+      if (output[axis] == kOpen && sources[axis].size() == 1)
+        shapes[node.outputs[0]][axis] = *sources[axis].begin();
+    }
+  }
+  return shapes;
 }
 
 // `producer`, which feeds input `position` of the Elementwise `consumer`, doing the work of both.
-std::optional<Node> Fuse(const Graph& graph, const Node& producer, const Node& consumer,
-                         size_t position) {
-  const Epilogue* epilogue = EpilogueOf(producer);
+std::optional<Node> Fuse(const Graph& graph, const std::vector<Shape>& named_shapes, Node producer,
+                         const Node& consumer, size_t position) {
+  const Epilogue* epilogue = EpilogueOf(*producer.op);
   if (epilogue == nullptr || epilogue->function != &kIdentity) return std::nullopt;
   // Quantized tensors are rounded after each operator, which is part of the result.
   for (const ValueId id :
@@ -36,46 +52,41 @@ std::optional<Node> Fuse(const Graph& graph, const Node& producer, const Node& c
   }
   const Elementwise& step = *consumer.As<Elementwise>();
   const bool clamps_already = epilogue->clamp != Clamp{};
+  const auto with = [&](const Epilogue& fused) {
+    producer.op = WithEpilogue(*producer.op, fused);
+    return producer;
+  };
 
-  if (step.function == &kIdentity && !clamps_already) return WithEpilogue(producer, {step.clamp});
-  if (step.function->arity == 1 && step.clamp == Clamp{}) {
-    return WithEpilogue(producer, {epilogue->clamp, step.function});
-  }
+  if (step.function == &kIdentity && !clamps_already) return with({step.clamp});
+  if (step.function->arity == 1 && step.clamp == Clamp{})
+    return with({epilogue->clamp, step.function});
   if (step.function != &kAdd || clamps_already || producer.inputs.size() > kResidualInput)
     return std::nullopt;
 
   // A residual has no broadcasting, neither over an item's axes nor, as a constant, over items.
   const ValueId residual = consumer.inputs[1 - position];
-  const Value& value = graph.values[residual];
-  if (value.is_constant || !IsKnown(value.shape) ||
-      value.shape != graph.values[producer.outputs[0]].shape) {
+  if (graph.values[residual].is_constant ||
+      named_shapes[residual] != named_shapes[producer.outputs[0]])
     return std::nullopt;
-  }
-  Node fused = WithEpilogue(producer, {step.clamp});
-  fused.inputs.push_back(residual);
-  return fused;
+  producer.inputs.push_back(residual);
+  return with({step.clamp});
 }
 
 }  // namespace
 
 void FuseEpilogues(Graph& graph) {
-  std::vector<int> readers(graph.values.size());
-  for (const Port& output : graph.outputs) ++readers[output.value];
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) ++readers[id];
-  }
-  std::vector<const Node*> producers(graph.values.size());
+  const Links links(graph);
+  const std::vector<Shape> named_shapes = NameOpenSizes(graph);
   for (Node& node : graph.nodes) {
     for (size_t i = 0; node.As<Elementwise>() != nullptr && i < node.inputs.size(); ++i) {
-      const ValueId id = node.inputs[i];
-      if (readers[id] != 1 || producers[id] == nullptr) continue;
+      const Node* producer = links.ProducerForOneReader(node.inputs[i]);
+      if (producer == nullptr) continue;
       // The fused node takes the consumer's place, where the residual is sure to be ready.
-      if (std::optional<Node> fused = Fuse(graph, *producers[id], node, i)) {
+      if (std::optional<Node> fused = Fuse(graph, named_shapes, *producer, node, i)) {
         node.op = fused->op;
         node.inputs = fused->inputs;
       }
     }
-    for (const ValueId id : node.outputs) producers[id] = &node;
   }
   RemoveDeadNodes(graph);
 }

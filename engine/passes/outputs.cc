@@ -39,7 +39,7 @@ absl::Status SeparateOutputs(Graph& graph) {
     const ValueId owner = owners[output.value];
     if (!graph.values[owner].is_constant && taken.insert(owner).second) continue;
     ASSIGN_OR_RETURN(const std::vector<ValueId> copy,
-                     graph.AddNode(std::make_shared<Slice>(), {output.value}));
+                     graph.AddNode({std::make_shared<Slice>(), {output.value}}));
     output.value = copy[0];
     graph.values[output.value].name = output.name;
   }

@@ -1,10 +1,13 @@
 #ifndef INFERRY_ENGINE_PASSES_PASSES_H_
 #define INFERRY_ENGINE_PASSES_PASSES_H_
 
+#include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
+#include "engine/core/signature.h"
 #include "engine/graph/graph.h"
 
 namespace inferry {
@@ -17,19 +20,40 @@ absl::Status SelectOutputs(Graph& graph, absl::Span<const std::string> names);
 // Drops the nodes that no output needs, and the data of constants that nothing reads.
 void RemoveDeadNodes(Graph& graph);
 
+// Drops the values that nothing refers to, which every plan would copy. Ids change.
+void RemoveUnusedValues(Graph& graph);
+
 // Replaces nodes whose inputs are all constant by their results.
 void FoldConstants(Graph& graph);
 
-// Decides whether the first axis of the inputs and outputs is a batch, that is, whether n rows
-// give what each row gives alone. If so, fixes that axis at 1 and returns true.
-bool ClaimBatchAxis(Graph& graph);
+// Narrows the inputs to these shapes, and folds what then follows from them.
+absl::Status Specialize(Graph& graph, absl::Span<const Shape> input_shapes);
 
-// Whether, with these shapes, every tensor that depends on the inputs has one row for each of
-// theirs.
-bool KeepsRowsApart(const Graph& graph, const std::vector<Shape>& shapes, int64_t rows);
+// Decides whether the first axis of the inputs and outputs is a batch, that is, whether n rows
+// give what each row gives alone. If so, gives the rows that the graph computes at a time: 1 for an
+// open axis. Otherwise gives 0.
+int64_t FindBatchRows(const Graph& graph);
+
+// The outputs' axes that run along one of the given axes of the inputs.
+std::vector<Follower> FindFollowers(const Graph& graph, absl::Span<const PortAxis> input_axes);
+
+// Puts transpositions off for as long as the operators after them can do without, so that those
+// around a channels-first model's layers cancel and only the graph's edges keep theirs.
+void SinkTranspositions(Graph& graph);
+
+// Replaces the chains of operators that exporters write for SiLU and hard swish by one each.
+void RecognizeActivations(Graph& graph);
+
+// Folds constant factors and offsets for each channel, such as batch normalisation's, into the
+// weights before them.
+void FoldIntoWeights(Graph& graph);
 
 // Moves additions and one-argument functions into the Conv or Dense that feeds them.
 void FuseEpilogues(Graph& graph);
+
+// Makes operators between a dequantization and a quantization work on the stored values. Quantized
+// weights of layers that stay in float are dequantized.
+void FuseQuantization(Graph& graph);
 
 // Gives every output memory of its own, by copying those that are an input, a constant or another
 // output under a new shape.

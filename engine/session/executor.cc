@@ -36,7 +36,8 @@ using MappedRegion = std::unique_ptr<std::byte, Unmapper>;
 void DropDeviceConstants(Graph& graph) {
   std::vector<bool> read_on_host(graph.values.size());
   for (const Node& node : graph.nodes) {
-    if (node.op->placement() != Placement::kHost) continue;
+    for (const ValueId id : node.settings) read_on_host[id] = true;
+    if (node.placement() != Placement::kHost && !node.is_planned) continue;
     for (const ValueId id : node.inputs) read_on_host[id] = true;
   }
   for (size_t id = 0; id < graph.values.size(); ++id) {
@@ -45,6 +46,12 @@ void DropDeviceConstants(Graph& graph) {
 }
 
 }  // namespace
+
+size_t TransferBytes(BatchParts parts) {
+  size_t bytes = kBufferSlack;
+  for (const ExecutionPlan* part : parts) bytes += part->memory.outputs.end;
+  return bytes;
+}
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph& graph) {
   auto executor = absl::WrapUnique(new Executor(device, graph));
@@ -59,7 +66,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph
 absl::Status Executor::CreateKernels(ProgramBuilder& program) {
   for (const Node& node : graph_.nodes) {
     std::unique_ptr<Kernel>& kernel = kernels_.emplace_back();
-    if (node.op->placement() != Placement::kDevice) continue;
+    if (node.placement() != Placement::kDevice) continue;
     ASSIGN_OR_RETURN(kernel, Annotate(CreateKernel(program, graph_, node), graph_.Describe(node)));
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId id = node.inputs[i];
@@ -75,8 +82,10 @@ absl::Status Executor::UploadConstants(const ConstantPool& pool) {
   for (const size_t bytes : pool.buffer_bytes()) {
     ASSIGN_OR_RETURN(constants_.emplace_back(), device_.Allocate(bytes));
   }
-  for (const auto& [place, data] : pool.entries())
+  for (const auto& [place, data] : pool.entries()) {
+    if (data.bytes().empty()) continue;
     RETURN_IF_ERROR(device_.Write(constants_[place.buffer], place.offset, data.bytes()));
+  }
   return absl::OkStatus();
 }
 
@@ -91,12 +100,14 @@ absl::StatusOr<ExecutionPlan> Executor::Plan(const BatchShape& batch, MemoryPlan
   std::vector<Step> steps;
   for (size_t i = 0; i < kernels_.size(); ++i) {
     const Node& node = graph_.nodes[i];
-    if (node.op->placement() == Placement::kHost) plan.stages.emplace_back(&node);
+    if (IsEmpty(plan.memory.shapes[node.outputs[0]])) continue;
+    if (node.placement() == Placement::kHost) plan.stages.emplace_back(&node);
     if (kernels_[i] == nullptr) continue;
     if (plan.stages.empty() || std::holds_alternative<const Node*>(plan.stages.back())) {
       plan.stages.emplace_back(ExecutionPlan::StepRange{static_cast<int>(steps.size()), 0});
     }
-    for (Step& step : kernels_[i]->Plan(node, plan.memory)) steps.push_back(std::move(step));
+    for (Step& step : kernels_[i]->Plan(graph_.Bound(i, plan.memory), plan.memory))
+      steps.push_back(std::move(step));
     std::get<ExecutionPlan::StepRange>(plan.stages.back()).end = static_cast<int>(steps.size());
   }
   ASSIGN_OR_RETURN(plan.steps, runner_->Encode(steps, [&](const Argument& argument) {
@@ -117,9 +128,9 @@ BufferPlace Executor::PlaceOf(const Argument& argument, const MemoryPlan& memory
   const ValueId id = std::get<TensorArgument>(argument).value;
   const auto& [space, buffer, offset] = memory.locations[id];
   if (space == Location::Space::kConstant) return place_of_constant(constant_places_.at(id));
-  return {
-      space == Location::Space::kTransfer ? 0 : 1 + static_cast<int>(constants_.size()) + buffer,
-      offset};
+  if (space == Location::Space::kInput) return {StepRunner::kInputsSlot, offset};
+  if (space == Location::Space::kOutput) return {StepRunner::kOutputsSlot, offset};
+  return {1 + static_cast<int>(constants_.size()) + buffer, offset};
 }
 
 std::vector<cl_mem> Executor::Slots(const TransferBuffer& transfer) const {
@@ -129,10 +140,11 @@ std::vector<cl_mem> Executor::Slots(const TransferBuffer& transfer) const {
   return slots;
 }
 
-absl::StatusOr<Timings> Executor::Run(const ExecutionPlan& plan, TransferBuffer& transfer) {
-  if (transfer.memory().size() < plan.memory.transfer_bytes()) {
-    return InvalidArgument("the batch needs ", plan.memory.transfer_bytes(),
-                           " bytes of transfer memory and has ", transfer.memory().size());
+absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer) {
+  if (transfer.memory().size() < TransferBytes(parts)) {
+    return absl::ResourceExhaustedError(absl::StrCat("the batch needs ", TransferBytes(parts),
+                                                     " bytes of transfer memory and has ",
+                                                     transfer.memory().size()));
   }
   // Without event times, only waiting for the device tells the stages apart.
   absl::Status status;
@@ -141,14 +153,26 @@ absl::StatusOr<Timings> Executor::Run(const ExecutionPlan& plan, TransferBuffer&
     return NowNs();
   };
   const int64_t start = NowNs();
-  RETURN_IF_ERROR(GrowArena(plan.memory.arena));
+  size_t inputs_end = 0;
+  for (const ExecutionPlan* part : parts) {
+    RETURN_IF_ERROR(GrowArena(part->memory.arena));
+    inputs_end += part->memory.inputs.end;
+  }
   const int64_t upload_start = NowNs();
-  ASSIGN_OR_RETURN(const ClEvent upload, transfer.ToDevice(plan.memory.inputs));
+  ASSIGN_OR_RETURN(const ClEvent upload, transfer.ToDevice(inputs_end));
   const int64_t upload_end = stage_boundary();
-  status.Update(RunStages(plan, transfer));
+  const std::vector<cl_mem> slots = Slots(transfer);
+  size_t next_input = 0;
+  size_t next_output = inputs_end;
+  for (const ExecutionPlan* part : parts) {
+    const BatchLayout& outputs = part->memory.outputs;
+    status.Update(RunStages(*part, slots, {next_input, next_output - outputs.begin}));
+    next_input += part->memory.inputs.end;
+    next_output += outputs.end - outputs.begin;
+  }
   const int64_t download_start = stage_boundary();
   // Also after a failure, so that the memory is the host's again.
-  const absl::StatusOr<ClEvent> download = transfer.ToHost(plan.memory.outputs);
+  const absl::StatusOr<ClEvent> download = transfer.ToHost(inputs_end, next_output);
   status.Update(download.status());
   status.Update(ClStatus(clFinish(device_.queue()), "clFinish"));
   const int64_t end = NowNs();
@@ -175,30 +199,34 @@ absl::Status Executor::GrowArena(const ArenaPlan& arena) {
   return absl::OkStatus();
 }
 
-absl::Status Executor::RunStages(const ExecutionPlan& plan, const TransferBuffer& transfer) {
-  const std::vector<cl_mem> slots = Slots(transfer);
+absl::Status Executor::RunStages(const ExecutionPlan& plan, const std::vector<cl_mem>& slots,
+                                 Shift shift) {
   for (const auto& stage : plan.stages) {
     if (const auto* range = std::get_if<ExecutionPlan::StepRange>(&stage)) {
-      RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, slots));
+      RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, slots, shift.inputs,
+                                       shift.outputs));
     } else {
-      RETURN_IF_ERROR(RunOnHost(*std::get<const Node*>(stage), plan.memory, slots));
+      RETURN_IF_ERROR(RunOnHost(*std::get<const Node*>(stage), plan.memory, slots, shift));
     }
   }
   return absl::OkStatus();
 }
 
 absl::Status Executor::RunOnHost(const Node& node, const MemoryPlan& memory,
-                                 const std::vector<cl_mem>& slots) {
+                                 const std::vector<cl_mem>& slots, Shift shift) {
   std::map<ValueId, MappedRegion> regions;
   const auto map_values = [&](const std::vector<ValueId>& ids, cl_map_flags flags) {
     for (const ValueId id : ids) {
       const Value& value = graph_.values[id];
       if (value.is_constant || regions.contains(id)) continue;
-      cl_mem buffer = slots[PlaceOf(TensorArgument{id}, memory).slot];
+      BufferPlace place = PlaceOf(TensorArgument{id}, memory);
+      if (place.slot == StepRunner::kInputsSlot) place = {0, place.offset + shift.inputs};
+      if (place.slot == StepRunner::kOutputsSlot) place = {0, place.offset + shift.outputs};
+      cl_mem buffer = slots[place.slot];
       cl_int error = CL_SUCCESS;
-      void* data = clEnqueueMapBuffer(
-          device_.queue(), buffer, CL_FALSE, flags, memory.locations[id].offset,
-          ByteCount(value.dtype, memory.shapes[id]) * memory.items, 0, nullptr, nullptr, &error);
+      void* data = clEnqueueMapBuffer(device_.queue(), buffer, CL_FALSE, flags, place.offset,
+                                      ByteCount(value.dtype, memory.shapes[id]) * memory.items, 0,
+                                      nullptr, nullptr, &error);
       RETURN_IF_ERROR(ClStatus(error, "clEnqueueMapBuffer"));
       regions.emplace(id, MappedRegion(static_cast<std::byte*>(data), {device_.queue(), buffer}));
     }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "engine/core/batch_layout.h"
 #include "engine/graph/graph.h"
 #include "engine/kernels/kernel.h"
@@ -30,6 +31,12 @@ struct ExecutionPlan {
   std::vector<std::variant<StepRange, const Node*>> stages;  // A node runs on the host.
 };
 
+// The plans of a batch whose items have several shapes, in order. The transfer memory holds each
+// one's inputs, laid out as its plan says, and then each one's outputs.
+using BatchParts = absl::Span<const ExecutionPlan* const>;
+
+size_t TransferBytes(BatchParts parts);
+
 // A graph's kernels, constants and activations on a device. Plans, runs and times batches.
 class Executor {
  public:
@@ -40,9 +47,14 @@ class Executor {
 
   // Returns once the outputs are in `transfer`. The arena grows to the largest plan so far, so a
   // plan that has run before allocates nothing.
-  absl::StatusOr<Timings> Run(const ExecutionPlan& plan, TransferBuffer& transfer);
+  absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer);
 
  private:
+  // How far a part's tensors lie from where they would in a batch of its own.
+  struct Shift {
+    size_t inputs;
+    size_t outputs;
+  };
   Executor(Device& device, const Graph& graph) : device_(device), graph_(graph) {}
 
   absl::Status CreateKernels(ProgramBuilder& program);
@@ -53,9 +65,9 @@ class Executor {
   std::vector<cl_mem> Slots(const TransferBuffer& transfer) const;
 
   absl::Status GrowArena(const ArenaPlan& arena);
-  absl::Status RunStages(const ExecutionPlan& plan, const TransferBuffer& transfer);
+  absl::Status RunStages(const ExecutionPlan& plan, const std::vector<cl_mem>& slots, Shift shift);
   absl::Status RunOnHost(const Node& node, const MemoryPlan& memory,
-                         const std::vector<cl_mem>& slots);
+                         const std::vector<cl_mem>& slots, Shift shift);
 
   Device& device_;
   const Graph& graph_;

@@ -1,21 +1,31 @@
 #include "engine/session/model.h"
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
-#include "engine/import/import.h"
-#include "engine/ops/rearrange.h"
+#include "engine/graph/samples.h"
 #include "engine/passes/passes.h"
 
 namespace inferry {
 namespace {
 
-absl::StatusOr<std::vector<TensorSpec>> SpecsOf(const Graph& graph,
+// A QDQ model's input is plain integers, until the model says what they stand for.
+int64_t ZeroPointOf(const Graph& graph, ValueId id) {
+  const std::vector<ValueId> owners = graph.StorageOwners();
+  for (const Node& node : graph.nodes) {
+    const Value& output = graph.values[node.outputs[0]];
+    if (!graph.values[id].type().is_quantized() && owners[node.outputs[0]] == id &&
+        output.type().is_quantized())
+      return output.type().zero_point();
+  }
+  return graph.values[id].type().zero_point();
+}
+
+absl::StatusOr<std::vector<TensorSpec>> SpecsOf(const Graph& graph, const Signature& signature,
                                                 const std::vector<Port>& ports) {
   std::vector<TensorSpec> specs;
   for (const Port& port : ports) {
@@ -24,77 +34,72 @@ absl::StatusOr<std::vector<TensorSpec>> SpecsOf(const Graph& graph,
       return absl::UnimplementedError(absl::StrCat("tensor ", Quoted(port.name),
                                                    " is complex, which the protocol cannot carry"));
     }
-    specs.push_back({port.name, value.dtype, value.shape});
+    specs.push_back({port.name, value.dtype, StackedShape(signature, value.shape, 1)});
   }
   return specs;
 }
 
-absl::Status CheckDeviceTypes(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    if (node.op->placement() == Placement::kAlias || node.As<Rearrange>() != nullptr) continue;
-    for (const auto* ids : {&node.inputs, &node.outputs}) {
-      for (const ValueId id : *ids) {
-        const DType dtype = graph.values[id].dtype;
-        if (dtype != DType::kFloat16 && dtype != DType::kFloat64 && dtype != DType::kUint64)
-          continue;
-        return absl::UnimplementedError(
-            absl::StrCat(graph.Describe(node), " computes on ", NameOf(dtype),
-                         "; convert the model with FP32 or quantized activations"));
-      }
+// A first axis beside other open ones is a batch too, if one that cannot be split.
+std::vector<PortAxis> PaddableAxes(const Graph& graph, bool has_rows) {
+  std::vector<PortAxis> axes;
+  for (int port = 0; port < std::ssize(graph.inputs); ++port) {
+    const Shape& shape = graph.values[graph.inputs[port].value].shape;
+    const bool skips_first = has_rows || std::ranges::count(shape, kOpen) > 1;
+    for (int axis = skips_first ? 1 : 0; axis < Rank(shape); ++axis) {
+      if (shape[axis] == kOpen) axes.push_back({port, axis});
     }
   }
-  return absl::OkStatus();
+  return axes;
 }
 
-// For a model that computes with its number of rows, and so is imported for a given number.
-bool MixesRows(absl::Span<const std::byte> file) {
-  return std::ranges::any_of(std::array{2, 3}, [&](int64_t rows) {
-    const absl::StatusOr<Graph> graph = ImportModel(file, rows);
-    if (!graph.ok()) return false;  // It is in truth fixed at 1.
-    const absl::StatusOr<std::vector<Shape>> shapes = graph->InferShapes(graph->InputShapes());
-    return shapes.ok() && !KeepsRowsApart(*graph, *shapes, rows);
-  });
+// Fixes an open batch axis at 1, as the engine adds the batch itself.
+absl::StatusOr<Signature> MakeSignature(Graph& graph, bool allow_batching) {
+  const int64_t rows = FindBatchRows(graph);
+  Signature signature{.batched = allow_batching && rows > 0,
+                      .fixed_rows = allow_batching ? std::max<int64_t>(rows, 1) : 1,
+                      .paddable_axes = PaddableAxes(graph, rows > 0),
+                      .format = graph.format};
+  if (signature.batched) RETURN_IF_ERROR(Specialize(graph, WithRows(graph, 1)));
+  if (!signature.paddable_axes.empty())
+    signature.followers = FindFollowers(graph, signature.paddable_axes);
+  ASSIGN_OR_RETURN(signature.inputs, SpecsOf(graph, signature, graph.inputs));
+  ASSIGN_OR_RETURN(signature.outputs, SpecsOf(graph, signature, graph.outputs));
+  for (size_t i = 0; i < graph.inputs.size(); ++i)
+    signature.inputs[i].zero_point = ZeroPointOf(graph, graph.inputs[i].value);
+  return signature;
 }
 
 }  // namespace
 
 absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   if (!options.fetch.empty()) RETURN_IF_ERROR(SelectOutputs(graph, options.fetch));
+  for (Port& output : graph.outputs) output.value = graph.OnDevice(output.value);
   RemoveDeadNodes(graph);
   FoldConstants(graph);
-  Signature signature{.batched = options.allow_batching && ClaimBatchAxis(graph)};
-  ASSIGN_OR_RETURN(signature.inputs, SpecsOf(graph, graph.inputs));
-  ASSIGN_OR_RETURN(signature.outputs, SpecsOf(graph, graph.outputs));
-  RETURN_IF_ERROR(CheckDeviceTypes(graph));
+  ASSIGN_OR_RETURN(Signature signature, MakeSignature(graph, options.allow_batching));
+
+  SinkTranspositions(graph);
+  RecognizeActivations(graph);
+  FoldIntoWeights(graph);
   FuseEpilogues(graph);
+  FuseQuantization(graph);
   RETURN_IF_ERROR(SeparateOutputs(graph));
+  RemoveUnusedValues(graph);
   return Model{std::move(graph), std::move(signature)};
 }
 
 absl::StatusOr<Model> LoadModel(absl::Span<const std::byte> file, const ModelOptions& options) {
-  absl::StatusOr<Graph> graph = ImportModel(file);
-  ModelOptions adjusted = options;
-  if (absl::IsFailedPrecondition(graph.status())) {
-    adjusted.allow_batching &= !MixesRows(file);
-    graph = ImportModel(file, 1);
-  }
-  RETURN_IF_ERROR(graph.status());
-  return PrepareModel(*std::move(graph), adjusted);
+  ASSIGN_OR_RETURN(Graph graph, ImportModel(file, options.external_files));
+  return PrepareModel(std::move(graph), options);
 }
 
 absl::StatusOr<BatchShape> SampleBatch(const Model& model) {
-  absl::Status first_failure;
-  for (const int64_t size : {64, 224, 320, 1}) {
-    BatchShape batch{.inputs = model.graph.InputShapes()};
-    for (Shape& shape : batch.inputs) {
-      if (!shape.empty() && shape[0] == kOpen) shape[0] = shape.size() == 1 ? size : 1;
-      std::ranges::replace(shape, kOpen, size);
-    }
-    const absl::Status status = model.graph.InferShapes(batch.inputs).status();
-    if (status.ok()) return batch;
-    first_failure.Update(status);
-  }
-  return first_failure;
+  auto samples = SampleShapes(model.graph, WithRows(model.graph, 1), 1);
+  if (!samples.ok()) samples = SampleShapes(model.graph, model.graph.InputShapes(), 1);
+  RETURN_IF_ERROR(samples.status());
+  BatchShape batch{model.signature.fixed_rows, samples->front()};
+  for (Shape& shape : batch.inputs) shape = StackedShape(model.signature, shape, 1);
+  return batch;
 }
 
 }  // namespace inferry

@@ -9,6 +9,7 @@
 #include "absl/types/span.h"
 #include "engine/core/signature.h"
 #include "engine/graph/graph.h"
+#include "engine/import/import.h"
 
 namespace inferry {
 
@@ -17,6 +18,8 @@ struct ModelOptions {
   std::vector<std::string> fetch;
   // With false, a request is one item in the file's own shape, whatever its first axis.
   bool allow_batching = true;
+  // Gives the files in which an ONNX model keeps its weights.
+  ExternalFiles external_files;
 };
 
 // A graph after all passes, ready for any device.
@@ -30,8 +33,8 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options = {}
 // Imports a model file and prepares it.
 absl::StatusOr<Model> LoadModel(absl::Span<const std::byte> file, const ModelOptions& options = {});
 
-// One item that the model can take, for warming up and for estimates: open axes get the first of a
-// few usual sizes that works.
+// The smallest batch that the model computes, for warming up and for estimates. Open axes get the
+// first of a few usual sizes that works.
 absl::StatusOr<BatchShape> SampleBatch(const Model& model);
 
 }  // namespace inferry

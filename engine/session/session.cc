@@ -21,28 +21,32 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model m
   return session;
 }
 
-absl::StatusOr<const ExecutionPlan*> Session::Prepare(const BatchShape& batch) {
+absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Session::Prepare(const BatchShape& batch) {
   if (const auto found = std::ranges::find(plans_, batch, &ExecutionPlan::batch);
       found != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, found);
-    return &plans_.front();
+    return plans_.front();
   }
   ASSIGN_OR_RETURN(MemoryPlan memory,
                    PlanMemory(model_.graph, signature(), batch, device_.max_buffer_bytes()));
   ASSIGN_OR_RETURN(ExecutionPlan plan, executor_->Plan(batch, std::move(memory)));
   if (plans_.size() == kCachedPlans) plans_.pop_back();
-  return &plans_.emplace_front(std::move(plan));
+  return plans_.emplace_front(std::make_shared<ExecutionPlan>(std::move(plan)));
 }
 
-absl::StatusOr<Timings> Session::Run(const ExecutionPlan& plan, TransferBuffer& transfer) {
-  return executor_->Run(plan, transfer);
+absl::StatusOr<Timings> Session::Run(BatchParts parts, TransferBuffer& transfer) {
+  return executor_->Run(parts, transfer);
+}
+
+absl::StatusOr<std::vector<Shape>> Session::InferOutputs(const std::vector<Shape>& inputs) const {
+  return inferry::InferOutputs(model_.graph, signature(), inputs);
 }
 
 absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> inputs) {
   std::vector<GivenTensor> given;
   for (const auto& [name, tensor] : inputs) given.push_back({name, tensor.dtype(), tensor.shape()});
   ASSIGN_OR_RETURN(const BoundInputs bound, BindInputs(signature(), given));
-  ASSIGN_OR_RETURN(const ExecutionPlan* plan, Prepare(bound.batch));
+  ASSIGN_OR_RETURN(const auto plan, Prepare(bound.batch));
   const MemoryPlan& memory = plan->memory;
   RETURN_IF_ERROR(ReserveOwnTransfer(memory.transfer_bytes()));
   std::byte* base = own_memory_.bytes().data();
@@ -52,10 +56,11 @@ absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> input
   }
 
   Result result;
-  ASSIGN_OR_RETURN(result.timings, Run(*plan, *own_transfer_));
+  ASSIGN_OR_RETURN(result.timings, Run({plan.get()}, *own_transfer_));
   for (size_t i = 0; i < signature().outputs.size(); ++i) {
     const TensorSpec& spec = signature().outputs[i];
-    Tensor output(spec.dtype, StackedShape(signature(), memory.output_shapes[i], memory.items));
+    Tensor output(spec.dtype,
+                  StackedShape(signature(), memory.output_shapes[i], bound.batch.items));
     std::copy_n(base + memory.outputs.tensors[i].offset, output.bytes().size(),
                 output.mutable_bytes().begin());
     result.outputs.push_back({spec.name, std::move(output)});
@@ -66,10 +71,10 @@ absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> input
 absl::Status Session::WarmUp() {
   const absl::StatusOr<BatchShape> sample = SampleBatch(model_);
   if (!sample.ok()) return absl::OkStatus();  // Only a request can tell which sizes work.
-  ASSIGN_OR_RETURN(const ExecutionPlan* plan, Prepare(*sample));
+  ASSIGN_OR_RETURN(const auto plan, Prepare(*sample));
   ASSIGN_OR_RETURN(const Mapping zeros, Mapping::Anonymous(plan->memory.transfer_bytes()));
   ASSIGN_OR_RETURN(const auto transfer, TransferBuffer::Create(device_, zeros.bytes()));
-  return Run(*plan, *transfer).status();
+  return Run({plan.get()}, *transfer).status();
 }
 
 absl::Status Session::ReserveOwnTransfer(size_t bytes) {

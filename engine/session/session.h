@@ -32,16 +32,18 @@ class Session {
   // `device` must outlive the session.
   static absl::StatusOr<std::unique_ptr<Session>> Create(Device& device, Model model);
 
-  const Model& model() const { return model_; }
   const Signature& signature() const { return model_.signature; }
 
   // Runs inputs given by name, with their items stacked, and returns copies of the outputs.
   absl::StatusOr<Result> Run(absl::Span<const NamedTensor> inputs);
 
   // The way without copies: plan, put the inputs where the plan's layout says, run, and read the
-  // outputs in place. A plan stays valid until the next call of Prepare or Run(inputs).
-  absl::StatusOr<const ExecutionPlan*> Prepare(const BatchShape& batch);
-  absl::StatusOr<Timings> Run(const ExecutionPlan& plan, TransferBuffer& transfer);
+  // outputs in place. Recent plans are kept, and none may outlive the session.
+  absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Prepare(const BatchShape& batch);
+  absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer);
+
+  // The outputs' shapes for one item, without a plan.
+  absl::StatusOr<std::vector<Shape>> InferOutputs(const std::vector<Shape>& inputs) const;
 
   // Runs a sample of zeros, for drivers that put off work until the first launch.
   absl::Status WarmUp();
@@ -54,7 +56,7 @@ class Session {
   Device& device_;
   Model model_;
   std::unique_ptr<Executor> executor_;
-  std::list<ExecutionPlan> plans_;  // The most recently used first.
+  std::list<std::shared_ptr<const ExecutionPlan>> plans_;  // The most recently used first.
   Mapping own_memory_;
   std::unique_ptr<TransferBuffer> own_transfer_;
 };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <utility>
 
 #include "engine/core/status_macros.h"
@@ -13,14 +12,18 @@ namespace inferry {
 namespace {
 
 constexpr double kRealTolerance = 1e-4;
+constexpr double kHalfTolerance = 0x1p-10;
 
 // The model with the output of every node that computes something as an output.
 Model WithEveryTensor(Model model) {
   model.graph.outputs.clear();
   model.signature.outputs.clear();
   model.signature.batched = false;
+  model.signature.fixed_rows = 1;
+  for (size_t i = 0; i < model.graph.inputs.size(); ++i)
+    model.signature.inputs[i].shape = model.graph.values[model.graph.inputs[i].value].shape;
   for (const Node& node : model.graph.nodes) {
-    if (node.op->placement() == Placement::kAlias) continue;
+    if (!node.writes_memory()) continue;
     for (const ValueId id : node.outputs) {
       const Value& value = model.graph.values[id];
       model.graph.outputs.push_back({value.name, id});
@@ -40,6 +43,8 @@ absl::StatusOr<std::vector<NamedTensor>> RunOnce(Device& device, Model model,
 }  // namespace
 
 Difference Compare(const Tensor& actual, const Tensor& expected, const ElementType& type) {
+  if (type.dtype == DType::kFloat16)
+    return {Compare(ToReals(actual), ToReals(expected), {}).error, kHalfTolerance};
   const bool is_real = type.dtype == DType::kFloat32;
   Difference difference{.tolerance = is_real ? kRealTolerance : type.is_quantized() ? 1 : 0};
   if (std::ranges::equal(actual.bytes(), expected.bytes())) return difference;
@@ -65,42 +70,30 @@ absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Mode
   const Graph& graph = model.graph;
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> kept,
                    RunOnce(device, WithEveryTensor(model), inputs));
-  std::vector<std::optional<Tensor>> tensors;
-  tensors.reserve(graph.values.size());
-  for (const Value& value : graph.values) tensors.push_back(value.data);
-  std::vector<Shape> input_shapes;
-  for (const Port& port : graph.inputs) {
-    input_shapes.push_back(
-        tensors[port.value]
-            .emplace(std::ranges::find(inputs, port.name, &NamedTensor::name)->tensor)
-            .shape());
-  }
-  ASSIGN_OR_RETURN(const std::vector<Shape> shapes, graph.InferShapes(input_shapes));
+  std::vector<Tensor> ordered;
+  ordered.reserve(graph.inputs.size());
+  for (const Port& port : graph.inputs)
+    ordered.push_back(std::ranges::find(inputs, port.name, &NamedTensor::name)->tensor);
 
   std::vector<LayerResult> layers;
   auto next = kept.begin();
-  for (int step = 0; step < std::ssize(graph.nodes); ++step) {
-    const Node& node = graph.nodes[step];
-    std::vector<Tensor> operands;
-    std::vector<Tensor> expected;
-    for (const ValueId id : node.inputs) operands.push_back(*tensors[id]);
-    for (const ValueId id : node.outputs) expected.emplace_back(graph.values[id].dtype, shapes[id]);
-    EvaluateNode(graph, node, operands, absl::MakeSpan(expected));
-    for (size_t i = 0; i < expected.size(); ++i) {
+  const auto compare = [&](int step, const Node& node, absl::Span<Tensor> results) {
+    for (size_t i = 0; i < results.size(); ++i) {
       const Value& value = graph.values[node.outputs[i]];
-      const Tensor& actual = tensors[node.outputs[i]].emplace(
-          node.op->placement() == Placement::kAlias ? expected[i] : (next++)->tensor);
+      const Tensor actual = node.writes_memory() ? (next++)->tensor : results[i];
       layers.push_back({step,
                         std::string(node.op->name()),
                         {value.name, actual},
-                        Compare(actual, expected[i], value.type())});
+                        Compare(actual, results[i], value.type())});
+      results[i] = actual;
     }
-  }
+  };
+  ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, Interpret(graph, ordered, compare));
 
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> served, RunOnce(device, model, inputs));
   for (size_t i = 0; i < served.size(); ++i) {
-    const ValueId id = graph.outputs[i].value;
-    const Difference difference = Compare(served[i].tensor, *tensors[id], graph.values[id].type());
+    const Difference difference =
+        Compare(served[i].tensor, outputs[i], graph.values[graph.outputs[i].value].type());
     if (!difference.ok()) layers.push_back({-1, "SharedMemory", served[i], difference});
   }
   return layers;

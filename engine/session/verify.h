@@ -14,10 +14,10 @@
 namespace inferry {
 
 struct Difference {
-  // For FP32, the largest gap over the reference's largest magnitude (at least 1). Otherwise the
+  // For reals, the largest gap over the reference's largest magnitude (at least 1). Otherwise the
   // largest gap in stored steps.
   double error = 0;
-  double tolerance = 0;  // 1e-4 for FP32, one step for quantized types, and 0 for the rest.
+  double tolerance = 0;  // 1e-4 for FP32, one step for FP16 and quantized types, else 0.
 
   bool ok() const { return error <= tolerance; }
 };

@@ -14,7 +14,7 @@ using SpecMessages = google::protobuf::RepeatedPtrField<worker::TensorSpec>;
 
 absl::StatusOr<Shape> ReadShape(const worker::Shape& message) {
   Shape shape(message.sizes().begin(), message.sizes().end());
-  RETURN_IF_ERROR(CheckShape(shape));
+  RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
   return shape;
 }
 
@@ -22,6 +22,7 @@ void WriteSpecs(absl::Span<const TensorSpec> specs, SpecMessages& messages) {
   for (const TensorSpec& spec : specs) {
     worker::TensorSpec& message = *messages.Add();
     message.set_name(spec.name);
+    message.set_zero_point(spec.zero_point);
     message.set_dtype(std::string(NameOf(spec.dtype)));
     message.mutable_shape()->mutable_sizes()->Add(spec.shape.begin(), spec.shape.end());
   }
@@ -35,9 +36,22 @@ absl::StatusOr<std::vector<TensorSpec>> ReadSpecs(const SpecMessages& messages, 
     if (!dtype || (batched && (shape.empty() || shape[0] != 1))) {
       return InvalidArgument("tensor ", Quoted(message.name()), " has an impossible type or shape");
     }
-    specs.push_back({message.name(), *dtype, std::move(shape)});
+    specs.push_back({message.name(), *dtype, std::move(shape), message.zero_point()});
   }
   return specs;
+}
+
+void WriteAxis(const PortAxis& axis, worker::PortAxis& message) {
+  message.set_port(axis.port);
+  message.set_axis(axis.axis);
+}
+
+absl::StatusOr<PortAxis> ReadAxis(const worker::PortAxis& message,
+                                  absl::Span<const TensorSpec> specs) {
+  if (message.port() < 0 || message.port() >= std::ssize(specs) || message.axis() < 0 ||
+      message.axis() >= Rank(specs[message.port()].shape))
+    return InvalidArgument("tensor ", message.port(), " has no axis ", message.axis());
+  return PortAxis{message.port(), message.axis()};
 }
 
 }  // namespace
@@ -68,13 +82,34 @@ worker::Signature ToMessage(const Signature& signature) {
   WriteSpecs(signature.inputs, *message.mutable_inputs());
   WriteSpecs(signature.outputs, *message.mutable_outputs());
   message.set_batched(signature.batched);
+  message.set_fixed_rows(signature.fixed_rows);
+  message.set_format(signature.format);
+  for (const PortAxis& axis : signature.paddable_axes)
+    WriteAxis(axis, *message.add_paddable_axes());
+  for (const Follower& follower : signature.followers) {
+    worker::Follower& entry = *message.add_followers();
+    WriteAxis(follower.output, *entry.mutable_output());
+    WriteAxis(follower.input, *entry.mutable_input());
+  }
   return message;
 }
 
 absl::StatusOr<Signature> FromMessage(const worker::Signature& message) {
-  Signature signature{.batched = message.batched()};
+  Signature signature{.batched = message.batched(),
+                      .fixed_rows = message.fixed_rows(),
+                      .format = Printable(message.format())};
+  if (signature.fixed_rows < 1 || signature.fixed_rows > (signature.batched ? kMaxElements : 1))
+    return InvalidArgument("a model cannot have ", signature.fixed_rows, " rows");
   ASSIGN_OR_RETURN(signature.inputs, ReadSpecs(message.inputs(), signature.batched));
   ASSIGN_OR_RETURN(signature.outputs, ReadSpecs(message.outputs(), signature.batched));
+  for (const worker::PortAxis& axis : message.paddable_axes()) {
+    ASSIGN_OR_RETURN(signature.paddable_axes.emplace_back(), ReadAxis(axis, signature.inputs));
+  }
+  for (const worker::Follower& entry : message.followers()) {
+    Follower& follower = signature.followers.emplace_back();
+    ASSIGN_OR_RETURN(follower.output, ReadAxis(entry.output(), signature.outputs));
+    ASSIGN_OR_RETURN(follower.input, ReadAxis(entry.input(), signature.inputs));
+  }
   return signature;
 }
 

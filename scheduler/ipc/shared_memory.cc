@@ -31,22 +31,37 @@ absl::Status SharedMemory::Reserve(size_t size) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<UniqueFd> CopyToSealedMemory(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const UniqueFd file, OpenRegularFile(path));
-  ASSIGN_OR_RETURN(const size_t size, FileSize(file.get()));
-  if (size > kMaxBufferBytes)
-    return InvalidArgument("the file has ", size, " bytes; the limit is 2 GiB");
-  UniqueFd copy(memfd_create("inferry-model", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!copy.valid()) return ErrnoError("cannot create shared memory");
-  for (size_t left = size; left > 0;) {
-    const ssize_t copied = TEMP_FAILURE_RETRY(sendfile(copy.get(), file.get(), nullptr, left));
-    if (copied < 0) return ErrnoError(absl::StrCat("cannot read ", Quoted(path.string())));
+absl::StatusOr<SealedCopier> SealedCopier::Create() {
+  UniqueFd fd(memfd_create("inferry-model", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd.valid()) return ErrnoError("cannot create shared memory");
+  return SealedCopier(std::move(fd));
+}
+
+absl::Status SealedCopier::Append(const UniqueFd& file) {
+  ASSIGN_OR_RETURN(size_t left, FileSize(file.get()));
+  if (left > kMaxBufferBytes - size_)
+    return InvalidArgument("it comes to ", size_ + left, " bytes; the limit is 2 GiB");
+  while (left > 0) {
+    const ssize_t copied = TEMP_FAILURE_RETRY(sendfile(fd_.get(), file.get(), nullptr, left));
+    if (copied < 0) return ErrnoError("cannot read it");
     if (copied == 0) break;
     left -= copied;
+    size_ += copied;
   }
-  if (fcntl(copy.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) != 0)
+  return absl::OkStatus();
+}
+
+absl::StatusOr<UniqueFd> SealedCopier::Seal() && {
+  if (fcntl(fd_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) != 0)
     return ErrnoError("cannot seal shared memory");
-  return copy;
+  return std::move(fd_);
+}
+
+absl::StatusOr<UniqueFd> CopyToSealedMemory(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const UniqueFd file, OpenRegularFile(path));
+  ASSIGN_OR_RETURN(SealedCopier copier, SealedCopier::Create());
+  RETURN_IF_ERROR(Annotate(copier.Append(file), Quoted(path.string())));
+  return std::move(copier).Seal();
 }
 
 }  // namespace inferry

@@ -30,7 +30,24 @@ class SharedMemory {
   Mapping mapping_;
 };
 
-// A copy of a file that nobody can change, so that a restarted worker gets the same bytes.
+// Copies files end to end into memory that nobody can change, so that a restarted worker gets the
+// same bytes.
+class SealedCopier {
+ public:
+  static absl::StatusOr<SealedCopier> Create();
+
+  absl::Status Append(const UniqueFd& file);
+  size_t size() const { return size_; }
+  absl::StatusOr<UniqueFd> Seal() &&;
+
+ private:
+  explicit SealedCopier(UniqueFd fd) : fd_(std::move(fd)) {}
+
+  UniqueFd fd_;
+  size_t size_ = 0;
+};
+
+// The same for one file.
 absl::StatusOr<UniqueFd> CopyToSealedMemory(const std::filesystem::path& path);
 
 }  // namespace inferry

@@ -12,6 +12,7 @@
 #include "engine/core/status_macros.h"
 #include "engine/opencl/platform.h"
 #include "engine/session/model.h"
+#include "scheduler/ipc/channel.h"
 #include "scheduler/ipc/messages.h"
 
 namespace inferry {
@@ -27,9 +28,31 @@ absl::Status RunOnCores(const google::protobuf::RepeatedField<int32_t>& cores) {
              : ErrnoError("cannot move to the device's cores");
 }
 
-absl::StatusOr<Model> ReadModel(const UniqueFd& file, bool allow_batching) {
-  ASSIGN_OR_RETURN(const Mapping mapping, Mapping::ReadOnly(file.get()));
-  return LoadModel(mapping.bytes(), {.allow_batching = allow_batching});
+// Their names must fit in one message.
+absl::Status AskFor(const std::vector<std::string>& names, worker::Reply& reply) {
+  constexpr size_t kEntryBytes = 24;
+  size_t bytes = 0;
+  for (const std::string& name : names) bytes += name.size() + kEntryBytes;
+  if (bytes > Channel::kMaxMessageBytes - 1024) {
+    return InvalidArgument("the names of the model's ", names.size(),
+                           " external files are too many; save it with all tensors in one file");
+  }
+  reply.mutable_wanted_files()->Add(names.begin(), names.end());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Model> ReadModel(const worker::LoadModel& command,
+                                const std::vector<UniqueFd>& fds) {
+  ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds.front().get()));
+  ASSIGN_OR_RETURN(const Mapping data, Mapping::ReadOnly(fds.back().get()));
+  const auto find = [&](const std::string& name) -> absl::StatusOr<absl::Span<const std::byte>> {
+    for (const worker::ExternalFile& entry : command.external_files()) {
+      if (entry.name() == name) return data.bytes().subspan(entry.offset(), entry.size());
+    }
+    return InvalidArgument("it names no file for its data");
+  };
+  return LoadModel(file.bytes(),
+                   {.allow_batching = command.allow_batching(), .external_files = find});
 }
 
 }  // namespace
@@ -50,8 +73,7 @@ absl::Status Worker::Dispatch(const worker::Command& command, std::vector<Unique
                               worker::Reply& reply) {
   if (device_ != nullptr) {
     if (command.has_run_batch()) return RunBatch(command.run_batch(), *reply.mutable_batch());
-    if (command.has_load_model() && fds.size() == 1)
-      return Load(command.load_model(), fds[0], reply);
+    if (command.has_load_model() && !fds.empty()) return Load(command.load_model(), fds, reply);
   } else if (command.has_open_device()) {
     return OpenDevice(command.open_device(), std::move(fds));
   } else if (command.has_list_devices()) {
@@ -73,9 +95,14 @@ absl::Status Worker::OpenDevice(const worker::OpenDevice& command, std::vector<U
   return absl::OkStatus();
 }
 
-absl::Status Worker::Load(const worker::LoadModel& command, const UniqueFd& file,
+absl::Status Worker::Load(const worker::LoadModel& command, const std::vector<UniqueFd>& fds,
                           worker::Reply& reply) {
-  ASSIGN_OR_RETURN(Model model, ReadModel(file, command.allow_batching()));
+  if (command.external_files().empty()) {
+    ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds[0].get()));
+    const std::vector<std::string> names = ListExternalFiles(file.bytes());
+    if (!names.empty()) return AskFor(names, reply);
+  }
+  ASSIGN_OR_RETURN(Model model, ReadModel(command, fds));
   ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Session::Create(*device_, std::move(model)));
   RETURN_IF_ERROR(session->WarmUp());
   *reply.mutable_signature() = ToMessage(session->signature());
@@ -92,19 +119,29 @@ absl::Status Worker::RunBatch(const worker::RunBatch& command, worker::BatchResu
         absl::StrCat("the worker has no model ", command.model(), " or no slot ", command.slot()));
   }
   Session& session = *found->second;
-  BatchShape batch{.items = command.items()};
-  ASSIGN_OR_RETURN(batch.inputs, ReadShapes(command.inputs(), session.signature().inputs));
-  ASSIGN_OR_RETURN(const ExecutionPlan* plan, session.Prepare(batch));
+  std::vector<std::shared_ptr<const ExecutionPlan>> plans;
+  std::vector<const ExecutionPlan*> parts;
+  for (const worker::Part& part : command.parts()) {
+    BatchShape batch{.items = part.items()};
+    ASSIGN_OR_RETURN(batch.inputs, ReadShapes(part.inputs(), session.signature().inputs));
+    std::vector<Shape> outputs;
+    if (batch.items == 0) {
+      ASSIGN_OR_RETURN(outputs, session.InferOutputs(batch.inputs));
+    } else {
+      ASSIGN_OR_RETURN(plans.emplace_back(), session.Prepare(batch));
+      outputs = parts.emplace_back(plans.back().get())->memory.output_shapes;
+    }
+    WriteShapes(outputs, *result.add_parts()->mutable_outputs());
+  }
 
   Slot& slot = slots_[command.slot()];
-  if (slot.transfer == nullptr || slot.transfer->memory().size() < plan->memory.transfer_bytes()) {
+  if (slot.transfer == nullptr || slot.transfer->memory().size() < TransferBytes(parts)) {
     slot.transfer.reset();
-    RETURN_IF_ERROR(slot.memory.Reserve(plan->memory.transfer_bytes()));
+    RETURN_IF_ERROR(slot.memory.Reserve(TransferBytes(parts)));
     ASSIGN_OR_RETURN(slot.transfer, TransferBuffer::Create(*device_, slot.memory.bytes()));
   }
-  ASSIGN_OR_RETURN(const Timings timings, session.Run(*plan, *slot.transfer));
+  ASSIGN_OR_RETURN(const Timings timings, session.Run(parts, *slot.transfer));
 
-  WriteShapes(plan->memory.output_shapes, *result.mutable_outputs());
   result.set_h2d_ns(timings.h2d_ns);
   result.set_compute_ns(timings.compute_ns);
   result.set_d2h_ns(timings.d2h_ns);

@@ -29,7 +29,8 @@ class Worker {
   absl::Status Dispatch(const worker::Command& command, std::vector<UniqueFd> fds,
                         worker::Reply& reply);
   absl::Status OpenDevice(const worker::OpenDevice& command, std::vector<UniqueFd> slot_fds);
-  absl::Status Load(const worker::LoadModel& command, const UniqueFd& file, worker::Reply& reply);
+  absl::Status Load(const worker::LoadModel& command, const std::vector<UniqueFd>& fds,
+                    worker::Reply& reply);
   absl::Status RunBatch(const worker::RunBatch& command, worker::BatchResult& result);
 
   std::unique_ptr<Device> device_;

@@ -16,7 +16,7 @@ def inspect(tmp_path, writer):
 
 
 def test_the_manual_lists_exactly_the_operators_and_types_that_are_tested():
-    page = (ROOT / "docs/operators.md").read_text()
+    page = (ROOT / "docs/tflite.md").read_text()
     listed = {
         (name, dtype)
         for names, dtypes in re.findall(r"^\| (`.*`) \| ([^|]*) \|", page, re.M)

@@ -14,10 +14,10 @@ def server(shared):
 
 
 def test_goldens_match_on_two_devices_that_both_report_timings(server, shared):
-    tool = [sys.executable, "-B", shared / "tools/conformance.py", "--url", server.url, ".tflite"]
+    tool = [sys.executable, "-B", shared / "tools/conformance.py", "--url", server.url]
     result = subprocess.run(tool, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert f"{len(list(shared.glob('models/*.tflite')))} passed" in result.stdout
+    assert f"{len(list(shared.glob('models/*')))} passed" in result.stdout
     for device in ("cpu0.0", "cpu0.1"):
         for stage in ("h2d", "compute", "d2h"):
             assert server.metric(f"inferry_device_{stage}_seconds_count", device=device) > 0

@@ -13,8 +13,21 @@ namespace inferry {
 namespace {
 
 using std::chrono::milliseconds;
+using testing::ElementsAre;
 
 TimePoint At(int ms) { return TimePoint(milliseconds(ms)); }
+
+// Lines of bytes, of any width.
+Signature Lines() {
+  return {.inputs = {{"x", DType::kUint8, {1, kOpen}}}, .batched = true, .paddable_axes = {{0, 1}}};
+}
+
+std::vector<int64_t> Widths(const Batch& batch) {
+  std::vector<int64_t> widths;
+  widths.reserve(batch.requests.size());
+  for (const auto& request : batch.requests) widths.push_back(request->shape.inputs[0][1]);
+  return widths;
+}
 
 absl::Status Push(BatchQueue& queue, int ms, int64_t items = 1, int64_t width = 4) {
   static constexpr std::array<std::byte, 100> kBytes{};
@@ -23,8 +36,54 @@ absl::Status Push(BatchQueue& queue, int ms, int64_t items = 1, int64_t width = 
   return queue.Push(request, At(ms));
 }
 
-TEST(BatchQueue, GroupsOneShapeUpToTheLimitInOrder) {
-  BatchQueue queue({.max_batch_items = 4});
+BatchQueue Holding(const QueueOptions& options, const std::vector<int64_t>& widths) {
+  BatchQueue queue(options, Lines());
+  for (const int64_t width : widths) EXPECT_TRUE(Push(queue, 0, 1, width).ok());
+  return queue;
+}
+
+TEST(BatchQueue, TheOldestLeadsAndTheMostAlikeJoinIt) {
+  BatchQueue queue = Holding({.max_batch_items = 3}, {100, 10, 900, 110, 12, 95, 11, 105});
+  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(100, 105, 95));
+  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(10, 11, 12));
+  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(900, 110));
+}
+
+TEST(BatchQueue, AnOddSizeIsNotStarvedByAStreamOfOthers) {
+  for (const PaddingMode mode : {PaddingMode::kExact, PaddingMode::kZeros, PaddingMode::kOff}) {
+    BatchQueue queue = Holding({.max_batch_items = 2, .padding = mode}, {10, 5000, 10, 10, 10});
+    EXPECT_THAT(Widths(queue.Pop()), ElementsAre(10, 10));
+    ASSERT_TRUE(Push(queue, 1, 1, 10).ok());
+    EXPECT_EQ(Widths(queue.Pop())[0], 5000);
+  }
+}
+
+TEST(BatchQueue, CapsABatchByItsPaddedBytes) {
+  BatchQueue exact = Holding({.max_batch_bytes = 100}, {50, 25, 25, 20, 500, 1});
+  EXPECT_TRUE(exact.IsNextBatchFull());
+  EXPECT_THAT(Widths(exact.Pop()), ElementsAre(50, 25, 25));
+  EXPECT_THAT(Widths(exact.Pop()), ElementsAre(20, 1));
+  EXPECT_THAT(Widths(exact.Pop()), ElementsAre(500));
+  EXPECT_THAT(
+      Widths(Holding({.max_batch_bytes = 100, .padding = PaddingMode::kZeros}, {50, 25, 25}).Pop()),
+      ElementsAre(50, 25));
+}
+
+TEST(BatchQueue, ZerosDoesNotBlowUpManySmallItems) {
+  BatchQueue queue = Holding({.padding = PaddingMode::kZeros}, {1, 1000, 1, 1, 1, 1});
+  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(1, 1, 1, 1, 1));
+}
+
+TEST(BatchQueue, SizesThatRoundAlikeAreOneShape) {
+  BatchQueue queue = Holding(
+      {.max_request_bytes = 64, .padding = PaddingMode::kOff, .pad_multiple = 32}, {20, 33, 32});
+  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(20, 32));
+  EXPECT_TRUE(
+      FailsWith(Push(queue, 0, 1, 65), absl::StatusCode::kResourceExhausted, "have 96 bytes"));
+}
+
+TEST(BatchQueue, WithoutPaddingGroupsOneShapeUpToTheLimitInOrder) {
+  BatchQueue queue({.max_batch_items = 4, .padding = PaddingMode::kOff}, Lines());
   for (const auto& [items, width] : {std::pair(1, 4), {1, 9}, {2, 4}, {2, 4}, {1, 4}})
     ASSERT_TRUE(Push(queue, 0, items, width).ok());
   EXPECT_TRUE(queue.IsNextBatchFull());
@@ -36,10 +95,10 @@ TEST(BatchQueue, GroupsOneShapeUpToTheLimitInOrder) {
 }
 
 TEST(BatchQueue, IsBoundedInItemsAndBytes) {
-  BatchQueue by_items({.max_items = 2});
+  BatchQueue by_items({.max_items = 2}, Lines());
   EXPECT_TRUE(Push(by_items, 0, 5).ok());
   EXPECT_TRUE(FailsWith(Push(by_items, 0), absl::StatusCode::kUnavailable, "max_queue_items"));
-  BatchQueue by_bytes({.max_bytes = 199});
+  BatchQueue by_bytes({.max_bytes = 199}, Lines());
   EXPECT_TRUE(Push(by_bytes, 0).ok());
   EXPECT_TRUE(FailsWith(Push(by_bytes, 0), absl::StatusCode::kUnavailable, "max_queue_mb"));
   by_bytes.Pop();
@@ -47,7 +106,7 @@ TEST(BatchQueue, IsBoundedInItemsAndBytes) {
 }
 
 TEST(BatchQueue, ReturnedRequestsGoFirstAndSuspectsGoAlone) {
-  BatchQueue queue({.max_items = 1});
+  BatchQueue queue({.max_items = 1}, Lines());
   ASSERT_TRUE(Push(queue, 1).ok());
   Batch lost = queue.Pop();
   ASSERT_TRUE(Push(queue, 2).ok());
@@ -62,7 +121,7 @@ class Dispatch : public testing::Test {
   void Start(int devices, const QueueOptions& options) {
     dispatcher_.emplace(devices);
     for (const int model : {0, 1}) {
-      dispatcher_->AddModel(model, options);
+      dispatcher_->AddModel(model, options, Lines());
       for (int device = 0; device < devices; ++device) dispatcher_->SetLoaded(device, model);
     }
   }

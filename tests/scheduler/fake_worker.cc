@@ -22,21 +22,22 @@ Signature DoublerSignature() {
 }
 
 absl::Status Run(const worker::RunBatch& command, SharedMemory& slot, worker::BatchResult& result) {
-  const size_t output_offset = RoundUp<size_t>(command.items() * sizeof(float), kTensorAlignment);
+  const int64_t items = command.parts(0).items();
+  const size_t output_offset = RoundUp<size_t>(items * sizeof(float), kTensorAlignment);
   RETURN_IF_ERROR(slot.Reserve(2 * output_offset));
   const auto* inputs = reinterpret_cast<const float*>(slot.bytes().data());
   auto* outputs = reinterpret_cast<float*>(slot.bytes().data() + output_offset);
   Shape shape = {1};
-  for (int64_t i = 0; i < command.items(); ++i) {
+  for (int64_t i = 0; i < items; ++i) {
     if (inputs[i] == kCrashInput) _exit(3);
     if (inputs[i] == kHangInput) sleep(600);
     if (inputs[i] == kWrongShapeInput) shape = {1000000};
     if (inputs[i] == kDeviceErrorInput) return absl::InternalError("the device fell over");
-    if (inputs[i] == kFitsOnlyAloneInput && command.items() > 1)
+    if (inputs[i] == kFitsOnlyAloneInput && items > 1)
       return absl::ResourceExhaustedError("too large");
     outputs[i] = 2 * inputs[i];
   }
-  WriteShapes({shape}, *result.mutable_outputs());
+  WriteShapes({shape}, *result.add_parts()->mutable_outputs());
   return absl::OkStatus();
 }
 

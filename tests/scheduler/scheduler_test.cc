@@ -32,8 +32,9 @@ class Scheduling : public testing::Test {
 
   absl::StatusOr<const HostedModel*> Load(const QueueOptions& options, const char* text = "") {
     EXPECT_TRUE(WriteFile(folder_.path() / "model", text).ok());
-    return scheduler_->LoadModel("doubler", Must(CopyToSealedMemory(folder_.path() / "model")),
-                                 true, options);
+    return scheduler_->LoadModel({.name = "doubler",
+                                  .file = Must(CopyToSealedMemory(folder_.path() / "model")),
+                                  .queue = options});
   }
 
   // A second answer would make the promise throw.
@@ -42,7 +43,7 @@ class Scheduling : public testing::Test {
     auto promise = std::make_shared<std::promise<absl::StatusOr<float>>>();
     const auto done = [input, promise](const absl::StatusOr<Response>& response) {
       if (!response.ok()) return promise->set_value(response.status());
-      promise->set_value(*reinterpret_cast<const float*>(response->outputs[0].bytes.data()));
+      promise->set_value(*reinterpret_cast<const float*>(response->outputs[0].padded_bytes.data()));
     };
     Answer answer = promise->get_future();
     const absl::Span<const std::byte> bytes(reinterpret_cast<const std::byte*>(input.get()),

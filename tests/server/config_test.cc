@@ -71,12 +71,26 @@ TEST(Config, ModelsTakeTheFilesDefaultsAndItsFolder) {
                 "both be served as \"a\""));
 }
 
+TEST(Config, AModelsOwnPaddingKeysReplaceTheFiles) {
+  const auto models = Must(
+      ListModels(Parse("padding: off pad_multiple: 8 batch_sizes: [8, 2] model { path: 'a.onnx' }"
+                       "model { path: 'b.onnx' padding: zeros pad_multiple: 32 batch_sizes: 4 }")));
+  EXPECT_EQ(models[0].queue.padding, PaddingMode::kOff);
+  EXPECT_EQ(models[0].queue.pad_multiple, 8);
+  EXPECT_THAT(models[0].queue.batch_sizes, testing::ElementsAre(2, 8));
+  EXPECT_EQ(models[1].queue.padding, PaddingMode::kZeros);
+  EXPECT_EQ(models[1].queue.pad_multiple, 32);
+  EXPECT_THAT(models[1].queue.batch_sizes, testing::ElementsAre(4));
+  EXPECT_TRUE(IsInvalid(CheckConfig(Parse("pad_multiple: 0")), "pad_multiple is 0"));
+  EXPECT_TRUE(IsInvalid(CheckConfig(Parse("batch_sizes: [1, -4]")), "batch_sizes is -4"));
+}
+
 TEST(Config, AFolderGivesItsModelFilesOnly) {
   const TemporaryFolder folder;
   config::Config config;
   config.add_model()->set_path(folder.path());
-  EXPECT_TRUE(IsInvalid(ListModels(config), "holds no .tflite file"));
-  for (const char* name : {"b.TFLITE", "a.tflite", "._a.tflite", "labels.txt"})
+  EXPECT_TRUE(IsInvalid(ListModels(config), "holds no .tflite or .onnx file"));
+  for (const char* name : {"b.ONNX", "b.onnx.data", "a.tflite", "._a.tflite", "labels.txt"})
     ASSERT_TRUE(WriteFile(folder.path() / name, "").ok());
   EXPECT_THAT(Must(ListModels(config)),
               testing::ElementsAre(testing::Field(&ModelSettings::name, "a"),

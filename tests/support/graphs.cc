@@ -7,7 +7,7 @@ namespace inferry {
 
 Tensor RandomTensor(const Shape& shape, std::mt19937& random, const ElementType& type) {
   Tensor tensor(type.dtype, shape);
-  if (type.dtype != DType::kFloat32) {
+  if (IsIntegral(type.dtype)) {
     const int64_t limit = type.is_quantized() ? 3000 : 9;
     std::uniform_int_distribution<int64_t> distribution(-limit, limit);
     Tensor wholes(DType::kInt64, shape);
@@ -16,7 +16,9 @@ Tensor RandomTensor(const Shape& shape, std::mt19937& random, const ElementType&
     return tensor;
   }
   std::uniform_real_distribution<float> distribution(-2, 2);
-  for (float& value : tensor.mutable_values<float>()) value = distribution(random);
+  Tensor reals(DType::kFloat32, shape);
+  for (float& value : reals.mutable_values<float>()) value = distribution(random);
+  StoreReals(reals, {}, tensor);
   return tensor;
 }
 
@@ -71,7 +73,7 @@ ValueId GraphBuilder::Constant(const Shape& shape, float scale) {
 
 ValueId GraphBuilder::AddConv(ValueId input, int64_t channels, const Window& window, int64_t groups,
                               const Epilogue& epilogue) {
-  const Shape weights = {channels, window.y.size, window.x.size, shape(input)[3] / groups};
+  const Shape weights = {channels, window.y.size, window.x.size, shape(input).back() / groups};
   const float scale = 1 / std::sqrt(static_cast<float>(weights[1] * weights[2] * weights[3]));
   return Add(Conv(window, groups, epilogue),
              {input, Constant(weights, scale), Constant({channels})});

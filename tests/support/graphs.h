@@ -34,7 +34,7 @@ class GraphBuilder {
   template <typename Op>
   ValueId Add(const Op& op, const std::vector<ValueId>& inputs,
               absl::Span<const ElementType> types = {}) {
-    const ValueId id = Must(graph_.AddNode(std::make_shared<Op>(op), inputs, types))[0];
+    const ValueId id = Must(graph_.AddNode({std::make_shared<Op>(op), inputs}, types))[0];
     graph_.values[id].name = absl::StrCat("v", id);
     return id;
   }
@@ -44,6 +44,7 @@ class GraphBuilder {
 
   Graph Finish(const std::vector<ValueId>& outputs);
 
+  Graph& graph() { return graph_; }
   const Shape& shape(ValueId id) const { return graph_.values[id].shape; }
 
  private:

@@ -19,7 +19,11 @@ TEST(Import, ReadsOpenAxes) {
   const Signature signature = Must(LoadModel(AsBytes(BundledModel()))).signature;
   EXPECT_EQ(signature, (Signature{{{"image", DType::kFloat32, {1, kOpen, kOpen, 3}}},
                                   {{"classes", DType::kFloat32, {1, kOpen, kOpen, 4}}},
-                                  true}));
+                                  true,
+                                  1,
+                                  {{0, 1}, {0, 2}},
+                                  {{{0, 1}, {0, 1}}, {{0, 2}, {0, 2}}},
+                                  "tflite"}));
 }
 
 TEST(Import, AllowsBytesAfterTheModel) {

@@ -30,10 +30,13 @@ Kernels::Kernels() {
   device_ = OpenTestDevice(found, TransferMode::kMap);
 }
 
-void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values) {
+void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values,
+                                     const std::vector<Shape>& shapes_if_open) {
   constexpr int kItems = 3;
-  const auto session = Must(Session::Create(*device_, Must(PrepareModel(graph))));
-  const ExecutionPlan& plan = *Must(session->Prepare({kItems, graph.InputShapes()}));
+  const auto session =
+      Must(Session::Create(*device_, Must(PrepareModel(graph, {.allow_batching = false}))));
+  const ExecutionPlan& plan = *Must(
+      session->Prepare({kItems, shapes_if_open.empty() ? graph.InputShapes() : shapes_if_open}));
   const Mapping mapping = Must(Mapping::Anonymous(plan.memory.transfer_bytes() + 4096));
   const auto transfer = Must(TransferBuffer::Create(*device_, mapping.bytes()));
   std::ranges::fill(mapping.bytes(), kGuard);
@@ -54,20 +57,22 @@ void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float
   }
   std::ranges::copy(first_values, inputs[1][0].mutable_values<float>().begin());
   const std::string before(AsChars(mapping.bytes()));
-  Must(session->Run(plan, *transfer));
+  Must(session->Run({&plan}, *transfer));
 
-  const ElementType type = graph.values[graph.outputs[0].value].type();
   for (int item = 0; item < kItems; ++item) {
     SCOPED_TRACE(absl::StrCat("input ", ToString(plan.batch.inputs[0]), ", item ", item));
-    Tensor output =
-        item_of(plan.memory.outputs.tensors[0], type.dtype, plan.memory.output_shapes[0], item);
-    const Tensor expected = Must(Interpret(graph, inputs[item]))[0];
-    if (type.dtype == DType::kFloat32) {
-      EXPECT_TRUE(IsClose(output, expected));
-    } else {
-      EXPECT_LE(Compare(output, expected, type).error, type.is_quantized() ? 1 : 0);
+    const std::vector<Tensor> expected = Must(Interpret(graph, inputs[item]));
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const ElementType type = graph.values[graph.outputs[i].value].type();
+      Tensor output =
+          item_of(plan.memory.outputs.tensors[i], type.dtype, plan.memory.output_shapes[i], item);
+      if (type.dtype == DType::kFloat32) {
+        EXPECT_TRUE(IsClose(output, expected[i]));
+      } else {
+        EXPECT_LE(Compare(output, expected[i], type).error, type.is_quantized() ? 1 : 0);
+      }
+      std::ranges::fill(output.mutable_bytes(), kGuard);
     }
-    std::ranges::fill(output.mutable_bytes(), kGuard);
   }
   EXPECT_TRUE(AsChars(mapping.bytes()) == before) << "bytes outside the output have changed";
 }

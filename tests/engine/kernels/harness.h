@@ -22,10 +22,11 @@ class Kernels : public testing::TestWithParam<Target> {
  protected:
   Kernels();
 
-  // Runs three items, with guard bytes in all memory that is not an input, and compares the first
-  // output: reals to 1e-5, quantized values to one step, the rest exactly. The second item's first
+  // Runs three items, with guard bytes in all memory that is not an input, and compares the
+  // outputs: reals to 1e-5, quantized values to one step, the rest exactly. The second item's first
   // input starts with `first_values`.
-  void ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values = {});
+  void ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values = {},
+                              const std::vector<Shape>& shapes_if_open = {});
 
   void CheckConv(const Shape& input, int64_t channels, const Window& window, int64_t groups = 1,
                  const Epilogue& epilogue = {});

@@ -3,14 +3,17 @@
 #include <cmath>
 #include <vector>
 
+#include "engine/import/graph_writer.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/gather.h"
+#include "engine/ops/grid_sample.h"
 #include "engine/ops/matmul.h"
 #include "engine/ops/normalize.h"
 #include "engine/ops/overlap_add.h"
 #include "engine/ops/pool.h"
 #include "engine/ops/ranking.h"
 #include "engine/ops/rearrange.h"
+#include "engine/ops/recurrent.h"
 #include "engine/ops/reduce.h"
 #include "engine/ops/resize.h"
 #include "tests/engine/kernels/harness.h"
@@ -156,7 +159,9 @@ TEST_P(Kernels, Rearrangements) {
       CheckTyped(Transpose({2, 0, 3, 1}), {shape}, type, type);
       CheckTyped(Tile(2, 3), {shape}, type, type);
       CheckTyped(Pad({0, 1, 0, 2}, {1, 0, 2, 1}), {shape, {}}, type, type);
-      CheckTyped(MirrorPad(1, 2, 3, channels == 3), {shape}, type, type);
+      for (const Extend::Kind kind : {Extend::Kind::kReflect, Extend::Kind::kMirror,
+                                      Extend::Kind::kEdge, Extend::Kind::kWrap})
+        CheckTyped(Extend(kind, 1, 2, 3), {shape}, type, type);
       CheckTyped(Reblock(Reblock::Kind::kSpaceToBatch, 2, 3), {shape}, type, type);
       CheckTyped(Broadcast(shape), {{4, 1, channels}}, type, type);
     }
@@ -178,11 +183,95 @@ TEST_P(Kernels, GatheringWithIndicesInAndOutOfRange) {
 
 TEST_P(Kernels, Resizing) {
   for (int round = 0; round < 36; ++round) {
-    const Resize op(
-        {Pick({1, 4, 13}), Pick({1, 5, 20}), round % 2 == 0, round % 3 == 1, round % 3 == 2});
+    // The last pixels lie outside.
+    const auto locate = [](int64_t position, int64_t /*input_size*/, const Resize::Axis& axis) {
+      return position > 11 ? NAN : (static_cast<float>(position) + 0.5F) / axis.scale - 0.5F;
+    };
+    const Resize op(1, {{{Pick({1, 4, 13})}, {Pick({1, 5, 20})}}},
+                    {.method = static_cast<Resize::Method>(round % 3),
+                     .locate = locate,
+                     .antialias = round % 5 == 0,
+                     .outside_value = 1.5});
     const ElementType type = round % 4 < 2 ? ElementType() : Uint8();
     CheckTyped(op, {{2, Pick({1, 7}), Pick({3, 10}), Pick({1, 13, 35})}}, type, type);
   }
+}
+
+TEST_P(Kernels, WindowsWithMargins) {
+  for (int round = 0; round < 40; ++round) {
+    const auto axis = [&] {
+      return WindowAxis{Pick({1, 3}), Pick({1, 2}), Pick({1, 2}), Pick({0, 1, 6}), Pick({0, 2, 6})};
+    };
+    const bool is_line = round % 5 == 0;
+    const Padding padding = round % 3 == 0   ? Padding::kValid
+                            : round % 3 == 1 ? Padding::kCeil
+                                             : Padding::kSameLower;
+    const Window window = {
+        is_line ? WindowAxis() : axis(), {3, 2, 2, Pick({0, 9}), Pick({0, 9})}, padding};
+    const int64_t channels = Pick({3, 19});
+    const Shape shape = is_line ? Shape{2, 23, channels} : Shape{2, 6, Pick({5, 23}), channels};
+    CheckConv(shape, channels, window, round % 2 == 0 ? 1 : channels);
+    const auto kind = static_cast<Pool::Kind>(round % 4);
+    const ElementType type = round % 8 < 3 ? Uint8() : ElementType();
+    CheckTyped(Pool(kind, window, {}), {shape}, type,
+               kind == Pool::Kind::kMaxPosition ? ElementType{DType::kInt64} : type);
+    const Window back = {axis(), {2, Pick({1, 3}), Pick({1, 2}), 1, Pick({-2, 1})}};
+    Check(OverlapAdd(back, kOpen, kOpen, {}), {{1, 13, 4, back.y.size * 2 * channels}, {channels}});
+  }
+}
+
+TEST_P(Kernels, GridSampling) {
+  for (int round = 0; round < 9; ++round) {
+    const GridSample op(static_cast<GridSample::Method>(round % 3),
+                        static_cast<GridSample::Outside>(round / 3), round % 2 == 0);
+    const int64_t channels = Pick({1, 13, 35});
+    GraphBuilder b;
+    const bool is_volume = round % 4 == 0;
+    const ValueId points = b.Input(is_volume ? Shape{2, 2, 3, 4, 3} : Shape{2, 3, 4, 2});
+    const ValueId data =
+        b.Input(is_volume ? Shape{2, 3, 1, 5, channels} : Shape{2, 4, 5, channels});
+    ExpectMatchesReference(b.Finish({b.Add(op, {data, points})}), {NAN, 0, -INFINITY, 0, 1, -1});
+  }
+}
+
+TEST_P(Kernels, RecurrentLayers) {
+  for (int round = 0; round < 12; ++round) {
+    const Recurrent op(static_cast<Recurrent::Cell>(round % 4),
+                       static_cast<Recurrent::Direction>(round % 3), kTanh,
+                       round < 6 ? Clamp() : Clamp{-1, 1});
+    const int64_t ways = op.directions();
+    const int64_t units = Pick({1, 13, 35});
+    GraphBuilder b;
+    const ValueId first = b.Add(op, {b.Input({6, 3, ways * op.gates() * units}),
+                                     b.Constant({ways, units, op.gates() * units}, 0.1F),
+                                     b.Constant({ways, 3 * units}), b.Input({ways, 3, units}),
+                                     b.Constant({ways, 1, units}), b.Input({3}, {DType::kInt32})});
+    ExpectMatchesReference(b.Finish({first, first + 1, first + 2}));
+  }
+}
+
+TEST_P(Kernels, GeneratedNumbersHalvesAndWideIntegers) {
+  for (const DType dtype : {DType::kFloat32, DType::kInt64, DType::kInt32}) {
+    GraphBuilder b;
+    const ValueId input = b.Input({1, kOpen}, {dtype});
+    GraphWriter writer(b.graph());
+    const Operand size = writer.SizeOf(input, 1);
+    const Graph graph =
+        b.Finish({Must(writer.Range(size, writer.Scalar(-30), writer.Scalar(-2), dtype)),
+                  Must(writer.ShapeOf(input))});
+    ExpectMatchesReference(graph, {}, {{1, 7}});
+  }
+  const ElementType half = {DType::kFloat16};
+  const ElementType wide = {DType::kUint64};
+  CheckTyped(Elementwise(kIdentity), {{37}}, {}, half,
+             {65519, 65520, 1 + 0x1p-11F, 0x1p-25F, 0x3p-25F, -1e9});
+  CheckTyped(Elementwise(kIdentity), {{37}}, half, {});
+  CheckTyped(Elementwise(kIdentity), {{37}}, wide, {});
+  CheckTyped(Elementwise(kIdentity), {{37}}, {}, wide, {1e19F});
+  CheckTyped(Elementwise(kUnsignedDivide), {{37}, {37}}, wide, wide);
+  CheckTyped(Elementwise(kRemainder), {{37}, {37}}, {DType::kInt32}, {DType::kInt32});
+  for (const ScalarFunction* function : {&kSwish, &kErf, &kSoftplus, &kSign})
+    Check(Elementwise(*function), {{37}}, {0, 50, -50, 200, -200});
 }
 
 TEST_P(Kernels, MatrixProductsAndOverlapAdd) {

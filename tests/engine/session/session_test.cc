@@ -9,6 +9,7 @@
 #include "engine/graph/interpreter.h"
 #include "engine/ops/detection.h"
 #include "engine/ops/elementwise.h"
+#include "engine/ops/rearrange.h"
 #include "engine/ops/reshape.h"
 #include "tests/support/graphs.h"
 
@@ -50,9 +51,9 @@ namespace {
 // Open height and width, with three tensors alive at once.
 Graph SmallNetwork() {
   GraphBuilder b;
-  const ValueId first = b.AddConv(b.Input({1, kOpen, kOpen, 3}), 16, Square(3, 2), 1, {{0, 6}});
+  const ValueId first = b.AddConv(b.Input({kOpen, kOpen, kOpen, 3}), 16, Square(3, 2), 1, {{0, 6}});
   const ValueId second = b.AddConv(b.AddConv(first, 16, Square(3), 16), 16);
-  return b.Finish({b.Add(Elementwise(kAdd), {first, second})});
+  return b.Finish({b.Add(Elementwise(kSubtract), {first, second})});
 }
 
 void ExpectRight(Session& session, const Graph& graph, const Shape& shape) {
@@ -138,6 +139,41 @@ TEST(Session, KernelsCanFollowAStepOnTheHost) {
   for (const TransferMode mode : {TransferMode::kMap, TransferMode::kCopy}) {
     const auto device = OpenTestDevice(TestDevice(), mode);
     ExpectRight(*Compile(*device, graph), graph, {1, 3, 4, 3});
+  }
+}
+
+TEST(Session, ThePartsOfABatchLieOneAfterAnotherAlsoForStepsOnTheHost) {
+  GraphBuilder b;
+  const ValueId codes = b.Input({1, kOpen, 4});
+  const DetectBoxes detect({.max_detections = 5, .classes = 4, .iou_threshold = 0.5});
+  const ValueId lines = b.Add(Elementwise(kTanh), {codes});
+  const Graph graph = b.Finish({lines, b.Add(detect, {b.Add(Slice(1, {0, 3}), {lines}),
+                                                      b.Input({1, 3, 4}), b.Constant({3, 4})})});
+  for (const TransferMode mode : {TransferMode::kMap, TransferMode::kCopy}) {
+    const auto device = OpenTestDevice(TestDevice(), mode);
+    const auto session = Compile(*device, graph);
+    const auto first = Must(session->Prepare({1, {{1, 50, 4}, {1, 3, 4}}}));
+    const auto second = Must(session->Prepare({1, {{1, 7, 4}, {1, 3, 4}}}));
+    const std::vector parts = {first.get(), second.get()};
+    const Mapping memory = Must(Mapping::Anonymous(TransferBytes(parts)));
+    const auto transfer = Must(TransferBuffer::Create(*device, memory.bytes()));
+    std::byte* next = memory.bytes().data();
+    const auto take = [&](const Shape& shape) {
+      const size_t bytes = RoundUp(ByteCount(DType::kFloat32, shape), kTensorAlignment);
+      return Tensor(DType::kFloat32, shape, std::exchange(next, next + bytes));
+    };
+    std::mt19937 random(1);
+    std::vector<Tensor> expected;
+    for (const ExecutionPlan* part : parts) {
+      std::vector<Tensor> inputs;
+      for (const Shape& shape : part->batch.inputs) {
+        std::ranges::copy(RandomTensor(shape, random).bytes(),
+                          inputs.emplace_back(take(shape)).mutable_bytes().begin());
+      }
+      std::ranges::copy(Must(Interpret(graph, inputs)), std::back_inserter(expected));
+    }
+    Must(session->Run(parts, *transfer));
+    for (const Tensor& wanted : expected) EXPECT_TRUE(IsClose(take(wanted.shape()), wanted));
   }
 }
 

@@ -1,0 +1,36 @@
+#include "engine/graph/samples.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+namespace inferry {
+
+absl::StatusOr<std::vector<std::vector<Shape>>> SampleShapes(const Graph& graph,
+                                                             const std::vector<Shape>& shapes,
+                                                             size_t count) {
+  std::vector<std::vector<Shape>> samples;
+  absl::Status first_failure;
+  // Vision transformers want multiples of 14, and audio models thousands of samples.
+  for (const int64_t size :
+       {64, 128, 224, 448, 320, 640, 96, 192, 512, 1024, 8192, 16384, 8, 4, 1}) {
+    std::vector<Shape> sample = shapes;
+    for (Shape& shape : sample) std::ranges::replace(shape, kOpen, size);
+    const absl::Status status = graph.Resolve(sample).status();
+    first_failure.Update(status);
+    if (status.ok()) samples.push_back(std::move(sample));
+    if (samples.size() == count || std::ranges::all_of(shapes, IsKnown)) break;
+  }
+  if (samples.empty()) return first_failure;
+  return samples;
+}
+
+std::vector<Shape> WithRows(const Graph& graph, int64_t rows) {
+  std::vector<Shape> shapes = graph.InputShapes();
+  for (Shape& shape : shapes) {
+    if (!shape.empty() && shape[0] == kOpen) shape[0] = rows;
+  }
+  return shapes;
+}
+
+}  // namespace inferry

@@ -1,0 +1,99 @@
+#ifndef INFERRY_ENGINE_IMPORT_GRAPH_WRITER_H_
+#define INFERRY_ENGINE_IMPORT_GRAPH_WRITER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/core/status_macros.h"
+#include "engine/graph/graph.h"
+#include "engine/ops/scalar_function.h"
+
+namespace inferry {
+
+// A value, or why it could not be made. Writers pass the first failure on, so calls can nest.
+using Operand = absl::StatusOr<ValueId>;
+
+// Operands, from a braced list or from a vector of values.
+struct Operands : std::vector<Operand> {
+  using std::vector<Operand>::vector;
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Operands(const std::vector<ValueId>& ids) : std::vector<Operand>(ids.begin(), ids.end()) {}
+};
+
+// Appends nodes to a graph for an importer. What follows from constants is computed on the spot.
+class GraphWriter {
+ public:
+  explicit GraphWriter(Graph& graph) : graph_(graph) {}
+
+  Graph& graph() { return graph_; }
+  Shape shape(ValueId id) const { return graph_.values[id].shape; }
+  int rank(ValueId id) const { return Rank(graph_.values[id].shape); }
+  ElementType type(ValueId id) const { return graph_.values[id].type(); }
+  bool is_constant(ValueId id) const { return graph_.values[id].is_constant; }
+
+  // Appends a step. Its result has `type`, or else the first input's.
+  template <typename Op>
+  Operand Add(const Op& op, const Operands& inputs,
+              const std::optional<ElementType>& type = std::nullopt) {
+    return AppendOne({.op = std::make_shared<Op>(op)}, inputs, {}, type);
+  }
+
+  // The same for an operator that `make` makes from the numbers in `settings`, which may depend on
+  // shapes. It gives a StatusOr of an operator, and must not refer to the importer's state.
+  template <typename Make>
+  Operand AddBound(Make make, const Operands& inputs, const Operands& settings,
+                   const std::optional<ElementType>& type = std::nullopt) {
+    const Binder bind = [make](absl::Span<const Numbers> numbers) -> absl::StatusOr<OperatorPtr> {
+      ASSIGN_OR_RETURN(auto op, make(numbers));
+      return std::make_shared<decltype(op)>(std::move(op));
+    };
+    return AppendOne({.bind = bind}, inputs, settings, type);
+  }
+
+  absl::StatusOr<std::vector<ValueId>> Append(Node node, absl::Span<const ElementType> types);
+
+  ValueId Constant(DType dtype, const Shape& shape, absl::Span<const double> numbers);
+  ValueId Scalar(double number, DType dtype = DType::kFloat32) {
+    return Constant(dtype, {}, {number});
+  }
+  ValueId Zeros(const Shape& shape) {
+    return graph_.AddConstant("", Tensor(DType::kFloat32, shape));
+  }
+
+  Operand Apply(const ScalarFunction& function, const Operands& inputs, Clamp clamp = {});
+  // The same numbers in another type, or the value itself if it has that type.
+  Operand Convert(const Operand& value, const ElementType& to);
+  // The same bytes under another quantization.
+  Operand Relabel(const Operand& value, const ElementType& to);
+  // Transposes, and takes the axis of a constant's scales along.
+  Operand Reorder(const Operand& value, const Shape& order);
+  // `from` and `to` may count from the end.
+  Operand MoveAxis(const Operand& value, int from, int to);
+
+  // These take lists that may depend on shapes.
+  Operand ShapeOf(const Operand& value, DType dtype = DType::kInt64);
+  Operand SizeOf(const Operand& value, int axis);
+  Operand List(const Operands& numbers);
+  Operand ReshapeTo(const Operand& value, const Operand& target);
+  Operand BroadcastTo(const Operand& value, const Operand& target);
+  Operand TileBy(const Operand& value, const Operand& times);
+  Operand Range(const Operand& start, const Operand& end, const Operand& step, DType dtype);
+
+ private:
+  Operand AppendOne(Node node, const Operands& inputs, const Operands& settings,
+                    const std::optional<ElementType>& type);
+
+  Graph& graph_;
+};
+
+// A setting as sizes, of which there must be `count`.
+absl::StatusOr<Shape> SizesOf(const Numbers& setting, size_t count);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_IMPORT_GRAPH_WRITER_H_

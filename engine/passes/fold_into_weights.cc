@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/ops/conv.h"
+#include "engine/ops/elementwise.h"
+#include "engine/ops/overlap_add.h"
+#include "engine/passes/links.h"
+#include "engine/passes/passes.h"
+
+namespace inferry {
+namespace {
+
+// x * factor + offset, with one entry for each channel or one for all.
+struct Affine {
+  std::vector<float> factors = {1};
+  std::vector<float> offsets = {0};
+
+  bool scales() const { return factors != std::vector<float>{1}; }
+};
+
+// What an elementwise node does to its input at `position`, if the other is a suitable constant.
+std::optional<Affine> AffineOf(const Graph& graph, const Node& node, size_t position) {
+  const ScalarFunction* function = node.As<Elementwise>()->function;
+  if (function == &kIdentity) return Affine();
+  if (function->arity != 2) return std::nullopt;
+  const Value& constant = graph.values[node.inputs[1 - position]];
+  const Shape& shape = graph.values[node.inputs[position]].shape;
+  const int64_t count = ElementCount(constant.shape);
+  if (!constant.is_constant || constant.dtype != DType::kFloat32 ||
+      constant.shape.size() > shape.size() ||
+      (count != 1 && (count != constant.shape.back() || count != shape.back())))
+    return std::nullopt;
+  std::vector<float> numbers(constant.data->values<float>().begin(),
+                             constant.data->values<float>().end());
+  const bool is_inverse = position == 0 && (function == &kSubtract || function == &kDivide);
+  for (float& number : numbers) {
+    if (is_inverse) number = function == &kDivide ? 1 / number : -number;
+    if (!std::isfinite(number)) return std::nullopt;
+  }
+  if (function == &kAdd || (is_inverse && function == &kSubtract))
+    return Affine{.offsets = numbers};
+  if (function == &kMultiply || is_inverse) return Affine{.factors = numbers};
+  return std::nullopt;
+}
+
+// A new constant, since others may read the old one. Entries of `affine` repeat along its first
+// axis.
+ValueId Transformed(Graph& graph, ValueId id, int64_t rows, const Affine& affine) {
+  const Tensor& old = *graph.values[id].data;
+  Tensor result(DType::kFloat32, old.shape());
+  const int64_t length = ElementCount(old.shape()) / rows;
+  const float* from = old.values<float>().data();
+  float* to = result.mutable_values<float>().data();
+  for (int64_t row = 0; row < rows; ++row) {
+    const float factor = affine.factors[row % affine.factors.size()];
+    const float offset = affine.offsets[row % affine.offsets.size()];
+    for (int64_t i = 0; i < length; ++i) *to++ = *from++ * factor + offset;
+  }
+  return graph.AddConstant(graph.values[id].name, result);
+}
+
+bool IsFloatConstant(const Value& value) {
+  return value.is_constant && value.dtype == DType::kFloat32;
+}
+
+// Whether a Conv's or a Dense's output is its bare weighted sum, which `affine` can go into.
+bool CanTake(const Graph& graph, const Node* layer, const Affine& affine) {
+  const Epilogue* epilogue = layer != nullptr ? EpilogueOf(*layer->op) : nullptr;
+  return epilogue != nullptr && *epilogue == Epilogue() && layer->inputs.size() <= kResidualInput &&
+         IsFloatConstant(graph.values[layer->inputs[kBiasInput]]) &&
+         (!affine.scales() || IsFloatConstant(graph.values[layer->inputs[kWeightsInput]]));
+}
+
+void Apply(Graph& graph, Node& layer, const Affine& affine) {
+  const int64_t channels = graph.values[layer.inputs[kWeightsInput]].shape[0];
+  if (affine.scales())
+    layer.inputs[kWeightsInput] = Transformed(graph, layer.inputs[kWeightsInput], channels, affine);
+  layer.inputs[kBiasInput] = Transformed(graph, layer.inputs[kBiasInput], channels, affine);
+}
+
+// `producer` doing the work of `affine` and `clamp` too.
+std::optional<Node> Fold(Graph& graph, const Links& links, Node producer, const Affine& affine,
+                         Clamp clamp) {
+  if (CanTake(graph, &producer, affine)) {
+    Apply(graph, producer, affine);
+    producer.op = WithEpilogue(*producer.op, {clamp});
+    return producer;
+  }
+  const auto* overlap = producer.As<OverlapAdd>();
+  if (overlap == nullptr || overlap->clamp != Clamp() || producer.bind ||
+      !IsFloatConstant(graph.values[producer.inputs[1]]))
+    return std::nullopt;
+  if (affine.scales()) {
+    Node* patches = links.ProducerForOneReader(producer.inputs[0]);
+    if (!CanTake(graph, patches, affine)) return std::nullopt;
+    Apply(graph, *patches, affine);
+  }
+  const int64_t channels = ElementCount(graph.values[producer.inputs[1]].shape);
+  producer.inputs[1] = Transformed(graph, producer.inputs[1], channels, affine);
+  producer.op =
+      std::make_shared<OverlapAdd>(overlap->window, overlap->height, overlap->width, clamp);
+  return producer;
+}
+
+}  // namespace
+
+void FoldIntoWeights(Graph& graph) {
+  const Links links(graph);
+  const auto is_float = [&](ValueId id) { return graph.values[id].dtype == DType::kFloat32; };
+  for (Node& node : graph.nodes) {
+    for (size_t i = 0; node.As<Elementwise>() != nullptr && i < node.inputs.size(); ++i) {
+      const Node* producer = links.ProducerForOneReader(node.inputs[i]);
+      if (producer == nullptr || !is_float(node.inputs[i]) || !is_float(node.outputs[0])) continue;
+      const std::optional<Affine> affine = AffineOf(graph, node, i);
+      const std::optional<Node> folded =
+          affine ? Fold(graph, links, *producer, *affine, node.As<Elementwise>()->clamp)
+                 : std::nullopt;
+      if (!folded) continue;
+      node.op = folded->op;
+      node.inputs = folded->inputs;
+    }
+  }
+  RemoveDeadNodes(graph);
+}
+
+}  // namespace inferry

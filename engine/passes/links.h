@@ -1,0 +1,49 @@
+#ifndef INFERRY_ENGINE_PASSES_LINKS_H_
+#define INFERRY_ENGINE_PASSES_LINKS_H_
+
+#include <vector>
+
+#include "engine/graph/graph.h"
+#include "engine/ops/elementwise.h"
+
+namespace inferry {
+
+enum class Conversion { kQuantize, kDequantize };
+
+// Whether a node does nothing but turn FP32 into a quantized type, or the reverse.
+inline bool IsConversion(const Graph& graph, const Node& node, Conversion conversion) {
+  const auto* op = node.As<Elementwise>();
+  if (op == nullptr || op->function != &kIdentity || op->clamp != Clamp()) return false;
+  const bool quantizes = conversion == Conversion::kQuantize;
+  const Value& real = graph.values[(quantizes ? node.inputs : node.outputs)[0]];
+  const Value& stored = graph.values[(quantizes ? node.outputs : node.inputs)[0]];
+  return real.dtype == DType::kFloat32 && stored.type().is_quantized();
+}
+
+// Who writes and who reads each value. It stays right while a pass replaces nodes in place by ones
+// with the same outputs, except that the counts may then be too high.
+class Links {
+ public:
+  explicit Links(Graph& graph) : readers_(graph.CountReaders()), producers_(graph.values.size()) {
+    for (Node& node : graph.nodes) {
+      for (const ValueId id : node.outputs) producers_[id] = node.is_planned ? nullptr : &node;
+    }
+  }
+
+  // Null for an input or a constant.
+  Node* Producer(ValueId id) const {
+    return id < std::ssize(producers_) ? producers_[id] : nullptr;
+  }
+  // Null too if the value has more than one reader.
+  Node* ProducerForOneReader(ValueId id) const {
+    return Producer(id) != nullptr && readers_[id] == 1 ? Producer(id) : nullptr;
+  }
+
+ private:
+  std::vector<int> readers_;
+  std::vector<Node*> producers_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_PASSES_LINKS_H_

@@ -1,0 +1,212 @@
+"""ONNX files as tools save them, and those that are refused."""
+
+import os
+import re
+import signal
+
+import numpy as np
+import onnx
+import pytest
+from harness import ROOT, Daemon, noise, run, wait_until
+from node_cases import OPERATORS
+from onnx import TensorProto, helper, numpy_helper
+from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
+from onnx_cases import CASES
+
+
+def layers():
+    b = OnnxBuilder()
+    image = b.Conv(b.input("n", 3, 6, 6), b.weights(4, 3, 3, 3), b.weights(4))
+    return b.finish(b.MatMul(b.Reshape(b.Relu(image), [-1, 64]), b.weights(64, 5)))
+
+
+def save_external(model, path, **options):
+    onnx.save(model, path, save_as_external_data=True, size_threshold=64, **options)
+
+
+def in_typed_fields(model, path):
+    for tensor in model.graph.initializer:
+        values = numpy_helper.to_array(tensor).ravel()
+        tensor.CopyFrom(helper.make_tensor(tensor.name, tensor.data_type, tensor.dims, values))
+    onnx.save(model, path)
+
+
+def in_constant_nodes(model, path):
+    """Appended, so they are out of order too."""
+    while model.graph.initializer:
+        tensor = model.graph.initializer.pop()
+        model.graph.node.append(helper.make_node("Constant", [], [tensor.name], value=tensor))
+    save_external(model, path, convert_attribute=True, location="constants.bin")
+
+
+def listed_as_inputs(model, path):
+    for t in model.graph.initializer:
+        model.graph.input.append(helper.make_tensor_value_info(t.name, t.data_type, t.dims))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = -1
+    model.graph.node.append(helper.make_node("NonZero", ["input0"], ["unused"]))
+    onnx.save(model, path)
+
+
+def in_a_download_cache(model, path):
+    """The model and its data are both links, into a folder where they have other names."""
+    blobs = path.parents[1] / "blobs"
+    blobs.mkdir()
+    save_external(model, blobs / path.name, location="cached.data")
+    for name, blob in [(path.name, "1f"), ("cached.data", "2e")]:
+        (path.parent / name).symlink_to((blobs / name).rename(blobs / blob))
+
+
+def in_a_subfolder(model, path):
+    (path.parent / "données").mkdir()
+    save_external(model, path, location="données/weights 1.bin")
+
+
+SAVERS = {
+    "typed": in_typed_fields,
+    "nodes": in_constant_nodes,
+    "inputs": listed_as_inputs,
+    "cached": in_a_download_cache,
+    "subfolder": in_a_subfolder,
+    "file_each": lambda model, path: save_external(model, path, all_tensors_to_one_file=False),
+}
+
+
+def test_every_way_to_store_weights_gives_the_same_answer_even_after_the_files_are_gone(tmp_path):
+    folder = tmp_path / "models"
+    folder.mkdir()
+    for name, save in SAVERS.items():
+        save(layers(), folder / f"{name}.onnx")
+        assert run("inferry", "inspect", folder / f"{name}.onnx").returncode == 0
+    image = noise(2, 3, 6, 6)
+    expected = onnx_runtime(layers())(image)
+    with Daemon(folder) as server:
+        folder.rename(tmp_path / "gone")
+        os.kill(server.workers()["cpu0"], signal.SIGKILL)
+        wait_until(lambda: server.metric("inferry_worker_restarts_total") == 1)
+        for name in SAVERS:
+            assert_close(server.infer(name, image), expected, context=name)
+        assert server.client.get_model_metadata("typed").platform == "onnx"
+        assert server.client.get_model_config("typed", as_json=True)["config"]["input"][0][
+            "format"
+        ] == "FORMAT_NCHW"
+
+
+@pytest.mark.parametrize(
+    ("location", "message"),
+    [
+        ("../weights.bin", "outside its folder"),
+        ("{outside}", "outside its folder"),
+        ("link.bin", "outside its folder"),
+        ("missing.bin", '"missing.bin", which must be copied along'),
+        ("short.bin", '"short.bin" is cut short'),
+        (".", "not a regular file"),
+    ],
+)
+def test_external_data_must_be_whole_and_in_the_model_s_folder(tmp_path, location, message):
+    model = layers()
+    save_external(model, tmp_path / "original.onnx", location="weights.bin")
+    folder = tmp_path / "models"
+    folder.mkdir()
+    (folder / "link.bin").symlink_to(tmp_path / "weights.bin")
+    (folder / "short.bin").write_bytes(b"0" * 500)
+    for entry in (e for tensor in model.graph.initializer for e in tensor.external_data):
+        if entry.key == "location":
+            entry.value = location.format(outside=tmp_path / "weights.bin")
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+    for command in [["inferry", "inspect"], ["inferryd", "--grpc-port=0", "--metrics-port=0"]]:
+        result = run(*command, folder / "m.onnx")
+        assert result.returncode == 1
+        assert message in result.stderr
+
+
+def branch():
+    return helper.make_graph([helper.make_node("Identity", ["input0"], ["y"])], "branch", [], [])
+
+
+REFUSALS = [
+    (lambda b, x: b.NonMaxSuppression(x, x), r"NonMaxSuppression \(1x\).*without suppression"),
+    (lambda b, x: b.NonZero(b.NonZero(x)), r"NonZero \(2x\).*torch.where"),
+    (lambda b, x: b.If(x, then_branch=branch(), else_branch=branch()), "If .*export by tracing"),
+    (lambda b, x: b.Scan(b.Loop(x, body=branch())), "Loop .*Scan .*unrolls loops"),
+    (lambda b, x: b.QLinearConv(x), "QLinearConv.*QDQ"),
+    (lambda b, x: b.Gelu(x, domain="com.microsoft"), r"com.microsoft.Gelu.*before a runtime"),
+    (lambda b, x: b.Relu(x, slope=2), 'Relu "Relu0_0": the attribute "slope" is not supported'),
+    (lambda b, x: b.Pad(x, [0] * 8, mode="mirror"), '"mirror"; it must be one of constant'),
+    (lambda b, x: b.Conv(x, x), '"input0", depend on the request'),
+    (lambda b, x: b.Conv(x, b.weights(2, 5, 1, 1)), "do not fit an input"),
+    (lambda b, x: b.Conv(x, b.weights(2, 3, 1, 1), strides=[1]), '"strides".*needs 2'),
+    (lambda b, x: b.Reshape(x, b.input(2, dtype=np.int64)), '"input1" depends on the request'),
+    (lambda b, x: b.Cast(x, to=TensorProto.BFLOAT16), "BFLOAT16 is not supported"),
+    (lambda b, x: b.Abs(b.input(2, dtype=np.float64)), 'input "input1".*DOUBLE is not supported'),
+    (lambda b, x: b.Add(x, "nowhere"), 'nothing computes the tensor "nowhere"'),
+    (lambda b, x: b.Add(x, "Add0_0"), "cycle"),
+]
+
+
+@pytest.mark.parametrize(("build", "message"), REFUSALS)
+def test_is_refused_with_the_cause(tmp_path, build, message):
+    b = OnnxBuilder()
+    onnx.save(b.finish(build(b, b.input(1, 3, 4, 4))), tmp_path / "m.onnx")
+    result = run("inferry", "inspect", tmp_path / "m.onnx")
+    assert result.returncode == 1
+    assert re.search(message, result.stderr), result.stderr
+
+
+@pytest.mark.parametrize("opset", [6, 26])
+def test_other_opsets_are_refused(tmp_path, opset):
+    b = OnnxBuilder(opset)
+    onnx.save(b.finish(b.Relu(b.input(1, 3))), tmp_path / "m.onnx")
+    message = f"opset {opset}; export it with one from 7 to 25"
+    assert message in run("inferry", "inspect", tmp_path / "m.onnx").stderr
+
+
+def test_a_file_that_is_cut_short_is_refused(tmp_path):
+    whole = layers().SerializeToString()
+    for size in range(1, len(whole), 97):
+        (tmp_path / "m.onnx").write_bytes(whole[:size])
+        assert "cut short" in run("inferry", "inspect", tmp_path / "m.onnx").stderr
+
+
+def damage(model, rng):
+    """Changes one number, one link or one operator, and leaves the file well-formed."""
+    number = int(rng.choice([-(2**63), -(2**31), -7, -2, -1, 0, 1, 2, 3, 7, 2**31, 2**63 - 1]))
+    node = model.graph.node[rng.integers(len(model.graph.node))]
+    lists = [t for t in model.graph.initializer if t.data_type == TensorProto.INT64]
+    kind = rng.integers(5)
+    if kind == 0 and node.attribute:
+        attribute = node.attribute[rng.integers(len(node.attribute))]
+        attribute.i = number
+        if attribute.ints:
+            attribute.ints[rng.integers(len(attribute.ints))] = number
+    elif kind == 1 and lists:
+        tensor = lists[rng.integers(len(lists))]
+        values = numpy_helper.to_array(tensor).copy()
+        values.flat[rng.integers(values.size)] = number
+        tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    elif kind == 2:
+        names = [name for other in model.graph.node for name in other.input]
+        node.input[rng.integers(len(node.input))] = rng.choice(["", *names])
+    elif kind == 3:
+        axes = model.graph.input[0].type.tensor_type.shape.dim
+        axes[rng.integers(len(axes))].dim_value = number
+    else:
+        node.op_type = rng.choice(OPERATORS)
+        node.ClearField("attribute")
+
+
+def test_no_damage_to_a_file_crashes_the_importer(tmp_path):
+    rng = np.random.default_rng(0)
+    outcomes = set()
+    for case in CASES * 10:
+        model = onnx.load_from_string(case.model.SerializeToString())
+        damage(model, rng)
+        onnx.save(model, tmp_path / "m.onnx")
+        result = run("inferry", "inspect", tmp_path / "m.onnx")
+        assert result.returncode == 0 or result.stderr.startswith("inferry: "), case.name
+        outcomes.add(result.returncode)
+    assert outcomes == {0, 1}
+
+
+def test_the_manual_lists_exactly_the_operators_that_are_imported():
+    table = (ROOT / "docs/onnx.md").read_text().split("## Operators")[1].split("\n## ")[0]
+    assert sorted(re.findall(r"`(\w+)`", table)) == OPERATORS

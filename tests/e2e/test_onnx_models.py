@@ -1,0 +1,114 @@
+"""Models with open sizes, served, against ONNX Runtime."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from harness import Daemon, run
+from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
+from onnx_cases import CASES, SIZES, batch_norm
+from onnxruntime import quantization
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("onnx")
+    for case in CASES:
+        onnx.save(case.model, folder / f"{case.name}.onnx")
+    with Daemon(folder) as running:
+        yield running
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_matches_onnx_runtime(server, case):
+    reference = onnx_runtime(case.model)
+    for sizes in SIZES:
+        inputs = case.inputs(sizes)
+        assert_close(server.infer(case.name, *inputs), reference(*inputs), context=str(sizes))
+    assert (server.client.get_model_config(case.name).config.max_batch_size > 0) == case.batched
+
+
+def computed_steps(path):
+    steps = json.loads(run("inferry", "inspect", path, "--json").stdout)["steps"]
+    return [(step["operator"], step["datatype"]) for step in steps if step["runs_on"] == "device"]
+
+
+def small_network():
+    b = OnnxBuilder()
+    x = b.input("n", 3, "h", "w")
+    first = b.Relu(b.Conv(x, b.weights(16, 3, 3, 3), b.weights(16), pads=[1] * 4, strides=[2, 2]))
+    second = b.Conv(first, b.weights(16, 1, 3, 3), b.weights(16), pads=[1, 0, 1, 2], group=16)
+    third = b.Conv(b.MaxPool(b.Add(first, second), kernel_shape=[2, 2]), b.weights(8, 16, 1, 1))
+    model = b.finish(b.Gemm(b.Flatten(b.GlobalAveragePool(third)), b.weights(8, 5), b.weights(5)))
+    return onnx.shape_inference.infer_shapes(model)
+
+
+def test_a_channels_first_network_is_transposed_only_at_its_edges(tmp_path):
+    b = OnnxBuilder()
+    x = b.input("n", 3, "h", "w")
+    first = b.Relu(batch_norm(b, b.Conv(x, b.weights(6, 3, 3, 3), strides=[2, 2])))
+    second = b.Add(first, batch_norm(b, b.Conv(first, b.weights(6, 6, 3, 3), pads=[1] * 4)))
+    joined = b.Concat(b.Resize(second, None, [1.0, 1.0, 1.0, 2.0]), first, axis=3)
+    onnx.save(b.finish(b.Mul(joined, b.Sigmoid(joined))), tmp_path / "m.onnx")
+    steps = [name for name, _ in computed_steps(tmp_path / "m.onnx")]
+    assert steps == ["Transpose", "Conv", "Conv", "Nearest", "Concat", "Swish", "Transpose"]
+
+
+@pytest.mark.parametrize("name", ["ppocr_v3_det_dbnet_dynamic", "yolox_nano_coco_416"])
+def test_real_models_are_transposed_once(shared, name):
+    steps = [name for name, _ in computed_steps(shared / f"models/{name}.onnx")]
+    assert steps.count("Transpose") == 1
+
+
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self, images):
+        self.images = iter(images)
+
+    def get_next(self):
+        return next(({"input0": image} for image in self.images), None)
+
+
+@pytest.mark.parametrize(
+    ("activations", "weights", "per_channel", "computes_in"),
+    [
+        ("QUInt8", "QInt8", True, "UINT8"),
+        ("QInt8", "QInt8", False, "INT8"),
+        ("QUInt8", "QUInt8", False, "UINT8"),
+        ("QUInt16", "QInt8", True, "FP32"),
+    ],
+)
+def test_onnx_runtime_s_qdq_models(tmp_path, activations, weights, per_channel, computes_in):
+    rng = np.random.default_rng(0)
+    images = [np.float32(rng.normal(size=(2, 3, 9 + i, 20 - i)) * (1 + i)) for i in range(4)]
+    model = small_network()
+    model.opset_import[0].version = 21
+    quantization.quantize_static(
+        model,
+        tmp_path / "qdq.onnx",
+        Calibration(images),
+        quantization.QuantFormat.QDQ,
+        per_channel=per_channel,
+        activation_type=quantization.QuantType[activations],
+        weight_type=quantization.QuantType[weights],
+    )
+    steps = computed_steps(tmp_path / "qdq.onnx")
+    assert {dtype for name, dtype in steps if name in ("Conv", "Dense")} == {computes_in}
+
+    graph = onnx.load(tmp_path / "qdq.onnx").graph
+    (last,) = (node for node in graph.node if node.output[0] == graph.output[0].name)
+    (step,) = (onnx.numpy_helper.to_array(t) for t in graph.initializer if t.name == last.input[1])
+    reference = onnx_runtime(tmp_path / "qdq.onnx")
+    with Daemon(tmp_path / "qdq.onnx") as server:
+        for image in images:
+            difference = server.infer("qdq", image)[0] - reference(image)[0]
+            assert np.abs(np.rint(difference / step)).max() <= 1
+
+
+def test_the_test_bench_vectors_of_pool_scale_concat(shared):
+    def read(name):
+        return np.loadtxt(shared / f"testbench/{name}.dat", np.float32).reshape(2, 2, 8)
+
+    features = read("tb_input_features")
+    with Daemon(shared / "models/pool_scale_concat.onnx") as server:
+        assert_close(server.infer("pool_scale_concat", features), [read("tb_output_predictions")])
