@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds Inferry, serves a model, and shows the answer to one request.
-# Usage: deploy/quickstart.sh [MODEL.tflite]
+# Usage: deploy/quickstart.sh [MODEL_FILE]
 set -euo pipefail
 
 if (($# > 1)) || [[ "${1:-}" == -* ]]; then
-  echo "Usage: $0 [MODEL.tflite]" >&2
+  echo "Usage: $0 [MODEL_FILE]" >&2
   exit 2
 fi
 if (($# == 1)) && [[ ! -f "$1" ]]; then
-  echo "There is no file \"$1\". Name a .tflite file, or nothing for the bundled model." >&2
+  echo "There is no file \"$1\". Name a .tflite or .onnx file, or nothing for the bundled model." >&2
   exit 1
 fi
 own_model=${1:+$(realpath --no-symlinks -- "$1")}

@@ -75,7 +75,7 @@ REFUSALS = [
     (operator("SUM", [2]), "has no axis 2"),
     (
         lambda w, x: w.operator("TILE", [x, w.input("n", (2,), "int32")], (1, 4)),
-        '"n", depends on the request',
+        '"n" depends on the request',
     ),
 ]
 

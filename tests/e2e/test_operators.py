@@ -57,8 +57,14 @@ def test_matches_litert(server, case):
     expected = [case.expected(inputs) for inputs in items]
     assert_matches(case, server.infer(case.name, *items[0]), expected[0])
 
-    # The files are fixed at batch 1, and LiteRT runs one item at a time.
-    if server.client.get_model_config(case.name).config.max_batch_size > 0:
+    if server.client.get_model_config(case.name).config.max_batch_size == 0:
+        return
+    if len(items[0][0]) > 1:
+        # The file has a fixed batch of several rows, each of which can come alone.
+        actual = server.infer(case.name, *(tensor[-1:] for tensor in items[1]))
+        assert_matches(case, actual, [output[-1:] for output in expected[1]], "the last row")
+    else:
+        # The file is fixed at batch 1, and LiteRT runs one item at a time.
         stacked = server.infer(case.name, *map(np.concatenate, zip(*items, strict=True)))
         for row, wanted in enumerate(expected):
             actual = [output[row : row + 1] for output in stacked]

@@ -1,5 +1,6 @@
 """What the daemon says about bad files, settings and machines."""
 
+import re
 import socket
 
 import numpy as np
@@ -25,7 +26,7 @@ BAD_FILES = {
     "missing": (None, "No such file"),
     "empty": (b"", "the file is empty"),
     "cut": (SHAPES.read_bytes()[:50_000], "cut short"),
-    "foreign": (b"\x89PNG\r\n\x1a\n" + bytes(100), "not a TFLite model"),
+    "foreign": (b"\x89PNG\r\n\x1a\n" + bytes(100), "not a TFLite or ONNX model"),
     "unsupported": (
         model_of(("CUMSUM", None), ("RELU", None), ("LSTM", None), ("CUMSUM", None)),
         r"unsupported operators: CUMSUM \(2x\), LSTM \(1x\)",
@@ -47,7 +48,7 @@ def test_bad_files_are_named_and_the_good_one_is_served(bad_files):
     with Daemon(*bad_files, SHAPES) as daemon:
         assert daemon.client.is_server_ready()
         for name, (_, reason) in BAD_FILES.items():
-            assert daemon.wait_for_log(f"model {name} cannot be served: .*{reason}")
+            assert re.search(f"model {name} cannot be served: .*{reason}", daemon.log())
             assert not daemon.client.is_model_ready(name)
             with pytest.raises(InferenceServerException, match=f"UNAVAILABLE.*{reason}"):
                 daemon.client.infer(name, [])
