@@ -20,12 +20,15 @@ size_t PartFor(const std::vector<Shape>& shapes, std::vector<BatchShape>& parts)
   return index;
 }
 
-// The number of items that a batch of `items` is filled up to.
-int64_t FilledSize(const Signature& signature, const QueueOptions& options, int64_t items) {
-  if (signature.fixed_rows > 1) return RoundUp(items, signature.fixed_rows);
-  const auto listed = std::ranges::lower_bound(options.batch_sizes, items);
-  return listed != options.batch_sizes.end() && *listed <= options.max_batch_items ? *listed
-                                                                                   : items;
+// The number of items that a batch is filled up to. A listed size is only a wish, and gives way to
+// the limits.
+int64_t FilledSize(const Signature& signature, const QueueOptions& options, const Batch& batch,
+                   int64_t bytes, int64_t filler_bytes) {
+  if (signature.fixed_rows > 1) return RoundUp(batch.items, signature.fixed_rows);
+  const auto listed = std::ranges::lower_bound(options.batch_sizes, batch.items);
+  const bool fits = listed != options.batch_sizes.end() && *listed <= options.max_batch_items &&
+                    bytes + (*listed - batch.items) * filler_bytes <= options.max_batch_bytes;
+  return fits && !batch.requests[0]->run_alone ? *listed : batch.items;
 }
 
 // Lays out one side of every part from `begin` on. A part without items takes no room.
@@ -82,11 +85,13 @@ class PaddingWriter {
 // An item's share of the outputs that were computed for it. `own` are those for its extents.
 std::vector<Shape> CroppedShapes(const Signature& signature, const Request& request,
                                  std::vector<Shape> computed, const std::vector<Shape>& own) {
-  for (const auto& [output, input] : signature.followers) {
-    const int64_t sent = request.shape.inputs[input.port][input.axis];
-    const int64_t extent = std::max<int64_t>(request.extents[input.port][input.axis], 1);
+  for (const auto& [output, input, scale] : signature.followers) {
+    const int64_t padding =
+        request.extents[input.port][input.axis] - request.shape.inputs[input.port][input.axis];
+    // Rounded down, to keep all that the input reaches, but not for the rounding of the scale.
+    const auto surplus = static_cast<int64_t>(static_cast<double>(padding) * scale * (1 + 1e-7));
     int64_t& size = computed[output.port][output.axis];
-    size = std::min(size, CeilDiv(own[output.port][output.axis] * sent, extent));
+    size = std::min(size, std::max<int64_t>(own[output.port][output.axis] - surplus, 1));
   }
   return computed;
 }
@@ -123,11 +128,13 @@ Collation Arrange(const Signature& signature, const QueueOptions& options, const
       *std::ranges::min_element(collation.parts, {}, [&](const BatchShape& part) {
         return std::pair(part.items == 0, ItemBytes(signature, part.inputs));
       });
-  smallest.items += FilledSize(signature, options, batch.items) - batch.items;
-
   int64_t bytes = 0;
   for (const BatchShape& part : collation.parts)
     bytes += part.items * ItemBytes(signature, part.inputs);
+  const int64_t filler_bytes = ItemBytes(signature, smallest.inputs);
+  const int64_t fillers = FilledSize(signature, options, batch, bytes, filler_bytes) - batch.items;
+  smallest.items += fillers;
+  bytes += fillers * filler_bytes;
   if (bytes > 0)
     collation.padding_ratio = 1 - static_cast<double>(sent_bytes) / static_cast<double>(bytes);
   return collation;

@@ -185,7 +185,8 @@ absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pend
 // again one at a time, and the others as usual.
 void DeviceWorker::Reject(Batch batch, const Collation& collation, size_t part,
                           const absl::Status& status) {
-  const bool is_alone = batch.requests.size() == 1;
+  // A lone request may have been filled up to a listed size, which it is not the second time.
+  const bool is_alone = batch.requests.size() == 1 && batch.requests[0]->run_alone;
   for (size_t i = 0; i < batch.requests.size(); ++i) {
     const Collation::Seat& seat = collation.seats[i];
     if (is_alone || (seat.own_part == part && absl::IsInvalidArgument(status))) {

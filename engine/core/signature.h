@@ -35,6 +35,7 @@ struct PortAxis {
 struct Follower {
   PortAxis output;
   PortAxis input;
+  double scale = 1;  // How much it grows for each position that the input's does.
 
   bool operator==(const Follower&) const = default;
 };

@@ -36,7 +36,7 @@ class Adviser {
 
   std::optional<std::string> Advice() const {
     for (const auto method :
-         {&Adviser::Unequal, &Adviser::TooSmall, &Adviser::NoMultiple, &Adviser::Neighbour}) {
+         {&Adviser::Unequal, &Adviser::OutOfBounds, &Adviser::NoMultiple, &Adviser::Neighbour}) {
       if (std::optional<std::string> advice = (this->*method)()) return advice;
     }
     return std::nullopt;
@@ -50,8 +50,11 @@ class Adviser {
     return graph_.Resolve(shapes).ok();
   }
 
+  // Inputs that were given one size, like tokens and their mask, change together.
   bool WorksWith(Shape sizes, size_t i, int64_t size) const {
-    sizes[i] = size;
+    for (size_t j = 0; j < sizes.size(); ++j) {
+      if (axes_[j].axis == axes_[i].axis && given_[j] == given_[i]) sizes[j] = size;
+    }
     return Works(sizes);
   }
 
@@ -93,8 +96,8 @@ class Adviser {
     return std::nullopt;
   }
 
-  // Also for too large: either way the sizes that work reach up to a bound.
-  std::optional<std::string> TooSmall() const {
+  // For sizes that all work from a bound on, or up to one.
+  std::optional<std::string> OutOfBounds() const {
     const auto samples = SampleShapes(graph_, declared_, 1);
     if (!samples.ok()) return std::nullopt;
     Shape good;

@@ -223,6 +223,12 @@ absl::Status ImportMatMul(OnnxNode& node) {
 }
 
 absl::Status ImportGemm(OnnxNode& node) {
+  for (const size_t position : {0, 1}) {
+    ASSIGN_OR_RETURN(const ValueId operand, node.Input(position));
+    if (node.rank(operand) != 2)
+      return InvalidArgument("input ", position, " has shape ", ToString(node.shape(operand)),
+                             "; it must be a matrix");
+  }
   const auto scaled = [&](const Operand& value, float factor) {
     return factor == 1 ? value : node.Apply(kMultiply, {value, node.Scalar(factor)});
   };

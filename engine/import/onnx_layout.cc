@@ -103,7 +103,8 @@ absl::StatusOr<Pad> Margins(const Numbers& pads, const Shape& axes, int rank, in
   return margins;
 }
 
-// Negative amounts crop, and do so first.
+// Negative amounts crop: before the input's own elements are repeated, but after a constant is
+// added.
 absl::Status ImportPad(OnnxNode& node) {
   ASSIGN_OR_RETURN(ValueId value, node.Input(0));
   const int rank = node.rank(value);
@@ -112,7 +113,7 @@ absl::Status ImportPad(OnnxNode& node) {
   RETURN_IF_ERROR(CheckSetting(node.graph().values[pads]));
   const Numbers known = node.graph().NumbersOf(pads);
   using Settings = absl::Span<const Numbers>;
-  if (!std::ranges::all_of(known, [](double amount) { return amount >= 0; })) {
+  const auto cropped = [&](const Operand& uncropped) {
     const auto crop = [=](Settings given) -> absl::StatusOr<Slice> {
       ASSIGN_OR_RETURN(const Pad cut, Margins(given[0], axes, rank, -1));
       std::vector<Slice::Range> ranges(rank);
@@ -123,8 +124,9 @@ absl::Status ImportPad(OnnxNode& node) {
       }
       return Slice(ranges);
     };
-    ASSIGN_OR_RETURN(value, node.AddBound(crop, {value}, {pads}));
-  }
+    const bool only_grows = std::ranges::all_of(known, [](double amount) { return amount >= 0; });
+    return only_grows ? uncropped : node.AddBound(crop, {uncropped}, {pads});
+  };
 
   const Operand filler =
       node.ListInput(2, "value").value_or(node.Scalar(0, node.type(value).dtype));
@@ -135,8 +137,9 @@ absl::Status ImportPad(OnnxNode& node) {
                                                         {"wrap", Extend::Kind::kWrap}});
   if (!kind) {
     const auto make = [=](Settings given) { return Margins(given[0], axes, rank, 1); };
-    return node.Emit(node.AddBound(make, {value, filler}, {pads}));
+    return node.Emit(cropped(node.AddBound(make, {value, filler}, {pads})));
   }
+  ASSIGN_OR_RETURN(value, cropped(value));
   ASSIGN_OR_RETURN(const Pad margins, Margins(known, axes, rank, 1));
   for (int axis = 0; axis < rank; ++axis) {
     if (margins.before[axis] == 0 && margins.after[axis] == 0) continue;

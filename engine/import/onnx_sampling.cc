@@ -105,10 +105,10 @@ std::vector<bool> ChangingAxes(const std::vector<Axis>& axes, const Shape& shape
   std::vector<bool> changes;
   changes.reserve(axes.size());
   for (const Axis& axis : axes) changes.push_back(!axis.is_unchanged());
-  for (size_t axis = 0; axes.size() > 2 && axis < (changes.back() ? 2 : 1); ++axis) {
-    if (axes[axis].size == kUnsettled || (axes[axis].size != kOpen && shape[axis] == kOpen))
-      changes[axis] = false;
-  }
+  if (axes.size() <= 2) return changes;
+  if (axes[0].size == kUnsettled || (axes[0].size != kOpen && shape[0] == kOpen))
+    changes[0] = false;
+  if (axes[1].size == kUnsettled && shape[1] != kOpen && changes.back()) changes[1] = false;
   return changes;
 }
 

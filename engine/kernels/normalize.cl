@@ -17,14 +17,17 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
     const float peak = IS_L2 ? 0 : MaxOfLanes(peaks);
 
     // Computing the powers twice is cheaper than reading back a partly stored vector.
-    Vec sums = 0;
+    // The logarithm counts the peaks' ones apart, or they would round small terms away.
+    Vec sums = 0, ones = 0;
     for (int i = 0; i < length; i += LANES) {
       const Vec x = (LoadReals(input, start + i, TYPE_0) - peak) * beta;
-      sums += KeepLanes(IS_L2 ? x * x : Exp(x), length - i, 0);
+      const Vec one = IS_LOG ? KeepLanes(x == 0 ? (Vec)(1) : (Vec)(0), length - i, 0) : (Vec)(0);
+      sums += KeepLanes(IS_L2 ? x * x : Exp(x), length - i, 0) - one;
+      ones += one;
     }
     const float sum = SumOfLanes(sums);
-    const float factor =
-        IS_LOG ? log(sum) : 1.0f / (IS_L2 ? fmax(sqrt(sum), args->smallest_length) : sum);
+    const float factor = IS_LOG ? log1p(sum + (SumOfLanes(ones) - 1))
+                                : 1.0f / (IS_L2 ? fmax(sqrt(sum), args->smallest_length) : sum);
     for (int i = 0; i < length; i += LANES) {
       const Vec x = (LoadReals(input, start + i, TYPE_0) - peak) * beta;
       StoreReals(IS_LOG ? x - factor : (IS_L2 ? x : Exp(x)) * factor, output, start + i, length - i,

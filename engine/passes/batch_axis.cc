@@ -127,16 +127,17 @@ class RowTracker {
 bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
   const Resolution single = *graph.Resolve(sample);
   const std::vector<Shape> declared = graph.InputShapes();
-  // Two counts, so that no constant passes for the rows by chance.
-  return std::ranges::all_of(std::array{2, 3}, [&](int64_t rows) {
+  const auto resolve = [&](int64_t rows) {
     std::vector<Shape> shapes = sample;
-    bool all_open = true;
-    for (size_t i = 0; i < shapes.size(); ++i) {
-      if (declared[i][0] == kOpen) shapes[i][0] = rows;
-      all_open &= declared[i][0] == kOpen;
-    }
-    const absl::StatusOr<Resolution> many = graph.Resolve(shapes);
-    // A graph that cannot take more rows at all is in truth fixed at 1.
+    for (size_t i = 0; i < shapes.size(); ++i) shapes[i][0] = declared[i][0] == kOpen ? rows : 1;
+    return graph.Resolve(shapes);
+  };
+  const bool all_open =
+      std::ranges::all_of(declared, [](const Shape& shape) { return shape[0] == kOpen; });
+  // Several counts, so that no constant passes for the rows by chance, and large ones, for a model
+  // that keeps only its first rows. A graph that cannot take more rows is in truth fixed at 1.
+  return std::ranges::all_of(std::array{2, 3, 17, 256, 4096, 65536}, [&](int64_t rows) {
+    const absl::StatusOr<Resolution> many = resolve(rows);
     return !many.ok() || (all_open && RowTracker(graph, rows, *many, &single).RowsStayApart());
   });
 }

@@ -18,8 +18,9 @@
 namespace inferry {
 namespace {
 
-// The bias in steps of the input's scale times the weights', unless one is past 32 bits.
-std::optional<ValueId> QuantizeBias(Graph& graph, const Node& layer) {
+// The bias in steps of the input's scale times the weights', unless one is past 32 bits or those
+// steps are too coarse for the output.
+std::optional<ValueId> QuantizeBias(Graph& graph, const Node& layer, const ElementType& output) {
   const Value& bias = graph.values[layer.inputs[kBiasInput]];
   if (!bias.is_constant || bias.dtype != DType::kFloat32) return std::nullopt;
   Quantization steps = graph.values[layer.inputs[kWeightsInput]].quantization;
@@ -27,8 +28,11 @@ std::optional<ValueId> QuantizeBias(Graph& graph, const Node& layer) {
   std::ranges::fill(steps.zero_points, 0);
   std::vector<double> numbers = ToDoubles(*bias.data);
   for (size_t i = 0; i < numbers.size(); ++i) {
-    numbers[i] = std::nearbyint(numbers[i] / steps.scales[i % steps.scales.size()]);
-    if (!(std::abs(numbers[i]) < 0x1p30)) return std::nullopt;
+    const double step = steps.scales[i % steps.scales.size()];
+    const double rounded = std::nearbyint(numbers[i] / step);
+    if (!(std::abs(rounded) < 0x1p30) || std::abs(rounded * step - numbers[i]) > output.scale() / 4)
+      return std::nullopt;
+    numbers[i] = rounded;
   }
   return graph.AddConstant(bias.name, FromDoubles(DType::kInt32, {std::ssize(numbers)}, numbers),
                            steps);
@@ -42,7 +46,7 @@ bool Adapt(Graph& graph, Node& node, const ElementType& output) {
         !HasIntegerForm(type(kDataInput), type(kWeightsInput),
                         graph.values[node.inputs[kWeightsInput]].shape, output))
       return false;
-    const std::optional<ValueId> bias = QuantizeBias(graph, node);
+    const std::optional<ValueId> bias = QuantizeBias(graph, node, output);
     if (bias) node.inputs[kBiasInput] = *bias;
     return bias.has_value();
   }

@@ -90,6 +90,7 @@ worker::Signature ToMessage(const Signature& signature) {
     worker::Follower& entry = *message.add_followers();
     WriteAxis(follower.output, *entry.mutable_output());
     WriteAxis(follower.input, *entry.mutable_input());
+    entry.set_scale(follower.scale);
   }
   return message;
 }
@@ -109,6 +110,9 @@ absl::StatusOr<Signature> FromMessage(const worker::Signature& message) {
     Follower& follower = signature.followers.emplace_back();
     ASSIGN_OR_RETURN(follower.output, ReadAxis(entry.output(), signature.outputs));
     ASSIGN_OR_RETURN(follower.input, ReadAxis(entry.input(), signature.inputs));
+    follower.scale = entry.scale();
+    if (!(follower.scale >= 0 && follower.scale <= kMaxElements))
+      return InvalidArgument("an axis cannot grow by ", follower.scale);
   }
   return signature;
 }

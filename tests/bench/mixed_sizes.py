@@ -65,7 +65,9 @@ def report_many_sizes(daemon, sizes, cache):
     def outside_the_run(image):
         """The worker's time before and after the three stages, which is where it plans."""
         times = parameters_of(daemon.request("alone", image))
-        return (times["worker_us"] - sum(times[f"{s}_us"] for s in ("h2d", "compute", "d2h"))) / 1000
+        return (
+            times["worker_us"] - sum(times[f"{s}_us"] for s in ("h2d", "compute", "d2h"))
+        ) / 1000
 
     # The largest goes first, since memory grows to fit it.
     sizes = [sizes[-1], *np.random.default_rng(0).permutation(sizes[:-1])][:2000]

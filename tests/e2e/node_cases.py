@@ -113,7 +113,7 @@ def node_cases():
 
 
 def merge(cases):
-    """One model that computes all of the cases, which have one opset. A program is slow to build."""
+    """One model for cases of one opset, since each model takes a compilation."""
     model = helper.make_model(helper.make_graph([], "merged", [], []))
     model.opset_import[0].version = cases[0].model.opset_import[0].version
     for case in cases:

@@ -103,6 +103,9 @@ def resizing(b, x):
         b.Resize(b.Transpose(x, perm=[0, 2, 3, 1]), None, [1.0, 2.0, 2.0, 1.0], mode="linear"),
         b.Resize(b.ReduceMax(x, [2], keepdims=0), None, [1.0, 1.0, 2.5], mode="linear"),
         b.Resize(x, None, [1.0, 2.0, 2.0, 2.0]),
+        b.Resize(
+            b.ReduceMax(x, [1], keepdims=0), None, None, b.Concat(b.size(x, 0), [6, 6], axis=0)
+        ),
     ]
 
 
@@ -193,6 +196,7 @@ def movement_between_layers(b, x):
         *(b.DepthToSpace(image, blocksize=2, mode=mode) for mode in ("DCR", "CRD")),
         *(b.Pad(image, [0, 1, 2, 3, 0, 0, 1, 2], mode=m) for m in ("reflect", "edge", "wrap")),
         b.Pad(image, [0, -1, 2, -3, 0, 0, -1, 2]),
+        b.Pad(image, [0, -9, 0, 0, 0, 3, 0, 0], 0.5),
         b.Tile(image, b.Concat([1, 2, 1], half, axis=0)),
         b.PRelu(image, b.weights(8, 1, 1)),
         b.Mul(image, b.Sigmoid(b.GlobalAveragePool(image))),
@@ -265,8 +269,12 @@ ROW_MIXERS = {
     "centred": lambda b, x: b.Sub(x, b.ReduceMean(x, axes=[0])),
     "softmax": lambda b, x: b.Softmax(x, axis=0),
     "reversed": lambda b, x: b.Slice(x, [-1], [-END], [0], [-1]),
+    "first": lambda b, x: b.Slice(x, [0], [100], [0]),
+    "quartered": lambda b, x: b.Mul(x, b.Ceil(b.Div(rows_as_real(b, x), 4.0))),
     "counted": lambda b, x: b.Div(x, rows_as_real(b, x)),
-    "numbered": lambda b, x: b.Add(x, b.Unsqueeze(b.Range(0.0, b.Squeeze(rows_as_real(b, x)), 1.0), [1])),
+    "numbered": lambda b, x: b.Add(
+        x, b.Unsqueeze(b.Range(0.0, b.Squeeze(rows_as_real(b, x)), 1.0), [1])
+    ),
     "scrambled": lambda b, x: b.Reshape(b.Transpose(x), b.Shape(x)),
     "compared": lambda b, x: b.MatMul(b.MatMul(x, b.Transpose(x)), x),
     "offset": lambda b, x: b.Slice(x, b.size(x, 0), b.Add(b.size(x, 0), [2]), [1]),

@@ -48,13 +48,19 @@ def random_tflite(seed):
     def window(table, **fields):
         stride_y, stride_x = map(int, rng.integers(1, 3, 2))
         same = padding_code("SAME")
-        return options(table, **{"padding": same, "strideH": stride_y, "strideW": stride_x} | fields)
+        return options(
+            table, **{"padding": same, "strideH": stride_y, "strideW": stride_x} | fields
+        )
 
     def integers(name, inputs, count, table=None):
         return writer.operator(name, inputs, (count,), table, dtype="int32")
 
     def shape_times(x, factors):
-        return integers("MUL", [integers("SHAPE", [x], 4, options("ShapeOptions", outType=2)), np.array(factors)], 4)
+        return integers(
+            "MUL",
+            [integers("SHAPE", [x], 4, options("ShapeOptions", outType=2)), np.array(factors)],
+            4,
+        )
 
     def weights():
         return rng.normal(size=(CHANNELS, 3, 2, CHANNELS)) / 5

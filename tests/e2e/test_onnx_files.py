@@ -86,9 +86,10 @@ def test_every_way_to_store_weights_gives_the_same_answer_even_after_the_files_a
         for name in SAVERS:
             assert_close(server.infer(name, image), expected, context=name)
         assert server.client.get_model_metadata("typed").platform == "onnx"
-        assert server.client.get_model_config("typed", as_json=True)["config"]["input"][0][
-            "format"
-        ] == "FORMAT_NCHW"
+        assert (
+            server.client.get_model_config("typed", as_json=True)["config"]["input"][0]["format"]
+            == "FORMAT_NCHW"
+        )
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,23 @@ def test_onnx_runtime_s_qdq_models(tmp_path, activations, weights, per_channel, 
             assert np.abs(np.rint(difference / step)).max() <= 1
 
 
+def test_a_bias_that_is_finer_than_the_sum_s_steps_is_kept(tmp_path):
+    b = OnnxBuilder()
+    reals = b.DequantizeLinear(b.input(1, 2, dtype=np.int8), 1.0)
+    sums = b.Add(b.MatMul(reals, b.DequantizeLinear(np.eye(2, dtype=np.int8), 1.0)), [0.4, -0.4])
+    onnx.save(b.finish(b.QuantizeLinear(sums, 0.05, np.int8(0))), tmp_path / "m.onnx")
+    with Daemon(tmp_path) as server:
+        assert server.infer("m", np.int8([[1, 0]]))[0].tolist() == [[28, -8]]
+
+
+def test_log_softmax_keeps_the_small_log_probability_of_a_sure_class(tmp_path):
+    b = OnnxBuilder()
+    onnx.save(b.finish(b.LogSoftmax(b.input(1, 3))), tmp_path / "m.onnx")
+    with Daemon(tmp_path) as server:
+        (logarithms,) = server.infer("m", np.float32([[0, 18, 0]]))
+    np.testing.assert_allclose(logarithms[0], [-18, -2 * np.exp(-18), -18], rtol=1e-5)
+
+
 def test_the_test_bench_vectors_of_pool_scale_concat(shared):
     def read(name):
         return np.loadtxt(shared / f"testbench/{name}.dat", np.float32).reshape(2, 2, 8)

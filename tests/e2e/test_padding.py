@@ -41,7 +41,9 @@ def padded(array, shape, value=0):
 
 
 def to_multiple(image, multiple):
-    return padded(image, [*image.shape[:2], *(-(-n // multiple) * multiple for n in image.shape[2:])])
+    return padded(
+        image, [*image.shape[:2], *(-(-n // multiple) * multiple for n in image.shape[2:])]
+    )
 
 
 def waste(server, model):
@@ -150,8 +152,13 @@ def test_no_answer_of_a_random_network_depends_on_its_batch(random_server, seed)
         for image, answer in zip(images, answers, strict=True):
             rounded = to_multiple(image, 8)
             whole, vector = reference(rounded)
-            height, width = -(-np.array(whole.shape) * image.shape // rounded.shape)[2:]
+            height, width = answer[0].shape[2:]
             assert_close(answer, [whole[:, :, :height, :width], vector])
+            # What is cut off is the padding's share, at the rate at which the output grows.
+            larger = reference(padded(rounded, np.add(rounded.shape, [0, 0, 128, 128])))[0]
+            rates = np.subtract(larger.shape, whole.shape) / 128
+            share = np.floor(np.subtract(rounded.shape, image.shape) * rates)
+            assert list(answer[0].shape) == np.maximum(whole.shape - share, 1).tolist()
 
         images = [np.ascontiguousarray(image.transpose(0, 2, 3, 1)) for image in images]
         answers, sizes = together(random_server, f"tflite{seed}", [[image] for image in images])
@@ -181,6 +188,48 @@ def test_zeros_gives_the_padded_item_s_answer_cropped_where_it_follows_the_input
         whole, mean, pixels = reference(padded(image, (rows, 2, 9, 11)))
         assert_close(answer, [whole[:, :, : height - 2, : width - 2], mean, pixels])
         assert np.abs(mean - reference(image)[1]).max() > 0.01
+
+
+def test_cropping_takes_off_the_padding_s_share_and_no_more(tmp_path):
+    b = OnnxBuilder()
+    image, sound = b.input("n", 4, "h", "w"), b.input("n", 1, "samples")
+    grouped = b.InstanceNormalization(b.Reshape(image, [0, 2, -1]), np.ones(2), np.zeros(2))
+    shapes = {
+        b.Pad(image, [0, 0, 4, 4] * 2): (1, 4, 48, 108),
+        b.Conv(image, b.weights(1, 4, 5, 5)): (1, 1, 36, 96),
+        b.Reshape(grouped, b.Shape(image)): (1, 4, 40, 100),
+        b.Resize(b.GlobalAveragePool(image), None, None, b.Shape(image)): (1, 4, 40, 100),
+        b.Slice(image, [0], [90], [3]): (1, 4, 40, 90),
+        b.Resize(image, None, None, b.Min(b.Shape(image), [90])): (1, 4, 64, 90),
+        b.Conv(sound, b.weights(1, 1, 400), strides=[320]): (1, 1, 12),
+        b.Resize(sound, None, None, b.Concat([1, 1], b.size(image, 3), axis=0)): (1, 1, 100),
+    }
+    inputs = [noise(1, 4, 40, 100), noise(1, 1, 4001)]
+    model = b.finish(*shapes)
+    with serving(tmp_path, model, "pad_multiple: 32") as server:
+        answer = server.infer("m", *inputs)
+    whole = onnx_runtime(model)(*(to_multiple(tensor, 32) for tensor in inputs))
+    corners = [tuple(map(slice, shape)) for shape in shapes.values()]
+    assert_close(answer, [tensor[corner] for tensor, corner in zip(whole, corners, strict=True)])
+
+
+def test_zeros_crops_after_a_long_stride(tmp_path):
+    b = OnnxBuilder()
+    model = b.finish(b.Conv(b.input("n", 1, "samples"), b.weights(1, 1, 400), strides=[320]))
+    sounds = [noise(1, 1, 4000), noise(1, 1, 8000)]
+    with serving(tmp_path, model, "padding: zeros max_batch_size: 2", *UNTIL_FULL) as server:
+        answers, _ = together(server, "m", [[sound] for sound in sounds])
+    for sound, answer in zip(sounds, answers, strict=True):
+        assert_close(answer, onnx_runtime(model)(sound))
+
+
+def test_a_request_that_fits_only_alone_is_not_filled_up(tmp_path):
+    b = OnnxBuilder()
+    x = b.input("n", "length")
+    model = b.finish(b.ReduceMax(b.Mul(b.Unsqueeze(x, [1]), b.Unsqueeze(x, [2])), axes=[1]))
+    line = noise(1, 2100)
+    with serving(tmp_path, model, "max_batch_size: 64 batch_sizes: 64") as server:
+        assert_close(server.infer("m", line), onnx_runtime(model)(line))
 
 
 def test_off_batches_only_equal_sizes(tmp_path):

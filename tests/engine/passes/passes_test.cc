@@ -115,7 +115,7 @@ std::vector<std::string> Followers(const Op& op, int operands = 1) {
   GraphBuilder b;
   const ValueId image = b.AddConv(b.Input({1, kOpen, kOpen, 4}), 4, Square(3, 2));
   std::vector<std::string> pairs;
-  for (const auto& [output, input] :
+  for (const auto& [output, input, scale] :
        Must(PrepareModel(b.Finish({b.Add(op, std::vector(operands, image))}))).signature.followers)
     pairs.push_back(absl::StrCat(output.axis, "<", input.axis));
   return pairs;
