@@ -1,5 +1,7 @@
 // inferryd: the daemon.
 
+#include <malloc.h>
+
 #include <cstdio>
 #include <exception>
 #include <variant>
@@ -8,6 +10,11 @@
 #include "server/flags.h"
 
 int main(int argc, char** argv) try {
+#ifdef M_ARENA_MAX
+  // With an arena for each gRPC thread, each comes to keep room for the largest request it has
+  // seen.
+  mallopt(M_ARENA_MAX, 1);
+#endif
   const std::variant<inferry::Invocation, int> parsed = inferry::ParseCommandLine(argc, argv);
   if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
   const auto& [config, check_only] = std::get<inferry::Invocation>(parsed);
