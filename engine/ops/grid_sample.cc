@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/core/status_macros.h"
+#include "engine/ops/cubic.h"
 
 namespace inferry {
 namespace {
@@ -14,11 +15,6 @@ struct Tap {
   int64_t index;
   double weight;
 };
-
-double CubicWeight(double distance) {
-  return distance <= 1 ? (1.25 * distance - 2.25) * distance * distance + 1
-                       : -0.75 * (((distance - 5) * distance + 8) * distance - 4);
-}
 
 int64_t Reflect(int64_t index, int64_t size, bool align_corners) {
   const int64_t period = std::max<int64_t>(align_corners ? 2 * size - 2 : 2 * size, 1);
@@ -41,7 +37,7 @@ std::vector<Tap> TapsAt(const GridSample& op, float coordinate, int64_t size) {
     const double distance = std::abs(static_cast<double>(index) - centre);
     const double weight = is_nearest                                 ? 1
                           : op.method == GridSample::Method::kLinear ? 1 - distance
-                                                                     : CubicWeight(distance);
+                                                                     : CubicWeight(distance, -0.75);
     const int64_t inside = op.outside == GridSample::Outside::kReflection
                                ? Reflect(index, size, op.align_corners)
                                : std::clamp<int64_t>(index, 0, size - 1);

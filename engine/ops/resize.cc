@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "engine/core/status_macros.h"
+#include "engine/ops/cubic.h"
 
 namespace inferry {
 namespace {
@@ -14,9 +15,7 @@ constexpr float kSmallestScale = 1e-4F;
 
 double Weight(const Resize::Options& options, double distance) {
   if (options.method == Resize::Method::kLinear) return std::max(1 - distance, 0.0);
-  const double a = options.cubic_coefficient;
-  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+  return CubicWeight(distance, options.cubic_coefficient);
 }
 
 // `stretch` is at most 1, and widens the filter.

@@ -15,14 +15,15 @@ namespace {
 
 // A QDQ model's input is plain integers, until the model says what they stand for.
 int64_t ZeroPointOf(const Graph& graph, ValueId id) {
+  const ElementType own = graph.values[id].type();
+  if (!own.is_whole()) return own.zero_point();
   const std::vector<ValueId> owners = graph.StorageOwners();
   for (const Node& node : graph.nodes) {
-    const Value& output = graph.values[node.outputs[0]];
-    if (!graph.values[id].type().is_quantized() && owners[node.outputs[0]] == id &&
-        output.type().is_quantized())
-      return output.type().zero_point();
+    if (owners[node.outputs[0]] != id) continue;
+    const ElementType alias = graph.values[node.outputs[0]].type();
+    if (alias.is_quantized()) return alias.zero_point();
   }
-  return graph.values[id].type().zero_point();
+  return 0;
 }
 
 absl::StatusOr<std::vector<TensorSpec>> SpecsOf(const Graph& graph, const Signature& signature,

@@ -41,18 +41,24 @@ absl::Status AskFor(const std::vector<std::string>& names, worker::Reply& reply)
   return absl::OkStatus();
 }
 
-absl::StatusOr<Model> ReadModel(const worker::LoadModel& command,
-                                const std::vector<UniqueFd>& fds) {
+// Fills `wanted` if the model has external files and the command came without them.
+absl::StatusOr<Model> ReadModel(const worker::LoadModel& command, const std::vector<UniqueFd>& fds,
+                                std::vector<std::string>& wanted) {
   ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds.front().get()));
   ASSIGN_OR_RETURN(const Mapping data, Mapping::ReadOnly(fds.back().get()));
+  bool has_external_data = false;
   const auto find = [&](const std::string& name) -> absl::StatusOr<absl::Span<const std::byte>> {
+    has_external_data = true;
     for (const worker::ExternalFile& entry : command.external_files()) {
       if (entry.name() == name) return data.bytes().subspan(entry.offset(), entry.size());
     }
     return InvalidArgument("it names no file for its data");
   };
-  return LoadModel(file.bytes(),
-                   {.allow_batching = command.allow_batching(), .external_files = find});
+  absl::StatusOr<Model> model =
+      LoadModel(file.bytes(), {.allow_batching = command.allow_batching(), .external_files = find});
+  if (has_external_data && command.external_files().empty())
+    wanted = ListExternalFiles(file.bytes());
+  return model;
 }
 
 }  // namespace
@@ -97,13 +103,11 @@ absl::Status Worker::OpenDevice(const worker::OpenDevice& command, std::vector<U
 
 absl::Status Worker::Load(const worker::LoadModel& command, const std::vector<UniqueFd>& fds,
                           worker::Reply& reply) {
-  if (command.external_files().empty()) {
-    ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds[0].get()));
-    const std::vector<std::string> names = ListExternalFiles(file.bytes());
-    if (!names.empty()) return AskFor(names, reply);
-  }
-  ASSIGN_OR_RETURN(Model model, ReadModel(command, fds));
-  ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Session::Create(*device_, std::move(model)));
+  std::vector<std::string> wanted;
+  absl::StatusOr<Model> model = ReadModel(command, fds, wanted);
+  if (!wanted.empty()) return AskFor(wanted, reply);
+  RETURN_IF_ERROR(model.status());
+  ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Session::Create(*device_, *std::move(model)));
   RETURN_IF_ERROR(session->WarmUp());
   *reply.mutable_signature() = ToMessage(session->signature());
   sessions_[command.model()] = std::move(session);
