@@ -74,8 +74,7 @@ absl::StatusOr<worker::Reply> WorkerProcess::Receive() {
 absl::StatusOr<worker::Reply> WorkerProcess::Call(worker::Command command,
                                                   absl::Span<const int> fds,
                                                   std::chrono::seconds limit, int cancel_fd) {
-  if (!Send(std::move(command), fds).ok())
-    return absl::AbortedError(absl::StrCat("the worker ", End()));
+  RETURN_IF_ERROR(Send(std::move(command), fds));
   std::array<pollfd, 2> watched = {{{fd(), POLLIN, 0}, {cancel_fd, POLLIN, 0}}};
   const auto limit_ms = static_cast<int>(std::chrono::milliseconds(limit).count());
   if (TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), limit_ms)) <= 0) {

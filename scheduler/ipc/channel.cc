@@ -44,10 +44,10 @@ absl::Status Channel::Send(const google::protobuf::MessageLite& message,
     rights->cmsg_len = CMSG_LEN(fds.size() * sizeof(int));
     std::memcpy(CMSG_DATA(rights), fds.data(), fds.size() * sizeof(int));
   }
-  if (TEMP_FAILURE_RETRY(sendmsg(fd(), &header, MSG_NOSIGNAL | MSG_DONTWAIT)) < 0) {
-    return absl::UnavailableError(ErrnoError("cannot send a control message").message());
-  }
-  return absl::OkStatus();
+  if (TEMP_FAILURE_RETRY(sendmsg(fd(), &header, MSG_NOSIGNAL | MSG_DONTWAIT)) >= 0 ||
+      errno == EPIPE || errno == ECONNRESET)
+    return absl::OkStatus();
+  return absl::UnavailableError(ErrnoError("cannot send a control message").message());
 }
 
 absl::StatusOr<std::vector<UniqueFd>> Channel::Receive(google::protobuf::MessageLite& message) {
@@ -58,7 +58,10 @@ absl::StatusOr<std::vector<UniqueFd>> Channel::Receive(google::protobuf::Message
                    .msg_iovlen = 1,
                    .msg_control = control.bytes.data(),
                    .msg_controllen = control.bytes.size()};
-  const ssize_t size = TEMP_FAILURE_RETRY(recvmsg(fd(), &header, MSG_CMSG_CLOEXEC));
+  const auto receive = [&] { return TEMP_FAILURE_RETRY(recvmsg(fd(), &header, MSG_CMSG_CLOEXEC)); };
+  ssize_t size = receive();
+  // An end that closed with messages unread is reported once, ahead of those that it had sent.
+  if (size < 0 && errno == ECONNRESET) size = receive();
   if (size <= 0) return absl::UnavailableError("the other end of the channel has gone");
 
   std::vector<UniqueFd> fds;

@@ -26,7 +26,8 @@ class Channel {
 
   int fd() const { return socket_.get(); }
 
-  // Never blocks: each side has only a few messages under way.
+  // Never blocks: each side has only a few messages under way. It is no error that the other end
+  // has gone: Receive tells so, after the messages that came before.
   absl::Status Send(const google::protobuf::MessageLite& message,
                     absl::Span<const int> fds = {}) const;
 
