@@ -2,11 +2,17 @@
 add_library(inferry_ipc STATIC ipc/channel.cc ipc/messages.cc ipc/shared_memory.cc)
 target_link_libraries(inferry_ipc PUBLIC inferry_core inferry_worker_proto)
 
+# Queues and decisions, with no clock, thread or process.
+add_library(inferry_dispatch STATIC
+  admission.cc arrival_gaps.cc batch_queue.cc cost_model.cc device_account.cc dispatcher.cc
+  placement.cc)
+target_link_libraries(inferry_dispatch PUBLIC inferry_core absl::str_format)
+
 find_package(spdlog REQUIRED GLOBAL)
 add_library(inferry_scheduler STATIC
-  batch_queue.cc collate.cc corner.cc device_worker.cc discovery.cc dispatcher.cc precompile.cc
-  scheduler.cc worker_process.cc)
-target_link_libraries(inferry_scheduler PUBLIC inferry_ipc absl::synchronization absl::time
+  blame.cc collate.cc compiler.cc corner.cc deployment.cc device_worker.cc discovery.cc model_loads.cc scheduler.cc
+  worker_process.cc)
+target_link_libraries(inferry_scheduler PUBLIC inferry_dispatch inferry_ipc absl::time
   Threads::Threads PRIVATE spdlog::spdlog)
 
 add_executable(inferry-worker worker/main.cc worker/worker.cc)

@@ -32,7 +32,11 @@ double Likeness(const Signature& signature, const std::vector<Shape>& a,
 int64_t BytesOf(const Request& request) {
   int64_t bytes = 0;
   for (const auto& input : request.inputs) bytes += std::ssize(input);
-  return bytes;
+  return std::max(bytes, request.held_bytes);
+}
+
+std::pair<uint64_t, TimePoint> OrderOf(const std::unique_ptr<Request>& request) {
+  return {request->urgency.priority, request->arrived};
 }
 
 }  // namespace
@@ -48,6 +52,10 @@ int64_t ItemBytes(const Signature& signature, const std::vector<Shape>& inputs) 
   return static_cast<int64_t>(std::min(bytes, 0x1p34));
 }
 
+int64_t WorkOf(const Signature& signature, const BatchShape& batch) {
+  return batch.items * std::max<int64_t>(ItemBytes(signature, batch.inputs), 1);
+}
+
 void Enclose(const std::vector<Shape>& shapes, std::vector<Shape>& bounds) {
   for (size_t i = 0; i < shapes.size(); ++i) {
     for (size_t axis = 0; axis < shapes[i].size(); ++axis)
@@ -55,10 +63,13 @@ void Enclose(const std::vector<Shape>& shapes, std::vector<Shape>& bounds) {
   }
 }
 
-absl::Status BatchQueue::SetExtents(Request& request) const {
+absl::Status BatchQueue::Prepare(Request& request, TimePoint now) const {
+  request.arrived = now;
+  if (request.urgency.priority == 0) request.urgency.priority = options_.default_priority;
   request.extents = request.shape.inputs;
   for (const auto& [port, axis] : signature_.paddable_axes)
     request.extents[port][axis] = RoundUp(request.extents[port][axis], options_.pad_multiple);
+  request.work = WorkOf(signature_, {request.shape.items, request.extents});
   if (request.extents == request.shape.inputs) return absl::OkStatus();
   const auto refusal = [&](const auto&... limit) {
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -69,66 +80,88 @@ absl::Status BatchQueue::SetExtents(Request& request) const {
         !status.ok())
       return refusal("input ", Quoted(signature_.inputs[i].name), ": ", status.message());
   }
-  const int64_t bytes = request.shape.items * ItemBytes(signature_, request.extents);
-  if (bytes <= options_.max_request_bytes) return absl::OkStatus();
-  return refusal("the inputs have ", bytes, " bytes and max_request_mb allows ",
+  if (request.work <= options_.max_request_bytes) return absl::OkStatus();
+  return refusal("the inputs have ", request.work, " bytes and max_request_mb allows ",
                  options_.max_request_bytes);
 }
 
-absl::Status BatchQueue::Push(std::unique_ptr<Request>& request, TimePoint now) {
-  RETURN_IF_ERROR(SetExtents(*request));
-  if (!empty() && items_ + request->shape.items > options_.max_items) {
+absl::Status BatchQueue::CheckRoom(int64_t items, int64_t bytes) const {
+  if (items > options_.max_items) {
     return absl::UnavailableError(absl::StrCat("the queue is full, with ", items_,
                                                " items; try again later or raise max_queue_items"));
   }
-  if (!empty() && bytes_ + BytesOf(*request) > options_.max_bytes) {
+  if (bytes > options_.max_bytes) {
     return absl::UnavailableError(absl::StrCat("the queue is full, with ", bytes_,
                                                " bytes; try again later or raise max_queue_mb"));
   }
-  request->arrived = now;
-  Count(*request, 1);
-  waiting_.push_back(std::move(request));
   return absl::OkStatus();
 }
 
+void BatchQueue::Push(std::unique_ptr<Request> request, std::vector<Refusal>& refusals) {
+  int64_t items = items_ + request->shape.items;
+  int64_t bytes = bytes_ + BytesOf(*request);
+  const absl::Status full = CheckRoom(items, bytes);
+  size_t kept = size();
+  for (; kept > 0 && !CheckRoom(items, bytes).ok(); --kept) {
+    const Request& last = *waiting_[kept - 1];
+    if (last.urgency.priority <= request->urgency.priority)
+      return refusals.push_back({std::move(request), full});
+    items -= last.shape.items;
+    bytes -= BytesOf(last);
+  }
+  for (; size() > kept; waiting_.pop_back()) {
+    Count(*waiting_.back(), -1);
+    refusals.push_back(
+        {std::move(waiting_.back()), Annotate(full, "a more urgent request took its place")});
+  }
+  Insert(std::move(request));
+}
+
 void BatchQueue::Return(std::vector<std::unique_ptr<Request>> requests) {
-  for (std::unique_ptr<Request>& request : requests) {
-    Count(*request, 1);
-    const auto place = std::ranges::upper_bound(waiting_, request->arrived, {}, &Request::arrived);
-    waiting_.insert(place, std::move(request));
-  }
+  for (std::unique_ptr<Request>& request : requests) Insert(std::move(request));
 }
 
-bool BatchQueue::IsNextBatchFull() const { return SelectBatch(0).full; }
-
-std::optional<size_t> BatchQueue::FindFullBatch() const {
-  for (size_t first = 0; first < waiting_.size(); ++first) {
-    if (SelectBatch(first).full) return first;
+void BatchQueue::Sweep(absl::FunctionRef<absl::Status(const Request&)> verdict,
+                       std::vector<Refusal>& refusals) {
+  for (std::unique_ptr<Request>& request : waiting_) {
+    absl::Status reason = verdict(*request);
+    if (reason.ok()) continue;
+    Count(*request, -1);
+    refusals.push_back({std::move(request), std::move(reason)});
   }
-  return std::nullopt;
+  std::erase(waiting_, nullptr);
 }
 
-Batch BatchQueue::Pop(size_t first) {
-  const Selection selection = SelectBatch(first);
-  Batch batch{.items = selection.items};
+int64_t BatchQueue::WorkAhead(uint64_t priority) const {
+  int64_t work = work_;
+  for (size_t i = size(); i > 0 && waiting_[i - 1]->urgency.priority > priority; --i)
+    work -= waiting_[i - 1]->work;
+  return work;
+}
+
+Batch BatchQueue::Pop(const Selection& selection) {
+  Batch batch{.items = selection.items, .work = selection.work};
   for (const size_t position : selection.positions) {
     Count(*waiting_[position], -1);
     batch.requests.push_back(std::move(waiting_[position]));
   }
-  std::erase(waiting_, nullptr);
+  // Only this far, so that a long queue costs no more than a short one.
+  const auto end =
+      waiting_.begin() + static_cast<int64_t>(std::ranges::max(selection.positions)) + 1;
+  waiting_.erase(std::remove(waiting_.begin(), end, nullptr), end);
   return batch;
 }
 
-std::vector<size_t> BatchQueue::Candidates(size_t start) const {
-  const Request& first = *waiting_[start];
+std::vector<size_t> BatchQueue::Candidates(size_t leader) const {
+  const Request& first = *waiting_[leader];
   // Each shape would take a whole run of a file whose batch is fixed.
   const bool mixes = options_.padding == PaddingMode::kZeros ||
                      (options_.padding == PaddingMode::kExact && signature_.fixed_rows == 1);
   std::vector<std::pair<double, size_t>> ranked;
-  for (size_t i = start + 1;
+  for (size_t i = leader + 1;
        i < waiting_.size() && std::ssize(ranked) < kLookAhead * options_.max_batch_items; ++i) {
     const Request& request = *waiting_[i];
-    if (!request.run_alone && (mixes || request.extents == first.extents))
+    if (request.MayShareBatchWith(first) && (mixes || request.extents == first.extents))
       ranked.emplace_back(-Likeness(signature_, first.extents, request.extents), i);
   }
   std::ranges::sort(ranked);
@@ -138,43 +171,57 @@ std::vector<size_t> BatchQueue::Candidates(size_t start) const {
   return positions;
 }
 
-BatchQueue::Selection BatchQueue::SelectBatch(size_t start) const {
-  const Request& first = *waiting_[start];
-  int64_t own_bytes = first.shape.items * ItemBytes(signature_, first.extents);
-  Selection selection{{start},
-                      first.shape.items,
-                      first.run_alone || first.shape.items >= options_.max_batch_items ||
-                          own_bytes >= options_.max_batch_bytes};
-  if (selection.full) return selection;
-  std::vector<Shape> bounds = first.extents;
+BatchQueue::Selection BatchQueue::Select(size_t leader, const Bounds& bounds) const {
+  const Request& first = *waiting_[leader];
+  // A group of suspects gets no newcomers.
+  Selection selection{{leader}, first.shape.items, first.work, first.suspicion.group != 0};
+  if (first.run_alone || first.shape.items >= options_.max_batch_items ||
+      first.work >= options_.max_batch_bytes) {
+    selection.full = true;
+    return selection;
+  }
+  const Request* most_pressed = &first;
+  int64_t own_work = first.work;
+  std::vector<Shape> box = first.extents;
   std::set<std::vector<Shape>> shapes = {first.extents};
-  for (const size_t position : Candidates(start)) {
+  for (const size_t position : Candidates(leader)) {
     const Request& request = *waiting_[position];
     const int64_t items = selection.items + request.shape.items;
-    const int64_t joint_bytes =
-        own_bytes + request.shape.items * ItemBytes(signature_, request.extents);
-    std::vector<Shape> joint_bounds = bounds;
-    Enclose(request.extents, joint_bounds);
-    const int64_t bytes = options_.padding == PaddingMode::kZeros
-                              ? items * ItemBytes(signature_, joint_bounds)
-                              : joint_bytes;
-    if (bytes > kMostGrowth * joint_bytes) continue;
-    shapes.insert(request.extents);
-    const bool overflows = items > options_.max_batch_items || bytes > options_.max_batch_bytes ||
-                           shapes.size() > kMostShapes;
-    selection.full = overflows || items == options_.max_batch_items;
-    if (overflows) break;
+    std::vector<Shape> joint_box = box;
+    Enclose(request.extents, joint_box);
+    const int64_t work = options_.padding == PaddingMode::kZeros
+                             ? WorkOf(signature_, {items, joint_box})
+                             : own_work + request.work;
+    if (work > kMostGrowth * (own_work + request.work)) continue;
+    if (items > options_.max_batch_items || work > options_.max_batch_bytes ||
+        (shapes.size() == kMostShapes && !shapes.contains(request.extents)) ||
+        (bounds.allows && !bounds.allows(*most_pressed, work))) {
+      selection.full = true;
+      break;
+    }
+    if (items > bounds.items) break;
+    if (bounds.allows && !bounds.allows(request, work)) continue;
     selection.positions.push_back(position);
     selection.items = items;
-    if (selection.full) break;
-    own_bytes = joint_bytes;
-    bounds = std::move(joint_bounds);
+    selection.work = work;
+    if (request.aim() < most_pressed->aim()) most_pressed = &request;
+    own_work += request.work;
+    box = std::move(joint_box);
+    shapes.insert(request.extents);
   }
+  selection.full |= selection.items == options_.max_batch_items;
   return selection;
+}
+
+void BatchQueue::Insert(std::unique_ptr<Request> request) {
+  Count(*request, 1);
+  const auto place = std::ranges::upper_bound(waiting_, OrderOf(request), {}, OrderOf);
+  waiting_.insert(place, std::move(request));
 }
 
 void BatchQueue::Count(const Request& request, int sign) {
   items_ += sign * request.shape.items;
+  work_ += sign * request.work;
   bytes_ += sign * BytesOf(request);
 }
 

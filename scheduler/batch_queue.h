@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
+#include <limits>
 #include <memory>
-#include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "engine/core/signature.h"
 #include "scheduler/request.h"
@@ -23,7 +25,9 @@ enum class PaddingMode {
 
 struct QueueOptions {
   int64_t max_batch_items = 8;
-  Duration max_delay{};  // How long a batch that is not full may wait for company.
+  Duration max_delay{};      // How long a batch that is not full may wait for company.
+  bool always_wait = false;  // It does so even where that does not pay.
+  uint64_t default_priority = 2;
   int64_t max_items = 256;
   int64_t max_bytes = int64_t{512} << 20;
   // These two count inputs with their padding. A request over the first runs alone.
@@ -37,47 +41,64 @@ struct QueueOptions {
 // The bytes of one item's inputs.
 int64_t ItemBytes(const Signature& signature, const std::vector<Shape>& inputs);
 
+// The measure that a batch's cost follows: its inputs' bytes, and at least one an item.
+int64_t WorkOf(const Signature& signature, const BatchShape& batch);
+
 // Grows `bounds` until `shapes` fit inside.
 void Enclose(const std::vector<Shape>& shapes, std::vector<Shape>& bounds);
 
-// One model's waiting requests. A batch is the oldest request, so that none starves, and those of
-// the next ones that are nearest to it in size. Has no clock and no thread.
+// One model's waiting requests, by priority and then by arrival. A batch is a leader and those of
+// the next requests that are nearest to it in size. Has no clock and no thread.
 class BatchQueue {
  public:
+  // What a batch must keep to, besides the options.
+  struct Bounds {
+    int64_t items = std::numeric_limits<int64_t>::max();
+    // Whether a request may be in a batch of so much work. Null allows all.
+    std::function<bool(const Request&, int64_t work)> allows;
+  };
+
+  struct Selection {
+    std::vector<size_t> positions;  // The leader's first.
+    int64_t items = 0;
+    int64_t work = 0;
+    bool full = false;  // Waiting could not make it any larger.
+  };
+
   BatchQueue(QueueOptions options, Signature signature)
       : options_(std::move(options)), signature_(std::move(signature)) {}
 
-  // Takes `request` and sets its extents, or leaves it: UNAVAILABLE if the queue is full, which an
-  // empty one never is, and RESOURCE_EXHAUSTED if padding makes the request too large.
-  absl::Status Push(std::unique_ptr<Request>& request, TimePoint now);
+  // Fills in the scheduler's part of a new request. RESOURCE_EXHAUSTED if padding makes it too
+  // large.
+  absl::Status Prepare(Request& request, TimePoint now) const;
 
-  // Puts requests back in order of arrival. They were accepted once, so no limit applies.
+  // Takes a prepared request, and for a full queue adds to `refusals` either it or less urgent
+  // ones that make room. An empty queue is never full.
+  void Push(std::unique_ptr<Request> request, std::vector<Refusal>& refusals);
+
+  // Puts requests back in their places. They were accepted once, so no limit applies.
   void Return(std::vector<std::unique_ptr<Request>> requests);
 
-  bool empty() const { return waiting_.empty(); }
-  int64_t items() const { return items_; }
+  // Moves the requests for which `verdict` is an error to `refusals`.
+  void Sweep(absl::FunctionRef<absl::Status(const Request&)> verdict,
+             std::vector<Refusal>& refusals);
 
-  // The rest need a queue that is not empty.
-  TimePoint oldest_arrival() const { return waiting_.front()->arrived; }
-  // When the next batch has waited long enough.
-  TimePoint deadline() const { return oldest_arrival() + options_.max_delay; }
-  // Whether waiting could not make the next batch any larger.
-  bool IsNextBatchFull() const;
-  // Where the oldest batch starts that is full, be it the next or one of another shape.
-  std::optional<size_t> FindFullBatch() const;
-  Batch Pop(size_t first = 0);
+  const QueueOptions& options() const { return options_; }
+  bool empty() const { return waiting_.empty(); }
+  size_t size() const { return waiting_.size(); }
+  const Request& operator[](size_t position) const { return *waiting_[position]; }
+  int64_t items() const { return items_; }
+  // The work that a new request of this priority would wait behind.
+  int64_t WorkAhead(uint64_t priority) const;
+
+  Selection Select(size_t leader, const Bounds& bounds) const;
+  Batch Pop(const Selection& selection);
 
  private:
-  struct Selection {
-    std::vector<size_t> positions;
-    int64_t items = 0;
-    bool full = false;
-  };
-
-  absl::Status SetExtents(Request& request) const;
-  // The requests after `start` that may join it, the most alike first.
-  std::vector<size_t> Candidates(size_t start) const;
-  Selection SelectBatch(size_t start) const;
+  // The requests after `leader` that may join it, the most alike first.
+  std::vector<size_t> Candidates(size_t leader) const;
+  absl::Status CheckRoom(int64_t items, int64_t bytes) const;
+  void Insert(std::unique_ptr<Request> request);
   void Count(const Request& request, int sign);
 
   QueueOptions options_;
@@ -85,6 +106,7 @@ class BatchQueue {
   std::deque<std::unique_ptr<Request>> waiting_;
   int64_t items_ = 0;
   int64_t bytes_ = 0;
+  int64_t work_ = 0;
 };
 
 }  // namespace inferry

@@ -155,7 +155,7 @@ absl::StatusOr<worker::RunBatch> Collate(const Signature& signature, const Batch
       const auto& [offset, item_bytes] = layouts[p].tensors[i];
       PaddingWriter writer(signature.inputs[i], slot.bytes().data() + offset);
       for (size_t r = 0; r < batch.requests.size(); ++r) {
-        if (collation.seats[r].part != p) continue;
+        if (collation.seats[r].part != p || batch.is_probe) continue;
         const Request& request = *batch.requests[r];
         writer.Write(request.inputs[i].data(),
                      StackedShape(signature, request.shape.inputs[i], request.shape.items),
@@ -169,7 +169,8 @@ absl::StatusOr<worker::RunBatch> Collate(const Signature& signature, const Batch
 
 absl::StatusOr<std::vector<Response>> Split(const Signature& signature, const Batch& batch,
                                             const Collation& collation,
-                                            const worker::BatchResult& result, SharedMemory& slot) {
+                                            const worker::BatchResult& result, Duration elapsed,
+                                            SharedMemory& slot) {
   if (result.parts_size() != std::ssize(collation.parts))
     return InvalidArgument("there are ", result.parts_size(), " results for ",
                            collation.parts.size(), " parts");
@@ -179,8 +180,9 @@ absl::StatusOr<std::vector<Response>> Split(const Signature& signature, const Ba
   }
   ASSIGN_OR_RETURN(const auto inputs, LayOutParts(signature.inputs, collation.parts, 0));
   ASSIGN_OR_RETURN(const auto layouts, LayOutParts(signature.outputs, outputs, inputs.back().end));
-  RETURN_IF_ERROR(slot.Reserve(layouts.back().end));
+  RETURN_IF_ERROR(slot.Follow(layouts.back().end));
 
+  const auto believed = [&](int64_t ns) { return std::clamp<int64_t>(ns, 0, elapsed.count()); };
   std::vector<Response> responses;
   for (size_t r = 0; r < batch.requests.size(); ++r) {
     const Request& request = *batch.requests[r];
@@ -188,8 +190,9 @@ absl::StatusOr<std::vector<Response>> Split(const Signature& signature, const Ba
     Response& response = responses.emplace_back(
         Response{.batch_items = batch.items,
                  .queued = batch.formed - request.arrived,
-                 .timings = {result.h2d_ns(), result.compute_ns(), result.d2h_ns()},
-                 .worker_ns = result.worker_ns()});
+                 .timings = {believed(result.h2d_ns()), believed(result.compute_ns()),
+                             believed(result.d2h_ns())},
+                 .worker_ns = believed(result.worker_ns())});
     const std::vector<Shape>& computed = outputs[part].inputs;
     const std::vector<Shape> cropped =
         CroppedShapes(signature, request, computed, outputs[own_part].inputs);

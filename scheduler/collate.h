@@ -36,10 +36,12 @@ absl::StatusOr<worker::RunBatch> Collate(const Signature& signature, const Batch
                                          const Collation& collation, SharedMemory& slot);
 
 // Splits the outputs in a slot among the batch's requests, in their order, and crops them. Fails if
-// the worker's description does not suit the model.
+// the worker's description does not suit the model or the slot. No time that it reports is believed
+// beyond `elapsed`.
 absl::StatusOr<std::vector<Response>> Split(const Signature& signature, const Batch& batch,
                                             const Collation& collation,
-                                            const worker::BatchResult& result, SharedMemory& slot);
+                                            const worker::BatchResult& result, Duration elapsed,
+                                            SharedMemory& slot);
 
 }  // namespace inferry
 

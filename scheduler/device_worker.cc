@@ -1,28 +1,36 @@
 #include "scheduler/device_worker.h"
 
 #include <algorithm>
+#include <chrono>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "engine/core/status_macros.h"
-#include "scheduler/dispatcher.h"
+#include "scheduler/compiler.h"
+#include "scheduler/device_account.h"
 #include "scheduler/ipc/messages.h"
-#include "scheduler/precompile.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
 namespace {
 
-// A request, a model or a device that has cost this many workers is taken for the cause.
-constexpr int kMostWorkersLost = 3;
-constexpr std::chrono::minutes kOpenLimit(2);
+using std::chrono::milliseconds;
+using std::chrono::seconds;
 
-Duration BackOff(int failures, int most_doublings) {
-  if (failures == 0) return {};
-  return std::chrono::milliseconds(100) * (1 << std::min(failures - 1, most_doublings));
-}
+constexpr int kFailedStartsToGiveUp = 3;
+constexpr seconds kLongestPause(13);
+// A device that opens and loads may be the only one, so it is not kept away for long. If there are
+// others, the dispatcher rests it.
+constexpr milliseconds kLongestPauseIfItStarts(800);
+constexpr seconds kLongLife(10);
+// The other devices wait meanwhile.
+constexpr milliseconds kPatienceWithKilled(100);
+// A timer that is this late means that the daemon was frozen, and likely its workers too.
+constexpr seconds kOverslept(1);
+constexpr seconds kFirstLoadGuess(1);
 
 }  // namespace
 
@@ -34,54 +42,43 @@ DeviceWorker::DeviceWorker(int index, DeviceSpec spec, WorkerOptions options, Li
       listener_(listener),
       observer_(observer) {}
 
-void DeviceWorker::AddModel(const HostedModel& model) {
-  models_.emplace(model.id, ModelState{.model = &model});
-  if (process_ == nullptr) return;
-  if (const absl::Status status = LoadNextModel(); !status.ok()) Replace(status);
-}
-
-absl::Status DeviceWorker::Outlook(int model) const {
-  const auto found = models_.find(model);
-  if (found == models_.end())
-    return absl::UnavailableError(absl::StrCat("device ", spec_.label, " does not have the model"));
-  return Annotate(failed_starts_ >= kMostWorkersLost ? last_loss_ : found->second.failure,
-                  absl::StrCat("device ", spec_.label));
-}
-
-bool DeviceWorker::IsLoaded(int model) const {
-  return models_.contains(model) && models_.at(model).loaded;
+Outlook DeviceWorker::OutlookOf(int model) const {
+  Outlook outlook = failed_starts_ > 0
+                        ? Outlook{false, last_loss_, failed_starts_ >= kFailedStartsToGiveUp}
+                        : loads_[model].outlook;
+  outlook.trouble = Annotate(outlook.trouble, absl::StrCat("device ", spec_.label));
+  return outlook;
 }
 
 TimePoint DeviceWorker::wake_time() const {
   if (process_ == nullptr) return start_time_;
-  TimePoint earliest = pending_.empty() ? TimePoint::max() : pending_.front().deadline;
-  if (IsPreparing()) return earliest;
-  for (const auto& [id, state] : models_) {
-    if (!state.loaded) earliest = std::min(earliest, state.next_load);
-  }
-  return earliest;
+  const TimePoint watchdog = pending_.empty() ? kNever : taken_up_ + pending_.front().limit;
+  return IsPreparing() ? watchdog : std::min(watchdog, loads_.next_try());
 }
 
 void DeviceWorker::OnTimer() {
-  if (process_ != nullptr && !pending_.empty() && pending_.front().deadline <= Clock::now()) {
-    return Replace(
-        absl::DeadlineExceededError("the worker hangs in opening the device or loading a model"));
+  if (process_ == nullptr) return ReplaceIfFailed(Launch());
+  const TimePoint now = Clock::now();
+  if (pending_.empty() || now < taken_up_ + pending_.front().limit)
+    return ReplaceIfFailed(LoadNextModel());
+  const Pending& pending = pending_.front();
+  if (now > taken_up_ + pending.limit + kOverslept) {
+    taken_up_ = now;
+    return;
   }
-  if (const absl::Status status = process_ == nullptr ? Launch() : LoadNextModel(); !status.ok())
-    Replace(status);
+  const std::string task =
+      pending.kind == Pending::Kind::kOpen
+          ? "opening the device"
+          : absl::StrCat(pending.kind == Pending::Kind::kLoad ? "loading" : "running", " model ",
+                         loads_[pending.model].model->name);
+  Replace({Loss::Kind::kHung,
+           absl::DeadlineExceededError(absl::StrFormat(
+               "the worker did not answer within %.1f s while %s", Seconds(pending.limit), task))});
 }
 
-absl::Status DeviceWorker::Launch() {
-  if (!last_loss_.ok()) observer_.OnWorkerRestart(spec_.label);
-  pending_.push_back({.kind = Pending::Kind::kOpen, .deadline = Clock::now() + kOpenLimit});
-  std::vector<int> fds;
-  for (int i = 0; i < kSlotsPerDevice; ++i) {
-    ASSIGN_OR_RETURN(SharedMemory slot, SharedMemory::Create());
-    fds.push_back(slots_.emplace_back(std::move(slot)).fd());
-  }
-  ASSIGN_OR_RETURN(process_, WorkerProcess::Start(options_.program));
-
-  return process_->Send(OpenCommand(spec_, options_), fds);
+void DeviceWorker::Await(Pending pending) {
+  if (pending_.empty()) taken_up_ = Clock::now();
+  pending_.push_back(std::move(pending));
 }
 
 bool DeviceWorker::IsPreparing() const {
@@ -89,94 +86,140 @@ bool DeviceWorker::IsPreparing() const {
       pending_, [](const Pending& pending) { return pending.kind != Pending::Kind::kRun; });
 }
 
+absl::Status DeviceWorker::Launch() {
+  if (!last_loss_.ok()) observer_.OnWorkerRestart(spec_.label);
+  start_time_ = Clock::now();
+  const TimeLimits& limits = options_.limits;
+  Await({Pending::Kind::kOpen,
+         opening_took_ ? std::min(limits.Watch(*opening_took_, failed_starts_), limits.open())
+                       : limits.open()});
+  std::vector<int> fds;
+  for (int i = 0; i < kSlotsPerDevice; ++i) {
+    ASSIGN_OR_RETURN(SharedMemory slot, SharedMemory::Create());
+    fds.push_back(slots_.emplace_back(std::move(slot)).fd());
+  }
+  ASSIGN_OR_RETURN(process_, WorkerProcess::Start(options_.program));
+  return process_->Send(OpenCommand(spec_, options_), fds);
+}
+
 // One at a time, so that batches of loaded models get their turn in between.
 absl::Status DeviceWorker::LoadNextModel() {
-  if (IsPreparing()) return absl::OkStatus();
-  for (const auto& [id, state] : models_) {
-    if (state.loaded || state.next_load > Clock::now()) continue;
-    pending_.push_back(
-        {.kind = Pending::Kind::kLoad, .model = id, .deadline = Clock::now() + kLoadLimit});
-    return process_->Send(state.model->LoadCommand(), state.model->LoadFds());
-  }
-  return absl::OkStatus();
+  const ModelLoads::Entry* entry = IsPreparing() ? nullptr : loads_.Due(Clock::now());
+  if (entry == nullptr) return absl::OkStatus();
+  const HostedModel& model = *entry->model;
+  Await({Pending::Kind::kLoad, entry->Limit(options_.limits), model.id});
+  listener_.OnLoadBegun(index_, entry->took.value_or(kFirstLoadGuess));
+  return process_->Send(model.LoadCommand(model.external), model.LoadFds(model.external));
 }
 
-void DeviceWorker::GiveUpLoading(ModelState& state, const absl::Status& reason) {
-  spdlog::error("device {} cannot load model {}: {}", spec_.label, state.model->name,
-                std::string(reason.message()));
-  state.failure = reason;
-  // Rarely in the end, since each try may cost the other models their worker.
-  state.next_load =
-      state.has_loaded ? Clock::now() + BackOff(state.failed_loads, 12) : TimePoint::max();
-}
-
-void DeviceWorker::Run(Batch batch) {
+void DeviceWorker::Run(Batch batch, Duration at_most) {
   int slot = 0;
   while (std::ranges::any_of(pending_, [&](const Pending& pending) {
     return pending.kind == Pending::Kind::kRun && pending.slot == slot;
   }))
     ++slot;
-  const HostedModel& model = *models_.at(batch.model).model;
+  ModelLoads::Entry& entry = loads_[batch.model];
+  entry.last_used = batch.formed;
+  const HostedModel& model = *entry.model;
   Collation collation = Arrange(model.signature, model.queue, batch);
   absl::StatusOr<worker::RunBatch> run = Collate(model.signature, batch, collation, slots_[slot]);
-  if (!run.ok()) return Reject(std::move(batch), collation, collation.parts.size(), run.status());
+  if (!run.ok()) {
+    listener_.OnBatchWithdrawn(index_);
+    return Reject(std::move(batch), collation, collation.parts.size(), run.status());
+  }
   worker::Command command;
   run->set_slot(slot);
   *command.mutable_run_batch() = *std::move(run);
-  pending_.push_back({Pending::Kind::kRun, model.id, slot, std::move(batch), std::move(collation)});
-  if (const absl::Status status = process_->Send(std::move(command)); !status.ok()) Replace(status);
+  // A model that could not be warmed may leave the driver something to compile.
+  const Duration limit =
+      entry.is_timed
+          ? options_.limits.Watch(at_most, batch.requests[0]->suspicion.guilt / Loss::kFaultGuilt)
+          : options_.limits.load;
+  Await({Pending::Kind::kRun, limit, model.id, slot, std::move(batch), std::move(collation)});
+  ReplaceIfFailed(process_->Send(std::move(command)));
 }
 
 void DeviceWorker::OnReadable() {
   const absl::StatusOr<worker::Reply> reply = process_->Receive();
-  if (const absl::Status status = reply.ok() ? Handle(*reply) : reply.status(); !status.ok())
-    Replace(status);
+  if (reply.ok()) return ReplaceIfFailed(Handle(*reply));
+  Replace({process_->was_killed() ? Loss::Kind::kKilled : Loss::Kind::kCrashed, reply.status()});
 }
 
 absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
   observer_.OnDeviceMemory(spec_.label, reply.device_memory_bytes());
   Pending& pending = pending_.front();
-  if (pending.kind == Pending::Kind::kRun) {
-    RETURN_IF_ERROR(HandleBatch(reply, pending));
-  } else if (pending.kind == Pending::Kind::kOpen) {
-    RETURN_IF_ERROR(ReadStatus(reply));
-    failed_starts_ = 0;
-    observer_.OnWorkerState(spec_.label, true);
-    spdlog::info(
-        "device {}: worker {} runs {}{}", spec_.label, process_->pid(), spec_.info.name,
-        spec_.cores.empty() ? "" : absl::StrCat(" on cores ", absl::StrJoin(spec_.cores, ",")));
-  } else {
-    ModelState& state = models_.at(pending.model);
-    if (const absl::Status status = ReadStatus(reply); status.ok()) {
-      state = {.model = state.model, .loaded = true, .has_loaded = true};
-      listener_.OnLoaded(index_, pending.model);
-    } else {
-      ++state.failed_loads;
-      GiveUpLoading(state, status);
-    }
-  }
+  const TimePoint now = Clock::now();
+  RETURN_IF_ERROR(pending.kind == Pending::Kind::kRun    ? HandleBatch(reply, pending)
+                  : pending.kind == Pending::Kind::kLoad ? HandleLoad(reply, pending.model)
+                                                         : HandleOpen(reply));
   pending_.pop_front();
-  return LoadNextModel();
+  taken_up_ = now;
+  return absl::OkStatus();
+}
+
+absl::Status DeviceWorker::HandleOpen(const worker::Reply& reply) {
+  RETURN_IF_ERROR(ReadStatus(reply));
+  failed_starts_ = 0;
+  opening_took_ = Clock::now() - taken_up_;
+  observer_.OnWorkerState(spec_.label, true);
+  spdlog::info(
+      "device {}: worker {} runs {}{}", spec_.label, process_->pid(), spec_.info.name,
+      spec_.cores.empty() ? "" : absl::StrCat(" on cores ", absl::StrJoin(spec_.cores, ",")));
+  return absl::OkStatus();
+}
+
+absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
+  const HostedModel& model = *loads_[id].model;
+  const TimePoint now = Clock::now();
+  const absl::Status status = ReadStatus(reply);
+  // After a device error, nothing would load in this worker again.
+  if (absl::IsInternal(status)) return status;
+  if (!status.ok()) {
+    spdlog::error("device {} cannot load model {}: {}", spec_.label, model.name,
+                  std::string(status.message()));
+    loads_.OnRefused(id, status, now);
+    listener_.OnLoadEnded(index_);
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const Signature signature, FromMessage(reply.signature()));
+  if (signature != model.signature)
+    return absl::DataLossError("the worker found other tensors in the model than the compiler did");
+  ASSIGN_OR_RETURN(const BatchShape sample, ReadSample(reply, signature));
+  loads_.OnLoaded(id, now - taken_up_);
+  loads_[id].is_timed = reply.has_sample();
+  listener_.OnLoadEnded(index_);
+  observer_.OnModelWarm(model.name, spec_.label);
+  listener_.OnWarm(index_, id, sample,
+                   std::clamp<Duration>(Duration(reply.sample_ns()), {}, now - start_time_));
+  return absl::OkStatus();
 }
 
 absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pending) {
+  Batch& batch = pending.batch;
   const absl::Status status = ReadStatus(reply);
   if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) {
-    Reject(std::move(pending.batch), pending.collation, reply.batch().parts_size(), status);
+    listener_.OnBatchEnded(index_, batch, std::nullopt);
+    Reject(std::move(batch), pending.collation, reply.batch().parts_size(), status);
     return absl::OkStatus();
   }
   RETURN_IF_ERROR(status);
-  const HostedModel& model = *models_.at(pending.model).model;
+  ModelLoads::Entry& entry = loads_[pending.model];
+  const HostedModel& model = *entry.model;
   ASSIGN_OR_RETURN(std::vector<Response> responses,
-                   Split(model.signature, pending.batch, pending.collation, reply.batch(),
-                         slots_[pending.slot]));
-  observer_.OnBatch(model.name, spec_.label, pending.batch.items, pending.collation.padding_ratio,
+                   Split(model.signature, batch, pending.collation, reply.batch(),
+                         Clock::now() - batch.formed, slots_[pending.slot]));
+  fruitless_workers_ = 0;
+  listener_.OnBatchEnded(index_, batch, Duration(responses[0].worker_ns));
+  if (!std::exchange(entry.is_timed, true))
+    listener_.OnWarm(index_, model.id, {batch.items, batch.requests[0]->extents},
+                     Clock::now() - taken_up_);
+  if (batch.is_probe) return absl::OkStatus();
+  observer_.OnBatch(model.name, spec_.label, batch.items, pending.collation.padding_ratio,
                     responses[0].timings);
   for (size_t i = 0; i < responses.size(); ++i) {
     responses[i].device = spec_.label;
-    pending.batch.requests[i]->done(std::move(responses[i]));
+    batch.requests[i]->done(std::move(responses[i]));
   }
-  listener_.OnBatchEnded(index_, {.model = pending.model});
   return absl::OkStatus();
 }
 
@@ -196,45 +239,62 @@ void DeviceWorker::Reject(Batch batch, const Collation& collation, size_t part,
     }
   }
   std::erase(batch.requests, nullptr);
-  listener_.OnBatchEnded(index_, std::move(batch));
+  listener_.OnRunAgain(std::move(batch));
 }
 
-void DeviceWorker::Replace(const absl::Status& reason) {
+void DeviceWorker::ReplaceIfFailed(const absl::Status& status) {
+  if (!status.ok()) Replace({Loss::Kind::kCrashed, status});
+}
+
+void DeviceWorker::Replace(const Loss& loss) {
+  if (process_ != nullptr) process_->End(kPatienceWithKilled);
   process_.reset();
   slots_.clear();
-  last_loss_ = absl::UnavailableError(reason.message());
+  last_loss_ = absl::UnavailableError(loss.reason.message());
+  const TimePoint now = Clock::now();
+  std::deque<Pending> unanswered = std::exchange(pending_, {});
+  const auto was_doing = [&](Pending::Kind kind) {
+    return !unanswered.empty() && unanswered[0].kind == kind;
+  };
 
-  spdlog::error("device {}: {}; starting another worker", spec_.label,
-                std::string(reason.message()));
+  failed_starts_ += was_doing(Pending::Kind::kOpen) ? 1 : 0;
+  fruitless_workers_ = now - start_time_ < kLongLife ? fruitless_workers_ + 1 : 0;
+  const Duration pause = std::max(BackOff(failed_starts_, kLongestPause),
+                                  BackOff(fruitless_workers_ - 2, kLongestPauseIfItStarts));
+  start_time_ = now + pause;
+  spdlog::error("device {}: {}; starting another worker{}", spec_.label,
+                std::string(loss.reason.message()),
+                pause > Duration() ? absl::StrFormat(" in %.1f s", Seconds(pause)) : "");
   observer_.OnWorkerState(spec_.label, false);
   observer_.OnDeviceMemory(spec_.label, 0);
 
-  if (!pending_.empty()) Blame(pending_.front(), reason);
-  start_time_ = Clock::now() + BackOff(failed_starts_, 7);
-  for (Pending& pending : std::exchange(pending_, {})) {
-    if (pending.kind == Pending::Kind::kRun)
-      listener_.OnBatchEnded(index_, std::move(pending.batch));
+  if (was_doing(Pending::Kind::kLoad)) BlameLoad(unanswered[0].model, loss);
+  loads_.OnWorkerLost();
+  listener_.OnWorkerLost(index_,
+                         was_doing(Pending::Kind::kRun) && loss.kind != Loss::Kind::kKilled);
+  if (was_doing(Pending::Kind::kRun)) {
+    for (const auto& [request, verdict] : Blame(unanswered[0].batch, index_, loss)) {
+      listener_.OnConvicted(*request);
+      request->done(verdict);
+    }
   }
-  for (auto& [id, state] : models_) state.loaded = false;
-  listener_.OnWorkerLost(index_);
+  for (Pending& pending : unanswered) {
+    if (pending.kind == Pending::Kind::kRun) listener_.OnRunAgain(std::move(pending.batch));
+  }
 }
 
-// Counts a lost worker against what it was doing.
-void DeviceWorker::Blame(Pending& pending, const absl::Status& reason) {
-  const absl::Status verdict = absl::InternalError(absl::StrCat(
-      kMostWorkersLost, " workers were lost on it; the last time, ", reason.message()));
-  if (pending.kind == Pending::Kind::kOpen) ++failed_starts_;
-  if (pending.kind == Pending::Kind::kLoad) {
+void DeviceWorker::BlameLoad(int model, const Loss& loss) {
+  ModelLoads::Entry& entry = loads_[model];
+  // Once only, as other workers may be filling it again.
+  if (loss.kind == Loss::Kind::kCrashed && !std::exchange(entry.has_crashed, true)) {
     DiscardDriverCache(options_);
-    ModelState& state = models_.at(pending.model);
-    if (++state.failed_loads >= kMostWorkersLost) GiveUpLoading(state, verdict);
+    loads_.OnCacheDiscarded();
   }
-  std::erase_if(pending.batch.requests, [&](const std::unique_ptr<Request>& request) {
-    request->run_alone = true;
-    if (++request->workers_lost < kMostWorkersLost) return false;
-    request->done(Annotate(verdict, "the request was given up"));
-    return true;
-  });
+  loads_.Blame(model, loss, Clock::now());
+  if (entry.outlook.given_up) {
+    spdlog::error("device {} cannot load model {}: {}", spec_.label, entry.model->name,
+                  std::string(entry.outlook.trouble.message()));
+  }
 }
 
 void DeviceWorker::Stop(const absl::Status& reason) {

@@ -2,16 +2,17 @@
 #define INFERRY_SCHEDULER_DEVICE_WORKER_H_
 
 #include <deque>
-#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "scheduler/blame.h"
 #include "scheduler/collate.h"
 #include "scheduler/discovery.h"
 #include "scheduler/hosted_model.h"
 #include "scheduler/ipc/shared_memory.h"
+#include "scheduler/model_loads.h"
 #include "scheduler/observer.h"
 #include "scheduler/request.h"
 #include "scheduler/worker_process.h"
@@ -25,11 +26,19 @@ class DeviceWorker {
   class Listener {
    public:
     virtual ~Listener() = default;
-    virtual void OnLoaded(int device, int model) = 0;
-    // The slot is free again. `unanswered` holds the requests that must run again, if any.
-    virtual void OnBatchEnded(int device, Batch unanswered) = 0;
-    // Comes after OnBatchEnded for the batches that the worker had.
-    virtual void OnWorkerLost(int device) = 0;
+    virtual void OnLoadBegun(int device, Duration expected) = 0;
+    virtual void OnLoadEnded(int device) = 0;
+    // The model is warm, and `sample` took so long. It comes again if that was only a guess.
+    virtual void OnWarm(int device, int model, const BatchShape& sample, Duration took) = 0;
+    // The slot is free again. `worker_time` is given if the batch succeeded.
+    virtual void OnBatchEnded(int device, const Batch& batch,
+                              std::optional<Duration> worker_time) = 0;
+    // The batch that Run was just given could not be sent.
+    virtual void OnBatchWithdrawn(int device) = 0;
+    // With all that it had begun.
+    virtual void OnWorkerLost(int device, bool is_fault) = 0;
+    virtual void OnRunAgain(Batch batch) = 0;
+    virtual void OnConvicted(const Request& request) = 0;
   };
 
   DeviceWorker(int index, DeviceSpec spec, WorkerOptions options, Listener& listener,
@@ -37,17 +46,16 @@ class DeviceWorker {
 
   const DeviceSpec& spec() const { return spec_; }
 
-  // `model` must outlive this object.
-  void AddModel(const HostedModel& model);
+  // These three never call the listener. `model` must outlive this object.
+  void AddModel(const HostedModel& model) { loads_.Add(model); }
+  void AbandonModel(int model) { loads_.Abandon(model); }
+  Outlook OutlookOf(int model) const;
 
-  // OK while the model is loaded here or soon will be.
-  absl::Status Outlook(int model) const;
-  bool IsLoaded(int model) const;
+  // Needs a loaded model and a free slot. A sound device takes no longer than `at_most`.
+  void Run(Batch batch, Duration at_most);
 
-  // Needs a loaded model and a free slot.
-  void Run(Batch batch);
-
-  // For the event loop: call OnReadable when fd() is readable, and OnTimer at wake_time().
+  // For the event loop: call OnReadable when fd() is readable, and OnTimer at wake_time(). Loads
+  // begin only in the latter, so that batches can go first.
   int fd() const { return process_ == nullptr ? -1 : process_->fd(); }
   TimePoint wake_time() const;
   void OnReadable();
@@ -57,35 +65,30 @@ class DeviceWorker {
   void Stop(const absl::Status& reason);
 
  private:
-  struct ModelState {
-    const HostedModel* model;
-    bool loaded = false;
-    bool has_loaded = false;  // In some worker. It is then worth trying again and again.
-    int failed_loads = 0;     // In a row.
-    absl::Status failure;
-    TimePoint next_load;
-  };
   // A command that awaits its reply.
   struct Pending {
     enum class Kind { kOpen, kLoad, kRun };
     Kind kind;
+    Duration limit;  // From when the worker takes it up.
     int model = 0;
     int slot = 0;
     Batch batch;
     Collation collation;
-    TimePoint deadline = TimePoint::max();
   };
 
-  absl::Status Launch();
+  void Await(Pending pending);
   bool IsPreparing() const;
-  absl::Status LoadNextModel();
-  void GiveUpLoading(ModelState& state, const absl::Status& reason);
   // An error from these means that the worker must be replaced.
+  absl::Status Launch();
+  absl::Status LoadNextModel();
   absl::Status Handle(const worker::Reply& reply);
+  absl::Status HandleOpen(const worker::Reply& reply);
+  absl::Status HandleLoad(const worker::Reply& reply, int id);
   absl::Status HandleBatch(const worker::Reply& reply, Pending& pending);
   void Reject(Batch batch, const Collation& collation, size_t part, const absl::Status& status);
-  void Replace(const absl::Status& reason);
-  void Blame(Pending& pending, const absl::Status& reason);
+  void ReplaceIfFailed(const absl::Status& status);
+  void Replace(const Loss& loss);
+  void BlameLoad(int model, const Loss& loss);
 
   int index_;
   DeviceSpec spec_;
@@ -93,12 +96,15 @@ class DeviceWorker {
   Listener& listener_;
   SchedulerObserver& observer_;
 
-  std::map<int, ModelState> models_;
+  ModelLoads loads_;
   std::unique_ptr<WorkerProcess> process_;
   std::vector<SharedMemory> slots_;
   std::deque<Pending> pending_;
+  TimePoint taken_up_;  // When the oldest pending command's turn came.
   TimePoint start_time_;
-  int failed_starts_ = 0;  // Workers lost in a row before they had opened the device.
+  std::optional<Duration> opening_took_;
+  int failed_starts_ = 0;      // Workers lost in a row before they had opened the device.
+  int fruitless_workers_ = 0;  // And before they had run a batch or lived for a while.
   absl::Status last_loss_;
 };
 

@@ -45,8 +45,9 @@ std::vector<std::string> InstalledIcds() {
 bool Matches(const DeviceSpec& device, const std::string& selector) {
   if (int number = 0; absl::SimpleAtoi(selector, &number)) return number == device.number;
   return !selector.empty() &&
-         (selector == device.label || absl::StrContains(absl::AsciiStrToLower(device.info.name),
-                                                        absl::AsciiStrToLower(selector)));
+         (selector == device.label || device.label.starts_with(selector + ".") ||
+          absl::StrContains(absl::AsciiStrToLower(device.info.name),
+                            absl::AsciiStrToLower(selector)));
 }
 
 }  // namespace
@@ -87,7 +88,7 @@ absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSp
                             [&](const DeviceSpec& device) { return Matches(device, selector); }))
       continue;
     const auto describe = [](std::string* out, const DeviceSpec& device) {
-      absl::StrAppend(out, device.number, " ", Quoted(device.info.name));
+      absl::StrAppend(out, device.number, " (", device.label, ") ", Quoted(device.info.name));
     };
     return absl::NotFoundError(absl::StrCat("no device matches ", Quoted(selector), "; there are ",
                                             absl::StrJoin(devices, ", ", describe)));

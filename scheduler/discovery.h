@@ -9,6 +9,7 @@
 #include "absl/types/span.h"
 #include "engine/core/device_info.h"
 #include "protos/worker.pb.h"
+#include "scheduler/worker_options.h"
 
 namespace inferry {
 
@@ -22,18 +23,11 @@ struct DeviceSpec {
   std::vector<int> cores;  // Empty means all.
 };
 
-// How workers are started.
-struct WorkerOptions {
-  std::filesystem::path program;
-  std::filesystem::path cache_directory;
-  TransferMode transfer = TransferMode::kAuto;
-};
-
 // Asks each installed driver in a process of its own, since one may crash or clash with another.
 // With no device at all, the error says what to install.
 absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options);
 
-// Keeps the devices that a selector names, by number or by part of the name. None keeps all.
+// Keeps the devices that a selector names, by number, label or part of the name. None keeps all.
 absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> selectors);
 

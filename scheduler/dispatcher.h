@@ -3,67 +3,104 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
-#include <set>
+#include <utility>
 #include <vector>
 
+#include "scheduler/admission.h"
+#include "scheduler/arrival_gaps.h"
 #include "scheduler/batch_queue.h"
+#include "scheduler/device_account.h"
+#include "scheduler/placement.h"
 #include "scheduler/request.h"
 
 namespace inferry {
 
-inline constexpr int kSlotsPerDevice = 2;
-
-// Decides which batch goes to which device, and when. Has no clock and no thread.
+// Decides which requests are accepted, and which batch goes to which device when. Has no clock and
+// no thread, and answers nothing itself.
 //
-// A batch is formed when a device is idle, so it holds all that has arrived by then. A busy device
-// gets a second batch only if that is full already and no idle device can take it: it is then
-// copied in while the first runs.
+// A batch is formed when a device can take it, from a forecast of where each waiting request would
+// finish first. Nothing else of the forecast is binding: the next one starts from what is known by
+// then.
 class Dispatcher {
  public:
   struct Assignment {
     int device;
     Batch batch;
+    Duration at_most;  // What it could take on a sound device.
   };
 
   explicit Dispatcher(int devices) : devices_(devices) {}
 
-  void AddModel(int model, const QueueOptions& options, const Signature& signature) {
-    queues_.try_emplace(model, options, signature);
-  }
-  BatchQueue& queue(int model) { return queues_.at(model); }
+  void AddModel(int model, const QueueOptions& options, const Signature& signature);
+  const BatchQueue& queue(int model) const { return models_.at(model).queue; }
 
-  void SetLoaded(int device, int model) { devices_[device].models.insert(model); }
-  bool IsLoadedAnywhere(int model) const;
-  // The device has lost its models and its batches.
-  void Reset(int device) { devices_[device] = {}; }
+  // Requests. Each comes back once, in an assignment or as a refusal.
+  void Submit(int model, std::unique_ptr<Request> request, TimePoint now);
+  // Some request's cancel flag has been set.
+  void NoteCancellation();
+  void RefuseWaiting(int model, const absl::Status& reason);
+  std::vector<Refusal> TakeRefusals() { return std::exchange(refusals_, {}); }
 
+  // Call it until it gives nothing, and again after any other call or at wake_time().
+  std::optional<Assignment> Next(TimePoint now);
+  TimePoint wake_time() const { return wake_time_; }
   // From now on no batch waits for company.
   void Hurry() { hurried_ = true; }
-
-  // Call it until it gives nothing, and Finish for every batch that it gave.
-  std::optional<Assignment> Next(TimePoint now);
-  void Finish(int device) { --devices_[device].batches; }
-
-  // When time alone will let Next give a batch.
-  std::optional<TimePoint> WakeTime() const;
-
-  // Whether nothing waits and nothing runs.
+  // Whether nothing waits and no batch runs.
   bool IsIdle() const;
 
+  // What happens on devices. Batches and loads end in the order in which they began.
+  void BeginLoad(int device, Duration expected, TimePoint now);
+  void EndLoad(int device, TimePoint now) { devices_[device].End(std::nullopt, now); }
+  // The model is warm, and `sample` took so long.
+  void SetLoaded(int device, int model, const BatchShape& sample, Duration took, TimePoint now);
+  // `worker_time` is given if the batch succeeded.
+  void EndBatch(int device, const Batch& batch, std::optional<Duration> worker_time, TimePoint now);
+  // The latest assignment to the device did not reach it.
+  void Withdraw(int device) { devices_[device].Withdraw(); }
+  // Requests that must run again.
+  void Return(Batch batch);
+  // The device has lost its models and tasks.
+  void Lose(int device, bool is_fault, TimePoint now);
+  void Acquit(int device) { devices_[device].Acquit(); }
+
+  const DeviceAccount& device(int device) const { return devices_[device]; }
+  bool IsLoadedAnywhere(int model) const;
+
  private:
-  struct DeviceState {
-    std::set<int> models;
-    int batches = 0;
-    uint64_t last_turn = 0;
+  struct ModelState {
+    BatchQueue queue;
+    Signature signature;
+    ArrivalGaps gaps;
+    Admission admission;
+    TimePoint next_sweep = kNever;
+    // Probes are for models in use, so that an idle daemon stays idle.
+    BatchShape sample;
+    bool in_use = false;
+    bool doubted = false;  // A request was refused as too slow for any device.
   };
+  using Forecasts = std::map<int, std::vector<Lane>>;
 
-  // Among the devices that have the model and a free slot: the least busy, then the longest unused.
-  std::optional<int> ChooseDevice(int model) const;
+  std::vector<Lane> LanesOf(int model, TimePoint now) const;
+  void Sweep(int model, TimePoint now);
 
-  std::vector<DeviceState> devices_;
-  std::map<int, BatchQueue> queues_;
-  uint64_t turn_ = 0;
+  std::vector<int> WaitingModelsInTurn(const DeviceAccount& device) const;
+  std::optional<Assignment> NextFor(int device, Forecasts& forecasts, TimePoint now);
+  std::optional<BatchQueue::Selection> Choose(const ModelState& state, const Lane& lane,
+                                              absl::Span<const Lane> lanes, TimePoint now);
+  TimePoint HoldUntil(const ModelState& state, const BatchQueue::Selection& selection,
+                      const Lane& lane, absl::Span<const Lane> lanes) const;
+  std::optional<Assignment> NextProbe(TimePoint now);
+  Assignment Assign(int device, int model, Batch batch, TimePoint now);
+
+  void WakeBy(TimePoint time) { wake_time_ = std::min(wake_time_, time); }
+
+  std::vector<DeviceAccount> devices_;
+  std::map<int, ModelState> models_;
+  std::vector<Refusal> refusals_;
+  TimePoint wake_time_ = kNever;
   bool hurried_ = false;
 };
 

@@ -1,7 +1,6 @@
 #ifndef INFERRY_SCHEDULER_HOSTED_MODEL_H_
 #define INFERRY_SCHEDULER_HOSTED_MODEL_H_
 
-#include <chrono>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -13,8 +12,11 @@
 
 namespace inferry {
 
-// How long a worker may take over a model.
-inline constexpr std::chrono::minutes kLoadLimit(30);
+// The files that a model keeps beside it, end to end.
+struct ExternalData {
+  UniqueFd bytes;  // Sealed.
+  std::vector<worker::ExternalFile> files;
+};
 
 // What it takes to load a model into any worker, at any time.
 struct HostedModel {
@@ -23,26 +25,25 @@ struct HostedModel {
   std::filesystem::path origin;  // Where the file came from, and its external files lie.
   bool allow_batching = true;
   QueueOptions queue;
+  std::vector<std::string> devices;  // As SelectDevices takes them.
 
   // The scheduler fills these in.
   int id = 0;
   Signature signature;
-  UniqueFd external_data;  // Sealed.
-  std::vector<worker::ExternalFile> external_files;
+  ExternalData external;
 
-  worker::Command LoadCommand() const {
+  worker::Command LoadCommand(const ExternalData& data) const {
     worker::Command command;
     worker::LoadModel& load = *command.mutable_load_model();
     load.set_model(id);
     load.set_allow_batching(allow_batching);
-    load.mutable_external_files()->Add(external_files.begin(), external_files.end());
+    load.mutable_external_files()->Add(data.files.begin(), data.files.end());
     return command;
   }
 
   // They go with the command.
-  std::vector<int> LoadFds() const {
-    return external_data.valid() ? std::vector{file.get(), external_data.get()}
-                                 : std::vector{file.get()};
+  std::vector<int> LoadFds(const ExternalData& data) const {
+    return data.bytes.valid() ? std::vector{file.get(), data.bytes.get()} : std::vector{file.get()};
   }
 };
 

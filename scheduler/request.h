@@ -1,7 +1,7 @@
 #ifndef INFERRY_SCHEDULER_REQUEST_H_
 #define INFERRY_SCHEDULER_REQUEST_H_
 
-#include <chrono>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -14,12 +14,9 @@
 #include "absl/types/span.h"
 #include "engine/core/batch_layout.h"
 #include "engine/core/signature.h"
+#include "scheduler/clock.h"
 
 namespace inferry {
-
-using Clock = std::chrono::steady_clock;
-using TimePoint = Clock::time_point;
-using Duration = std::chrono::nanoseconds;
 
 // A request's share of a batch. It points into a slot, and is valid only during the callback.
 struct Response {
@@ -39,18 +36,57 @@ struct Response {
   int64_t worker_ns = 0;
 };
 
+// What a caller asks of a request's timing.
+struct Urgency {
+  uint64_t priority = 0;        // 1 is the most urgent; 0 stands for the model's default.
+  TimePoint deadline = kNever;  // For the answer.
+  TimePoint start_by = kNever;  // For leaving the queue.
+
+  bool is_timed() const { return deadline != kNever || start_by != kNever; }
+};
+
+// Set by a caller who no longer wants the answer.
+using CancelFlag = std::shared_ptr<std::atomic<bool>>;
+
+// A request's part in the loss of workers.
+struct Suspicion {
+  std::vector<int> devices;  // One for each worker that was lost while running it.
+  int guilt = 0;
+  uint64_t group = 0;  // It shares a batch only with requests of the same.
+};
+
 struct Request {
   BatchShape shape;
   // In the signature's order. They must stay valid until `done`, so that a batch can run again.
   std::vector<absl::Span<const std::byte>> inputs;
   // Called exactly once, on any thread. It must not block.
   std::function<void(const absl::StatusOr<Response>&)> done;
+  Urgency urgency;
+  CancelFlag cancelled;    // May be null.
+  int64_t held_bytes = 0;  // The memory that it keeps while it waits, if more than its inputs.
 
   // The scheduler's own.
   std::vector<Shape> extents;  // The shapes that its items are computed at when alone.
+  int64_t work = 0;            // The bytes of its inputs at those, which its cost follows.
   TimePoint arrived;
   bool run_alone = false;
-  int workers_lost = 0;
+  Suspicion suspicion;
+
+  // When it should be done. That is short of the deadline, as the answer has a way to go.
+  TimePoint aim() const {
+    return urgency.deadline == kNever ? kNever
+                                      : urgency.deadline - (urgency.deadline - arrived) / 20;
+  }
+  bool MayShareBatchWith(const Request& other) const {
+    return !run_alone && !other.run_alone && urgency.priority == other.urgency.priority &&
+           suspicion.group == other.suspicion.group;
+  }
+};
+
+// A request that is to fail. It is kept until no lock is held.
+struct Refusal {
+  std::unique_ptr<Request> request;
+  absl::Status reason;
 };
 
 // Requests for one model.
@@ -58,7 +94,10 @@ struct Batch {
   int model = 0;
   std::vector<std::unique_ptr<Request>> requests;
   int64_t items = 0;
+  int64_t work = 0;
   TimePoint formed;
+  // It only times the device. Its one request is nobody's, and has zeros in place of inputs.
+  bool is_probe = false;
 
   void Fail(const absl::Status& status) {
     for (const auto& request : requests) request->done(status);

@@ -4,197 +4,215 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "absl/memory/memory.h"
-#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "engine/core/status_macros.h"
-#include "scheduler/precompile.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
 namespace {
 
+constexpr TimePoint kAtOnce = TimePoint();
+
 absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
 }  // namespace
 
-Scheduler::Scheduler(WorkerOptions options, SchedulerObserver& observer, int devices)
-    : options_(std::move(options)),
+Scheduler::Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options,
+                     SchedulerObserver& observer)
+    : devices_(std::move(devices)),
+      options_(std::move(options)),
       observer_(observer),
       wake_event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       stop_event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
-      dispatcher_(devices) {}
+      dispatcher_(static_cast<int>(devices_.size())) {}
 
 absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(const std::vector<DeviceSpec>& devices,
                                                              const WorkerOptions& options,
                                                              SchedulerObserver& observer) {
-  auto scheduler =
-      absl::WrapUnique(new Scheduler(options, observer, static_cast<int>(devices.size())));
+  auto scheduler = absl::WrapUnique(new Scheduler(devices, options, observer));
   if (!scheduler->wake_event_.valid() || !scheduler->stop_event_.valid())
     return ErrnoError("cannot create an eventfd");
   DeviceWorker::Listener& listener = *scheduler;
   for (int i = 0; i < std::ssize(devices); ++i) {
     scheduler->workers_.push_back(
         std::make_unique<DeviceWorker>(i, devices[i], options, listener, observer));
+    // Parts of one CPU share a compilation.
+    const int number = devices[i].number;
+    if (scheduler->compilers_.contains(number)) continue;
+    scheduler->compilers_[number] = std::make_unique<Compiler>(
+        devices[i], options, scheduler->stop_event_.get(),
+        std::bind_front(&Scheduler::OnCompiled, scheduler.get(), number));
   }
   scheduler->thread_ = std::thread(&Scheduler::Loop, scheduler.get());
   return scheduler;
 }
 
 absl::StatusOr<const HostedModel*> Scheduler::LoadModel(HostedModel given) {
-  auto model = std::make_unique<HostedModel>(std::move(given));
-  ASSIGN_OR_RETURN(std::vector<int> devices, CompileForDevices(*model));
-  if (!model->signature.batched || model->signature.fixed_rows > 1)
-    model->queue.max_batch_items = model->signature.fixed_rows;
+  ASSIGN_OR_RETURN(const std::vector<DeviceSpec> chosen, SelectDevices(devices_, given.devices));
+  std::vector<int> devices;
+  std::set<int> numbers;
+  for (const DeviceSpec& device : chosen) {
+    devices.push_back(static_cast<int>(
+        std::ranges::find(devices_, device.label, &DeviceSpec::label) - devices_.begin()));
+    numbers.insert(device.number);
+  }
 
-  const absl::MutexLock lock(&mutex_);
-  const int id = model->id = static_cast<int>(models_.size());
-  dispatcher_.AddModel(id, model->queue, model->signature);
-  const ModelEntry& entry =
-      models_[id] = {.model = std::move(model), .devices_to_tell = std::move(devices)};
-  eventfd_write(wake_event_.get(), 1);
-  if (!stop_by_) mutex_.Await(absl::Condition(&entry.settled));
+  std::unique_lock lock(mutex_);
   if (stop_by_) return absl::CancelledError(ShuttingDown().message());
-  RETURN_IF_ERROR(entry.outlook);
-  return entry.model.get();
+  const int id = given.id = static_cast<int>(models_.size());
+  const Deployment& deployment = models_.try_emplace(id, std::move(given), devices).first->second;
+  for (const int number : numbers) compilers_.at(number)->Add(deployment.model());
+  reviewed_.wait(lock,
+                 [&] { return stop_by_ || deployment.has_served() || !deployment.failure().ok(); });
+  if (stop_by_) return absl::CancelledError(ShuttingDown().message());
+  if (!deployment.has_served()) return deployment.failure();
+  return &deployment.model();
 }
 
-// Returns the devices that can run the model. Parts of one CPU share a compilation.
-absl::StatusOr<std::vector<int>> Scheduler::CompileForDevices(HostedModel& model) {
-  std::map<int, absl::Status> results;
-  std::vector<int> devices;
-  for (int i = 0; i < std::ssize(workers_); ++i) {
-    const DeviceSpec& spec = workers_[i]->spec();
-    if (!results.contains(spec.number)) {
-      absl::StatusOr<Signature> signature = Precompile(model, spec, options_, stop_event_.get());
-      if (absl::IsCancelled(signature.status())) return signature.status();
-      results[spec.number] = signature.status();
-      if (signature.ok()) model.signature = *std::move(signature);
-    }
-    if (results[spec.number].ok()) devices.push_back(i);
-  }
-  if (devices.empty()) return results.begin()->second;
-  for (const auto& [number, status] : results) {
-    if (!status.ok())
-      spdlog::warn("device {} cannot run model {}: {}", number, model.name,
-                   std::string(status.message()));
-  }
-  return devices;
+void Scheduler::OnCompiled(int number, const HostedModel& model,
+                           absl::StatusOr<CompiledModel> result) {
+  const std::lock_guard lock(mutex_);
+  if (models_.at(model.id).OnCompiled(number, std::move(result), workers_))
+    dispatcher_.AddModel(model.id, model.queue, model.signature);
+  next_review_ = kAtOnce;
+  Wake();
+}
+
+void Scheduler::AwaitAllDevices(Duration limit) {
+  std::unique_lock lock(mutex_);
+  reviewed_.wait_for(lock, limit, [&] {
+    return stop_by_ || std::ranges::all_of(
+                           models_, [](const auto& entry) { return entry.second.is_settled(); });
+  });
 }
 
 bool Scheduler::IsReady(const HostedModel& model) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   return !stop_by_ && dispatcher_.IsLoadedAnywhere(model.id);
 }
 
+void Scheduler::WatchReadiness(std::function<void(bool)> watcher) {
+  const std::lock_guard lock(mutex_);
+  readiness_watcher_ = std::move(watcher);
+  next_review_ = kAtOnce;
+  Wake();
+}
+
 void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> request) {
-  absl::Status status;
-  {
-    const absl::MutexLock lock(&mutex_);
-    status = stop_by_ ? ShuttingDown() : models_.at(model.id).outlook;
-    if (status.ok()) status = dispatcher_.queue(model.id).Push(request, Clock::now());
-    ReportQueue(model.id);
+  std::unique_lock lock(mutex_);
+  if (const absl::Status status = stop_by_ ? ShuttingDown() : models_.at(model.id).failure();
+      !status.ok()) {
+    lock.unlock();
+    return request->done(status);
   }
-  if (status.ok()) {
-    eventfd_write(wake_event_.get(), 1);
-  } else {
-    request->done(status);
-  }
+  dispatcher_.Submit(model.id, std::move(request), Clock::now());
+  ReportQueue(model.id);
+  AnswerRefused(std::move(lock));
+  Wake();
+}
+
+void Scheduler::Cancel(const CancelFlag& flag) {
+  *flag = true;
+  const std::lock_guard lock(mutex_);
+  dispatcher_.NoteCancellation();
+  Wake();
 }
 
 void Scheduler::Stop(Duration grace) {
   if (!thread_.joinable()) return;
+  std::map<int, std::unique_ptr<Compiler>> compilers;
   {
-    const absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(mutex_);
     stop_by_ = Clock::now() + grace;
     dispatcher_.Hurry();
+    compilers.swap(compilers_);
   }
+  reviewed_.notify_all();
   eventfd_write(stop_event_.get(), 1);
-  eventfd_write(wake_event_.get(), 1);
+  Wake();
+  compilers.clear();
   thread_.join();
+}
+
+void Scheduler::Wake() const { eventfd_write(wake_event_.get(), 1); }
+
+void Scheduler::AnswerRefused(std::unique_lock<std::mutex> lock) {
+  const std::vector<Refusal> refusals = dispatcher_.TakeRefusals();
+  if (!refusals.empty()) {
+    for (const auto& [id, deployment] : models_) {
+      if (deployment.has_served()) ReportQueue(id);
+    }
+  }
+  lock.unlock();
+  for (const auto& [request, reason] : refusals) request->done(reason);
 }
 
 void Scheduler::Loop() {
   while (true) {
-    AnnounceNewModels();
-    DispatchBatches();
     ReviewModels();
+    DispatchBatches();
+    for (const auto& worker : workers_) {
+      if (worker->wake_time() <= Clock::now()) worker->OnTimer();
+    }
     if (IsFinished()) break;
     WaitForEvents();
   }
   const absl::Status late =
       absl::UnavailableError("the server shut down before the request was done");
   for (const auto& worker : workers_) worker->Stop(late);
-  int models = 0;
-  {
-    const absl::MutexLock lock(&mutex_);
-    for (auto& [id, entry] : models_) entry.settled = true;
-    models = static_cast<int>(models_.size());
+  std::unique_lock lock(mutex_);
+  for (const auto& [id, deployment] : models_) {
+    if (deployment.has_served()) dispatcher_.RefuseWaiting(id, late);
   }
-  for (int id = 0; id < models; ++id) FailWaiting(id, late);
+  AnswerRefused(std::move(lock));
 }
 
-void Scheduler::AnnounceNewModels() {
-  std::vector<std::pair<int, const HostedModel*>> news;
-  {
-    const absl::MutexLock lock(&mutex_);
-    for (auto& [id, entry] : models_) {
-      for (const int device : std::exchange(entry.devices_to_tell, {}))
-        news.emplace_back(device, entry.model.get());
-    }
-  }
-  for (const auto& [device, model] : news) workers_[device]->AddModel(*model);
-}
-
-// Requests wait through a restart, but not for a model that no device is going to have.
 void Scheduler::ReviewModels() {
-  std::vector<std::pair<int, absl::Status>> hopeless;
-  {
-    const absl::MutexLock lock(&mutex_);
-    for (auto& [id, entry] : models_) {
-      if (!entry.devices_to_tell.empty()) continue;
-      bool hopeful = false;
-      bool loading = false;
-      absl::Status failure;
-      for (const auto& worker : workers_) {
-        const absl::Status outlook = worker->Outlook(id);
-        hopeful |= outlook.ok();
-        loading |= outlook.ok() && !worker->IsLoaded(id);
-        failure.Update(outlook);
-      }
-      entry.settled |= !loading;
-      entry.outlook = hopeful ? absl::OkStatus() : absl::UnavailableError(failure.message());
-      if (!hopeful) hopeless.emplace_back(id, entry.outlook);
-    }
+  std::unique_lock lock(mutex_);
+  const TimePoint now = Clock::now();
+  if (next_review_ > now) return;
+  next_review_ = kNever;
+  bool ready = false;
+  for (auto& [id, deployment] : models_) {
+    next_review_ =
+        std::min(next_review_, deployment.Review(workers_, options_.limits.restart_wait, now));
+    if (deployment.has_served() && !deployment.failure().ok())
+      dispatcher_.RefuseWaiting(id, deployment.failure());
+    ready |= dispatcher_.IsLoadedAnywhere(id);
   }
-  for (const auto& [id, status] : hopeless) FailWaiting(id, status);
+  reviewed_.notify_all();
+  std::function<void(bool)> watcher;
+  if (readiness_watcher_ && std::exchange(told_readiness_, ready) != ready)
+    watcher = readiness_watcher_;
+  AnswerRefused(std::move(lock));
+  if (watcher) watcher(ready);
 }
 
 void Scheduler::DispatchBatches() {
   while (true) {
-    std::optional<Dispatcher::Assignment> assignment;
-    {
-      const absl::MutexLock lock(&mutex_);
-      assignment = dispatcher_.Next(Clock::now());
-      if (!assignment) return;
-      ReportQueue(assignment->batch.model);
-    }
-    workers_[assignment->device]->Run(std::move(assignment->batch));
+    std::unique_lock lock(mutex_);
+    std::optional<Dispatcher::Assignment> next = dispatcher_.Next(Clock::now());
+    if (next) ReportQueue(next->batch.model);
+    AnswerRefused(std::move(lock));
+    if (!next) return;
+    workers_[next->device]->Run(std::move(next->batch), next->at_most);
   }
 }
 
 bool Scheduler::IsFinished() {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   return stop_by_ && (dispatcher_.IsIdle() || Clock::now() >= *stop_by_);
 }
 
-std::optional<TimePoint> Scheduler::WakeTime() {
-  const absl::MutexLock lock(&mutex_);
-  TimePoint earliest = std::min(stop_by_.value_or(TimePoint::max()),
-                                dispatcher_.WakeTime().value_or(TimePoint::max()));
+TimePoint Scheduler::WakeTime() {
+  const std::lock_guard lock(mutex_);
+  TimePoint earliest = std::min({stop_by_.value_or(kNever), next_review_, dispatcher_.wake_time()});
   for (const auto& worker : workers_) earliest = std::min(earliest, worker->wake_time());
-  return earliest == TimePoint::max() ? std::nullopt : std::optional(earliest);
+  return earliest;
 }
 
 void Scheduler::WaitForEvents() {
@@ -202,49 +220,78 @@ void Scheduler::WaitForEvents() {
   watched.reserve(workers_.size() + 1);
   for (const auto& worker : workers_) watched.push_back({worker->fd(), POLLIN, 0});
   watched.push_back({wake_event_.get(), POLLIN, 0});
-  const std::optional<TimePoint> wake_time = WakeTime();
-  const timespec timeout = absl::ToTimespec(absl::FromChrono(
-      std::max<Duration>(wake_time.value_or(TimePoint()) - Clock::now(), Duration())));
-  ppoll(watched.data(), watched.size(), wake_time ? &timeout : nullptr, nullptr);
+  const TimePoint wake_time = WakeTime();
+  const timespec timeout =
+      absl::ToTimespec(absl::FromChrono(std::max<Duration>(wake_time - Clock::now(), Duration())));
+  ppoll(watched.data(), watched.size(), wake_time == kNever ? nullptr : &timeout, nullptr);
 
   if (eventfd_t count = 0; watched.back().revents != 0) eventfd_read(wake_event_.get(), &count);
   for (size_t i = 0; i < workers_.size(); ++i) {
     if (watched[i].revents != 0) workers_[i]->OnReadable();
-    if (workers_[i]->wake_time() <= Clock::now()) workers_[i]->OnTimer();
   }
 }
 
-void Scheduler::FailWaiting(int model, const absl::Status& status) {
-  std::vector<Batch> batches;
-  {
-    const absl::MutexLock lock(&mutex_);
-    for (BatchQueue& queue = dispatcher_.queue(model); !queue.empty();)
-      batches.push_back(queue.Pop());
-    ReportQueue(model);
+void Scheduler::OnLoadBegun(int device, Duration expected) {
+  const std::lock_guard lock(mutex_);
+  dispatcher_.BeginLoad(device, expected, Clock::now());
+  next_review_ = kAtOnce;
+}
+
+void Scheduler::OnLoadEnded(int device) {
+  const std::lock_guard lock(mutex_);
+  dispatcher_.EndLoad(device, Clock::now());
+  next_review_ = kAtOnce;
+}
+
+void Scheduler::OnWarm(int device, int model, const BatchShape& sample, Duration took) {
+  const std::lock_guard lock(mutex_);
+  dispatcher_.SetLoaded(device, model, sample, took, Clock::now());
+  ReportCost(device, model, WorkOf(models_.at(model).model().signature, {1, sample.inputs}));
+}
+
+void Scheduler::OnBatchEnded(int device, const Batch& batch, std::optional<Duration> worker_time) {
+  const std::lock_guard lock(mutex_);
+  dispatcher_.EndBatch(device, batch, worker_time, Clock::now());
+  if (worker_time) ReportCost(device, batch.model, batch.work / batch.items);
+}
+
+void Scheduler::OnBatchWithdrawn(int device) {
+  const std::lock_guard lock(mutex_);
+  dispatcher_.Withdraw(device);
+}
+
+void Scheduler::OnWorkerLost(int device, bool is_fault) {
+  const std::lock_guard lock(mutex_);
+  const TimePoint now = Clock::now();
+  dispatcher_.Lose(device, is_fault, now);
+  next_review_ = kAtOnce;
+  if (const Duration rest = dispatcher_.device(device).rest_end() - now;
+      is_fault && rest > Duration() && devices_.size() > 1) {
+    spdlog::warn("device {} keeps failing; for {:.0f} s it gets only what no other device can run",
+                 devices_[device].label, Seconds(rest));
   }
-  for (Batch& batch : batches) batch.Fail(status);
 }
 
-void Scheduler::OnLoaded(int device, int model) {
-  const absl::MutexLock lock(&mutex_);
-  dispatcher_.SetLoaded(device, model);
+void Scheduler::OnRunAgain(Batch batch) {
+  const std::lock_guard lock(mutex_);
+  const int model = batch.model;
+  dispatcher_.Return(std::move(batch));
+  ReportQueue(model);
 }
 
-void Scheduler::OnBatchEnded(int device, Batch unanswered) {
-  const absl::MutexLock lock(&mutex_);
-  dispatcher_.Finish(device);
-  if (unanswered.requests.empty()) return;
-  dispatcher_.queue(unanswered.model).Return(std::move(unanswered.requests));
-  ReportQueue(unanswered.model);
-}
-
-void Scheduler::OnWorkerLost(int device) {
-  const absl::MutexLock lock(&mutex_);
-  dispatcher_.Reset(device);
+void Scheduler::OnConvicted(const Request& request) {
+  const std::lock_guard lock(mutex_);
+  for (const int device : request.suspicion.devices) dispatcher_.Acquit(device);
 }
 
 void Scheduler::ReportQueue(int model) {
-  observer_.OnQueueItems(models_.at(model).model->name, dispatcher_.queue(model).items());
+  observer_.OnQueueItems(models_.at(model).model().name, dispatcher_.queue(model).items());
+}
+
+void Scheduler::ReportCost(int device, int model, int64_t item_work) {
+  const CostModel& cost = *dispatcher_.device(device).cost(model);
+  observer_.OnCost(models_.at(model).model().name, devices_[device].label, cost.fixed(),
+                   cost.PerWork(item_work));
 }
 
 }  // namespace inferry

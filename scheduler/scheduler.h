@@ -1,19 +1,19 @@
 #ifndef INFERRY_SCHEDULER_SCHEDULER_H_
 #define INFERRY_SCHEDULER_SCHEDULER_H_
 
+#include <condition_variable>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
-#include <string>
 #include <thread>
 #include <vector>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
 #include "engine/core/file.h"
-#include "scheduler/batch_queue.h"
+#include "scheduler/compiler.h"
+#include "scheduler/deployment.h"
 #include "scheduler/device_worker.h"
 #include "scheduler/discovery.h"
 #include "scheduler/dispatcher.h"
@@ -24,7 +24,8 @@
 namespace inferry {
 
 // Takes requests from any thread, and has them answered by one worker process per device. One
-// thread of its own drives the dispatcher and all workers.
+// thread of its own drives the dispatcher and all workers. Only the observer is called under its
+// lock.
 class Scheduler : private DeviceWorker::Listener {
  public:
   // `observer` must outlive the scheduler.
@@ -34,59 +35,77 @@ class Scheduler : private DeviceWorker::Listener {
 
   ~Scheduler() override { Stop(Duration()); }
 
-  // Blocks until every device has the model warm or has failed to; one device is enough. The result
-  // lives as long as the scheduler, and its batch limit is the one that the model allows.
-  absl::StatusOr<const HostedModel*> LoadModel(HostedModel given) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Blocks until one device has the model warm, or all have failed to; the others follow when they
+  // can. The result lives as long as the scheduler, and its batch limit is the one that the model
+  // allows.
+  absl::StatusOr<const HostedModel*> LoadModel(HostedModel given);
+
+  // Blocks until they have followed or failed to, for at most `limit`.
+  void AwaitAllDevices(Duration limit);
 
   // Whether some device has the model warm right now.
-  bool IsReady(const HostedModel& model) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool IsReady(const HostedModel& model);
+
+  // `watcher` hears whether any model is ready, at once and at each change until Stop returns, on
+  // the scheduler's thread.
+  void WatchReadiness(std::function<void(bool)> watcher);
 
   // `request` has been checked against the signature. A refusal calls its `done` before returning.
-  void Submit(const HostedModel& model, std::unique_ptr<Request> request)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+  void Submit(const HostedModel& model, std::unique_ptr<Request> request);
+
+  // The request with this flag fails with CANCELLED, unless it is already running.
+  void Cancel(const CancelFlag& flag);
 
   // Refuses new requests, cancels loading, and returns when all accepted requests are answered.
   // Those that are not done after `grace` fail. Call it from one thread only.
-  void Stop(Duration grace) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Stop(Duration grace);
 
  private:
-  struct ModelEntry {
-    std::unique_ptr<HostedModel> model;
-    std::vector<int> devices_to_tell;  // Those that should load it and do not know yet.
-    bool settled = false;              // No device is still on its first attempt.
-    absl::Status outlook;              // Why no device can serve it.
-  };
+  Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options, SchedulerObserver& observer);
 
-  Scheduler(WorkerOptions options, SchedulerObserver& observer, int devices);
-
-  absl::StatusOr<std::vector<int>> CompileForDevices(HostedModel& model);
+  void OnCompiled(int number, const HostedModel& model, absl::StatusOr<CompiledModel> result);
+  void Wake() const;
+  // Unlocks, and then answers the requests that the dispatcher has refused.
+  void AnswerRefused(std::unique_lock<std::mutex> lock);
 
   // The rest run on the scheduler's thread.
   void Loop();
-  void AnnounceNewModels();
   void ReviewModels();
   void DispatchBatches();
   bool IsFinished();
   void WaitForEvents();
-  std::optional<TimePoint> WakeTime();
-  void FailWaiting(int model, const absl::Status& status);
+  TimePoint WakeTime();
 
-  void OnLoaded(int device, int model) override;
-  void OnBatchEnded(int device, Batch unanswered) override;
-  void OnWorkerLost(int device) override;
+  void OnLoadBegun(int device, Duration expected) override;
+  void OnLoadEnded(int device) override;
+  void OnWarm(int device, int model, const BatchShape& sample, Duration took) override;
+  void OnBatchEnded(int device, const Batch& batch, std::optional<Duration> worker_time) override;
+  void OnBatchWithdrawn(int device) override;
+  void OnWorkerLost(int device, bool is_fault) override;
+  void OnRunAgain(Batch batch) override;
+  void OnConvicted(const Request& request) override;
 
-  void ReportQueue(int model) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // These need the lock.
+  void ReportQueue(int model);
+  void ReportCost(int device, int model, int64_t item_work);
 
+  const std::vector<DeviceSpec> devices_;
   const WorkerOptions options_;
   SchedulerObserver& observer_;
   UniqueFd wake_event_;
   UniqueFd stop_event_;  // Stays readable once set.
 
-  absl::Mutex mutex_;
-  Dispatcher dispatcher_ ABSL_GUARDED_BY(mutex_);
-  std::map<int, ModelEntry> models_ ABSL_GUARDED_BY(mutex_);
-  std::optional<TimePoint> stop_by_ ABSL_GUARDED_BY(mutex_);
+  // Not Abseil's, whose locking ThreadSanitizer cannot see in Debian's build.
+  std::mutex mutex_;  // Guards the rest of this paragraph.
+  Dispatcher dispatcher_;
+  std::map<int, Deployment> models_;
+  TimePoint next_review_ = kNever;
+  std::optional<TimePoint> stop_by_;
+  std::function<void(bool)> readiness_watcher_;
+  std::optional<bool> told_readiness_;
+  std::map<int, std::unique_ptr<Compiler>> compilers_;  // By device number.
 
+  std::condition_variable reviewed_;
   std::vector<std::unique_ptr<DeviceWorker>> workers_;
   std::thread thread_;
 };

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstring>
 #include <system_error>
+#include <thread>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/memory/memory.h"
@@ -72,14 +73,15 @@ absl::StatusOr<worker::Reply> WorkerProcess::Receive() {
 }
 
 absl::StatusOr<worker::Reply> WorkerProcess::Call(worker::Command command,
-                                                  absl::Span<const int> fds,
-                                                  std::chrono::seconds limit, int cancel_fd) {
+                                                  absl::Span<const int> fds, Duration limit,
+                                                  int cancel_fd) {
   RETURN_IF_ERROR(Send(std::move(command), fds));
   std::array<pollfd, 2> watched = {{{fd(), POLLIN, 0}, {cancel_fd, POLLIN, 0}}};
-  const auto limit_ms = static_cast<int>(std::chrono::milliseconds(limit).count());
+  const auto limit_ms =
+      static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(limit).count());
   if (TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), limit_ms)) <= 0) {
     return absl::DeadlineExceededError(
-        absl::StrCat("the worker did not answer within ", limit.count(), " s"));
+        absl::StrCat("the worker did not answer within ", Seconds(limit), " s"));
   }
   if (watched[1].revents != 0) return absl::CancelledError("the server is shutting down");
   ASSIGN_OR_RETURN(worker::Reply reply, Receive());
@@ -87,11 +89,19 @@ absl::StatusOr<worker::Reply> WorkerProcess::Call(worker::Command command,
   return reply;
 }
 
-const std::string& WorkerProcess::End() {
+const std::string& WorkerProcess::End(Duration patience) {
   if (!ending_.empty()) return ending_;
   kill(pid_, SIGKILL);
+  const TimePoint deadline = Clock::now() + patience;
   int status = 0;
-  TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
+  while (waitpid(pid_, &status, WNOHANG) == 0) {
+    if (Clock::now() > deadline) {
+      std::thread([pid = pid_] { TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0)); }).detach();
+      return ending_ = "is stuck in ending";
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+  was_killed_ = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
   ending_ = WIFSIGNALED(status) ? absl::StrCat("ended with signal ", WTERMSIG(status), " (",
                                                strsignal(WTERMSIG(status)), ")")
                                 : absl::StrCat("exited with status ", WEXITSTATUS(status));

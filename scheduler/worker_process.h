@@ -12,8 +12,8 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "protos/worker.pb.h"
+#include "scheduler/clock.h"
 #include "scheduler/ipc/channel.h"
-#include "scheduler/request.h"
 
 namespace inferry {
 
@@ -42,10 +42,14 @@ class WorkerProcess {
   // Sends a command and waits for it to succeed. Gives ABORTED if the worker dies,
   // DEADLINE_EXCEEDED after `limit`, and CANCELLED once `cancel_fd` is readable.
   absl::StatusOr<worker::Reply> Call(worker::Command command, absl::Span<const int> fds,
-                                     std::chrono::seconds limit, int cancel_fd = -1);
+                                     Duration limit, int cancel_fd = -1);
 
-  // Kills the process if it still runs, and says how it ended.
-  const std::string& End();
+  // Kills the process if it still runs, and says how it ended. One that is stuck in the kernel, as
+  // in a GPU's driver, may not end for ever; after `patience` a thread is left to wait for it.
+  const std::string& End(Duration patience = std::chrono::seconds(2));
+
+  // Whether Receive found it ended by a SIGKILL.
+  bool was_killed() const { return was_killed_; }
 
  private:
   WorkerProcess(pid_t pid, Channel channel) : pid_(pid), channel_(std::move(channel)) {}
@@ -55,6 +59,7 @@ class WorkerProcess {
   uint64_t sent_ = 0;
   uint64_t answered_ = 0;
   std::string ending_;
+  bool was_killed_ = false;
 };
 
 }  // namespace inferry

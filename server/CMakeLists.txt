@@ -12,4 +12,4 @@ target_link_libraries(inferry_service
 
 add_executable(inferryd daemon.cc flags.cc grpc_server.cc listen_address.cc main.cc)
 target_link_libraries(inferryd PRIVATE
-  inferry_service inferry_inference_grpc prometheus-cpp::pull spdlog::spdlog "${GRPC_REFLECTION}")
+  inferry_service inferry_inference_grpc absl::synchronization prometheus-cpp::pull spdlog::spdlog "${GRPC_REFLECTION}")

@@ -1,7 +1,6 @@
 #include "server/config.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdlib>
 #include <map>
 #include <set>
@@ -48,7 +47,7 @@ std::string Resolve(const std::string& path, const std::filesystem::path& folder
   return path.empty() ? path : (folder / path).string();
 }
 
-absl::Status CheckRange(absl::string_view key, double value, int low, int high) {
+absl::Status CheckRange(absl::string_view key, double value, double low, int high) {
   if (value >= low && value <= high) return absl::OkStatus();
   return InvalidArgument(key, " is ", value, "; it must be ", low, " to ", high);
 }
@@ -63,6 +62,8 @@ config::Model WithDefaults(const config::Model& model, const config::Config& con
   result.set_max_batch_mb(config.max_batch_mb());
   result.set_padding(config.padding());
   result.set_pad_multiple(config.pad_multiple());
+  result.set_always_wait(config.always_wait());
+  result.set_default_priority(config.default_priority());
   if (model.batch_sizes().empty()) *result.mutable_batch_sizes() = config.batch_sizes();
   result.MergeFrom(model);
   return result;
@@ -74,6 +75,7 @@ absl::Status CheckQueueKeys(const config::Model& model) {
   RETURN_IF_ERROR(CheckRange("max_queue_items", model.max_queue_items(), 1, 1000000));
   RETURN_IF_ERROR(CheckRange("max_batch_mb", model.max_batch_mb(), 1, 2047));
   RETURN_IF_ERROR(CheckRange("pad_multiple", model.pad_multiple(), 1, 65536));
+  RETURN_IF_ERROR(CheckRange("default_priority", model.default_priority(), 1, 1000000));
   for (const int size : model.batch_sizes())
     RETURN_IF_ERROR(CheckRange("an entry of batch_sizes", size, 1, 65536));
   return CheckRange("max_queue_mb", model.max_queue_mb(), 1, 1000000);
@@ -81,8 +83,9 @@ absl::Status CheckQueueKeys(const config::Model& model) {
 
 QueueOptions QueueOptionsOf(const config::Model& model, const config::Config& config) {
   QueueOptions options = {.max_batch_items = std::max(model.max_batch_size(), 1),
-                          .max_delay = std::chrono::round<Duration>(
-                              std::chrono::duration<double, std::milli>(model.max_delay_ms())),
+                          .max_delay = FromSeconds(model.max_delay_ms() / 1000),
+                          .always_wait = model.always_wait(),
+                          .default_priority = static_cast<uint64_t>(model.default_priority()),
                           .max_items = model.max_queue_items(),
                           .max_bytes = int64_t{model.max_queue_mb()} << 20,
                           .max_batch_bytes = int64_t{model.max_batch_mb()} << 20,
@@ -142,6 +145,15 @@ absl::Status CheckConfig(const config::Config& config) {
   }
   RETURN_IF_ERROR(CheckRange("max_request_mb", config.max_request_mb(), 1, 2047));
   RETURN_IF_ERROR(CheckRange("shutdown_grace_seconds", config.shutdown_grace_seconds(), 0, 3600));
+  if (GrpcBufferMb(config) < 2 * config.max_request_mb()) {
+    return InvalidArgument("grpc_buffer_mb is ", config.grpc_buffer_mb(),
+                           "; it must be at least twice max_request_mb, which is ",
+                           config.max_request_mb());
+  }
+  RETURN_IF_ERROR(CheckRange("watchdog_seconds", config.watchdog_seconds(), 0.1, 86400));
+  RETURN_IF_ERROR(CheckRange("load_limit_seconds", config.load_limit_seconds(), 0.1, 86400));
+  RETURN_IF_ERROR(CheckRange("compile_limit_seconds", config.compile_limit_seconds(), 0.1, 86400));
+  RETURN_IF_ERROR(CheckRange("restart_wait_seconds", config.restart_wait_seconds(), 0, 86400));
   RETURN_IF_ERROR(CheckRange("split_cpu", config.split_cpu(), 1, 1024));
   RETURN_IF_ERROR(CheckQueueKeys(WithDefaults({}, config)));
   for (const config::Model& model : config.model()) {
@@ -150,6 +162,18 @@ absl::Status CheckConfig(const config::Config& config) {
                              absl::StrCat("model ", Quoted(model.path()))));
   }
   return absl::OkStatus();
+}
+
+int GrpcBufferMb(const config::Config& config) {
+  return config.has_grpc_buffer_mb() ? config.grpc_buffer_mb()
+                                     : std::max(2 * config.max_request_mb(), 64);
+}
+
+TimeLimits TimeLimitsOf(const config::Config& config) {
+  return {.watchdog = FromSeconds(config.watchdog_seconds()),
+          .load = FromSeconds(config.load_limit_seconds()),
+          .compile = FromSeconds(config.compile_limit_seconds()),
+          .restart_wait = FromSeconds(config.restart_wait_seconds())};
 }
 
 absl::StatusOr<std::vector<ModelSettings>> ListModels(const config::Config& config) {
@@ -167,7 +191,11 @@ absl::StatusOr<std::vector<ModelSettings>> ListModels(const config::Config& conf
                                " would both be served as ", Quoted(name),
                                "; rename one, or give it a name in a config file");
       }
-      models.push_back({name, file, model.max_batch_size() > 0, queue});
+      models.push_back({name,
+                        file,
+                        model.max_batch_size() > 0,
+                        queue,
+                        {model.devices().begin(), model.devices().end()}});
     }
   }
   return models;

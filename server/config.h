@@ -9,6 +9,7 @@
 #include "absl/strings/string_view.h"
 #include "protos/config.pb.h"
 #include "scheduler/batch_queue.h"
+#include "scheduler/worker_options.h"
 
 namespace inferry {
 
@@ -19,11 +20,15 @@ absl::StatusOr<config::Config> ParseConfig(absl::string_view text,
 // Checks the range of every value.
 absl::Status CheckConfig(const config::Config& config);
 
+int GrpcBufferMb(const config::Config& config);
+TimeLimits TimeLimitsOf(const config::Config& config);
+
 struct ModelSettings {
   std::string name;
   std::filesystem::path path;
   bool allow_batching = true;
   QueueOptions queue;
+  std::vector<std::string> devices;
 };
 
 // The models to serve, with folders expanded and defaults filled in. A file need not exist yet.

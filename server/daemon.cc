@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdint>
 #include <future>
 #include <iostream>
 #include <memory>
@@ -56,7 +57,8 @@ absl::StatusOr<WorkerOptions> MakeWorkerOptions(const Config& config) {
                                                : std::filesystem::path(config.cache_dir()),
                         .transfer = config.transfer() == Config::map    ? TransferMode::kMap
                                     : config.transfer() == Config::copy ? TransferMode::kCopy
-                                                                        : TransferMode::kAuto};
+                                                                        : TransferMode::kAuto,
+                        .limits = TimeLimitsOf(config)};
   std::error_code error;
   std::filesystem::create_directories(options.cache_directory, error);
   if (error || access(options.cache_directory.c_str(), W_OK) != 0) {
@@ -104,8 +106,11 @@ absl::Status RunDaemon(const Config& config) {
   InferenceService service(repository, *scheduler);
   ASSIGN_OR_RETURN(const int metrics_port,
                    ExposeMetrics(host.WithPort(config.metrics_port()), metrics));
-  ASSIGN_OR_RETURN(const auto grpc, GrpcServer::Start(service, host.WithPort(config.grpc_port()),
-                                                      config.max_request_mb() << 20));
+  const GrpcServer::Limits limits = {
+      config.max_request_mb() << 20,
+      static_cast<size_t>(std::min<int64_t>(int64_t{GrpcBufferMb(config)} << 20, PTRDIFF_MAX))};
+  ASSIGN_OR_RETURN(const auto grpc,
+                   GrpcServer::Start(service, host.WithPort(config.grpc_port()), limits));
   spdlog::info("gRPC on {}, metrics on http://{}/metrics", host.WithPort(grpc->port()).ToString(),
                host.WithPort(metrics_port).ToString());
   if (!host.IsLoopback())
@@ -116,6 +121,7 @@ absl::Status RunDaemon(const Config& config) {
     absl::Status status = repository.LoadAll(*scheduler);
     if (status.ok()) {
       grpc->SetServing(true);
+      scheduler->WatchReadiness([&](bool ready) { grpc->SetServing(ready); });
       spdlog::info("ready");
     } else {
       kill(getpid(), SIGTERM);
@@ -128,9 +134,8 @@ absl::Status RunDaemon(const Config& config) {
   spdlog::info("shutting down");
   sigdelset(&signals, SIGTERM);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A second Ctrl-C ends it at once.
-  grpc->SetServing(false);
-  scheduler->Stop(
-      std::chrono::round<Duration>(std::chrono::duration<double>(config.shutdown_grace_seconds())));
+  grpc->StopServing();
+  scheduler->Stop(FromSeconds(config.shutdown_grace_seconds()));
   const absl::Status loaded = loading.get();
   return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;
 }

@@ -56,7 +56,10 @@ void AddSettings(CLI::App& app, Config& flags) {
       "Most items in a batch (8); 0 turns batching off");
   app.add_option_function<double>(
       "--max-delay-ms", [&](double value) { flags.set_max_delay_ms(value); },
-      "How long a batch may wait to fill (0)");
+      "How long a batch may wait to fill, where that pays (0)");
+  app.add_flag_callback(
+      "--always-wait", [&] { flags.set_always_wait(true); },
+      "Wait that long even where it does not pay");
   app.add_option_function<std::string>(
          "--padding",
          [&](const std::string& value) {
@@ -82,6 +85,7 @@ void Override(Config& config, const Config& flags) {
   for (config::Model& model : *config.mutable_model()) {
     if (flags.has_max_batch_size()) model.clear_max_batch_size();
     if (flags.has_max_delay_ms()) model.clear_max_delay_ms();
+    if (flags.has_always_wait()) model.clear_always_wait();
     if (flags.has_padding()) model.clear_padding();
     if (flags.has_pad_multiple()) model.clear_pad_multiple();
   }

@@ -1,5 +1,7 @@
 #include "server/grpc_server.h"
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <string>
 
@@ -8,6 +10,7 @@
 #include "engine/core/status_macros.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
+#include "grpcpp/resource_quota.h"
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
@@ -33,6 +36,15 @@ Reactor* Reply(Context* context, const absl::Status& status) {
   return reactor;
 }
 
+// gRPC gives it by the wall clock, which may be set at any time.
+TimePoint DeadlineOf(const Context& context) {
+  const gpr_timespec left = gpr_convert_clock_type(context.raw_deadline(), GPR_TIMESPAN);
+  constexpr int64_t kYear = int64_t{365} * 86400;
+  if (left.tv_sec > kYear) return kNever;
+  return Clock::now() + std::chrono::seconds(std::max<int64_t>(left.tv_sec, -kYear)) +
+         Duration(left.tv_nsec);
+}
+
 class OpenCalls {
  public:
   void Add(int change) {
@@ -54,14 +66,28 @@ class OpenCalls {
 // Counts as open until its answer has been written. gRPC owns it.
 class InferCall final : public Reactor {
  public:
-  explicit InferCall(OpenCalls& calls) : calls_(calls) { calls_.Add(1); }
+  InferCall(InferenceService& service, OpenCalls& calls, const Context& context,
+            const inference::ModelInferRequest& request, inference::ModelInferResponse& response)
+      : service_(service),
+        calls_(calls),
+        call_{DeadlineOf(context), std::make_shared<std::atomic<bool>>()} {
+    calls_.Add(1);
+    service_.Infer(request, call_, response,
+                   [this](const absl::Status& status) { Finish(ToGrpc(status)); });
+  }
+
+  // Also when the deadline passes or the connection is lost.
+  void OnCancel() override { service_.Cancel(call_); }
+
   void OnDone() override {
     calls_.Add(-1);
     delete this;
   }
 
  private:
+  InferenceService& service_;
   OpenCalls& calls_;
+  InferenceService::Call call_;
 };
 
 class Handlers final : public inference::GRPCInferenceService::CallbackService {
@@ -100,12 +126,9 @@ class Handlers final : public inference::GRPCInferenceService::CallbackService {
                            inference::ModelStatisticsResponse* response) override {
     return Reply(context, service_.ModelStatistics(*request, *response));
   }
-  Reactor* ModelInfer(Context* /*context*/, const inference::ModelInferRequest* request,
+  Reactor* ModelInfer(Context* context, const inference::ModelInferRequest* request,
                       inference::ModelInferResponse* response) override {
-    auto* call = new InferCall(calls_);
-    service_.Infer(*request, *response,
-                   [call](const absl::Status& status) { call->Finish(ToGrpc(status)); });
-    return call;
+    return new InferCall(service_, calls_, *context, *request, *response);
   }
 
  private:
@@ -115,18 +138,19 @@ class Handlers final : public inference::GRPCInferenceService::CallbackService {
 
 class RunningServer final : public GrpcServer {
  public:
-  RunningServer(InferenceService& service, const ListenAddress& address, int max_request_bytes)
+  RunningServer(InferenceService& service, const ListenAddress& address, const Limits& limits)
       : handlers_(service, calls_) {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     // Otherwise a second daemon would quietly share the port.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.SetMaxReceiveMessageSize(max_request_bytes);
+    builder.SetMaxReceiveMessageSize(limits.max_request_bytes);
+    builder.SetResourceQuota(grpc::ResourceQuota("inferry").Resize(limits.buffer_bytes));
     builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &port_);
     builder.RegisterService(&handlers_);
     server_ = builder.BuildAndStart();
-    if (server_ != nullptr) SetStatus(false);
+    if (server_ != nullptr) SetServing(false);
   }
 
   ~RunningServer() override {
@@ -139,17 +163,13 @@ class RunningServer final : public GrpcServer {
   int port() const override { return port_; }
 
   void SetServing(bool serving) override {
-    if (serving) return SetStatus(true);
-    server_->GetHealthCheckService()->Shutdown();
-  }
-
- private:
-  void SetStatus(bool serving) {
     server_->GetHealthCheckService()->SetServingStatus(
         inference::GRPCInferenceService::service_full_name(), serving);
     server_->GetHealthCheckService()->SetServingStatus(serving);
   }
+  void StopServing() override { server_->GetHealthCheckService()->Shutdown(); }
 
+ private:
   OpenCalls calls_;
   Handlers handlers_;
   int port_ = 0;
@@ -160,9 +180,9 @@ class RunningServer final : public GrpcServer {
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(InferenceService& service,
                                                               const ListenAddress& address,
-                                                              int max_request_bytes) {
+                                                              const Limits& limits) {
   RETURN_IF_ERROR(address.CheckFree("--grpc-port"));
-  auto server = std::make_unique<RunningServer>(service, address, max_request_bytes);
+  auto server = std::make_unique<RunningServer>(service, address, limits);
   if (!server->started())
     return absl::UnavailableError(absl::StrCat("cannot serve gRPC on ", address.ToString()));
   return server;

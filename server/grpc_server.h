@@ -13,17 +13,23 @@ namespace inferry {
 // thread. Stop the scheduler before destroying it: it then delivers the answers and closes.
 class GrpcServer {
  public:
+  struct Limits {
+    int max_request_bytes;
+    size_t buffer_bytes;  // For all messages that are on their way in.
+  };
+
   // `service` must outlive the server.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(InferenceService& service,
                                                            const ListenAddress& address,
-                                                           int max_request_bytes);
+                                                           const Limits& limits);
 
   virtual ~GrpcServer() = default;
 
   virtual int port() const = 0;
 
-  // What the health service reports. Once it is false again, it stays so.
+  // What the health service reports, until StopServing makes it false for good.
   virtual void SetServing(bool serving) = 0;
+  virtual void StopServing() = 0;
 };
 
 }  // namespace inferry

@@ -29,6 +29,21 @@ absl::Status RefuseExtensions(const Parameters& parameters) {
   return absl::OkStatus();
 }
 
+// Triton's clients send these as either kind of integer. An absent one is 0.
+absl::StatusOr<uint64_t> CountParameter(const Parameters& parameters, const std::string& key) {
+  const auto found = parameters.find(key);
+  if (found == parameters.end()) return 0;
+  const inference::InferParameter& value = found->second;
+  if (value.has_uint64_param()) return value.uint64_param();
+  if (!value.has_int64_param())
+    return InvalidArgument("the parameter ", Quoted(key),
+                           " must be an int64_param or a uint64_param");
+  if (value.int64_param() < 0)
+    return InvalidArgument("the parameter ", Quoted(key), " is ", value.int64_param(),
+                           "; it must be 0 or more");
+  return value.int64_param();
+}
+
 template <typename Wide>
 absl::StatusOr<absl::Span<const std::byte>> TypedBytes(
     const google::protobuf::RepeatedField<Wide>& values, absl::string_view field,
@@ -162,6 +177,9 @@ absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest&
     decoded.inputs.push_back(*bytes);
   }
   ASSIGN_OR_RETURN(decoded.outputs, ChooseOutputs(request, signature));
+  ASSIGN_OR_RETURN(decoded.priority, CountParameter(request.parameters(), "priority"));
+  ASSIGN_OR_RETURN(const uint64_t microseconds, CountParameter(request.parameters(), "timeout"));
+  if (microseconds > 0) decoded.timeout = FromSeconds(static_cast<double>(microseconds) / 1e6);
   return decoded;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -20,6 +21,8 @@ struct DecodedRequest {
   std::vector<Tensor>
       narrowed;                 // Holds the inputs whose typed contents were wider than their type.
   std::vector<size_t> outputs;  // Which to return, in the order asked for.
+  uint64_t priority = 0;
+  std::optional<Duration> timeout;
 };
 
 // Checks a request against a model that takes up to `max_batch_size` items in one.

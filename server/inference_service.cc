@@ -31,6 +31,7 @@ inference::ServerMetadataResponse InferenceService::ServerMetadata() {
   response.set_name("inferry");
   response.set_version(INFERRY_VERSION);
   response.add_extensions("model_configuration");
+  response.add_extensions("schedule_policy");
   response.add_extensions("statistics");
   return response;
 }
@@ -65,7 +66,7 @@ absl::Status InferenceService::ModelStatistics(const inference::ModelStatisticsR
   return absl::OkStatus();
 }
 
-void InferenceService::Infer(const inference::ModelInferRequest& request,
+void InferenceService::Infer(const inference::ModelInferRequest& request, const Call& call,
                              inference::ModelInferResponse& response,
                              std::function<void(const absl::Status&)> done) {
   const TimePoint start = Clock::now();
@@ -104,10 +105,16 @@ void InferenceService::Infer(const inference::ModelInferRequest& request,
                      : Annotate(result.status(), absl::StrCat("model ", Quoted(name))));
   };
   if (!decoded.ok()) return finish(decoded.status());
+  const Urgency urgency = {decoded->priority, call.deadline,
+                           decoded->timeout ? start + *decoded->timeout : kNever};
   scheduler_.Submit(*model->hosted,
-                    std::make_unique<Request>(Request{.shape = std::move(decoded->shape),
-                                                      .inputs = std::move(decoded->inputs),
-                                                      .done = std::move(finish)}));
+                    std::make_unique<Request>(
+                        Request{.shape = std::move(decoded->shape),
+                                .inputs = std::move(decoded->inputs),
+                                .done = std::move(finish),
+                                .urgency = urgency,
+                                .cancelled = call.cancelled,
+                                .held_bytes = static_cast<int64_t>(request.SpaceUsedLong())}));
 }
 
 }  // namespace inferry

@@ -30,9 +30,18 @@ class InferenceService {
   absl::Status ModelStatistics(const inference::ModelStatisticsRequest& request,
                                inference::ModelStatisticsResponse& response) const;
 
+  // What the transport knows of a call.
+  struct Call {
+    TimePoint deadline = kNever;
+    CancelFlag cancelled;  // May be null.
+  };
+
   // Calls `done` exactly once, on any thread. Both messages must live until then.
-  void Infer(const inference::ModelInferRequest& request, inference::ModelInferResponse& response,
+  void Infer(const inference::ModelInferRequest& request, const Call& call,
+             inference::ModelInferResponse& response,
              std::function<void(const absl::Status&)> done);
+  // Ends the call early, unless it is being computed or is over.
+  void Cancel(const Call& call) { scheduler_.Cancel(call.cancelled); }
 
  private:
   const ModelRepository& models_;

@@ -1,6 +1,5 @@
 #include "server/metrics.h"
 
-#include <chrono>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -27,8 +26,6 @@ Buckets SecondsBuckets() {
   return {1e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025,
           0.05, 0.1,  0.25,   0.5,  1,    2.5,    5,    10,   30};
 }
-
-double Seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 // The registry hands out the same family for the same name.
 template <typename Builder, typename... Arguments>
@@ -92,8 +89,18 @@ void Metrics::AddModel(const std::string& model) {
   series.successes = &Requests(model, absl::StatusCode::kOk);
   const prometheus::Summary::Quantiles quantiles = {{0.5, 0.02}, {0.9, 0.01}, {0.99, 0.001}};
   for (const auto& [device, unused] : devices_) {
+    SiteSeries& site = series.sites[device];
+    site.warm =
+        Series(registry, BuildGauge(), "model_warm", "Whether the device can run the model now",
+               {{"device", device}, {"model", model}});
+    for (const auto& [gauge, part] :
+         {std::pair(&site.fixed_cost, "fixed"), {&site.item_cost, "item"}}) {
+      *gauge = Series(registry, BuildGauge(), "device_cost_seconds",
+                      "Learned time of a batch: its fixed part, and that of each item",
+                      {{"device", device}, {"model", model}, {"part", part}});
+    }
     for (size_t i = 0; i < kStageCount; ++i) {
-      series.stages_by_device[device][i] =
+      site.stages[i] =
           Series(registry, BuildSummary(), absl::StrCat("device_", kStages[i].name, "_seconds"),
                  kStages[i].help, {{"device", device}, {"model", model}}, quantiles);
     }
@@ -126,6 +133,19 @@ void Metrics::OnUnknownModel() { Requests("", absl::StatusCode::kNotFound).Incre
 
 void Metrics::OnWorkerState(absl::string_view device, bool up) {
   devices_.find(device)->second.up->Set(up ? 1 : 0);
+  if (up) return;
+  for (auto& [model, series] : models_) series.sites.find(device)->second.warm->Set(0);
+}
+
+void Metrics::OnModelWarm(absl::string_view model, absl::string_view device) {
+  models_.find(model)->second.sites.find(device)->second.warm->Set(1);
+}
+
+void Metrics::OnCost(absl::string_view model, absl::string_view device, Duration fixed,
+                     Duration item) {
+  const SiteSeries& site = models_.find(model)->second.sites.find(device)->second;
+  site.fixed_cost->Set(Seconds(fixed));
+  site.item_cost->Set(Seconds(item));
 }
 
 void Metrics::OnWorkerRestart(absl::string_view device) {
@@ -148,7 +168,7 @@ void Metrics::OnBatch(absl::string_view model, absl::string_view device, int64_t
   series.padding_ratio->Observe(padding_ratio);
   for (size_t i = 0; i < kStageCount; ++i) {
     const double seconds = Seconds(Duration(timings.*kStages[i].ns));
-    series.stages_by_device.find(device)->second[i]->Observe(seconds);
+    series.sites.find(device)->second.stages[i]->Observe(seconds);
     devices_.find(device)->second.stages[i]->Observe(seconds);
   }
 }

@@ -42,6 +42,9 @@ class Metrics final : public SchedulerObserver {
   }
 
   void OnWorkerState(absl::string_view device, bool up) override;
+  void OnModelWarm(absl::string_view model, absl::string_view device) override;
+  void OnCost(absl::string_view model, absl::string_view device, Duration fixed,
+              Duration item) override;
   void OnWorkerRestart(absl::string_view device) override;
   void OnDeviceMemory(absl::string_view device, uint64_t bytes) override;
   void OnQueueItems(absl::string_view model, int64_t items) override;
@@ -60,6 +63,13 @@ class Metrics final : public SchedulerObserver {
     prometheus::Counter* restarts;
     std::array<prometheus::Histogram*, kStageCount> stages;
   };
+  // Of one model on one device.
+  struct SiteSeries {
+    prometheus::Gauge* warm;
+    prometheus::Gauge* fixed_cost;
+    prometheus::Gauge* item_cost;
+    std::array<prometheus::Summary*, kStageCount> stages;
+  };
   struct ModelSeries {
     prometheus::Histogram* request_seconds;
     prometheus::Histogram* queue_seconds;
@@ -67,7 +77,7 @@ class Metrics final : public SchedulerObserver {
     prometheus::Histogram* padding_ratio;
     prometheus::Gauge* queue_items;
     prometheus::Counter* successes;
-    ByName<std::array<prometheus::Summary*, kStageCount>> stages_by_device;
+    ByName<SiteSeries> sites;
     Statistics statistics;
   };
 

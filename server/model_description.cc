@@ -67,6 +67,8 @@ inference::ModelConfig DescribeConfig(const ServedModel& model) {
     inference::ModelDynamicBatching& batching = *config.mutable_dynamic_batching();
     batching.set_max_queue_delay_microseconds(
         std::chrono::round<std::chrono::microseconds>(queue.max_delay).count());
+    batching.set_default_priority_level(queue.default_priority);
+    batching.mutable_default_queue_policy()->set_allow_timeout_override(true);
     batching.mutable_default_queue_policy()->set_max_queue_size(queue.max_items);
   }
   return config;

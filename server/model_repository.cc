@@ -16,6 +16,9 @@
 namespace inferry {
 namespace {
 
+// So that a server which says that it is ready usually has all its capacity.
+constexpr std::chrono::seconds kWaitForSlowerDevices(5);
+
 absl::StatusOr<std::string> Sha256(const UniqueFd& file) {
   ASSIGN_OR_RETURN(const Mapping mapping, Mapping::ReadOnly(file.get()));
   std::array<char, SHA256_DIGEST_LENGTH> digest{};
@@ -40,16 +43,16 @@ absl::Status ModelRepository::LoadAll(Scheduler& scheduler) {
     absl::StatusOr<const HostedModel*> state = Load(models_[i], scheduler);
     if (absl::IsCancelled(state.status())) return state.status();
     if (state.ok()) {
-      spdlog::info("model {} loaded in {:.2f} s", models_[i].name,
-                   std::chrono::duration<double>(Clock::now() - start).count());
+      spdlog::info("model {} loaded in {:.2f} s", models_[i].name, Seconds(Clock::now() - start));
     } else {
       spdlog::error("model {} cannot be served: {}", models_[i].name,
                     std::string(state.status().message()));
       first_failure.Update(Annotate(state.status(), Quoted(models_[i].path.string())));
     }
-    const absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(mutex_);
     states_[i] = std::move(state);
   }
+  scheduler.AwaitAllDevices(kWaitForSlowerDevices);
   finished_loading_ = true;
   return Loaded().empty() ? Annotate(first_failure, "no model could be loaded") : absl::OkStatus();
 }
@@ -60,7 +63,7 @@ absl::StatusOr<const HostedModel*> ModelRepository::Load(const ModelSettings& mo
   ASSIGN_OR_RETURN(const std::string sha256, Sha256(file));
   ASSIGN_OR_RETURN(const HostedModel* hosted,
                    scheduler.LoadModel({model.name, std::move(file), model.path,
-                                        model.allow_batching, model.queue}));
+                                        model.allow_batching, model.queue, model.devices}));
   metrics_.OnModelLoaded(model.name, kModelVersion, sha256);
   return hosted;
 }
@@ -77,7 +80,7 @@ absl::StatusOr<ServedModel> ModelRepository::Find(absl::string_view name,
     return absl::NotFoundError(absl::StrCat("model ", Quoted(name), " has no version ",
                                             Quoted(version), "; it has version ", kModelVersion));
   }
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   const absl::StatusOr<const HostedModel*>& state = states_[model - models_.begin()];
   if (!state.ok())
     return absl::UnavailableError(
@@ -87,7 +90,7 @@ absl::StatusOr<ServedModel> ModelRepository::Find(absl::string_view name,
 
 std::vector<ServedModel> ModelRepository::Loaded() const {
   std::vector<ServedModel> loaded;
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   for (size_t i = 0; i < models_.size(); ++i) {
     if (states_[i].ok()) loaded.push_back({&models_[i], *states_[i]});
   }

@@ -2,12 +2,12 @@
 #define INFERRY_SERVER_MODEL_REPOSITORY_H_
 
 #include <atomic>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "absl/synchronization/mutex.h"
 #include "scheduler/scheduler.h"
 #include "server/config.h"
 #include "server/metrics.h"
@@ -48,8 +48,8 @@ class ModelRepository {
 
   const std::vector<ModelSettings> models_;
   Metrics& metrics_;
-  mutable absl::Mutex mutex_;
-  std::vector<absl::StatusOr<const HostedModel*>> states_ ABSL_GUARDED_BY(mutex_);
+  mutable std::mutex mutex_;
+  std::vector<absl::StatusOr<const HostedModel*>> states_;  // Guarded by mutex_.
   std::atomic<bool> finished_loading_ = false;
 };
 

@@ -20,7 +20,7 @@ void AddStages(Totals& totals, const Timings& timings) {
 }  // namespace
 
 void Statistics::AddBatch(int64_t items, const Timings& timings) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   totals_.set_inference_count(totals_.inference_count() + items);
   totals_.set_execution_count(totals_.execution_count() + 1);
   batches_[items].set_batch_size(items);
@@ -28,7 +28,7 @@ void Statistics::AddBatch(int64_t items, const Timings& timings) {
 }
 
 void Statistics::AddRequest(const absl::StatusOr<Response>& response, Duration duration) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   totals_.set_last_inference(absl::ToUnixMillis(absl::Now()));
   inference::InferStatistics& requests = *totals_.mutable_inference_stats();
   if (!response.ok()) return Add(requests.mutable_fail(), duration.count());
@@ -38,7 +38,7 @@ void Statistics::AddRequest(const absl::StatusOr<Response>& response, Duration d
 }
 
 inference::ModelStatistics Statistics::Snapshot() const {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   inference::ModelStatistics snapshot = totals_;
   snapshot.mutable_inference_stats();  // Present from the start, as clients expect.
   for (const auto& [items, totals] : batches_) *snapshot.add_batch_stats() = totals;

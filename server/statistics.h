@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <map>
+#include <mutex>
 
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
 #include "protos/inference.pb.h"
 #include "scheduler/request.h"
 
@@ -21,9 +21,9 @@ class Statistics {
   inference::ModelStatistics Snapshot() const;
 
  private:
-  mutable absl::Mutex mutex_;
-  inference::ModelStatistics totals_ ABSL_GUARDED_BY(mutex_);
-  std::map<int64_t, inference::InferBatchStatistics> batches_ ABSL_GUARDED_BY(mutex_);
+  mutable std::mutex mutex_;
+  inference::ModelStatistics totals_;                           // Guarded by mutex_.
+  std::map<int64_t, inference::InferBatchStatistics> batches_;  // Guarded by mutex_.
 };
 
 }  // namespace inferry

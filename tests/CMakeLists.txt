@@ -1,15 +1,29 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+function(add_unit_tests name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  add_executable(${name} ${sources})
+  target_compile_options(${name} PRIVATE -O1)
+  target_compile_definitions(${name} PRIVATE
+    INFERRY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" INFERRY_TEST_CACHE="${PROJECT_BINARY_DIR}/test-cache")
+  target_link_libraries(${name} PRIVATE GTest::gmock_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
+endfunction()
+
+add_unit_tests(engine-tests engine/*.cc support/*.cc)
+target_link_libraries(engine-tests PRIVATE inferry_engine ${CMAKE_DL_LIBS})
+
 add_executable(fake-worker scheduler/fake_worker.cc)
 target_link_libraries(fake-worker PRIVATE inferry_ipc)
 
-file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cc harness.cc support/*.cc)
-add_executable(unit-tests ${test_sources})
-add_dependencies(unit-tests fake-worker)
-target_compile_options(unit-tests PRIVATE -O1)
-target_compile_definitions(unit-tests PRIVATE
-  INFERRY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" INFERRY_TEST_CACHE="${PROJECT_BINARY_DIR}/test-cache")
-target_link_libraries(unit-tests PRIVATE
-  inferry_engine inferry_service GTest::gmock_main ${CMAKE_DL_LIBS})
-gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
+add_library(simulation STATIC scheduler/simulation.cc)
+target_link_libraries(simulation PUBLIC inferry_dispatch)
+
+add_executable(dispatch-bench bench/dispatch.cc)
+target_link_libraries(dispatch-bench PRIVATE simulation)
+
+# With neither a driver nor gRPC, so that ThreadSanitizer can run them.
+add_unit_tests(serving-tests scheduler/*_test.cc server/*_test.cc)
+add_dependencies(serving-tests fake-worker)
+target_link_libraries(serving-tests PRIVATE inferry_service simulation)

@@ -1,6 +1,7 @@
 #include "engine/session/session.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "absl/memory/memory.h"
@@ -68,13 +69,19 @@ absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> input
   return result;
 }
 
-absl::Status Session::WarmUp() {
+absl::StatusOr<std::optional<Session::Sample>> Session::WarmUp() {
   const absl::StatusOr<BatchShape> sample = SampleBatch(model_);
-  if (!sample.ok()) return absl::OkStatus();  // Only a request can tell which sizes work.
+  if (!sample.ok()) return std::nullopt;
   ASSIGN_OR_RETURN(const auto plan, Prepare(*sample));
   ASSIGN_OR_RETURN(const Mapping zeros, Mapping::Anonymous(plan->memory.transfer_bytes()));
   ASSIGN_OR_RETURN(const auto transfer, TransferBuffer::Create(device_, zeros.bytes()));
-  return Run({plan.get()}, *transfer).status();
+  auto best = std::chrono::nanoseconds::max();
+  for (int run = 0; run < 2; ++run) {
+    const auto start = std::chrono::steady_clock::now();
+    RETURN_IF_ERROR(Run({plan.get()}, *transfer).status());
+    best = std::min<std::chrono::nanoseconds>(best, std::chrono::steady_clock::now() - start);
+  }
+  return Sample{*sample, best.count()};
 }
 
 absl::Status Session::ReserveOwnTransfer(size_t bytes) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -45,8 +46,14 @@ class Session {
   // The outputs' shapes for one item, without a plan.
   absl::StatusOr<std::vector<Shape>> InferOutputs(const std::vector<Shape>& inputs) const;
 
-  // Runs a sample of zeros, for drivers that put off work until the first launch.
-  absl::Status WarmUp();
+  struct Sample {
+    BatchShape batch;
+    int64_t ns;
+  };
+
+  // Runs a sample of zeros, for drivers that put off work until the first launch, and again to time
+  // it. Gives nothing if only a request can tell which sizes work.
+  absl::StatusOr<std::optional<Sample>> WarmUp();
 
  private:
   Session(Device& device, Model model);

@@ -1,5 +1,6 @@
 #include "scheduler/ipc/messages.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,6 +10,8 @@
 
 namespace inferry {
 namespace {
+
+constexpr size_t kLongestError = 4000;  // It may end up in a gRPC status, which has 8 KiB.
 
 using SpecMessages = google::protobuf::RepeatedPtrField<worker::TensorSpec>;
 
@@ -117,6 +120,19 @@ absl::StatusOr<Signature> FromMessage(const worker::Signature& message) {
   return signature;
 }
 
+absl::StatusOr<BatchShape> ReadSample(const worker::Reply& reply, const Signature& signature) {
+  BatchShape sample{.items = signature.fixed_rows};
+  if (!reply.has_sample()) {
+    for (const TensorSpec& spec : signature.inputs)
+      std::ranges::replace(sample.inputs.emplace_back(spec.shape), kOpen, 1);
+    return sample;
+  }
+  if (reply.sample().items() != sample.items)
+    return InvalidArgument("a sample cannot have ", reply.sample().items(), " items");
+  ASSIGN_OR_RETURN(sample.inputs, ReadShapes(reply.sample().inputs(), signature.inputs));
+  return sample;
+}
+
 worker::DeviceInfo ToMessage(const DeviceInfo& info) {
   worker::DeviceInfo message;
   message.set_name(info.name);
@@ -142,13 +158,18 @@ DeviceInfo FromMessage(const worker::DeviceInfo& message) {
 }
 
 void WriteStatus(const absl::Status& status, worker::Reply& reply) {
-  constexpr size_t kLongest = 4000;  // It may end up in a gRPC status, which has 8 KiB.
   reply.set_status_code(status.raw_code());
-  reply.set_error(std::string(status.message().substr(0, kLongest)));
+  reply.set_error(std::string(status.message().substr(0, kLongestError)));
 }
 
 absl::Status ReadStatus(const worker::Reply& reply) {
-  return {static_cast<absl::StatusCode>(reply.status_code()), Printable(reply.error())};
+  auto code = static_cast<absl::StatusCode>(reply.status_code());
+  // These tell the daemon what became of a worker or of the daemon itself.
+  for (const auto own : {absl::StatusCode::kCancelled, absl::StatusCode::kAborted,
+                         absl::StatusCode::kDeadlineExceeded, absl::StatusCode::kUnavailable}) {
+    if (code == own) code = absl::StatusCode::kInternal;
+  }
+  return {code, Printable(absl::string_view(reply.error()).substr(0, kLongestError))};
 }
 
 }  // namespace inferry

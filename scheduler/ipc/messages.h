@@ -23,6 +23,9 @@ absl::StatusOr<std::vector<Shape>> ReadShapes(const ShapeMessages& messages,
 worker::Signature ToMessage(const Signature& signature);
 absl::StatusOr<Signature> FromMessage(const worker::Signature& message);
 
+// The batch that a model was warmed with, or else the smallest that its signature allows.
+absl::StatusOr<BatchShape> ReadSample(const worker::Reply& reply, const Signature& signature);
+
 worker::DeviceInfo ToMessage(const DeviceInfo& info);
 DeviceInfo FromMessage(const worker::DeviceInfo& message);
 

@@ -31,6 +31,13 @@ absl::Status SharedMemory::Reserve(size_t size) {
   return absl::OkStatus();
 }
 
+absl::Status SharedMemory::Follow(size_t size) {
+  if (size <= bytes().size()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const size_t file_size, FileSize(fd()));
+  if (file_size >= size) return Reserve(size);
+  return InvalidArgument("the outputs would end at byte ", size, " of a slot that has ", file_size);
+}
+
 absl::StatusOr<SealedCopier> SealedCopier::Create() {
   UniqueFd fd(memfd_create("inferry-model", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd.valid()) return ErrnoError("cannot create shared memory");

@@ -24,6 +24,8 @@ class SharedMemory {
 
   // Makes bytes() at least `size` long. The contents stay, but their address may change.
   absl::Status Reserve(size_t size);
+  // The same for bytes that the other side says it has written. Fails if they cannot be there.
+  absl::Status Follow(size_t size);
 
  private:
   UniqueFd fd_;

@@ -108,7 +108,12 @@ absl::Status Worker::Load(const worker::LoadModel& command, const std::vector<Un
   if (!wanted.empty()) return AskFor(wanted, reply);
   RETURN_IF_ERROR(model.status());
   ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Session::Create(*device_, *std::move(model)));
-  RETURN_IF_ERROR(session->WarmUp());
+  ASSIGN_OR_RETURN(const std::optional<Session::Sample> sample, session->WarmUp());
+  if (sample) {
+    reply.mutable_sample()->set_items(sample->batch.items);
+    WriteShapes(sample->batch.inputs, *reply.mutable_sample()->mutable_inputs());
+    reply.set_sample_ns(sample->ns);
+  }
   *reply.mutable_signature() = ToMessage(session->signature());
   sessions_[command.model()] = std::move(session);
   malloc_trim(0);  // The unpacked weights are garbage now.

@@ -41,7 +41,8 @@ def start(model, folder):
     (folder / "config").write_text(f"""
         model {{ path: "{path}" name: "alone" }}
         model {{ path: "{path}" name: "mixed" max_delay_ms: 60000 }}
-        model {{ path: "{path}" name: "zeros" max_delay_ms: 60000 padding: zeros }}""")
+        model {{ path: "{path}" name: "zeros" max_delay_ms: 60000 padding: zeros }}
+        always_wait: true""")
     return Daemon("--config", folder / "config", cache=folder / "cache")
 
 

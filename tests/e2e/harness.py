@@ -22,6 +22,9 @@ SHARED = ROOT.parent / "shared"
 SHAPES = ROOT / "deploy/demo/shapes.tflite"
 SSD = "ssd_mobilenet_v1_coco_300_f32"
 
+# A batch then leaves only when it is full, so a test decides what meets.
+UNTIL_FULL = ("--max-delay-ms", 60_000, "--always-wait")
+
 # Ends a test that would hang. It is far above anything that a slow machine needs.
 PATIENCE_SECONDS = 1800
 
@@ -32,6 +35,25 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.005)
     return result
+
+
+def process_status(pid):
+    """The state and the parent, or None for a process that has gone."""
+    try:
+        state, parent = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[:2]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return state, int(parent)
+
+
+def is_running(pid):
+    status = process_status(pid)
+    return status is not None and status[0] != "Z"
+
+
+def children_of(parent):
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return [p for p in pids if (s := process_status(p)) and s[0] != "Z" and s[1] == parent]
 
 
 def run(program, *arguments, **environment):
@@ -72,6 +94,13 @@ def litert(model, arrays):
         interpreter.set_tensor(index, array)
     interpreter.invoke()
     return [interpreter.get_tensor(spec["index"]) for spec in interpreter.get_output_details()]
+
+
+def assert_right(result, image):
+    """For the bundled model."""
+    np.testing.assert_allclose(
+        result.as_numpy("classes"), litert(SHAPES.read_bytes(), [image])[0], atol=2e-5
+    )
 
 
 def noise(*shape, seed=0):

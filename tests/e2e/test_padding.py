@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import onnx
 import pytest
-from harness import Daemon, litert, noise, parameters_of, wait_until
+from harness import UNTIL_FULL, Daemon, litert, noise, parameters_of, wait_until
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from PIL import Image
 from random_networks import CHANNELS, random_onnx, random_tflite
@@ -15,8 +15,6 @@ from tritonclient.utils import InferenceServerException
 
 DBNET = "ppocr_v3_det_dbnet_dynamic"
 RECOGNISER = "ppocr_v2_rec_en"
-# A batch then leaves only when it is full, so a test decides what meets.
-UNTIL_FULL = ("--max-delay-ms", 60_000)
 
 
 def together(server, model, requests):

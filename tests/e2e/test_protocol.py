@@ -61,7 +61,11 @@ def test_reflection_describes_the_same_fields_as_the_client_has(channel):
 
 
 def test_metadata_and_config(daemon):
-    assert daemon.client.get_server_metadata().extensions == ["model_configuration", "statistics"]
+    assert daemon.client.get_server_metadata().extensions == [
+        "model_configuration",
+        "schedule_policy",
+        "statistics",
+    ]
     metadata = daemon.client.get_model_metadata("shapes")
     assert [(t.name, t.datatype, t.shape) for t in [*metadata.inputs, *metadata.outputs]] == [
         ("image", "FP32", [-1, -1, -1, 3]),

@@ -1,36 +1,40 @@
-"""Batching, overload, lost workers and shutdown."""
+"""Batching, overload, deadlines and shutdown."""
 
 import os
+import select
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import ExitStack, suppress
 
+import grpc
 import numpy as np
 import pytest
-from harness import PATIENCE_SECONDS, SHAPES, Daemon, litert, noise, parameters_of, wait_until
+from harness import (
+    PATIENCE_SECONDS,
+    SHAPES,
+    UNTIL_FULL,
+    Daemon,
+    assert_right,
+    is_running,
+    make_inputs,
+    noise,
+    parameters_of,
+    wait_until,
+)
+from load import encode, resident_mb
 from tflite_writer import ModelWriter, options, padding_code
 from tritonclient.utils import InferenceServerException
 
-LONGEST_DELAY = ("--max-delay-ms", 60_000)
 
-
-def assert_right(result, image):
-    np.testing.assert_allclose(
-        result.as_numpy("classes"), litert(SHAPES.read_bytes(), [image])[0], atol=2e-5
-    )
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
+def computed(daemon):
+    return daemon.client.get_inference_statistics("shapes").model_stats[0].inference_count
 
 
 def test_requests_of_one_shape_meet_in_a_batch_and_keep_their_answers():
     images = [noise(1, size, 16, 3, seed=seed) for seed in range(3) for size in (16, 20)]
     images[0][0, 3, 3] = np.nan  # It must stay in its own item.
-    with Daemon(SHAPES, "--max-batch", 3, *LONGEST_DELAY) as daemon, ThreadPoolExecutor(6) as pool:
+    with Daemon(SHAPES, "--max-batch", 3, *UNTIL_FULL) as daemon, ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda image: daemon.request("shapes", image), images))
     assert [parameters_of(result)["batch_size"] for result in results] == [3] * 6
     for result, image in zip(results[1:], images[1:], strict=True):
@@ -67,7 +71,7 @@ def test_a_full_queue_refuses_and_a_signal_answers_what_was_accepted(tmp_path, s
     (tmp_path / "config").write_text("max_queue_items: 3")
     images = [noise(1, 16, 16, 3, seed=seed) for seed in range(3)]
     with (
-        Daemon(SHAPES, "--config", tmp_path / "config", *LONGEST_DELAY) as daemon,
+        Daemon(SHAPES, "--config", tmp_path / "config", *UNTIL_FULL) as daemon,
         ThreadPoolExecutor(3) as pool,
     ):
         futures = [pool.submit(daemon.request, "shapes", image) for image in images]
@@ -89,54 +93,104 @@ def test_a_signal_during_compilation_ends_the_daemon_cleanly(tmp_path):
         assert daemon.process.wait(PATIENCE_SECONDS) == 0
 
 
-def test_a_killed_worker_is_replaced_and_its_batch_runs_again(tmp_path):
-    model = tmp_path / "shapes.tflite"
-    model.write_bytes(SHAPES.read_bytes())
-    image = noise(1, 32, 32, 3)
-    with Daemon(model) as daemon, ThreadPoolExecutor(1) as pool:
-        model.write_bytes(b"")  # The next worker must get the bytes that the first had.
-        for restarts in (1, 2, 3, 4):
-            worker = daemon.workers()["cpu0"]
-            os.kill(worker, signal.SIGSTOP)
-            slots_before = (
-                Path(f"/proc/{daemon.process.pid}/maps").read_text().count("inferry-batch")
-            )
-            future = pool.submit(daemon.request, "shapes", image)
-            if slots_before == 0:  # The daemon maps a slot when it first hands over a batch.
-                wait_until(
-                    lambda: "inferry-batch" in Path(f"/proc/{daemon.process.pid}/maps").read_text()
-                )
-            os.kill(worker, signal.SIGKILL)
-            assert_right(future.result(), image)
-            assert daemon.metric("inferry_worker_restarts_total") == restarts
-        assert daemon.metric("inferry_worker_up") == 1
+def test_a_lone_request_does_not_wait_where_that_cannot_pay():
+    with Daemon(SHAPES, "--max-delay-ms", 60_000) as daemon:
+        for _ in range(20):
+            assert parameters_of(daemon.request("shapes", noise(1, 16, 16, 3)))["queue_us"] < 60e6
 
 
-def test_workers_have_cores_of_their_own_and_die_with_the_daemon():
-    with Daemon(SHAPES, "--split-cpu", 2) as daemon:
-        first, second = daemon.workers().values()
-        if len(os.sched_getaffinity(0)) > 1:
-            assert not os.sched_getaffinity(first) & os.sched_getaffinity(second)
-        assert "libpocl" in Path(f"/proc/{first}/maps").read_text()
-        assert "libOpenCL" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
-        os.kill(first, signal.SIGSTOP)  # As good as hung in a driver.
-        daemon.process.kill()
-        wait_until(lambda: not is_running(first) and not is_running(second))
+def test_a_cancelled_request_leaves_the_queue_uncomputed():
+    inputs = make_inputs({"image": noise(1, 16, 16, 3)})
+    with Daemon(SHAPES, *UNTIL_FULL) as daemon:
+        call = daemon.client.async_infer("shapes", inputs, lambda result, error: None)
+        wait_until(lambda: daemon.metric("inferry_queue_items") == 1)
+        call.cancel()
+        wait_until(lambda: daemon.metric("inferry_requests_total") == 1)
+        assert daemon.metric("inferry_requests_total", code="CANCELLED") == 1
+        assert daemon.metric("inferry_queue_items") == 0
+        assert computed(daemon) == 0
 
 
-def test_a_damaged_cache_only_costs_a_compilation(tmp_path):
-    def damage(folder):
-        files = [path for path in folder.rglob("*") if path.is_file()]
-        assert files
-        for path in files:
-            path.unlink()  # A running worker keeps the file that it has mapped.
-            path.write_bytes(b"damaged")
-
+def test_deadlines_timeouts_and_priorities_of_a_real_client(tmp_path):
+    (tmp_path / "config").write_text("max_queue_items: 1 max_batch_size: 2 watchdog_seconds: 9999")
     image = noise(1, 16, 16, 3)
-    with Daemon(SHAPES, cache=tmp_path) as daemon:
-        damage(tmp_path / "inferry-drivers")
-        os.kill(daemon.workers()["cpu0"], signal.SIGKILL)
-        assert_right(daemon.request("shapes", image), image)
-    damage(tmp_path)
-    with Daemon(SHAPES, cache=tmp_path) as daemon:
+    with Daemon(SHAPES, "--config", tmp_path / "config") as daemon, ThreadPoolExecutor(3) as pool:
+        assert_right(
+            daemon.request("shapes", image, client_timeout=600, timeout=600_000_000), image
+        )
+        worker = daemon.workers()["cpu0"]
+        os.kill(worker, signal.SIGSTOP)
+        # One of the two holds the device, and the other fills the queue.
+        running = pool.submit(daemon.request, "shapes", noise(1, 512, 512, 3))
+        wait_until(lambda: slot_bytes(daemon) >= 512 * 512 * 12)
+        ordinary = pool.submit(daemon.request, "shapes", image)
+        wait_until(lambda: daemon.metric("inferry_queue_items") == 1)
+
+        with pytest.raises(InferenceServerException, match=r"UNAVAILABLE.*within its timeout"):
+            daemon.request("shapes", image, priority=1, timeout=1)
+        urgent = pool.submit(daemon.request, "shapes", image, priority=1, client_timeout=5)
+        with pytest.raises(InferenceServerException, match="more urgent request took its place"):
+            ordinary.result()
+        with pytest.raises(InferenceServerException, match="DEADLINE_EXCEEDED"):
+            urgent.result()
+        wait_until(lambda: daemon.metric("inferry_queue_items") == 0)
+        os.kill(worker, signal.SIGCONT)
+        running.result()
+        assert computed(daemon) == 2
+
+
+def slot_bytes(daemon):
+    """The daemon grows a slot as it hands over a batch."""
+    sizes = [0]
+    for fd in os.scandir(f"/proc/{daemon.process.pid}/fd"):
+        with suppress(FileNotFoundError):
+            if "inferry-batch" in os.readlink(fd):
+                sizes.append(fd.stat().st_size)
+    return max(sizes)
+
+
+def test_models_keep_to_their_devices(tmp_path):
+    (tmp_path / "config").write_text(f"""split_cpu: 2
+        model {{ path: "{SHAPES}" name: "second" devices: "cpu0.1" }}
+        model {{ path: "{SHAPES}" name: "both" devices: "cpu0" }}
+        model {{ path: "{SHAPES}" name: "nowhere" devices: "mali" }}""")
+    with Daemon("--config", tmp_path / "config") as daemon, ThreadPoolExecutor(8) as pool:
+        wait_until(lambda: daemon.metric("inferry_model_warm", model="both") == 2)
+        results = pool.map(lambda _: daemon.request("second", noise(1, 64, 64, 3)), range(100))
+        assert {parameters_of(result)["device"] for result in results} == {"cpu0.1"}
+        assert daemon.metric("inferry_device_cost_seconds", model="second", device="cpu0.1") > 0
+        with pytest.raises(InferenceServerException, match='no device matches "mali"'):
+            daemon.client.infer("nowhere", [])
+
+
+def stall_an_upload(url, message, passed_bytes, stack):
+    """Sends a request through a relay that lets only its start through. Gives when it has."""
+    listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    channel = grpc.insecure_channel(
+        f"127.0.0.1:{listener.getsockname()[1]}", [("grpc.enable_http_proxy", 0)]
+    )
+    stack.callback(channel.close)
+    call = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer").future(message)
+    stack.callback(call.cancel)
+    near = stack.enter_context(listener.accept()[0])
+    far = stack.enter_context(socket.create_connection(url.rsplit(":", 1)))
+    while passed_bytes > 0 and not call.done():
+        for source in select.select([near, far], [], [], 0.1)[0]:
+            data = source.recv(1 << 16)
+            if not data:
+                return
+            (far if source is near else near).sendall(data)
+            passed_bytes -= len(data) if source is near else 0
+
+
+def test_stalled_uploads_cannot_take_more_than_the_quota(tmp_path):
+    (tmp_path / "config").write_text("max_request_mb: 8 grpc_buffer_mb: 32")
+    with Daemon(SHAPES, "--config", tmp_path / "config") as daemon, ExitStack() as stack:
+        message = encode(daemon, "shapes", noise(1, 800, 800, 3))
+        before = resident_mb(daemon.process.pid)
+        for _ in range(30):
+            with suppress(ConnectionError):
+                stall_an_upload(daemon.url, message, 7_000_000, stack)
+        assert resident_mb(daemon.process.pid) - before < 100  # They come to 210.
+        image = noise(1, 16, 16, 3)
         assert_right(daemon.request("shapes", image), image)

@@ -1,12 +1,14 @@
-// Queueing and dispatch, in simulated time.
+// Single decisions of the dispatcher, in simulated time.
 
 #include "scheduler/dispatcher.h"
 
 #include <array>
 #include <chrono>
+#include <deque>
 #include <memory>
 #include <optional>
 
+#include "tests/scheduler/lines.h"
 #include "tests/support/status.h"
 
 namespace inferry {
@@ -14,205 +16,284 @@ namespace {
 
 using std::chrono::milliseconds;
 using testing::ElementsAre;
+using Code = absl::StatusCode;
 
-TimePoint At(int ms) { return TimePoint(milliseconds(ms)); }
-
-// Lines of bytes, of any width.
-Signature Lines() {
-  return {.inputs = {{"x", DType::kUint8, {1, kOpen}}}, .batched = true, .paddable_axes = {{0, 1}}};
-}
-
-std::vector<int64_t> Widths(const Batch& batch) {
-  std::vector<int64_t> widths;
-  widths.reserve(batch.requests.size());
-  for (const auto& request : batch.requests) widths.push_back(request->shape.inputs[0][1]);
-  return widths;
-}
-
-absl::Status Push(BatchQueue& queue, int ms, int64_t items = 1, int64_t width = 4) {
-  static constexpr std::array<std::byte, 100> kBytes{};
-  auto request =
-      std::make_unique<Request>(Request{.shape = {items, {{1, width}}}, .inputs = {kBytes}});
-  return queue.Push(request, At(ms));
-}
-
-BatchQueue Holding(const QueueOptions& options, const std::vector<int64_t>& widths) {
-  BatchQueue queue(options, Lines());
-  for (const int64_t width : widths) EXPECT_TRUE(Push(queue, 0, 1, width).ok());
-  return queue;
-}
-
-TEST(BatchQueue, TheOldestLeadsAndTheMostAlikeJoinIt) {
-  BatchQueue queue = Holding({.max_batch_items = 3}, {100, 10, 900, 110, 12, 95, 11, 105});
-  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(100, 105, 95));
-  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(10, 11, 12));
-  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(900, 110));
-}
-
-TEST(BatchQueue, AnOddSizeIsNotStarvedByAStreamOfOthers) {
-  for (const PaddingMode mode : {PaddingMode::kExact, PaddingMode::kZeros, PaddingMode::kOff}) {
-    BatchQueue queue = Holding({.max_batch_items = 2, .padding = mode}, {10, 5000, 10, 10, 10});
-    EXPECT_THAT(Widths(queue.Pop()), ElementsAre(10, 10));
-    ASSERT_TRUE(Push(queue, 1, 1, 10).ok());
-    EXPECT_EQ(Widths(queue.Pop())[0], 5000);
-  }
-}
-
-TEST(BatchQueue, CapsABatchByItsPaddedBytes) {
-  BatchQueue exact = Holding({.max_batch_bytes = 100}, {50, 25, 25, 20, 500, 1});
-  EXPECT_TRUE(exact.IsNextBatchFull());
-  EXPECT_THAT(Widths(exact.Pop()), ElementsAre(50, 25, 25));
-  EXPECT_THAT(Widths(exact.Pop()), ElementsAre(20, 1));
-  EXPECT_THAT(Widths(exact.Pop()), ElementsAre(500));
-  EXPECT_THAT(
-      Widths(Holding({.max_batch_bytes = 100, .padding = PaddingMode::kZeros}, {50, 25, 25}).Pop()),
-      ElementsAre(50, 25));
-}
-
-TEST(BatchQueue, ZerosDoesNotBlowUpManySmallItems) {
-  BatchQueue queue = Holding({.padding = PaddingMode::kZeros}, {1, 1000, 1, 1, 1, 1});
-  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(1, 1, 1, 1, 1));
-}
-
-TEST(BatchQueue, SizesThatRoundAlikeAreOneShape) {
-  BatchQueue queue = Holding(
-      {.max_request_bytes = 64, .padding = PaddingMode::kOff, .pad_multiple = 32}, {20, 33, 32});
-  EXPECT_THAT(Widths(queue.Pop()), ElementsAre(20, 32));
-  EXPECT_TRUE(
-      FailsWith(Push(queue, 0, 1, 65), absl::StatusCode::kResourceExhausted, "have 96 bytes"));
-}
-
-TEST(BatchQueue, WithoutPaddingGroupsOneShapeUpToTheLimitInOrder) {
-  BatchQueue queue({.max_batch_items = 4, .padding = PaddingMode::kOff}, Lines());
-  for (const auto& [items, width] : {std::pair(1, 4), {1, 9}, {2, 4}, {2, 4}, {1, 4}})
-    ASSERT_TRUE(Push(queue, 0, items, width).ok());
-  EXPECT_TRUE(queue.IsNextBatchFull());
-  EXPECT_EQ(queue.Pop().items, 3);
-  EXPECT_FALSE(queue.IsNextBatchFull());
-  EXPECT_EQ(queue.Pop().requests[0]->shape.inputs[0][1], 9);
-  EXPECT_EQ(queue.Pop().items, 3);
-  EXPECT_EQ(queue.items(), 0);
-}
-
-TEST(BatchQueue, IsBoundedInItemsAndBytes) {
-  BatchQueue by_items({.max_items = 2}, Lines());
-  EXPECT_TRUE(Push(by_items, 0, 5).ok());
-  EXPECT_TRUE(FailsWith(Push(by_items, 0), absl::StatusCode::kUnavailable, "max_queue_items"));
-  BatchQueue by_bytes({.max_bytes = 199}, Lines());
-  EXPECT_TRUE(Push(by_bytes, 0).ok());
-  EXPECT_TRUE(FailsWith(Push(by_bytes, 0), absl::StatusCode::kUnavailable, "max_queue_mb"));
-  by_bytes.Pop();
-  EXPECT_TRUE(Push(by_bytes, 0).ok());
-}
-
-TEST(BatchQueue, ReturnedRequestsGoFirstAndSuspectsGoAlone) {
-  BatchQueue queue({.max_items = 1}, Lines());
-  ASSERT_TRUE(Push(queue, 1).ok());
-  Batch lost = queue.Pop();
-  ASSERT_TRUE(Push(queue, 2).ok());
-  lost.requests[0]->run_alone = true;
-  queue.Return(std::move(lost.requests));
-  EXPECT_EQ(queue.oldest_arrival(), At(1));
-  EXPECT_EQ(queue.Pop().items, 1);
-}
+constexpr int64_t kWidth = 100;
 
 class Dispatch : public testing::Test {
  protected:
-  void Start(int devices, const QueueOptions& options) {
-    dispatcher_.emplace(devices);
+  // Two models, on devices that take so many milliseconds for a lone request.
+  void Start(const std::vector<double>& lone_ms, const QueueOptions& options = {}) {
+    dispatcher_ = std::make_unique<Dispatcher>(lone_ms.size());
+    running_.resize(lone_ms.size());
     for (const int model : {0, 1}) {
       dispatcher_->AddModel(model, options, Lines());
-      for (int device = 0; device < devices; ++device) dispatcher_->SetLoaded(device, model);
+      for (int device = 0; device < std::ssize(lone_ms); ++device)
+        Load(device, lone_ms[device], 0, model);
     }
   }
-  void Arrive(int count, int ms = 0, int model = 0) {
-    for (int i = 0; i < count; ++i) ASSERT_TRUE(Push(dispatcher_->queue(model), ms).ok());
+  void Load(int device, double lone_ms, double ms, int model = 0) {
+    dispatcher_->SetLoaded(device, model, {1, {{1, kWidth}}}, FromSeconds(lone_ms / 1000), At(ms));
+  }
+  void Arrive(int count, double ms = 0, const Urgency& urgency = {}, int model = 0) {
+    for (int i = 0; i < count; ++i) dispatcher_->Submit(model, Line(kWidth, urgency), At(ms));
   }
   // The device, the model and the items of the next batch.
-  std::optional<std::array<int64_t, 3>> Next(int ms = 0) {
-    const auto next = dispatcher_->Next(At(ms));
-    return next ? std::optional(
-                      std::array<int64_t, 3>{next->device, next->batch.model, next->batch.items})
-                : std::nullopt;
+  std::optional<std::array<int64_t, 3>> Next(double ms = 0) {
+    std::optional<Dispatcher::Assignment> next = dispatcher_->Next(At(ms));
+    if (!next) return std::nullopt;
+    const Batch& batch = running_[next->device].emplace_back(std::move(next->batch));
+    return Gives(next->device, batch.model, batch.items);
   }
-  static std::array<int64_t, 3> Gives(int device, int model, int items) {
+  static std::array<int64_t, 3> Gives(int device, int model, int64_t items) {
     return {device, model, items};
   }
+  void End(int device, double ms) {
+    dispatcher_->EndBatch(device, running_[device].front(), Duration(), At(ms));
+    running_[device].pop_front();
+  }
+  // The worker crashes in its batch, and is back at once.
+  void Crash(int device, double ms) {
+    for (const auto& request : running_[device].front().requests)
+      request->suspicion.devices.push_back(device);
+    dispatcher_->Lose(device, true, At(ms));
+    dispatcher_->Return(std::move(running_[device].front()));
+    running_[device].clear();
+    Load(device, 10, ms);
+  }
+  absl::Status Refused() {
+    const std::vector<Refusal> refusals = dispatcher_->TakeRefusals();
+    EXPECT_LE(refusals.size(), 1);
+    return refusals.empty() ? absl::OkStatus() : refusals[0].reason;
+  }
 
-  std::optional<Dispatcher> dispatcher_;
+  std::unique_ptr<Dispatcher> dispatcher_;
+  std::vector<std::deque<Batch>> running_;
 };
 
 TEST_F(Dispatch, ABatchHoldsAllThatCameWhileTheDeviceWasBusy) {
-  Start(1, {});
+  Start({10});
   Arrive(1);
   EXPECT_EQ(Next(), Gives(0, 0, 1));
-  Arrive(3);
-  EXPECT_EQ(Next(), std::nullopt);
-  EXPECT_EQ(dispatcher_->WakeTime(), std::nullopt);
-  Arrive(2);
-  dispatcher_->Finish(0);
-  EXPECT_EQ(Next(), Gives(0, 0, 5));
+  Arrive(3, 9);
+  EXPECT_EQ(Next(9), std::nullopt);
+  Arrive(2, 10);
+  End(0, 10);
+  EXPECT_EQ(Next(10), Gives(0, 0, 5));
+  EXPECT_EQ(Next(10), std::nullopt);
   EXPECT_FALSE(dispatcher_->IsIdle());
-  dispatcher_->Finish(0);
+  End(0, 52);
   EXPECT_TRUE(dispatcher_->IsIdle());
+  EXPECT_EQ(Next(1e6), std::nullopt);
+  EXPECT_EQ(dispatcher_->wake_time(), kNever);
 }
 
-TEST_F(Dispatch, IdleDevicesComeBeforeSecondSlots) {
-  Start(2, {.max_batch_items = 2});
-  Arrive(10);
-  for (const int device : {0, 1, 0, 1}) EXPECT_EQ(Next(), Gives(device, 0, 2));
+TEST_F(Dispatch, EqualDevicesShareWhatWaits) {
+  Start({10, 10});
+  Arrive(6);
+  EXPECT_EQ(Next(), Gives(0, 0, 3));
+  EXPECT_EQ(Next(), Gives(1, 0, 3));
+}
+
+TEST_F(Dispatch, AFullBatchIsCopiedInJustBeforeTheDeviceIsFree) {
+  Start({100}, {.max_batch_items = 1});
+  Arrive(3);
+  EXPECT_EQ(Next(), Gives(0, 0, 1));
   EXPECT_EQ(Next(), std::nullopt);
+  EXPECT_NEAR(Seconds(dispatcher_->wake_time() - At(75)), 0, 1e-6);
+  EXPECT_EQ(Next(76), Gives(0, 0, 1));
+  EXPECT_EQ(Next(99), std::nullopt);
 }
 
-TEST_F(Dispatch, IdleDevicesTakeTurns) {
-  Start(2, {});
-  for (const int device : {0, 1, 0}) {
-    Arrive(1);
-    EXPECT_EQ(Next(), Gives(device, 0, 1));
-    dispatcher_->Finish(device);
+TEST_F(Dispatch, ARequestWaitsForAFastDeviceUntilThatIsOverdue) {
+  Start({200, 10});
+  Arrive(1);
+  EXPECT_EQ(Next(), Gives(1, 0, 1));
+  Arrive(1, 1);
+  double ms = 1;
+  std::optional<std::array<int64_t, 3>> next;
+  while (!(next = Next(ms)) && ms < 1000) ms = Seconds(dispatcher_->wake_time() - kStart) * 1000;
+  EXPECT_EQ(next, Gives(0, 0, 1));
+  EXPECT_GT(ms, 190);
+  EXPECT_LT(ms, 400);
+}
+
+TEST_F(Dispatch, ADeviceThatIsLoadingIsBusy) {
+  Start({10, 30});
+  dispatcher_->BeginLoad(0, milliseconds(500), At(0));
+  Arrive(1);
+  EXPECT_EQ(Next(), Gives(1, 0, 1));
+}
+
+TEST_F(Dispatch, AnUnconditionalDelayEndsOnTimeWhenFullOrWhenHurried) {
+  Start({10, 10, 10}, {.max_batch_items = 3, .max_delay = milliseconds(5), .always_wait = true});
+  Arrive(1, 1);
+  EXPECT_EQ(Next(5), std::nullopt);
+  EXPECT_EQ(dispatcher_->wake_time(), At(6));
+  EXPECT_EQ(Next(6), Gives(0, 0, 1));
+  Arrive(4, 7);
+  EXPECT_EQ(Next(7), Gives(1, 0, 3));
+  EXPECT_EQ(Next(7), std::nullopt);
+  dispatcher_->Hurry();
+  EXPECT_EQ(Next(7), Gives(2, 0, 1));
+}
+
+TEST_F(Dispatch, ADelayGivesWayToADeadlineAndATimeout) {
+  for (const Urgency urgency : {Urgency{.deadline = At(100)}, Urgency{.start_by = At(85)}}) {
+    Start({10}, {.max_delay = milliseconds(5000), .always_wait = true});
+    Arrive(1, 0, urgency);
+    EXPECT_EQ(Next(50), std::nullopt);
+    EXPECT_LT(dispatcher_->wake_time(), At(85));
+    EXPECT_EQ(Next(84.5), Gives(0, 0, 1));
   }
 }
 
-TEST_F(Dispatch, TheDelayEndsOnTimeWhenFullOrWhenHurried) {
-  Start(3, {.max_batch_items = 3, .max_delay = milliseconds(5)});
-  Arrive(1, 10);
-  EXPECT_EQ(Next(14), std::nullopt);
-  EXPECT_EQ(dispatcher_->WakeTime(), At(15));
-  EXPECT_EQ(Next(15), Gives(0, 0, 1));
-  Arrive(4, 20);
-  EXPECT_EQ(Next(20), Gives(1, 0, 3));
-  EXPECT_EQ(Next(20), std::nullopt);
-  dispatcher_->Hurry();
-  EXPECT_EQ(Next(20), Gives(2, 0, 1));
-}
-
 TEST_F(Dispatch, AFullBatchDoesNotWaitBehindAnotherShape) {
-  Start(1, {.max_batch_items = 2, .max_delay = milliseconds(5)});
-  ASSERT_TRUE(Push(dispatcher_->queue(0), 0, 1, 99).ok());
+  Start({10}, {.max_batch_items = 2,
+               .max_delay = milliseconds(5),
+               .always_wait = true,
+               .padding = PaddingMode::kOff});
+  dispatcher_->Submit(0, Line(99), At(0));
   Arrive(2);
   EXPECT_EQ(Next(), Gives(0, 0, 2));
 }
 
-TEST_F(Dispatch, AFloodDoesNotStarveALoneRequest) {
-  Start(1, {.max_batch_items = 2});
-  Arrive(2, 0);
-  EXPECT_EQ(Next(), Gives(0, 0, 2));
-  Arrive(1, 1, 1);
-  Arrive(20, 2);
+TEST_F(Dispatch, ADeadlineKeepsABatchSmall) {
+  Start({10});
+  Arrive(1, 0, {.deadline = At(40)});
+  Arrive(7);
+  EXPECT_EQ(Next(), Gives(0, 0, 3));
+}
+
+TEST_F(Dispatch, WhatCannotBeOnTimeIsRefusedOnArrival) {
+  Start({10});
+  Arrive(1, 0, {.deadline = At(5)});
+  EXPECT_TRUE(
+      FailsWith(Refused(), Code::kDeadlineExceeded, "deadline of 5.0 ms: it takes about 10.0"));
+  Arrive(20);
+  Arrive(1, 0, {.deadline = At(100)});
+  EXPECT_TRUE(FailsWith(Refused(), Code::kDeadlineExceeded, "20 items wait"));
+  Arrive(1, 0, {.start_by = At(100)});
+  EXPECT_TRUE(FailsWith(Refused(), Code::kUnavailable, "within its timeout"));
+  Arrive(1, 0, {.priority = 1, .deadline = At(100)});
+  Arrive(1, 0, {.deadline = At(1000)});
+  EXPECT_TRUE(Refused().ok());
+}
+
+TEST_F(Dispatch, WhatFallsBehindIsRefusedBeforeItsDeadline) {
+  Start({10});
+  Arrive(1);
+  EXPECT_EQ(Next(), Gives(0, 0, 1));
+  Arrive(1, 0, {.deadline = At(100)});
+  EXPECT_EQ(Next(50), std::nullopt);
+  EXPECT_LT(dispatcher_->wake_time(), At(93));
+  EXPECT_TRUE(Refused().ok());
+  EXPECT_EQ(Next(93), std::nullopt);
+  EXPECT_TRUE(FailsWith(Refused(), Code::kDeadlineExceeded, "waited 93.0 ms"));
+}
+
+TEST_F(Dispatch, ACancelledRequestLeavesTheQueueAndIsNotRunAgain) {
+  Start({10});
+  const CancelFlag flag = std::make_shared<std::atomic<bool>>();
+  for (const int ms : {0, 1}) {
+    std::unique_ptr<Request> request = Line(kWidth);
+    request->cancelled = flag;
+    dispatcher_->Submit(0, std::move(request), At(ms));
+    EXPECT_EQ(Next(ms).has_value(), ms == 0);
+  }
+  *flag = true;
+  dispatcher_->NoteCancellation();
+  EXPECT_EQ(Next(2), std::nullopt);
+  EXPECT_TRUE(FailsWith(Refused(), Code::kCancelled, "cancelled"));
+  Crash(0, 3);
   EXPECT_EQ(Next(3), std::nullopt);
-  dispatcher_->Finish(0);
-  EXPECT_EQ(Next(4), Gives(0, 1, 1));
-  EXPECT_EQ(Next(4), Gives(0, 0, 2));
+  EXPECT_TRUE(FailsWith(Refused(), Code::kCancelled, "cancelled"));
+}
+
+TEST_F(Dispatch, ATimeoutDoesNotFailARequestThatRunsAgain) {
+  Start({10});
+  Arrive(1, 0, {.start_by = At(1)});
+  EXPECT_EQ(Next(), Gives(0, 0, 1));
+  Crash(0, 500);
+  EXPECT_EQ(Next(500), Gives(0, 0, 1));
+}
+
+TEST_F(Dispatch, RefusalsOnAStaleEstimateLeadToAProbe) {
+  Start({500});
+  Arrive(1, 6000, {.deadline = At(6100)});
+  EXPECT_FALSE(Refused().ok());
+  ASSERT_EQ(Next(6000), Gives(0, 0, 1));
+  EXPECT_TRUE(running_[0][0].is_probe);
+  EXPECT_TRUE(dispatcher_->IsIdle());
+  End(0, 6010);
+  Arrive(1, 6010, {.deadline = At(6110)});
+  EXPECT_TRUE(Refused().ok());
+}
+
+TEST_F(Dispatch, AFloodDoesNotStarveALoneRequest) {
+  Start({10}, {.max_batch_items = 2});
+  Arrive(20);
+  EXPECT_EQ(Next(), Gives(0, 0, 2));
+  Arrive(1, 1, {}, 1);
+  EXPECT_EQ(Next(17), std::nullopt);
+  End(0, 18);
+  EXPECT_EQ(Next(18), Gives(0, 1, 1));
+  EXPECT_EQ(Next(26), Gives(0, 0, 2));
 }
 
 TEST_F(Dispatch, ALostDeviceGetsNothingUntilItHasTheModelAgain) {
-  Start(1, {});
-  dispatcher_->Reset(0);
-  Arrive(1);
+  Start({10});
+  dispatcher_->Lose(0, true, At(0));
+  Arrive(1, 0, {.deadline = At(1000)});
   EXPECT_FALSE(dispatcher_->IsLoadedAnywhere(0));
   EXPECT_EQ(Next(), std::nullopt);
-  dispatcher_->SetLoaded(0, 0);
+  Load(0, 10, 300);
+  EXPECT_EQ(Next(300), Gives(0, 0, 1));
+}
+
+TEST_F(Dispatch, ADeviceThatKeepsFailingRestsLongerEachTimeAndComesBack) {
+  Start({10, 50});
+  double ms = 0;
+  for (const double rest_ms : {0, 0, 1000, 2000, 4000}) {
+    Arrive(1, ms);
+    ASSERT_EQ(Next(ms), Gives(0, 0, 1));
+    Crash(0, ms);
+    ASSERT_EQ(Next(ms), Gives(1, 0, 1));  // Not where it was lost.
+    End(1, ms + 50);
+    if (rest_ms > 0) {
+      Arrive(1, ms + rest_ms - 50);
+      ASSERT_EQ(Next(ms + rest_ms - 50), Gives(1, 0, 1));
+      End(1, ms + rest_ms);
+    }
+    ms += std::max(rest_ms, 50.0);
+  }
+}
+
+TEST_F(Dispatch, TheOnlyDeviceDoesNotRest) {
+  Start({10});
+  Arrive(1);
+  for (int crash = 0; crash < 6; ++crash) {
+    ASSERT_EQ(Next(), Gives(0, 0, 1));
+    Crash(0, 0);
+  }
+}
+
+TEST_F(Dispatch, ADeviceDoesNotRestForARequestsFault) {
+  Start({10, 50});
+  for (int crash = 0; crash < 3; ++crash) dispatcher_->Lose(0, true, At(0));
+  Load(0, 10, 0);
+  dispatcher_->Acquit(0);
+  Arrive(1);
   EXPECT_EQ(Next(), Gives(0, 0, 1));
+}
+
+TEST_F(Dispatch, ASlowDeviceIsAllowedAsMuchLonger) {
+  Start({60000});
+  Arrive(8);
+  const std::optional<Dispatcher::Assignment> next = dispatcher_->Next(At(0));
+  ASSERT_TRUE(next.has_value());
+  EXPECT_GE(next->at_most, std::chrono::minutes(8));
+  EXPECT_THAT(Widths(next->batch), ElementsAre(100, 100, 100, 100, 100, 100, 100, 100));
 }
 
 }  // namespace

@@ -1,10 +1,16 @@
-// Speaks the worker's protocol with no device behind it. While a file exists at the path that it
-// is given as its ICD, it opens no device; one at that path plus ".full" makes it load no model.
+// Speaks the worker's protocol with no device behind it, and has faults on request.
 
 #include "tests/scheduler/fake_worker.h"
 
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <chrono>
+#include <csignal>
+#include <fstream>
+#include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -17,60 +23,102 @@
 namespace inferry {
 namespace {
 
-Signature DoublerSignature() {
-  return {{{"x", DType::kFloat32, {1}}}, {{"y", DType::kFloat32, {1}}}, true};
-}
+constexpr std::chrono::milliseconds kSlowRun(600);
 
-absl::Status Run(const worker::RunBatch& command, SharedMemory& slot, worker::BatchResult& result) {
-  const int64_t items = command.parts(0).items();
-  const size_t output_offset = RoundUp<size_t>(items * sizeof(float), kTensorAlignment);
-  RETURN_IF_ERROR(slot.Reserve(2 * output_offset));
-  const auto* inputs = reinterpret_cast<const float*>(slot.bytes().data());
-  auto* outputs = reinterpret_cast<float*>(slot.bytes().data() + output_offset);
-  Shape shape = {1};
-  for (int64_t i = 0; i < items; ++i) {
-    if (inputs[i] == kCrashInput) _exit(3);
-    if (inputs[i] == kHangInput) sleep(600);
-    if (inputs[i] == kWrongShapeInput) shape = {1000000};
-    if (inputs[i] == kDeviceErrorInput) return absl::InternalError("the device fell over");
-    if (inputs[i] == kFitsOnlyAloneInput && items > 1)
-      return absl::ResourceExhaustedError("too large");
-    outputs[i] = 2 * inputs[i];
-  }
-  WriteShapes({shape}, *result.add_parts()->mutable_outputs());
-  return absl::OkStatus();
-}
-
-absl::Status Serve() {
-  Channel channel{UniqueFd(kWorkerChannelFd)};
-  std::vector<SharedMemory> slots;
-  std::string full;
-  while (true) {
-    worker::Command command;
-    ASSIGN_OR_RETURN(std::vector<UniqueFd> fds, channel.Receive(command));
-    worker::Reply reply;
-    reply.set_id(command.id());
-    if (command.has_open_device()) {
-      if (access(command.open_device().icd().c_str(), F_OK) == 0)
-        WriteStatus(absl::InternalError("the device is unplugged"), reply);
-      full = command.open_device().icd() + ".full";
-      for (UniqueFd& fd : fds) slots.emplace_back(std::move(fd));
-    } else if (command.has_load_model()) {
-      ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds[0].get()));
-      if (AsChars(file.bytes()) == kCrashingModel) _exit(4);
-      if (access(full.c_str(), F_OK) == 0)
-        WriteStatus(absl::ResourceExhaustedError("no memory"), reply);
-      *reply.mutable_signature() = ToMessage(DoublerSignature());
-    } else {
-      WriteStatus(
-          Run(command.run_batch(), slots[command.run_batch().slot()], *reply.mutable_batch()),
-          reply);
+class FakeWorker {
+ public:
+  absl::Status Serve() {
+    while (true) {
+      worker::Command command;
+      ASSIGN_OR_RETURN(std::vector<UniqueFd> fds, channel_.Receive(command));
+      worker::Reply reply;
+      reply.set_id(command.id());
+      WriteStatus(command.has_open_device()  ? Open(command.open_device(), std::move(fds))
+                  : command.has_load_model() ? Load(fds[0], reply)
+                                             : Run(command.run_batch(), reply),
+                  reply);
+      RETURN_IF_ERROR(channel_.Send(reply, std::exchange(stray_fds_, {})));
     }
-    RETURN_IF_ERROR(channel.Send(reply));
   }
-}
+
+ private:
+  bool IsOn(const char* name) const { return access((icd_ + name).c_str(), F_OK) == 0; }
+
+  void HoldWhile(const char* name) const {
+    if (IsOn(name)) std::ofstream(icd_ + name + kReached).flush();
+    while (IsOn(name)) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+
+  absl::Status Open(const worker::OpenDevice& command, std::vector<UniqueFd> fds) {
+    icd_ = command.icd();
+    is_compiler_ = command.low_priority();
+    for (UniqueFd& fd : fds) slots_.emplace_back(std::move(fd));
+    return IsOn(kUnplugged) ? absl::InternalError("the device is unplugged") : absl::OkStatus();
+  }
+
+  absl::Status Load(const UniqueFd& fd, worker::Reply& reply) const {
+    HoldWhile(is_compiler_ ? kHoldCompile : kHoldLoad);
+    ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fd.get()));
+    const absl::string_view text = AsChars(file.bytes());
+    if (text == kCrashingModel || (text == kFragileModel && IsOn(kFragile) && !is_compiler_))
+      _exit(4);
+    if (IsOn(kFull)) return absl::ResourceExhaustedError("no memory");
+    const char* output = IsOn(kOtherTensors) && !is_compiler_ ? "z" : "y";
+    *reply.mutable_signature() = ToMessage(
+        Signature{{{"x", DType::kFloat32, {1}}}, {{output, DType::kFloat32, {1, kOpen}}}, true});
+    if (text == kUnsampledModel) return absl::OkStatus();
+    reply.mutable_sample()->set_items(1);
+    WriteShapes({{1}}, *reply.mutable_sample()->mutable_inputs());
+    if (text == kSlowModel) std::this_thread::sleep_for(kSlowRun);
+    reply.set_sample_ns(text == kSlowModel ? std::chrono::nanoseconds(kSlowRun).count() : 50000);
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const worker::RunBatch& command, worker::Reply& reply) {
+    HoldWhile(kHoldBatch);
+    if (IsOn(kBroken)) return absl::InternalError("the device is broken");
+    SharedMemory& slot = slots_[command.slot()];
+    const int64_t items = command.parts(0).items();
+    const size_t output_offset = RoundUp<size_t>(items * sizeof(float), kTensorAlignment);
+    RETURN_IF_ERROR(slot.Reserve(2 * output_offset));
+    const auto* inputs = reinterpret_cast<const float*>(slot.bytes().data());
+    auto* outputs = reinterpret_cast<float*>(slot.bytes().data() + output_offset);
+    Shape shape = {1, 1};
+    for (int64_t i = 0; i < items; ++i) {
+      if (inputs[i] == kCrashInput) _exit(3);
+      if (inputs[i] == kHangInput) sleep(600);
+      if (inputs[i] == kKillInput) raise(SIGKILL);
+      if (inputs[i] == kDeviceErrorInput) return absl::InternalError("the device fell over");
+      if (inputs[i] == kFitsOnlyAloneInput && items > 1)
+        return absl::ResourceExhaustedError("too large");
+      if (inputs[i] == kWrongShapeInput) shape = {5, 5};
+      if (inputs[i] == kPastTheSlotInput) shape = {1, 100000000};
+      if (inputs[i] == kGarbageInput) send(channel_.fd(), "\xff\xff\xff", 3, MSG_NOSIGNAL);
+      if (inputs[i] == kWrongIdInput) reply.set_id(reply.id() + 1);
+      if (inputs[i] == kWildTimesInput) {
+        reply.mutable_batch()->set_h2d_ns(-5);
+        reply.mutable_batch()->set_compute_ns(INT64_MAX);
+        reply.mutable_batch()->set_worker_ns(INT64_MAX);
+      }
+      if (inputs[i] == kStrayFdsInput) stray_fds_ = {slot.fd(), slot.fd()};
+      if (inputs[i] == kSlowInput) std::this_thread::sleep_for(kSlowRun);
+      outputs[i] = 2 * inputs[i];
+    }
+    WriteShapes({shape}, *reply.mutable_batch()->add_parts()->mutable_outputs());
+    return absl::OkStatus();
+  }
+
+  Channel channel_{UniqueFd(kWorkerChannelFd)};
+  std::string icd_;
+  bool is_compiler_ = false;
+  std::vector<SharedMemory> slots_;
+  std::vector<int> stray_fds_;
+};
 
 }  // namespace
 }  // namespace inferry
 
-int main() { return absl::IsUnavailable(inferry::Serve()) ? 0 : 1; }
+int main() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  return absl::IsUnavailable(inferry::FakeWorker().Serve()) ? 0 : 1;
+}

@@ -1,152 +1,331 @@
-// The scheduler with real processes, whose device is a fake.
+// Supervision of workers, and what becomes of requests when they fail.
 
 #include "scheduler/scheduler.h"
 
+#include <atomic>
 #include <chrono>
-#include <cstring>
 #include <future>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "scheduler/ipc/shared_memory.h"
-#include "server/metrics.h"
-#include "tests/scheduler/fake_worker.h"
-#include "tests/support/status.h"
+#include "tests/scheduler/fake_devices.h"
 
 namespace inferry {
 namespace {
 
 using Answer = std::future<absl::StatusOr<float>>;
+using Code = absl::StatusCode;
+using std::chrono::milliseconds;
 
-constexpr std::chrono::hours kForever(1);
+constexpr milliseconds kBrief(250);
 
-class Scheduling : public testing::Test {
+class Scheduling : public FakeDevices {
  protected:
   Scheduling() {
-    metrics_.AddModel("doubler");
-    const WorkerOptions options = {.program = DefaultWorkerProgram().parent_path() / "fake-worker"};
-    scheduler_ = Must(Scheduler::Create(devices_, options, metrics_));
+    for (const char* name : {"doubler", kCrashingModel, kFragileModel, kSlowModel, kUnsampledModel})
+      metrics_.AddModel(name);
   }
 
-  absl::StatusOr<const HostedModel*> Load(const QueueOptions& options, const char* text = "") {
+  absl::StatusOr<const HostedModel*> TryLoad(const char* text = "doubler",
+                                             const QueueOptions& options = {},
+                                             const std::vector<std::string>& devices = {}) {
+    if (scheduler_ == nullptr) Start();
     EXPECT_TRUE(WriteFile(folder_.path() / "model", text).ok());
-    return scheduler_->LoadModel({.name = "doubler",
+    return scheduler_->LoadModel({.name = text,
                                   .file = Must(CopyToSealedMemory(folder_.path() / "model")),
-                                  .queue = options});
+                                  .queue = options,
+                                  .devices = devices});
+  }
+
+  const HostedModel& Load(const char* text = "doubler", const QueueOptions& options = {},
+                          const std::vector<std::string>& devices = {}) {
+    const HostedModel* model = Must(TryLoad(text, options, devices));
+    scheduler_->AwaitAllDevices(kForever);
+    return *model;
   }
 
   // A second answer would make the promise throw.
-  Answer Submit(const HostedModel& model, float value) {
+  Answer Submit(const HostedModel& model, float value, CancelFlag cancelled = nullptr) {
     auto input = std::make_shared<float>(value);
     auto promise = std::make_shared<std::promise<absl::StatusOr<float>>>();
     const auto done = [input, promise](const absl::StatusOr<Response>& response) {
       if (!response.ok()) return promise->set_value(response.status());
+      EXPECT_GE(response->timings.h2d_ns, 0);
+      EXPECT_LT(Duration(std::max(response->timings.compute_ns, response->worker_ns)), kForever);
       promise->set_value(*reinterpret_cast<const float*>(response->outputs[0].padded_bytes.data()));
     };
     Answer answer = promise->get_future();
     const absl::Span<const std::byte> bytes(reinterpret_cast<const std::byte*>(input.get()),
                                             sizeof(float));
-    scheduler_->Submit(model, std::make_unique<Request>(
-                                  Request{.shape = {1, {{1}}}, .inputs = {bytes}, .done = done}));
+    scheduler_->Submit(model,
+                       std::make_unique<Request>(Request{.shape = {1, {{1}}},
+                                                         .inputs = {bytes},
+                                                         .done = done,
+                                                         .cancelled = std::move(cancelled)}));
     return answer;
   }
 
   // Sends `value` in the middle of one batch, whose other requests must succeed.
-  absl::StatusOr<float> SubmitAmongOthers(float value) {
-    const HostedModel& model = *Must(Load({.max_batch_items = 3, .max_delay = kForever}));
-    Answer first = Submit(model, 1);
-    Answer middle = Submit(model, value);
-    Answer last = Submit(model, 3);
-    EXPECT_EQ(Must(first.get()), 2);
-    EXPECT_EQ(Must(last.get()), 6);
-    return middle.get();
+  absl::StatusOr<float> SubmitAmongOthers(float value, int size = 3) {
+    const HostedModel& model =
+        Load("doubler", {.max_batch_items = size, .max_delay = kForever, .always_wait = true});
+    std::vector<Answer> answers(size);
+    for (int i = 0; i < size; ++i)
+      answers[i] = Submit(model, i == size / 2 ? value : static_cast<float>(i));
+    for (int i = 0; i < size; ++i) {
+      if (i == size / 2) continue;
+      EXPECT_EQ(Must(answers[i].get()), 2 * i);
+    }
+    return answers[size / 2].get();
   }
-
-  TemporaryFolder folder_;
-  std::filesystem::path unplugged_ = folder_.path() / "unplugged";
-  std::vector<DeviceSpec> devices_ = {{.label = "a", .icd = unplugged_},
-                                      {.label = "b", .icd = unplugged_}};
-  Metrics metrics_{devices_};
-  std::unique_ptr<Scheduler> scheduler_;
 };
 
-TEST_F(Scheduling, EveryRequestGetsItsOwnAnswer) {
-  const HostedModel& model = *Must(Load({.max_items = 10000}));
+int64_t OpenFds() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
+TEST_F(Scheduling, EveryRequestGetsItsOwnAnswerOnceAmidCrashesAndCancellations) {
+  const HostedModel& model = Load("doubler", {.max_items = 10000});
+  std::atomic<int> answered = 0;
   std::vector<std::thread> clients(4);
   for (int client = 0; client < 4; ++client) {
     clients[client] = std::thread([&, client] {
+      const auto value = [&](int i) {
+        return i == 200 ? kCrashInput : static_cast<float>(client * 1000 + i);
+      };
       std::vector<Answer> answers(500);
-      for (int i = 0; i < 500; ++i)
-        answers[i] = Submit(model, static_cast<float>(client * 1000 + i));
-      for (int i = 0; i < 500; ++i) EXPECT_EQ(Must(answers[i].get()), 2 * (client * 1000 + i));
+      for (int i = 0; i < 500; ++i) {
+        const CancelFlag flag = std::make_shared<std::atomic<bool>>();
+        answers[i] = Submit(model, value(i), flag);
+        if (i % 7 == 0) scheduler_->Cancel(flag);
+      }
+      for (int i = 0; i < 500; ++i) {
+        const absl::StatusOr<float> answer = answers[i].get();
+        if (value(i) == kCrashInput) {
+          EXPECT_TRUE(FailsWith(answer, Code::kInternal, "given up"));
+        } else if (i % 7 != 0 || !absl::IsCancelled(answer.status())) {
+          EXPECT_EQ(Must(answer), 2 * value(i));
+          ++answered;
+        }
+      }
     });
   }
   for (std::thread& client : clients) client.join();
-  EXPECT_EQ(metrics_.statistics("doubler").Snapshot().inference_count(), 2000);
+  EXPECT_EQ(metrics_.statistics("doubler").Snapshot().inference_count(), answered);
 }
 
-TEST_F(Scheduling, ARequestThatKillsWorkersFailsAlone) {
-  EXPECT_TRUE(FailsWith(SubmitAmongOthers(kCrashInput), absl::StatusCode::kInternal,
-                        "exited with status 3"));
+struct Poison {
+  const char* name;
+  float input;
+  const char* reason;
+};
+
+class Poisoning : public Scheduling, public testing::WithParamInterface<Poison> {};
+
+TEST_P(Poisoning, TheRequestFailsAlone) {
+  if (GetParam().input == kHangInput) limits_.watchdog = kBrief;
+  EXPECT_TRUE(FailsWith(SubmitAmongOthers(GetParam().input), Code::kInternal, GetParam().reason));
 }
 
-TEST_F(Scheduling, ADeviceErrorReplacesTheWorker) {
-  EXPECT_TRUE(FailsWith(SubmitAmongOthers(kDeviceErrorInput), absl::StatusCode::kInternal,
-                        "the device fell over"));
+INSTANTIATE_TEST_SUITE_P(
+    Worker, Poisoning,
+    testing::Values(Poison{"Exits", kCrashInput, "exited with status 3"},
+                    Poison{"IsKilled", kKillInput, "signal 9"},
+                    Poison{"Hangs", kHangInput, "s while running model doubler"},
+                    Poison{"ReportsADeviceError", kDeviceErrorInput, "the device fell over"},
+                    Poison{"ClaimsAWrongShape", kWrongShapeInput, "cannot have shape [5,5]"},
+                    Poison{"ClaimsMoreThanItWrote", kPastTheSlotInput, "of a slot that has"},
+                    Poison{"SendsGarbage", kGarbageInput, "message is damaged"},
+                    Poison{"AnswersOutOfTurn", kWrongIdInput, "that it was not given"}),
+    [](const auto& info) { return info.param.name; });
+
+TEST_F(Scheduling, ALargeBatchIsHalvedToFindItsPoison) {
+  EXPECT_TRUE(
+      FailsWith(SubmitAmongOthers(kCrashInput, 32), Code::kInternal, "7 workers were lost"));
+  EXPECT_EQ(metrics_.statistics("doubler").Snapshot().execution_count(), 5);
 }
 
-TEST_F(Scheduling, AWorkerIsNotBelievedAboutShapes) {
-  EXPECT_TRUE(FailsWith(SubmitAmongOthers(kWrongShapeInput), absl::StatusCode::kInternal,
-                        "cannot have shape [1000000]"));
+TEST_F(Scheduling, WildTimesAndStrayDescriptorsDoNoHarm) {
+  const HostedModel& model = Load();
+  const int64_t fds = OpenFds();
+  for (const float value : {kWildTimesInput, kWildTimesInput, kStrayFdsInput, 4.0F})
+    EXPECT_EQ(Must(Submit(model, value).get()), 2 * value);
+  EXPECT_LT(Metric("device_cost_seconds"), Seconds(kForever));
+  EXPECT_EQ(OpenFds(), fds);
+}
+
+TEST_F(Scheduling, RestartsLeakNoDescriptors) {
+  const HostedModel& model = Load();
+  const int64_t fds = OpenFds();
+  EXPECT_FALSE(Submit(model, kCrashInput).get().ok());
+  WaitUntil([&] { return Metric("model_warm") == 2; });
+  EXPECT_EQ(OpenFds(), fds);
 }
 
 TEST_F(Scheduling, ABatchThatIsTooLargeRunsInPieces) {
   EXPECT_EQ(Must(SubmitAmongOthers(kFitsOnlyAloneInput)), 2 * kFitsOnlyAloneInput);
 }
 
+TEST_F(Scheduling, ASlowModelIsNotTakenForAHungOne) {
+  limits_.watchdog = kBrief;
+  for (const char* text : {kSlowModel, kUnsampledModel}) {
+    const HostedModel& model = Load(text, {}, {"a"});
+    for (int i = 0; i < 2; ++i) EXPECT_EQ(Must(Submit(model, kSlowInput).get()), 2 * kSlowInput);
+  }
+  EXPECT_EQ(Metric("worker_restarts_total"), 0);
+}
+
+TEST_F(Scheduling, ARequestThatIsFarSlowerThanForeseenGetsMoreTime) {
+  limits_.watchdog = milliseconds(400);
+  EXPECT_EQ(Must(Submit(Load(), kSlowInput).get()), 2 * kSlowInput);
+}
+
+TEST_F(Scheduling, ABrokenDeviceFailsNoRequestAndComesBackOnceMended) {
+  const HostedModel& anywhere = Load();
+  const HostedModel& tied = Load("doubler", {}, {"a"});
+  Switch(kBroken, true, "a");
+  while (Metric("worker_restarts_total", "a") < 4) {
+    std::vector<Answer> answers(20);
+    for (Answer& answer : answers) answer = Submit(anywhere, 4);
+    for (Answer& answer : answers) ASSERT_EQ(Must(answer.get()), 8);
+  }
+  EXPECT_EQ(Metric("worker_restarts_total", "b"), 0);
+  Switch(kBroken, false);
+  EXPECT_EQ(Must(Submit(tied, 4).get()), 8);
+}
+
 TEST_F(Scheduling, AModelThatCrashesTheEngineHarmsNoOther) {
-  const HostedModel& model = *Must(Load({}));
-  EXPECT_TRUE(
-      FailsWith(Load({}, kCrashingModel), absl::StatusCode::kAborted, "exited with status 4"));
+  const HostedModel& model = Load();
+  EXPECT_TRUE(FailsWith(TryLoad(kCrashingModel), Code::kAborted, "exited with status 4"));
   EXPECT_EQ(Must(Submit(model, 4).get()), 8);
+  EXPECT_EQ(Metric("worker_restarts_total"), 0);
+}
+
+TEST_F(Scheduling, AModelThatKillsOnlyServingWorkersIsGivenUpToo) {
+  const HostedModel& model = Load();
+  Switch(kFragile, true);
+  EXPECT_TRUE(FailsWith(TryLoad(kFragileModel), Code::kInternal, "3 workers were lost on it"));
+  EXPECT_EQ(Must(Submit(model, 4).get()), 8);
+}
+
+TEST_F(Scheduling, AModelThatComesToKillWorkersBecomesUnavailableWhileOthersServe) {
+  limits_.restart_wait = {};
+  const HostedModel& fragile = Load(kFragileModel, {}, {"a"});
+  const HostedModel& model = Load("doubler", {}, {"a"});
+  Switch(kFragile, true);
+  EXPECT_TRUE(
+      FailsWith(Submit(fragile, kCrashInput).get(), Code::kUnavailable, "exited with status 4"));
+  EXPECT_EQ(Must(Submit(model, 4).get()), 8);
+  EXPECT_FALSE(scheduler_->IsReady(fragile));
+}
+
+TEST_F(Scheduling, AWorkerIsNotBelievedAboutTheSignature) {
+  Switch(kOtherTensors, true);
+  EXPECT_TRUE(FailsWith(TryLoad(), Code::kInternal, "other tensors"));
+}
+
+TEST_F(Scheduling, CompilingAndLoadingHaveLimitsOfTheirOwn) {
+  limits_.compile = kBrief;
+  Switch(kHoldCompile, true);
+  EXPECT_TRUE(FailsWith(TryLoad(), Code::kDeadlineExceeded, "compile_limit_seconds"));
+
+  scheduler_.reset();
+  limits_ = {kForever, 4 * kBrief, kForever, kForever};
+  Switch(kHoldCompile, false);
+  Switch(kHoldLoad, true);
+  EXPECT_TRUE(FailsWith(TryLoad(), Code::kInternal, "within 1.0 s while loading model doubler"));
+}
+
+TEST_F(Scheduling, AHangInReloadingIsNoticedLongBeforeTheLimit) {
+  limits_.watchdog = kBrief;
+  limits_.restart_wait = {};
+  const HostedModel& model = Load();
+  Switch(kHoldLoad, true);
+  EXPECT_TRUE(FailsWith(Submit(model, kCrashInput).get(), Code::kUnavailable, "did not answer"));
+}
+
+TEST_F(Scheduling, AModelIsReadyOnceOneDeviceHasIt) {
+  for (const char* hold : {kHoldCompile, kHoldLoad}) {
+    const double warm_before = Metric("model_warm", "a");
+    Switch(hold, true, "a");
+    const HostedModel& model = *Must(TryLoad(hold == kHoldLoad ? kFragileModel : "doubler"));
+    EXPECT_TRUE(scheduler_->IsReady(model));
+    EXPECT_EQ(Must(Submit(model, 4).get()), 8);
+    EXPECT_EQ(Metric("model_warm", "a"), warm_before);
+    Switch(hold, false);
+    WaitUntil([&] { return Metric("model_warm", "a") == warm_before + 1; });
+  }
+}
+
+TEST_F(Scheduling, ADeviceThatWasDownAtTheStartJoinsLater) {
+  Switch(kUnplugged, true, "a");
+  Load();
+  EXPECT_EQ(Metric("model_warm"), 1);
+  Switch(kUnplugged, false);
+  WaitUntil([&] { return Metric("model_warm") == 2; });
+}
+
+TEST_F(Scheduling, ATiedModelStaysOnItsDevices) {
+  Load("doubler", {}, {"b"});
+  EXPECT_EQ(Metric("model_warm", "a"), 0);
+  EXPECT_EQ(Metric("model_warm", "b"), 1);
+  EXPECT_TRUE(FailsWith(TryLoad("doubler", {}, {"c"}), Code::kNotFound, "no device matches \"c\""));
+}
+
+TEST_F(Scheduling, RequestsWaitWhileStartsFailForAShortTime) {
+  const HostedModel& model = Load();
+  Switch(kUnplugged, true);
+  Answer poison = Submit(model, kCrashInput);
+  WaitUntil([&] { return Metric("worker_restarts_total") >= 8; });
+  Answer waiting = Submit(model, 4);
+  Switch(kUnplugged, false);
+  EXPECT_EQ(Must(waiting.get()), 8);
 }
 
 TEST_F(Scheduling, RequestsFailWhileNoDeviceComesBackAndSucceedOnceOneDoes) {
-  const HostedModel& model = *Must(Load({}));
-  ASSERT_TRUE(WriteFile(unplugged_, "").ok());
-  EXPECT_TRUE(FailsWith(Submit(model, kCrashInput).get(), absl::StatusCode::kUnavailable,
-                        "the device is unplugged"));
-  EXPECT_FALSE(scheduler_->IsReady(model));
-  std::filesystem::remove(unplugged_);
-  while (!scheduler_->IsReady(model)) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  EXPECT_EQ(Must(Submit(model, 4).get()), 8);
-}
-
-TEST_F(Scheduling, AModelThatFailsToReloadIsTriedAgain) {
-  const HostedModel& model = *Must(Load({}));
-  const std::string full = unplugged_.string() + ".full";
-  ASSERT_TRUE(WriteFile(full, "").ok());
-  EXPECT_TRUE(
-      FailsWith(Submit(model, kCrashInput).get(), absl::StatusCode::kUnavailable, "no memory"));
-  std::filesystem::remove(full);
-  while (!scheduler_->IsReady(model)) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  EXPECT_EQ(Must(Submit(model, 4).get()), 8);
+  limits_.restart_wait = kBrief;
+  const HostedModel& model = Load();
+  auto ready = std::make_shared<std::atomic<bool>>();
+  scheduler_->WatchReadiness([ready](bool now) { *ready = now; });
+  for (const auto& [fault, reason] :
+       {std::pair<const char*, const char*>(kUnplugged, "the device is unplugged"),
+        {kFull, "no memory"}}) {
+    WaitUntil([&] { return *ready && Metric("model_warm") == 2; });
+    Switch(fault, true);
+    EXPECT_TRUE(FailsWith(Submit(model, kCrashInput).get(), Code::kUnavailable, reason));
+    EXPECT_FALSE(scheduler_->IsReady(model));
+    WaitUntil([&] { return !*ready; });
+    Switch(fault, false);
+    WaitUntil([&] { return scheduler_->IsReady(model); });
+    EXPECT_EQ(Must(Submit(model, 4).get()), 8);
+  }
 }
 
 TEST_F(Scheduling, StopAnswersWhatWaitsAndRefusesTheRest) {
-  const HostedModel& model = *Must(Load({.max_delay = kForever}));
+  const HostedModel& model = Load("doubler", {.max_delay = kForever, .always_wait = true});
   Answer waiting = Submit(model, 4);
   scheduler_->Stop(kForever);
   EXPECT_EQ(Must(waiting.get()), 8);
-  EXPECT_TRUE(FailsWith(Submit(model, 4).get(), absl::StatusCode::kUnavailable, "shutting down"));
+  EXPECT_TRUE(FailsWith(Submit(model, 4).get(), Code::kUnavailable, "shutting down"));
 }
 
 TEST_F(Scheduling, StopDoesNotWaitForAHungWorkerPastTheGrace) {
-  Answer hung = Submit(*Must(Load({})), kHangInput);
-  scheduler_->Stop(std::chrono::milliseconds(50));
-  EXPECT_TRUE(FailsWith(hung.get(), absl::StatusCode::kUnavailable, "shut down before"));
+  Answer hung = Submit(Load(), kHangInput);
+  scheduler_->Stop(milliseconds(50));
+  EXPECT_TRUE(FailsWith(hung.get(), Code::kUnavailable, "shut down before"));
+}
+
+TEST_F(Scheduling, StopEndsACompilation) {
+  Switch(kHoldCompile, true);
+  Start();
+  auto loading = std::async(std::launch::async, [&] { return TryLoad(); });
+  WaitUntilHeld(kHoldCompile, 'a');
+  scheduler_->Stop(kForever);
+  EXPECT_TRUE(FailsWith(loading.get(), Code::kCancelled, "shutting down"));
 }
 
 }  // namespace

@@ -1,0 +1,103 @@
+#include "scheduler/admission.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+
+namespace inferry {
+namespace {
+
+constexpr double kMemoryInRequests = 64;
+constexpr double kWaitingShareUnderOverload = 0.75;
+
+double Milliseconds(Duration duration) { return std::max(Seconds(duration) * 1e3, 0.0); }
+
+// The work that a lane gets through in `time`, in batches of up to `batch_work`.
+double Capacity(const CostModel& cost, Duration time, int64_t batch_work) {
+  const Duration whole = std::max(cost.Expected(batch_work), Duration(1));
+  const double part = Seconds(time % whole - cost.fixed()) /
+                      Seconds(std::max(cost.PerWork(batch_work), Duration(1)));
+  return (static_cast<double>(time / whole) + std::max(part, 0.0)) *
+         static_cast<double>(batch_work);
+}
+
+// Whether the lanes can do the work ahead and then the request, within `share` of the time that it
+// could wait.
+bool HasTimeFor(const Request& request, const BatchQueue& queue, absl::Span<const Lane> lanes,
+                double share) {
+  const int64_t most_requests = std::min(queue.options().max_batch_items / request.shape.items,
+                                         queue.options().max_batch_bytes / request.work);
+  const int64_t batch_work = request.work * std::max<int64_t>(most_requests, 1);
+  double capacity = 0;
+  for (const Lane& lane : lanes) {
+    const Duration slack = LatestStart(request, {lane}) - request.arrived;
+    if (slack < Duration()) continue;
+    const TimePoint start = request.arrived + Scaled(slack, share);
+    if (start < lane.free_at) continue;
+    const Duration time = start - lane.free_at + lane.cost->Expected(request.work);
+    capacity += std::max(Capacity(*lane.cost, time, batch_work), static_cast<double>(request.work));
+  }
+  return capacity >= static_cast<double>(queue.WorkAhead(request.urgency.priority) + request.work);
+}
+
+// Names the limit that binds. For its own `timeout`, Triton answers UNAVAILABLE.
+absl::Status TooLate(const Request& request, absl::Span<const Lane> lanes, absl::string_view why) {
+  const auto& [priority, deadline, start_by] = request.urgency;
+  if (LatestStart(request, lanes) == start_by) {
+    return absl::UnavailableError(absl::StrFormat(
+        "the request cannot start within its timeout: %s; try again later or allow more time",
+        why));
+  }
+  return absl::DeadlineExceededError(
+      absl::StrFormat("the request cannot meet its deadline of %.1f ms: %s; allow more time",
+                      Milliseconds(deadline - request.arrived), why));
+}
+
+}  // namespace
+
+absl::Status Admission::Check(const Request& request, const BatchQueue& queue,
+                              absl::Span<const Lane> lanes) {
+  // With no lane, a worker is being replaced, and that is soon done.
+  if (!request.urgency.is_timed() || lanes.empty()) return absl::OkStatus();
+  const Duration slack = LatestStart(request, lanes) - request.arrived;
+  if (slack < Duration()) {
+    Duration fastest = Duration::max();
+    for (const Lane& lane : lanes) fastest = std::min(fastest, lane.cost->Expected(request.work));
+    return TooLate(request, lanes,
+                   request.urgency.start_by < request.arrived
+                       ? "that has passed"
+                       : absl::StrFormat("it takes about %.1f ms", Milliseconds(fastest)));
+  }
+  if ((request.arrived - last_shed_) / 4 > slack) shed_share_ = 0;
+  if (HasTimeFor(request, queue, lanes, is_overloaded() ? kWaitingShareUnderOverload : 1))
+    return absl::OkStatus();
+  Count(true, request.arrived);
+  return TooLate(request, lanes,
+                 absl::StrFormat("the devices are busy and %d items wait", queue.items()));
+}
+
+void Admission::Count(bool is_shed, TimePoint now) {
+  shed_share_ += ((is_shed ? 1 : 0) - shed_share_) / kMemoryInRequests;
+  overflows_ = is_shed;
+  if (is_shed) last_shed_ = now;
+}
+
+TimePoint LatestStart(const Request& request, absl::Span<const Lane> lanes) {
+  const auto& [priority, deadline, start_by] = request.urgency;
+  if (deadline == kNever) return start_by;
+  Duration least = lanes.empty() ? Duration() : Duration::max();
+  for (const Lane& lane : lanes) least = std::min(least, lane.cost->AtLeast(request.work));
+  return std::min(start_by, deadline - least);
+}
+
+absl::Status CheckStillWanted(const Request& request, absl::Span<const Lane> lanes, TimePoint now) {
+  if (now > LatestStart(request, lanes)) {
+    return TooLate(request, lanes,
+                   absl::StrFormat("it has waited %.1f ms", Milliseconds(now - request.arrived)));
+  }
+  if (request.cancelled != nullptr && *request.cancelled)
+    return absl::CancelledError("the client cancelled the request");
+  return absl::OkStatus();
+}
+
+}  // namespace inferry

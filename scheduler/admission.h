@@ -1,0 +1,42 @@
+#ifndef INFERRY_SCHEDULER_ADMISSION_H_
+#define INFERRY_SCHEDULER_ADMISSION_H_
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "scheduler/batch_queue.h"
+#include "scheduler/placement.h"
+#include "scheduler/request.h"
+
+namespace inferry {
+
+// Refuses one model's requests as soon as they cannot be on time, and senses overload.
+//
+// It gives a request the benefit of the doubt while few are shed. Under overload that would leave
+// each just time enough to run alone, so it then keeps some of that time in hand.
+class Admission {
+ public:
+  // For a prepared request that has just arrived.
+  absl::Status Check(const Request& request, const BatchQueue& queue, absl::Span<const Lane> lanes);
+
+  // Call it for each request that is accepted, and each that fails for want of capacity.
+  void Count(bool is_shed, TimePoint now);
+
+  bool is_overloaded() const { return shed_share_ > 0.02; }
+  // Whether the latest request was shed.
+  bool overflows() const { return overflows_; }
+
+ private:
+  double shed_share_ = 0;
+  TimePoint last_shed_;
+  bool overflows_ = false;
+};
+
+// The last moment at which some lane could start the request in time.
+TimePoint LatestStart(const Request& request, absl::Span<const Lane> lanes);
+
+// Why a waiting request is of no more use, if it is not.
+absl::Status CheckStillWanted(const Request& request, absl::Span<const Lane> lanes, TimePoint now);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_ADMISSION_H_

@@ -1,0 +1,115 @@
+#include "scheduler/compiler.h"
+
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "engine/core/model_folder.h"
+#include "engine/core/status_macros.h"
+#include "scheduler/ipc/messages.h"
+#include "scheduler/ipc/shared_memory.h"
+#include "scheduler/worker_process.h"
+#include "spdlog/spdlog.h"
+
+namespace inferry {
+namespace {
+
+absl::StatusOr<ExternalData> CopyExternalFiles(const worker::Reply& reply,
+                                               const HostedModel& model) {
+  ASSIGN_OR_RETURN(SealedCopier copier, SealedCopier::Create());
+  ExternalData data;
+  for (const std::string& name : reply.wanted_files()) {
+    ASSIGN_OR_RETURN(const UniqueFd source, OpenBesideModel(model.origin, name));
+    worker::ExternalFile& file = data.files.emplace_back();
+    file.set_name(name);
+    file.set_offset(copier.size());
+    RETURN_IF_ERROR(Annotate(copier.Append(source), "the model's external data"));
+    file.set_size(copier.size() - file.offset());
+  }
+  ASSIGN_OR_RETURN(data.bytes, std::move(copier).Seal());
+  return data;
+}
+
+}  // namespace
+
+Compiler::Compiler(DeviceSpec device, WorkerOptions options, int cancel_fd, Done done)
+    : device_(std::move(device)),
+      options_(std::move(options)),
+      cancel_fd_(cancel_fd),
+      done_(std::move(done)),
+      thread_(&Compiler::Loop, this) {}
+
+Compiler::~Compiler() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  thread_.join();
+}
+
+void Compiler::Add(const HostedModel& model) {
+  const std::lock_guard lock(mutex_);
+  waiting_.push_back(&model);
+  changed_.notify_one();
+}
+
+void Compiler::Loop() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return stopping_ || !waiting_.empty(); });
+    if (stopping_) return;
+    const HostedModel& model = *waiting_.front();
+    waiting_.pop_front();
+    lock.unlock();
+    absl::StatusOr<CompiledModel> result = Compile(model);
+    if (absl::IsCancelled(result.status())) return;
+    done_(model, std::move(result));
+  }
+}
+
+absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const {
+  bool opened = false;
+  absl::StatusOr<CompiledModel> result = TryCompile(model, opened);
+  if (absl::IsAborted(result.status()) && !options_.cache_directory.empty()) {
+    spdlog::warn("compiling {}: {}; trying again without the drivers' cache", model.name,
+                 std::string(result.status().message()));
+    DiscardDriverCache(options_);
+    result = TryCompile(model, opened);
+  }
+  if (result.ok() || absl::IsCancelled(result.status())) return result;
+  if (!opened) return absl::UnavailableError(result.status().message());
+  if (!absl::IsDeadlineExceeded(result.status())) return result;
+  return absl::DeadlineExceededError(absl::StrCat("compiling it: ", result.status().message(),
+                                                  "; compile_limit_seconds sets that"));
+}
+
+absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, bool& opened) const {
+  ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start(options_.program));
+  worker::Command open = OpenCommand(device_, options_);
+  open.mutable_open_device()->clear_cores();
+  open.mutable_open_device()->set_low_priority(true);
+  RETURN_IF_ERROR(process->Call(open, {}, options_.limits.open(), cancel_fd_).status());
+  opened = true;
+  CompiledModel compiled;
+  const auto load = [&] {
+    return process->Call(model.LoadCommand(compiled.external), model.LoadFds(compiled.external),
+                         options_.limits.compile, cancel_fd_);
+  };
+  ASSIGN_OR_RETURN(worker::Reply reply, load());
+  if (!reply.wanted_files().empty()) {
+    ASSIGN_OR_RETURN(compiled.external, CopyExternalFiles(reply, model));
+    ASSIGN_OR_RETURN(reply, load());
+  }
+  ASSIGN_OR_RETURN(compiled.signature, FromMessage(reply.signature()));
+  return compiled;
+}
+
+void DiscardDriverCache(const WorkerOptions& options) {
+  std::error_code ignored;
+  if (!options.cache_directory.empty())
+    std::filesystem::remove_all(DriverCacheDirectory(options.cache_directory), ignored);
+}
+
+}  // namespace inferry

@@ -1,0 +1,82 @@
+#include "scheduler/deployment.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "spdlog/spdlog.h"
+
+namespace inferry {
+
+Deployment::Deployment(HostedModel model, const std::vector<int>& devices)
+    : model_(std::move(model)) {
+  for (const int device : devices) sites_.push_back({device});
+}
+
+bool Deployment::OnCompiled(int number, absl::StatusOr<CompiledModel> result, Workers workers) {
+  const bool is_first = result.ok() && !is_complete_;
+  if (is_first) {
+    is_complete_ = true;
+    model_.signature = std::move(result->signature);
+    model_.external = std::move(result->external);
+    if (!model_.signature.batched || model_.signature.fixed_rows > 1)
+      model_.queue.max_batch_items = model_.signature.fixed_rows;
+  }
+  bool has_others = false;
+  for (Site& site : sites_) {
+    const bool is_meant = workers[site.device]->spec().number == number;
+    if (is_meant) site.compilation = result.status();
+    has_others |= !is_meant;
+  }
+  if (!result.ok() && has_others) {
+    spdlog::warn("device {} cannot run model {}: {}", number, model_.name,
+                 std::string(result.status().message()));
+  }
+  return is_first;
+}
+
+TimePoint Deployment::Review(Workers workers, Duration restart_wait, TimePoint now) {
+  if (!has_served_ && !failure_.ok()) return kNever;
+  std::vector<Outlook> outlooks;
+  for (Site& site : sites_) {
+    const absl::Status compilation = site.compilation.value_or(absl::OkStatus());
+    // A device that was down compiles for itself when it is back.
+    if (is_complete_ && site.compilation &&
+        (compilation.ok() || absl::IsUnavailable(compilation)) &&
+        !std::exchange(site.is_handed_over, true))
+      workers[site.device]->AddModel(model_);
+    outlooks.push_back(site.is_handed_over ? workers[site.device]->OutlookOf(model_.id)
+                                           : Outlook{false, compilation, !compilation.ok()});
+  }
+  is_settled_ |= std::ranges::all_of(
+      outlooks, [](const Outlook& outlook) { return outlook.loaded || outlook.given_up; });
+  failure_ = absl::OkStatus();
+  if (std::ranges::any_of(outlooks, &Outlook::loaded)) {
+    has_served_ = true;
+    outage_start_.reset();
+    return kNever;
+  }
+
+  if (!has_served_) {
+    if (!std::ranges::all_of(outlooks, &Outlook::given_up)) return kNever;
+    failure_ = outlooks[0].trouble;
+    for (const Site& site : sites_) {
+      if (site.is_handed_over) workers[site.device]->AbandonModel(model_.id);
+    }
+    return kNever;
+  }
+
+  // Requests wait for a worker that is on its way, however slow, but not long for one that fails.
+  const TimePoint patience_ends = outage_start_.emplace(outage_start_.value_or(now)) + restart_wait;
+  if (now < patience_ends) return patience_ends;
+  absl::Status trouble;
+  for (size_t i = 0; i < sites_.size(); ++i) {
+    if (!sites_[i].is_handed_over) continue;
+    if (outlooks[i].trouble.ok()) return kNever;
+    trouble.Update(outlooks[i].trouble);
+  }
+  failure_ = absl::UnavailableError(trouble.message());
+  return kNever;
+}
+
+}  // namespace inferry

@@ -1,0 +1,59 @@
+#ifndef INFERRY_SCHEDULER_DEPLOYMENT_H_
+#define INFERRY_SCHEDULER_DEPLOYMENT_H_
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "scheduler/compiler.h"
+#include "scheduler/device_worker.h"
+#include "scheduler/hosted_model.h"
+
+namespace inferry {
+
+// One model's way onto its devices, and whether its requests have anything to wait for. Has no
+// clock and no lock.
+class Deployment {
+ public:
+  using Workers = absl::Span<const std::unique_ptr<DeviceWorker>>;
+
+  Deployment(HostedModel model, const std::vector<int>& devices);
+
+  const HostedModel& model() const { return model_; }
+
+  // For all devices that are parts of the one with this number. The first success completes the
+  // model, and gives true.
+  bool OnCompiled(int number, absl::StatusOr<CompiledModel> result, Workers workers);
+
+  // Hands the model to the workers that can have it by now, and takes stock. Returns when to call
+  // it again if no worker has any news.
+  TimePoint Review(Workers workers, Duration restart_wait, TimePoint now);
+
+  // Whether some device has had it warm.
+  bool has_served() const { return has_served_; }
+  // Whether no device is still on its first try.
+  bool is_settled() const { return is_settled_; }
+  // Why its requests should fail at once. Before it has served, that is final.
+  const absl::Status& failure() const { return failure_; }
+
+ private:
+  struct Site {
+    int device;
+    std::optional<absl::Status> compilation;
+    bool is_handed_over = false;
+  };
+
+  HostedModel model_;
+  std::vector<Site> sites_;
+  bool is_complete_ = false;
+  bool has_served_ = false;
+  bool is_settled_ = false;
+  std::optional<TimePoint> outage_start_;
+  absl::Status failure_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_DEPLOYMENT_H_

@@ -1,0 +1,75 @@
+#include "scheduler/model_loads.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace inferry {
+
+using std::chrono::minutes;
+using std::chrono::seconds;
+
+Duration ModelLoads::Entry::Limit(const TimeLimits& limits) const {
+  return took ? std::min(limits.Watch(*took, failures), limits.load) : limits.load;
+}
+
+TimePoint ModelLoads::next_try() const {
+  TimePoint earliest = kNever;
+  for (const auto& [id, entry] : entries_) {
+    if (!entry.outlook.loaded) earliest = std::min(earliest, entry.next_try);
+  }
+  return earliest;
+}
+
+const ModelLoads::Entry* ModelLoads::Due(TimePoint now) const {
+  // One that has failed goes last, so that it keeps no other from serving.
+  const auto rank = [](const Entry& entry) { return std::pair(-entry.failures, entry.last_used); };
+  const Entry* due = nullptr;
+  for (const auto& [id, entry] : entries_) {
+    if (!entry.outlook.loaded && entry.next_try <= now &&
+        (due == nullptr || rank(entry) > rank(*due)))
+      due = &entry;
+  }
+  return due;
+}
+
+void ModelLoads::OnLoaded(int model, Duration took) {
+  Entry& entry = entries_.at(model);
+  entry = {.model = entry.model,
+           .outlook = {.loaded = true},
+           .took = took,
+           .has_loaded = true,
+           .last_used = entry.last_used};
+}
+
+void ModelLoads::OnRefused(int model, const absl::Status& reason, TimePoint now) {
+  Entry& entry = entries_.at(model);
+  entry.outlook = {.trouble = reason, .given_up = true};
+  entry.next_try = std::max(entry.next_try, now + BackOff(++entry.failures, minutes(5)));
+}
+
+void ModelLoads::Blame(int model, const Loss& loss, TimePoint now) {
+  Entry& entry = entries_.at(model);
+  ++entry.failures;
+  entry.guilt += loss.guilt();
+  entry.outlook.trouble = loss.reason;
+  if (entry.guilt < Loss::kGuiltToConvict) return;
+  entry.outlook = {.trouble = Verdict(entry.failures, loss), .given_up = true};
+  // Each try may cost the other models their worker. With none, the device is the likelier cause.
+  const bool harms_others =
+      std::ranges::any_of(entries_, [](const auto& other) { return other.second.outlook.loaded; });
+  const int convictions = 1 + (entry.guilt - Loss::kGuiltToConvict) / Loss::kFaultGuilt;
+  const Duration pause = harms_others ? BackOff(convictions, minutes(10), seconds(10))
+                                      : BackOff(convictions, seconds(15));
+  entry.next_try =
+      std::max(entry.next_try, entry.has_loaded || !harms_others ? now + pause : kNever);
+}
+
+void ModelLoads::OnWorkerLost() {
+  for (auto& [id, entry] : entries_) entry.outlook.loaded = false;
+}
+
+void ModelLoads::OnCacheDiscarded() {
+  for (auto& [id, entry] : entries_) entry.took.reset();
+}
+
+}  // namespace inferry

@@ -1,0 +1,64 @@
+#ifndef INFERRY_SCHEDULER_MODEL_LOADS_H_
+#define INFERRY_SCHEDULER_MODEL_LOADS_H_
+
+#include <map>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "scheduler/blame.h"
+#include "scheduler/hosted_model.h"
+#include "scheduler/worker_options.h"
+
+namespace inferry {
+
+// How a model stands on one device.
+struct Outlook {
+  bool loaded = false;
+  absl::Status trouble;   // Why the latest try to get it there failed, if it did.
+  bool given_up = false;  // It has failed too often to be waited for, though tries may go on.
+};
+
+// Which models one device's worker should have, and which to load when. Has no clock.
+class ModelLoads {
+ public:
+  struct Entry {
+    const HostedModel* model;
+    Outlook outlook;
+    std::optional<Duration> took;  // The last time that it loaded, with the cache as it is now.
+    bool has_loaded = false;       // In some worker. It is then worth trying again and again.
+    bool is_timed = false;         // This worker has run it, so its cost is known.
+    int failures = 0;              // Since it last loaded, like the next two.
+    int guilt = 0;
+    bool has_crashed = false;
+    TimePoint next_try;
+    TimePoint last_used;
+
+    Duration Limit(const TimeLimits& limits) const;
+  };
+
+  // `model` must outlive this object.
+  void Add(const HostedModel& model) { entries_.emplace(model.id, Entry{&model}); }
+  void Abandon(int model) { entries_.at(model).next_try = kNever; }
+
+  Entry& operator[](int model) { return entries_.at(model); }
+  const Entry& operator[](int model) const { return entries_.at(model); }
+
+  TimePoint next_try() const;
+  // Of the models that are due, the one that was used last. Null if there is none.
+  const Entry* Due(TimePoint now) const;
+
+  void OnLoaded(int model, Duration took);
+  void OnRefused(int model, const absl::Status& reason, TimePoint now);
+  // The worker was lost while loading the model.
+  void Blame(int model, const Loss& loss, TimePoint now);
+  void OnWorkerLost();
+  // The next loads may have to compile.
+  void OnCacheDiscarded();
+
+ private:
+  std::map<int, Entry> entries_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_MODEL_LOADS_H_

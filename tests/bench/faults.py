@@ -1,0 +1,166 @@
+#!/usr/bin/env python3
+"""Measures real workers: chaos, restarts, overload, and the gain from a second device.
+
+Usage: faults.py [chaos|restart|overload|scaling]...
+Run it with nothing else running.
+"""
+
+import json
+import os
+import random
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
+
+from chaos import run_chaos
+from harness import BIN, CACHE, SHARED, SSD, Daemon, is_running, noise, wait_until
+from load import Sender, encode, resident_mb
+
+SSD_FILE = SHARED / f"models/{SSD}.tflite"
+IMAGE = noise(1, 300, 300, 3)
+
+
+def spread(values, digits=2):
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def throughput(daemon, seconds, model=SSD, window=32):
+    """Answers a second, with `window` calls always under way."""
+    message = encode(daemon, model, IMAGE)
+    answers = []
+
+    def note(call):
+        answers.append((time.perf_counter(), call.exception()))
+
+    start = time.perf_counter()
+    with Sender(daemon.url, window) as sender:
+        while time.perf_counter() < start + seconds + 1:
+            sender.send(message, note)
+    assert not any(error for _, error in answers)
+    return sum(start + 1 < end <= start + seconds + 1 for end, _ in answers) / seconds
+
+
+def chaos():
+    model = SHARED / "models/mobilenet_v2_100_224_f32.tflite"
+    images = [noise(1, 224, 224, 3, seed=i) * (1 + i % 5) / 5 for i in range(37)]
+    with Daemon(model, "--split-cpu", 2) as daemon:
+        print("chaos:", run_chaos(daemon, model, images, requests=10_000, kills=100, stops=10))
+
+
+def restart():
+    for flags, name in [((), "the only worker"), (("--split-cpu", 2), "both workers")]:
+        times = []
+        with Daemon(SSD_FILE, *flags) as daemon:
+            for _ in range(20):
+                wait_until(lambda: daemon.metric("inferry_model_warm") == len(daemon.workers()))
+                workers = daemon.workers().values()
+                start = time.perf_counter()
+                for pid in workers:
+                    os.kill(pid, signal.SIGKILL)
+                daemon.infer(SSD, IMAGE)
+                times.append(time.perf_counter() - start)
+                assert not any(map(is_running, workers))
+                time.sleep(0.5)
+        print(f"from killing {name} to an answer: {spread(times)} s")
+
+
+def offer(daemon, rate, seconds, deadline):
+    """Sends at random times, whatever comes back. Gives each call's status and latency."""
+    message = encode(daemon, SSD, IMAGE)
+    dice, calls = random.Random(0), []
+    due = start = time.perf_counter()
+    with Sender(daemon.url, 10_000) as sender:
+        while (due := due + dice.expovariate(rate)) < start + seconds:
+            time.sleep(max(due - time.perf_counter(), 0))
+            sent = time.perf_counter()
+            sender.send(
+                message,
+                lambda call, sent=sent: calls.append(
+                    (call.code().name, time.perf_counter() - sent)
+                ),
+                deadline,
+            )
+    return calls
+
+
+def overload():
+    """On one core the device has that to itself; on two it shares them with the sender."""
+    with tempfile.NamedTemporaryFile("w") as config:
+        config.write(f'split_cpu: 2 model {{ path: "{SSD_FILE}" devices: "cpu0.1" }}')
+        config.flush()
+        for name, arguments in [
+            ("one one-core device", ("--config", config.name)),
+            ("two one-core devices", (SSD_FILE, "--split-cpu", 2)),
+        ]:
+            with Daemon(*arguments) as daemon:
+                deadline = 10 / throughput(daemon, 2, window=1)
+                for limit in (deadline, None):
+                    report_overload(daemon, name, limit)
+
+
+def report_overload(daemon, name, deadline, seconds=10):
+    shares, memory, calls = [], [], []
+    after = throughput(daemon, 4)
+    for _ in range(5):
+        before = after
+        start = time.perf_counter()
+        latest = offer(daemon, 3 * before, seconds, deadline)
+        span = time.perf_counter() - start  # Until the queue has drained.
+        memory.append(resident_mb(daemon.process.pid))
+        after = throughput(daemon, 4)
+        on_time = [t for code, t in latest if code == "OK" and t <= (deadline or t)]
+        shares.append(len(on_time) / span / statistics.mean([before, after]))
+        calls += latest
+    refused = statistics.median(t for code, t in calls if code != "OK")
+    limit = f"deadline {deadline * 1e3:.0f} ms" if deadline else "no deadline"
+    print(f"{name} at 3 times {after:.0f}/s, {limit}: on time {spread(shares)} of capacity")
+    print(f"  {dict(Counter(code for code, _ in calls))}; median refusal {refused * 1e3:.1f} ms")
+    print(f"  daemon after each round: {' '.join(f'{mb:.0f}' for mb in memory)} MB")
+
+
+def engine_rate(cores):
+    """Runs a second of one process on each core at once, with no server and no client."""
+    command = [BIN / "inferry", "bench", SSD_FILE, "--json", "--runs", "100", "--cache-dir", CACHE]
+    runs = [
+        subprocess.Popen(["taskset", "-c", str(core), *command], stdout=subprocess.PIPE)
+        for core in cores
+    ]
+    return sum(1000 / json.loads(run.communicate()[0])["median_ms"] for run in runs)
+
+
+def scaling():
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    os.sched_setaffinity(0, cores)
+    with ExitStack() as stack:
+        config = stack.enter_context(tempfile.NamedTemporaryFile("w"))
+        config.write(f"""split_cpu: 2
+            model {{ path: "{SSD_FILE}" name: "first" devices: "cpu0.0" }}
+            model {{ path: "{SSD_FILE}" name: "second" devices: "cpu0.1" }}
+            model {{ path: "{SSD_FILE}" name: "both" }}""")
+        config.flush()
+        daemon = stack.enter_context(Daemon("--config", config.name))
+        ones, twos, ceilings = [], [], []
+        for _ in range(7):
+            first, both, second = (throughput(daemon, 4, m) for m in ("first", "both", "second"))
+            ones.append((first + second) / 2)
+            twos.append(both)
+            alone = statistics.mean(engine_rate([core]) for core in cores)
+            ceilings.append(engine_rate(cores) / alone)
+    print(f"one device {spread(ones, 1)}/s, two {spread(twos, 1)}/s")
+    print(f"  two over one: {spread([two / one for one, two in zip(ones, twos, strict=True)])}")
+    print(f"  the same for two `inferry bench` processes: {spread(ceilings)}")
+
+
+if __name__ == "__main__":
+    benchmarks = {f.__name__: f for f in (chaos, restart, overload, scaling)}
+    for name in sys.argv[1:] or benchmarks:
+        benchmarks[name]()

@@ -1,0 +1,150 @@
+// The transport-free service, on fake devices.
+
+#include "server/inference_service.h"
+
+#include <atomic>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "google/protobuf/text_format.h"
+#include "tests/scheduler/fake_devices.h"
+
+namespace inferry {
+namespace {
+
+using Code = absl::StatusCode;
+
+class Service : public FakeDevices {
+ protected:
+  struct Exchange {
+    inference::ModelInferRequest request;
+    inference::ModelInferResponse response;
+    InferenceService::Call call{.cancelled = std::make_shared<std::atomic<bool>>()};
+    std::promise<absl::Status> promise;
+    std::future<absl::Status> status = promise.get_future();
+  };
+
+  Service() {
+    EXPECT_TRUE(WriteFile(folder_.path() / "model", "doubler").ok());
+    const QueueOptions queue = {.max_batch_items = 1, .max_bytes = 1 << 20};
+    models_ = std::make_unique<ModelRepository>(
+        std::vector<ModelSettings>{{"one", folder_.path() / "model", true, queue, {"a"}},
+                                   {"both", folder_.path() / "model"}},
+        metrics_);
+    Start();
+    service_ = std::make_unique<InferenceService>(*models_, *scheduler_);
+  }
+  ~Service() override { scheduler_->Stop({}); }
+
+  // `more` is the text of further fields.
+  std::shared_ptr<Exchange> Send(const std::string& model, float value,
+                                 const std::string& more = "", TimePoint deadline = kNever) {
+    auto exchange = std::make_shared<Exchange>();
+    EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(
+        "inputs { name: 'x' datatype: 'FP32' shape: 1 } " + more, &exchange->request));
+    exchange->request.set_model_name(model);
+    exchange->request.add_raw_input_contents(&value, sizeof(value));
+    exchange->call.deadline = deadline;
+    service_->Infer(exchange->request, exchange->call, exchange->response,
+                    [this, exchange, value](const absl::Status& status) {
+                      {
+                        const std::lock_guard lock(mutex_);
+                        if (status.ok()) answered_.push_back(value);
+                      }
+                      exchange->promise.set_value(status);
+                    });
+    return exchange;
+  }
+
+  static std::string Parameter(const std::string& key, const std::string& value) {
+    return "parameters { key: '" + key + "' value { " + value + " } }";
+  }
+
+  // Keeps the one device of model "one" busy, with both its slots filled or past filling.
+  void Occupy() {
+    ASSERT_TRUE(models_->LoadAll(*scheduler_).ok());
+    Switch(kHoldBatch, true);
+    Send("one", 0);
+    WaitUntilHeld(kHoldBatch, 'a');
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+
+  std::mutex mutex_;
+  std::vector<float> answered_;
+  std::unique_ptr<ModelRepository> models_;
+  std::unique_ptr<InferenceService> service_;
+};
+
+TEST_F(Service, AnswersFromManyThreadsWhileModelsLoadAndAreDescribed) {
+  std::vector<std::thread> clients(4);
+  for (std::thread& client : clients) {
+    client = std::thread([&] {
+      WaitUntil([&] { return service_->IsModelReady("one", ""); });
+      for (int i = 0; i < 200; ++i) {
+        const auto exchange = Send(service_->IsReady() ? "both" : "one", static_cast<float>(i));
+        inference::ModelStatisticsResponse statistics;
+        EXPECT_TRUE(service_->ModelStatistics({}, statistics).ok());
+        ASSERT_TRUE(exchange->status.get().ok());
+        EXPECT_EQ(*reinterpret_cast<const float*>(exchange->response.raw_output_contents(0).data()),
+                  2 * i);
+      }
+    });
+  }
+  EXPECT_TRUE(models_->LoadAll(*scheduler_).ok());
+  for (std::thread& client : clients) client.join();
+  EXPECT_EQ(Metric("requests_total", "OK"), 800);
+}
+
+TEST_F(Service, PriorityComesAsEitherKindOfInteger) {
+  Occupy();
+  const auto last = Send("one", 9, Parameter("priority", "uint64_param: 18446744073709551615"));
+  Send("one", 3, Parameter("priority", "int64_param: 3"));
+  Send("one", 2);
+  Send("one", 1, Parameter("priority", "uint64_param: 1"));
+  Switch(kHoldBatch, false);
+  EXPECT_TRUE(last->status.get().ok());
+  EXPECT_THAT(answered_, testing::ElementsAre(0, 1, 2, 3, 9));
+}
+
+TEST_F(Service, BadParametersAreNamed) {
+  ASSERT_TRUE(models_->LoadAll(*scheduler_).ok());
+  for (const std::string key : {"priority", "timeout"}) {
+    EXPECT_TRUE(IsInvalid(Send("one", 1, Parameter(key, "int64_param: -1"))->status.get(),
+                          key + "\" is -1"));
+    EXPECT_TRUE(IsInvalid(Send("one", 1, Parameter(key, "string_param: '1'"))->status.get(),
+                          "int64_param"));
+    for (const char* value : {"int64_param: 0", "uint64_param: 18446744073709551615"})
+      EXPECT_TRUE(Send("one", 1, Parameter(key, value))->status.get().ok());
+  }
+}
+
+TEST_F(Service, WhatIsNoLongerWantedIsNotComputed) {
+  Occupy();
+  const auto cancelled = Send("one", 1);
+  const auto late = Send("one", 2, "", Clock::now() + std::chrono::milliseconds(200));
+  const auto timed_out = Send("one", 3, Parameter("timeout", "int64_param: 200000"));
+  const auto patient = Send("one", 4);
+  service_->Cancel(cancelled->call);
+  EXPECT_TRUE(FailsWith(cancelled->status.get(), Code::kCancelled, "cancelled"));
+  EXPECT_TRUE(FailsWith(late->status.get(), Code::kDeadlineExceeded, "cannot meet its deadline"));
+  EXPECT_TRUE(FailsWith(timed_out->status.get(), Code::kUnavailable, "within its timeout"));
+  EXPECT_EQ(Metric("queue_items"), 1);
+  Switch(kHoldBatch, false);
+  EXPECT_TRUE(patient->status.get().ok());
+  service_->Cancel(patient->call);
+  EXPECT_EQ(metrics_.statistics("one").Snapshot().inference_count(), 2);
+}
+
+TEST_F(Service, TheQueueCountsAllThatARequestHolds) {
+  Occupy();
+  const std::string id = "id: '" + std::string(600000, 'x') + "'";
+  Send("one", 1, id);
+  EXPECT_TRUE(FailsWith(Send("one", 2, id)->status.get(), Code::kUnavailable, "max_queue_mb"));
+}
+
+}  // namespace
+}  // namespace inferry
