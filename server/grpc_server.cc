@@ -140,6 +140,8 @@ class RunningServer final : public GrpcServer {
  public:
   RunningServer(InferenceService& service, const ListenAddress& address, const Limits& limits)
       : handlers_(service, calls_) {
+    // Debian's Abseil has it on, and it then records the order of every lock that gRPC takes.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
