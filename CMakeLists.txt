@@ -23,6 +23,8 @@ add_compile_definitions(_FILE_OFFSET_BITS=64 INFERRY_VERSION="${PROJECT_VERSION}
 add_link_options(LINKER:--as-needed)
 if(INFERRY_SANITIZE)
   add_compile_options(-fsanitize=${INFERRY_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  # With this macro, protobuf's maps have another layout than in the installed library.
+  add_compile_options(-U__SANITIZE_THREAD__)
   add_link_options(-fsanitize=${INFERRY_SANITIZE})
 endif()
 

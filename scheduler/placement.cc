@@ -123,7 +123,10 @@ void PlaceForThroughput(const BatchQueue& queue, absl::Span<const Lane> lanes, L
       lane.first = first;
       lane.items = draft.items;
     }
-    if (next == queue.size() || draft.items >= queue.options().max_batch_items) break;
+    // Only its own deadline is a reason to pass a request over, so none waits for ever.
+    if (next == queue.size() || draft.items >= queue.options().max_batch_items ||
+        lane.SafeEnd(draft.start, draft.work + queue[next].work) <= leader.aim())
+      break;
   }
 }
 

@@ -1,8 +1,10 @@
 #include "scheduler/worker_process.h"
 
+#include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -11,7 +13,6 @@
 #include <system_error>
 #include <thread>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
@@ -20,6 +21,33 @@
 
 namespace inferry {
 
+namespace {
+
+// In the child of a process with threads, where only system calls are safe.
+[[noreturn]] void BecomeWorker(char* program, int channel, pid_t parent) {
+  // Also when a driver hangs.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(0);
+
+  // A terminal and systemd signal every process of a service. Workers must outlast that, to finish
+  // what the daemon has accepted.
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&blocked, signal);
+  sigprocmask(SIG_SETMASK, &blocked, nullptr);
+
+  dup2(channel, kWorkerChannelFd);
+  fcntl(kWorkerChannelFd, F_SETFD, 0);
+  // Drivers print, and the parent's standard output may be JSON.
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  closefrom(kWorkerChannelFd + 1);
+  const std::array<char*, 2> arguments = {program, nullptr};
+  execv(program, arguments.data());
+  _exit(127);
+}
+
+}  // namespace
+
 std::filesystem::path DefaultWorkerProgram() {
   std::error_code ignored;
   return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / "inferry-worker";
@@ -27,33 +55,16 @@ std::filesystem::path DefaultWorkerProgram() {
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
     const std::filesystem::path& program) {
-  ASSIGN_OR_RETURN(auto ends, Channel::CreatePair());
-  posix_spawn_file_actions_t actions;
-  posix_spawnattr_t attributes;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawnattr_init(&attributes);
-  const absl::Cleanup destroy = [&] {
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-  };
-  posix_spawn_file_actions_adddup2(&actions, ends.second.fd(), kWorkerChannelFd);
-  // Drivers print, and the parent's standard output may be JSON.
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, kWorkerChannelFd + 1);
-
-  // A terminal and systemd signal every process of a service. Workers must outlast that, to finish
-  // what the daemon has accepted.
-  sigset_t blocked;
-  sigemptyset(&blocked);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&blocked, signal);
-  posix_spawnattr_setsigmask(&attributes, &blocked);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-
   std::string path = program.string();
-  std::array<char*, 2> arguments = {path.data(), nullptr};
-  pid_t pid = 0;
-  errno = posix_spawn(&pid, path.c_str(), &actions, &attributes, arguments.data(), environ);
-  if (errno != 0) return ErrnoError(absl::StrCat("cannot start ", Quoted(path)));
+  if (access(path.c_str(), X_OK) != 0)
+    return ErrnoError(absl::StrCat("cannot start ", Quoted(path)));
+  ASSIGN_OR_RETURN(auto ends, Channel::CreatePair());
+  const pid_t parent = getpid();
+  // Not posix_spawn, which would block this thread for as long as the child is stopped or stalls
+  // before its exec.
+  const pid_t pid = fork();
+  if (pid < 0) return ErrnoError(absl::StrCat("cannot start ", Quoted(path)));
+  if (pid == 0) BecomeWorker(path.data(), ends.second.fd(), parent);
   return absl::WrapUnique(new WorkerProcess(pid, std::move(ends.first)));
 }
 

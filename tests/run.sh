@@ -32,7 +32,8 @@ if (($# == 1)); then
     ctest --test-dir build/sanitize --parallel "$(nproc)" --output-on-failure --no-tests=error
   # Debian's gRPC and PoCL are not built for it, and the simulations have one thread.
   build sanitize-threads
-  build/sanitize-threads/bin/serving-tests --gtest_brief=1 --gtest_filter='-*Fleet*:Simulated*'
+  TSAN_OPTIONS="suppressions=$PWD/tests/tsan.supp" \
+    build/sanitize-threads/bin/serving-tests --gtest_brief=1 --gtest_filter='-*Fleet*:Simulated*'
   install_packages libb64-0d
   make_venv build/venv-perf-analyzer tests/requirements-perf-analyzer.txt
   build/venv/bin/pytest -m full

@@ -1,11 +1,8 @@
 // inferry-worker: the only process of a daemon that loads an OpenCL driver or parses a model.
 
 #include <fcntl.h>
-#include <poll.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 
-#include <csignal>
 #include <cstdio>
 #include <utility>
 #include <vector>
@@ -21,9 +18,6 @@ int main() {
     std::fputs("inferry-worker is started by inferryd and inferry, not by hand\n", stderr);
     return 2;
   }
-  // Also when a driver hangs. A parent that has gone already may have left a command behind.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (pollfd end = {inferry::kWorkerChannelFd, 0, 0}; poll(&end, 1, 0) > 0) return 0;
   // A linker that a driver runs would keep the channel open, and so hide the worker's end.
   fcntl(inferry::kWorkerChannelFd, F_SETFD, FD_CLOEXEC);
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Measures real workers: chaos, restarts, overload, and the gain from a second device.
+"""Measures real workers: chaos, restarts, overload, a second device, and one that slows down.
 
-Usage: faults.py [chaos|restart|overload|scaling]...
+Usage: faults.py [chaos|restart|overload|scaling|unlike]...
 Run it with nothing else running.
 """
 
@@ -21,7 +21,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from chaos import run_chaos
-from harness import BIN, CACHE, SHARED, SSD, Daemon, is_running, noise, wait_until
+from harness import BIN, CACHE, SHARED, SSD, Daemon, is_running, noise, parameters_of, wait_until
 from load import Sender, encode, resident_mb
 
 SSD_FILE = SHARED / f"models/{SSD}.tflite"
@@ -160,7 +160,34 @@ def scaling():
     print(f"  the same for two `inferry bench` processes: {spread(ceilings)}")
 
 
+def unlike():
+    """Busy processes make one core's device slow, and then the other's."""
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    os.sched_setaffinity(0, cores)
+
+    def lone(count):
+        devices, times = Counter(), []
+        for _ in range(count):
+            start = time.perf_counter()
+            devices[parameters_of(daemon.request(SSD, IMAGE))["device"]] += 1
+            times.append((time.perf_counter() - start) * 1e3)
+        return f"{dict(devices)}, median {statistics.median(times):.1f} ms"
+
+    with Daemon(SSD_FILE, "--split-cpu", 2) as daemon:
+        print("lone requests on equal devices:", lone(200))
+        for part, core in enumerate(cores):
+            hog = ["taskset", "-c", str(core), "timeout", "60", "sha1sum", "/dev/zero"]
+            hogs = [subprocess.Popen(hog) for _ in range(4)]
+            try:
+                print(f"cpu0.{part} slowed, first 200:", lone(200))
+                print("  next 200:", lone(200))
+            finally:
+                for process in hogs:
+                    process.terminate()
+                    process.wait()
+
+
 if __name__ == "__main__":
-    benchmarks = {f.__name__: f for f in (chaos, restart, overload, scaling)}
+    benchmarks = {f.__name__: f for f in (chaos, restart, overload, scaling, unlike)}
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()

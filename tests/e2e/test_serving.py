@@ -120,23 +120,23 @@ def test_deadlines_timeouts_and_priorities_of_a_real_client(tmp_path):
         )
         worker = daemon.workers()["cpu0"]
         os.kill(worker, signal.SIGSTOP)
-        # One of the two holds the device, and the other fills the queue.
         running = pool.submit(daemon.request, "shapes", noise(1, 512, 512, 3))
         wait_until(lambda: slot_bytes(daemon) >= 512 * 512 * 12)
+
+        with pytest.raises(InferenceServerException, match="DEADLINE_EXCEEDED"):
+            daemon.request("shapes", image, client_timeout=2)
+        wait_until(lambda: daemon.metric("inferry_queue_items") == 0)
+        with pytest.raises(InferenceServerException, match=r"UNAVAILABLE.*within its timeout"):
+            daemon.request("shapes", image, timeout=100_000)
         ordinary = pool.submit(daemon.request, "shapes", image)
         wait_until(lambda: daemon.metric("inferry_queue_items") == 1)
-
-        with pytest.raises(InferenceServerException, match=r"UNAVAILABLE.*within its timeout"):
-            daemon.request("shapes", image, priority=1, timeout=1)
-        urgent = pool.submit(daemon.request, "shapes", image, priority=1, client_timeout=5)
+        urgent = pool.submit(daemon.request, "shapes", image, priority=1)
         with pytest.raises(InferenceServerException, match="more urgent request took its place"):
             ordinary.result()
-        with pytest.raises(InferenceServerException, match="DEADLINE_EXCEEDED"):
-            urgent.result()
-        wait_until(lambda: daemon.metric("inferry_queue_items") == 0)
         os.kill(worker, signal.SIGCONT)
         running.result()
-        assert computed(daemon) == 2
+        assert_right(urgent.result(), image)
+        assert computed(daemon) == 3
 
 
 def slot_bytes(daemon):

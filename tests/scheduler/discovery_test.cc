@@ -23,7 +23,7 @@ TEST(SelectDevices, TakesNumbersAndPartsOfNames) {
   EXPECT_THAT(Must(SelectDevices(CpuAndGpu(), {"0"})), ElementsAre(Labelled("cpu0")));
   EXPECT_THAT(Must(SelectDevices(CpuAndGpu(), {"mali", "1"})), ElementsAre(Labelled("gpu1")));
   EXPECT_TRUE(FailsWith(SelectDevices(CpuAndGpu(), {"0", "7"}), absl::StatusCode::kNotFound,
-                        "1 \"Mali-G610\""));
+                        "1 (gpu1) \"Mali-G610\""));
 }
 
 TEST(SplitCpus, GivesEachPartCoresOfItsOwn) {

@@ -241,6 +241,18 @@ TEST_F(Dispatch, AFloodDoesNotStarveALoneRequest) {
   EXPECT_EQ(Next(26), Gives(0, 0, 2));
 }
 
+TEST_F(Dispatch, OverloadPassesOverNoRequestThatHasTime) {
+  for (const int oddity : {0, 1, 2}) {
+    Start({10}, {.max_items = 16, .max_batch_bytes = 8 * kWidth});
+    std::unique_ptr<Request> odd = Line(oddity == 0 ? 9 * kWidth : kWidth);
+    odd->run_alone = oddity == 1;
+    odd->suspicion.group = oddity == 2 ? 1 : 0;
+    dispatcher_->Submit(0, std::move(odd), At(0));
+    Arrive(30);
+    EXPECT_EQ(Next(), Gives(0, 0, 1)) << oddity;
+  }
+}
+
 TEST_F(Dispatch, ALostDeviceGetsNothingUntilItHasTheModelAgain) {
   Start({10});
   dispatcher_->Lose(0, true, At(0));

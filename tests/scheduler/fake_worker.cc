@@ -2,7 +2,6 @@
 
 #include "tests/scheduler/fake_worker.h"
 
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -118,7 +117,4 @@ class FakeWorker {
 }  // namespace
 }  // namespace inferry
 
-int main() {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  return absl::IsUnavailable(inferry::FakeWorker().Serve()) ? 0 : 1;
-}
+int main() { return absl::IsUnavailable(inferry::FakeWorker().Serve()) ? 0 : 1; }

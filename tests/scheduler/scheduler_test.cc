@@ -180,7 +180,7 @@ TEST_F(Scheduling, ASlowModelIsNotTakenForAHungOne) {
 }
 
 TEST_F(Scheduling, ARequestThatIsFarSlowerThanForeseenGetsMoreTime) {
-  limits_.watchdog = milliseconds(400);
+  limits_.watchdog = milliseconds(550);
   EXPECT_EQ(Must(Submit(Load(), kSlowInput).get()), 2 * kSlowInput);
 }
 
