@@ -5,7 +5,7 @@ target_link_libraries(inferry_ipc PUBLIC inferry_core inferry_worker_proto)
 # Queues and decisions, with no clock, thread or process.
 add_library(inferry_dispatch STATIC
   admission.cc arrival_gaps.cc batch_queue.cc cost_model.cc device_account.cc dispatcher.cc
-  placement.cc)
+  forming.cc placement.cc)
 target_link_libraries(inferry_dispatch PUBLIC inferry_core absl::str_format)
 
 find_package(spdlog REQUIRED GLOBAL)

@@ -1,12 +1,14 @@
 #include "scheduler/admission.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "absl/strings/str_format.h"
 
 namespace inferry {
 namespace {
 
+constexpr std::chrono::seconds kHasteMemory(10);
 constexpr double kMemoryInRequests = 64;
 constexpr double kWaitingShareUnderOverload = 0.75;
 
@@ -71,15 +73,33 @@ absl::Status Admission::Check(const Request& request, const BatchQueue& queue,
   if ((request.arrived - last_shed_) / 4 > slack) shed_share_ = 0;
   if (HasTimeFor(request, queue, lanes, is_overloaded() ? kWaitingShareUnderOverload : 1))
     return absl::OkStatus();
-  Count(true, request.arrived);
+  Count(Fate::kTooLate, request.arrived);
   return TooLate(request, lanes,
                  absl::StrFormat("the devices are busy and %d items wait", queue.items()));
 }
 
-void Admission::Count(bool is_shed, TimePoint now) {
+void Admission::Count(Fate fate, TimePoint now) {
+  const bool is_shed = fate != Fate::kAccepted;
   shed_share_ += ((is_shed ? 1 : 0) - shed_share_) / kMemoryInRequests;
-  overflows_ = is_shed;
+  last_fate_ = fate;
   if (is_shed) last_shed_ = now;
+}
+
+bool Admission::IsInTheWay(const Request& request) const {
+  return is_overloaded() && (last_fate_ == Fate::kNoRoom ||
+                             (last_fate_ == Fate::kTooLate && request.urgency.is_timed()));
+}
+
+void Haste::Add(const Request& request, Duration slack) {
+  if (slack < Duration() || (request.arrived < forget_at_ && slack / 2 > slack_)) return;
+  slack_ = slack;
+  priority_ = request.urgency.priority;
+  forget_at_ = request.arrived + kHasteMemory;
+}
+
+Duration Haste::LongestBatch(std::optional<uint64_t> priority, TimePoint now) const {
+  // The next batch is copied in before one ends, so a wait can be longer than one.
+  return now < forget_at_ && (!priority || *priority > priority_) ? slack_ / 2 : Duration::max();
 }
 
 TimePoint LatestStart(const Request& request, absl::Span<const Lane> lanes) {

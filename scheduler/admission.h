@@ -1,6 +1,9 @@
 #ifndef INFERRY_SCHEDULER_ADMISSION_H_
 #define INFERRY_SCHEDULER_ADMISSION_H_
 
+#include <cstdint>
+#include <optional>
+
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "scheduler/batch_queue.h"
@@ -19,16 +22,33 @@ class Admission {
   absl::Status Check(const Request& request, const BatchQueue& queue, absl::Span<const Lane> lanes);
 
   // Call it for each request that is accepted, and each that fails for want of capacity.
-  void Count(bool is_shed, TimePoint now);
+  enum class Fate { kAccepted, kTooLate, kNoRoom };
+  void Count(Fate fate, TimePoint now);
 
   bool is_overloaded() const { return shed_share_ > 0.02; }
-  // Whether the latest request was shed.
-  bool overflows() const { return overflows_; }
+  // Whether requests are being shed right now, such that serving this one on any device, however
+  // slow, would let another in.
+  bool IsInTheWay(const Request& request) const;
 
  private:
   double shed_share_ = 0;
   TimePoint last_shed_;
-  bool overflows_ = false;
+  Fate last_fate_ = Fate::kAccepted;
+};
+
+// The least time that one model's requests have lately had for waiting. Batches that they could not
+// pass are kept short enough, or a flood would leave them no chance.
+class Haste {
+ public:
+  void Add(const Request& request, Duration slack);
+
+  // For a batch of another model, or with `priority` of the same one.
+  Duration LongestBatch(std::optional<uint64_t> priority, TimePoint now) const;
+
+ private:
+  Duration slack_{};
+  uint64_t priority_ = 0;
+  TimePoint forget_at_;
 };
 
 // The last moment at which some lane could start the request in time.

@@ -32,7 +32,9 @@ void DeviceAccount::Begin(const Task& task, TimePoint now) {
   if (task.work == 0) return;
   // Time that nobody wanted pays off what models have had in advance.
   turn_ = std::max(Turn(task.model), turn_ + pause);
-  tenants_.at(task.model).next_turn = turn_ + task.expected;
+  Tenant& tenant = tenants_.at(task.model);
+  tenant.next_turn = turn_ + task.expected;
+  if (!task.has_requests) tenant.last_probe = now;
 }
 
 void DeviceAccount::End(std::optional<Duration> worker_time, TimePoint now) {
@@ -64,6 +66,10 @@ void DeviceAccount::Acquit() {
 
 bool DeviceAccount::has_requests() const {
   return std::ranges::any_of(tasks_, &Task::has_requests);
+}
+
+TimePoint DeviceAccount::LastTimed(int model) const {
+  return std::max(tenants_.at(model).cost.last_observed(), tenants_.at(model).last_probe);
 }
 
 TimePoint DeviceAccount::FreeAt(TimePoint now) const {

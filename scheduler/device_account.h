@@ -42,6 +42,8 @@ class DeviceAccount {
 
   bool idle() const { return tasks_.empty(); }
   bool has_requests() const;
+  // When the model last ran here, or was meant to for a probe.
+  TimePoint LastTimed(int model) const;
   TimePoint idle_since() const { return task_start_; }
   // When its tasks should be done. One that is overdue is taken to need as long again.
   TimePoint FreeAt(TimePoint now) const;
@@ -58,6 +60,7 @@ class DeviceAccount {
   struct Tenant {
     CostModel cost;
     Duration next_turn{};
+    TimePoint last_probe;
   };
 
   std::map<int, Tenant> tenants_;

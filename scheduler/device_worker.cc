@@ -61,6 +61,7 @@ void DeviceWorker::OnTimer() {
   const TimePoint now = Clock::now();
   if (pending_.empty() || now < taken_up_ + pending_.front().limit)
     return ReplaceIfFailed(LoadNextModel());
+  if (process_->HasNews()) return OnReadable();
   const Pending& pending = pending_.front();
   if (now > taken_up_ + pending.limit + kOverslept) {
     taken_up_ = now;
@@ -104,7 +105,10 @@ absl::Status DeviceWorker::Launch() {
 
 // One at a time, so that batches of loaded models get their turn in between.
 absl::Status DeviceWorker::LoadNextModel() {
-  const ModelLoads::Entry* entry = IsPreparing() ? nullptr : loads_.Due(Clock::now());
+  const ModelLoads::Entry* entry =
+      IsPreparing()
+          ? nullptr
+          : loads_.Due(Clock::now(), [&](int model) { return listener_.IsAwaited(model); });
   if (entry == nullptr) return absl::OkStatus();
   const HostedModel& model = *entry->model;
   Await({Pending::Kind::kLoad, entry->Limit(options_.limits), model.id});
@@ -273,6 +277,7 @@ void DeviceWorker::Replace(const Loss& loss) {
   listener_.OnWorkerLost(index_,
                          was_doing(Pending::Kind::kRun) && loss.kind != Loss::Kind::kKilled);
   if (was_doing(Pending::Kind::kRun)) {
+    loads_[unanswered[0].model].last_lost = now;
     for (const auto& [request, verdict] : Blame(unanswered[0].batch, index_, loss)) {
       listener_.OnConvicted(*request);
       request->done(verdict);

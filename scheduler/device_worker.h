@@ -26,6 +26,8 @@ class DeviceWorker {
   class Listener {
    public:
     virtual ~Listener() = default;
+    // Whether requests wait for it.
+    virtual bool IsAwaited(int model) = 0;
     virtual void OnLoadBegun(int device, Duration expected) = 0;
     virtual void OnLoadEnded(int device) = 0;
     // The model is warm, and `sample` took so long. It comes again if that was only a guess.

@@ -4,14 +4,16 @@
 #include <chrono>
 #include <tuple>
 
+#include "scheduler/forming.h"
+
 namespace inferry {
 namespace {
 
-using Selection = BatchQueue::Selection;
-
+using Fate = Admission::Fate;
 constexpr std::chrono::microseconds kLeastRecheck(500);
-// Waking up on time is not exact.
-constexpr std::chrono::milliseconds kWakeMargin(1);
+constexpr std::chrono::seconds kShortRestart(5);
+// For each request in a queue, so that sweeping a long one takes little of the time.
+constexpr std::chrono::microseconds kSweepPause(1);
 
 bool HasRoom(const DeviceAccount& device, TimePoint now) {
   return device.idle() || device.NextBatchTime(now) <= now;
@@ -36,16 +38,18 @@ void Dispatcher::Submit(int model, std::unique_ptr<Request> request, TimePoint n
   state.in_use = true;
   state.gaps.Add(now);
   if (request->urgency.is_timed()) {
-    const std::vector<Lane> lanes = LanesOf(model, now);
+    std::vector<Lane> lanes = LanesOf(model, now);
+    if (now < state.restart_ends && LatestStart(*request, lanes) < now) lanes.clear();
     const TimePoint latest_start = LatestStart(*request, lanes);
-    state.doubted |= latest_start < now;
+    state.haste.Add(*request, latest_start - now);
     status = state.admission.Check(*request, state.queue, lanes);
+    state.doubted |= !status.ok();
     if (!status.ok()) return refusals_.push_back({std::move(request), status});
     state.next_sweep = std::min(state.next_sweep, latest_start);
   }
   const size_t refused = refusals_.size();
   state.queue.Push(std::move(request), refusals_);
-  state.admission.Count(refusals_.size() > refused, now);
+  state.admission.Count(refusals_.size() > refused ? Fate::kNoRoom : Fate::kAccepted, now);
 }
 
 void Dispatcher::NoteCancellation() {
@@ -60,12 +64,13 @@ std::optional<Dispatcher::Assignment> Dispatcher::Next(TimePoint now) {
   wake_time_ = kNever;
   bool some_wait = false;
   for (auto& [model, state] : models_) {
-    if (state.next_sweep < now) Sweep(model, now);
+    if (SweepTime(state) < now) Sweep(model, now);
     if (state.queue.empty()) continue;
     some_wait = true;
-    if (state.next_sweep != kNever) WakeBy(state.next_sweep + Duration(1));
+    if (state.next_sweep != kNever) WakeBy(SweepTime(state) + Duration(1));
   }
-  if (!some_wait) return NextProbe(now);
+  if (std::optional<Assignment> probe = NextProbe(true, now)) return probe;
+  if (!some_wait) return NextProbe(false, now);
 
   Forecasts forecasts;
   for (const bool idle : {true, false}) {
@@ -82,7 +87,7 @@ std::optional<Dispatcher::Assignment> Dispatcher::Next(TimePoint now) {
     // Requests may be waiting for this one, which is the wrong choice once it is overdue.
     if (some_idle) WakeBy(std::max(device.FreeAt(now), now + kLeastRecheck));
   }
-  return NextProbe(now);
+  return NextProbe(false, now);
 }
 
 bool Dispatcher::IsIdle() const {
@@ -99,6 +104,8 @@ void Dispatcher::SetLoaded(int device, int model, const BatchShape& sample, Dura
                            TimePoint now) {
   ModelState& state = models_.at(model);
   if (state.sample.inputs.empty()) state.sample = sample;
+  state.restart_ends = now;
+  state.next_sweep = TimePoint::min();
   devices_[device].AddModel(model, WorkOf(state.signature, sample), took, now);
 }
 
@@ -118,8 +125,12 @@ void Dispatcher::Return(Batch batch) {
 }
 
 void Dispatcher::Lose(int device, bool is_fault, TimePoint now) {
+  for (auto& [model, state] : models_) {
+    if (devices_[device].cost(model) == nullptr) continue;
+    state.restart_ends = now + kShortRestart;
+    state.next_sweep = TimePoint::min();
+  }
   devices_[device].Lose(is_fault, now);
-  for (auto& [model, state] : models_) state.next_sweep = TimePoint::min();
 }
 
 bool Dispatcher::IsLoadedAnywhere(int model) const {
@@ -142,18 +153,26 @@ std::vector<Lane> Dispatcher::LanesOf(int model, TimePoint now) const {
   return lanes;
 }
 
+TimePoint Dispatcher::SweepTime(const ModelState& state) {
+  return std::max<TimePoint>(state.next_sweep,
+                             state.last_sweep + std::ssize(state.queue) * kSweepPause);
+}
+
 void Dispatcher::Sweep(int model, TimePoint now) {
   ModelState& state = models_.at(model);
   state.next_sweep = kNever;
   if (state.queue.empty()) return;
-  const std::vector<Lane> lanes = LanesOf(model, now);
+  state.last_sweep = now;
+  const bool is_restarting = now < state.restart_ends;
+  if (is_restarting) state.next_sweep = state.restart_ends;
+  const std::vector<Lane> lanes = is_restarting ? std::vector<Lane>() : LanesOf(model, now);
   state.queue.Sweep(
       [&](const Request& request) {
         absl::Status status = CheckStillWanted(request, lanes, now);
         if (status.ok()) {
           state.next_sweep = std::min(state.next_sweep, LatestStart(request, lanes));
         } else if (!absl::IsCancelled(status)) {
-          state.admission.Count(true, now);
+          state.admission.Count(Fate::kTooLate, now);
         }
         return status;
       },
@@ -184,93 +203,70 @@ std::optional<Dispatcher::Assignment> Dispatcher::NextFor(int device, Forecasts&
     }
     const auto lane = std::ranges::find(lanes, device, &Lane::device);
     if (lane == lanes.end()) continue;
-    const bool overflows = state.admission.overflows() || queue.size() > kHorizon;
+    const bool overflows =
+        state.admission.IsInTheWay(queue[queue.size() - 1]) || queue.size() > kHorizon;
     if (lane->items > 0 ? state.admission.is_overloaded() : idle && overflows)
       PlaceForThroughput(queue, lanes, *lane);
     if (lane->items == 0) continue;
-    if (const std::optional<Selection> selection = Choose(state, *lane, lanes, now))
-      return Assign(device, model, queue.Pop(*selection), now);
+    const Forming forming = FormBatch(queue, state.gaps, *lane, lanes,
+                                      {idle, !hurried_, LongestBatch(model, *lane, now)});
+    if (forming.selection) return Assign(device, model, queue.Pop(*forming.selection), now);
+    WakeBy(forming.hold_until);
     // The second slot stays empty, or the device would never be idle for this model.
     if (!idle) break;
   }
   return std::nullopt;
 }
 
-std::optional<Selection> Dispatcher::Choose(const ModelState& state, const Lane& lane,
-                                            absl::Span<const Lane> lanes, TimePoint now) {
-  const BatchQueue& queue = state.queue;
-  const BatchQueue::Bounds bounds = {lane.items, [&](const Request& request, int64_t work) {
-                                       return lane.SafeEnd(lane.free_at, work) <= request.aim() &&
-                                              lane.free_at <= request.urgency.start_by &&
-                                              !Avoids(request, lane, lanes);
-                                     }};
-  Selection selection = queue.Select(lane.first, bounds);
-  if (selection.full) return selection;
-  if (!devices_[lane.device].idle()) return std::nullopt;
-  const TimePoint hold = HoldUntil(state, selection, lane, lanes);
-  if (hurried_ || hold <= now) return selection;
-  WakeBy(hold);
-  // A full batch of another shape need not wait behind this one.
-  for (size_t leader = lane.first + 1; leader < std::min(queue.size(), kHorizon); ++leader) {
-    if (std::ranges::count(selection.positions, leader) > 0 ||
-        !bounds.allows(queue[leader], queue[leader].work))
-      continue;
-    if (Selection other = queue.Select(leader, bounds); other.full) return other;
+Duration Dispatcher::LongestBatch(int model, const Lane& lane, TimePoint now) const {
+  const Request& leader = queue(model)[lane.first];
+  Duration longest = Duration::max();
+  for (const auto& [other, state] : models_) {
+    if (devices_[lane.device].cost(other) == nullptr) continue;
+    const Duration wish = state.haste.LongestBatch(
+        other == model ? std::optional(leader.urgency.priority) : std::nullopt, now);
+    // If even one request is far too long, giving up batches would help nobody.
+    if (wish >= lane.cost->Expected(leader.work) / 4) longest = std::min(longest, wish);
   }
-  return std::nullopt;
-}
-
-// Until when an idle device should wait for a batch to grow.
-TimePoint Dispatcher::HoldUntil(const ModelState& state, const Selection& selection,
-                                const Lane& lane, absl::Span<const Lane> lanes) const {
-  const Request& leader = state.queue[selection.positions[0]];
-  const TimePoint now = lane.free_at;
-  const int64_t grown = selection.work + leader.work;
-  TimePoint hold = leader.arrived + state.queue.options().max_delay;
-  for (const size_t position : selection.positions) {
-    const Request& request = state.queue[position];
-    const TimePoint latest = request.aim() - (lane.SafeEnd(now, grown) - now);
-    hold = std::min(hold, std::min(latest, request.urgency.start_by) - kWakeMargin);
-  }
-  if (hold <= now || state.queue.options().always_wait) return hold;
-
-  // One who joins is spared the fixed part of another batch, unless some other device is free.
-  Duration saving = lane.cost->fixed();
-  for (const Lane& other : lanes) {
-    if (other.device == lane.device) continue;
-    saving = std::min(saving, other.free_at + other.cost->Expected(leader.work) -
-                                  (now + lane.cost->Expected(grown)));
-  }
-  // Each who waits is also held up by its work.
-  const int64_t waiting = std::ssize(selection.positions);
-  saving -= waiting * lane.cost->PerWork(leader.work);
-  return std::min(hold, state.gaps.WaitUntil(saving, waiting));
+  return longest;
 }
 
 // A device that is thought slow gets no requests, and so no chance to show that it is fast again.
-std::optional<Dispatcher::Assignment> Dispatcher::NextProbe(TimePoint now) {
+// A probe takes a device that others use only if requests were refused on its word.
+std::optional<Dispatcher::Assignment> Dispatcher::NextProbe(bool doubted, TimePoint now) {
   for (auto& [model, state] : models_) {
-    if (!state.in_use || hurried_) continue;
-    const int64_t rows = state.signature.fixed_rows;
+    bool& is_wanted = doubted ? state.doubted : state.in_use;
+    if (!is_wanted || hurried_ || state.sample.inputs.empty()) continue;
     const int64_t work = WorkOf(state.signature, {1, state.sample.inputs});
-    for (int i = 0; i < std::ssize(devices_) && state.queue.empty(); ++i) {
+    bool must_wait = false;
+    for (int i = 0; i < std::ssize(devices_); ++i) {
       const DeviceAccount& device = devices_[i];
       const CostModel* cost = device.cost(model);
-      if (cost == nullptr || !device.idle() || device.rest_end() > now) continue;
-      // A device that other models use is left to them, unless requests depend on the answer.
-      const TimePoint since = state.doubted ? cost->last_observed() : device.idle_since();
-      if (now - since < ShelfLife(*cost, work, state.doubted)) continue;
-      Batch probe{.items = rows, .work = work, .is_probe = true};
-      probe.requests.push_back(
-          std::make_unique<Request>(Request{.shape = {rows, state.sample.inputs},
-                                            .done = [](const absl::StatusOr<Response>&) {},
-                                            .extents = state.sample.inputs,
-                                            .run_alone = true}));
-      return Assign(i, model, std::move(probe), now);
+      if (cost == nullptr || device.rest_end() > now) continue;
+      const TimePoint since =
+          std::max(device.LastTimed(model), doubted ? TimePoint() : device.idle_since());
+      if (now - since < ShelfLife(*cost, work, doubted)) continue;
+      if (doubted ? HasRoom(device, now) : device.idle() && state.queue.empty())
+        return AssignProbe(i, model, now);
+      must_wait = doubted;
     }
-    state.in_use = state.doubted = false;
+    is_wanted = must_wait;
   }
   return std::nullopt;
+}
+
+Dispatcher::Assignment Dispatcher::AssignProbe(int device, int model, TimePoint now) {
+  const ModelState& state = models_.at(model);
+  const std::vector<Shape>& inputs = state.sample.inputs;
+  Batch probe{.items = state.signature.fixed_rows,
+              .work = WorkOf(state.signature, {1, inputs}),
+              .is_probe = true};
+  probe.requests.push_back(
+      std::make_unique<Request>(Request{.shape = {probe.items, inputs},
+                                        .done = [](const absl::StatusOr<Response>&) {},
+                                        .extents = inputs,
+                                        .run_alone = true}));
+  return Assign(device, model, std::move(probe), now);
 }
 
 Dispatcher::Assignment Dispatcher::Assign(int device, int model, Batch batch, TimePoint now) {

@@ -75,24 +75,28 @@ class Dispatcher {
     Signature signature;
     ArrivalGaps gaps;
     Admission admission;
+    Haste haste;
     TimePoint next_sweep = kNever;
+    TimePoint last_sweep;
+    // Until then a device that has lost the model may be back in time for what the others cannot
+    // do.
+    TimePoint restart_ends;
     // Probes are for models in use, so that an idle daemon stays idle.
     BatchShape sample;
     bool in_use = false;
-    bool doubted = false;  // A request was refused as too slow for any device.
+    bool doubted = false;  // A request was refused on the strength of the estimates.
   };
   using Forecasts = std::map<int, std::vector<Lane>>;
 
   std::vector<Lane> LanesOf(int model, TimePoint now) const;
+  static TimePoint SweepTime(const ModelState& state);
   void Sweep(int model, TimePoint now);
 
   std::vector<int> WaitingModelsInTurn(const DeviceAccount& device) const;
   std::optional<Assignment> NextFor(int device, Forecasts& forecasts, TimePoint now);
-  std::optional<BatchQueue::Selection> Choose(const ModelState& state, const Lane& lane,
-                                              absl::Span<const Lane> lanes, TimePoint now);
-  TimePoint HoldUntil(const ModelState& state, const BatchQueue::Selection& selection,
-                      const Lane& lane, absl::Span<const Lane> lanes) const;
-  std::optional<Assignment> NextProbe(TimePoint now);
+  Duration LongestBatch(int model, const Lane& lane, TimePoint now) const;
+  std::optional<Assignment> NextProbe(bool doubted, TimePoint now);
+  Assignment AssignProbe(int device, int model, TimePoint now);
   Assignment Assign(int device, int model, Batch batch, TimePoint now);
 
   void WakeBy(TimePoint time) { wake_time_ = std::min(wake_time_, time); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <tuple>
 
 namespace inferry {
 
@@ -20,9 +21,15 @@ TimePoint ModelLoads::next_try() const {
   return earliest;
 }
 
-const ModelLoads::Entry* ModelLoads::Due(TimePoint now) const {
-  // One that has failed goes last, so that it keeps no other from serving.
-  const auto rank = [](const Entry& entry) { return std::pair(-entry.failures, entry.last_used); };
+const ModelLoads::Entry* ModelLoads::Due(TimePoint now,
+                                         absl::FunctionRef<bool(int)> is_awaited) const {
+  // Those that requests wait for go first. Among them, one that costs workers, in loading or in
+  // running, goes last, so that it keeps no other from serving.
+  const auto rank = [&](const Entry& entry) {
+    const bool awaited = is_awaited(entry.model->id);
+    return std::tuple(-entry.failures, awaited,
+                      awaited ? -entry.last_lost.time_since_epoch() : Duration(), entry.last_used);
+  };
   const Entry* due = nullptr;
   for (const auto& [id, entry] : entries_) {
     if (!entry.outlook.loaded && entry.next_try <= now &&
@@ -38,7 +45,8 @@ void ModelLoads::OnLoaded(int model, Duration took) {
            .outlook = {.loaded = true},
            .took = took,
            .has_loaded = true,
-           .last_used = entry.last_used};
+           .last_used = entry.last_used,
+           .last_lost = entry.last_lost};
 }
 
 void ModelLoads::OnRefused(int model, const absl::Status& reason, TimePoint now) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "scheduler/blame.h"
 #include "scheduler/hosted_model.h"
@@ -32,6 +33,7 @@ class ModelLoads {
     bool has_crashed = false;
     TimePoint next_try;
     TimePoint last_used;
+    TimePoint last_lost;  // When a worker was last lost in a batch of it.
 
     Duration Limit(const TimeLimits& limits) const;
   };
@@ -44,8 +46,8 @@ class ModelLoads {
   const Entry& operator[](int model) const { return entries_.at(model); }
 
   TimePoint next_try() const;
-  // Of the models that are due, the one that was used last. Null if there is none.
-  const Entry* Due(TimePoint now) const;
+  // The model to load next. Null if none is due.
+  const Entry* Due(TimePoint now, absl::FunctionRef<bool(int model)> is_awaited) const;
 
   void OnLoaded(int model, Duration took);
   void OnRefused(int model, const absl::Status& reason, TimePoint now);

@@ -73,7 +73,9 @@ bool Avoids(const Request& request, const Lane& lane, absl::Span<const Lane> lan
   const auto has_failed = [&](const Lane& other) {
     return std::ranges::count(request.suspicion.devices, other.device) > 0;
   };
-  return has_failed(lane) && !std::ranges::all_of(lanes, has_failed);
+  return has_failed(lane) && std::ranges::any_of(lanes, [&](const Lane& other) {
+           return !has_failed(other) && other.MayServe(request, other.free_at);
+         });
 }
 
 void Place(const BatchQueue& queue, bool fill, std::vector<Lane>& lanes) {

@@ -32,7 +32,8 @@ struct Lane {
   bool MayServe(const Request& request, TimePoint start) const;
 };
 
-// Whether a request should stay off a device: it has lost a worker there, and none on some other.
+// Whether a request should stay off a device: it has lost a worker there, and none on some other
+// that could serve it in time.
 bool Avoids(const Request& request, const Lane& lane, absl::Span<const Lane> lanes);
 
 // Plays the queue through in order, each request going where it finishes first, and sets the lanes'

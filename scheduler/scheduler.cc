@@ -104,8 +104,9 @@ void Scheduler::WatchReadiness(std::function<void(bool)> watcher) {
 
 void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> request) {
   std::unique_lock lock(mutex_);
-  if (const absl::Status status = stop_by_ ? ShuttingDown() : models_.at(model.id).failure();
-      !status.ok()) {
+  const absl::Status status = stop_by_ ? ShuttingDown() : models_.at(model.id).failure();
+  // A failure is on record until the review that follows a model's return.
+  if (!status.ok() && (stop_by_ || !dispatcher_.IsLoadedAnywhere(model.id))) {
     lock.unlock();
     return request->done(status);
   }
@@ -229,6 +230,11 @@ void Scheduler::WaitForEvents() {
   for (size_t i = 0; i < workers_.size(); ++i) {
     if (watched[i].revents != 0) workers_[i]->OnReadable();
   }
+}
+
+bool Scheduler::IsAwaited(int model) {
+  const std::lock_guard lock(mutex_);
+  return !dispatcher_.queue(model).empty();
 }
 
 void Scheduler::OnLoadBegun(int device, Duration expected) {

@@ -76,6 +76,7 @@ class Scheduler : private DeviceWorker::Listener {
   void WaitForEvents();
   TimePoint WakeTime();
 
+  bool IsAwaited(int model) override;
   void OnLoadBegun(int device, Duration expected) override;
   void OnLoadEnded(int device) override;
   void OnWarm(int device, int model, const BatchShape& sample, Duration took) override;

@@ -68,6 +68,11 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   return absl::WrapUnique(new WorkerProcess(pid, std::move(ends.first)));
 }
 
+bool WorkerProcess::HasNews() const {
+  pollfd watched = {fd(), POLLIN, 0};
+  return poll(&watched, 1, 0) > 0;
+}
+
 absl::Status WorkerProcess::Send(worker::Command command, absl::Span<const int> fds) {
   command.set_id(++sent_);
   return channel_.Send(command, fds);

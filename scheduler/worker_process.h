@@ -33,6 +33,8 @@ class WorkerProcess {
   // Readable when a reply has come or the process has ended.
   int fd() const { return channel_.fd(); }
 
+  bool HasNews() const;
+
   absl::Status Send(worker::Command command, absl::Span<const int> fds = {});
 
   // The reply to the oldest unanswered command. An error means that the worker is of no more use;

@@ -166,7 +166,7 @@ absl::Status CheckConfig(const config::Config& config) {
 
 int GrpcBufferMb(const config::Config& config) {
   return config.has_grpc_buffer_mb() ? config.grpc_buffer_mb()
-                                     : std::max(2 * config.max_request_mb(), 64);
+                                     : std::max(2 * config.max_request_mb(), 512);
 }
 
 TimeLimits TimeLimitsOf(const config::Config& config) {

@@ -72,22 +72,24 @@ struct Trial {
 void PrintCell(const Trial& trial, const std::vector<Device>& devices, Pattern pattern) {
   const double capacity = Capacity(devices, QueueOptions().max_batch_items);
   const double rate = trial.load * capacity;
-  const int count = std::max(20000, static_cast<int>(rate * 2000));
+  const int count = std::max(50000, static_cast<int>(rate * 1000));
   const Scenario scenario = {
       devices, Arrivals(pattern, rate, count, trial.deadline), {.max_items = 1024}};
-  const auto percent = [&](Policy&& policy) {
-    const std::vector<Outcome> outcomes = Run(scenario, policy);
+  const auto percent = [&](const std::unique_ptr<Policy>& policy) {
+    const std::vector<Outcome> outcomes = Run(scenario, *policy);
     return 100 * (trial.share_of_capacity ? Goodput(outcomes) / capacity : ShareOnTime(outcomes));
   };
-  absl::PrintF(" **%.2f** / %.1f / %.1f |", percent(std::move(*RealPolicy(scenario))),
-               percent(Plain(scenario, false)), percent(Plain(scenario, true)));
+  absl::PrintF(" **%.2f** / %.1f / %.1f |", percent(RealPolicy(scenario)),
+               percent(std::make_unique<Plain>(scenario, false)),
+               percent(std::make_unique<Plain>(scenario, true)));
 }
 
 void PrintTables() {
   std::puts("Each cell: Inferry / first-free / round-robin, in percent.");
   for (const Trial& trial : {Trial{"Throughput at 1.2 times capacity, no deadline", 1.2, 0, true},
                              Trial{"Requests on time at 80% load", 0.8, 10, false},
-                             Trial{"On-time answers at 3 times capacity", 3, 10, true}}) {
+                             Trial{"On-time answers at 3 times capacity", 3, 10, true},
+                             Trial{"The same with a deadline of 100", 3, 100, true}}) {
     absl::PrintF(
         "\n%s\n\n| Devices | Slowest | Steady | Bursty | Poisson |\n|---|---|---|---|---|\n",
         trial.title);

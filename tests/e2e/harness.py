@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -147,6 +148,15 @@ class Daemon:
     def workers(self):
         """The process id of each device's latest worker."""
         return {d: int(pid) for d, pid in re.findall(r"device (\S+): worker (\d+)", self.log())}
+
+    def slot_bytes(self):
+        """The size of the largest slot. The daemon grows one as it hands over a batch."""
+        sizes = [0]
+        for fd in os.scandir(f"/proc/{self.process.pid}/fd"):
+            with suppress(FileNotFoundError):
+                if "inferry-batch" in os.readlink(fd):
+                    sizes.append(fd.stat().st_size)
+        return max(sizes)
 
     def request(self, model, *arrays, **options):
         names = [spec.name for spec in self.client.get_model_metadata(model).inputs]

@@ -59,20 +59,14 @@ def test_a_driver_that_goes_away_makes_the_server_unready_until_it_is_back(tmp_p
 def test_a_killed_worker_is_replaced_and_its_batch_runs_again(tmp_path):
     model = tmp_path / "shapes.tflite"
     model.write_bytes(SHAPES.read_bytes())
-    image = noise(1, 32, 32, 3)
     with Daemon(model) as daemon, ThreadPoolExecutor(1) as pool:
         model.write_bytes(b"")  # The next worker must get the bytes that the first had.
         for restarts in (1, 2, 3, 4):
+            image = noise(1, 256 * restarts, 512, 3)  # Too large for the slots so far.
             worker = daemon.workers()["cpu0"]
             os.kill(worker, signal.SIGSTOP)
-            slots_before = (
-                Path(f"/proc/{daemon.process.pid}/maps").read_text().count("inferry-batch")
-            )
             future = pool.submit(daemon.request, "shapes", image)
-            if slots_before == 0:  # The daemon maps a slot when it first hands over a batch.
-                wait_until(
-                    lambda: "inferry-batch" in Path(f"/proc/{daemon.process.pid}/maps").read_text()
-                )
+            wait_until(lambda image=image: daemon.slot_bytes() >= image.nbytes)
             os.kill(worker, signal.SIGKILL)
             assert_right(future.result(), image)
             assert daemon.metric("inferry_worker_restarts_total") == restarts

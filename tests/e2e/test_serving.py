@@ -121,7 +121,7 @@ def test_deadlines_timeouts_and_priorities_of_a_real_client(tmp_path):
         worker = daemon.workers()["cpu0"]
         os.kill(worker, signal.SIGSTOP)
         running = pool.submit(daemon.request, "shapes", noise(1, 512, 512, 3))
-        wait_until(lambda: slot_bytes(daemon) >= 512 * 512 * 12)
+        wait_until(lambda: daemon.slot_bytes() >= 512 * 512 * 12)
 
         with pytest.raises(InferenceServerException, match="DEADLINE_EXCEEDED"):
             daemon.request("shapes", image, client_timeout=2)
@@ -137,16 +137,6 @@ def test_deadlines_timeouts_and_priorities_of_a_real_client(tmp_path):
         running.result()
         assert_right(urgent.result(), image)
         assert computed(daemon) == 3
-
-
-def slot_bytes(daemon):
-    """The daemon grows a slot as it hands over a batch."""
-    sizes = [0]
-    for fd in os.scandir(f"/proc/{daemon.process.pid}/fd"):
-        with suppress(FileNotFoundError):
-            if "inferry-batch" in os.readlink(fd):
-                sizes.append(fd.stat().st_size)
-    return max(sizes)
 
 
 def test_models_keep_to_their_devices(tmp_path):

@@ -140,12 +140,39 @@ TEST_F(Dispatch, AnUnconditionalDelayEndsOnTimeWhenFullOrWhenHurried) {
 
 TEST_F(Dispatch, ADelayGivesWayToADeadlineAndATimeout) {
   for (const Urgency urgency : {Urgency{.deadline = At(100)}, Urgency{.start_by = At(85)}}) {
-    Start({10}, {.max_delay = milliseconds(5000), .always_wait = true});
-    Arrive(1, 0, urgency);
-    EXPECT_EQ(Next(50), std::nullopt);
-    EXPECT_LT(dispatcher_->wake_time(), At(85));
-    EXPECT_EQ(Next(84.5), Gives(0, 0, 1));
+    for (const bool is_behind_another : {false, true}) {
+      Start({10}, {.max_delay = milliseconds(5000), .always_wait = true});
+      if (is_behind_another) Arrive(1, 0, {.priority = 1});
+      Arrive(1, 0, urgency);
+      EXPECT_EQ(Next(20), std::nullopt);
+      EXPECT_LT(dispatcher_->wake_time(), At(50));
+      EXPECT_EQ(Next(50), Gives(0, 0, 1));
+    }
   }
+}
+
+TEST_F(Dispatch, AnothersRefusalSendsNoLoneRequestToASlowDevice) {
+  Start({10, 200});
+  Arrive(1);
+  EXPECT_EQ(Next(), Gives(0, 0, 1));
+  Arrive(1, 1);
+  Arrive(5, 1, {.deadline = At(13)});
+  EXPECT_EQ(dispatcher_->TakeRefusals().size(), 5);
+  EXPECT_EQ(Next(1), std::nullopt);
+}
+
+TEST_F(Dispatch, RequestsWaitForTheOnlyDeviceThatIsFastEnoughToComeBack) {
+  Start({10, 200});
+  Arrive(1, 0, {.deadline = At(140)});
+  EXPECT_EQ(Next(), Gives(0, 0, 1));
+  Crash(0, 5);
+  EXPECT_EQ(Next(5), Gives(0, 0, 1));
+  dispatcher_->Lose(0, false, At(20));
+  Arrive(1, 21, {.deadline = At(160)});
+  EXPECT_EQ(Next(30), std::nullopt);
+  Load(0, 10, 100);
+  EXPECT_EQ(Next(100), Gives(0, 0, 1));
+  EXPECT_TRUE(Refused().ok());
 }
 
 TEST_F(Dispatch, AFullBatchDoesNotWaitBehindAnotherShape) {
@@ -242,13 +269,14 @@ TEST_F(Dispatch, AFloodDoesNotStarveALoneRequest) {
 }
 
 TEST_F(Dispatch, OverloadPassesOverNoRequestThatHasTime) {
-  for (const int oddity : {0, 1, 2}) {
+  for (const int oddity : {0, 1, 2, 3}) {
     Start({10}, {.max_items = 16, .max_batch_bytes = 8 * kWidth});
     std::unique_ptr<Request> odd = Line(oddity == 0 ? 9 * kWidth : kWidth);
     odd->run_alone = oddity == 1;
     odd->suspicion.group = oddity == 2 ? 1 : 0;
     dispatcher_->Submit(0, std::move(odd), At(0));
-    Arrive(30);
+    for (int i = 0; i < 30; ++i)
+      dispatcher_->Submit(0, Line(kWidth, {}, oddity == 3 ? 8 : 1), At(0));
     EXPECT_EQ(Next(), Gives(0, 0, 1)) << oddity;
   }
 }

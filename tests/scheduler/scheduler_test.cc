@@ -223,6 +223,16 @@ TEST_F(Scheduling, AModelThatComesToKillWorkersBecomesUnavailableWhileOthersServ
   EXPECT_FALSE(scheduler_->IsReady(fragile));
 }
 
+TEST_F(Scheduling, PoisonThatKeepsComingDoesNotKeepAnotherModelFromLoading) {
+  const HostedModel& other = Load("doubler", {}, {"a"});
+  const HostedModel& poisoned = Load("doubler", {.max_batch_items = 1}, {"a"});
+  std::vector<Answer> poison(200);
+  for (Answer& answer : poison) answer = Submit(poisoned, kCrashInput);
+  WaitUntil([&] { return Metric("worker_restarts_total") > 0; });
+  EXPECT_EQ(Must(Submit(other, 4).get()), 8);
+  EXPECT_EQ(poison.back().wait_for(Duration()), std::future_status::timeout);
+}
+
 TEST_F(Scheduling, AWorkerIsNotBelievedAboutTheSignature) {
   Switch(kOtherTensors, true);
   EXPECT_TRUE(FailsWith(TryLoad(), Code::kInternal, "other tensors"));

@@ -150,6 +150,34 @@ TEST(Simulated, AFloodLeavesAnotherModelItsLatency) {
   EXPECT_LT(MostLatency(modest), 3 * kBatch);
 }
 
+TEST(Simulated, AFloodLeavesRoomForTightDeadlinesOfAnotherModelOrPriority) {
+  for (const int model : {0, 1}) {
+    const std::vector<Outcome> outcomes =
+        simulation::Run({.devices = {{}},
+                         .arrivals = Merged(Arrivals(Pattern::kSteady, 5, 10000, 0),
+                                            Arrivals(Pattern::kSteady, 0.1, 200, 4), model, 1),
+                         .models = 2});
+    EXPECT_GE(
+        ShareOnTime(Those(outcomes, [](const Outcome& o) { return o.arrival.priority == 1; })),
+        0.98);
+    EXPECT_GE(Goodput(outcomes), 0.95);
+  }
+}
+
+TEST(Simulated, AStallDoesNotShutAModelOutOfABusyDevice) {
+  const Device stalling = {.hot_from = 100, .hot_until = 190, .heat = 30};
+  std::vector<Arrival> flood = Arrivals(Pattern::kSteady, 2, 4000, 0);
+  for (Arrival& arrival : flood) arrival.time += 200;
+  std::vector<Arrival> timed = Arrivals(Pattern::kSteady, 0.1, 220, 0);
+  for (Arrival& arrival : timed) arrival.deadline = arrival.time > 140 ? 10 : 0;
+  const std::vector<Outcome> outcomes =
+      simulation::Run({.devices = {stalling}, .arrivals = Merged(flood, timed, 1), .models = 2});
+  EXPECT_EQ(ShareOnTime(Those(
+                outcomes,
+                [](const Outcome& o) { return o.arrival.model == 1 && o.arrival.time > 1500; })),
+            1);
+}
+
 TEST(Simulated, TwoFloodsGetEqualTimeWhateverTheirCost) {
   std::vector<Arrival> heavy = Arrivals(Pattern::kSteady, 5, 25000, 0);
   for (Arrival& arrival : heavy) arrival.size = 10;
