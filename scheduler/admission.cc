@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::chrono::seconds kHasteMemory(10);
 constexpr double kMemoryInRequests = 64;
+constexpr double kComfortableWaitingShare = 0.3;
 constexpr double kWaitingShareUnderOverload = 0.75;
 
 double Milliseconds(Duration duration) { return std::max(Seconds(duration) * 1e3, 0.0); }
@@ -59,6 +60,7 @@ absl::Status TooLate(const Request& request, absl::Span<const Lane> lanes, absl:
 
 absl::Status Admission::Check(const Request& request, const BatchQueue& queue,
                               absl::Span<const Lane> lanes) {
+  is_tight_ = false;
   // With no lane, a worker is being replaced, and that is soon done.
   if (!request.urgency.is_timed() || lanes.empty()) return absl::OkStatus();
   const Duration slack = LatestStart(request, lanes) - request.arrived;
@@ -71,6 +73,7 @@ absl::Status Admission::Check(const Request& request, const BatchQueue& queue,
                        : absl::StrFormat("it takes about %.1f ms", Milliseconds(fastest)));
   }
   if ((request.arrived - last_shed_) / 4 > slack) shed_share_ = 0;
+  is_tight_ = !queue.empty() && !HasTimeFor(request, queue, lanes, kComfortableWaitingShare);
   if (HasTimeFor(request, queue, lanes, is_overloaded() ? kWaitingShareUnderOverload : 1))
     return absl::OkStatus();
   Count(Fate::kTooLate, request.arrived);
@@ -86,8 +89,8 @@ void Admission::Count(Fate fate, TimePoint now) {
 }
 
 bool Admission::IsInTheWay(const Request& request) const {
-  return is_overloaded() && (last_fate_ == Fate::kNoRoom ||
-                             (last_fate_ == Fate::kTooLate && request.urgency.is_timed()));
+  if (is_overloaded() && last_fate_ == Fate::kNoRoom) return true;
+  return is_tight_ && request.urgency.is_timed();
 }
 
 void Haste::Add(const Request& request, Duration slack) {

@@ -25,13 +25,16 @@ class Admission {
   enum class Fate { kAccepted, kTooLate, kNoRoom };
   void Count(Fate fate, TimePoint now);
 
-  bool is_overloaded() const { return shed_share_ > 0.02; }
-  // Whether requests are being shed right now, such that serving this one on any device, however
-  // slow, would let another in.
+  // Whether throughput matters more than latency: requests are shed, or are not far from it.
+  bool is_pressed() const { return is_overloaded() || is_tight_; }
+  // Whether serving this request on any device, however slow, may save another from being shed.
   bool IsInTheWay(const Request& request) const;
 
  private:
+  bool is_overloaded() const { return shed_share_ > 0.02; }
+
   double shed_share_ = 0;
+  bool is_tight_ = false;  // The latest request had to use much of its spare time.
   TimePoint last_shed_;
   Fate last_fate_ = Fate::kAccepted;
 };

@@ -83,7 +83,7 @@ Duration CostModel::AtLeast(int64_t work) const {
 
 Duration CostModel::Likely(int64_t work) const {
   const int64_t known = std::clamp(work, least_work_, most_work_);
-  return Scaled(Expected(known), std::max(Ratio(work, known), 1.0) * (1 + 2 * spread_));
+  return Scaled(Expected(known), std::max(Ratio(work, known), 1.0) * (1 + 2.5 * spread_));
 }
 
 Duration CostModel::AtMost(int64_t work) const {

@@ -205,7 +205,7 @@ std::optional<Dispatcher::Assignment> Dispatcher::NextFor(int device, Forecasts&
     if (lane == lanes.end()) continue;
     const bool overflows =
         state.admission.IsInTheWay(queue[queue.size() - 1]) || queue.size() > kHorizon;
-    if (lane->items > 0 ? state.admission.is_overloaded() : idle && overflows)
+    if (lane->items > 0 ? state.admission.is_pressed() : idle && overflows)
       PlaceForThroughput(queue, lanes, *lane);
     if (lane->items == 0) continue;
     const Forming forming = FormBatch(queue, state.gaps, *lane, lanes,

@@ -41,7 +41,7 @@ bool Avoids(const Request& request, const Lane& lane, absl::Span<const Lane> lan
 // or none. With `fill`, a batch that can take a request gets it, though another would be sooner.
 void Place(const BatchQueue& queue, bool fill, std::vector<Lane>& lanes);
 
-// For overload, when not all can be served: moves a lane's next batch past requests whose deadlines
+// For when not all may be served: moves a lane's next batch past requests whose deadlines
 // would keep it wastefully small. A lane that has none gets the last in the queue, which the others
 // would not reach much sooner.
 void PlaceForThroughput(const BatchQueue& queue, absl::Span<const Lane> lanes, Lane& lane);

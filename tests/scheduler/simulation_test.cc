@@ -85,6 +85,14 @@ INSTANTIATE_TEST_SUITE_P(Unlike, Fleet,
                                           testing::Values(Pattern::kSteady, Pattern::kBursty)),
                          FleetName);
 
+// A few devices cannot absorb the peaks of independent requests, whatever the dispatcher.
+TEST(Simulated, ALargeFleetIsOnTimeForIndependentRequests) {
+  const std::vector<Device> devices = UnlikeDevices(64, 20);
+  const auto arrivals =
+      Arrivals(Pattern::kPoisson, 0.8 * Capacity(devices, kBatch), 20000, kDeadline);
+  EXPECT_GE(ShareOnTime(simulation::Run({devices, arrivals})), 0.999);
+}
+
 TEST(Simulated, OverloadIsMostlyRefusedOnArrival) {
   const std::vector<Outcome> outcomes =
       simulation::Run({{{}, {}}, Arrivals(Pattern::kPoisson, 6, 20000, kDeadline)});
