@@ -4,8 +4,8 @@ find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 # Everything but the transports.
 add_library(inferry_service STATIC
-  config.cc infer_codec.cc inference_service.cc metrics.cc model_description.cc model_repository.cc
-  statistics.cc)
+  config.cc heap_trimmer.cc infer_codec.cc inference_service.cc metrics.cc model_description.cc
+  model_repository.cc statistics.cc)
 target_link_libraries(inferry_service
   PUBLIC inferry_scheduler inferry_config_proto inferry_inference_proto prometheus-cpp::core
   PRIVATE PkgConfig::CRYPTO spdlog::spdlog)

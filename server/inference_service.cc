@@ -86,7 +86,10 @@ void InferenceService::Infer(const inference::ModelInferRequest& request, const 
 
   absl::StatusOr<DecodedRequest> decoded =
       DecodeRequest(request, model->signature(), model->max_batch_size());
-  auto finish = [&request, &response, &metrics, start, model = *model, done = std::move(done),
+  const auto held_bytes = static_cast<int64_t>(request.SpaceUsedLong());
+  trimmer_.Count(held_bytes);
+  auto finish = [this, &request, &response, &metrics, start, held_bytes, model = *model,
+                 done = std::move(done),
                  narrowed = decoded.ok() ? decoded->narrowed : std::vector<Tensor>(),
                  outputs = decoded.ok() ? decoded->outputs : std::vector<size_t>()](
                     const absl::StatusOr<Response>& result) {
@@ -101,6 +104,7 @@ void InferenceService::Infer(const inference::ModelInferRequest& request, const 
                     std::string(result.status().message()));
     }
     metrics.OnRequest(name, result, Clock::now() - start);
+    trimmer_.Count(-held_bytes);
     done(result.ok() ? absl::OkStatus()
                      : Annotate(result.status(), absl::StrCat("model ", Quoted(name))));
   };
@@ -108,13 +112,12 @@ void InferenceService::Infer(const inference::ModelInferRequest& request, const 
   const Urgency urgency = {decoded->priority, call.deadline,
                            decoded->timeout ? start + *decoded->timeout : kNever};
   scheduler_.Submit(*model->hosted,
-                    std::make_unique<Request>(
-                        Request{.shape = std::move(decoded->shape),
-                                .inputs = std::move(decoded->inputs),
-                                .done = std::move(finish),
-                                .urgency = urgency,
-                                .cancelled = call.cancelled,
-                                .held_bytes = static_cast<int64_t>(request.SpaceUsedLong())}));
+                    std::make_unique<Request>(Request{.shape = std::move(decoded->shape),
+                                                      .inputs = std::move(decoded->inputs),
+                                                      .done = std::move(finish),
+                                                      .urgency = urgency,
+                                                      .cancelled = call.cancelled,
+                                                      .held_bytes = held_bytes}));
 }
 
 }  // namespace inferry

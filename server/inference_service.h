@@ -7,6 +7,7 @@
 #include "absl/strings/string_view.h"
 #include "protos/inference.pb.h"
 #include "scheduler/scheduler.h"
+#include "server/heap_trimmer.h"
 #include "server/model_repository.h"
 
 namespace inferry {
@@ -14,7 +15,7 @@ namespace inferry {
 // The inference protocol, free of any transport. Thread-safe, and no call blocks.
 class InferenceService {
  public:
-  // Both must outlive the service.
+  // Both must outlive the service, and it must outlive its calls.
   InferenceService(const ModelRepository& models, Scheduler& scheduler)
       : models_(models), scheduler_(scheduler) {}
 
@@ -46,6 +47,7 @@ class InferenceService {
  private:
   const ModelRepository& models_;
   Scheduler& scheduler_;
+  HeapTrimmer trimmer_;
 };
 
 }  // namespace inferry

@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -93,7 +94,7 @@ def offer(daemon, rate, seconds, deadline):
 
 
 def overload():
-    """On one core the device has that to itself; on two it shares them with the sender."""
+    """One device has its core to itself. Two share theirs with the daemon and the sender."""
     with tempfile.NamedTemporaryFile("w") as config:
         config.write(f'split_cpu: 2 model {{ path: "{SSD_FILE}" devices: "cpu0.1" }}')
         config.flush()
@@ -113,9 +114,12 @@ def report_overload(daemon, name, deadline, seconds=10):
     for _ in range(5):
         before = after
         start = time.perf_counter()
-        latest = offer(daemon, 3 * before, seconds, deadline)
+        with ThreadPoolExecutor(1) as pool:
+            sending = pool.submit(offer, daemon, 3 * before, seconds, deadline)
+            time.sleep(seconds - 1)
+            memory.append(resident_mb(daemon.process.pid))
+            latest = sending.result()
         span = time.perf_counter() - start  # Until the queue has drained.
-        memory.append(resident_mb(daemon.process.pid))
         after = throughput(daemon, 4)
         on_time = [t for code, t in latest if code == "OK" and t <= (deadline or t)]
         shares.append(len(on_time) / span / statistics.mean([before, after]))
@@ -124,7 +128,7 @@ def report_overload(daemon, name, deadline, seconds=10):
     limit = f"deadline {deadline * 1e3:.0f} ms" if deadline else "no deadline"
     print(f"{name} at 3 times {after:.0f}/s, {limit}: on time {spread(shares)} of capacity")
     print(f"  {dict(Counter(code for code, _ in calls))}; median refusal {refused * 1e3:.1f} ms")
-    print(f"  daemon after each round: {' '.join(f'{mb:.0f}' for mb in memory)} MB")
+    print(f"  daemon late in each round: {' '.join(f'{mb:.0f}' for mb in memory)} MB")
 
 
 def engine_rate(cores):

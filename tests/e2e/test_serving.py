@@ -22,7 +22,7 @@ from harness import (
     parameters_of,
     wait_until,
 )
-from load import encode, resident_mb
+from load import Sender, encode, resident_mb
 from tflite_writer import ModelWriter, options, padding_code
 from tritonclient.utils import InferenceServerException
 
@@ -151,6 +151,23 @@ def test_models_keep_to_their_devices(tmp_path):
         assert daemon.metric("inferry_device_cost_seconds", model="second", device="cpu0.1") > 0
         with pytest.raises(InferenceServerException, match='no device matches "mali"'):
             daemon.client.infer("nowhere", [])
+
+
+def test_the_memory_of_a_burst_is_given_back(tmp_path):
+    (tmp_path / "config").write_text("watchdog_seconds: 9999")
+    with Daemon(SHAPES, "--config", tmp_path / "config") as daemon:
+        message = encode(daemon, "shapes", noise(1, 300, 300, 3))
+        before = resident_mb(daemon.process.pid)
+        worker = daemon.workers()["cpu0"]
+        os.kill(worker, signal.SIGSTOP)
+        with Sender(daemon.url, 200) as sender:
+            for _ in range(200):
+                sender.send(message, lambda call: None)
+            wait_until(lambda: daemon.metric("inferry_queue_items") >= 180)
+            assert resident_mb(daemon.process.pid) > before + 180
+            os.kill(worker, signal.SIGCONT)
+        assert daemon.metric("inferry_requests_total", code="OK") == 200
+        wait_until(lambda: resident_mb(daemon.process.pid) < before + 60)
 
 
 def stall_an_upload(url, message, passed_bytes, stack):
