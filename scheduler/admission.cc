@@ -51,9 +51,9 @@ absl::Status TooLate(const Request& request, absl::Span<const Lane> lanes, absl:
         "the request cannot start within its timeout: %s; try again later or allow more time",
         why));
   }
-  return absl::DeadlineExceededError(
-      absl::StrFormat("the request cannot meet its deadline of %.1f ms: %s; allow more time",
-                      Milliseconds(deadline - request.arrived), why));
+  return absl::DeadlineExceededError(absl::StrFormat(
+      "the request cannot meet its deadline, %.1f ms after its arrival: %s; allow more time",
+      Milliseconds(deadline - request.arrived), why));
 }
 
 }  // namespace

@@ -175,7 +175,7 @@ absl::Status DeviceWorker::HandleOpen(const worker::Reply& reply) {
 absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
   const HostedModel& model = *loads_[id].model;
   const TimePoint now = Clock::now();
-  const absl::Status status = ReadStatus(reply);
+  absl::Status status = ReadStatus(reply);
   // After a device error, nothing would load in this worker again.
   if (absl::IsInternal(status)) return status;
   if (!status.ok()) {

@@ -195,8 +195,8 @@ TEST_F(Dispatch, ADeadlineKeepsABatchSmall) {
 TEST_F(Dispatch, WhatCannotBeOnTimeIsRefusedOnArrival) {
   Start({10});
   Arrive(1, 0, {.deadline = At(5)});
-  EXPECT_TRUE(
-      FailsWith(Refused(), Code::kDeadlineExceeded, "deadline of 5.0 ms: it takes about 10.0"));
+  EXPECT_TRUE(FailsWith(Refused(), Code::kDeadlineExceeded,
+                        "5.0 ms after its arrival: it takes about 10.0"));
   Arrive(20);
   Arrive(1, 0, {.deadline = At(100)});
   EXPECT_TRUE(FailsWith(Refused(), Code::kDeadlineExceeded, "20 items wait"));

@@ -131,8 +131,8 @@ TEST(Simulated, AHotDeviceIsLeftAndTakenUpAgainWhenItHasCooled) {
 
 TEST(Simulated, WaitingHappensOnlyWhereItPays) {
   // Four cameras whose frames come nearly together.
-  std::vector<Arrival> frames;
-  for (int i = 0; i < 2000; ++i) frames.push_back({.time = 10.0 * (i >> 2) + 0.02 * (i & 3)});
+  std::vector<Arrival> frames(2000);
+  for (int i = 0; i < 2000; ++i) frames[i].time = 10.0 * (i >> 2) + 0.02 * (i & 3);
   const auto latency = [](double fixed_share, const std::vector<Arrival>& arrivals,
                           Duration delay) {
     return MeanLatency(
