@@ -7,7 +7,7 @@ from pathlib import Path
 
 import grpc
 from chaos import run_chaos
-from harness import SHAPES, Daemon, assert_right, is_running, noise, wait_until
+from harness import PATIENCE_SECONDS, SHAPES, Daemon, assert_right, is_running, noise, wait_until
 
 
 def test_no_request_is_lost_wrong_or_answered_twice_in_chaos(tmp_path):
@@ -82,6 +82,7 @@ def test_workers_have_cores_of_their_own_and_die_with_the_daemon():
         assert "libOpenCL" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
         os.kill(first, signal.SIGSTOP)  # As good as hung in a driver.
         daemon.process.kill()
+        daemon.process.wait(PATIENCE_SECONDS)
         wait_until(lambda: not is_running(first) and not is_running(second))
 
 
