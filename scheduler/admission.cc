@@ -33,7 +33,7 @@ bool HasTimeFor(const Request& request, const BatchQueue& queue, absl::Span<cons
   const int64_t batch_work = request.work * std::max<int64_t>(most_requests, 1);
   double capacity = 0;
   for (const Lane& lane : lanes) {
-    const Duration slack = LatestStart(request, {lane}) - request.arrived;
+    const Duration slack = lane.LatestStart(request) - request.arrived;
     if (slack < Duration()) continue;
     const TimePoint start = request.arrived + Scaled(slack, share);
     if (start < lane.free_at) continue;
@@ -106,11 +106,10 @@ Duration Haste::LongestBatch(std::optional<uint64_t> priority, TimePoint now) co
 }
 
 TimePoint LatestStart(const Request& request, absl::Span<const Lane> lanes) {
-  const auto& [priority, deadline, start_by] = request.urgency;
-  if (deadline == kNever) return start_by;
-  Duration least = lanes.empty() ? Duration() : Duration::max();
-  for (const Lane& lane : lanes) least = std::min(least, lane.cost->AtLeast(request.work));
-  return std::min(start_by, deadline - least);
+  if (lanes.empty()) return std::min(request.urgency.start_by, request.urgency.deadline);
+  TimePoint latest = TimePoint::min();
+  for (const Lane& lane : lanes) latest = std::max(latest, lane.LatestStart(request));
+  return latest;
 }
 
 absl::Status CheckStillWanted(const Request& request, absl::Span<const Lane> lanes, TimePoint now) {

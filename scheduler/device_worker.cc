@@ -91,9 +91,7 @@ absl::Status DeviceWorker::Launch() {
   if (!last_loss_.ok()) observer_.OnWorkerRestart(spec_.label);
   start_time_ = Clock::now();
   const TimeLimits& limits = options_.limits;
-  Await({Pending::Kind::kOpen,
-         opening_took_ ? std::min(limits.Watch(*opening_took_, failed_starts_), limits.open())
-                       : limits.open()});
+  Await({Pending::Kind::kOpen, limits.WatchUpTo(limits.open(), opening_took_, failed_starts_)});
   std::vector<int> fds;
   for (int i = 0; i < kSlotsPerDevice; ++i) {
     ASSIGN_OR_RETURN(SharedMemory slot, SharedMemory::Create());
@@ -111,7 +109,9 @@ absl::Status DeviceWorker::LoadNextModel() {
           : loads_.Due(Clock::now(), [&](int model) { return listener_.IsAwaited(model); });
   if (entry == nullptr) return absl::OkStatus();
   const HostedModel& model = *entry->model;
-  Await({Pending::Kind::kLoad, entry->Limit(options_.limits), model.id});
+  const TimeLimits& limits = options_.limits;
+  Await({Pending::Kind::kLoad, limits.WatchUpTo(limits.load, entry->took, entry->failures),
+         model.id});
   listener_.OnLoadBegun(index_, entry->took.value_or(kFirstLoadGuess));
   return process_->Send(model.LoadCommand(model.external), model.LoadFds(model.external));
 }

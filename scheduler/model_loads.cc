@@ -9,10 +9,6 @@ namespace inferry {
 using std::chrono::minutes;
 using std::chrono::seconds;
 
-Duration ModelLoads::Entry::Limit(const TimeLimits& limits) const {
-  return took ? std::min(limits.Watch(*took, failures), limits.load) : limits.load;
-}
-
 TimePoint ModelLoads::next_try() const {
   TimePoint earliest = kNever;
   for (const auto& [id, entry] : entries_) {

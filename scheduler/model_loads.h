@@ -8,7 +8,6 @@
 #include "absl/status/status.h"
 #include "scheduler/blame.h"
 #include "scheduler/hosted_model.h"
-#include "scheduler/worker_options.h"
 
 namespace inferry {
 
@@ -34,8 +33,6 @@ class ModelLoads {
     TimePoint next_try;
     TimePoint last_used;
     TimePoint last_lost;  // When a worker was last lost in a batch of it.
-
-    Duration Limit(const TimeLimits& limits) const;
   };
 
   // `model` must outlive this object.

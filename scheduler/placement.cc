@@ -63,10 +63,9 @@ std::optional<Offer> BestOffer(const Request& request, bool fill, const QueueOpt
 
 }  // namespace
 
-bool Lane::MayServe(const Request& request, TimePoint start) const {
+TimePoint Lane::LatestStart(const Request& request) const {
   const auto& [priority, deadline, start_by] = request.urgency;
-  return start <= start_by &&
-         (deadline == kNever || start + cost->AtLeast(request.work) <= deadline);
+  return deadline == kNever ? start_by : std::min(start_by, deadline - cost->AtLeast(request.work));
 }
 
 bool Avoids(const Request& request, const Lane& lane, absl::Span<const Lane> lanes) {

@@ -28,8 +28,11 @@ struct Lane {
 
   // When a batch that starts at `start` has very likely ended.
   TimePoint SafeEnd(TimePoint start, int64_t work) const { return start + cost->Likely(work); }
-  // Whether the request could be on time in a batch that starts at `start`.
-  bool MayServe(const Request& request, TimePoint start) const;
+  // The last moment at which a batch could start here and have the request on time.
+  TimePoint LatestStart(const Request& request) const;
+  bool MayServe(const Request& request, TimePoint start) const {
+    return start <= LatestStart(request);
+  }
 };
 
 // Whether a request should stay off a device: it has lost a worker there, and none on some other

@@ -19,6 +19,10 @@ constexpr TimePoint kAtOnce = TimePoint();
 
 absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
+void Answer(const std::vector<Refusal>& refusals) {
+  for (const auto& [request, reason] : refusals) request->done(reason);
+}
+
 }  // namespace
 
 Scheduler::Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options,
@@ -112,7 +116,9 @@ void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> reques
   }
   dispatcher_.Submit(model.id, std::move(request), Clock::now());
   ReportQueue(model.id);
-  AnswerRefused(std::move(lock));
+  const std::vector<Refusal> refusals = dispatcher_.TakeRefusals();
+  lock.unlock();
+  Answer(refusals);
   Wake();
 }
 
@@ -149,7 +155,7 @@ void Scheduler::AnswerRefused(std::unique_lock<std::mutex> lock) {
     }
   }
   lock.unlock();
-  for (const auto& [request, reason] : refusals) request->done(reason);
+  Answer(refusals);
 }
 
 void Scheduler::Loop() {

@@ -65,7 +65,7 @@ class Scheduler : private DeviceWorker::Listener {
 
   void OnCompiled(int number, const HostedModel& model, absl::StatusOr<CompiledModel> result);
   void Wake() const;
-  // Unlocks, and then answers the requests that the dispatcher has refused.
+  // Unlocks, and then answers the requests that the dispatcher has refused, of any model.
   void AnswerRefused(std::unique_lock<std::mutex> lock);
 
   // The rest run on the scheduler's thread.

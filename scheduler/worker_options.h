@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <filesystem>
+#include <optional>
 
 #include "engine/core/device_info.h"
 #include "scheduler/clock.h"
@@ -24,6 +25,11 @@ struct TimeLimits {
   Duration Watch(Duration usual, int earlier_tries) const {
     return Scaled(watchdog, 1 + earlier_tries) +
            Scaled(usual, 10 * std::pow(4, std::min(earlier_tries, 8)));
+  }
+
+  // The same up to `most`, which also holds for something that has not been timed.
+  Duration WatchUpTo(Duration most, std::optional<Duration> usual, int earlier_tries) const {
+    return usual ? std::min(Watch(*usual, earlier_tries), most) : most;
   }
 };
 
