@@ -5,8 +5,9 @@
 BUILD_PACKAGES=(
   ccache cmake g++ ninja-build pkg-config
   flatbuffers-compiler protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libcli11-dev libflatbuffers-dev libgrpc++-dev libonnx-dev libprotobuf-dev
-  libspdlog-dev libssl-dev libxxhash-dev nlohmann-json3-dev ocl-icd-opencl-dev prometheus-cpp-dev
+  libabsl-dev libboost-dev libcli11-dev libflatbuffers-dev libgrpc++-dev libonnx-dev
+  libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev nlohmann-json3-dev
+  ocl-icd-opencl-dev prometheus-cpp-dev
   zlib1g-dev pocl-opencl-icd
 )
 

@@ -28,7 +28,7 @@ mkdir -p "$work"
 
 echo
 echo "Starting the daemon. The first start compiles the model's kernels."
-"$bin/inferryd" "$model" --grpc-port 0 --metrics-port 0 2>>"$work/inferryd.log" &
+"$bin/inferryd" "$model" --grpc-port 0 --http-port 0 --metrics-port 0 2>>"$work/inferryd.log" &
 daemon=$!
 trap 'kill "$daemon" 2>/dev/null && wait "$daemon"' EXIT
 until grep -q ' ready$' "$work/inferryd.log"; do

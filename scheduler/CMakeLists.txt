@@ -10,10 +10,10 @@ target_link_libraries(inferry_dispatch PUBLIC inferry_core absl::str_format)
 
 find_package(spdlog REQUIRED GLOBAL)
 add_library(inferry_scheduler STATIC
-  blame.cc collate.cc compiler.cc corner.cc deployment.cc device_worker.cc discovery.cc model_loads.cc scheduler.cc
-  worker_process.cc)
+  blame.cc collate.cc compiler.cc corner.cc deployment.cc device_worker.cc discovery.cc
+  memory_budget.cc model_loads.cc scheduler.cc worker_process.cc)
 target_link_libraries(inferry_scheduler PUBLIC inferry_dispatch inferry_ipc absl::time
   Threads::Threads PRIVATE spdlog::spdlog)
 
-add_executable(inferry-worker worker/main.cc worker/worker.cc)
+add_executable(inferry-worker worker/main.cc worker/model_loader.cc worker/worker.cc)
 target_link_libraries(inferry-worker PRIVATE inferry_engine inferry_ipc)

@@ -62,7 +62,7 @@ absl::Status Admission::Check(const Request& request, const BatchQueue& queue,
                               absl::Span<const Lane> lanes) {
   is_tight_ = false;
   // With no lane, a worker is being replaced, and that is soon done.
-  if (!request.urgency.is_timed() || lanes.empty()) return absl::OkStatus();
+  if (lanes.empty()) return absl::OkStatus();
   const Duration slack = LatestStart(request, lanes) - request.arrived;
   if (slack < Duration()) {
     Duration fastest = Duration::max();

@@ -18,8 +18,9 @@ namespace inferry {
 // each just time enough to run alone, so it then keeps some of that time in hand.
 class Admission {
  public:
-  // For a prepared request that has just arrived.
+  // For a prepared request that has just arrived, if it is timed and if it is not.
   absl::Status Check(const Request& request, const BatchQueue& queue, absl::Span<const Lane> lanes);
+  void NoteUntimed() { is_tight_ = false; }
 
   // Call it for each request that is accepted, and each that fails for want of capacity.
   enum class Fate { kAccepted, kTooLate, kNoRoom };

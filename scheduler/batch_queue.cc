@@ -85,7 +85,11 @@ absl::Status BatchQueue::Prepare(Request& request, TimePoint now) const {
                  options_.max_request_bytes);
 }
 
-absl::Status BatchQueue::CheckRoom(int64_t items, int64_t bytes) const {
+absl::Status BatchQueue::CheckRoom(size_t requests, int64_t items, int64_t bytes) const {
+  if (options_.max_requests > 0 && requests > options_.max_requests) {
+    return absl::UnavailableError(absl::StrCat(
+        "the queue is full, with ", size(), " requests; try again later or raise max_queue_size"));
+  }
   if (items > options_.max_items) {
     return absl::UnavailableError(absl::StrCat("the queue is full, with ", items_,
                                                " items; try again later or raise max_queue_items"));
@@ -100,9 +104,9 @@ absl::Status BatchQueue::CheckRoom(int64_t items, int64_t bytes) const {
 void BatchQueue::Push(std::unique_ptr<Request> request, std::vector<Refusal>& refusals) {
   int64_t items = items_ + request->shape.items;
   int64_t bytes = bytes_ + BytesOf(*request);
-  const absl::Status full = CheckRoom(items, bytes);
+  const absl::Status full = CheckRoom(size() + 1, items, bytes);
   size_t kept = size();
-  for (; kept > 0 && !CheckRoom(items, bytes).ok(); --kept) {
+  for (; kept > 0 && !CheckRoom(kept + 1, items, bytes).ok(); --kept) {
     const Request& last = *waiting_[kept - 1];
     if (last.urgency.priority <= request->urgency.priority)
       return refusals.push_back({std::move(request), full});

@@ -35,6 +35,7 @@ struct QueueOptions {
   int64_t max_request_bytes = int64_t{256} << 20;
   PaddingMode padding = PaddingMode::kExact;
   int64_t pad_multiple = 1;
+  size_t max_requests = 0;           // That may wait; 0 for any number.
   std::vector<int64_t> batch_sizes;  // Ascending. A batch is filled up to the next with zeros.
 };
 
@@ -97,7 +98,7 @@ class BatchQueue {
  private:
   // The requests after `leader` that may join it, the most alike first.
   std::vector<size_t> Candidates(size_t leader) const;
-  absl::Status CheckRoom(int64_t items, int64_t bytes) const;
+  absl::Status CheckRoom(size_t requests, int64_t items, int64_t bytes) const;
   void Insert(std::unique_ptr<Request> request);
   void Count(const Request& request, int sign);
 

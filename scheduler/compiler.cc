@@ -55,6 +55,11 @@ void Compiler::Add(const HostedModel& model) {
   changed_.notify_one();
 }
 
+bool Compiler::Withdraw(const HostedModel& model) {
+  const std::lock_guard lock(mutex_);
+  return std::erase(waiting_, &model) > 0;
+}
+
 void Compiler::Loop() {
   while (true) {
     std::unique_lock lock(mutex_);
@@ -103,6 +108,7 @@ absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, boo
     ASSIGN_OR_RETURN(reply, load());
   }
   ASSIGN_OR_RETURN(compiled.signature, FromMessage(reply.signature()));
+  compiled.device_bytes = reply.device_memory_bytes();
   return compiled;
 }
 

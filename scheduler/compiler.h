@@ -16,7 +16,8 @@ namespace inferry {
 
 struct CompiledModel {
   Signature signature;
-  ExternalData external;  // The files that the worker asked for.
+  ExternalData external;      // The files that the worker asked for.
+  uint64_t device_bytes = 0;  // With room for one item.
 };
 
 // Loads models for one device, in turn, each once in a short-lived worker of low priority. That
@@ -32,8 +33,11 @@ class Compiler {
   Compiler(DeviceSpec device, WorkerOptions options, int cancel_fd, Done done);
   ~Compiler();
 
-  // `model` must outlive this object. What the scheduler fills in, but for the id, is not read.
+  // `model` must live until it is done or withdrawn. What the scheduler fills in, but for the id,
+  // is not read.
   void Add(const HostedModel& model);
+  // False unless it was still waiting.
+  bool Withdraw(const HostedModel& model);
 
  private:
   void Loop();

@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "engine/core/status_macros.h"
+#include "scheduler/memory_budget.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -26,25 +28,47 @@ bool Deployment::OnCompiled(int number, absl::StatusOr<CompiledModel> result, Wo
   for (Site& site : sites_) {
     const bool is_meant = workers[site.device]->spec().number == number;
     if (is_meant) site.compilation = result.status();
+    if (result.ok() && (is_meant || is_first)) site.bytes = result->device_bytes;
     has_others |= !is_meant;
   }
-  if (!result.ok() && has_others) {
+  if (!result.ok() && has_others && !is_leaving_) {
     spdlog::warn("device {} cannot run model {}: {}", number, model_.name,
                  std::string(result.status().message()));
   }
   return is_first;
 }
 
+void Deployment::HandOver(Site& site, Workers workers) {
+  // A device that was down compiles for itself when it is back.
+  if (site.is_handed_over || !is_complete_ || !site.compilation ||
+      !(site.compilation->ok() || absl::IsUnavailable(*site.compilation)))
+    return;
+  const auto sharers = std::ranges::count_if(sites_, [&](const Site& other) {
+    return workers[other.device]->spec().info.shares_host_memory;
+  });
+  DeviceWorker& worker = *workers[site.device];
+  const absl::Status status =
+      worker.AddModel(model_, site.bytes, FreeHostMemory() / std::max<int64_t>(sharers, 1));
+  site.is_handed_over = status.ok();
+  if (status.ok()) return;
+  site.compilation = Annotate(status, absl::StrCat("device ", worker.spec().label));
+  if (sites_.size() > 1)
+    spdlog::warn("model {}: {}", model_.name, std::string(site.compilation->message()));
+}
+
+void Deployment::TakeBack(Workers workers) {
+  is_gone_ = true;
+  for (const Site& site : sites_)
+    is_gone_ &= workers[site.device]->RemoveModel(model_.id) && site.compilation;
+}
+
 TimePoint Deployment::Review(Workers workers, Duration restart_wait, TimePoint now) {
-  if (!has_served_ && !failure_.ok()) return kNever;
+  if (is_leaving_) TakeBack(workers);
+  if (is_leaving_ || (!has_served_ && !failure_.ok())) return kNever;
   std::vector<Outlook> outlooks;
   for (Site& site : sites_) {
+    HandOver(site, workers);
     const absl::Status compilation = site.compilation.value_or(absl::OkStatus());
-    // A device that was down compiles for itself when it is back.
-    if (is_complete_ && site.compilation &&
-        (compilation.ok() || absl::IsUnavailable(compilation)) &&
-        !std::exchange(site.is_handed_over, true))
-      workers[site.device]->AddModel(model_);
     outlooks.push_back(site.is_handed_over ? workers[site.device]->OutlookOf(model_.id)
                                            : Outlook{false, compilation, !compilation.ok()});
   }
@@ -58,11 +82,7 @@ TimePoint Deployment::Review(Workers workers, Duration restart_wait, TimePoint n
   }
 
   if (!has_served_) {
-    if (!std::ranges::all_of(outlooks, &Outlook::given_up)) return kNever;
-    failure_ = outlooks[0].trouble;
-    for (const Site& site : sites_) {
-      if (site.is_handed_over) workers[site.device]->AbandonModel(model_.id);
-    }
+    if (std::ranges::all_of(outlooks, &Outlook::given_up)) failure_ = outlooks[0].trouble;
     return kNever;
   }
 

@@ -13,8 +13,8 @@
 
 namespace inferry {
 
-// One model's way onto its devices, and whether its requests have anything to wait for. Has no
-// clock and no lock.
+// One model's way onto its devices and off them, and whether its requests have anything to wait
+// for. Has no clock and no lock.
 class Deployment {
  public:
   using Workers = absl::Span<const std::unique_ptr<DeviceWorker>>;
@@ -31,10 +31,15 @@ class Deployment {
   // it again if no worker has any news.
   TimePoint Review(Workers workers, Duration restart_wait, TimePoint now);
 
+  // From now on, Review takes it off the workers.
+  void Leave() { is_leaving_ = true; }
+  // Whether it has left, and no worker or compiler refers to it.
+  bool is_gone() const { return is_gone_; }
+
   // Whether some device has had it warm.
   bool has_served() const { return has_served_; }
   // Whether no device is still on its first try.
-  bool is_settled() const { return is_settled_; }
+  bool is_settled() const { return is_settled_ || is_leaving_; }
   // Why its requests should fail at once. Before it has served, that is final.
   const absl::Status& failure() const { return failure_; }
 
@@ -42,14 +47,20 @@ class Deployment {
   struct Site {
     int device;
     std::optional<absl::Status> compilation;
+    uint64_t bytes = 0;
     bool is_handed_over = false;
   };
+
+  void HandOver(Site& site, Workers workers);
+  void TakeBack(Workers workers);
 
   HostedModel model_;
   std::vector<Site> sites_;
   bool is_complete_ = false;
   bool has_served_ = false;
   bool is_settled_ = false;
+  bool is_leaving_ = false;
+  bool is_gone_ = false;
   std::optional<TimePoint> outage_start_;
   absl::Status failure_;
 };

@@ -27,6 +27,8 @@ class DeviceAccount {
 
   // The model is warm, and a batch of `work` took so long.
   void AddModel(int model, int64_t work, Duration took, TimePoint now);
+  // It has no batch here.
+  void RemoveModel(int model) { tenants_.erase(model); }
   // Null unless the model is warm here.
   const CostModel* cost(int model) const;
 

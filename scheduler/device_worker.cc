@@ -12,6 +12,7 @@
 #include "scheduler/compiler.h"
 #include "scheduler/device_account.h"
 #include "scheduler/ipc/messages.h"
+#include "scheduler/memory_budget.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -31,6 +32,7 @@ constexpr milliseconds kPatienceWithKilled(100);
 // A timer that is this late means that the daemon was frozen, and likely its workers too.
 constexpr seconds kOverslept(1);
 constexpr seconds kFirstLoadGuess(1);
+constexpr milliseconds kShortStep(1);
 
 }  // namespace
 
@@ -41,6 +43,26 @@ DeviceWorker::DeviceWorker(int index, DeviceSpec spec, WorkerOptions options, Li
       options_(std::move(options)),
       listener_(listener),
       observer_(observer) {}
+
+absl::Status DeviceWorker::AddModel(const HostedModel& model, uint64_t bytes,
+                                    uint64_t free_on_host) {
+  const MemoryBudget budget = {options_.memory_budget, std::max(memory_bytes_, loads_.bytes()),
+                               free_on_host};
+  RETURN_IF_ERROR(budget.Check(spec_.info, bytes));
+  loads_.Add(model, bytes);
+  return absl::OkStatus();
+}
+
+bool DeviceWorker::RemoveModel(int model) {
+  if (!loads_.contains(model)) return true;
+  const bool is_in_worker = loads_[model].outlook.loaded || loads_.UnfinishedSince(model) ||
+                            std::ranges::any_of(pending_, [&](const Pending& pending) {
+                              return pending.kind != Pending::Kind::kOpen && pending.model == model;
+                            });
+  loads_[model].is_leaving = true;
+  if (!is_in_worker) loads_.Erase(model);
+  return !is_in_worker;
+}
 
 Outlook DeviceWorker::OutlookOf(int model) const {
   Outlook outlook = failed_starts_ > 0
@@ -67,11 +89,12 @@ void DeviceWorker::OnTimer() {
     taken_up_ = now;
     return;
   }
-  const std::string task =
-      pending.kind == Pending::Kind::kOpen
-          ? "opening the device"
-          : absl::StrCat(pending.kind == Pending::Kind::kLoad ? "loading" : "running", " model ",
-                         loads_[pending.model].model->name);
+  const std::string task = pending.kind == Pending::Kind::kOpen
+                               ? "opening the device"
+                               : absl::StrCat(pending.kind == Pending::Kind::kLoad  ? "loading"
+                                              : pending.kind == Pending::Kind::kRun ? "running"
+                                                                                    : "unloading",
+                                              " model ", loads_[pending.model].model->name);
   Replace({Loss::Kind::kHung,
            absl::DeadlineExceededError(absl::StrFormat(
                "the worker did not answer within %.1f s while %s", Seconds(pending.limit), task))});
@@ -110,10 +133,27 @@ absl::Status DeviceWorker::LoadNextModel() {
   if (entry == nullptr) return absl::OkStatus();
   const HostedModel& model = *entry->model;
   const TimeLimits& limits = options_.limits;
-  Await({Pending::Kind::kLoad, limits.WatchUpTo(limits.load, entry->took, entry->failures),
-         model.id});
-  listener_.OnLoadBegun(index_, entry->took.value_or(kFirstLoadGuess));
-  return process_->Send(model.LoadCommand(model.external), model.LoadFds(model.external));
+  const std::optional<TimePoint> began = loads_.UnfinishedSince(model.id);
+  if (entry->is_leaving && !began) {
+    Await({Pending::Kind::kUnload, limits.WatchUpTo(limits.load, entry->took, 0), model.id});
+    listener_.OnLoadBegun(index_, kShortStep);
+    worker::Command command;
+    command.mutable_unload_model()->set_model(model.id);
+    return process_->Send(std::move(command));
+  }
+  const Duration limit = limits.WatchUpTo(limits.load, entry->took, entry->failures);
+  // Sharing the device with batches, it may be slower than ever before.
+  if (began && Clock::now() - *began > limits.load) {
+    return absl::DeadlineExceededError(absl::StrFormat(
+        "the worker has been loading model %s for %.1f s", model.name, Seconds(limits.load)));
+  }
+  const bool in_background =
+      began || (loads_.has_warm_model() && entry->failures == 0 && !entry->was_interrupted);
+  Await({Pending::Kind::kLoad, limit, model.id});
+  listener_.OnLoadBegun(index_, in_background ? kShortStep : entry->took.value_or(kFirstLoadGuess));
+  worker::Command command = model.LoadCommand(model.external);
+  command.mutable_load_model()->set_in_background(in_background);
+  return process_->Send(std::move(command), model.LoadFds(model.external));
 }
 
 void DeviceWorker::Run(Batch batch, Duration at_most) {
@@ -150,12 +190,14 @@ void DeviceWorker::OnReadable() {
 }
 
 absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
-  observer_.OnDeviceMemory(spec_.label, reply.device_memory_bytes());
+  memory_bytes_ = reply.device_memory_bytes();
+  observer_.OnDeviceMemory(spec_.label, memory_bytes_);
   Pending& pending = pending_.front();
   const TimePoint now = Clock::now();
-  RETURN_IF_ERROR(pending.kind == Pending::Kind::kRun    ? HandleBatch(reply, pending)
-                  : pending.kind == Pending::Kind::kLoad ? HandleLoad(reply, pending.model)
-                                                         : HandleOpen(reply));
+  RETURN_IF_ERROR(pending.kind == Pending::Kind::kRun      ? HandleBatch(reply, pending)
+                  : pending.kind == Pending::Kind::kLoad   ? HandleLoad(reply, pending.model)
+                  : pending.kind == Pending::Kind::kUnload ? HandleUnload(reply, pending.model)
+                                                           : HandleOpen(reply));
   pending_.pop_front();
   taken_up_ = now;
   return absl::OkStatus();
@@ -185,16 +227,30 @@ absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
     listener_.OnLoadEnded(index_);
     return absl::OkStatus();
   }
+  const TimePoint began = loads_.UnfinishedSince(id).value_or(taken_up_);
+  if (reply.unfinished()) {
+    loads_.OnUnfinished(id, began, now);
+    listener_.OnLoadEnded(index_);
+    return absl::OkStatus();
+  }
   ASSIGN_OR_RETURN(const Signature signature, FromMessage(reply.signature()));
   if (signature != model.signature)
     return absl::DataLossError("the worker found other tensors in the model than the compiler did");
   ASSIGN_OR_RETURN(const BatchShape sample, ReadSample(reply, signature));
-  loads_.OnLoaded(id, now - taken_up_);
+  loads_.OnLoaded(id, now - began);
   loads_[id].is_timed = reply.has_sample();
   listener_.OnLoadEnded(index_);
-  observer_.OnModelWarm(model.name, spec_.label);
+  model.observer->OnWarm(spec_.label, true);
   listener_.OnWarm(index_, id, sample,
                    std::clamp<Duration>(Duration(reply.sample_ns()), {}, now - start_time_));
+  return absl::OkStatus();
+}
+
+absl::Status DeviceWorker::HandleUnload(const worker::Reply& reply, int id) {
+  RETURN_IF_ERROR(ReadStatus(reply));
+  if (loads_[id].outlook.loaded) loads_[id].model->observer->OnWarm(spec_.label, false);
+  loads_.Erase(id);
+  listener_.OnLoadEnded(index_);
   return absl::OkStatus();
 }
 
@@ -218,8 +274,8 @@ absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pend
     listener_.OnWarm(index_, model.id, {batch.items, batch.requests[0]->extents},
                      Clock::now() - taken_up_);
   if (batch.is_probe) return absl::OkStatus();
-  observer_.OnBatch(model.name, spec_.label, batch.items, pending.collation.padding_ratio,
-                    responses[0].timings);
+  model.observer->OnBatch(spec_.label, batch.items, pending.collation.padding_ratio,
+                          responses[0].timings);
   for (size_t i = 0; i < responses.size(); ++i) {
     responses[i].device = spec_.label;
     batch.requests[i]->done(std::move(responses[i]));
@@ -270,10 +326,11 @@ void DeviceWorker::Replace(const Loss& loss) {
                 std::string(loss.reason.message()),
                 pause > Duration() ? absl::StrFormat(" in %.1f s", Seconds(pause)) : "");
   observer_.OnWorkerState(spec_.label, false);
+  memory_bytes_ = 0;
   observer_.OnDeviceMemory(spec_.label, 0);
 
   if (was_doing(Pending::Kind::kLoad)) BlameLoad(unanswered[0].model, loss);
-  loads_.OnWorkerLost();
+  loads_.OnWorkerLost(spec_.label);
   listener_.OnWorkerLost(index_,
                          was_doing(Pending::Kind::kRun) && loss.kind != Loss::Kind::kKilled);
   if (was_doing(Pending::Kind::kRun)) {

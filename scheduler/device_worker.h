@@ -48,9 +48,11 @@ class DeviceWorker {
 
   const DeviceSpec& spec() const { return spec_; }
 
-  // These three never call the listener. `model` must outlive this object.
-  void AddModel(const HostedModel& model) { loads_.Add(model); }
-  void AbandonModel(int model) { loads_.Abandon(model); }
+  // These three never call the listener. A model that takes `bytes` of the device's memory is
+  // refused if that would pass the budget.
+  absl::Status AddModel(const HostedModel& model, uint64_t bytes, uint64_t free_on_host);
+  // The model gets no more batches. It must live until a call gives true.
+  bool RemoveModel(int model);
   Outlook OutlookOf(int model) const;
 
   // Needs a loaded model and a free slot. A sound device takes no longer than `at_most`.
@@ -69,7 +71,7 @@ class DeviceWorker {
  private:
   // A command that awaits its reply.
   struct Pending {
-    enum class Kind { kOpen, kLoad, kRun };
+    enum class Kind { kOpen, kLoad, kUnload, kRun };
     Kind kind;
     Duration limit;  // From when the worker takes it up.
     int model = 0;
@@ -86,6 +88,7 @@ class DeviceWorker {
   absl::Status Handle(const worker::Reply& reply);
   absl::Status HandleOpen(const worker::Reply& reply);
   absl::Status HandleLoad(const worker::Reply& reply, int id);
+  absl::Status HandleUnload(const worker::Reply& reply, int id);
   absl::Status HandleBatch(const worker::Reply& reply, Pending& pending);
   void Reject(Batch batch, const Collation& collation, size_t part, const absl::Status& status);
   void ReplaceIfFailed(const absl::Status& status);
@@ -99,6 +102,7 @@ class DeviceWorker {
   SchedulerObserver& observer_;
 
   ModelLoads loads_;
+  uint64_t memory_bytes_ = 0;  // As the worker last said.
   std::unique_ptr<WorkerProcess> process_;
   std::vector<SharedMemory> slots_;
   std::deque<Pending> pending_;

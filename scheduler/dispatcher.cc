@@ -31,6 +31,15 @@ void Dispatcher::AddModel(int model, const QueueOptions& options, const Signatur
   models_.try_emplace(model, ModelState{{options, signature}, signature});
 }
 
+void Dispatcher::Retire(int model) {
+  if (const auto found = models_.find(model); found != models_.end()) found->second.retired = true;
+}
+
+void Dispatcher::RemoveModel(int model) {
+  models_.erase(model);
+  for (DeviceAccount& device : devices_) device.RemoveModel(model);
+}
+
 void Dispatcher::Submit(int model, std::unique_ptr<Request> request, TimePoint now) {
   ModelState& state = models_.at(model);
   absl::Status status = state.queue.Prepare(*request, now);
@@ -46,6 +55,8 @@ void Dispatcher::Submit(int model, std::unique_ptr<Request> request, TimePoint n
     state.doubted |= !status.ok();
     if (!status.ok()) return refusals_.push_back({std::move(request), status});
     state.next_sweep = std::min(state.next_sweep, latest_start);
+  } else {
+    state.admission.NoteUntimed();
   }
   const size_t refused = refusals_.size();
   state.queue.Push(std::move(request), refusals_);
@@ -208,8 +219,9 @@ std::optional<Dispatcher::Assignment> Dispatcher::NextFor(int device, Forecasts&
     if (lane->items > 0 ? state.admission.is_pressed() : idle && overflows)
       PlaceForThroughput(queue, lanes, *lane);
     if (lane->items == 0) continue;
-    const Forming forming = FormBatch(queue, state.gaps, *lane, lanes,
-                                      {idle, !hurried_, LongestBatch(model, *lane, now)});
+    const Forming forming =
+        FormBatch(queue, state.gaps, *lane, lanes,
+                  {idle, !hurried_ && !state.retired, LongestBatch(model, *lane, now)});
     if (forming.selection) return Assign(device, model, queue.Pop(*forming.selection), now);
     WakeBy(forming.hold_until);
     // The second slot stays empty, or the device would never be idle for this model.
@@ -236,7 +248,7 @@ Duration Dispatcher::LongestBatch(int model, const Lane& lane, TimePoint now) co
 std::optional<Dispatcher::Assignment> Dispatcher::NextProbe(bool doubted, TimePoint now) {
   for (auto& [model, state] : models_) {
     bool& is_wanted = doubted ? state.doubted : state.in_use;
-    if (!is_wanted || hurried_ || state.sample.inputs.empty()) continue;
+    if (!is_wanted || hurried_ || state.retired || state.sample.inputs.empty()) continue;
     const int64_t work = WorkOf(state.signature, {1, state.sample.inputs});
     bool must_wait = false;
     for (int i = 0; i < std::ssize(devices_); ++i) {

@@ -34,6 +34,10 @@ class Dispatcher {
   explicit Dispatcher(int devices) : devices_(devices) {}
 
   void AddModel(int model, const QueueOptions& options, const Signature& signature);
+  // Its batches no longer wait for company, and it is no longer probed.
+  void Retire(int model);
+  // It has no request and no batch left.
+  void RemoveModel(int model);
   const BatchQueue& queue(int model) const { return models_.at(model).queue; }
 
   // Requests. Each comes back once, in an assignment or as a refusal.
@@ -84,6 +88,7 @@ class Dispatcher {
     // Probes are for models in use, so that an idle daemon stays idle.
     BatchShape sample;
     bool in_use = false;
+    bool retired = false;
     bool doubted = false;  // A request was refused on the strength of the estimates.
   };
   using Forecasts = std::map<int, std::vector<Lane>>;

@@ -2,6 +2,7 @@
 #define INFERRY_SCHEDULER_HOSTED_MODEL_H_
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "engine/core/signature.h"
 #include "protos/worker.pb.h"
 #include "scheduler/batch_queue.h"
+#include "scheduler/observer.h"
 
 namespace inferry {
 
@@ -26,6 +28,7 @@ struct HostedModel {
   bool allow_batching = true;
   QueueOptions queue;
   std::vector<std::string> devices;  // As SelectDevices takes them.
+  std::shared_ptr<ModelObserver> observer;
 
   // The scheduler fills these in.
   int id = 0;

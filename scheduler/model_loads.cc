@@ -9,9 +9,29 @@ namespace inferry {
 using std::chrono::minutes;
 using std::chrono::seconds;
 
+constexpr std::chrono::milliseconds kAskAgain(10);
+
+uint64_t ModelLoads::bytes() const {
+  uint64_t sum = 0;
+  for (const auto& [id, entry] : entries_) sum += entry.bytes;
+  return sum;
+}
+
+bool ModelLoads::has_warm_model() const {
+  return std::ranges::any_of(entries_,
+                             [](const auto& other) { return other.second.outlook.loaded; });
+}
+
+std::optional<TimePoint> ModelLoads::UnfinishedSince(int model) const {
+  if (!unfinished_ || unfinished_->model != model) return std::nullopt;
+  return unfinished_->began;
+}
+
 TimePoint ModelLoads::next_try() const {
+  if (unfinished_) return unfinished_->ask_again;
   TimePoint earliest = kNever;
   for (const auto& [id, entry] : entries_) {
+    if (entry.is_leaving) return TimePoint();
     if (!entry.outlook.loaded) earliest = std::min(earliest, entry.next_try);
   }
   return earliest;
@@ -19,6 +39,8 @@ TimePoint ModelLoads::next_try() const {
 
 const ModelLoads::Entry* ModelLoads::Due(TimePoint now,
                                          absl::FunctionRef<bool(int)> is_awaited) const {
+  if (unfinished_)
+    return unfinished_->ask_again <= now ? &entries_.at(unfinished_->model) : nullptr;
   // Those that requests wait for go first. Among them, one that costs workers, in loading or in
   // running, goes last, so that it keeps no other from serving.
   const auto rank = [&](const Entry& entry) {
@@ -28,6 +50,7 @@ const ModelLoads::Entry* ModelLoads::Due(TimePoint now,
   };
   const Entry* due = nullptr;
   for (const auto& [id, entry] : entries_) {
+    if (entry.is_leaving) return &entry;
     if (!entry.outlook.loaded && entry.next_try <= now &&
         (due == nullptr || rank(entry) > rank(*due)))
       due = &entry;
@@ -35,17 +58,25 @@ const ModelLoads::Entry* ModelLoads::Due(TimePoint now,
   return due;
 }
 
+void ModelLoads::OnUnfinished(int model, TimePoint began, TimePoint now) {
+  unfinished_ = {model, began, now + kAskAgain};
+}
+
 void ModelLoads::OnLoaded(int model, Duration took) {
+  unfinished_.reset();
   Entry& entry = entries_.at(model);
   entry = {.model = entry.model,
+           .bytes = entry.bytes,
            .outlook = {.loaded = true},
            .took = took,
            .has_loaded = true,
+           .is_leaving = entry.is_leaving,
            .last_used = entry.last_used,
            .last_lost = entry.last_lost};
 }
 
 void ModelLoads::OnRefused(int model, const absl::Status& reason, TimePoint now) {
+  unfinished_.reset();
   Entry& entry = entries_.at(model);
   entry.outlook = {.trouble = reason, .given_up = true};
   entry.next_try = std::max(entry.next_try, now + BackOff(++entry.failures, minutes(5)));
@@ -59,8 +90,7 @@ void ModelLoads::Blame(int model, const Loss& loss, TimePoint now) {
   if (entry.guilt < Loss::kGuiltToConvict) return;
   entry.outlook = {.trouble = Verdict(entry.failures, loss), .given_up = true};
   // Each try may cost the other models their worker. With none, the device is the likelier cause.
-  const bool harms_others =
-      std::ranges::any_of(entries_, [](const auto& other) { return other.second.outlook.loaded; });
+  const bool harms_others = has_warm_model();
   const int convictions = 1 + (entry.guilt - Loss::kGuiltToConvict) / Loss::kFaultGuilt;
   const Duration pause = harms_others ? BackOff(convictions, minutes(10), seconds(10))
                                       : BackOff(convictions, seconds(15));
@@ -68,8 +98,12 @@ void ModelLoads::Blame(int model, const Loss& loss, TimePoint now) {
       std::max(entry.next_try, entry.has_loaded || !harms_others ? now + pause : kNever);
 }
 
-void ModelLoads::OnWorkerLost() {
-  for (auto& [id, entry] : entries_) entry.outlook.loaded = false;
+void ModelLoads::OnWorkerLost(absl::string_view device) {
+  if (unfinished_) entries_.at(unfinished_->model).was_interrupted = true;
+  unfinished_.reset();
+  for (auto& [id, entry] : entries_) {
+    if (std::exchange(entry.outlook.loaded, false)) entry.model->observer->OnWarm(device, false);
+  }
 }
 
 void ModelLoads::OnCacheDiscarded() {

@@ -23,6 +23,7 @@ class ModelLoads {
  public:
   struct Entry {
     const HostedModel* model;
+    uint64_t bytes = 0;  // On the device, at least.
     Outlook outlook;
     std::optional<Duration> took;  // The last time that it loaded, with the cache as it is now.
     bool has_loaded = false;       // In some worker. It is then worth trying again and again.
@@ -30,32 +31,50 @@ class ModelLoads {
     int failures = 0;              // Since it last loaded, like the next two.
     int guilt = 0;
     bool has_crashed = false;
+    bool was_interrupted = false;  // It loads in one piece, so that a fault can be pinned on it.
+    bool is_leaving = false;
     TimePoint next_try;
     TimePoint last_used;
     TimePoint last_lost;  // When a worker was last lost in a batch of it.
   };
 
-  // `model` must outlive this object.
-  void Add(const HostedModel& model) { entries_.emplace(model.id, Entry{&model}); }
-  void Abandon(int model) { entries_.at(model).next_try = kNever; }
+  // `model` must live until it is erased.
+  void Add(const HostedModel& model, uint64_t bytes) {
+    entries_.emplace(model.id, Entry{&model, bytes});
+  }
+  void Erase(int model) { entries_.erase(model); }
+  bool contains(int model) const { return entries_.contains(model); }
 
   Entry& operator[](int model) { return entries_.at(model); }
   const Entry& operator[](int model) const { return entries_.at(model); }
 
+  uint64_t bytes() const;
+  bool has_warm_model() const;
+  // Since when the worker has been loading this model in the background, if it is.
+  std::optional<TimePoint> UnfinishedSince(int model) const;
+
   TimePoint next_try() const;
-  // The model to load next. Null if none is due.
+  // The model to load, or to unload, next. Null if none is due.
   const Entry* Due(TimePoint now, absl::FunctionRef<bool(int model)> is_awaited) const;
 
+  void OnUnfinished(int model, TimePoint began, TimePoint now);
   void OnLoaded(int model, Duration took);
   void OnRefused(int model, const absl::Status& reason, TimePoint now);
   // The worker was lost while loading the model.
   void Blame(int model, const Loss& loss, TimePoint now);
-  void OnWorkerLost();
+  void OnWorkerLost(absl::string_view device);
   // The next loads may have to compile.
   void OnCacheDiscarded();
 
  private:
+  struct Unfinished {
+    int model;
+    TimePoint began;
+    TimePoint ask_again;
+  };
+
   std::map<int, Entry> entries_;
+  std::optional<Unfinished> unfinished_;
 };
 
 }  // namespace inferry

@@ -9,24 +9,30 @@
 
 namespace inferry {
 
-// Hears what the scheduler does, from any thread. Devices and models come by label and name.
-// Implementations must not block or call the scheduler.
+// Hears what becomes of the devices, which come by label. Implementations of this and the next
+// must not block or call the scheduler.
 class SchedulerObserver {
  public:
   virtual ~SchedulerObserver() = default;
 
-  // A worker that is down has no model warm.
   virtual void OnWorkerState(absl::string_view device, bool up) = 0;
-  virtual void OnModelWarm(absl::string_view model, absl::string_view device) = 0;
-  // The learned cost of a batch, and of each item of the latest size in it.
-  virtual void OnCost(absl::string_view model, absl::string_view device, Duration fixed,
-                      Duration item) = 0;
   virtual void OnWorkerRestart(absl::string_view device) = 0;
   virtual void OnDeviceMemory(absl::string_view device, uint64_t bytes) = 0;
-  virtual void OnQueueItems(absl::string_view model, int64_t items) = 0;
+};
+
+// Hears what becomes of one model.
+class ModelObserver {
+ public:
+  virtual ~ModelObserver() = default;
+
+  // Only at a change, and on the scheduler's thread.
+  virtual void OnWarm(absl::string_view device, bool warm) = 0;
+  // The learned cost of a batch, and of each item of the latest size in it.
+  virtual void OnCost(absl::string_view device, Duration fixed, Duration item) = 0;
+  virtual void OnQueueItems(int64_t items) = 0;
   // Comes before the batch's requests are answered.
-  virtual void OnBatch(absl::string_view model, absl::string_view device, int64_t items,
-                       double padding_ratio, const Timings& timings) = 0;
+  virtual void OnBatch(absl::string_view device, int64_t items, double padding_ratio,
+                       const Timings& timings) = 0;
 };
 
 }  // namespace inferry

@@ -16,6 +16,7 @@ namespace inferry {
 namespace {
 
 constexpr TimePoint kAtOnce = TimePoint();
+constexpr std::chrono::seconds kUnloadPatience(5);
 
 absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
@@ -67,14 +68,39 @@ absl::StatusOr<const HostedModel*> Scheduler::LoadModel(HostedModel given) {
 
   std::unique_lock lock(mutex_);
   if (stop_by_) return absl::CancelledError(ShuttingDown().message());
-  const int id = given.id = static_cast<int>(models_.size());
-  const Deployment& deployment = models_.try_emplace(id, std::move(given), devices).first->second;
+  const int id = given.id = next_id_++;
+  Deployment& deployment = models_.try_emplace(id, std::move(given), devices).first->second;
   for (const int number : numbers) compilers_.at(number)->Add(deployment.model());
   reviewed_.wait(lock,
                  [&] { return stop_by_ || deployment.has_served() || !deployment.failure().ok(); });
   if (stop_by_) return absl::CancelledError(ShuttingDown().message());
-  if (!deployment.has_served()) return deployment.failure();
-  return &deployment.model();
+  if (deployment.has_served()) return &deployment.model();
+  Leave(deployment);
+  return deployment.failure();
+}
+
+void Scheduler::Retire(const HostedModel& model) {
+  const std::lock_guard lock(mutex_);
+  dispatcher_.Retire(model.id);
+  Wake();
+}
+
+void Scheduler::UnloadModel(const HostedModel& model) {
+  const int id = model.id;
+  std::unique_lock lock(mutex_);
+  Leave(models_.at(id));
+  reviewed_.wait_for(lock, kUnloadPatience, [&] { return stop_by_ || !models_.contains(id); });
+}
+
+void Scheduler::Leave(Deployment& deployment) {
+  deployment.Leave();
+  dispatcher_.Retire(deployment.model().id);
+  for (const auto& [number, compiler] : compilers_) {
+    if (compiler->Withdraw(deployment.model()))
+      deployment.OnCompiled(number, absl::CancelledError(), workers_);
+  }
+  next_review_ = kAtOnce;
+  Wake();
 }
 
 void Scheduler::OnCompiled(int number, const HostedModel& model,
@@ -99,7 +125,7 @@ bool Scheduler::IsReady(const HostedModel& model) {
   return !stop_by_ && dispatcher_.IsLoadedAnywhere(model.id);
 }
 
-void Scheduler::WatchReadiness(std::function<void(bool)> watcher) {
+void Scheduler::WatchReadiness(std::function<void()> watcher) {
   const std::lock_guard lock(mutex_);
   readiness_watcher_ = std::move(watcher);
   next_review_ = kAtOnce;
@@ -183,20 +209,18 @@ void Scheduler::ReviewModels() {
   const TimePoint now = Clock::now();
   if (next_review_ > now) return;
   next_review_ = kNever;
-  bool ready = false;
   for (auto& [id, deployment] : models_) {
     next_review_ =
         std::min(next_review_, deployment.Review(workers_, options_.limits.restart_wait, now));
     if (deployment.has_served() && !deployment.failure().ok())
       dispatcher_.RefuseWaiting(id, deployment.failure());
-    ready |= dispatcher_.IsLoadedAnywhere(id);
+    if (deployment.is_gone()) dispatcher_.RemoveModel(id);
   }
+  std::erase_if(models_, [](const auto& entry) { return entry.second.is_gone(); });
   reviewed_.notify_all();
-  std::function<void(bool)> watcher;
-  if (readiness_watcher_ && std::exchange(told_readiness_, ready) != ready)
-    watcher = readiness_watcher_;
+  const std::function<void()> watcher = readiness_watcher_;
   AnswerRefused(std::move(lock));
-  if (watcher) watcher(ready);
+  if (watcher) watcher();
 }
 
 void Scheduler::DispatchBatches() {
@@ -297,13 +321,13 @@ void Scheduler::OnConvicted(const Request& request) {
 }
 
 void Scheduler::ReportQueue(int model) {
-  observer_.OnQueueItems(models_.at(model).model().name, dispatcher_.queue(model).items());
+  models_.at(model).model().observer->OnQueueItems(dispatcher_.queue(model).items());
 }
 
 void Scheduler::ReportCost(int device, int model, int64_t item_work) {
   const CostModel& cost = *dispatcher_.device(device).cost(model);
-  observer_.OnCost(models_.at(model).model().name, devices_[device].label, cost.fixed(),
-                   cost.PerWork(item_work));
+  models_.at(model).model().observer->OnCost(devices_[device].label, cost.fixed(),
+                                             cost.PerWork(item_work));
 }
 
 }  // namespace inferry

@@ -24,7 +24,7 @@
 namespace inferry {
 
 // Takes requests from any thread, and has them answered by one worker process per device. One
-// thread of its own drives the dispatcher and all workers. Only the observer is called under its
+// thread of its own drives the dispatcher and all workers. Only observers are called under its
 // lock.
 class Scheduler : private DeviceWorker::Listener {
  public:
@@ -36,19 +36,25 @@ class Scheduler : private DeviceWorker::Listener {
   ~Scheduler() override { Stop(Duration()); }
 
   // Blocks until one device has the model warm, or all have failed to; the others follow when they
-  // can. The result lives as long as the scheduler, and its batch limit is the one that the model
+  // can. The result lives until it is unloaded, and its batch limit is the one that the model
   // allows.
   absl::StatusOr<const HostedModel*> LoadModel(HostedModel given);
 
   // Blocks until they have followed or failed to, for at most `limit`.
   void AwaitAllDevices(Duration limit);
 
+  // The model's requests no longer wait to fill a batch.
+  void Retire(const HostedModel& model);
+  // For a model whose requests have all been answered. Blocks until its memory is free, or for a
+  // few seconds if a device is slow.
+  void UnloadModel(const HostedModel& model);
+
   // Whether some device has the model warm right now.
   bool IsReady(const HostedModel& model);
 
-  // `watcher` hears whether any model is ready, at once and at each change until Stop returns, on
-  // the scheduler's thread.
-  void WatchReadiness(std::function<void(bool)> watcher);
+  // `watcher` is called whenever that may have changed for some model, until Stop returns, on the
+  // scheduler's thread.
+  void WatchReadiness(std::function<void()> watcher);
 
   // `request` has been checked against the signature. A refusal calls its `done` before returning.
   void Submit(const HostedModel& model, std::unique_ptr<Request> request);
@@ -87,6 +93,7 @@ class Scheduler : private DeviceWorker::Listener {
   void OnConvicted(const Request& request) override;
 
   // These need the lock.
+  void Leave(Deployment& deployment);
   void ReportQueue(int model);
   void ReportCost(int device, int model, int64_t item_work);
 
@@ -102,8 +109,8 @@ class Scheduler : private DeviceWorker::Listener {
   std::map<int, Deployment> models_;
   TimePoint next_review_ = kNever;
   std::optional<TimePoint> stop_by_;
-  std::function<void(bool)> readiness_watcher_;
-  std::optional<bool> told_readiness_;
+  int next_id_ = 0;
+  std::function<void()> readiness_watcher_;
   std::map<int, std::unique_ptr<Compiler>> compilers_;  // By device number.
 
   std::condition_variable reviewed_;

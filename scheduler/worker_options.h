@@ -39,6 +39,7 @@ struct WorkerOptions {
   std::filesystem::path cache_directory;
   TransferMode transfer = TransferMode::kAuto;
   TimeLimits limits;
+  uint64_t memory_budget = 0;  // For each device. 0 follows what is free.
 };
 
 }  // namespace inferry

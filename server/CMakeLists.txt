@@ -1,15 +1,26 @@
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
-pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET GLOBAL libcrypto)
+find_package(simdjson CONFIG REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 # Everything but the transports.
+file(GLOB repository_sources CONFIGURE_DEPENDS repository/*.cc)
 add_library(inferry_service STATIC
-  config.cc heap_trimmer.cc infer_codec.cc inference_service.cc metrics.cc model_description.cc
-  model_repository.cc statistics.cc)
+  classification.cc config.cc heap_trimmer.cc infer_codec.cc inference_service.cc metrics.cc
+  statistics.cc text_file.cc ${repository_sources})
 target_link_libraries(inferry_service
   PUBLIC inferry_scheduler inferry_config_proto inferry_inference_proto prometheus-cpp::core
-  PRIVATE PkgConfig::CRYPTO spdlog::spdlog)
+  PRIVATE OpenSSL::Crypto spdlog::spdlog)
 
-add_executable(inferryd daemon.cc flags.cc grpc_server.cc listen_address.cc main.cc)
+file(READ http/openapi.json openapi)
+file(CONFIGURE OUTPUT "${GENERATED_DIR}/server/http/openapi.h" @ONLY
+  CONTENT "inline constexpr char kOpenApi[] = R\"json(@openapi@)json\";\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS http/openapi.json)
+
+file(GLOB transport_sources CONFIGURE_DEPENDS grpc/*.cc http/*.cc net/*.cc security/*.cc)
+add_executable(inferryd check.cc daemon.cc flags.cc main.cc ${transport_sources})
 target_link_libraries(inferryd PRIVATE
-  inferry_service inferry_inference_grpc absl::synchronization prometheus-cpp::pull spdlog::spdlog "${GRPC_REFLECTION}")
+  inferry_service inferry_inference_grpc absl::synchronization Boost::headers OpenSSL::SSL
+  prometheus-cpp::pull simdjson::simdjson spdlog::spdlog ZLIB::ZLIB "${GRPC_REFLECTION}")

@@ -2,57 +2,123 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <map>
-#include <set>
-#include <system_error>
+#include <string>
+#include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
-#include "google/protobuf/io/tokenizer.h"
-#include "google/protobuf/text_format.h"
+#include "server/text_file.h"
 
 namespace inferry {
 namespace {
 
-using google::protobuf::TextFormat;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using Places = google::protobuf::TextFormat::ParseInfoTree;
 
-class FirstError final : public google::protobuf::io::ErrorCollector {
- public:
-  void AddError(int line, int column, const std::string& message) override {
-    if (text_.empty()) text_ = absl::StrCat(line + 1, ":", column + 1, ": ", Printable(message));
-  }
-  const std::string& text() const { return text_; }
-
- private:
-  std::string text_;
+struct Range {
+  const char* key;
+  double low;
+  int high;
 };
 
-// Undoes what editors do to a file: a byte-order mark, other line ends. UTF-16 is refused.
-absl::StatusOr<std::string> Normalize(absl::string_view text) {
-  if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff")) {
-    return InvalidArgument("the file is UTF-16; save it as UTF-8");
+constexpr int kDay = 86400;
+constexpr Range kRanges[] = {
+    {"grpc_port", 0, 65535},
+    {"http_port", 0, 65535},
+    {"metrics_port", 0, 65535},
+    {"max_request_mb", 1, 2047},
+    {"max_connections", 1, 1000000},
+    {"stall_limit_seconds", 0.1, kDay},
+    {"message_limit_seconds", 0.1, kDay},
+    {"idle_limit_seconds", 0.1, kDay},
+    {"shutdown_grace_seconds", 0, 3600},
+    {"watchdog_seconds", 0.1, kDay},
+    {"load_limit_seconds", 0.1, kDay},
+    {"compile_limit_seconds", 0.1, kDay},
+    {"restart_wait_seconds", 0, kDay},
+    {"watch_seconds", 0, kDay},
+    {"memory_budget_mb", 0, 100000000},
+    {"split_cpu", 1, 1024},
+    {"max_batch_size", 0, 65536},
+    {"max_delay_ms", 0, 60000},
+    {"max_queue_items", 1, 1000000},
+    {"max_queue_mb", 1, 1000000},
+    {"max_batch_mb", 1, 2047},
+    {"pad_multiple", 1, 65536},
+    {"default_priority", 1, 1000000},
+    {"batch_sizes", 1, 65536},
+};
+
+// Such as "3:1: ". Entries of a list share the place of its key.
+std::string PlaceOf(const Places* places, const FieldDescriptor* field, int index) {
+  for (; places != nullptr && index >= 0; --index) {
+    const auto place = places->GetLocation(field, field->is_repeated() ? index : -1);
+    if (place.line >= 0) return absl::StrCat(place.line + 1, ":", place.column + 1, ": ");
   }
-  absl::ConsumePrefix(&text, "\xef\xbb\xbf");
-  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  return "";
 }
 
-std::string Resolve(const std::string& path, const std::filesystem::path& folder) {
+absl::Status CheckRanges(const Message& message, const Places* places) {
+  const auto& values = *message.GetReflection();
+  for (const auto& [key, low, high] : kRanges) {
+    const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(key);
+    if (field == nullptr) continue;
+    const int count =
+        field->is_repeated() ? values.FieldSize(message, field) : values.HasField(message, field);
+    for (int i = 0; i < count; ++i) {
+      const double value = field->is_repeated() ? values.GetRepeatedInt32(message, field, i)
+                           : field->type() == FieldDescriptor::TYPE_DOUBLE
+                               ? values.GetDouble(message, field)
+                               : values.GetInt32(message, field);
+      if (value >= low && value <= high) continue;
+      return InvalidArgument(PlaceOf(places, field, i), field->is_repeated() ? "an entry of " : "",
+                             key, " is ", value, "; it must be ", low, " to ", high);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckEachKey(const config::Config& config, const Places* places) {
+  RETURN_IF_ERROR(CheckRanges(config, places));
+  const FieldDescriptor* field = config::Config::descriptor()->FindFieldByName("model");
+  for (int i = 0; i < config.model_size(); ++i) {
+    if (config.model(i).path().empty())
+      return InvalidArgument(PlaceOf(places, field, i), "a model has no path");
+    RETURN_IF_ERROR(CheckRanges(config.model(i),
+                                places == nullptr ? nullptr : places->GetTreeForNested(field, i)));
+  }
+  return absl::OkStatus();
+}
+
+void ResolvePaths(Message& message, const std::filesystem::path& folder) {
   const char* home = std::getenv("HOME");
-  if (path.starts_with("~/") && home != nullptr) return home + path.substr(1);
-  return path.empty() ? path : (folder / path).string();
+  for (const char* key : {"path", "labels", "cache_dir", "tls_cert", "tls_key", "tls_client_ca",
+                          "token_file", "admin_token_file"}) {
+    const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(key);
+    const std::string path =
+        field == nullptr ? "" : message.GetReflection()->GetString(message, field);
+    if (path.empty()) continue;
+    message.GetReflection()->SetString(&message, field,
+                                       path.starts_with("~/") && home != nullptr
+                                           ? home + path.substr(1)
+                                           : (folder / path).string());
+  }
 }
 
-absl::Status CheckRange(absl::string_view key, double value, double low, int high) {
-  if (value >= low && value <= high) return absl::OkStatus();
-  return InvalidArgument(key, " is ", value, "; it must be ", low, " to ", high);
+ClientLimits LimitsOf(const config::Config& config, int buffer_mb) {
+  if (buffer_mb == 0) buffer_mb = std::max(2 * config.max_request_mb(), 512);
+  return {
+      .request_bytes = static_cast<size_t>(config.max_request_mb()) << 20,
+      .buffer_bytes = static_cast<size_t>(std::min<int64_t>(int64_t{buffer_mb} << 20, PTRDIFF_MAX)),
+      .connections = static_cast<size_t>(config.max_connections()),
+      .stall = FromSeconds(config.stall_limit_seconds()),
+      .message = FromSeconds(config.message_limit_seconds()),
+      .idle = FromSeconds(config.idle_limit_seconds())};
 }
 
-// The model's own queue keys, or else the file's.
+}  // namespace
 config::Model WithDefaults(const config::Model& model, const config::Config& config) {
   config::Model result;
   result.set_max_batch_size(config.max_batch_size());
@@ -67,18 +133,6 @@ config::Model WithDefaults(const config::Model& model, const config::Config& con
   if (model.batch_sizes().empty()) *result.mutable_batch_sizes() = config.batch_sizes();
   result.MergeFrom(model);
   return result;
-}
-
-absl::Status CheckQueueKeys(const config::Model& model) {
-  RETURN_IF_ERROR(CheckRange("max_batch_size", model.max_batch_size(), 0, 65536));
-  RETURN_IF_ERROR(CheckRange("max_delay_ms", model.max_delay_ms(), 0, 60000));
-  RETURN_IF_ERROR(CheckRange("max_queue_items", model.max_queue_items(), 1, 1000000));
-  RETURN_IF_ERROR(CheckRange("max_batch_mb", model.max_batch_mb(), 1, 2047));
-  RETURN_IF_ERROR(CheckRange("pad_multiple", model.pad_multiple(), 1, 65536));
-  RETURN_IF_ERROR(CheckRange("default_priority", model.default_priority(), 1, 1000000));
-  for (const int size : model.batch_sizes())
-    RETURN_IF_ERROR(CheckRange("an entry of batch_sizes", size, 1, 65536));
-  return CheckRange("max_queue_mb", model.max_queue_mb(), 1, 1000000);
 }
 
 QueueOptions QueueOptionsOf(const config::Model& model, const config::Config& config) {
@@ -99,74 +153,58 @@ QueueOptions QueueOptionsOf(const config::Model& model, const config::Config& co
   return options;
 }
 
-absl::StatusOr<std::set<std::filesystem::path>> ModelFiles(const config::Model& model) {
-  std::error_code error;
-  if (!std::filesystem::is_directory(model.path(), error))
-    return std::set<std::filesystem::path>{model.path()};
-  if (model.has_name())
-    return InvalidArgument("model ", Quoted(model.name()), " has the folder ", Quoted(model.path()),
-                           " as its path; a name needs one file");
-  std::set<std::filesystem::path> files;
-  for (const auto& entry : std::filesystem::directory_iterator(model.path(), error)) {
-    const std::string name = entry.path().filename();
-    if (!name.starts_with(".") &&
-        (absl::EndsWithIgnoreCase(name, ".tflite") || absl::EndsWithIgnoreCase(name, ".onnx")))
-      files.insert(entry.path());
-  }
-  if (error) return InvalidArgument("cannot list ", Quoted(model.path()), ": ", error.message());
-  if (files.empty())
-    return InvalidArgument("the folder ", Quoted(model.path()), " holds no .tflite or .onnx file");
-  return files;
-}
-
-}  // namespace
-
 absl::StatusOr<config::Config> ParseConfig(absl::string_view text,
                                            const std::filesystem::path& file) {
-  const std::string name = Printable(file.string());
-  ASSIGN_OR_RETURN(const std::string normalized, Annotate(Normalize(text), name));
   config::Config config;
-  FirstError error;
-  TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
-  if (!parser.ParseFromString(normalized, &config)) return InvalidArgument(name, ":", error.text());
-  for (config::Model& model : *config.mutable_model())
-    model.set_path(Resolve(model.path(), file.parent_path()));
-  if (config.has_cache_dir()) config.set_cache_dir(Resolve(config.cache_dir(), file.parent_path()));
+  Places places;
+  RETURN_IF_ERROR(ParseTextProto(text, file, config, {.places = &places}));
+  if (const absl::Status status = CheckEachKey(config, &places); !status.ok())
+    return InvalidArgument(Printable(file.string()), ":", status.message());
+  ResolvePaths(config, file.parent_path());
+  for (config::Model& model : *config.mutable_model()) ResolvePaths(model, file.parent_path());
   return config;
 }
 
 absl::Status CheckConfig(const config::Config& config) {
-  RETURN_IF_ERROR(CheckRange("grpc_port", config.grpc_port(), 0, 65535));
-  RETURN_IF_ERROR(CheckRange("metrics_port", config.metrics_port(), 0, 65535));
-  if (config.grpc_port() != 0 && config.grpc_port() == config.metrics_port()) {
-    return InvalidArgument("grpc_port and metrics_port are both ", config.grpc_port(),
-                           "; they must differ");
+  RETURN_IF_ERROR(CheckEachKey(config, nullptr));
+  using Setting = std::pair<const char*, int>;
+  const Setting ports[] = {{"grpc_port", config.grpc_port()},
+                           {"http_port", config.http_port()},
+                           {"metrics_port", config.metrics_port()}};
+  for (int i = 0; i < 3; ++i) {
+    if (const auto& [key, port] = ports[(i + 1) % 3]; port != 0 && port == ports[i].second)
+      return InvalidArgument(ports[i].first, " and ", key, " are both ", port,
+                             "; they must differ");
   }
-  RETURN_IF_ERROR(CheckRange("max_request_mb", config.max_request_mb(), 1, 2047));
-  RETURN_IF_ERROR(CheckRange("shutdown_grace_seconds", config.shutdown_grace_seconds(), 0, 3600));
-  if (GrpcBufferMb(config) < 2 * config.max_request_mb()) {
-    return InvalidArgument("grpc_buffer_mb is ", config.grpc_buffer_mb(),
-                           "; it must be at least twice max_request_mb, which is ",
-                           config.max_request_mb());
+  for (const auto& [key, size] : {Setting("grpc_buffer_mb", config.grpc_buffer_mb()),
+                                  {"http_buffer_mb", config.http_buffer_mb()}}) {
+    if (size != 0 && size < 2 * config.max_request_mb())
+      return InvalidArgument(key, " is ", size,
+                             "; it must be at least twice max_request_mb, which is ",
+                             config.max_request_mb());
   }
-  RETURN_IF_ERROR(CheckRange("watchdog_seconds", config.watchdog_seconds(), 0.1, 86400));
-  RETURN_IF_ERROR(CheckRange("load_limit_seconds", config.load_limit_seconds(), 0.1, 86400));
-  RETURN_IF_ERROR(CheckRange("compile_limit_seconds", config.compile_limit_seconds(), 0.1, 86400));
-  RETURN_IF_ERROR(CheckRange("restart_wait_seconds", config.restart_wait_seconds(), 0, 86400));
-  RETURN_IF_ERROR(CheckRange("split_cpu", config.split_cpu(), 1, 1024));
-  RETURN_IF_ERROR(CheckQueueKeys(WithDefaults({}, config)));
-  for (const config::Model& model : config.model()) {
-    if (model.path().empty()) return InvalidArgument("a model has no path");
-    RETURN_IF_ERROR(Annotate(CheckQueueKeys(WithDefaults(model, config)),
-                             absl::StrCat("model ", Quoted(model.path()))));
+  // An empty value, as from an unset variable, must not turn a guard off.
+  for (const char* key :
+       {"tls_cert", "tls_key", "tls_client_ca", "token_file", "admin_token_file"}) {
+    const FieldDescriptor* field = config::Config::descriptor()->FindFieldByName(key);
+    if (config::Config::GetReflection()->HasField(config, field) &&
+        config::Config::GetReflection()->GetString(config, field).empty())
+      return InvalidArgument(key, " is empty; name a file or leave it out");
   }
+  if (config.has_tls_cert() != config.has_tls_key() ||
+      (config.has_tls_client_ca() && !config.has_tls_cert()))
+    return InvalidArgument("TLS needs both tls_cert and tls_key");
+  if (!config.load_model().empty() && !config.explicit_loading())
+    return InvalidArgument("load_model needs explicit_loading (--model-control-mode explicit)");
   return absl::OkStatus();
 }
 
-int GrpcBufferMb(const config::Config& config) {
-  return config.has_grpc_buffer_mb() ? config.grpc_buffer_mb()
-                                     : std::max(2 * config.max_request_mb(), 512);
+ClientLimits GrpcLimitsOf(const config::Config& config) {
+  return LimitsOf(config, config.grpc_buffer_mb());
+}
+
+ClientLimits HttpLimitsOf(const config::Config& config) {
+  return LimitsOf(config, config.http_buffer_mb());
 }
 
 TimeLimits TimeLimitsOf(const config::Config& config) {
@@ -174,31 +212,6 @@ TimeLimits TimeLimitsOf(const config::Config& config) {
           .load = FromSeconds(config.load_limit_seconds()),
           .compile = FromSeconds(config.compile_limit_seconds()),
           .restart_wait = FromSeconds(config.restart_wait_seconds())};
-}
-
-absl::StatusOr<std::vector<ModelSettings>> ListModels(const config::Config& config) {
-  std::vector<ModelSettings> models;
-  for (const config::Model& given : config.model()) {
-    const config::Model model = WithDefaults(given, config);
-    const QueueOptions queue = QueueOptionsOf(model, config);
-    ASSIGN_OR_RETURN(const std::set<std::filesystem::path> files, ModelFiles(model));
-    for (const std::filesystem::path& file : files) {
-      const std::string name =
-          Printable(model.name().empty() ? file.stem().string() : model.name());
-      if (const auto twin = std::ranges::find(models, name, &ModelSettings::name);
-          twin != models.end()) {
-        return InvalidArgument(Quoted(twin->path.string()), " and ", Quoted(file.string()),
-                               " would both be served as ", Quoted(name),
-                               "; rename one, or give it a name in a config file");
-      }
-      models.push_back({name,
-                        file,
-                        model.max_batch_size() > 0,
-                        queue,
-                        {model.devices().begin(), model.devices().end()}});
-    }
-  }
-  return models;
 }
 
 }  // namespace inferry

@@ -1,12 +1,12 @@
 #include "server/daemon.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdint>
-#include <future>
-#include <iostream>
 #include <memory>
 #include <string>
 #include <system_error>
@@ -20,11 +20,13 @@
 #include "scheduler/scheduler.h"
 #include "scheduler/worker_process.h"
 #include "server/config.h"
-#include "server/grpc_server.h"
+#include "server/grpc/grpc_server.h"
+#include "server/http/http_server.h"
 #include "server/inference_service.h"
-#include "server/listen_address.h"
 #include "server/metrics.h"
-#include "server/model_repository.h"
+#include "server/net/listen_address.h"
+#include "server/repository/model_repository.h"
+#include "server/security/access.h"
 #include "spdlog/sinks/stdout_color_sinks.h"
 #include "spdlog/spdlog.h"
 
@@ -33,19 +35,32 @@ namespace {
 
 using config::Config;
 
-void SetUpLogging(Config::LogLevel level) {
-  spdlog::set_default_logger(spdlog::stderr_color_mt("inferryd"));
-  spdlog::set_pattern("%Y-%m-%d %T.%e %^%l%$ %v");
-  spdlog::set_level(spdlog::level::from_str(Config::LogLevel_Name(level)));
+// For workers, models, metrics, and connections that are being refused.
+constexpr rlim_t kReservedFiles = 512;
+
+// Clients must not be able to use up the descriptors that a new worker needs.
+void FitConnectionsToFileLimit(Config& config) {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t room =
+      std::max<rlim_t>((limit.rlim_max - std::min(kReservedFiles, limit.rlim_max * 3 / 4)) / 2, 1);
+  if (room >= static_cast<rlim_t>(config.max_connections())) return;
+  spdlog::warn("max_connections is lowered to {}, as the process may have only {} open files", room,
+               limit.rlim_max);
+  config.set_max_connections(static_cast<int>(room));
 }
 
 // Threads inherit the mask, so the signals wait for sigwait.
 sigset_t BlockSignals() {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGIO, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
 }
@@ -58,7 +73,8 @@ absl::StatusOr<WorkerOptions> MakeWorkerOptions(const Config& config) {
                         .transfer = config.transfer() == Config::map    ? TransferMode::kMap
                                     : config.transfer() == Config::copy ? TransferMode::kCopy
                                                                         : TransferMode::kAuto,
-                        .limits = TimeLimitsOf(config)};
+                        .limits = TimeLimitsOf(config),
+                        .memory_budget = static_cast<uint64_t>(config.memory_budget_mb()) << 20};
   std::error_code error;
   std::filesystem::create_directories(options.cache_directory, error);
   if (error || access(options.cache_directory.c_str(), W_OK) != 0) {
@@ -79,7 +95,8 @@ absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const Config& config,
 
 // Returns the port. The server stays until the process ends, since stopping it takes up to 2 s.
 absl::StatusOr<int> ExposeMetrics(const ListenAddress& address, const Metrics& metrics) {
-  RETURN_IF_ERROR(address.CheckFree("--metrics-port"));
+  RETURN_IF_ERROR(
+      address.Listen("--metrics-port").status());  // The library would not say why it fails.
   try {
     static auto* const exposer = new prometheus::Exposer(address.ToString());
     exposer->RegisterCollectable(metrics.registry());
@@ -90,67 +107,78 @@ absl::StatusOr<int> ExposeMetrics(const ListenAddress& address, const Metrics& m
   }
 }
 
+void Reload(Access& access, ModelRepository& repository) {
+  spdlog::info("reading certificates, tokens and models again");
+  if (const absl::Status status = access.Read(); !status.ok())
+    spdlog::error("{}; what was read before stays in use", std::string(status.message()));
+  repository.Rescan([](const absl::Status& status) {
+    if (!absl::IsCancelled(status)) spdlog::info("reloaded");
+  });
+}
+
 }  // namespace
 
-absl::Status RunDaemon(const Config& config) {
+void SetUpLogging(Config::LogLevel level) {
+  spdlog::set_default_logger(spdlog::stderr_color_mt("inferryd"));
+  spdlog::set_pattern("%Y-%m-%d %T.%e %^%l%$ %v");
+  spdlog::set_level(spdlog::level::from_str(Config::LogLevel_Name(level)));
+}
+
+absl::Status RunDaemon(Config config) {
   sigset_t signals = BlockSignals();
-  SetUpLogging(config.log_level());
-  ASSIGN_OR_RETURN(const std::vector<ModelSettings> settings, ListModels(config));
+  FitConnectionsToFileLimit(config);
   ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
+  ASSIGN_OR_RETURN(
+      const ListenAddress metrics_host,
+      config.has_metrics_listen() ? ListenAddress::Resolve(config.metrics_listen()) : host);
+  Access access(config, host.IsLoopback());
+  RETURN_IF_ERROR(access.Read());
   ASSIGN_OR_RETURN(const WorkerOptions worker_options, MakeWorkerOptions(config));
   ASSIGN_OR_RETURN(const std::vector<DeviceSpec> devices, ChooseDevices(config, worker_options));
 
   Metrics metrics(devices);
-  ModelRepository repository(settings, metrics);
   ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(devices, worker_options, metrics));
-  InferenceService service(repository, *scheduler);
+  ModelRepository repository(config, *scheduler, metrics);
+  InferenceService service(repository, *scheduler, metrics);
   ASSIGN_OR_RETURN(const int metrics_port,
-                   ExposeMetrics(host.WithPort(config.metrics_port()), metrics));
-  const GrpcServer::Limits limits = {
-      config.max_request_mb() << 20,
-      static_cast<size_t>(std::min<int64_t>(int64_t{GrpcBufferMb(config)} << 20, PTRDIFF_MAX))};
-  ASSIGN_OR_RETURN(const auto grpc,
-                   GrpcServer::Start(service, host.WithPort(config.grpc_port()), limits));
+                   ExposeMetrics(metrics_host.WithPort(config.metrics_port()), metrics));
+  ASSIGN_OR_RETURN(
+      const auto grpc,
+      GrpcServer::Start(service, access, host.WithPort(config.grpc_port()), GrpcLimitsOf(config)));
+  ASSIGN_OR_RETURN(
+      const auto http,
+      HttpServer::Start(service, access, host.WithPort(config.http_port()), HttpLimitsOf(config)));
   spdlog::info("gRPC on {}, metrics on http://{}/metrics", host.WithPort(grpc->port()).ToString(),
-               host.WithPort(metrics_port).ToString());
-  if (!host.IsLoopback())
-    spdlog::warn("listening beyond this machine, with no encryption and no authentication");
+               metrics_host.WithPort(metrics_port).ToString());
+  spdlog::info("HTTP on http{}://{}", config.has_tls_cert() ? "s" : "",
+               host.WithPort(http->port()).ToString());
+  access.LogWarnings();
 
-  // On a thread of its own, so that a signal can cut a long compilation short.
-  std::future<absl::Status> loading = std::async(std::launch::async, [&] {
-    absl::Status status = repository.LoadAll(*scheduler);
-    if (status.ok()) {
-      grpc->SetServing(true);
-      scheduler->WatchReadiness([&](bool ready) { grpc->SetServing(ready); });
-      spdlog::info("ready");
-    } else {
-      kill(getpid(), SIGTERM);
-    }
-    return status;
-  });
+  absl::Status loaded;
+  repository.Start(
+      [&](const absl::Status& status) {
+        loaded = status;
+        if (!status.ok()) {
+          kill(getpid(), SIGTERM);
+        } else if (repository.IsReady()) {
+          spdlog::info("ready");
+        } else {
+          spdlog::warn("no model could be loaded; mend the repository and send SIGHUP");
+        }
+      },
+      [&](bool ready) { grpc->SetServing(ready); });
+  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;)
+    Reload(access, repository);
 
-  int signal = 0;
-  sigwait(&signals, &signal);
   spdlog::info("shutting down");
   sigdelset(&signals, SIGTERM);
+  sigdelset(&signals, SIGHUP);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A second Ctrl-C ends it at once.
   grpc->StopServing();
-  scheduler->Stop(FromSeconds(config.shutdown_grace_seconds()));
-  const absl::Status loaded = loading.get();
-  return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;
-}
 
-absl::Status CheckDaemon(const Config& config) {
-  RETURN_IF_ERROR(ListenAddress::Resolve(config.listen()).status());
-  RETURN_IF_ERROR(
-      SplitCpus({{.info = {.is_cpu = true}}}, config.split_cpu(), UsableCores()).status());
-  ASSIGN_OR_RETURN(const std::vector<ModelSettings> models, ListModels(config));
-  for (const ModelSettings& model : models) {
-    RETURN_IF_ERROR(OpenRegularFile(model.path).status());
-    std::cout << "model " << model.name << ": " << Printable(model.path.string()) << "\n";
-  }
-  std::cout << "the settings are valid\n";
-  return absl::OkStatus();
+  scheduler->Stop(FromSeconds(config.shutdown_grace_seconds()));
+  repository.Stop();
+  return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;
 }
 
 }  // namespace inferry

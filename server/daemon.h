@@ -6,12 +6,11 @@
 
 namespace inferry {
 
+void SetUpLogging(config::Config::LogLevel level);
+
 // Serves until SIGTERM or SIGINT, answers what it has accepted, and returns. Call it from the main
 // thread, before there is any other.
-absl::Status RunDaemon(const config::Config& config);
-
-// Checks what can be checked without a port or a device, and lists the models on standard output.
-absl::Status CheckDaemon(const config::Config& config);
+absl::Status RunDaemon(config::Config config);
 
 }  // namespace inferry
 

@@ -14,15 +14,69 @@ namespace {
 
 using config::Config;
 
+constexpr double kWatchSeconds = 2;
+
 absl::StatusOr<Config> ReadConfig(const std::string& path) {
   if (path.empty()) return Config();
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  ASSIGN_OR_RETURN(Config config, ParseConfig(text, path));
-  RETURN_IF_ERROR(Annotate(CheckConfig(config), path));
-  return config;
+  return ParseConfig(text, path);
 }
 
-// Each of these flags sets the config key of the same meaning in `flags`.
+void AddRepositorySettings(CLI::App& app, Config& flags) {
+  app.add_option_function<std::vector<std::string>>(
+         "--model-repository",
+         [&](const auto& paths) {
+           for (const std::string& path : paths) flags.add_model()->set_path(path);
+         },
+         "A folder of models, loose or in Triton's layout")
+      ->allow_extra_args(false);
+  app.add_flag_callback(
+      "--watch", [&] { flags.set_watch_seconds(kWatchSeconds); },
+      "Follow changes to the models' files");
+  const auto* period = app.add_option("--repository-poll-secs")
+                           ->description("How often the mode poll looks (2)")
+                           ->type_name("FLOAT")
+                           ->check(CLI::PositiveNumber);
+  app.add_option_function<std::string>(
+         "--model-control-mode",
+         [&flags, period](const std::string& mode) {
+           flags.set_explicit_loading(mode == "explicit");
+           if (mode == "poll")
+             flags.set_watch_seconds(period->empty() ? kWatchSeconds : period->as<double>());
+         },
+         "As in Triton: poll is --watch, and explicit loads only on request (none)")
+      ->check(CLI::IsMember({"none", "poll", "explicit"}));
+  app.add_option_function<std::vector<std::string>>(
+         "--load-model",
+         [&](const auto& names) { flags.mutable_load_model()->Add(names.begin(), names.end()); },
+         "A model to start with in the mode explicit, or *")
+      ->allow_extra_args(false);
+  app.add_option_function<int>(
+      "--memory-budget-mb", [&](int value) { flags.set_memory_budget_mb(value); },
+      "Memory for models on each device (from what is free)");
+}
+
+void AddSecuritySettings(CLI::App& app, Config& flags) {
+  app.add_option_function<std::string>(
+      "--tls-cert", [&](const auto& value) { flags.set_tls_cert(value); },
+      "PEM certificate chain, for gRPC and HTTP");
+  app.add_option_function<std::string>(
+      "--tls-key", [&](const auto& value) { flags.set_tls_key(value); }, "Its private key");
+  app.add_option_function<std::string>(
+      "--tls-client-ca", [&](const auto& value) { flags.set_tls_client_ca(value); },
+      "Clients need a certificate from one of these authorities");
+  app.add_option_function<std::string>(
+      "--token-file", [&](const auto& value) { flags.set_token_file(value); },
+      "Clients need one of these bearer tokens");
+  app.add_option_function<std::string>(
+      "--admin-token-file", [&](const auto& value) { flags.set_admin_token_file(value); },
+      "Tokens that may also load and unload");
+  app.add_flag_callback(
+      "--allow-remote-control", [&] { flags.set_allow_remote_control(true); },
+      "With no tokens, let remote clients load and unload");
+}
+
+// Each flag sets the config key of the same meaning in `flags`.
 void AddSettings(CLI::App& app, Config& flags) {
   app.add_option_function<std::vector<std::string>>(
       "MODEL",
@@ -36,6 +90,9 @@ void AddSettings(CLI::App& app, Config& flags) {
   app.add_option_function<int>(
       "--grpc-port", [&](int value) { flags.set_grpc_port(value); },
       "gRPC port (8001); 0 picks a free one");
+  app.add_option_function<int>(
+      "--http-port", [&](int value) { flags.set_http_port(value); },
+      "HTTP port (8000); 0 picks a free one");
   app.add_option_function<int>(
       "--metrics-port", [&](int value) { flags.set_metrics_port(value); },
       "Prometheus port (8002); 0 picks a free one");
@@ -109,6 +166,8 @@ std::variant<Invocation, int> ParseCommandLine(int argc, char** argv) {
   app.add_option("--config", config_path, "Config file; flags override it");
   app.add_flag("--check-config", invocation.check_only, "Check the settings and exit");
   AddSettings(app, flags);
+  AddRepositorySettings(app, flags);
+  AddSecuritySettings(app, flags);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,7 +1,6 @@
 #include "server/infer_codec.h"
 
 #include <algorithm>
-#include <numeric>
 #include <optional>
 #include <string>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "engine/core/status_macros.h"
 #include "engine/core/tensor.h"
 #include "engine/core/text.h"
+#include "server/classification.h"
 
 namespace inferry {
 namespace {
@@ -19,14 +19,12 @@ namespace {
 using Input = inference::ModelInferRequest::InferInputTensor;
 using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
 
-// Ignoring these would give an answer that the client misreads.
-absl::Status RefuseExtensions(const Parameters& parameters) {
-  for (const char* key : {"shared_memory_region", "classification"}) {
-    if (parameters.count(key) > 0)
-      return absl::UnimplementedError(
-          absl::StrCat("the parameter ", Quoted(key), " is not supported"));
-  }
-  return absl::OkStatus();
+// Ignoring it would give an answer that the client misreads.
+absl::Status RefuseSharedMemory(const Parameters& parameters) {
+  if (parameters.count("shared_memory_region") == 0) return absl::OkStatus();
+  return absl::UnimplementedError(
+      "the parameter \"shared_memory_region\" is not supported, as the system_shared_memory and "
+      "cuda_shared_memory extensions are not; send the tensor itself");
 }
 
 // Triton's clients send these as either kind of integer. An absent one is 0.
@@ -100,53 +98,53 @@ absl::StatusOr<absl::Span<const std::byte>> TypedBytes(
   }
 }
 
-absl::StatusOr<absl::Span<const std::byte>> InputBytes(const inference::ModelInferRequest& request,
-                                                       int position, const GivenTensor& tensor,
-                                                       std::vector<Tensor>& narrowed) {
-  const inference::InferTensorContents& contents = request.inputs(position).contents();
-  if (request.raw_input_contents().empty()) return TypedBytes(contents, tensor, narrowed);
+absl::StatusOr<absl::Span<const std::byte>> InputBytes(
+    const inference::InferTensorContents& contents, const absl::string_view* raw,
+    const GivenTensor& tensor, std::vector<Tensor>& narrowed) {
+  if (raw == nullptr) return TypedBytes(contents, tensor, narrowed);
   if (contents.ByteSizeLong() > 0)
     return InvalidArgument(
         "has typed contents in a request with raw contents; use one or the other");
-  const std::string& raw = request.raw_input_contents(position);
-  if (raw.size() != ByteCount(tensor.dtype, tensor.shape)) {
-    return InvalidArgument("has ", raw.size(), " bytes; shape ", ToString(tensor.shape), " of ",
+  if (raw->size() != ByteCount(tensor.dtype, tensor.shape)) {
+    return InvalidArgument("has ", raw->size(), " bytes; shape ", ToString(tensor.shape), " of ",
                            NameOf(tensor.dtype), " needs ", ByteCount(tensor.dtype, tensor.shape));
   }
-  return AsBytes(raw);
+  return AsBytes(*raw);
 }
 
-absl::StatusOr<std::vector<GivenTensor>> GivenTensors(const inference::ModelInferRequest& request) {
+absl::StatusOr<std::vector<GivenTensor>> GivenTensors(const inference::ModelInferRequest& request,
+                                                      const std::vector<Port>& ports) {
   std::vector<GivenTensor> given;
   for (const Input& input : request.inputs()) {
-    RETURN_IF_ERROR(RefuseExtensions(input.parameters()));
+    RETURN_IF_ERROR(RefuseSharedMemory(input.parameters()));
     const std::optional<DType> dtype = DTypeFromName(input.datatype());
     if (!dtype)
       return InvalidArgument("input ", Quoted(input.name()), ": has type ",
                              Quoted(input.datatype()),
                              "; the model's metadata gives the type that it takes, such as FP32");
-    given.push_back({input.name(), *dtype, Shape(input.shape().begin(), input.shape().end())});
+    const Shape shape(input.shape().begin(), input.shape().end());
+    const auto port = std::ranges::find(ports, input.name(), &Port::name);
+    given.push_back({input.name(), *dtype, port == ports.end() ? shape : port->ToModel(shape)});
   }
   return given;
 }
 
-absl::StatusOr<std::vector<size_t>> ChooseOutputs(const inference::ModelInferRequest& request,
-                                                  const Signature& signature) {
-  std::vector<size_t> chosen;
+absl::StatusOr<std::vector<WantedOutput>> ChooseOutputs(const inference::ModelInferRequest& request,
+                                                        const std::vector<Port>& ports) {
+  std::vector<WantedOutput> chosen;
   for (const auto& output : request.outputs()) {
-    RETURN_IF_ERROR(RefuseExtensions(output.parameters()));
-    const auto spec = std::ranges::find(signature.outputs, output.name(), &TensorSpec::name);
-    if (spec == signature.outputs.end())
+    RETURN_IF_ERROR(RefuseSharedMemory(output.parameters()));
+    const auto port = std::ranges::find(ports, output.name(), &Port::name);
+    if (port == ports.end())
       return InvalidArgument("there is no output ", Quoted(output.name()), "; the outputs are ",
-                             QuotedNames(signature.outputs));
-    const size_t index = spec - signature.outputs.begin();
-    if (std::ranges::count(chosen, index) > 0)
+                             QuotedNames(ports));
+    if (std::ranges::count(chosen, &*port, &WantedOutput::port) > 0)
       return InvalidArgument("output ", Quoted(output.name()), " is asked for twice");
-    chosen.push_back(index);
+    ASSIGN_OR_RETURN(const uint64_t classes, CountParameter(output.parameters(), "classification"));
+    chosen.push_back({&*port, classes});
   }
   if (chosen.empty()) {
-    chosen.resize(signature.outputs.size());
-    std::iota(chosen.begin(), chosen.end(), 0);
+    for (const Port& port : ports) chosen.push_back({&port});
   }
   return chosen;
 }
@@ -154,8 +152,14 @@ absl::StatusOr<std::vector<size_t>> ChooseOutputs(const inference::ModelInferReq
 }  // namespace
 
 absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest& request,
-                                             const Signature& signature, int64_t max_batch_size) {
-  ASSIGN_OR_RETURN(const std::vector<GivenTensor> given, GivenTensors(request));
+                                             absl::Span<const absl::string_view> raw_inputs,
+                                             const ServedModel& model) {
+  const Signature& signature = model.signature();
+  const int64_t max_batch_size = model.max_batch_size();
+  const std::vector<absl::string_view> own_raw(request.raw_input_contents().begin(),
+                                               request.raw_input_contents().end());
+  if (raw_inputs.empty()) raw_inputs = own_raw;
+  ASSIGN_OR_RETURN(const std::vector<GivenTensor> given, GivenTensors(request, model.inputs));
   ASSIGN_OR_RETURN(BoundInputs bound, BindInputs(signature, given));
   if (signature.batched && bound.batch.items > max_batch_size) {
     return InvalidArgument("the request has ", bound.batch.items, " rows and the limit is ",
@@ -163,35 +167,50 @@ absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest&
                            signature.fixed_rows > 1 ? ", the model's fixed batch; split it"
                                                     : "; split it or raise max_batch_size");
   }
-  if (!request.raw_input_contents().empty() &&
-      request.raw_input_contents_size() != request.inputs_size()) {
-    return InvalidArgument("the request has ", request.raw_input_contents_size(),
-                           " raw contents for ", request.inputs_size(), " inputs");
+  if (!raw_inputs.empty() && raw_inputs.size() != given.size()) {
+    return InvalidArgument("the request has ", raw_inputs.size(), " raw contents for ",
+                           request.inputs_size(), " inputs");
   }
   DecodedRequest decoded{.shape = std::move(bound.batch)};
   for (const size_t position : bound.positions) {
-    const auto bytes =
-        InputBytes(request, static_cast<int>(position), given[position], decoded.narrowed);
+    const auto bytes = InputBytes(request.inputs(static_cast<int>(position)).contents(),
+                                  raw_inputs.empty() ? nullptr : &raw_inputs[position],
+                                  given[position], decoded.narrowed);
     if (!bytes.ok())
       return Annotate(bytes.status(), absl::StrCat("input ", Quoted(given[position].name)));
     decoded.inputs.push_back(*bytes);
   }
-  ASSIGN_OR_RETURN(decoded.outputs, ChooseOutputs(request, signature));
+  ASSIGN_OR_RETURN(decoded.outputs, ChooseOutputs(request, model.outputs));
+  const inference::ModelDynamicBatching& batching = model.settings.triton.values.dynamic_batching();
   ASSIGN_OR_RETURN(decoded.priority, CountParameter(request.parameters(), "priority"));
-  ASSIGN_OR_RETURN(const uint64_t microseconds, CountParameter(request.parameters(), "timeout"));
+  if (batching.priority_levels() > 0 && decoded.priority > batching.priority_levels())
+    decoded.priority = 0;
+  ASSIGN_OR_RETURN(uint64_t microseconds, CountParameter(request.parameters(), "timeout"));
+  if (microseconds == 0)
+    microseconds = batching.default_queue_policy().default_timeout_microseconds();
   if (microseconds > 0) decoded.timeout = FromSeconds(static_cast<double>(microseconds) / 1e6);
   return decoded;
 }
 
-void EncodeResponse(const Response& response, const Signature& signature,
-                    absl::Span<const size_t> outputs, inference::ModelInferResponse& message) {
-  for (const size_t index : outputs) {
-    const Shape& shape = response.outputs[index].shape;
+absl::Status EncodeResponse(const Response& response, const ServedModel& model,
+                            absl::Span<const WantedOutput> outputs,
+                            inference::ModelInferResponse& message) {
+  for (const auto& [port, count] : outputs) {
+    const Response::Output& computed = response.outputs[port->index];
+    Shape shape = port->FromModel(computed.shape);
     auto& output = *message.add_outputs();
-    output.set_name(signature.outputs[index].name);
-    output.set_datatype(std::string(NameOf(signature.outputs[index].dtype)));
+    output.set_name(port->name);
+    output.set_datatype(count > 0 ? "BYTES" : std::string(NameOf(port->dtype)));
+    std::string& bytes = *message.add_raw_output_contents();
+    computed.AppendTo(bytes);
+    if (count > 0) {
+      const Tensor scores(port->dtype, shape, reinterpret_cast<std::byte*>(bytes.data()));
+      ASSIGN_OR_RETURN(Classes classes,
+                       Classify(scores, model.has_batch_axis(), count, port->labels));
+      shape = classes.shape;
+      bytes = std::move(classes.bytes);
+    }
     output.mutable_shape()->Add(shape.begin(), shape.end());
-    response.outputs[index].AppendTo(*message.add_raw_output_contents());
   }
   Parameters& parameters = *message.mutable_parameters();
   parameters["device"].set_string_param(std::string(response.device));
@@ -204,6 +223,7 @@ void EncodeResponse(const Response& response, const Signature& signature,
   set_microseconds("compute_us", response.timings.compute_ns);
   set_microseconds("d2h_us", response.timings.d2h_ns);
   set_microseconds("worker_us", response.worker_ns);
+  return absl::OkStatus();
 }
 
 }  // namespace inferry

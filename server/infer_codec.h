@@ -12,26 +12,35 @@
 #include "engine/core/tensor.h"
 #include "protos/inference.pb.h"
 #include "scheduler/request.h"
+#include "server/repository/served_model.h"
 
 namespace inferry {
 
+struct WantedOutput {
+  const Port* port;
+  uint64_t classes = 0;  // Above 0 asks for so many of the highest scores.
+};
+
 struct DecodedRequest {
   BatchShape shape;
-  std::vector<absl::Span<const std::byte>> inputs;  // Into the message, in the signature's order.
-  std::vector<Tensor>
-      narrowed;                 // Holds the inputs whose typed contents were wider than their type.
-  std::vector<size_t> outputs;  // Which to return, in the order asked for.
+  std::vector<absl::Span<const std::byte>> inputs;  // In the signature's order.
+  // Holds the inputs whose typed contents were wider than their type.
+  std::vector<Tensor> narrowed;
+  std::vector<WantedOutput> outputs;
   uint64_t priority = 0;
   std::optional<Duration> timeout;
 };
 
-// Checks a request against a model that takes up to `max_batch_size` items in one.
+// Checks a request against a model. `raw_inputs` stand in for its raw contents, unless there are
+// none. The result points into all three.
 absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest& request,
-                                             const Signature& signature, int64_t max_batch_size);
+                                             absl::Span<const absl::string_view> raw_inputs,
+                                             const ServedModel& model);
 
-// Fills in the chosen outputs, always in raw form, and the timing parameters.
-void EncodeResponse(const Response& response, const Signature& signature,
-                    absl::Span<const size_t> outputs, inference::ModelInferResponse& message);
+// Fills in the outputs, always in raw form, and the timing parameters.
+absl::Status EncodeResponse(const Response& response, const ServedModel& model,
+                            absl::Span<const WantedOutput> outputs,
+                            inference::ModelInferResponse& message);
 
 }  // namespace inferry
 

@@ -2,111 +2,178 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "server/infer_codec.h"
-#include "server/model_description.h"
+#include "server/repository/model_description.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
+namespace {
 
-bool InferenceService::IsReady() const {
-  return models_.finished_loading() &&
-         std::ranges::any_of(models_.Loaded(), [&](const ServedModel& model) {
-           return scheduler_.IsReady(*model.hosted);
-         });
+constexpr size_t kLongestConfig = size_t{1} << 20;
+constexpr size_t kLongestName = 4096;
+
+absl::Status CheckNames(const std::string& repository, const std::string& model) {
+  if (!repository.empty())
+    return absl::UnimplementedError("repository_name is not supported; leave it empty");
+  if (model.size() > kLongestName)
+    return InvalidArgument("the model's name has ", model.size(), " bytes");
+  return absl::OkStatus();
 }
 
-bool InferenceService::IsModelReady(absl::string_view name, absl::string_view version) const {
-  const absl::StatusOr<ServedModel> model = models_.Find(name, version);
-  return model.ok() && scheduler_.IsReady(*model->hosted);
+absl::StatusOr<std::optional<std::string>> ConfigParameter(
+    const inference::RepositoryModelLoadRequest& request) {
+  RETURN_IF_ERROR(CheckNames(request.repository_name(), request.model_name()));
+  std::optional<std::string> config;
+  for (const auto& [key, value] : request.parameters()) {
+    if (key.starts_with("file:"))
+      return absl::UnimplementedError(
+          absl::StrCat("the parameter ", Quoted(key),
+                       " is refused: no call uploads a file; put it in the repository"));
+    if (key != "config") continue;
+    if (!value.has_string_param() || value.string_param().size() > kLongestConfig)
+      return InvalidArgument("the parameter \"config\" must be a string of at most 1 MiB");
+    if (!value.string_param().empty()) config = value.string_param();
+  }
+  return config;
+}
+
+}  // namespace
+
+absl::Status InferenceService::CheckModelReady(const std::string& name,
+                                               absl::string_view version) const {
+  ASSIGN_OR_RETURN(const auto model, models_.Find(name, version));
+  if (scheduler_.IsReady(*model->hosted)) return absl::OkStatus();
+  return absl::UnavailableError(
+      absl::StrCat("no device has model ", Quoted(name), " warm right now"));
 }
 
 inference::ServerMetadataResponse InferenceService::ServerMetadata() {
   inference::ServerMetadataResponse response;
   response.set_name("inferry");
   response.set_version(INFERRY_VERSION);
-  response.add_extensions("model_configuration");
-  response.add_extensions("schedule_policy");
-  response.add_extensions("statistics");
+  for (const char* extension : {"binary_tensor_data", "classification", "model_configuration",
+                                "model_repository", "schedule_policy", "statistics"})
+    response.add_extensions(extension);
   return response;
+}
+
+absl::Status InferenceService::Unsupported(absl::string_view extension) {
+  return absl::UnimplementedError(absl::StrCat("the ", extension, " extension is not supported"));
 }
 
 absl::Status InferenceService::ModelMetadata(const inference::ModelMetadataRequest& request,
                                              inference::ModelMetadataResponse& response) const {
-  ASSIGN_OR_RETURN(const ServedModel model, models_.Find(request.name(), request.version()));
-  response = DescribeMetadata(model);
+  ASSIGN_OR_RETURN(const auto model, models_.Find(request.name(), request.version()));
+  response = DescribeMetadata(*model);
+  for (const auto& [number, unused] : models_.RowOf(request.name()).serving) {
+    if (request.version().empty() || number == model->version)
+      response.add_versions(absl::StrCat(number));
+  }
   return absl::OkStatus();
 }
 
 absl::Status InferenceService::ModelConfig(const inference::ModelConfigRequest& request,
                                            inference::ModelConfigResponse& response) const {
-  ASSIGN_OR_RETURN(const ServedModel model, models_.Find(request.name(), request.version()));
-  *response.mutable_config() = DescribeConfig(model);
+  ASSIGN_OR_RETURN(const auto model, models_.Find(request.name(), request.version()));
+  *response.mutable_config() = DescribeConfig(*model);
   return absl::OkStatus();
 }
 
 absl::Status InferenceService::ModelStatistics(const inference::ModelStatisticsRequest& request,
                                                inference::ModelStatisticsResponse& response) const {
-  std::vector<ServedModel> chosen = models_.Loaded();
-  if (!request.name().empty()) {
-    ASSIGN_OR_RETURN(const ServedModel model, models_.Find(request.name(), request.version()));
-    chosen = {model};
-  }
-  for (const ServedModel& model : chosen) {
-    inference::ModelStatistics& statistics = *response.add_model_stats();
-    statistics = models_.metrics().statistics(model.settings->name).Snapshot();
-    statistics.set_name(model.settings->name);
-    statistics.set_version(kModelVersion);
+  if (!request.name().empty())
+    RETURN_IF_ERROR(models_.Find(request.name(), request.version()).status());
+  for (const auto& [name, row] : models_.Rows()) {
+    if (!request.name().empty() && name != request.name()) continue;
+    for (const auto& [number, model] : row.serving) {
+      const std::string version = absl::StrCat(number);
+      if (!request.version().empty() && version != request.version()) continue;
+      inference::ModelStatistics& statistics = *response.add_model_stats();
+      statistics = model->metrics->statistics().Snapshot();
+      statistics.set_name(name);
+      statistics.set_version(version);
+    }
   }
   return absl::OkStatus();
 }
 
-void InferenceService::Infer(const inference::ModelInferRequest& request, const Call& call,
-                             inference::ModelInferResponse& response,
-                             std::function<void(const absl::Status&)> done) {
-  const TimePoint start = Clock::now();
-  Metrics& metrics = models_.metrics();
-  const absl::StatusOr<ServedModel> model =
-      models_.Find(request.model_name(), request.model_version());
-  if (!model.ok()) {
-    spdlog::debug("request {} failed: {}", Quoted(request.id()),
-                  std::string(model.status().message()));
-    if (absl::IsNotFound(model.status())) {
-      metrics.OnUnknownModel();
-    } else {
-      metrics.OnRequest(request.model_name(), model.status(), Clock::now() - start);
-    }
-    return done(model.status());
-  }
+absl::Status InferenceService::RepositoryIndex(const inference::RepositoryIndexRequest& request,
+                                               inference::RepositoryIndexResponse& response) const {
+  RETURN_IF_ERROR(CheckNames(request.repository_name(), ""));
+  response = repository_.Index(request.ready());
+  return absl::OkStatus();
+}
 
-  absl::StatusOr<DecodedRequest> decoded =
-      DecodeRequest(request, model->signature(), model->max_batch_size());
-  const auto held_bytes = static_cast<int64_t>(request.SpaceUsedLong());
+void InferenceService::LoadModel(const inference::RepositoryModelLoadRequest& request, Done done) {
+  absl::StatusOr<std::optional<std::string>> config = ConfigParameter(request);
+  if (!config.ok()) return done(config.status());
+  repository_.Load(request.model_name(), *std::move(config), std::move(done));
+}
+
+void InferenceService::UnloadModel(const inference::RepositoryModelUnloadRequest& request,
+                                   Done done) {
+  if (const absl::Status status = CheckNames(request.repository_name(), request.model_name());
+      !status.ok())
+    return done(status);
+  repository_.Unload(request.model_name(), std::move(done));
+}
+
+double InferenceService::QueueShare(const inference::ModelInferRequest& request) const {
+  const auto model = models_.Find(request.model_name(), request.model_version());
+  if (!model.ok()) return 0;
+  const QueueOptions& queue = (*model)->settings.queue;
+  const bool has_rows = (*model)->signature().batched && request.inputs_size() > 0 &&
+                        request.inputs(0).shape_size() > 0;
+  const auto share = [](auto part, auto whole) {
+    return whole > 0 ? std::min(static_cast<double>(part) / static_cast<double>(whole), 1.0) : 0;
+  };
+  return std::max({share(has_rows ? request.inputs(0).shape(0) : 1, queue.max_items),
+                   share(request.SpaceUsedLong(), queue.max_bytes), share(1, queue.max_requests)});
+}
+
+void InferenceService::Infer(const inference::ModelInferRequest& request, const Call& call,
+                             inference::ModelInferResponse& response, Done done) {
+  const TimePoint start = Clock::now();
+  const auto found = models_.Find(request.model_name(), request.model_version());
+  if (!found.ok()) {
+    spdlog::debug("request {} failed: {}", Quoted(request.id()),
+                  std::string(found.status().message()));
+    metrics_
+        .Requests(absl::IsNotFound(found.status()) ? "" : request.model_name(),
+                  found.status().code())
+        .Increment();
+    return done(found.status());
+  }
+  const std::shared_ptr<const ServedModel>& model = *found;
+  absl::StatusOr<DecodedRequest> decoded = DecodeRequest(request, call.raw_inputs, *model);
+  const int64_t held_bytes = static_cast<int64_t>(request.SpaceUsedLong()) + call.other_bytes;
   trimmer_.Count(held_bytes);
-  auto finish = [this, &request, &response, &metrics, start, held_bytes, model = *model,
-                 done = std::move(done),
+
+  auto finish = [this, &request, &response, start, held_bytes, model, done = std::move(done),
                  narrowed = decoded.ok() ? decoded->narrowed : std::vector<Tensor>(),
-                 outputs = decoded.ok() ? decoded->outputs : std::vector<size_t>()](
+                 outputs = decoded.ok() ? decoded->outputs : std::vector<WantedOutput>()](
                     const absl::StatusOr<Response>& result) {
-    const std::string& name = model.settings->name;
-    if (result.ok()) {
+    const std::string& name = model->settings.name;
+    const absl::Status status =
+        result.ok() ? EncodeResponse(*result, *model, outputs, response) : result.status();
+    if (status.ok()) {
       response.set_model_name(name);
-      response.set_model_version(kModelVersion);
+      response.set_model_version(absl::StrCat(model->version));
       response.set_id(request.id());
-      EncodeResponse(*result, model.signature(), outputs, response);
+      model->metrics->OnRequest(result, Clock::now() - start);
     } else {
       spdlog::debug("model {}: request {} failed: {}", name, Quoted(request.id()),
-                    std::string(result.status().message()));
+                    std::string(status.message()));
+      model->metrics->OnRequest(status, Clock::now() - start);
     }
-    metrics.OnRequest(name, result, Clock::now() - start);
     trimmer_.Count(-held_bytes);
-    done(result.ok() ? absl::OkStatus()
-                     : Annotate(result.status(), absl::StrCat("model ", Quoted(name))));
+    done(status.ok() ? status : Annotate(status, absl::StrCat("model ", Quoted(name))));
   };
   if (!decoded.ok()) return finish(decoded.status());
   const Urgency urgency = {decoded->priority, call.deadline,

@@ -2,28 +2,39 @@
 #define INFERRY_SERVER_INFERENCE_SERVICE_H_
 
 #include <functional>
+#include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "protos/inference.pb.h"
 #include "scheduler/scheduler.h"
 #include "server/heap_trimmer.h"
-#include "server/model_repository.h"
+#include "server/metrics.h"
+#include "server/repository/model_repository.h"
 
 namespace inferry {
 
-// The inference protocol, free of any transport. Thread-safe, and no call blocks.
+// The inference protocol, free of any transport. Thread-safe, and no call waits for a device.
 class InferenceService {
  public:
-  // Both must outlive the service, and it must outlive its calls.
-  InferenceService(const ModelRepository& models, Scheduler& scheduler)
-      : models_(models), scheduler_(scheduler) {}
+  // Called exactly once, on any thread.
+  using Done = std::function<void(const absl::Status&)>;
 
-  // Whether loading is over and some model can be served.
-  bool IsReady() const;
-  bool IsModelReady(absl::string_view name, absl::string_view version) const;
+  // All three must outlive the service, and it must outlive its calls.
+  InferenceService(ModelRepository& repository, Scheduler& scheduler, Metrics& metrics)
+      : repository_(repository),
+        models_(repository.table()),
+        scheduler_(scheduler),
+        metrics_(metrics) {}
+
+  bool IsReady() const { return repository_.IsReady(); }
+  absl::Status CheckModelReady(const std::string& name, absl::string_view version) const;
 
   static inference::ServerMetadataResponse ServerMetadata();
+  // The answer to a call of one of Triton's extensions that is not listed there.
+  static absl::Status Unsupported(absl::string_view extension);
+
   absl::Status ModelMetadata(const inference::ModelMetadataRequest& request,
                              inference::ModelMetadataResponse& response) const;
   absl::Status ModelConfig(const inference::ModelConfigRequest& request,
@@ -31,22 +42,34 @@ class InferenceService {
   absl::Status ModelStatistics(const inference::ModelStatisticsRequest& request,
                                inference::ModelStatisticsResponse& response) const;
 
+  // It reads the disk.
+  absl::Status RepositoryIndex(const inference::RepositoryIndexRequest& request,
+                               inference::RepositoryIndexResponse& response) const;
+  void LoadModel(const inference::RepositoryModelLoadRequest& request, Done done);
+  void UnloadModel(const inference::RepositoryModelUnloadRequest& request, Done done);
+
   // What the transport knows of a call.
   struct Call {
     TimePoint deadline = kNever;
     CancelFlag cancelled;  // May be null.
+    // In place of the request's raw contents, so that they need not be copied there.
+    std::vector<absl::string_view> raw_inputs;
+    int64_t other_bytes = 0;  // What the transport holds beside the request.
   };
 
-  // Calls `done` exactly once, on any thread. Both messages must live until then.
+  // Both messages, and the raw inputs, must live until `done`.
   void Infer(const inference::ModelInferRequest& request, const Call& call,
-             inference::ModelInferResponse& response,
-             std::function<void(const absl::Status&)> done);
-  // Ends the call early, unless it is being computed or is over.
-  void Cancel(const Call& call) { scheduler_.Cancel(call.cancelled); }
+             inference::ModelInferResponse& response, Done done);
+  // Ends the calls that have this flag early, unless they are being computed or are over.
+  void Cancel(const CancelFlag& flag) { scheduler_.Cancel(flag); }
+  // The share of its model's queue that a request would take, for senders that can be slowed down.
+  double QueueShare(const inference::ModelInferRequest& request) const;
 
  private:
-  const ModelRepository& models_;
+  ModelRepository& repository_;
+  const ModelTable& models_;
   Scheduler& scheduler_;
+  Metrics& metrics_;
   HeapTrimmer trimmer_;
 };
 

@@ -6,6 +6,7 @@
 #include <exception>
 #include <variant>
 
+#include "server/check.h"
 #include "server/daemon.h"
 #include "server/flags.h"
 
@@ -18,6 +19,7 @@ int main(int argc, char** argv) try {
   const std::variant<inferry::Invocation, int> parsed = inferry::ParseCommandLine(argc, argv);
   if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
   const auto& [config, check_only] = std::get<inferry::Invocation>(parsed);
+  inferry::SetUpLogging(config.log_level());
   const absl::Status status =
       check_only ? inferry::CheckDaemon(config) : inferry::RunDaemon(config);
   if (status.ok()) return 0;

@@ -28,12 +28,16 @@ Buckets SecondsBuckets() {
 }
 
 // The registry hands out the same family for the same name.
+template <typename Builder>
+auto& FamilyOf(prometheus::Registry& registry, Builder builder, const std::string& name,
+               const std::string& help) {
+  return builder.Name("inferry_" + name).Help(help).Register(registry);
+}
+
 template <typename Builder, typename... Arguments>
 auto* Series(prometheus::Registry& registry, Builder builder, const std::string& name,
              const std::string& help, const Labels& labels, Arguments&&... arguments) {
-  return &builder.Name("inferry_" + name)
-              .Help(help)
-              .Register(registry)
+  return &FamilyOf(registry, builder, name, help)
               .Add(labels, std::forward<Arguments>(arguments)...);
 }
 
@@ -69,83 +73,13 @@ Metrics::Metrics(const std::vector<DeviceSpec>& devices) {
   }
 }
 
-void Metrics::AddModel(const std::string& model) {
-  prometheus::Registry& registry = *registry_;
-  const Labels labels = {{"model", model}};
-  ModelSeries& series = models_[model];
-  series.request_seconds =
-      Series(registry, BuildHistogram(), "request_seconds",
-             "Time from arrival to answer, of successful requests", labels, SecondsBuckets());
-  series.queue_seconds =
-      Series(registry, BuildHistogram(), "queue_seconds", "Time that a request waited for a device",
-             labels, SecondsBuckets());
-  series.batch_size = Series(registry, BuildHistogram(), "batch_size", "Items in a batch", labels,
-                             Buckets{1, 2, 4, 8, 16, 32, 64, 128});
-  series.padding_ratio = Series(registry, BuildHistogram(), "batch_padding_ratio",
-                                "Share of a batch's input that is padding", labels,
-                                Buckets{0, 0.05, 0.1, 0.25, 0.5, 0.75});
-  series.queue_items =
-      Series(registry, BuildGauge(), "queue_items", "Items that wait for a device", labels);
-  series.successes = &Requests(model, absl::StatusCode::kOk);
-  const prometheus::Summary::Quantiles quantiles = {{0.5, 0.02}, {0.9, 0.01}, {0.99, 0.001}};
-  for (const auto& [device, unused] : devices_) {
-    SiteSeries& site = series.sites[device];
-    site.warm =
-        Series(registry, BuildGauge(), "model_warm", "Whether the device can run the model now",
-               {{"device", device}, {"model", model}});
-    for (const auto& [gauge, part] :
-         {std::pair(&site.fixed_cost, "fixed"), {&site.item_cost, "item"}}) {
-      *gauge = Series(registry, BuildGauge(), "device_cost_seconds",
-                      "Learned time of a batch: its fixed part, and that of each item",
-                      {{"device", device}, {"model", model}, {"part", part}});
-    }
-    for (size_t i = 0; i < kStageCount; ++i) {
-      site.stages[i] =
-          Series(registry, BuildSummary(), absl::StrCat("device_", kStages[i].name, "_seconds"),
-                 kStages[i].help, {{"device", device}, {"model", model}}, quantiles);
-    }
-  }
-}
-
-void Metrics::OnModelLoaded(const std::string& model, const std::string& version,
-                            const std::string& sha256) {
-  Series(*registry_, BuildGauge(), "model_info", "A loaded model",
-         {{"model", model}, {"version", version}, {"sha256", sha256}})
-      ->Set(1);
-}
-
-prometheus::Counter& Metrics::Requests(absl::string_view model, absl::StatusCode code) {
+prometheus::Counter& Metrics::Requests(const std::string& model, absl::StatusCode code) {
   return *Series(*registry_, BuildCounter(), "requests_total", "Inference requests by gRPC status",
-                 {{"model", std::string(model)}, {"code", absl::StatusCodeToString(code)}});
+                 {{"model", model}, {"code", absl::StatusCodeToString(code)}});
 }
-
-void Metrics::OnRequest(absl::string_view model, const absl::StatusOr<Response>& response,
-                        Duration duration) {
-  ModelSeries& series = models_.find(model)->second;
-  series.statistics.AddRequest(response, duration);
-  if (!response.ok()) return Requests(model, response.status().code()).Increment();
-  series.successes->Increment();
-  series.request_seconds->Observe(Seconds(duration));
-  series.queue_seconds->Observe(Seconds(response->queued));
-}
-
-void Metrics::OnUnknownModel() { Requests("", absl::StatusCode::kNotFound).Increment(); }
 
 void Metrics::OnWorkerState(absl::string_view device, bool up) {
   devices_.find(device)->second.up->Set(up ? 1 : 0);
-  if (up) return;
-  for (auto& [model, series] : models_) series.sites.find(device)->second.warm->Set(0);
-}
-
-void Metrics::OnModelWarm(absl::string_view model, absl::string_view device) {
-  models_.find(model)->second.sites.find(device)->second.warm->Set(1);
-}
-
-void Metrics::OnCost(absl::string_view model, absl::string_view device, Duration fixed,
-                     Duration item) {
-  const SiteSeries& site = models_.find(model)->second.sites.find(device)->second;
-  site.fixed_cost->Set(Seconds(fixed));
-  site.item_cost->Set(Seconds(item));
 }
 
 void Metrics::OnWorkerRestart(absl::string_view device) {
@@ -156,20 +90,98 @@ void Metrics::OnDeviceMemory(absl::string_view device, uint64_t bytes) {
   devices_.find(device)->second.memory->Set(static_cast<double>(bytes));
 }
 
-void Metrics::OnQueueItems(absl::string_view model, int64_t items) {
-  models_.find(model)->second.queue_items->Set(static_cast<double>(items));
+template <typename Builder, typename... Arguments>
+auto* ModelMetrics::Hold(Builder builder, const std::string& name, const std::string& help,
+                         Labels labels, Arguments&&... arguments) {
+  labels["model"] = model_;
+  const std::lock_guard lock(metrics_.mutex_);
+  auto& family = FamilyOf(*metrics_.registry_, builder, name, help);
+  auto* series = &family.Add(labels, std::forward<Arguments>(arguments)...);
+  ++metrics_.uses_[series].holders;
+  removers_[series] = [&family, series] { family.Remove(series); };
+  return series;
 }
 
-void Metrics::OnBatch(absl::string_view model, absl::string_view device, int64_t items,
-                      double padding_ratio, const Timings& timings) {
-  ModelSeries& series = models_.find(model)->second;
-  series.statistics.AddBatch(items, timings);
-  series.batch_size->Observe(static_cast<double>(items));
-  series.padding_ratio->Observe(padding_ratio);
-  for (size_t i = 0; i < kStageCount; ++i) {
+ModelMetrics::ModelMetrics(Metrics& metrics, std::string model)
+    : metrics_(metrics), model_(std::move(model)) {
+  request_seconds_ =
+      Hold(BuildHistogram(), "request_seconds",
+           "Time from arrival to answer, of successful requests", {}, SecondsBuckets());
+  queue_seconds_ = Hold(BuildHistogram(), "queue_seconds",
+                        "Time that a request waited for a device", {}, SecondsBuckets());
+  batch_size_ = Hold(BuildHistogram(), "batch_size", "Items in a batch", {},
+                     Buckets{1, 2, 4, 8, 16, 32, 64, 128});
+  padding_ratio_ =
+      Hold(BuildHistogram(), "batch_padding_ratio", "Share of a batch's input that is padding", {},
+           Buckets{0, 0.05, 0.1, 0.25, 0.5, 0.75});
+  queue_items_ = Hold(BuildGauge(), "queue_items", "Items that wait for a device", {});
+  successes_ = &metrics_.Requests(model_, absl::StatusCode::kOk);
+  const prometheus::Summary::Quantiles quantiles = {{0.5, 0.02}, {0.9, 0.01}, {0.99, 0.001}};
+  for (const auto& [device, unused] : metrics_.devices_) {
+    SiteSeries& site = sites_[device];
+    site.warm = Hold(BuildGauge(), "model_warm", "Whether the device can run the model now",
+                     {{"device", device}});
+    for (const auto& [gauge, part] :
+         {std::pair(&site.fixed_cost, "fixed"), {&site.item_cost, "item"}}) {
+      *gauge = Hold(BuildGauge(), "device_cost_seconds",
+                    "Learned time of a batch: its fixed part, and that of each item",
+                    {{"device", device}, {"part", part}});
+    }
+    for (size_t i = 0; i < Metrics::kStageCount; ++i) {
+      site.stages[i] = Hold(BuildSummary(), absl::StrCat("device_", kStages[i].name, "_seconds"),
+                            kStages[i].help, {{"device", device}}, quantiles);
+    }
+  }
+}
+
+ModelMetrics::~ModelMetrics() {
+  const std::lock_guard lock(metrics_.mutex_);
+  for (const auto& [series, remove] : removers_) {
+    if (--metrics_.uses_[series].holders > 0) continue;
+    metrics_.uses_.erase(series);
+    remove();
+  }
+}
+
+void ModelMetrics::OnLoaded(int64_t version, const std::string& sha256) {
+  Hold(BuildGauge(), "model_info", "A loaded model",
+       {{"version", absl::StrCat(version)}, {"sha256", sha256}})
+      ->Set(1);
+}
+
+void ModelMetrics::OnRequest(const absl::StatusOr<Response>& response, Duration duration) {
+  statistics_.AddRequest(response, duration);
+  if (!response.ok()) return metrics_.Requests(model_, response.status().code()).Increment();
+  successes_->Increment();
+  request_seconds_->Observe(Seconds(duration));
+  queue_seconds_->Observe(Seconds(response->queued));
+}
+
+void ModelMetrics::OnWarm(absl::string_view device, bool warm) {
+  prometheus::Gauge* gauge = sites_.find(device)->second.warm;
+  const std::lock_guard lock(metrics_.mutex_);
+  gauge->Set((metrics_.uses_[gauge].warm += warm ? 1 : -1) > 0 ? 1 : 0);
+}
+
+void ModelMetrics::OnCost(absl::string_view device, Duration fixed, Duration item) {
+  const SiteSeries& site = sites_.find(device)->second;
+  site.fixed_cost->Set(Seconds(fixed));
+  site.item_cost->Set(Seconds(item));
+}
+
+void ModelMetrics::OnQueueItems(int64_t items) {
+  queue_items_->Increment(static_cast<double>(items - std::exchange(queued_, items)));
+}
+
+void ModelMetrics::OnBatch(absl::string_view device, int64_t items, double padding_ratio,
+                           const Timings& timings) {
+  statistics_.AddBatch(items, timings);
+  batch_size_->Observe(static_cast<double>(items));
+  padding_ratio_->Observe(padding_ratio);
+  for (size_t i = 0; i < Metrics::kStageCount; ++i) {
     const double seconds = Seconds(Duration(timings.*kStages[i].ns));
-    series.sites.find(device)->second.stages[i]->Observe(seconds);
-    devices_.find(device)->second.stages[i]->Observe(seconds);
+    sites_.find(device)->second.stages[i]->Observe(seconds);
+    metrics_.devices_.find(device)->second.stages[i]->Observe(seconds);
   }
 }
 

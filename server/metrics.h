@@ -3,8 +3,10 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -22,40 +24,25 @@
 
 namespace inferry {
 
-// Everything that is counted, for Prometheus and for the statistics call. Labels come from the
-// settings and the drivers, never from a request. Thread-safe once the models have been added.
+// What Prometheus reads. Labels come from the settings, the repository and the drivers, never from
+// a request. Thread-safe.
 class Metrics final : public SchedulerObserver {
  public:
   explicit Metrics(const std::vector<DeviceSpec>& devices);
 
   const std::shared_ptr<prometheus::Registry>& registry() const { return registry_; }
 
-  void AddModel(const std::string& model);
-  void OnModelLoaded(const std::string& model, const std::string& version,
-                     const std::string& sha256);
-  void OnRequest(absl::string_view model, const absl::StatusOr<Response>& response,
-                 Duration duration);
-  void OnUnknownModel();
-
-  const Statistics& statistics(absl::string_view model) const {
-    return models_.find(model)->second.statistics;
-  }
+  // `model` is empty for one that does not exist.
+  prometheus::Counter& Requests(const std::string& model, absl::StatusCode code);
 
   void OnWorkerState(absl::string_view device, bool up) override;
-  void OnModelWarm(absl::string_view model, absl::string_view device) override;
-  void OnCost(absl::string_view model, absl::string_view device, Duration fixed,
-              Duration item) override;
   void OnWorkerRestart(absl::string_view device) override;
   void OnDeviceMemory(absl::string_view device, uint64_t bytes) override;
-  void OnQueueItems(absl::string_view model, int64_t items) override;
-  void OnBatch(absl::string_view model, absl::string_view device, int64_t items,
-               double padding_ratio, const Timings& timings) override;
 
  private:
-  static constexpr size_t kStageCount = 3;
+  friend class ModelMetrics;
 
-  template <typename T>
-  using ByName = std::map<std::string, T, std::less<>>;
+  static constexpr size_t kStageCount = 3;
 
   struct DeviceSeries {
     prometheus::Gauge* up;
@@ -63,29 +50,62 @@ class Metrics final : public SchedulerObserver {
     prometheus::Counter* restarts;
     std::array<prometheus::Histogram*, kStageCount> stages;
   };
-  // Of one model on one device.
+  // Of a series that the versions of a model share.
+  struct Use {
+    int holders = 0;
+    int warm = 0;
+  };
+
+  std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
+  std::map<std::string, DeviceSeries, std::less<>> devices_;
+  std::mutex mutex_;
+  std::map<const void*, Use> uses_;  // Guarded by mutex_.
+};
+
+// What is counted of one loaded version. A model's series last while some version has them, but for
+// its counters of requests, which stay. Thread-safe.
+class ModelMetrics final : public ModelObserver {
+ public:
+  // `metrics` must outlive this object.
+  ModelMetrics(Metrics& metrics, std::string model);
+  ~ModelMetrics() override;
+
+  // Call it once, from the thread that made this object.
+  void OnLoaded(int64_t version, const std::string& sha256);
+  void OnRequest(const absl::StatusOr<Response>& response, Duration duration);
+  const Statistics& statistics() const { return statistics_; }
+
+  void OnWarm(absl::string_view device, bool warm) override;
+  void OnCost(absl::string_view device, Duration fixed, Duration item) override;
+  void OnQueueItems(int64_t items) override;
+  void OnBatch(absl::string_view device, int64_t items, double padding_ratio,
+               const Timings& timings) override;
+
+ private:
+  // On one device.
   struct SiteSeries {
     prometheus::Gauge* warm;
     prometheus::Gauge* fixed_cost;
     prometheus::Gauge* item_cost;
-    std::array<prometheus::Summary*, kStageCount> stages;
-  };
-  struct ModelSeries {
-    prometheus::Histogram* request_seconds;
-    prometheus::Histogram* queue_seconds;
-    prometheus::Histogram* batch_size;
-    prometheus::Histogram* padding_ratio;
-    prometheus::Gauge* queue_items;
-    prometheus::Counter* successes;
-    ByName<SiteSeries> sites;
-    Statistics statistics;
+    std::array<prometheus::Summary*, Metrics::kStageCount> stages;
   };
 
-  prometheus::Counter& Requests(absl::string_view model, absl::StatusCode code);
+  template <typename Builder, typename... Arguments>
+  auto* Hold(Builder builder, const std::string& name, const std::string& help,
+             prometheus::Labels labels, Arguments&&... arguments);
 
-  std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
-  ByName<DeviceSeries> devices_;
-  ByName<ModelSeries> models_;
+  Metrics& metrics_;
+  std::string model_;
+  std::map<const void*, std::function<void()>> removers_;
+  prometheus::Histogram* request_seconds_;
+  prometheus::Histogram* queue_seconds_;
+  prometheus::Histogram* batch_size_;
+  prometheus::Histogram* padding_ratio_;
+  prometheus::Gauge* queue_items_;
+  prometheus::Counter* successes_;
+  std::map<std::string, SiteSeries, std::less<>> sites_;
+  int64_t queued_ = 0;  // The scheduler reports it under its lock.
+  Statistics statistics_;
 };
 
 }  // namespace inferry

@@ -40,7 +40,11 @@ void Statistics::AddRequest(const absl::StatusOr<Response>& response, Duration d
 inference::ModelStatistics Statistics::Snapshot() const {
   const std::lock_guard lock(mutex_);
   inference::ModelStatistics snapshot = totals_;
-  snapshot.mutable_inference_stats();  // Present from the start, as clients expect.
+  // perf_analyzer reads each of these without a check.
+  inference::InferStatistics& requests = *snapshot.mutable_inference_stats();
+  for (int i = 0; i < inference::InferStatistics::descriptor()->field_count(); ++i)
+    inference::InferStatistics::GetReflection()->MutableMessage(
+        &requests, inference::InferStatistics::descriptor()->field(i));
   for (const auto& [items, totals] : batches_) *snapshot.add_batch_stats() = totals;
   return snapshot;
 }

@@ -19,8 +19,12 @@ make_venv() {
   cp "$2" "$1/installed.txt"
 }
 
-install_packages "${BUILD_PACKAGES[@]}" ca-certificates libgmock-dev libgtest-dev python3-venv
+install_packages "${BUILD_PACKAGES[@]}" ca-certificates libgmock-dev libgtest-dev python3-venv curl
 make_venv build/venv tests/requirements.txt
+# Debian has no grpcurl. Without it, here or on the PATH, its test is skipped outside CI.
+if [[ ! -x build/grpcurl/bin/grpcurl ]] && command -v micromamba >/dev/null; then
+  micromamba create --quiet --yes --prefix "$PWD/build/grpcurl" --channel conda-forge grpcurl
+fi
 build release -DINFERRY_TESTS=ON ${CI:+-DINFERRY_WERROR=ON}
 
 ctest --test-dir build/release --parallel "$(nproc)" --output-on-failure --no-tests=error

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -68,8 +69,15 @@ absl::StatusOr<Mapping> MapFile(const std::filesystem::path& path) {
 }
 
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const Mapping mapping, MapFile(path));
-  return std::string(AsChars(mapping.bytes()));
+  // Not mapped, as a file that an editor cuts short meanwhile would raise SIGBUS.
+  ASSIGN_OR_RETURN(const UniqueFd file, OpenRegularFile(path));
+  std::string contents;
+  std::array<char, 65536> piece;
+  while (const ssize_t size = TEMP_FAILURE_RETRY(read(file.get(), piece.data(), piece.size()))) {
+    if (size < 0) return ErrnoError(absl::StrCat("cannot read ", Quoted(path.string())));
+    contents.append(piece.data(), size);
+  }
+  return contents;
 }
 
 absl::Status WriteAll(int fd, absl::string_view contents) {

@@ -51,8 +51,8 @@ absl::Status SetArgument(cl_kernel kernel, size_t index, T value) {
 
 absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(Device& device,
                                                                const ProgramBuilder& program) {
-  ASSIGN_OR_RETURN(cl_kernel kernel, device.programs().GetKernel({"wide", program.Source()}));
-  return absl::WrapUnique(new StepRunner(device, program.target(), kernel));
+  ASSIGN_OR_RETURN(SharedKernel kernel, device.programs().GetKernel({"wide", program.Source()}));
+  return absl::WrapUnique(new StepRunner(device, program.target(), std::move(kernel)));
 }
 
 absl::StatusOr<StepTable> StepRunner::Encode(absl::Span<const Step> steps,
@@ -101,13 +101,13 @@ absl::Status StepRunner::ReserveCounters(size_t steps) {
 absl::Status StepRunner::Enqueue(const StepTable& table, int first, int end,
                                  absl::Span<const cl_mem> buffers, size_t inputs_start,
                                  size_t outputs_start) {
-  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kInputsStart, inputs_start));
-  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kOutputsStart, outputs_start));
-  RETURN_IF_ERROR(SetArgument(kernel_, kTable, table.buffer.get()));
-  RETURN_IF_ERROR(SetArgument(kernel_, kCounters, counters_.get()));
+  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_.get(), kInputsStart, inputs_start));
+  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_.get(), kOutputsStart, outputs_start));
+  RETURN_IF_ERROR(SetArgument(kernel_.get(), kTable, table.buffer.get()));
+  RETURN_IF_ERROR(SetArgument(kernel_.get(), kCounters, counters_.get()));
   for (size_t slot = 0; slot < kBufferSlots; ++slot) {
-    RETURN_IF_ERROR(
-        SetArgument(kernel_, kFirstBuffer + slot, slot < buffers.size() ? buffers[slot] : nullptr));
+    RETURN_IF_ERROR(SetArgument(kernel_.get(), kFirstBuffer + slot,
+                                slot < buffers.size() ? buffers[slot] : nullptr));
   }
   if (target_.chains_steps) return Launch(first, end, target_.cores);
   for (int step = first; step < end; ++step)
@@ -116,11 +116,11 @@ absl::Status StepRunner::Enqueue(const StepTable& table, int first, int end,
 }
 
 absl::Status StepRunner::Launch(int first, int end, int64_t work_items) {
-  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kFirstStep, first));
-  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kEndStep, end));
+  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_.get(), kFirstStep, first));
+  RETURN_IF_ERROR(SetArgument<cl_int>(kernel_.get(), kEndStep, end));
   const auto global_size = static_cast<size_t>(work_items);
   constexpr size_t kLocalSize = 1;
-  return ClStatus(clEnqueueNDRangeKernel(device_.queue(), kernel_, 1, nullptr, &global_size,
+  return ClStatus(clEnqueueNDRangeKernel(device_.queue(), kernel_.get(), 1, nullptr, &global_size,
                                          &kLocalSize, 0, nullptr, nullptr),
                   "clEnqueueNDRangeKernel");
 }

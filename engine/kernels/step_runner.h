@@ -48,8 +48,8 @@ class StepRunner {
                        size_t inputs_start, size_t outputs_start);
 
  private:
-  StepRunner(Device& device, const WideTarget& target, cl_kernel kernel)
-      : device_(device), target_(target), kernel_(kernel) {}
+  StepRunner(Device& device, const WideTarget& target, SharedKernel kernel)
+      : device_(device), target_(target), kernel_(std::move(kernel)) {}
 
   int64_t ChunkUnits(const Step& step) const;
   absl::Status ReserveCounters(size_t steps);
@@ -57,7 +57,7 @@ class StepRunner {
 
   Device& device_;
   WideTarget target_;
-  cl_kernel kernel_;
+  SharedKernel kernel_;
   Buffer counters_;
 };
 

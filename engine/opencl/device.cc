@@ -74,7 +74,7 @@ absl::StatusOr<Buffer> Device::Allocate(size_t bytes) {
   if (allocated_bytes_ + bytes > info_.memory_bytes) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the device has ", info_.memory_bytes, " bytes of memory, of which ",
-                     allocated_bytes_, " are in use, and ", bytes, " more are needed"));
+                     allocated_bytes(), " are in use, and ", bytes, " more are needed"));
   }
   cl_int error = CL_SUCCESS;
   Buffer buffer;
@@ -92,6 +92,19 @@ absl::Status Device::Write(const Buffer& buffer, size_t offset,
   return ClStatus(clEnqueueWriteBuffer(queue(), buffer.get(), CL_TRUE, offset, bytes.size(),
                                        bytes.data(), 0, nullptr, nullptr),
                   "clEnqueueWriteBuffer");
+}
+
+absl::Status Device::Fill(const Buffer& buffer, absl::FunctionRef<void(std::byte*)> fill) const {
+  cl_int error = CL_SUCCESS;
+  void* data = clEnqueueMapBuffer(queue(), buffer.get(), CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0,
+                                  buffer.size(), 0, nullptr, nullptr, &error);
+  RETURN_IF_ERROR(ClStatus(error, "clEnqueueMapBuffer"));
+  fill(static_cast<std::byte*>(data));
+  cl_event raw = nullptr;
+  RETURN_IF_ERROR(ClStatus(clEnqueueUnmapMemObject(queue(), buffer.get(), data, 0, nullptr, &raw),
+                           "clEnqueueUnmapMemObject"));
+  const ClEvent event(raw);
+  return ClStatus(clWaitForEvents(1, &raw), "filling a buffer");
 }
 
 EventTimes TimesOf(cl_event event) {

@@ -1,11 +1,13 @@
 #ifndef INFERRY_ENGINE_OPENCL_DEVICE_H_
 #define INFERRY_ENGINE_OPENCL_DEVICE_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "engine/core/device_info.h"
@@ -30,15 +32,16 @@ class Buffer {
   friend class Device;
   struct Uncount {
     size_t bytes;
-    void operator()(uint64_t* total) const { *total -= bytes; }
+    void operator()(std::atomic<uint64_t>* total) const { *total -= bytes; }
   };
 
   ClMemory memory_;
-  std::unique_ptr<uint64_t, Uncount> usage_;
+  std::unique_ptr<std::atomic<uint64_t>, Uncount> usage_;
 };
 
 // One OpenCL device with its in-order queue and its programs. It must outlive every buffer and
-// session made from it, and they all belong to one thread at a time.
+// session made from it, and they all belong to one thread at a time. One other thread may create a
+// session meanwhile.
 class Device {
  public:
   // Opens one of FindDevices().
@@ -61,6 +64,9 @@ class Device {
   // Returns once the bytes have been copied.
   absl::Status Write(const Buffer& buffer, size_t offset, absl::Span<const std::byte> bytes) const;
 
+  // Lets `fill` write a whole buffer. Many writes would each wait for another thread's batch.
+  absl::Status Fill(const Buffer& buffer, absl::FunctionRef<void(std::byte*)> fill) const;
+
   uint64_t allocated_bytes() const { return allocated_bytes_; }
   int64_t allocation_count() const { return allocation_count_; }
 
@@ -76,8 +82,8 @@ class Device {
   ProgramCache programs_;
   bool maps_transfers_;
   bool has_event_times_ = false;
-  uint64_t allocated_bytes_ = 0;
-  int64_t allocation_count_ = 0;
+  std::atomic<uint64_t> allocated_bytes_ = 0;
+  std::atomic<int64_t> allocation_count_ = 0;
 };
 
 struct EventTimes {

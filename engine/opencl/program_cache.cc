@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -16,6 +17,7 @@ namespace {
 
 constexpr char kBuildOptions[] = "-cl-std=CL1.2 -cl-mad-enable -w";
 constexpr size_t kDigestLength = 32;
+constexpr int kUnusedKernels = 16;
 
 std::string Digest(absl::string_view text) {
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
@@ -48,10 +50,13 @@ ProgramCache::ProgramCache(cl_context context, cl_device_id device, const Device
       device_identity_(absl::StrCat(info.name, "\n", info.driver)),
       directory_(std::move(directory)) {}
 
-absl::StatusOr<cl_kernel> ProgramCache::GetKernel(const ProgramSource& source) {
+absl::StatusOr<SharedKernel> ProgramCache::GetKernel(const ProgramSource& source) {
   const std::string key =
       Digest(absl::StrCat(device_identity_, "\n", kBuildOptions, "\n", source.text));
-  if (const auto found = kernels_.find(key); found != kernels_.end()) return found->second.get();
+  if (const auto found = kernels_.find(key); found != kernels_.end()) return found->second;
+  const auto is_unused = [](const auto& entry) { return entry.second.use_count() == 1; };
+  if (std::ranges::count_if(kernels_, is_unused) >= kUnusedKernels)
+    std::erase_if(kernels_, is_unused);
 
   const std::filesystem::path path =
       directory_ / "programs" / absl::StrCat(source.name, "-", key, ".bin");
@@ -64,7 +69,7 @@ absl::StatusOr<cl_kernel> ProgramCache::GetKernel(const ProgramSource& source) {
   cl_int error = CL_SUCCESS;
   ClKernel kernel(clCreateKernel(program.get(), "run", &error));  // It retains the program.
   RETURN_IF_ERROR(ClStatus(error, "clCreateKernel"));
-  return kernels_.emplace(key, std::move(kernel)).first->second.get();
+  return kernels_.emplace(key, std::move(kernel)).first->second;
 }
 
 ClProgram ProgramCache::LoadBinary(const std::filesystem::path& path) const {

@@ -26,8 +26,9 @@ class ProgramCache {
   ProgramCache(cl_context context, cl_device_id device, const DeviceInfo& info,
                std::filesystem::path directory);
 
-  // The kernel lives as long as the cache and is shared, so its arguments are set at each launch.
-  absl::StatusOr<cl_kernel> GetKernel(const ProgramSource& source);
+  // The kernel is shared, so its arguments are set at each launch. The cache keeps a few that
+  // nobody uses.
+  absl::StatusOr<SharedKernel> GetKernel(const ProgramSource& source);
 
   int built_from_source() const { return built_from_source_; }
 
@@ -39,7 +40,7 @@ class ProgramCache {
   cl_device_id device_;
   std::string device_identity_;
   std::filesystem::path directory_;
-  std::map<std::string, ClKernel> kernels_;
+  std::map<std::string, SharedKernel> kernels_;
   int built_from_source_ = 0;
 };
 

@@ -80,11 +80,13 @@ absl::Status Executor::CreateKernels(ProgramBuilder& program) {
 
 absl::Status Executor::UploadConstants(const ConstantPool& pool) {
   for (const size_t bytes : pool.buffer_bytes()) {
+    const auto index = std::ssize(constants_);
     ASSIGN_OR_RETURN(constants_.emplace_back(), device_.Allocate(bytes));
-  }
-  for (const auto& [place, data] : pool.entries()) {
-    if (data.bytes().empty()) continue;
-    RETURN_IF_ERROR(device_.Write(constants_[place.buffer], place.offset, data.bytes()));
+    RETURN_IF_ERROR(device_.Fill(constants_.back(), [&](std::byte* memory) {
+      for (const auto& [place, data] : pool.entries()) {
+        if (place.buffer == index) std::ranges::copy(data.bytes(), memory + place.offset);
+      }
+    }));
   }
   return absl::OkStatus();
 }

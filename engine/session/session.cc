@@ -75,13 +75,10 @@ absl::StatusOr<std::optional<Session::Sample>> Session::WarmUp() {
   ASSIGN_OR_RETURN(const auto plan, Prepare(*sample));
   ASSIGN_OR_RETURN(const Mapping zeros, Mapping::Anonymous(plan->memory.transfer_bytes()));
   ASSIGN_OR_RETURN(const auto transfer, TransferBuffer::Create(device_, zeros.bytes()));
-  auto best = std::chrono::nanoseconds::max();
-  for (int run = 0; run < 2; ++run) {
-    const auto start = std::chrono::steady_clock::now();
-    RETURN_IF_ERROR(Run({plan.get()}, *transfer).status());
-    best = std::min<std::chrono::nanoseconds>(best, std::chrono::steady_clock::now() - start);
-  }
-  return Sample{*sample, best.count()};
+  const auto start = std::chrono::steady_clock::now();
+  RETURN_IF_ERROR(Run({plan.get()}, *transfer).status());
+  return Sample{*sample,
+                std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count()};
 }
 
 absl::Status Session::ReserveOwnTransfer(size_t bytes) {

@@ -51,8 +51,8 @@ class Session {
     int64_t ns;
   };
 
-  // Runs a sample of zeros, for drivers that put off work until the first launch, and again to time
-  // it. Gives nothing if only a request can tell which sizes work.
+  // Runs a sample of zeros, for drivers that put off work until the first launch, and times it.
+  // Gives nothing if only a request can tell which sizes work.
   absl::StatusOr<std::optional<Sample>> WarmUp();
 
  private:

@@ -1,6 +1,7 @@
 // inferry-worker: the only process of a daemon that loads an OpenCL driver or parses a model.
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/stat.h>
 
 #include <cstdio>
@@ -22,6 +23,9 @@ int main() {
   fcntl(inferry::kWorkerChannelFd, F_SETFD, FD_CLOEXEC);
 
   inferry::Channel channel{inferry::UniqueFd(inferry::kWorkerChannelFd)};
+#ifdef M_ARENA_MAX
+  mallopt(M_ARENA_MAX, 1);  // malloc_trim cannot shrink the arena of a thread that loaded a model.
+#endif
   inferry::Worker worker;
   while (true) {
     inferry::worker::Command command;

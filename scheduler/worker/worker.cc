@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <chrono>
+#include <fstream>
 #include <new>
 #include <utility>
 
@@ -12,7 +13,6 @@
 #include "engine/core/status_macros.h"
 #include "engine/opencl/platform.h"
 #include "engine/session/model.h"
-#include "scheduler/ipc/channel.h"
 #include "scheduler/ipc/messages.h"
 
 namespace inferry {
@@ -26,39 +26,6 @@ absl::Status RunOnCores(const google::protobuf::RepeatedField<int32_t>& cores) {
   return sched_setaffinity(0, sizeof(set), &set) == 0
              ? absl::OkStatus()
              : ErrnoError("cannot move to the device's cores");
-}
-
-// Their names must fit in one message.
-absl::Status AskFor(const std::vector<std::string>& names, worker::Reply& reply) {
-  constexpr size_t kEntryBytes = 24;
-  size_t bytes = 0;
-  for (const std::string& name : names) bytes += name.size() + kEntryBytes;
-  if (bytes > Channel::kMaxMessageBytes - 1024) {
-    return InvalidArgument("the names of the model's ", names.size(),
-                           " external files are too many; save it with all tensors in one file");
-  }
-  reply.mutable_wanted_files()->Add(names.begin(), names.end());
-  return absl::OkStatus();
-}
-
-// Fills `wanted` if the model has external files and the command came without them.
-absl::StatusOr<Model> ReadModel(const worker::LoadModel& command, const std::vector<UniqueFd>& fds,
-                                std::vector<std::string>& wanted) {
-  ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds.front().get()));
-  ASSIGN_OR_RETURN(const Mapping data, Mapping::ReadOnly(fds.back().get()));
-  bool has_external_data = false;
-  const auto find = [&](const std::string& name) -> absl::StatusOr<absl::Span<const std::byte>> {
-    has_external_data = true;
-    for (const worker::ExternalFile& entry : command.external_files()) {
-      if (entry.name() == name) return data.bytes().subspan(entry.offset(), entry.size());
-    }
-    return InvalidArgument("it names no file for its data");
-  };
-  absl::StatusOr<Model> model =
-      LoadModel(file.bytes(), {.allow_batching = command.allow_batching(), .external_files = find});
-  if (has_external_data && command.external_files().empty())
-    wanted = ListExternalFiles(file.bytes());
-  return model;
 }
 
 }  // namespace
@@ -79,7 +46,9 @@ absl::Status Worker::Dispatch(const worker::Command& command, std::vector<Unique
                               worker::Reply& reply) {
   if (device_ != nullptr) {
     if (command.has_run_batch()) return RunBatch(command.run_batch(), *reply.mutable_batch());
-    if (command.has_load_model() && !fds.empty()) return Load(command.load_model(), fds, reply);
+    if (command.has_load_model() && !fds.empty())
+      return Load(command.load_model(), std::move(fds), reply);
+    if (command.has_unload_model()) return Unload(command.unload_model().model());
   } else if (command.has_open_device()) {
     return OpenDevice(command.open_device(), std::move(fds));
   } else if (command.has_list_devices()) {
@@ -92,7 +61,11 @@ absl::Status Worker::Dispatch(const worker::Command& command, std::vector<Unique
 
 absl::Status Worker::OpenDevice(const worker::OpenDevice& command, std::vector<UniqueFd> slot_fds) {
   RETURN_IF_ERROR(RunOnCores(command.cores()));
-  if (command.low_priority()) setpriority(PRIO_PROCESS, 0, 10);
+  if (command.low_priority()) {
+    setpriority(PRIO_PROCESS, 0, 10);
+    // If a model is too large for the host, the process that ends should be this one.
+    std::ofstream("/proc/self/oom_score_adj") << 1000;
+  }
   ConfigureDrivers(command.icd(), command.cache_directory());
   ASSIGN_OR_RETURN(
       device_, Device::Open(command.index(), {command.cache_directory(),
@@ -101,22 +74,22 @@ absl::Status Worker::OpenDevice(const worker::OpenDevice& command, std::vector<U
   return absl::OkStatus();
 }
 
-absl::Status Worker::Load(const worker::LoadModel& command, const std::vector<UniqueFd>& fds,
+absl::Status Worker::Load(const worker::LoadModel& command, std::vector<UniqueFd> fds,
                           worker::Reply& reply) {
-  std::vector<std::string> wanted;
-  absl::StatusOr<Model> model = ReadModel(command, fds, wanted);
-  if (!wanted.empty()) return AskFor(wanted, reply);
-  RETURN_IF_ERROR(model.status());
-  ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Session::Create(*device_, *std::move(model)));
-  ASSIGN_OR_RETURN(const std::optional<Session::Sample> sample, session->WarmUp());
-  if (sample) {
-    reply.mutable_sample()->set_items(sample->batch.items);
-    WriteShapes(sample->batch.inputs, *reply.mutable_sample()->mutable_inputs());
-    reply.set_sample_ns(sample->ns);
-  }
-  *reply.mutable_signature() = ToMessage(session->signature());
-  sessions_[command.model()] = std::move(session);
-  malloc_trim(0);  // The unpacked weights are garbage now.
+  std::unique_ptr<ModelLoader> loader = std::move(loader_);
+  // A worker with no slots only compiles. One that serves runs again, for a fair time.
+  if (loader == nullptr)
+    loader =
+        std::make_unique<ModelLoader>(*device_, command, std::move(fds), slots_.empty() ? 1 : 2);
+  ASSIGN_OR_RETURN(std::unique_ptr<Session> session, loader->Step(reply));
+  if (reply.unfinished()) loader_ = std::move(loader);
+  if (session != nullptr) sessions_[command.model()] = std::move(session);
+  return absl::OkStatus();
+}
+
+absl::Status Worker::Unload(int model) {
+  sessions_.erase(model);
+  malloc_trim(0);
   return absl::OkStatus();
 }
 

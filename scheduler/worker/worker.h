@@ -12,6 +12,7 @@
 #include "engine/session/session.h"
 #include "protos/worker.pb.h"
 #include "scheduler/ipc/shared_memory.h"
+#include "scheduler/worker/model_loader.h"
 
 namespace inferry {
 
@@ -29,13 +30,15 @@ class Worker {
   absl::Status Dispatch(const worker::Command& command, std::vector<UniqueFd> fds,
                         worker::Reply& reply);
   absl::Status OpenDevice(const worker::OpenDevice& command, std::vector<UniqueFd> slot_fds);
-  absl::Status Load(const worker::LoadModel& command, const std::vector<UniqueFd>& fds,
+  absl::Status Load(const worker::LoadModel& command, std::vector<UniqueFd> fds,
                     worker::Reply& reply);
+  absl::Status Unload(int model);
   absl::Status RunBatch(const worker::RunBatch& command, worker::BatchResult& result);
 
   std::unique_ptr<Device> device_;
   std::vector<Slot> slots_;
   std::map<int, std::unique_ptr<Session>> sessions_;
+  std::unique_ptr<ModelLoader> loader_;  // While a load is unfinished.
 };
 
 }  // namespace inferry

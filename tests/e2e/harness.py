@@ -1,5 +1,6 @@
 """Starts the real programs on free loopback ports, and talks to them as a user would."""
 
+import json
 import os
 import re
 import signal
@@ -7,7 +8,8 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,8 @@ CACHE = ROOT / "build/release/test-cache"
 SHARED = ROOT.parent / "shared"
 SHAPES = ROOT / "deploy/demo/shapes.tflite"
 SSD = "ssd_mobilenet_v1_coco_300_f32"
+
+FREE_PORTS = ("--grpc-port", 0, "--http-port", 0, "--metrics-port", 0)
 
 # A batch then leaves only when it is full, so a test decides what meets.
 UNTIL_FULL = ("--max-delay-ms", 60_000, "--always-wait")
@@ -67,11 +71,11 @@ def run(program, *arguments, **environment):
     )
 
 
-def make_inputs(arrays):
+def make_inputs(arrays, client=triton, **options):
     inputs = []
     for name, array in arrays.items():
-        inputs.append(triton.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)))
-        inputs[-1].set_data_from_numpy(array)
+        inputs.append(client.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)))
+        inputs[-1].set_data_from_numpy(array, **options)
     return inputs
 
 
@@ -111,15 +115,15 @@ def noise(*shape, seed=0):
 class Daemon:
     def __init__(self, *arguments, cache=CACHE, wait_for=r" ready\n"):
         self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
-        ports = ["--grpc-port", "0", "--metrics-port", "0"]
         self.process = subprocess.Popen(
-            [BIN / "inferryd", *map(str, arguments), *ports, "--cache-dir", cache],
+            [BIN / "inferryd", *map(str, arguments + FREE_PORTS), "--cache-dir", cache],
             stderr=self._log,
             process_group=0,
         )
         try:
             self.wait_for_log(wait_for)
             self.url, self.metrics_url = self.wait_for_log(r"gRPC on (\S+), metrics on (\S+)")[0]
+            self.http_url = self.wait_for_log(r"HTTP on https?://(\S+)\n")[0]
         except BaseException:
             self.process.kill()
             raise
@@ -144,6 +148,19 @@ class Daemon:
             return re.findall(pattern, self.log())
 
         return wait_until(matches)
+
+    def reload(self):
+        count = self.log().count(" reloaded\n")
+        self.process.send_signal(signal.SIGHUP)
+        self.wait_for_log(rf"(?s)\A(?:.*? reloaded\n){{{count + 1}}}")
+
+    def http(self, method, path, body=None, headers=None):
+        """The status, and the body as JSON."""
+        with closing(HTTPConnection(self.http_url, timeout=PATIENCE_SECONDS)) as connection:
+            text = json.dumps(body) if isinstance(body, dict) else body
+            connection.request(method, path, text, headers or {})
+            response = connection.getresponse()
+            return response.status, json.loads(response.read())
 
     def workers(self):
         """The process id of each device's latest worker."""

@@ -22,6 +22,10 @@ def resident_mb(pid):
     return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) * 1024 / 1e6
 
 
+def descriptors(pid):
+    return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+
 class Sender:
     """Keeps up to `window` calls under way. Leaving it waits for them all."""
 

@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import onnx
 import pytest
-from harness import ROOT, Daemon, noise, run, wait_until
+from harness import FREE_PORTS, ROOT, Daemon, noise, run, wait_until
 from node_cases import OPERATORS
 from onnx import TensorProto, helper, numpy_helper
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
@@ -114,7 +114,7 @@ def test_external_data_must_be_whole_and_in_the_model_s_folder(tmp_path, locatio
         if entry.key == "location":
             entry.value = location.format(outside=tmp_path / "weights.bin")
     (folder / "m.onnx").write_bytes(model.SerializeToString())
-    for command in [["inferry", "inspect"], ["inferryd", "--grpc-port=0", "--metrics-port=0"]]:
+    for command in [["inferry", "inspect"], ["inferryd", *FREE_PORTS]]:
         result = run(*command, folder / "m.onnx")
         assert result.returncode == 1
         assert message in result.stderr

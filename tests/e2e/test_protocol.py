@@ -62,7 +62,10 @@ def test_reflection_describes_the_same_fields_as_the_client_has(channel):
 
 def test_metadata_and_config(daemon):
     assert daemon.client.get_server_metadata().extensions == [
+        "binary_tensor_data",
+        "classification",
         "model_configuration",
+        "model_repository",
         "schedule_policy",
         "statistics",
     ]
@@ -194,9 +197,9 @@ BAD_REQUESTS = [
     ({"raw": [], "tensor": {"contents": {"fp32_contents": [1]}}}, INVALID, "1 values"),
     ({"tensor": {"contents": {"fp32_contents": [1]}}}, INVALID, "one or the other"),
     (
-        {"outputs": [{"name": "classes", "parameters": {"classification": {"int64_param": 3}}}]},
+        {"outputs": [{"name": "classes", "parameters": {"shared_memory_region": {}}}]},
         grpc.StatusCode.UNIMPLEMENTED,
-        '"classification"',
+        "system_shared_memory",
     ),
 ]
 

@@ -13,8 +13,10 @@ def server(shared):
         yield running
 
 
-def test_goldens_match_on_two_devices_that_both_report_timings(server, shared):
-    tool = [sys.executable, "-B", shared / "tools/conformance.py", "--url", server.url]
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_goldens_match_on_two_devices_that_both_report_timings(server, shared, protocol):
+    url = [server.url] if protocol == "grpc" else [server.http_url, "--http"]
+    tool = [sys.executable, "-B", shared / "tools/conformance.py", "--url", *url]
     result = subprocess.run(tool, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert f"{len(list(shared.glob('models/*')))} passed" in result.stdout
@@ -43,12 +45,14 @@ def test_the_detector_finds_the_two_dogs(server, shared, model):
 
 
 @pytest.mark.full
-def test_perf_analyzer_completes(server):
+@pytest.mark.parametrize("mode", ["grpc", "grpc --streaming", "http", "http --async"])
+def test_perf_analyzer_completes(server, mode):
     venv = ROOT / "build/venv-perf-analyzer"
     (cuda,) = venv.glob("lib/*/site-packages/nvidia/cuda_runtime/lib")
     program = venv / "bin/perf_analyzer"
     options = ["--concurrency-range", "4", "--measurement-interval", "1000", "-s", "999"]
-    command = [program, "-i", "grpc", "-u", server.url, "-m", SSD, *options]
+    url = server.url if "grpc" in mode else server.http_url
+    command = [program, "-i", *mode.split(), "-u", url, "-m", SSD, *options]
     result = subprocess.run(
         command, capture_output=True, text=True, timeout=600, env={"LD_LIBRARY_PATH": cuda}
     )

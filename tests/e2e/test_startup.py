@@ -5,11 +5,9 @@ import socket
 
 import numpy as np
 import pytest
-from harness import ROOT, SHAPES, Daemon, noise, run
+from harness import FREE_PORTS, ROOT, SHAPES, Daemon, noise, run
 from tflite_writer import ModelWriter, activation_code, options
 from tritonclient.utils import InferenceServerException
-
-FREE_PORTS = ("--grpc-port", 0, "--metrics-port", 0)
 
 
 def model_of(*operators):
@@ -81,13 +79,11 @@ def test_odd_names_stay_text(tmp_path):
         assert f"model {name} loaded" in daemon.log()
 
 
-@pytest.mark.parametrize(
-    ("flag", "other"), [("--grpc-port", "--metrics-port"), ("--metrics-port", "--grpc-port")]
-)
-def test_a_port_in_use_is_named(flag, other):
+@pytest.mark.parametrize("flag", FREE_PORTS[::2])
+def test_a_port_in_use_is_named(flag):
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as holder:
         port = holder.getsockname()[1]
-        result = run("inferryd", SHAPES, flag, port, other, 0)
+        result = run("inferryd", SHAPES, *(f"{f}={port * (f == flag)}" for f in FREE_PORTS[::2]))
     assert result.returncode == 1
     assert f"127.0.0.1:{port}: Address already in use" in result.stderr
     assert flag in result.stderr
@@ -107,7 +103,7 @@ def test_an_unknown_config_key_is_named_with_its_line(tmp_path):
     result = run("inferryd", SHAPES, "--config", tmp_path / "config")
     assert result.returncode == 1
     assert f"{tmp_path}/config:3:" in result.stderr
-    assert '"metric_port"' in result.stderr
+    assert '"metric_port"; did you mean "metrics_port"?' in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -29,10 +29,12 @@ class FakeDevices : public testing::Test {
  protected:
   // No limit can run out unless the test sets it.
   void Start() {
-    scheduler_ = Must(Scheduler::Create(
-        devices_,
-        {.program = DefaultWorkerProgram().parent_path() / "fake-worker", .limits = limits_},
-        metrics_));
+    scheduler_ =
+        Must(Scheduler::Create(devices_,
+                               {.program = DefaultWorkerProgram().parent_path() / "fake-worker",
+                                .limits = limits_,
+                                .memory_budget = memory_budget_},
+                               metrics_));
   }
 
   // `devices` is "a", "b" or "ab".
@@ -71,6 +73,7 @@ class FakeDevices : public testing::Test {
   std::vector<DeviceSpec> devices_ = {{.number = 0, .label = "a", .icd = folder_.path() / "a"},
                                       {.number = 1, .label = "b", .icd = folder_.path() / "b"}};
   TimeLimits limits_ = {kForever, kForever, kForever, kForever};
+  uint64_t memory_budget_ = uint64_t{1} << 30;
   Metrics metrics_{devices_};
   std::unique_ptr<Scheduler> scheduler_;
 };

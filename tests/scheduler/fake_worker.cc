@@ -8,6 +8,7 @@
 #include <chrono>
 #include <csignal>
 #include <fstream>
+#include <set>
 #include <string>
 #include <thread>
 #include <utility>
@@ -32,10 +33,12 @@ class FakeWorker {
       ASSIGN_OR_RETURN(std::vector<UniqueFd> fds, channel_.Receive(command));
       worker::Reply reply;
       reply.set_id(command.id());
-      WriteStatus(command.has_open_device()  ? Open(command.open_device(), std::move(fds))
-                  : command.has_load_model() ? Load(fds[0], reply)
-                                             : Run(command.run_batch(), reply),
+      WriteStatus(command.has_open_device()    ? Open(command.open_device(), std::move(fds))
+                  : command.has_load_model()   ? Load(command.load_model(), fds[0], reply)
+                  : command.has_unload_model() ? Unload(command.unload_model().model())
+                                               : Run(command.run_batch(), reply),
                   reply);
+      reply.set_device_memory_bytes(models_.size() * kFakeModelBytes);
       RETURN_IF_ERROR(channel_.Send(reply, std::exchange(stray_fds_, {})));
     }
   }
@@ -55,13 +58,24 @@ class FakeWorker {
     return IsOn(kUnplugged) ? absl::InternalError("the device is unplugged") : absl::OkStatus();
   }
 
-  absl::Status Load(const UniqueFd& fd, worker::Reply& reply) const {
+  absl::Status Unload(int model) {
+    models_.erase(model);
+    return absl::OkStatus();
+  }
+
+  absl::Status Load(const worker::LoadModel& command, const UniqueFd& fd, worker::Reply& reply) {
+    if (command.in_background() && IsOn(kHoldBackground)) {
+      std::ofstream(icd_ + kHoldBackground + kReached).flush();
+      reply.set_unfinished(true);
+      return absl::OkStatus();
+    }
     HoldWhile(is_compiler_ ? kHoldCompile : kHoldLoad);
     ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fd.get()));
     const absl::string_view text = AsChars(file.bytes());
     if (text == kCrashingModel || (text == kFragileModel && IsOn(kFragile) && !is_compiler_))
       _exit(4);
     if (IsOn(kFull)) return absl::ResourceExhaustedError("no memory");
+    models_.insert(command.model());
     const char* output = IsOn(kOtherTensors) && !is_compiler_ ? "z" : "y";
     *reply.mutable_signature() = ToMessage(
         Signature{{{"x", DType::kFloat32, {1}}}, {{output, DType::kFloat32, {1, kOpen}}}, true});
@@ -75,6 +89,7 @@ class FakeWorker {
 
   absl::Status Run(const worker::RunBatch& command, worker::Reply& reply) {
     HoldWhile(kHoldBatch);
+    if (!models_.contains(command.model())) _exit(5);
     if (IsOn(kBroken)) return absl::InternalError("the device is broken");
     SharedMemory& slot = slots_[command.slot()];
     const int64_t items = command.parts(0).items();
@@ -111,6 +126,7 @@ class FakeWorker {
   std::string icd_;
   bool is_compiler_ = false;
   std::vector<SharedMemory> slots_;
+  std::set<int> models_;
   std::vector<int> stray_fds_;
 };
 

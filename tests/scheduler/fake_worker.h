@@ -17,6 +17,8 @@ inline constexpr float kWildTimesInput = -10;
 inline constexpr float kStrayFdsInput = -11;
 inline constexpr float kSlowInput = -12;  // It takes as long as a slow model's sample is said to.
 
+inline constexpr int kFakeModelBytes = 1 << 20;
+
 // The texts of model files with a fault.
 inline constexpr char kCrashingModel[] = "crash";   // In any worker that loads it.
 inline constexpr char kFragileModel[] = "fragile";  // While the kFragile switch is on.
@@ -33,6 +35,7 @@ inline constexpr char kOtherTensors[] = ".other";  // Serving workers report ano
 inline constexpr char kHoldCompile[] = ".compile";
 inline constexpr char kHoldLoad[] = ".load";
 inline constexpr char kHoldBatch[] = ".batch";
+inline constexpr char kHoldBackground[] = ".background";  // Holds up only the load.
 inline constexpr char kReached[] = ".reached";
 
 }  // namespace inferry

@@ -25,20 +25,17 @@ constexpr milliseconds kBrief(250);
 
 class Scheduling : public FakeDevices {
  protected:
-  Scheduling() {
-    for (const char* name : {"doubler", kCrashingModel, kFragileModel, kSlowModel, kUnsampledModel})
-      metrics_.AddModel(name);
-  }
-
   absl::StatusOr<const HostedModel*> TryLoad(const char* text = "doubler",
                                              const QueueOptions& options = {},
                                              const std::vector<std::string>& devices = {}) {
     if (scheduler_ == nullptr) Start();
     EXPECT_TRUE(WriteFile(folder_.path() / "model", text).ok());
-    return scheduler_->LoadModel({.name = text,
-                                  .file = Must(CopyToSealedMemory(folder_.path() / "model")),
-                                  .queue = options,
-                                  .devices = devices});
+    return scheduler_->LoadModel(
+        {.name = text,
+         .file = Must(CopyToSealedMemory(folder_.path() / "model")),
+         .queue = options,
+         .devices = devices,
+         .observer = latest_ = std::make_shared<ModelMetrics>(metrics_, text)});
   }
 
   const HostedModel& Load(const char* text = "doubler", const QueueOptions& options = {},
@@ -82,6 +79,8 @@ class Scheduling : public FakeDevices {
     }
     return answers[size / 2].get();
   }
+
+  std::shared_ptr<ModelMetrics> latest_;
 };
 
 int64_t OpenFds() {
@@ -115,7 +114,7 @@ TEST_F(Scheduling, EveryRequestGetsItsOwnAnswerOnceAmidCrashesAndCancellations) 
     });
   }
   for (std::thread& client : clients) client.join();
-  EXPECT_EQ(metrics_.statistics("doubler").Snapshot().inference_count(), answered);
+  EXPECT_EQ(latest_->statistics().Snapshot().inference_count(), answered);
 }
 
 struct Poison {
@@ -146,7 +145,7 @@ INSTANTIATE_TEST_SUITE_P(
 TEST_F(Scheduling, ALargeBatchIsHalvedToFindItsPoison) {
   EXPECT_TRUE(
       FailsWith(SubmitAmongOthers(kCrashInput, 32), Code::kInternal, "7 workers were lost"));
-  EXPECT_EQ(metrics_.statistics("doubler").Snapshot().execution_count(), 5);
+  EXPECT_EQ(latest_->statistics().Snapshot().execution_count(), 5);
 }
 
 TEST_F(Scheduling, WildTimesAndStrayDescriptorsDoNoHarm) {
@@ -300,7 +299,8 @@ TEST_F(Scheduling, RequestsFailWhileNoDeviceComesBackAndSucceedOnceOneDoes) {
   limits_.restart_wait = kBrief;
   const HostedModel& model = Load();
   auto ready = std::make_shared<std::atomic<bool>>();
-  scheduler_->WatchReadiness([ready](bool now) { *ready = now; });
+  scheduler_->WatchReadiness(
+      [ready, &scheduler = *scheduler_, &model] { *ready = scheduler.IsReady(model); });
   for (const auto& [fault, reason] :
        {std::pair<const char*, const char*>(kUnplugged, "the device is unplugged"),
         {kFull, "no memory"}}) {
@@ -313,6 +313,52 @@ TEST_F(Scheduling, RequestsFailWhileNoDeviceComesBackAndSucceedOnceOneDoes) {
     WaitUntil([&] { return scheduler_->IsReady(model); });
     EXPECT_EQ(Must(Submit(model, 4).get()), 8);
   }
+}
+
+TEST_F(Scheduling, UnloadingGivesBackMemoryDescriptorsAndTheBudget) {
+  memory_budget_ = uint64_t{2} * kFakeModelBytes;
+  const HostedModel& staying = Load();
+  const int64_t fds = OpenFds();
+  for (int i = 0; i < 5; ++i) {
+    const HostedModel& model = Load(kFragileModel);
+    EXPECT_TRUE(FailsWith(TryLoad(), Code::kResourceExhausted,
+                          "needs 1.0 MiB, 2.0 MiB are in use, and the memory budget is 2.0 MiB"));
+    EXPECT_EQ(Must(Submit(model, 4).get()), 8);
+    scheduler_->UnloadModel(model);
+    WaitUntil([&] { return Metric("device_memory_bytes") == 2 * kFakeModelBytes; });
+  }
+  WaitUntil([&] { return OpenFds() == fds; });
+  EXPECT_EQ(Metric("model_warm"), 2);
+  EXPECT_EQ(Must(Submit(staying, 4).get()), 8);
+  EXPECT_EQ(Metric("worker_restarts_total"), 0);
+}
+
+TEST_F(Scheduling, AModelCanBeUnloadedWhileASlowDeviceIsStillAtIt) {
+  Load();
+  const int64_t fds = OpenFds();
+  for (const char* hold : {kHoldCompile, kHoldLoad, kHoldBackground}) {
+    Switch(hold, true, "a");
+    const HostedModel& model = *Must(TryLoad(kFragileModel));
+    WaitUntilHeld(hold, 'a');
+    auto unloading = std::async(std::launch::async, [&] { scheduler_->UnloadModel(model); });
+    WaitUntil([&] { return Metric("model_warm", "b") == 1; });
+    Switch(hold, false);
+    unloading.get();
+    WaitUntil([&] { return OpenFds() == fds; });
+    EXPECT_EQ(Metric("model_warm"), 2);
+    EXPECT_EQ(Metric("device_memory_bytes"), 2 * kFakeModelBytes);
+  }
+}
+
+TEST_F(Scheduling, BatchesRunDuringALoadAndACrashThenIsNotHeldAgainstIt) {
+  const HostedModel& model = Load("doubler", {}, {"a"});
+  Switch(kHoldBackground, true);
+  auto loading = std::async(std::launch::async, [&] { return TryLoad(kFragileModel, {}, {"a"}); });
+  WaitUntilHeld(kHoldBackground, 'a');
+  EXPECT_EQ(Must(Submit(model, 4).get()), 8);
+  EXPECT_EQ(loading.wait_for(Duration()), std::future_status::timeout);
+  EXPECT_TRUE(FailsWith(Submit(model, kCrashInput).get(), Code::kInternal, "given up"));
+  EXPECT_EQ(Must(Submit(*Must(loading.get()), 4).get()), 8);
 }
 
 TEST_F(Scheduling, StopAnswersWhatWaitsAndRefusesTheRest) {

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "engine/core/file.h"
+#include "engine/core/status_macros.h"
+#include "server/repository/catalog.h"
 #include "tests/support/status.h"
 
 namespace inferry {
@@ -14,12 +16,27 @@ config::Config Parse(const std::string& text) {
   return Must(ParseConfig(text, "/etc/inferry/main.textproto"));
 }
 
+absl::StatusOr<std::vector<ModelSettings>> ListModels(const config::Config& config) {
+  std::vector<ModelSettings> models;
+  for (const auto& [name, found] : Catalog::Scan(config).models) {
+    ASSIGN_OR_RETURN(const ModelPlan plan, ModelPlan::Read(name, found, config, std::nullopt));
+    models.push_back(plan.settings);
+  }
+  return models;
+}
+
+absl::Status Check(const std::string& text) {
+  ASSIGN_OR_RETURN(const config::Config config, ParseConfig(text, "c"));
+  return CheckConfig(config);
+}
+
 TEST(Config, EveryExampleIsValidAndItsModelsExist) {
   int examples = 0;
   for (const auto& file : std::filesystem::directory_iterator(INFERRY_SOURCE_DIR "/config")) {
     const config::Config config = Must(ParseConfig(Must(ReadFile(file)), file));
     EXPECT_TRUE(CheckConfig(config).ok()) << file;
-    for (const ModelSettings& model : Must(ListModels(config)))
+    EXPECT_FALSE(Must(ListModels(config)).empty()) << file;
+    for (const auto& [name, model] : Catalog::Scan(config).models)
       EXPECT_TRUE(std::filesystem::exists(model.path)) << model.path;
     ++examples;
   }
@@ -40,12 +57,39 @@ TEST(Config, ErrorsHaveTheLine) {
   EXPECT_TRUE(IsInvalid(ParseConfig("\ntransfer: fast", "c"), "c:2:"));
 }
 
-TEST(Config, RangesAreChecked) {
-  EXPECT_TRUE(IsInvalid(CheckConfig(Parse("grpc_port: 70000")), "grpc_port is 70000"));
-  EXPECT_TRUE(IsInvalid(CheckConfig(Parse("max_delay_ms: nan")), "max_delay_ms is nan"));
-  EXPECT_TRUE(IsInvalid(CheckConfig(Parse("model { path: 'a' max_batch_size: -1 }")),
-                        "max_batch_size is -1"));
-  EXPECT_TRUE(IsInvalid(CheckConfig(Parse("model { name: 'a' }")), "no path"));
+TEST(Config, MistakesAreNamedWhereTheyStandWithWhatWouldWork) {
+  for (const auto& [text, message] : std::vector<std::pair<const char*, const char*>>{
+           {"grcp_port\n\n: 2",
+            "c:1:1: there is no key \"grcp_port\"; did you mean \"grpc_port\"?"},
+           {"model {\n\tPath: 'a'\n}", "c:2:9: there is no key \"Path\"; did you mean \"path\"?"},
+           {"watch: 1", "did you mean \"watch_seconds\"?"},
+           {"transfer: fast\n\nsplit_cpu: 1",
+            "c:1:11: transfer is \"fast\"; it must be one of auto, map, copy"},
+           {"always_wait: yes\n\nsplit_cpu: 1",
+            "c:1:14: always_wait is \"yes\"; it must be true or false"},
+           {"\nlisten: localhost", "c:2:9: the value of listen must stand in quotes"},
+           {"\n\ngrpc_port: 70000", "c:3:1: grpc_port is 70000"},
+           {"max_delay_ms: nan", "max_delay_ms is nan"},
+           {"model { path: 'a' }\nmodel { path: 'b'\n max_batch_size: -1 }",
+            "c:3:2: max_batch_size is -1"},
+           {"\nmodel { name: 'a' }", "c:2:1: a model has no path"},
+           {"pad_multiple: 0", "pad_multiple is 0"},
+           {"\nbatch_sizes: [1, -4]", "c:2:1: an entry of batch_sizes is -4"},
+           {"http_port: 8001", "grpc_port and http_port are both 8001"},
+           {"tls_client_ca: 'ca.pem'", "needs both tls_cert and tls_key"},
+           {"token_file: ''", "token_file is empty"}}) {
+    EXPECT_TRUE(IsInvalid(Check(text), message));
+  }
+}
+
+TEST(Config, EveryPathStartsAtTheFile) {
+  const config::Config config = Parse(
+      "tls_cert: 'a' tls_key: 'a' tls_client_ca: 'a' token_file: 'a' admin_token_file: 'a' "
+      "cache_dir: 'a' model { path: 'a' labels: 'a' }");
+  EXPECT_THAT((std::vector{config.tls_cert(), config.tls_key(), config.tls_client_ca(),
+                           config.token_file(), config.admin_token_file(), config.cache_dir(),
+                           config.model(0).path(), config.model(0).labels()}),
+              testing::Each("/etc/inferry/a"));
 }
 
 TEST(Config, EditorsMakeNoDifference) {
@@ -62,7 +106,7 @@ TEST(Config, ModelsTakeTheFilesDefaultsAndItsFolder) {
                             "'/b.tflite' max_batch_size: 0 }")));
   ASSERT_EQ(models.size(), 2);
   EXPECT_EQ(models[0].name, "a.v2");
-  EXPECT_EQ(models[0].path, "/etc/inferry/a.v2.tflite");
+
   EXPECT_EQ(models[0].queue.max_delay, std::chrono::microseconds(1500));
   EXPECT_TRUE(models[0].allow_batching);
   EXPECT_FALSE(models[1].allow_batching);
@@ -81,15 +125,13 @@ TEST(Config, AModelsOwnPaddingKeysReplaceTheFiles) {
   EXPECT_EQ(models[1].queue.padding, PaddingMode::kZeros);
   EXPECT_EQ(models[1].queue.pad_multiple, 32);
   EXPECT_THAT(models[1].queue.batch_sizes, testing::ElementsAre(4));
-  EXPECT_TRUE(IsInvalid(CheckConfig(Parse("pad_multiple: 0")), "pad_multiple is 0"));
-  EXPECT_TRUE(IsInvalid(CheckConfig(Parse("batch_sizes: [1, -4]")), "batch_sizes is -4"));
 }
 
 TEST(Config, AFolderGivesItsModelFilesOnly) {
   const TemporaryFolder folder;
   config::Config config;
   config.add_model()->set_path(folder.path());
-  EXPECT_TRUE(IsInvalid(ListModels(config), "holds no .tflite or .onnx file"));
+  EXPECT_TRUE(Must(ListModels(config)).empty());
   for (const char* name : {"b.ONNX", "b.onnx.data", "a.tflite", "._a.tflite", "labels.txt"})
     ASSERT_TRUE(WriteFile(folder.path() / name, "").ok());
   EXPECT_THAT(Must(ListModels(config)),

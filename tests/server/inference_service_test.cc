@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "google/protobuf/text_format.h"
+#include "server/config.h"
 #include "tests/scheduler/fake_devices.h"
 
 namespace inferry {
@@ -30,15 +31,30 @@ class Service : public FakeDevices {
 
   Service() {
     EXPECT_TRUE(WriteFile(folder_.path() / "model", "doubler").ok());
-    const QueueOptions queue = {.max_batch_items = 1, .max_bytes = 1 << 20};
-    models_ = std::make_unique<ModelRepository>(
-        std::vector<ModelSettings>{{"one", folder_.path() / "model", true, queue, {"a"}},
-                                   {"both", folder_.path() / "model"}},
-        metrics_);
     Start();
-    service_ = std::make_unique<InferenceService>(*models_, *scheduler_);
+    const std::string text =
+        "model { path: 'model' name: 'one' max_batch_size: 1 max_queue_mb: 1 devices: 'a' } model "
+        "{ path: 'model' name: 'both' }";
+    models_ = std::make_unique<ModelRepository>(Must(ParseConfig(text, folder_.path() / "config")),
+                                                *scheduler_, metrics_);
+    service_ = std::make_unique<InferenceService>(*models_, *scheduler_, metrics_);
   }
-  ~Service() override { scheduler_->Stop({}); }
+  ~Service() override {
+    scheduler_->Stop({});
+    models_->Stop();
+  }
+
+  template <typename Begin>
+  static absl::Status Await(Begin begin) {
+    const auto promise = std::make_shared<std::promise<absl::Status>>();
+    std::future<absl::Status> future = promise->get_future();
+    begin([promise](const absl::Status& status) { promise->set_value(status); });
+    return future.get();
+  }
+
+  absl::Status LoadAll() {
+    return Await([&](auto done) { models_->Start(done, nullptr); });
+  }
 
   // `more` is the text of further fields.
   std::shared_ptr<Exchange> Send(const std::string& model, float value,
@@ -66,7 +82,7 @@ class Service : public FakeDevices {
 
   // Keeps the one device of model "one" busy, with both its slots filled or past filling.
   void Occupy() {
-    ASSERT_TRUE(models_->LoadAll(*scheduler_).ok());
+    ASSERT_TRUE(LoadAll().ok());
     Switch(kHoldBatch, true);
     Send("one", 0);
     WaitUntilHeld(kHoldBatch, 'a');
@@ -83,9 +99,9 @@ TEST_F(Service, AnswersFromManyThreadsWhileModelsLoadAndAreDescribed) {
   std::vector<std::thread> clients(4);
   for (std::thread& client : clients) {
     client = std::thread([&] {
-      WaitUntil([&] { return service_->IsModelReady("one", ""); });
+      WaitUntil([&] { return service_->CheckModelReady("both", "").ok(); });
       for (int i = 0; i < 200; ++i) {
-        const auto exchange = Send(service_->IsReady() ? "both" : "one", static_cast<float>(i));
+        const auto exchange = Send(service_->IsReady() ? "one" : "both", static_cast<float>(i));
         inference::ModelStatisticsResponse statistics;
         EXPECT_TRUE(service_->ModelStatistics({}, statistics).ok());
         ASSERT_TRUE(exchange->status.get().ok());
@@ -94,9 +110,43 @@ TEST_F(Service, AnswersFromManyThreadsWhileModelsLoadAndAreDescribed) {
       }
     });
   }
-  EXPECT_TRUE(models_->LoadAll(*scheduler_).ok());
+  EXPECT_TRUE(LoadAll().ok());
   for (std::thread& client : clients) client.join();
   EXPECT_EQ(Metric("requests_total", "OK"), 800);
+}
+
+TEST_F(Service, ReloadsFailNoRequestFromAnyThread) {
+  ASSERT_TRUE(LoadAll().ok());
+  std::atomic<bool> is_over = false;
+  std::vector<std::thread> clients(3);
+  for (std::thread& client : clients) {
+    client = std::thread([&] {
+      while (!is_over) {
+        EXPECT_EQ(Send("both", 1)->status.get(), absl::OkStatus());
+        EXPECT_EQ(models_->Index(true).models_size(), 2);
+        EXPECT_FALSE(metrics_.registry()->Collect().empty());
+      }
+    });
+  }
+  for (int i = 1; i <= 20; ++i) {
+    EXPECT_TRUE(WriteFile(folder_.path() / "model", std::string(i, 'm')).ok());
+    EXPECT_TRUE(Await([&](auto done) { models_->Load("both", std::nullopt, done); }).ok());
+  }
+  is_over = true;
+  for (std::thread& client : clients) client.join();
+  WaitUntil([&] { return Metric("model_info") == 2; });
+}
+
+TEST_F(Service, AnUnloadWaitsForTheRequestsThatWereAccepted) {
+  Occupy();
+  const auto waiting = Send("one", 1);
+  auto unloading = std::async(
+      std::launch::async, [&] { return Await([&](auto done) { models_->Unload("one", done); }); });
+  WaitUntil([&] { return !service_->CheckModelReady("one", "").ok(); });
+  EXPECT_TRUE(FailsWith(Send("one", 2)->status.get(), Code::kUnavailable, "being unloaded"));
+  Switch(kHoldBatch, false);
+  EXPECT_TRUE(waiting->status.get().ok());
+  EXPECT_TRUE(unloading.get().ok());
 }
 
 TEST_F(Service, PriorityComesAsEitherKindOfInteger) {
@@ -111,7 +161,7 @@ TEST_F(Service, PriorityComesAsEitherKindOfInteger) {
 }
 
 TEST_F(Service, BadParametersAreNamed) {
-  ASSERT_TRUE(models_->LoadAll(*scheduler_).ok());
+  ASSERT_TRUE(LoadAll().ok());
   for (const std::string key : {"priority", "timeout"}) {
     EXPECT_TRUE(IsInvalid(Send("one", 1, Parameter(key, "int64_param: -1"))->status.get(),
                           key + "\" is -1"));
@@ -128,15 +178,17 @@ TEST_F(Service, WhatIsNoLongerWantedIsNotComputed) {
   const auto late = Send("one", 2, "", Clock::now() + std::chrono::milliseconds(200));
   const auto timed_out = Send("one", 3, Parameter("timeout", "int64_param: 200000"));
   const auto patient = Send("one", 4);
-  service_->Cancel(cancelled->call);
+  service_->Cancel(cancelled->call.cancelled);
   EXPECT_TRUE(FailsWith(cancelled->status.get(), Code::kCancelled, "cancelled"));
   EXPECT_TRUE(FailsWith(late->status.get(), Code::kDeadlineExceeded, "cannot meet its deadline"));
   EXPECT_TRUE(FailsWith(timed_out->status.get(), Code::kUnavailable, "within its timeout"));
   EXPECT_EQ(Metric("queue_items"), 1);
   Switch(kHoldBatch, false);
   EXPECT_TRUE(patient->status.get().ok());
-  service_->Cancel(patient->call);
-  EXPECT_EQ(metrics_.statistics("one").Snapshot().inference_count(), 2);
+  service_->Cancel(patient->call.cancelled);
+  EXPECT_EQ(
+      Must(models_->table().Find("one", ""))->metrics->statistics().Snapshot().inference_count(),
+      2);
 }
 
 TEST_F(Service, TheQueueCountsAllThatARequestHolds) {

@@ -1,5 +1,5 @@
-#ifndef INFERRY_SERVER_LISTEN_ADDRESS_H_
-#define INFERRY_SERVER_LISTEN_ADDRESS_H_
+#ifndef INFERRY_SERVER_NET_LISTEN_ADDRESS_H_
+#define INFERRY_SERVER_NET_LISTEN_ADDRESS_H_
 
 #include <sys/socket.h>
 
@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "engine/core/file.h"
 
 namespace inferry {
 
@@ -22,9 +23,8 @@ class ListenAddress {
   std::string ToString() const;
   bool IsLoopback() const;
 
-  // Tries the address, since the servers' libraries do not say why they cannot have one. `flag`
-  // is how a user picks another port.
-  absl::Status CheckFree(absl::string_view flag) const;
+  // Gives a listening socket that does not block. `flag` is how a user picks another port.
+  absl::StatusOr<UniqueFd> Listen(absl::string_view flag) const;
 
  private:
   std::string ip_;
@@ -33,4 +33,4 @@ class ListenAddress {
 
 }  // namespace inferry
 
-#endif  // INFERRY_SERVER_LISTEN_ADDRESS_H_
+#endif  // INFERRY_SERVER_NET_LISTEN_ADDRESS_H_

@@ -1,4 +1,4 @@
-#include "server/listen_address.h"
+#include "server/net/listen_address.h"
 
 #include <netdb.h>
 
@@ -59,13 +59,14 @@ std::string ListenAddress::ToString() const {
 
 bool ListenAddress::IsLoopback() const { return ip_.starts_with("127.") || ip_ == "::1"; }
 
-absl::Status ListenAddress::CheckFree(absl::string_view flag) const {
+absl::StatusOr<UniqueFd> ListenAddress::Listen(absl::string_view flag) const {
   ASSIGN_OR_RETURN(const AddressList address, LookUp(ip_, port_));
-  const UniqueFd probe(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  UniqueFd fd(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const int on = 1;
-  if (probe.valid() && setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
-      bind(probe.get(), address->ai_addr, address->ai_addrlen) == 0) {
-    return absl::OkStatus();
+  if (fd.valid() && setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+      bind(fd.get(), address->ai_addr, address->ai_addrlen) == 0 &&
+      listen(fd.get(), SOMAXCONN) == 0) {
+    return fd;
   }
   const absl::Status error = ErrnoError(absl::StrCat("cannot listen on ", ToString()));
   return absl::UnavailableError(

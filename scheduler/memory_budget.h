@@ -1,0 +1,28 @@
+#ifndef INFERRY_SCHEDULER_MEMORY_BUDGET_H_
+#define INFERRY_SCHEDULER_MEMORY_BUDGET_H_
+
+#include <cstdint>
+#include <filesystem>
+
+#include "absl/status/status.h"
+#include "engine/core/device_info.h"
+
+namespace inferry {
+
+// What this process could still take without swapping: the least that the host and its control
+// groups leave. `root` is for tests.
+uint64_t FreeHostMemory(const std::filesystem::path& root = "/");
+
+// How much memory the models on one device may take.
+struct MemoryBudget {
+  uint64_t configured = 0;  // 0 follows the device's and the host's memory.
+  uint64_t used = 0;
+  uint64_t free_on_host = 0;  // The device's share of it.
+
+  // RESOURCE_EXHAUSTED with the figures, unless `needed` more bytes fit.
+  absl::Status Check(const DeviceInfo& device, uint64_t needed) const;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_MEMORY_BUDGET_H_

@@ -1,0 +1,74 @@
+#include "server/check.h"
+
+#include <iostream>
+#include <set>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "engine/core/file.h"
+#include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+#include "scheduler/discovery.h"
+#include "server/net/listen_address.h"
+#include "server/repository/catalog.h"
+#include "server/security/access.h"
+
+namespace inferry {
+namespace {
+
+absl::Status CheckModel(const std::string& name, const FoundModel& found,
+                        const config::Config& config) {
+  ASSIGN_OR_RETURN(const ModelPlan plan, ModelPlan::Read(name, found, config, std::nullopt));
+  const auto& [values, ignored] = plan.settings.triton;
+  if (!plan.settings.labels.empty())
+    RETURN_IF_ERROR(OpenRegularFile(plan.settings.labels).status());
+  for (const inference::ModelOutput& output : values.output()) {
+    if (!output.label_filename().empty())
+      RETURN_IF_ERROR(OpenRegularFile(plan.settings.folder / output.label_filename()).status());
+  }
+  for (size_t i = 0; i < plan.wanted; ++i) {
+    ASSIGN_OR_RETURN(const std::filesystem::path file, plan.versions[i].file);
+    RETURN_IF_ERROR(OpenRegularFile(file).status());
+    std::cout << "model " << name << ": " << Printable(file.string()) << "\n";
+  }
+  if (!ignored.empty())
+    std::cout << "model " << name << " ignores "
+              << absl::StrJoin(std::set(ignored.begin(), ignored.end()), ", ") << "\n";
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckDaemon(const config::Config& config) {
+  ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
+  if (config.has_metrics_listen())
+    RETURN_IF_ERROR(ListenAddress::Resolve(config.metrics_listen()).status());
+  RETURN_IF_ERROR(
+      SplitCpus({{.info = {.is_cpu = true}}}, config.split_cpu(), UsableCores()).status());
+  Access access(config, host.IsLoopback());
+  RETURN_IF_ERROR(access.Read());
+  access.LogWarnings();
+
+  const Catalog catalog = Catalog::Scan(config);
+  RETURN_IF_ERROR(catalog.trouble);
+  absl::Status first_failure;
+  for (const auto& [name, found] : catalog.models) {
+    const absl::Status status = CheckModel(name, found, config);
+    if (!status.ok())
+      std::cout << "model " << name << " is unavailable: " << status.message() << "\n";
+    // A repository may be shared with Triton, for what only that runs.
+    if (!absl::IsUnimplemented(status))
+      first_failure.Update(Annotate(status, absl::StrCat("model ", Quoted(name))));
+  }
+  for (const std::string& name : config.load_model()) {
+    if (name != "*" && !catalog.models.contains(name))
+      first_failure.Update(InvalidArgument("load_model names ", Quoted(name),
+                                           ", which the repository does not have"));
+  }
+  RETURN_IF_ERROR(first_failure);
+  std::cout << "the settings are valid\n";
+  return absl::OkStatus();
+}
+
+}  // namespace inferry

@@ -1,0 +1,51 @@
+#ifndef INFERRY_SERVER_GRPC_STREAM_CALL_H_
+#define INFERRY_SERVER_GRPC_STREAM_CALL_H_
+
+#include <deque>
+#include <memory>
+
+#include "protos/inference.pb.h"
+#include "server/grpc/call.h"
+
+namespace inferry {
+
+// ModelStreamInfer. Answers leave in the order of the requests. It stops reading while it has its
+// share of the queue, or the client does not take its answers, so a sender is slowed down and not
+// refused.
+class StreamCall final : public GrpcCall {
+ public:
+  using GrpcCall::GrpcCall;
+
+  void OnReadDone(bool ok) override;
+  void OnWriteDone(bool ok) override;
+  void OnCancel() override;
+
+ private:
+  struct Exchange {
+    inference::ModelInferRequest request;
+    inference::ModelStreamInferResponse response;
+    double share = 0;
+    std::optional<absl::Status> outcome;
+    OpenCalls::Ticket ticket;
+  };
+
+  void Begin() override;
+  void OnAnswered(Exchange& exchange, const absl::Status& status);
+  // These need the lock.
+  void Advance();
+  bool HasRoomFor(const Exchange& exchange) const;
+  void Submit(std::shared_ptr<Exchange> exchange);
+  void SendOldest();
+  void Abort(const absl::Status& status);
+
+  const CancelFlag cancelled_ = std::make_shared<std::atomic<bool>>();
+  bool ends_at_error_ = false;
+  bool is_reading_ = false;
+  std::optional<absl::Status> last_word_;  // Set when no more requests are taken.
+  std::shared_ptr<Exchange> held_;         // Read, and waiting for room.
+  std::deque<std::shared_ptr<Exchange>> exchanges_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_GRPC_STREAM_CALL_H_

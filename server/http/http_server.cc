@@ -1,0 +1,81 @@
+#include "server/http/http_server.h"
+
+#include <algorithm>
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include "boost/asio/executor_work_guard.hpp"
+#include "boost/asio/io_context.hpp"
+#include "boost/asio/post.hpp"
+#include "boost/asio/thread_pool.hpp"
+#include "engine/core/status_macros.h"
+#include "scheduler/discovery.h"
+#include "server/http/connection.h"
+#include "server/http/routes.h"
+#include "server/net/acceptor.h"
+#include "spdlog/spdlog.h"
+
+namespace inferry {
+namespace {
+
+namespace asio = boost::asio;
+
+class RunningServer final : public HttpServer {
+ public:
+  RunningServer(InferenceService& service, const Access& access, const ClientLimits& limits)
+      : routes_(service, access, limits.request_bytes,
+                [this](std::function<void()> job) { asio::post(helpers_, std::move(job)); }),
+        environment_{routes_, access, limits},
+        helpers_(std::clamp<size_t>(UsableCores().size() / 2, 2, 8)),
+        thread_(&RunningServer::Loop, this) {}
+
+  ~RunningServer() override {
+    acceptor_.reset();
+    environment_.open_calls.WaitForDelivery();
+    sockets_.stop();
+    thread_.join();
+    helpers_.join();
+  }
+
+  absl::Status Listen(const ListenAddress& address) {
+    ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(address, "--http-port", [this](UniqueFd socket) {
+                       ServeHttpConnection(sockets_, environment_, std::move(socket));
+                     }));
+    return absl::OkStatus();
+  }
+
+  int port() const override { return acceptor_->port(); }
+
+ private:
+  void Loop() {
+    const auto work = asio::make_work_guard(sockets_);
+    while (!sockets_.stopped()) {
+      try {
+        sockets_.run();
+      } catch (const std::exception& error) {
+        spdlog::error("an HTTP connection is closed: {}", error.what());
+      }
+    }
+  }
+
+  HttpRoutes routes_;
+  HttpEnvironment environment_;
+  asio::io_context sockets_{1};
+  asio::thread_pool helpers_;
+  std::thread thread_;
+  std::unique_ptr<Acceptor> acceptor_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(InferenceService& service,
+                                                              const Access& access,
+                                                              const ListenAddress& address,
+                                                              const ClientLimits& limits) {
+  auto server = std::make_unique<RunningServer>(service, access, limits);
+  RETURN_IF_ERROR(server->Listen(address));
+  return server;
+}
+
+}  // namespace inferry

@@ -1,0 +1,31 @@
+#ifndef INFERRY_SERVER_HTTP_HTTP_SERVER_H_
+#define INFERRY_SERVER_HTTP_HTTP_SERVER_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "server/client_limits.h"
+#include "server/inference_service.h"
+#include "server/net/listen_address.h"
+#include "server/security/access.h"
+
+namespace inferry {
+
+// The HTTP front end. One thread has all sockets, and a few others read and write JSON and
+// compress. A waiting request holds none. Stop the scheduler and the repository before destroying
+// it: it then delivers the answers and closes.
+class HttpServer {
+ public:
+  // `service` and `access` must outlive the server.
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(InferenceService& service,
+                                                           const Access& access,
+                                                           const ListenAddress& address,
+                                                           const ClientLimits& limits);
+  virtual ~HttpServer() = default;
+
+  virtual int port() const = 0;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_HTTP_HTTP_SERVER_H_

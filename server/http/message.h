@@ -1,0 +1,37 @@
+#ifndef INFERRY_SERVER_HTTP_MESSAGE_H_
+#define INFERRY_SERVER_HTTP_MESSAGE_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+
+namespace inferry {
+
+struct HttpRequest {
+  // Null if it is absent. `name` is in lower case.
+  const std::string* Header(const std::string& name) const;
+
+  std::string method;
+  std::string target;
+  std::map<std::string, std::string> headers;  // Repeated ones are joined by commas.
+  std::string body;
+  std::shared_ptr<void> buffer_claim;  // Counts the body as on its way in, until it is dropped.
+};
+
+struct HttpResponse {
+  static HttpResponse Json(std::string text);
+  static HttpResponse Error(int status, absl::string_view message);
+  static HttpResponse Error(const absl::Status& status);
+
+  int status = 200;
+  std::map<std::string, std::string> headers;
+  std::vector<std::string> body;  // In parts, so that tensors need not be joined.
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_HTTP_MESSAGE_H_

@@ -1,0 +1,56 @@
+#ifndef INFERRY_SERVER_HTTP_ROUTES_H_
+#define INFERRY_SERVER_HTTP_ROUTES_H_
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scheduler/request.h"
+#include "server/http/infer_route.h"
+#include "server/http/message.h"
+#include "server/inference_service.h"
+#include "server/security/access.h"
+
+namespace inferry {
+
+// What each path of the HTTP port does. openapi.json describes them. Thread-safe.
+class HttpRoutes {
+ public:
+  // `service` and `access` must outlive the routes, and they their calls.
+  HttpRoutes(InferenceService& service, const Access& access, size_t request_limit,
+             Offload offload);
+
+  // The answer, if the header alone shows that the body need not be read.
+  std::optional<HttpResponse> Refusal(const HttpRequest& request) const;
+  // For a request that was not refused. It does not block.
+  void Handle(HttpRequest request, CancelFlag cancelled, Respond respond) const;
+  void Cancel(const CancelFlag& flag) const { service_.Cancel(flag); }
+
+ private:
+  struct Route {
+    std::string method;  // Empty for any.
+    std::vector<std::string>
+        path;  // Beside fixed parts: "{model}", "{version}", and "*" for any rest.
+    Right right;
+    std::function<void(HttpCall)> handler;
+  };
+
+  void Add(const std::string& method, const std::string& path, Right right,
+           const std::function<void(HttpCall)>& handler);
+  void AddServerRoutes();
+  void AddModelRoutes(const std::string& model);
+  void AddRepositoryRoutes();
+  // The first with the request's path. Fills in what the path names.
+  const Route* Find(const HttpRequest& request, HttpCall& call) const;
+
+  InferenceService& service_;
+  const Access& access_;
+  size_t request_limit_;
+  Offload offload_;
+  std::vector<Route> routes_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_HTTP_ROUTES_H_

@@ -1,0 +1,42 @@
+#ifndef INFERRY_SERVER_NET_OPEN_CALLS_H_
+#define INFERRY_SERVER_NET_OPEN_CALLS_H_
+
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+namespace inferry {
+
+// Counts the calls whose answers have not been delivered, for a shutdown to wait for. Thread-safe.
+class OpenCalls {
+ public:
+  struct Closer {
+    void operator()(OpenCalls* calls) const {
+      const std::lock_guard lock(calls->mutex_);
+      if (--calls->count_ == 0) calls->emptied_.notify_all();
+    }
+  };
+  using Ticket = std::unique_ptr<OpenCalls, Closer>;
+
+  Ticket Open() {
+    const std::lock_guard lock(mutex_);
+    ++count_;
+    return Ticket(this);
+  }
+
+  // Slow clients get only so long to read their answers.
+  void WaitForDelivery() {
+    std::unique_lock lock(mutex_);
+    emptied_.wait_for(lock, std::chrono::seconds(10), [&] { return count_ == 0; });
+  }
+
+ private:
+  std::mutex mutex_;
+  int count_ = 0;  // Guarded by mutex_.
+  std::condition_variable emptied_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_NET_OPEN_CALLS_H_

@@ -1,0 +1,70 @@
+#ifndef INFERRY_SERVER_REPOSITORY_CATALOG_H_
+#define INFERRY_SERVER_REPOSITORY_CATALOG_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "protos/config.pb.h"
+#include "scheduler/batch_queue.h"
+#include "server/repository/file_stamps.h"
+#include "server/repository/triton_config.h"
+
+namespace inferry {
+
+// A model file, or a model's folder in Triton's layout. Nothing in it has been read.
+struct FoundModel {
+  std::filesystem::path path;
+  bool is_folder = false;
+  config::Model keys;  // With the defaults filled in.
+  absl::Status clash;  // Another has the same name.
+
+  FileStamps Stamps() const;
+};
+
+// What the paths in the daemon's config hold now. Only these names can be loaded, so a name from a
+// client never becomes part of a path.
+struct Catalog {
+  static Catalog Scan(const config::Config& config);
+
+  std::map<std::string, FoundModel> models;  // A file that the config names need not exist.
+  bool has_folder = false;
+  absl::Status trouble;  // A folder could not be listed, so models may be missing.
+};
+
+// What is the same for all versions of a model.
+struct ModelSettings {
+  std::string name;
+  std::filesystem::path folder;  // Of config.pbtxt and label files.
+  std::filesystem::path labels;  // For outputs that name none. May be empty.
+  bool allow_batching = true;
+  QueueOptions queue;
+  std::vector<std::string> devices;
+  TritonConfig triton;
+};
+
+// What it takes to load a model.
+struct ModelPlan {
+  struct Version {
+    int64_t number;
+    absl::StatusOr<std::filesystem::path> file;
+    FileStamps stamps;  // Of all that it is made from.
+  };
+
+  // `config_json` stands in for config.pbtxt.
+  static absl::StatusOr<ModelPlan> Read(const std::string& name, const FoundModel& model,
+                                        const config::Config& config,
+                                        const std::optional<std::string>& config_json);
+
+  ModelSettings settings;
+  std::vector<Version> versions;  // The newest first.
+  size_t wanted = 1;              // Those after so many stand in for broken ones.
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_REPOSITORY_CATALOG_H_

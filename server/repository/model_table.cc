@@ -1,0 +1,67 @@
+#include "server/repository/model_table.h"
+
+#include <ranges>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "engine/core/text.h"
+
+namespace inferry {
+
+void ModelTable::Set(const std::string& name, Row row) {
+  const std::lock_guard lock(mutex_);
+  std::swap(rows_[name], row);
+}
+
+void ModelTable::Erase(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  rows_.erase(name);
+}
+
+absl::StatusOr<std::shared_ptr<const ServedModel>> ModelTable::Find(
+    const std::string& name, absl::string_view version) const {
+  const std::lock_guard lock(mutex_);
+  const auto row = rows_.find(name);
+  if (row == rows_.end()) {
+    struct Named {
+      absl::string_view name;
+    };
+    std::vector<Named> names;
+    names.reserve(rows_.size());
+    for (const auto& entry : rows_) names.push_back({entry.first});
+    return absl::NotFoundError(absl::StrCat("there is no model ", Quoted(name),
+                                            names.empty() ? ", nor any other" : "; the models are ",
+                                            QuotedNames(names)));
+  }
+  const auto& [serving, absences] = row->second;
+  if (version.empty() && !serving.empty()) return serving.rbegin()->second;
+  std::vector<int64_t> numbers;
+  for (const auto& [number, model] : serving) {
+    if (absl::StrCat(number) == version) return model;
+    numbers.push_back(number);
+  }
+  for (const Absence& absence : absences) {
+    if (absence.version == version ||
+        (serving.empty() && (version.empty() || absence.version.empty())))
+      return absl::UnavailableError(
+          absl::StrCat("model ", Quoted(name), version.empty() ? "" : " version " + Quoted(version),
+                       " is unavailable: ", absence.reason));
+  }
+  return absl::NotFoundError(absl::StrCat(
+      "model ", Quoted(name), " has no version ", Quoted(version),
+      numbers.empty() ? "" : "; it has version ", absl::StrJoin(numbers, ", ").substr(0, 1000)));
+}
+
+ModelTable::Row ModelTable::RowOf(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  const auto row = rows_.find(name);
+  return row == rows_.end() ? Row() : row->second;
+}
+
+std::map<std::string, ModelTable::Row> ModelTable::Rows() const {
+  const std::lock_guard lock(mutex_);
+  return rows_;
+}
+
+}  // namespace inferry

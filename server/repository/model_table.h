@@ -1,0 +1,48 @@
+#ifndef INFERRY_SERVER_REPOSITORY_MODEL_TABLE_H_
+#define INFERRY_SERVER_REPOSITORY_MODEL_TABLE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "server/repository/served_model.h"
+
+namespace inferry {
+
+// How each model stands right now. Thread-safe, and never held up by a load.
+class ModelTable {
+ public:
+  // Why a version, or with an empty one the model as it is on disk, is not being served.
+  struct Absence {
+    std::string version;
+    std::string state;  // As the repository index has it.
+    std::string reason;
+  };
+  struct Row {
+    std::map<int64_t, std::shared_ptr<const ServedModel>> serving;
+    std::vector<Absence> absences;
+  };
+
+  void Set(const std::string& name, Row row);
+  void Erase(const std::string& name);
+
+  // An empty version is the newest. NOT_FOUND for an unknown name or version; UNAVAILABLE, with the
+  // reason, if it is not loaded. Holding the result delays an unload.
+  absl::StatusOr<std::shared_ptr<const ServedModel>> Find(const std::string& name,
+                                                          absl::string_view version) const;
+  Row RowOf(const std::string& name) const;
+  std::map<std::string, Row> Rows() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<std::string, Row> rows_;  // Guarded by mutex_.
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_REPOSITORY_MODEL_TABLE_H_

@@ -1,0 +1,181 @@
+#include "server/repository/version_set.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+#include "openssl/sha.h"
+#include "scheduler/ipc/shared_memory.h"
+#include "scheduler/memory_budget.h"
+#include "spdlog/spdlog.h"
+
+namespace inferry {
+namespace {
+
+constexpr char kLoading[] = "it is still loading";
+// So that a swap does not lower a model's capacity.
+constexpr std::chrono::seconds kWaitForSlowerDevices(5);
+// A client may send a config, and with it ever new keys.
+constexpr size_t kMostLoggedKeys = 200;
+
+absl::StatusOr<std::string> Sha256(const UniqueFd& file) {
+  ASSIGN_OR_RETURN(const Mapping mapping, Mapping::ReadOnly(file.get()));
+  std::array<char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(mapping.bytes().data()), mapping.bytes().size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return absl::BytesToHexString({digest.data(), digest.size()});
+}
+
+// The file is copied and unpacked before anybody knows what the model takes on a device.
+absl::Status CheckHostMemory(const std::filesystem::path& file) {
+  std::error_code error;
+  const uint64_t size = std::filesystem::file_size(file, error);
+  const uint64_t free = FreeHostMemory();
+  if (error || size <= free / 2) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the file has ", size >> 20, " MiB, loading it takes at least twice that, and the host has ",
+      free >> 20, " MiB free"));
+}
+
+}  // namespace
+
+absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
+                                const std::optional<std::string>& config_json) {
+  if (!plan.ok()) {
+    const std::string reason(plan.status().message());
+    spdlog::error("model {} {}: {}", name_, is_serving() ? "stays as it was" : "cannot be served",
+                  reason);
+    Publish({{"", "UNAVAILABLE", reason}});
+    return plan.status();
+  }
+  LogIgnored(plan->settings.triton.ignored);
+  Versions next;
+  std::vector<ModelTable::Absence> absences;
+  absl::Status first_failure;
+  for (const ModelPlan::Version& version : plan->versions) {
+    if (next.size() == plan->wanted) break;
+    absl::StatusOr<Loaded> loaded = Provide(plan->settings, version, config_json);
+    if (absl::IsCancelled(loaded.status())) return loaded.status();
+    if (loaded.ok()) {
+      next[version.number] = *std::move(loaded);
+      continue;
+    }
+    const bool has_versions = !plan->settings.folder.empty();
+    const std::string which = has_versions ? absl::StrCat(" version ", version.number) : "";
+    const std::string reason(loaded.status().message());
+    const auto old = loaded_.find(version.number);
+    spdlog::error("model {}{} {}: {}", name_, which,
+                  old == loaded_.end() ? "cannot be served" : "stays as it was", reason);
+    first_failure.Update(has_versions ? Annotate(loaded.status(), which.substr(1))
+                                      : loaded.status());
+    absences.push_back({absl::StrCat(version.number), "UNAVAILABLE", reason});
+    if (old != loaded_.end()) next.insert(*old);
+  }
+  for (auto old = loaded_.rbegin(); old != loaded_.rend() && next.size() < plan->wanted; ++old)
+    next.insert(*old);
+  Replace(std::move(next), absences);
+  return first_failure;
+}
+
+absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
+    const ModelSettings& settings, const ModelPlan::Version& version,
+    const std::optional<std::string>& config_json) {
+  if (const auto old = loaded_.find(version.number); old != loaded_.end() &&
+                                                     old->second.stamps == version.stamps &&
+                                                     old->second.config_json == config_json) {
+    // Of weights in any other file, nobody knows whether they have changed.
+    const HostedModel& hosted = *old->second.model->hosted;
+    if (std::ranges::all_of(hosted.external.files, [&](const worker::ExternalFile& file) {
+          return version.stamps.contains(hosted.origin.parent_path() / file.name());
+        }))
+      return old->second;
+  }
+  Publish({{absl::StrCat(version.number), "LOADING", kLoading}});
+  const TimePoint start = Clock::now();
+  ASSIGN_OR_RETURN(Loaded loaded, Load(settings, version));
+  loaded.config_json = config_json;
+  spdlog::info("model {} loaded in {:.2f} s, as version {}", name_, Seconds(Clock::now() - start),
+               version.number);
+  return loaded;
+}
+
+absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& settings,
+                                                    const ModelPlan::Version& version) {
+  ASSIGN_OR_RETURN(const std::filesystem::path path, version.file);
+  RETURN_IF_ERROR(CheckHostMemory(path));
+  ASSIGN_OR_RETURN(UniqueFd file, CopyToSealedMemory(path));
+  ASSIGN_OR_RETURN(const std::string sha256, Sha256(file));
+
+  struct Holder {
+    std::promise<void> alive;  // Destroying it makes its future ready.
+    ServedModel model;
+  };
+  const auto holder = std::make_shared<Holder>();
+  ServedModel& model = holder->model;
+  model = {.settings = settings,
+           .version = version.number,
+           .metrics = std::make_shared<ModelMetrics>(metrics_, name_)};
+  ASSIGN_OR_RETURN(model.hosted,
+                   scheduler_.LoadModel({name_, std::move(file), path, settings.allow_batching,
+                                         settings.queue, settings.devices, model.metrics}));
+  if (const absl::Status status = model.ArrangePorts(); !status.ok()) {
+    scheduler_.UnloadModel(*model.hosted);
+    return status;
+  }
+  if (model.has_batch_axis() && !model.signature().batched)
+    spdlog::warn(
+        "model {}: its rows are not known to be independent, so each request runs by itself",
+        name_);
+  model.metrics->OnLoaded(version.number, sha256);
+  if (is_serving()) scheduler_.AwaitAllDevices(kWaitForSlowerDevices);
+  return Loaded{{holder, &model}, holder->alive.get_future().share(), version.stamps};
+}
+
+void VersionSet::Unload(const std::string& reason) { Replace({}, {{"", "UNAVAILABLE", reason}}); }
+
+void VersionSet::MarkLoading() { Publish({{"", "LOADING", kLoading}}); }
+
+void VersionSet::Replace(Versions next, const std::vector<ModelTable::Absence>& absences) {
+  Versions leaving = std::exchange(loaded_, std::move(next));
+  std::erase_if(leaving, [&](const auto& old) {
+    return loaded_.contains(old.first) && loaded_[old.first].model == old.second.model;
+  });
+  std::vector<ModelTable::Absence> meanwhile;
+  for (const auto& [number, old] : leaving) {
+    scheduler_.Retire(*old.model->hosted);
+    if (!loaded_.contains(number))
+      meanwhile.push_back({absl::StrCat(number), "UNLOADING", "it is being unloaded"});
+  }
+  Publish(std::move(meanwhile));
+  for (auto& [number, old] : leaving) {
+    const HostedModel& hosted = *std::exchange(old.model, nullptr)->hosted;
+    old.released.wait();
+    scheduler_.UnloadModel(hosted);
+    if (!loaded_.contains(number)) spdlog::info("model {} version {} unloaded", name_, number);
+  }
+  Publish(absences);
+}
+
+void VersionSet::Publish(std::vector<ModelTable::Absence> absences) {
+  ModelTable::Row row{.absences = std::move(absences)};
+  for (const auto& [number, loaded] : loaded_) row.serving[number] = loaded.model;
+  table_.Set(name_, std::move(row));
+}
+
+void VersionSet::LogIgnored(const std::vector<std::string>& keys) {
+  std::vector<std::string> fresh;
+  for (const std::string& key : keys) {
+    if (logged_keys_.size() < kMostLoggedKeys && logged_keys_.insert(Quoted(key)).second)
+      fresh.push_back(Quoted(key));
+  }
+  if (!fresh.empty())
+    spdlog::warn("model {}: ignoring {} in its config", name_, absl::StrJoin(fresh, ", "));
+}
+
+}  // namespace inferry

@@ -1,0 +1,218 @@
+#include "server/text_file.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "engine/core/file.h"
+#include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+#include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+
+namespace inferry {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::io::Tokenizer;
+
+class FirstError final : public google::protobuf::io::ErrorCollector {
+ public:
+  void AddError(int line, int column, const std::string& message) override {
+    if (text_.empty()) text_ = absl::StrCat(line + 1, ":", column + 1, ": ", Printable(message));
+  }
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+};
+
+size_t EditDistance(absl::string_view from, absl::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 0; i < to.size(); ++i) {
+      const size_t replaced = diagonal + (absl::ascii_tolower(letter) == to[i] ? 0 : 1);
+      diagonal = std::exchange(row[i + 1], std::min({replaced, row[i] + 1, row[i + 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string Suggestion(const std::string& key, const Descriptor& scope) {
+  std::string nearest;
+  size_t least = key.size() / 2 + 2;
+  for (int i = 0; i < scope.field_count(); ++i) {
+    const std::string& name = scope.field(i)->name();
+    size_t distance = EditDistance(key, name);
+    // Words are often left out or added, as in "max_batch" and "path_name".
+    if (absl::StrContains("_" + name + "_", "_" + key + "_") || key.starts_with(name + "_"))
+      distance = std::min<size_t>(distance, 3);
+    if (distance >= least) continue;
+    least = distance;
+    nearest = name;
+  }
+  return nearest.empty() ? "" : absl::StrCat("; did you mean ", Quoted(nearest), "?");
+}
+
+// Protobuf's parser reports a wrong key or value at the token after it, and cannot skip every kind
+// of unknown key. This goes before it, and leaves it the known keys, each in its old place.
+class KeyChecker {
+ public:
+  KeyChecker(const std::string& text, const Descriptor& root, std::vector<std::string>* unknown,
+             FirstError& error)
+      : stream_(text.data(), static_cast<int>(text.size())),
+        tokens_(&stream_, &error),
+        scopes_{{&root}},
+        unknown_(unknown),
+        error_(error) {
+    tokens_.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
+    tokens_.set_allow_f_after_float(true);
+  }
+
+  std::string KnownText() && {
+    tokens_.Next();
+    while (token().type != Tokenizer::TYPE_END && error_.text().empty()) {
+      Scope& scope = scopes_.back();
+      if (token().type == Tokenizer::TYPE_IDENTIFIER) {
+        if (scope.in_list || previous_ == ":" || previous_ == "-") {
+          CheckValue(scope.field);
+        } else if (scope.message != nullptr && !FindKey(scope)) {
+          continue;
+        }
+      } else if (token().text == "[" || token().text == "]") {
+        scope.in_list = token().text == "[";
+      } else if (token().text == "{" || token().text == "<") {
+        scopes_.push_back(scope.field == nullptr ? Scope()
+                                                 : Scope{scope.field->message_type(),
+                                                         scope.path + scope.field->name() + "."});
+      } else if ((token().text == "}" || token().text == ">") && scopes_.size() > 1) {
+        scopes_.pop_back();
+      }
+      Keep();
+    }
+    return std::move(kept_);
+  }
+
+ private:
+  struct Scope {
+    const Descriptor* message = nullptr;
+    std::string path;
+    const FieldDescriptor* field = nullptr;  // The latest key.
+    bool in_list = false;
+  };
+
+  const Tokenizer::Token& token() { return tokens_.current(); }
+  void Fail(const std::string& message) { error_.AddError(token().line, token().column, message); }
+  bool Skip(absl::string_view text) { return token().text == text && tokens_.Next(); }
+
+  void Keep() {
+    if (token().line > line_) column_ = 0;
+    kept_.append(token().line - line_, '\n')
+        .append(token().column - column_, ' ')
+        .append(token().text);
+    line_ = token().line;
+    column_ = token().end_column;
+    previous_ = token().text;
+    tokens_.Next();
+  }
+
+  bool FindKey(Scope& scope) {
+    scope.field = scope.message->FindFieldByName(token().text);
+    if (scope.field != nullptr) return true;
+    if (unknown_ == nullptr) {
+      Fail(absl::StrCat("there is no key ", Quoted(token().text),
+                        Suggestion(token().text, *scope.message)));
+    } else {
+      unknown_->push_back(scope.path + token().text);
+      SkipKeyAndValue();
+    }
+    return false;
+  }
+
+  void SkipKeyAndValue() {
+    const Tokenizer::Token key = token();
+    tokens_.Next();
+    const bool has_colon = Skip(":");
+    Skip("-");
+    int depth = 0;
+    do {
+      const auto is_one_of = [&](absl::string_view symbols) {
+        return token().type == Tokenizer::TYPE_SYMBOL && absl::StrContains(symbols, token().text);
+      };
+      depth += is_one_of("{[<") ? 1 : is_one_of("}]>") ? -1 : 0;
+      if (token().type == Tokenizer::TYPE_END || depth < 0 ||
+          (!has_colon && depth == 0 && !is_one_of("}]>")))
+        return error_.AddError(key.line, key.column,
+                               absl::StrCat("the key ", Quoted(key.text), " has no whole value"));
+      tokens_.Next();
+    } while (depth > 0 || token().type == Tokenizer::TYPE_STRING);
+    if (!Skip(",")) Skip(";");
+  }
+
+  void CheckValue(const FieldDescriptor* field) {
+    if (field == nullptr) return;
+    const auto* choices = field->enum_type();
+    const std::string given = absl::StrCat(field->name(), " is ", Quoted(token().text));
+    if (field->type() == FieldDescriptor::TYPE_STRING)
+      return Fail(absl::StrCat("the value of ", field->name(), " must stand in quotes"));
+    if (field->type() == FieldDescriptor::TYPE_BOOL) {
+      for (const char* word : {"true", "false", "True", "False", "t", "f"}) {
+        if (token().text == word) return;
+      }
+      return Fail(given + "; it must be true or false");
+    }
+    if (choices == nullptr || choices->FindValueByName(token().text) != nullptr) return;
+    std::string list;
+    for (int i = 0; i < choices->value_count(); ++i)
+      absl::StrAppend(&list, i > 0 ? ", " : "", choices->value(i)->name());
+    Fail(absl::StrCat(given, "; it must be one of ", list));
+  }
+
+  google::protobuf::io::ArrayInputStream stream_;
+  Tokenizer tokens_;
+  std::vector<Scope> scopes_;
+  std::vector<std::string>* unknown_;
+  FirstError& error_;
+  std::string kept_;
+  std::string previous_;
+  int line_ = 0;
+  int column_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> NormalizeText(absl::string_view text) {
+  if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff"))
+    return InvalidArgument("the file is UTF-16; save it as UTF-8");
+  absl::ConsumePrefix(&text, "\xef\xbb\xbf");
+  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+}
+
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  return Annotate(NormalizeText(text), Printable(path.string()));
+}
+
+absl::Status ParseTextProto(absl::string_view text, const std::filesystem::path& file,
+                            google::protobuf::Message& message, const TextProtoOptions& options) {
+  const std::string name = Printable(file.string());
+  ASSIGN_OR_RETURN(const std::string normalized, Annotate(NormalizeText(text), name));
+  FirstError error;
+  const std::string known =
+      KeyChecker(normalized, *message.GetDescriptor(), options.unknown_keys, error).KnownText();
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  parser.WriteLocationsTo(options.places);
+  if (error.text().empty() && parser.ParseFromString(known, &message)) return absl::OkStatus();
+  return InvalidArgument(name, ":", error.text());
+}
+
+}  // namespace inferry

@@ -1,0 +1,66 @@
+#!/usr/bin/env python3
+"""Measures how much longer a request takes while another model is compiled and loaded.
+
+Each model starts from an empty cache. Run it with nothing else running.
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
+
+from harness import SHARED, SSD, Daemon, make_inputs, noise
+from repositories import heavy, write
+
+SERVED = "mobilenet_v2_100_224_f32"
+LOADED = [
+    SSD,
+    "ssd_mobilenet_v1_coco_300_uint8",
+    "ppocr_v3_det_dbnet_dynamic",
+    "yolox_nano_coco_416",
+]
+LARGE = "matmul_256_mib"
+
+
+def latencies_during(daemon, work):
+    """In milliseconds, of one client that sends without a pause."""
+    name = daemon.client.get_model_metadata(SERVED).inputs[0].name
+    inputs = make_inputs({name: noise(1, 224, 224, 3)})
+    times = []
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        while not working.done():
+            start = time.perf_counter()
+            daemon.client.infer(SERVED, inputs)
+            times.append(1000 * (time.perf_counter() - start))
+        working.result()
+    return times
+
+
+def report(folder, model):
+    flags = ("--model-control-mode=explicit", f"--load-model={SERVED}")
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        Daemon(SHARED / "models", folder, *flags, cache=cache) as daemon,
+    ):
+        quiet = latencies_during(daemon, lambda: time.sleep(2))
+        busy = latencies_during(daemon, lambda: daemon.client.load_model(model))
+    usual = statistics.median(quiet)
+    print(
+        f"| {model} | {sum(busy) / 1000:.1f} | {usual:.1f} | {statistics.median(busy):.1f} "
+        f"| {max(busy) - usual:.0f} |",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    print("| Model loaded | Load, s | Median before, ms | Median during, ms | Worst delay, ms |")
+    print("|---" * 5 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        write(Path(scratch), {f"{LARGE}.onnx": heavy(0, width=2048, layers=16)})
+        for loaded in [*LOADED, LARGE]:
+            report(scratch, loaded)

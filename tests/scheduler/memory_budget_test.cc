@@ -1,0 +1,42 @@
+#include "scheduler/memory_budget.h"
+
+#include <string>
+
+#include "engine/core/file.h"
+#include "tests/support/status.h"
+
+namespace inferry {
+namespace {
+
+constexpr uint64_t kMebibyte = 1 << 20;
+
+TEST(MemoryBudget, FreeMemoryIsTheLeastThatTheHostAndEachGroupLeave) {
+  const TemporaryFolder root;
+  const auto write = [&](const std::string& path, const char* text) {
+    std::filesystem::create_directories((root.path() / path).parent_path());
+    ASSERT_TRUE(WriteFile(root.path() / path, text).ok());
+  };
+  write("proc/meminfo", "MemFree:  1 kB\nMemAvailable:    9000 kB\n");
+  write("proc/self/cgroup", "4:memory:/old\n0::/slice/unit\n");
+  write("sys/fs/cgroup/slice/unit/memory.max", "max\n");
+  EXPECT_EQ(FreeHostMemory(root.path()), 9000 * 1024);
+  write("sys/fs/cgroup/slice/memory.max", "5000\n");
+  write("sys/fs/cgroup/slice/memory.current", "4000\n");
+  write("sys/fs/cgroup/slice/memory.stat", "file 900\ninactive_file 200\nactive_file 30\n");
+  EXPECT_EQ(FreeHostMemory(root.path()), 1230);
+}
+
+TEST(MemoryBudget, TheDefaultFollowsTheDeviceAndTheHostThatItShares) {
+  DeviceInfo device = {.memory_bytes = 1000 * kMebibyte};
+  const MemoryBudget budget = {.used = 100 * kMebibyte, .free_on_host = 50 * kMebibyte};
+  EXPECT_TRUE(budget.Check(device, 800 * kMebibyte).ok());
+  EXPECT_TRUE(FailsWith(budget.Check(device, 801 * kMebibyte), absl::StatusCode::kResourceExhausted,
+                        "900.0 MiB (90% of the device's 1000.0 MiB)"));
+  device.shares_host_memory = true;
+  EXPECT_TRUE(budget.Check(device, 40 * kMebibyte).ok());
+  EXPECT_TRUE(FailsWith(budget.Check(device, 41 * kMebibyte), absl::StatusCode::kResourceExhausted,
+                        "80% of the 50.0 MiB that the host has free"));
+}
+
+}  // namespace
+}  // namespace inferry
