@@ -95,6 +95,11 @@ class BatchQueue {
   Selection Select(size_t leader, const Bounds& bounds) const;
   Batch Pop(const Selection& selection);
 
+  // Whether it would be half empty with one more request of this size.
+  bool HasAmpleRoom(int64_t items, int64_t bytes) const {
+    return CheckRoom(2 * (size() + 1), 2 * (items_ + items), 2 * (bytes_ + bytes)).ok();
+  }
+
  private:
   // The requests after `leader` that may join it, the most alike first.
   std::vector<size_t> Candidates(size_t leader) const;

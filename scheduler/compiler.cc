@@ -9,6 +9,7 @@
 #include "engine/core/status_macros.h"
 #include "scheduler/ipc/messages.h"
 #include "scheduler/ipc/shared_memory.h"
+#include "scheduler/memory_budget.h"
 #include "scheduler/worker_process.h"
 #include "spdlog/spdlog.h"
 
@@ -21,6 +22,7 @@ absl::StatusOr<ExternalData> CopyExternalFiles(const worker::Reply& reply,
   ExternalData data;
   for (const std::string& name : reply.wanted_files()) {
     ASSIGN_OR_RETURN(const UniqueFd source, OpenBesideModel(model.origin, name));
+    RETURN_IF_ERROR(Annotate(CheckRoomToLoad(source), "the model's external data"));
     worker::ExternalFile& file = data.files.emplace_back();
     file.set_name(name);
     file.set_offset(copier.size());

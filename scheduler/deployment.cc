@@ -52,8 +52,14 @@ void Deployment::HandOver(Site& site, Workers workers) {
   site.is_handed_over = status.ok();
   if (status.ok()) return;
   site.compilation = Annotate(status, absl::StrCat("device ", worker.spec().label));
-  if (sites_.size() > 1)
+  if (!std::exchange(site.had_no_room, true) && sites_.size() > 1)
     spdlog::warn("model {}: {}", model_.name, std::string(site.compilation->message()));
+}
+
+void Deployment::OnMemoryFreed() {
+  for (Site& site : sites_) {
+    if (site.had_no_room) site.compilation = absl::OkStatus();
+  }
 }
 
 void Deployment::TakeBack(Workers workers) {

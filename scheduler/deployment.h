@@ -31,6 +31,8 @@ class Deployment {
   // it again if no worker has any news.
   TimePoint Review(Workers workers, Duration restart_wait, TimePoint now);
 
+  // Devices that had no room for it are asked again.
+  void OnMemoryFreed();
   // From now on, Review takes it off the workers.
   void Leave() { is_leaving_ = true; }
   // Whether it has left, and no worker or compiler refers to it.
@@ -49,6 +51,7 @@ class Deployment {
     std::optional<absl::Status> compilation;
     uint64_t bytes = 0;
     bool is_handed_over = false;
+    bool had_no_room = false;
   };
 
   void HandOver(Site& site, Workers workers);

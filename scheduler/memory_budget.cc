@@ -10,7 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "engine/core/file.h"
+#include "engine/core/status_macros.h"
 
 namespace inferry {
 namespace {
@@ -51,6 +51,15 @@ uint64_t FreeHostMemory(const std::filesystem::path& root) {
     }
     if (!group.has_relative_path()) return free;
   }
+}
+
+absl::Status CheckRoomToLoad(const UniqueFd& file) {
+  ASSIGN_OR_RETURN(const size_t size, FileSize(file.get()));
+  const uint64_t free = FreeHostMemory();
+  if (size <= free / 2) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the file has ", Mebibytes(size), ", loading it takes at least twice that, and the host has ",
+      Mebibytes(free), " free"));
 }
 
 absl::Status MemoryBudget::Check(const DeviceInfo& device, uint64_t needed) const {

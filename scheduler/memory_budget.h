@@ -6,12 +6,16 @@
 
 #include "absl/status/status.h"
 #include "engine/core/device_info.h"
+#include "engine/core/file.h"
 
 namespace inferry {
 
 // What this process could still take without swapping: the least that the host and its control
 // groups leave. `root` is for tests.
 uint64_t FreeHostMemory(const std::filesystem::path& root = "/");
+
+// A model's files are copied and unpacked before anybody knows what it takes on a device.
+absl::Status CheckRoomToLoad(const UniqueFd& file);
 
 // How much memory the models on one device may take.
 struct MemoryBudget {

@@ -132,6 +132,11 @@ void Scheduler::WatchReadiness(std::function<void()> watcher) {
   Wake();
 }
 
+bool Scheduler::HasAmpleRoom(const HostedModel& model, int64_t items, int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  return dispatcher_.queue(model.id).HasAmpleRoom(items, bytes);
+}
+
 void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> request) {
   std::unique_lock lock(mutex_);
   const absl::Status status = stop_by_ ? ShuttingDown() : models_.at(model.id).failure();
@@ -216,7 +221,10 @@ void Scheduler::ReviewModels() {
       dispatcher_.RefuseWaiting(id, deployment.failure());
     if (deployment.is_gone()) dispatcher_.RemoveModel(id);
   }
-  std::erase_if(models_, [](const auto& entry) { return entry.second.is_gone(); });
+  if (std::erase_if(models_, [](const auto& entry) { return entry.second.is_gone(); }) > 0) {
+    for (auto& [id, deployment] : models_) deployment.OnMemoryFreed();
+    next_review_ = kAtOnce;
+  }
   reviewed_.notify_all();
   const std::function<void()> watcher = readiness_watcher_;
   AnswerRefused(std::move(lock));

@@ -56,7 +56,10 @@ class Scheduler : private DeviceWorker::Listener {
   // scheduler's thread.
   void WatchReadiness(std::function<void()> watcher);
 
-  // `request` has been checked against the signature. A refusal calls its `done` before returning.
+  // Whether a request of this size would leave the model's queue half empty.
+  bool HasAmpleRoom(const HostedModel& model, int64_t items, int64_t bytes);
+  // `request` has been checked against the signature. Its `done`, or that of any other request, may
+  // be called before this returns.
   void Submit(const HostedModel& model, std::unique_ptr<Request> request);
 
   // The request with this flag fails with CANCELLED, unless it is already running.

@@ -124,17 +124,15 @@ void InferenceService::UnloadModel(const inference::RepositoryModelUnloadRequest
   repository_.Unload(request.model_name(), std::move(done));
 }
 
-double InferenceService::QueueShare(const inference::ModelInferRequest& request) const {
+bool InferenceService::HasAmpleRoom(const inference::ModelInferRequest& request) const {
   const auto model = models_.Find(request.model_name(), request.model_version());
-  if (!model.ok()) return 0;
-  const QueueOptions& queue = (*model)->settings.queue;
+  if (!model.ok()) return true;
   const bool has_rows = (*model)->signature().batched && request.inputs_size() > 0 &&
                         request.inputs(0).shape_size() > 0;
-  const auto share = [](auto part, auto whole) {
-    return whole > 0 ? std::min(static_cast<double>(part) / static_cast<double>(whole), 1.0) : 0;
-  };
-  return std::max({share(has_rows ? request.inputs(0).shape(0) : 1, queue.max_items),
-                   share(request.SpaceUsedLong(), queue.max_bytes), share(1, queue.max_requests)});
+  const int64_t items =
+      has_rows ? std::clamp<int64_t>(request.inputs(0).shape(0), 1, kMaxElements) : 1;
+  return scheduler_.HasAmpleRoom(*(*model)->hosted, items,
+                                 static_cast<int64_t>(request.SpaceUsedLong()));
 }
 
 void InferenceService::Infer(const inference::ModelInferRequest& request, const Call& call,

@@ -62,8 +62,9 @@ class InferenceService {
              inference::ModelInferResponse& response, Done done);
   // Ends the calls that have this flag early, unless they are being computed or are over.
   void Cancel(const CancelFlag& flag) { scheduler_.Cancel(flag); }
-  // The share of its model's queue that a request would take, for senders that can be slowed down.
-  double QueueShare(const inference::ModelInferRequest& request) const;
+  // Whether the request would leave its model's queue half empty, for senders that can be slowed
+  // down.
+  bool HasAmpleRoom(const inference::ModelInferRequest& request) const;
 
  private:
   ModelRepository& repository_;

@@ -7,13 +7,13 @@ namespace inferry {
 namespace {
 
 constexpr size_t kMostUnanswered = 64;
-constexpr double kQueueShare = 0.5;
 
 }  // namespace
 
 void StreamCall::Begin() {
   ends_at_error_ = Metadata("triton_grpc_error") == "true";
-  Advance();
+  deadline_ = Deadline();
+  ReadOrEnd();
 }
 
 void StreamCall::OnReadDone(bool ok) {
@@ -21,8 +21,7 @@ void StreamCall::OnReadDone(bool ok) {
   // A token may have been revoked since the stream began.
   absl::Status status = ok ? CheckRight(Right::kUse) : absl::OkStatus();
   if (ok && status.ok()) status = Parse(exchange->request);
-  exchange->share = environment_.service.QueueShare(exchange->request);
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   is_reading_ = false;
   if (ok && status.ok()) {
     exchange->ticket = environment_.open_calls.Open();
@@ -30,15 +29,15 @@ void StreamCall::OnReadDone(bool ok) {
   } else {
     last_word_ = status;
   }
-  Advance();
+  Advance(std::move(lock));
 }
 
 void StreamCall::OnWriteDone(bool ok) {
   environment_.watch.End(this);
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   is_sending_ = false;
   exchanges_.pop_front();
-  return ok ? Advance() : Abort(absl::CancelledError());
+  return ok ? Advance(std::move(lock)) : Abort(absl::CancelledError());
 }
 
 void StreamCall::OnCancel() {
@@ -55,16 +54,24 @@ void StreamCall::OnAnswered(Exchange& exchange, const absl::Status& status) {
   }
   (*response.mutable_parameters())["triton_final_response"].set_bool_param(true);
   inference::ModelInferRequest().Swap(&exchange.request);
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   exchange.outcome = status;
-  Advance();
+  Advance(std::move(lock));
 }
 
-// Any step may come back here, so each looks at the state afresh.
-void StreamCall::Advance() {
-  if (!has_ended_ && held_ != nullptr && HasRoomFor(*held_)) Submit(std::move(held_));
+void StreamCall::Advance(std::unique_lock<std::recursive_mutex> lock) {
+  std::shared_ptr<Exchange> admitted;
+  if (!has_ended_ && held_ != nullptr && HasRoomFor(*held_))
+    admitted = exchanges_.emplace_back(std::move(held_));
   if (!has_ended_ && !is_sending_ && !exchanges_.empty() && exchanges_.front()->outcome)
     SendOldest();
+  lock.unlock();
+  if (admitted != nullptr) Submit(admitted);
+  lock.lock();
+  ReadOrEnd();
+}
+
+void StreamCall::ReadOrEnd() {
   if (has_ended_ || held_ != nullptr || is_reading_) return;
   if (!last_word_) {
     is_reading_ = true;
@@ -74,16 +81,15 @@ void StreamCall::Advance() {
   }
 }
 
+// Only its own answers wake a stream, so it cannot wait if it expects none.
 bool StreamCall::HasRoomFor(const Exchange& exchange) const {
-  double share = exchange.share;
-  for (const auto& other : exchanges_) share += other->share;
-  return exchanges_.empty() || (exchanges_.size() < kMostUnanswered && share <= kQueueShare);
+  return exchanges_.empty() || (exchanges_.size() < kMostUnanswered &&
+                                environment_.service.HasAmpleRoom(exchange.request));
 }
 
-void StreamCall::Submit(std::shared_ptr<Exchange> exchange) {
-  exchanges_.push_back(exchange);
+void StreamCall::Submit(const std::shared_ptr<Exchange>& exchange) {
   environment_.service.Infer(
-      exchange->request, {Deadline(), cancelled_}, *exchange->response.mutable_infer_response(),
+      exchange->request, {deadline_, cancelled_}, *exchange->response.mutable_infer_response(),
       [this, self = shared_from_this(), exchange](const absl::Status& status) {
         OnAnswered(*exchange, status);
       });

@@ -3,15 +3,16 @@
 
 #include <deque>
 #include <memory>
+#include <mutex>
+#include <optional>
 
 #include "protos/inference.pb.h"
 #include "server/grpc/call.h"
 
 namespace inferry {
 
-// ModelStreamInfer. Answers leave in the order of the requests. It stops reading while it has its
-// share of the queue, or the client does not take its answers, so a sender is slowed down and not
-// refused.
+// ModelStreamInfer. Answers leave in the order of the requests. It stops reading while the queue is
+// half full or the client does not take its answers, so a sender is slowed down and not refused.
 class StreamCall final : public GrpcCall {
  public:
   using GrpcCall::GrpcCall;
@@ -24,21 +25,23 @@ class StreamCall final : public GrpcCall {
   struct Exchange {
     inference::ModelInferRequest request;
     inference::ModelStreamInferResponse response;
-    double share = 0;
     std::optional<absl::Status> outcome;
     OpenCalls::Ticket ticket;
   };
 
   void Begin() override;
   void OnAnswered(Exchange& exchange, const absl::Status& status);
+  // It unlocks before it submits, as that may answer the requests of other streams.
+  void Advance(std::unique_lock<std::recursive_mutex> lock);
+  void Submit(const std::shared_ptr<Exchange>& exchange);
   // These need the lock.
-  void Advance();
+  void ReadOrEnd();
   bool HasRoomFor(const Exchange& exchange) const;
-  void Submit(std::shared_ptr<Exchange> exchange);
   void SendOldest();
   void Abort(const absl::Status& status);
 
   const CancelFlag cancelled_ = std::make_shared<std::atomic<bool>>();
+  TimePoint deadline_;
   bool ends_at_error_ = false;
   bool is_reading_ = false;
   std::optional<absl::Status> last_word_;  // Set when no more requests are taken.

@@ -42,6 +42,7 @@ constexpr size_t kHeaderRead = 4096;
 constexpr size_t kBodyRead = 131072;
 
 constexpr std::chrono::seconds kExcessPatience(2);
+constexpr std::chrono::milliseconds kInterruptAgain(10);
 
 // A body's part in the total of bytes that are on their way in.
 class BufferClaim {
@@ -139,6 +140,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (Clock::now() < deadline_) return SetTimer();
     is_late_ = true;
     Interrupt();
+    // TLS may be between two reads of the socket, and then misses it.
+    deadline_ = Clock::now() + kInterruptAgain;
+    SetTimer();
   }
 
   void Interrupt() {

@@ -1,7 +1,6 @@
 #include "server/http/routes.h"
 
 #include <memory>
-#include <new>
 #include <utility>
 
 #include "absl/strings/ascii.h"

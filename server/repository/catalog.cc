@@ -59,9 +59,11 @@ std::optional<int64_t> VersionNumber(const Path& path) {
 
 bool IsVersionFolder(const Path& path) { return VersionNumber(path) && IsFolder(path); }
 
-// A model file beside no version counts, so that the mistake is reported.
+// One that cannot be listed counts, as does a model file with no version, so that it is reported.
 bool LooksLikeModelFolder(const Path& folder) {
-  return std::ranges::any_of(ListOrNothing(folder), [](const Path& path) {
+  const absl::StatusOr<std::set<Path>> entries = List(folder);
+  if (!entries.ok()) return IsFolder(folder) && folder.filename() != "lost+found";
+  return std::ranges::any_of(*entries, [](const Path& path) {
     return path.filename() == kConfigFile || IsVersionFolder(path) ||
            (path.stem() == "model" && HasModelExtension(path));
   });
@@ -69,12 +71,20 @@ bool LooksLikeModelFolder(const Path& folder) {
 
 // For a folder that the user has named, which is more often a repository.
 bool IsModelFolder(const std::set<Path>& entries) {
-  return std::ranges::any_of(entries, [](const Path& path) {
-    return path.filename() == kConfigFile ||
-           (IsVersionFolder(path) && std::ranges::any_of(ListOrNothing(path), [](const Path& file) {
-              return HasModelExtension(file) || !CheckFileKind(file).ok();
-            }));
-  });
+  const auto is_model_file = [](const Path& file) {
+    return HasModelExtension(file) || !CheckFileKind(file).ok();
+  };
+  bool has_version = false;
+  bool has_models = false;
+  for (const Path& path : entries) {
+    if (path.filename() == kConfigFile) return true;
+    if (IsVersionFolder(path) && std::ranges::any_of(ListOrNothing(path), is_model_file)) {
+      has_version = true;
+    } else {
+      has_models |= HasModelExtension(path) || LooksLikeModelFolder(path);
+    }
+  }
+  return has_version && !has_models;
 }
 
 void AddModel(const Path& path, bool is_folder, const config::Model& keys, Catalog& catalog) {

@@ -61,10 +61,11 @@ void ModelRepository::Load(const std::string& name, std::optional<std::string> c
     const auto found = catalog.models.find(name);
     if (found == catalog.models.end()) return NoSuchModel(name, catalog);
     Entry& entry = EntryOf(name);
-    entry.is_wanted = true;
-    RETURN_IF_ERROR(Update(name, found->second, config_json));
-    entry.config_json = config_json;
-    return absl::OkStatus();
+    absl::Status status = Update(name, found->second, config_json);
+    // The files may be mended, but a config that has failed is forgotten.
+    entry.is_wanted |= !config_json || entry.versions.is_serving();
+    if (status.ok()) entry.config_json = config_json;
+    return status;
   };
   Enqueue({[load, name] { return Annotate(load(), "failed to load model " + Quoted(name)); },
            std::move(done)});
@@ -124,7 +125,7 @@ inference::RepositoryIndexResponse ModelRepository::Index(bool only_ready) const
       if (const auto twin =
               std::ranges::find(absences, line.version, &ModelTable::Absence::version);
           twin != absences.end()) {
-        line.reason = "its earlier files are served, as with the new ones " + twin->reason;
+        line.reason = "it is served from its earlier files; of the present ones: " + twin->reason;
         absences.erase(twin);
       }
       if (!scheduler_.IsReady(*model->hosted))

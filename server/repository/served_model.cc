@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "server/text_file.h"
@@ -43,6 +43,10 @@ absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, 
   Shape inner = listed.has_reshape()
                     ? Shape(listed.reshape().shape().begin(), listed.reshape().shape().end())
                     : outer;
+  // A config cannot say "no axes".
+  const bool is_scalar =
+      Rank(port.shape) == (config.max_batch_size() > 0 ? 1 : 0) && outer == Shape{1};
+  if (is_scalar) inner.clear();
   // Triton infers a batch that the config does not mention.
   if (config.max_batch_size() > 0 ||
       (!config.has_max_batch_size() && inner.size() + 1 == port.shape.size())) {
@@ -59,7 +63,7 @@ absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, 
   if (!HoldTheSame(outer, inner))
     return InvalidArgument("the config reshapes ", ToString(outer), " to ", ToString(inner),
                            ", which has another size");
-  if (listed.has_reshape()) {
+  if (listed.has_reshape() || is_scalar) {
     port.shape = std::move(outer);
     port.reshaped = std::move(inner);
   } else {
@@ -100,6 +104,7 @@ absl::StatusOr<std::vector<std::string>> ReadLabels(const std::filesystem::path&
     return InvalidArgument("the labels in ", Quoted(file.string()),
                            " are not UTF-8; save the file as UTF-8");
   std::vector<std::string> labels = absl::StrSplit(text, '\n');
+  for (std::string& label : labels) absl::StripAsciiWhitespace(&label);
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
   return labels;
 }

@@ -138,6 +138,9 @@ void TritonConfig::Apply(bool& allow_batching, QueueOptions& queue) const {
   // As in Triton, a config that lists no tensors leaves the batch to the model.
   if (values.has_max_batch_size() || values.input_size() + values.output_size() > 0) {
     allow_batching = values.max_batch_size() > 0;
+    // The queue holds as many full batches as before.
+    queue.max_items = std::max(queue.max_items,
+                               queue.max_items * values.max_batch_size() / queue.max_batch_items);
     queue.max_batch_items = std::max(values.max_batch_size(), 1);
   }
   const inference::ModelDynamicBatching& batching = values.dynamic_batching();

@@ -32,17 +32,6 @@ absl::StatusOr<std::string> Sha256(const UniqueFd& file) {
   return absl::BytesToHexString({digest.data(), digest.size()});
 }
 
-// The file is copied and unpacked before anybody knows what the model takes on a device.
-absl::Status CheckHostMemory(const std::filesystem::path& file) {
-  std::error_code error;
-  const uint64_t size = std::filesystem::file_size(file, error);
-  const uint64_t free = FreeHostMemory();
-  if (error || size <= free / 2) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "the file has ", size >> 20, " MiB, loading it takes at least twice that, and the host has ",
-      free >> 20, " MiB free"));
-}
-
 }  // namespace
 
 absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
@@ -58,7 +47,13 @@ absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
   Versions next;
   std::vector<ModelTable::Absence> absences;
   absl::Status first_failure;
+  const auto keep_newer_than = [&](int64_t number) {
+    for (auto old = loaded_.rbegin();
+         old != loaded_.rend() && old->first > number && next.size() < plan->wanted; ++old)
+      next.insert(*old);
+  };
   for (const ModelPlan::Version& version : plan->versions) {
+    if (!first_failure.ok()) keep_newer_than(version.number);
     if (next.size() == plan->wanted) break;
     absl::StatusOr<Loaded> loaded = Provide(plan->settings, version, config_json);
     if (absl::IsCancelled(loaded.status())) return loaded.status();
@@ -77,8 +72,8 @@ absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
     absences.push_back({absl::StrCat(version.number), "UNAVAILABLE", reason});
     if (old != loaded_.end()) next.insert(*old);
   }
-  for (auto old = loaded_.rbegin(); old != loaded_.rend() && next.size() < plan->wanted; ++old)
-    next.insert(*old);
+  if (next.empty()) next = loaded_;
+  keep_newer_than(-1);
   Replace(std::move(next), absences);
   return first_failure;
 }
@@ -108,7 +103,8 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
 absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& settings,
                                                     const ModelPlan::Version& version) {
   ASSIGN_OR_RETURN(const std::filesystem::path path, version.file);
-  RETURN_IF_ERROR(CheckHostMemory(path));
+  ASSIGN_OR_RETURN(const UniqueFd source, OpenRegularFile(path));
+  RETURN_IF_ERROR(CheckRoomToLoad(source));
   ASSIGN_OR_RETURN(UniqueFd file, CopyToSealedMemory(path));
   ASSIGN_OR_RETURN(const std::string sha256, Sha256(file));
 

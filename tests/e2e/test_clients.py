@@ -6,7 +6,9 @@ import queue
 import subprocess
 import sys
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import cycle, islice
 from pathlib import Path
 
 import grpc
@@ -16,9 +18,20 @@ import tritonclient.grpc as triton
 import tritonclient.grpc.aio as triton_aio
 import tritonclient.http as triton_http
 import tritonclient.http.aio as triton_http_aio
-from harness import SHAPES, UNTIL_FULL, Daemon, assert_right, litert, make_inputs, noise, wait_until
+from harness import (
+    PATIENCE_SECONDS,
+    SHAPES,
+    UNTIL_FULL,
+    Daemon,
+    assert_right,
+    litert,
+    make_inputs,
+    noise,
+    wait_until,
+)
 from load import encode
 from repositories import ROW, adder, write
+from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException
 
 IMAGE = noise(2, 8, 12, 3)
@@ -114,14 +127,36 @@ def test_a_stream_can_ask_to_end_at_an_error(daemon):
         assert replies.get().status() == "StatusCode.NOT_FOUND"
 
 
-def test_a_stream_is_slowed_down_and_not_refused(tmp_path):
-    config = "max_batch_size: 8 dynamic_batching { default_queue_policy { max_queue_size: 4 } }"
-    write(tmp_path, {"m/1/model.onnx": adder(1), "m/config.pbtxt": config})
-    with Daemon(tmp_path) as daemon, stream(daemon) as (client, replies):
-        for _ in range(1000):
-            client.async_stream_infer("m", make_inputs({"input0": ROW}))
-        for _ in range(1000):
-            np.testing.assert_array_equal(replies.get().as_numpy("Add0_0"), ROW + 1)
+def flood(folder, queue_size, priorities):
+    """The replies to 1,000 requests on each of six streams."""
+    config = f"dynamic_batching {{ default_queue_policy {{ max_queue_size: {queue_size} }} }}"
+    write(folder, {"m/1/model.onnx": adder(1), "m/config.pbtxt": config})
+    with Daemon(folder) as daemon, grpc.insecure_channel(daemon.url) as channel:
+        messages = [
+            encode(daemon, "m", ROW, parameters={"priority": {"int64_param": p}})
+            for p in priorities
+        ]
+        method = channel.stream_stream(
+            "/inference.GRPCInferenceService/ModelStreamInfer",
+            response_deserializer=service_pb2.ModelStreamInferResponse.FromString,
+        )
+        with ThreadPoolExecutor(6) as pool:
+            calls = [
+                method(islice(cycle(messages), 1000), timeout=PATIENCE_SECONDS) for _ in range(6)
+            ]
+            return [reply for replies in pool.map(list, calls) for reply in replies]
+
+
+def test_streams_are_slowed_down_and_not_refused(tmp_path):
+    outputs = [reply.infer_response.raw_output_contents for reply in flood(tmp_path, 24, [1])]
+    assert outputs == [[(ROW + 1).tobytes()]] * 6000
+
+
+def test_streams_may_push_each_other_s_requests_out_of_the_queue(tmp_path):
+    errors = [reply.error_message for reply in flood(tmp_path, 2, [3, 2, 1])]
+    assert len(errors) == 6000
+    assert all(not error or "the queue is full" in error for error in errors)
+    assert any("more urgent" in error for error in errors)
 
 
 def test_a_stream_is_not_read_ahead_and_cancelling_it_empties_the_queue(tmp_path):

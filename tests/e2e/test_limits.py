@@ -2,14 +2,17 @@
 
 import gzip
 import select
+import socket
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import takewhile
 
 import grpc
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
+from certificates import Identity
 from harness import Daemon, noise, wait_until
 from load import encode
 from raw_http import INFER, answer, body, connect, head
@@ -181,6 +184,21 @@ def test_clients_that_stall_or_idle(tmp_path):
             states = []
             channel.subscribe(states.append, try_to_connect=True)
             wait_until(lambda: grpc.ChannelConnectivity.READY in states[:-1])
+
+
+def test_a_handshake_that_is_busy_at_its_deadline_ends_too(tmp_path):
+    Identity(tmp_path, "own")
+    config = 'tls_cert: "own.crt" tls_key: "own.key" stall_limit_seconds: 0.2'
+    with limited(tmp_path, config) as daemon:
+        for _ in range(5):
+            with connect(daemon.http_url) as connection, suppress(ConnectionError):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                connection.sendall(bytes.fromhex("1603014000"))  # A record of 16 KiB begins.
+                time.sleep(0.19)
+                end = time.monotonic() + 0.02
+                for _ in takewhile(lambda _, end=end: time.monotonic() < end, range(16_000)):
+                    connection.sendall(b"\1")
+                assert connection.recv(1) == b""
 
 
 def is_open_in(daemon, connection):

@@ -88,6 +88,27 @@ def test_a_broken_new_version_leaves_the_old_one_serving_also_after_a_restart(tm
         assert (added(daemon, "m"), index(daemon)) == (2, {("m", "2"): READY})
 
 
+def test_a_failed_load_never_goes_back_and_leaves_no_trace(tmp_path):
+    write(tmp_path, {"m/1/model.onnx": adder(1), "m/2/model.onnx": adder(2)})
+    with Daemon(tmp_path) as daemon:
+
+        def fail_to_load(config=None):
+            with pytest.raises(InferenceServerException, match="failed to load"):
+                daemon.client.load_model("m", config=config)
+
+        daemon.client.load_model("m", config='{"version_policy": {"all": {}}}')
+        fail_to_load('{"version_policy": {"specific": {"versions": [9]}}}')
+        assert daemon.client.get_model_metadata("m").versions == ["1", "2"]
+        shutil.rmtree(tmp_path / "m/2")
+        write(tmp_path, {"m/3/model.onnx": "junk"})
+        fail_to_load()
+        assert added(daemon, "m") == 2
+        daemon.client.unload_model("m")
+        fail_to_load("{")
+        daemon.reload()
+        assert not daemon.client.is_model_ready("m")
+
+
 def test_a_folder_with_only_broken_models_can_be_mended(tmp_path):
     with Daemon(write(tmp_path, {"m.onnx": "junk"}), wait_for="mend the repository") as daemon:
         assert daemon.http("GET", "/v2/health/ready")[0] == 400

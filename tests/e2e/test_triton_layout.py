@@ -78,7 +78,7 @@ def repository(tmp_path_factory):
         "full/labels.txt": LABELS,
         "full/1/model.onnx": adder(1),
         "windows/config.pbtxt": "\ufeff" + FULL.replace("full", "windows").replace("\n", "\r\n"),
-        "windows/labels.txt": "\ufeff" + LABELS.replace("\n", "\r\n"),
+        "windows/labels.txt": "\ufeff" + LABELS.replace("\n", " \r\n"),
         "windows/1/model.onnx/model.onnx": adder(1),
         "reshaped/config.pbtxt": """max_batch_size: 0 default_model_filename: "net.bin"
             input { name: "input0" dims: [2, -1] reshape { shape: [1, 2, -1] } }
@@ -86,6 +86,8 @@ def repository(tmp_path_factory):
         "reshaped/1/net.bin": adder(1, (1, 2, "width")),
         "narrowed/config.pbtxt": 'backend: "armnn_tflite" input { name: "image" dims: [8, 8, 3] }',
         "narrowed/3/model.tflite": SHAPES.read_bytes(),
+        "scalar/config.pbtxt": 'input { name: "input0" dims: 1 } output { name: "Add0_0" dims: 1 }',
+        "scalar/1/model.onnx": adder(1, ()),
         "loose.onnx": adder(7),
         "notes/readme.txt": "",
     }
@@ -156,6 +158,7 @@ def test_clients_see_the_shapes_of_the_config(server):
     assert server.client.get_model_metadata("narrowed").inputs[0].shape == [1, 8, 8, 3]
     metadata = server.client.get_model_metadata("reshaped")
     assert (metadata.inputs[0].shape, metadata.outputs[0].shape) == ([2, -1], [-1, 2])
+    assert server.infer("scalar", np.float32([2]))[0].tolist() == [3]
     array = noise(2, 3)
     for sent in (array, array[None]):
         np.testing.assert_array_equal(server.infer("reshaped", sent)[0], array.reshape(3, 2) + 1)

@@ -189,9 +189,9 @@ TEST_F(Dispatch, ATightRequestPressesForLargeBatchesOnlyUntilTheNextArrives) {
   for (const bool is_last : {true, false}) {
     Start({10, 10});
     Arrive(is_last ? 7 : 6);
-    Arrive(1, 0, {.deadline = At(90)});
+    Arrive(1, 0, {.deadline = At(70)});
     Arrive(is_last ? 0 : 1);
-    EXPECT_EQ(Next().value_or(Gives(0, 0, 0))[2] > 4, is_last);
+    EXPECT_EQ(Next(), Gives(0, 0, is_last ? 7 : 4));
   }
 }
 

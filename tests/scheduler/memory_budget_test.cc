@@ -1,5 +1,7 @@
 #include "scheduler/memory_budget.h"
 
+#include <sys/mman.h>
+
 #include <string>
 
 #include "engine/core/file.h"
@@ -24,6 +26,14 @@ TEST(MemoryBudget, FreeMemoryIsTheLeastThatTheHostAndEachGroupLeave) {
   write("sys/fs/cgroup/slice/memory.current", "4000\n");
   write("sys/fs/cgroup/slice/memory.stat", "file 900\ninactive_file 200\nactive_file 30\n");
   EXPECT_EQ(FreeHostMemory(root.path()), 1230);
+}
+
+TEST(MemoryBudget, AFileTooLargeForTheHostIsRefusedUnread) {
+  const UniqueFd file(memfd_create("sparse", MFD_CLOEXEC));
+  EXPECT_TRUE(CheckRoomToLoad(file).ok());
+  ASSERT_EQ(ftruncate(file.get(), static_cast<off_t>(FreeHostMemory())), 0);
+  EXPECT_TRUE(FailsWith(CheckRoomToLoad(file), absl::StatusCode::kResourceExhausted,
+                        "at least twice that"));
 }
 
 TEST(MemoryBudget, TheDefaultFollowsTheDeviceAndTheHostThatItShares) {

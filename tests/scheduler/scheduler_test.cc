@@ -333,6 +333,15 @@ TEST_F(Scheduling, UnloadingGivesBackMemoryDescriptorsAndTheBudget) {
   EXPECT_EQ(Metric("worker_restarts_total"), 0);
 }
 
+TEST_F(Scheduling, ADeviceThatHadNoRoomFollowsOnceAModelHasLeft) {
+  memory_budget_ = kFakeModelBytes;
+  const HostedModel& old = Load(kFragileModel, {}, {"a"});
+  Load();
+  EXPECT_EQ(Metric("model_warm", "doubler"), 1);
+  scheduler_->UnloadModel(old);
+  WaitUntil([&] { return Metric("model_warm", "doubler") == 2; });
+}
+
 TEST_F(Scheduling, AModelCanBeUnloadedWhileASlowDeviceIsStillAtIt) {
   Load();
   const int64_t fds = OpenFds();

@@ -1,5 +1,7 @@
 #include "server/config.h"
 
+#include <sys/fsuid.h>
+
 #include <chrono>
 #include <filesystem>
 #include <string>
@@ -125,6 +127,40 @@ TEST(Config, AModelsOwnPaddingKeysReplaceTheFiles) {
   EXPECT_EQ(models[1].queue.padding, PaddingMode::kZeros);
   EXPECT_EQ(models[1].queue.pad_multiple, 32);
   EXPECT_THAT(models[1].queue.batch_sizes, testing::ElementsAre(4));
+}
+
+TEST(Config, AFolderNamedByANumberDoesNotMakeARepositoryOneModel) {
+  const TemporaryFolder folder;
+  config::Config config;
+  config.add_model()->set_path(folder.path());
+  std::filesystem::create_directory(folder.path() / "2024");
+  ASSERT_TRUE(WriteFile(folder.path() / "2024/a.onnx", "").ok());
+  EXPECT_THAT(Catalog::Scan(config).models,
+              testing::ElementsAre(testing::Key(folder.path().filename().string())));
+  ASSERT_TRUE(WriteFile(folder.path() / "a.onnx", "").ok());
+  EXPECT_THAT(Catalog::Scan(config).models, testing::ElementsAre(testing::Key("a")));
+}
+
+TEST(Config, AModelsFolderThatCannotBeListedIsReported) {
+  const TemporaryFolder folder;
+  std::filesystem::create_directories(folder.path() / "m/1");
+  std::filesystem::permissions(folder.path(), std::filesystem::perms::all);
+  std::filesystem::permissions(folder.path() / "m", std::filesystem::perms::none);
+  config::Config config;
+  config.add_model()->set_path(folder.path());
+  const int user = setfsuid(65534);  // Root could list it.
+  const auto models = ListModels(config);
+  setfsuid(user);
+  std::filesystem::permissions(folder.path() / "m", std::filesystem::perms::all);
+  EXPECT_TRUE(IsInvalid(models, "/m\": Permission denied"));
+}
+
+TEST(Config, ALargerBatchInATritonConfigLengthensTheQueue) {
+  bool allow_batching = false;
+  QueueOptions queue;
+  Must(TritonConfig::FromJson(R"({"max_batch_size": 1024})")).Apply(allow_batching, queue);
+  EXPECT_TRUE(allow_batching);
+  EXPECT_EQ(queue.max_items, 32 * 1024);
 }
 
 TEST(Config, AFolderGivesItsModelFilesOnly) {
