@@ -26,11 +26,9 @@ void Answer(const std::vector<Refusal>& refusals) {
 
 }  // namespace
 
-Scheduler::Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options,
-                     SchedulerObserver& observer)
+Scheduler::Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options)
     : devices_(std::move(devices)),
       options_(std::move(options)),
-      observer_(observer),
       wake_event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       stop_event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       dispatcher_(static_cast<int>(devices_.size())) {}
@@ -38,7 +36,7 @@ Scheduler::Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options,
 absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(const std::vector<DeviceSpec>& devices,
                                                              const WorkerOptions& options,
                                                              SchedulerObserver& observer) {
-  auto scheduler = absl::WrapUnique(new Scheduler(devices, options, observer));
+  auto scheduler = absl::WrapUnique(new Scheduler(devices, options));
   if (!scheduler->wake_event_.valid() || !scheduler->stop_event_.valid())
     return ErrnoError("cannot create an eventfd");
   DeviceWorker::Listener& listener = *scheduler;

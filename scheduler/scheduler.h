@@ -70,7 +70,7 @@ class Scheduler : private DeviceWorker::Listener {
   void Stop(Duration grace);
 
  private:
-  Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options, SchedulerObserver& observer);
+  Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options);
 
   void OnCompiled(int number, const HostedModel& model, absl::StatusOr<CompiledModel> result);
   void Wake() const;
@@ -102,7 +102,6 @@ class Scheduler : private DeviceWorker::Listener {
 
   const std::vector<DeviceSpec> devices_;
   const WorkerOptions options_;
-  SchedulerObserver& observer_;
   UniqueFd wake_event_;
   UniqueFd stop_event_;  // Stays readable once set.
 

@@ -92,11 +92,11 @@ Methods UnaryMethods(InferenceService& service) {
       {"RepositoryModelLoad",
        Deferred<in::RepositoryModelLoadRequest, in::RepositoryModelLoadResponse>(
            Right::kControl, [&](const auto& request, const Call&, auto&,
-                                Done done) { service.LoadModel(request, std::move(done)); })},
+                                const Done& done) { service.LoadModel(request, done); })},
       {"RepositoryModelUnload",
        Deferred<in::RepositoryModelUnloadRequest, in::RepositoryModelUnloadResponse>(
            Right::kControl, [&](const auto& request, const Call&, auto&,
-                                Done done) { service.UnloadModel(request, std::move(done)); })},
+                                const Done& done) { service.UnloadModel(request, done); })},
   };
 }
 

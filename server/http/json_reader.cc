@@ -73,8 +73,8 @@ template <typename Visit>
 absl::Status ForElements(Value value, Visit visit) {
   ASSIGN_OR_RETURN(auto array, Take(value.get_array(), "an array"));
   for (auto element : array) {
-    Value next;
-    if (const simdjson::error_code error = std::move(element).get(next)) return Malformed(error);
+    if (element.error() != simdjson::SUCCESS) return Malformed(element.error());
+    Value next = element.value_unsafe();
     RETURN_IF_ERROR(visit(next));
   }
   return absl::OkStatus();

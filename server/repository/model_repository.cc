@@ -186,7 +186,7 @@ absl::Status ModelRepository::LoadFirst() {
     if (name != "*" && !catalog.models.contains(name))
       spdlog::error("model {} cannot be served: the repository has no such model", Printable(name));
   }
-  const absl::Status status = Follow(catalog, false);
+  absl::Status status = Follow(catalog, false);
   if (absl::IsCancelled(status)) return status;
   scheduler_.AwaitAllDevices(kWaitForSlowerDevices);
   has_only_failures_ = !status.ok() && std::ranges::none_of(entries_, [](const auto& entry) {
@@ -225,7 +225,7 @@ absl::Status ModelRepository::Follow(const Catalog& catalog, bool is_watch) {
           IsBeingWritten(stamps))
         continue;
     }
-    const absl::Status status = Update(name, found, entry.config_json);
+    absl::Status status = Update(name, found, entry.config_json);
     if (absl::IsCancelled(status)) return status;
     first_failure.Update(Annotate(status, Quoted(found.path.string())));
   }

@@ -1,6 +1,5 @@
 #include "server/repository/model_table.h"
 
-#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures how much longer a request takes while another model is compiled and loaded.
 
-Each model starts from an empty cache. Run it with nothing else running.
+Each model starts from an empty cache. The aim is at most 250 ms. Run it with nothing else running.
 """
 
 import statistics

@@ -129,7 +129,9 @@ def test_a_stream_can_ask_to_end_at_an_error(daemon):
 
 def flood(folder, queue_size, priorities):
     """The replies to 1,000 requests on each of six streams."""
-    config = f"dynamic_batching {{ default_queue_policy {{ max_queue_size: {queue_size} }} }}"
+    config = f"""dynamic_batching {{
+        max_queue_delay_microseconds: 2000 default_queue_policy {{ max_queue_size: {queue_size} }}
+    }}"""
     write(folder, {"m/1/model.onnx": adder(1), "m/config.pbtxt": config})
     with Daemon(folder) as daemon, grpc.insecure_channel(daemon.url) as channel:
         messages = [

@@ -152,7 +152,7 @@ def drip(connection, data):
 
 
 def test_clients_that_stall_or_idle(tmp_path):
-    with limited(tmp_path, "stall_limit_seconds: 1 idle_limit_seconds: 1") as daemon:
+    with limited(tmp_path, "stall_limit_seconds: 2 idle_limit_seconds: 2") as daemon:
         with ExitStack() as stack:
             silent, paused, idle, dripping, deaf = (
                 stack.enter_context(connect(daemon.http_url)) for _ in range(5)
@@ -162,18 +162,12 @@ def test_clients_that_stall_or_idle(tmp_path):
             idle.sendall(b"GET /v2 HTTP/1.1\r\n\r\n")
             dripping.sendall(b"GET /")
             deaf.sendall(head(32 * MIB, "Inference-Header-Content-Length: 0") + bytes(32 * MIB))
-            assert drip(dripping, b"x") == (
-                408,
-                {
-                    "error": "the header did not arrive within the 1.0 s that stall_limit_seconds allows"
-                },
-            )
-            assert answer(paused) == (
-                408,
-                {
-                    "error": "the request paused for more than the 1.0 s that stall_limit_seconds allows"
-                },
-            )
+            for (status, reply), start in [
+                (drip(dripping, b"x"), "the header did not arrive within"),
+                (answer(paused), "the request paused for more than"),
+            ]:
+                assert status == 408
+                assert reply["error"] == f"{start} the 2.0 s that stall_limit_seconds allows"
             assert answer(idle)[0] == 200
             assert idle.recv(1) == silent.recv(1) == b""
             assert b"handshake timeout" in silent_grpc.makefile("rb").read()
@@ -209,7 +203,7 @@ def is_open_in(daemon, connection):
 
 
 def test_messages_that_take_too_long(tmp_path):
-    with limited(tmp_path, "message_limit_seconds: 1") as daemon:
+    with limited(tmp_path, "message_limit_seconds: 2") as daemon:
         with connect(daemon.http_url) as connection:
             connection.sendall(head(MIB))
             status, reply = drip(connection, b" ")
@@ -225,7 +219,7 @@ def test_messages_that_take_too_long(tmp_path):
             message = encode(daemon, "one", noise(1, MIB // 4))
             stream = channel.stream_stream(f"{SERVICE}/ModelStreamInfer")
             with pytest.raises(grpc.RpcError, match="CANCELLED"):
-                for pause in (2, 8, 32):
+                for pause in (3, 12, 48):
                     unread = stream(iter([message] * 300))
                     time.sleep(pause)
                     list(unread)

@@ -164,7 +164,7 @@ def test_a_load_past_the_memory_budget_is_refused_with_the_figures(tmp_path):
 
 @contextmanager
 def checked_load(daemon, check):
-    """Two clients on each port send until it is left. Yields the count of each version's answers."""
+    """Two clients on each port send until it is left. It counts each version's answers."""
     is_over = threading.Event()
     versions = Counter()
 
