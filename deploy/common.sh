@@ -7,8 +7,7 @@ BUILD_PACKAGES=(
   flatbuffers-compiler protobuf-compiler protobuf-compiler-grpc
   libabsl-dev libboost-dev libcli11-dev libflatbuffers-dev libgrpc++-dev libonnx-dev
   libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev nlohmann-json3-dev
-  ocl-icd-opencl-dev prometheus-cpp-dev
-  zlib1g-dev pocl-opencl-icd
+  ocl-icd-opencl-dev prometheus-cpp-dev zlib1g-dev pocl-opencl-icd
 )
 
 # Installs those of the named Debian packages that are missing.

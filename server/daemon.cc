@@ -95,8 +95,8 @@ absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const Config& config,
 
 // Returns the port. The server stays until the process ends, since stopping it takes up to 2 s.
 absl::StatusOr<int> ExposeMetrics(const ListenAddress& address, const Metrics& metrics) {
-  RETURN_IF_ERROR(
-      address.Listen("--metrics-port").status());  // The library would not say why it fails.
+  // The library would not say why it cannot have the port.
+  RETURN_IF_ERROR(address.Listen("--metrics-port").status());
   try {
     static auto* const exposer = new prometheus::Exposer(address.ToString());
     exposer->RegisterCollectable(metrics.registry());
@@ -175,7 +175,6 @@ absl::Status RunDaemon(Config config) {
   sigdelset(&signals, SIGHUP);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A second Ctrl-C ends it at once.
   grpc->StopServing();
-
   scheduler->Stop(FromSeconds(config.shutdown_grace_seconds()));
   repository.Stop();
   return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;

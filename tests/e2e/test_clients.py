@@ -8,8 +8,8 @@ import sys
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import cycle, islice
 from pathlib import Path
+from random import Random
 
 import grpc
 import numpy as np
@@ -127,36 +127,35 @@ def test_a_stream_can_ask_to_end_at_an_error(daemon):
         assert replies.get().status() == "StatusCode.NOT_FOUND"
 
 
-def flood(folder, queue_size, priorities):
-    """The replies to 1,000 requests on each of six streams."""
+def flood(folder, queue_size, priorities, count):
+    """The replies to so many requests on each of six streams."""
     config = f"""dynamic_batching {{
-        max_queue_delay_microseconds: 2000 default_queue_policy {{ max_queue_size: {queue_size} }}
+        max_queue_delay_microseconds: 20000 default_queue_policy {{ max_queue_size: {queue_size} }}
     }}"""
     write(folder, {"m/1/model.onnx": adder(1), "m/config.pbtxt": config})
-    with Daemon(folder) as daemon, grpc.insecure_channel(daemon.url) as channel:
+
+    def send(seed):
+        with grpc.insecure_channel(daemon.url, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+            method = channel.stream_stream("/inference.GRPCInferenceService/ModelStreamInfer")
+            return list(method(iter(Random(seed).choices(messages, k=count)), PATIENCE_SECONDS))
+
+    with Daemon(folder) as daemon, ThreadPoolExecutor(6) as pool:
         messages = [
             encode(daemon, "m", ROW, parameters={"priority": {"int64_param": p}})
             for p in priorities
         ]
-        method = channel.stream_stream(
-            "/inference.GRPCInferenceService/ModelStreamInfer",
-            response_deserializer=service_pb2.ModelStreamInferResponse.FromString,
-        )
-        with ThreadPoolExecutor(6) as pool:
-            calls = [
-                method(islice(cycle(messages), 1000), timeout=PATIENCE_SECONDS) for _ in range(6)
-            ]
-            return [reply for replies in pool.map(list, calls) for reply in replies]
+        replies = [reply for own in pool.map(send, range(6)) for reply in own]
+    return list(map(service_pb2.ModelStreamInferResponse.FromString, replies))
 
 
 def test_streams_are_slowed_down_and_not_refused(tmp_path):
-    outputs = [reply.infer_response.raw_output_contents for reply in flood(tmp_path, 24, [1])]
+    outputs = [reply.infer_response.raw_output_contents for reply in flood(tmp_path, 24, [1], 1000)]
     assert outputs == [[(ROW + 1).tobytes()]] * 6000
 
 
 def test_streams_may_push_each_other_s_requests_out_of_the_queue(tmp_path):
-    errors = [reply.error_message for reply in flood(tmp_path, 2, [3, 2, 1])]
-    assert len(errors) == 6000
+    errors = [reply.error_message for reply in flood(tmp_path, 4, [1, 2], 5000)]
+    assert len(errors) == 30_000
     assert all(not error or "the queue is full" in error for error in errors)
     assert any("more urgent" in error for error in errors)
 
