@@ -53,5 +53,5 @@ else
 fi
 
 echo
-echo "To keep serving it, with gRPC on port 8001:"
+echo "To keep serving it, with HTTP on port 8000 and gRPC on 8001:"
 printf '  %q %q\n' "$bin/inferryd" "$model"

@@ -128,9 +128,10 @@ absl::Status RunDaemon(Config config) {
   sigset_t signals = BlockSignals();
   FitConnectionsToFileLimit(config);
   ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
-  ASSIGN_OR_RETURN(
-      const ListenAddress metrics_host,
-      config.has_metrics_listen() ? ListenAddress::Resolve(config.metrics_listen()) : host);
+  // Debian 12's library for the metrics cannot listen on IPv6.
+  ASSIGN_OR_RETURN(const ListenAddress metrics_host,
+                   config.has_metrics_listen() ? ListenAddress::Resolve(config.metrics_listen())
+                                               : host.AsIpv4());
   Access access(config, host.IsLoopback());
   RETURN_IF_ERROR(access.Read());
   ASSIGN_OR_RETURN(const WorkerOptions worker_options, MakeWorkerOptions(config));

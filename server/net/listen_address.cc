@@ -57,6 +57,12 @@ std::string ListenAddress::ToString() const {
                                      : absl::StrCat(ip_, ":", port_);
 }
 
+ListenAddress ListenAddress::AsIpv4() const {
+  ListenAddress address = *this;
+  if (absl::StrContains(ip_, ':')) address.ip_ = ip_ == "::" ? "0.0.0.0" : "127.0.0.1";
+  return address;
+}
+
 bool ListenAddress::IsLoopback() const { return ip_.starts_with("127.") || ip_ == "::1"; }
 
 absl::StatusOr<UniqueFd> ListenAddress::Listen(absl::string_view flag) const {

@@ -22,6 +22,8 @@ class ListenAddress {
   // Such as "127.0.0.1:8001" or "[::1]:8001".
   std::string ToString() const;
   bool IsLoopback() const;
+  // For IPv6: all of IPv4 if it is all of IPv6, and else the loopback address.
+  ListenAddress AsIpv4() const;
 
   // Gives a listening socket that does not block. `flag` is how a user picks another port.
   absl::StatusOr<UniqueFd> Listen(absl::string_view flag) const;

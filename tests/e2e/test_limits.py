@@ -87,6 +87,9 @@ def test_json_depth_and_entries(small):
 
 
 def test_header_size(small):
+    assert small.client.is_server_ready(headers={"cookie": "x" * 7000})
+    with pytest.raises(InferenceServerException, match=r"RESOURCE_EXHAUSTED.*metadata"):
+        small.client.is_server_ready(headers={"cookie": "x" * 9000})
     assert small.http("GET", "/v2", headers={"Cookie": "x" * 32_000})[0] == 200
     assert small.http("GET", "/v2", headers={"Cookie": "x" * 33_000})[0] == 431
     with connect(small.http_url) as connection:

@@ -133,3 +133,15 @@ def test_flags_override_the_config_and_the_default_is_loopback():
         batching = daemon.client.get_model_config("shapes_urgent").config.dynamic_batching
         assert batching.max_queue_delay_microseconds == 7000
         assert batching.default_queue_policy.max_queue_size == 4
+
+
+def test_it_listens_on_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    with Daemon(SHAPES, "--listen", "::1") as daemon:
+        assert daemon.url.startswith("[::1]:")
+        assert daemon.client.is_server_ready()
+        assert daemon.http("GET", "/v2/health/ready") == (200, {"ready": True})
+        assert daemon.metric("inferry_worker_up") == 1
