@@ -74,6 +74,14 @@ Request Naming(const HttpCall& call) {
   return request;
 }
 
+// Of all models if the path names none.
+void AnswerStatistics(const InferenceService& service, const HttpCall& call) {
+  inference::ModelStatisticsResponse response;
+  const absl::Status status =
+      service.ModelStatistics(Naming<inference::ModelStatisticsRequest>(call), response);
+  call.respond(Reply(status, ToJson(response)));
+}
+
 template <typename Request>
 void Control(InferenceService& service,
              void (InferenceService::*change)(const Request&, InferenceService::Done),
@@ -130,6 +138,9 @@ void HttpRoutes::AddServerRoutes() {
     call.respond(Readiness(
         "", service_.IsReady() ? absl::OkStatus() : absl::UnavailableError("no model is ready")));
   });
+  // It comes before the models' paths, which would take "stats" for a name.
+  Add("GET", "v2/models/stats", Right::kUse,
+      [this](const HttpCall& call) { AnswerStatistics(service_, call); });
   Add("GET", "openapi.json", Right::kNone,
       [](const HttpCall& call) { call.respond(HttpResponse::Json(kOpenApi)); });
   Add("GET", "v2", Right::kUse, [](const HttpCall& call) {
@@ -138,14 +149,8 @@ void HttpRoutes::AddServerRoutes() {
 }
 
 void HttpRoutes::AddModelRoutes(const std::string& model) {
-  const auto statistics = [this](const HttpCall& call) {
-    inference::ModelStatisticsResponse response;
-    const absl::Status status =
-        service_.ModelStatistics(Naming<inference::ModelStatisticsRequest>(call), response);
-    call.respond(Reply(status, ToJson(response)));
-  };
-  if (!absl::StrContains(model, "version")) Add("GET", "v2/models/stats", Right::kUse, statistics);
-  Add("GET", model + "/stats", Right::kUse, statistics);
+  Add("GET", model + "/stats", Right::kUse,
+      [this](const HttpCall& call) { AnswerStatistics(service_, call); });
   Add("GET", model, Right::kUse, [this](const HttpCall& call) {
     inference::ModelMetadataResponse response;
     const absl::Status status =

@@ -74,17 +74,16 @@ bool IsModelFolder(const std::set<Path>& entries) {
   const auto is_model_file = [](const Path& file) {
     return HasModelExtension(file) || !CheckFileKind(file).ok();
   };
-  bool has_version = false;
-  bool has_models = false;
-  for (const Path& path : entries) {
-    if (path.filename() == kConfigFile) return true;
-    if (IsVersionFolder(path) && std::ranges::any_of(ListOrNothing(path), is_model_file)) {
-      has_version = true;
-    } else {
-      has_models |= HasModelExtension(path) || LooksLikeModelFolder(path);
-    }
-  }
-  return has_version && !has_models;
+  const auto holds_version = [&](const Path& path) {
+    return IsVersionFolder(path) && std::ranges::any_of(ListOrNothing(path), is_model_file);
+  };
+  const auto is_own_model = [&](const Path& path) {
+    return !holds_version(path) && (HasModelExtension(path) || LooksLikeModelFolder(path));
+  };
+  return std::ranges::any_of(entries,
+                             [](const Path& path) { return path.filename() == kConfigFile; }) ||
+         (std::ranges::any_of(entries, holds_version) &&
+          std::ranges::none_of(entries, is_own_model));
 }
 
 void AddModel(const Path& path, bool is_folder, const config::Model& keys, Catalog& catalog) {
