@@ -1,3 +1,6 @@
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)  # For libinferry.
+add_compile_options(-fno-semantic-interposition)
+
 # The plain types that every part of Inferry shares. No OpenCL and no model formats.
 add_library(inferry_core STATIC
   core/batch_layout.cc core/device_info.cc core/dtype.cc core/element_type.cc core/file.cc

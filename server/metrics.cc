@@ -78,6 +78,14 @@ prometheus::Counter& Metrics::Requests(const std::string& model, absl::StatusCod
                  {{"model", model}, {"code", absl::StatusCodeToString(code)}});
 }
 
+std::vector<std::string> Metrics::DevicesDown() const {
+  std::vector<std::string> labels;
+  for (const auto& [label, series] : devices_) {
+    if (series.up->Value() == 0) labels.push_back(label);
+  }
+  return labels;
+}
+
 void Metrics::OnWorkerState(absl::string_view device, bool up) {
   devices_.find(device)->second.up->Set(up ? 1 : 0);
 }

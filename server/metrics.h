@@ -35,6 +35,9 @@ class Metrics final : public SchedulerObserver {
   // `model` is empty for one that does not exist.
   prometheus::Counter& Requests(const std::string& model, absl::StatusCode code);
 
+  // The labels of those with no running worker.
+  std::vector<std::string> DevicesDown() const;
+
   void OnWorkerState(absl::string_view device, bool up) override;
   void OnWorkerRestart(absl::string_view device) override;
   void OnDeviceMemory(absl::string_view device, uint64_t bytes) override;

@@ -18,6 +18,7 @@ struct DeviceInfo {
   bool shares_host_memory = false;
   int compute_units = 1;
   int native_float_lanes = 1;
+  int vector_registers = 32;  // Drivers do not say; a CPU's follow from its instruction set.
   uint64_t memory_bytes = 0;
   uint64_t max_buffer_bytes = 0;
 };
