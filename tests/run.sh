@@ -19,12 +19,40 @@ make_venv() {
   cp "$2" "$1/installed.txt"
 }
 
-install_packages "${BUILD_PACKAGES[@]}" ca-certificates libgmock-dev libgtest-dev python3-venv curl
+# Puts a Debian package's files in build/servers. Installing it would start its service.
+# Usage: unpack_server PACKAGE
+unpack_server() {
+  local folder=build/servers libraries as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  if [[ ! -e "$folder/$1.unpacked" ]]; then
+    mkdir -p "$folder"
+    if ! (cd "$folder" && apt-get download -qq "$1" 2>/dev/null); then
+      "${as_root[@]}" apt-get update -qq
+      (cd "$folder" && apt-get download -qq "$1")
+    fi
+    dpkg-deb --extract "$folder/$1"_*.deb "$folder"
+    dpkg-deb --field "$folder/$1"_*.deb Depends >"$folder/$1.unpacked"
+    rm "$folder/$1"_*.deb
+  fi
+  # The libjs packages serve only the web pages.
+  mapfile -t libraries < <(tr , '\n' <"$folder/$1.unpacked" | awk '$1 ~ /^lib/ && $1 !~ /^libjs/ { print $1 }')
+  install_packages "${libraries[@]}"
+}
+
+install_packages "${BUILD_PACKAGES[@]}" ca-certificates libgmock-dev libgtest-dev python3-venv curl \
+  clang man-db systemd
 make_venv build/venv tests/requirements.txt
-# Debian has no grpcurl. Without it, here or on the PATH, its test is skipped outside CI.
-if [[ ! -x build/grpcurl/bin/grpcurl ]] && command -v micromamba >/dev/null; then
-  micromamba create --quiet --yes --prefix "$PWD/build/grpcurl" --channel conda-forge grpcurl
-fi
+unpack_server haproxy
+unpack_server prometheus
+# From Debian 13 it is a package of its own.
+[[ -x build/servers/usr/bin/promtool ]] || unpack_server promtool
+# Debian 12 lacks these, or has them too old. A test whose tool is neither here nor on the PATH is
+# skipped outside CI.
+for tool in actionlint docker-compose grpcurl; do
+  if [[ ! -x "build/$tool/bin/$tool" ]] && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$PWD/build/$tool" --channel conda-forge "$tool"
+  fi
+done
 build release -DINFERRY_TESTS=ON ${CI:+-DINFERRY_WERROR=ON}
 
 ctest --test-dir build/release --parallel "$(nproc)" --output-on-failure --no-tests=error

@@ -16,10 +16,40 @@ def shared():
     return SHARED
 
 
+def tool(name, folder):
+    """The copy that tests/run.sh puts in a folder of build/, or else one on the PATH."""
+    found = shutil.which(ROOT / "build" / folder / name) or shutil.which(name)
+    return str(found) if found else lacking(f"needs {name}")
+
+
 @pytest.fixture(scope="session")
 def grpcurl():
-    found = shutil.which("grpcurl") or shutil.which(ROOT / "build/grpcurl/bin/grpcurl")
-    return found or lacking("needs grpcurl")
+    return tool("grpcurl", "grpcurl/bin")
+
+
+@pytest.fixture(scope="session")
+def actionlint():
+    return tool("actionlint", "actionlint/bin")
+
+
+@pytest.fixture(scope="session")
+def docker_compose():
+    return tool("docker-compose", "docker-compose/bin")
+
+
+@pytest.fixture(scope="session")
+def haproxy():
+    return tool("haproxy", "servers/usr/sbin")
+
+
+@pytest.fixture(scope="session")
+def prometheus():
+    return tool("prometheus", "servers/usr/bin")
+
+
+@pytest.fixture(scope="session")
+def promtool():
+    return tool("promtool", "servers/usr/bin")
 
 
 @pytest.fixture(scope="module")
