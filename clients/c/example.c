@@ -1,0 +1,72 @@
+// Runs a model with one input on zeros, and prints what comes out. Open axes get size 64, and an
+// open first axis size 1.
+//
+//   cc example.c $(pkg-config --cflags --libs inferry) -o example
+//   ./example MODEL [DEVICE]
+
+#include <inferry.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void Require(int condition, const char* message) {
+  if (condition) return;
+  fprintf(stderr, "%s\n", message);
+  exit(1);
+}
+
+static void Check(inferry_status status) { Require(status == INFERRY_OK, inferry_last_error()); }
+
+static void Print(const inferry_tensor* tensor) {
+  const inferry_type type = inferry_tensor_type(tensor);
+  printf("%s: %s [", inferry_tensor_name(tensor), inferry_type_name(type));
+  for (size_t axis = 0; axis < inferry_tensor_rank(tensor); ++axis)
+    printf("%s%" PRId64, axis > 0 ? "," : "", inferry_tensor_shape(tensor)[axis]);
+  printf("]");
+  const float* values = inferry_tensor_data(tensor);
+  if (type == INFERRY_FLOAT32 && values != NULL) printf(", starting with %f", values[0]);
+  printf("\n");
+}
+
+int main(int argc, char** argv) {
+  Require(argc == 2 || argc == 3, "usage: example MODEL [DEVICE]");
+
+  inferry_options* options;
+  inferry_session* session;
+  Check(inferry_options_create(&options));
+  if (argc == 3) Check(inferry_options_set_device(options, argv[2]));
+  Check(inferry_session_open_file(argv[1], options, &session));
+  inferry_options_destroy(options);
+
+  const inferry_tensors* inputs = inferry_session_inputs(session);
+  Require(inferry_tensors_count(inputs) == 1, "this example feeds exactly one input");
+  const inferry_tensor* input = inferry_tensors_at(inputs, 0);
+  const inferry_type type = inferry_tensor_type(input);
+  const size_t rank = inferry_tensor_rank(input);
+  int64_t shape[rank + 1];  // C has no empty arrays.
+  size_t bytes = inferry_type_size(type);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    shape[axis] = inferry_tensor_shape(input)[axis];
+    if (shape[axis] == INFERRY_OPEN) shape[axis] = axis == 0 ? 1 : 64;
+    bytes *= (size_t)shape[axis];
+  }
+  void* zeros = calloc(bytes, 1);
+  Require(zeros != NULL, "out of memory");
+
+  inferry_feeds* feeds;
+  inferry_result* result;
+  Check(inferry_feeds_create(&feeds));
+  Check(inferry_feeds_set(feeds, inferry_tensor_name(input), type, shape, rank, zeros, bytes));
+  Check(inferry_session_run(session, feeds, &result));
+
+  const inferry_tensors* outputs = inferry_result_outputs(result);
+  for (size_t i = 0; i < inferry_tensors_count(outputs); ++i) Print(inferry_tensors_at(outputs, i));
+  printf("%.3f ms on %s\n", (double)inferry_result_compute_ns(result) / 1e6,
+         inferry_session_device_name(session));
+
+  inferry_result_destroy(result);
+  inferry_feeds_destroy(feeds);
+  free(zeros);
+  inferry_session_close(session);
+  return 0;
+}
