@@ -1,0 +1,1 @@
+- targets: ["inferry:8002"]
