@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
 namespace inferry {
@@ -20,6 +21,13 @@ constexpr Stage kStages[] = {
     {"h2d", "Time to move a batch's inputs to the device", &Timings::h2d_ns},
     {"compute", "Time to compute a batch, with its steps on the host", &Timings::compute_ns},
     {"d2h", "Time to move a batch's outputs to the host", &Timings::d2h_ns},
+};
+
+// Their counters start at 0, since Prometheus sees no increase in a series that appears at 1.
+constexpr absl::StatusCode kUsualFailures[] = {
+    absl::StatusCode::kCancelled,        absl::StatusCode::kInvalidArgument,
+    absl::StatusCode::kDeadlineExceeded, absl::StatusCode::kResourceExhausted,
+    absl::StatusCode::kInternal,         absl::StatusCode::kUnavailable,
 };
 
 Buckets SecondsBuckets() {
@@ -41,6 +49,16 @@ auto* Series(prometheus::Registry& registry, Builder builder, const std::string&
               .Add(labels, std::forward<Arguments>(arguments)...);
 }
 
+// The code is that of other refusals too; the words are BatchQueue's.
+bool IsQueueFull(const absl::Status& status) {
+  return absl::IsUnavailable(status) && absl::StrContains(status.message(), "the queue is full");
+}
+
+prometheus::Counter& QueueFull(prometheus::Registry& registry, const std::string& model) {
+  return *Series(registry, prometheus::BuildCounter(), "queue_full_total",
+                 "Requests refused or displaced because the queue was full", {{"model", model}});
+}
+
 }  // namespace
 
 using prometheus::BuildCounter;
@@ -53,6 +71,7 @@ Metrics::Metrics(const std::vector<DeviceSpec>& devices) {
   Series(registry, BuildGauge(), "build_info", "The running version",
          {{"version", INFERRY_VERSION}})
       ->Set(1);
+  Requests("", absl::StatusCode::kNotFound);
   for (const DeviceSpec& device : devices) {
     Series(registry, BuildGauge(), "device_info", "A device in use",
            {{"device", device.label}, {"name", device.info.name}, {"driver", device.info.driver}})
@@ -124,6 +143,8 @@ ModelMetrics::ModelMetrics(Metrics& metrics, std::string model)
            Buckets{0, 0.05, 0.1, 0.25, 0.5, 0.75});
   queue_items_ = Hold(BuildGauge(), "queue_items", "Items that wait for a device", {});
   successes_ = &metrics_.Requests(model_, absl::StatusCode::kOk);
+  for (const absl::StatusCode code : kUsualFailures) metrics_.Requests(model_, code);
+  QueueFull(*metrics_.registry_, model_);
   const prometheus::Summary::Quantiles quantiles = {{0.5, 0.02}, {0.9, 0.01}, {0.99, 0.001}};
   for (const auto& [device, unused] : metrics_.devices_) {
     SiteSeries& site = sites_[device];
@@ -159,6 +180,7 @@ void ModelMetrics::OnLoaded(int64_t version, const std::string& sha256) {
 
 void ModelMetrics::OnRequest(const absl::StatusOr<Response>& response, Duration duration) {
   statistics_.AddRequest(response, duration);
+  if (IsQueueFull(response.status())) QueueFull(*metrics_.registry_, model_).Increment();
   if (!response.ok()) return metrics_.Requests(model_, response.status().code()).Increment();
   successes_->Increment();
   request_seconds_->Observe(Seconds(duration));

@@ -71,6 +71,22 @@ def run(program, *arguments, **environment):
     )
 
 
+def get(address, path):
+    """The status and the text."""
+    with closing(HTTPConnection(address, timeout=PATIENCE_SECONDS)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+def substitute(text, changes):
+    """Each must apply."""
+    for old, new in changes.items():
+        assert old in text, old
+        text = text.replace(old, new)
+    return text
+
+
 def make_inputs(arrays, client=triton, **options):
     inputs = []
     for name, array in arrays.items():
@@ -113,10 +129,17 @@ def noise(*shape, seed=0):
 
 
 class Daemon:
-    def __init__(self, *arguments, cache=CACHE, wait_for=r" ready\n"):
+    def __init__(
+        self,
+        *arguments,
+        cache=CACHE,
+        wait_for=r" ready\n",
+        ports=FREE_PORTS,
+        program=(BIN / "inferryd",),
+    ):
         self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [BIN / "inferryd", *map(str, arguments + FREE_PORTS), "--cache-dir", cache],
+            [*program, *map(str, arguments + ports), "--cache-dir", cache],
             stderr=self._log,
             process_group=0,
         )
