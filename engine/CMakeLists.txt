@@ -3,8 +3,9 @@ add_compile_options(-fno-semantic-interposition)
 
 # The plain types that every part of Inferry shares. No OpenCL and no model formats.
 add_library(inferry_core STATIC
-  core/batch_layout.cc core/device_info.cc core/dtype.cc core/element_type.cc core/file.cc
-  core/model_folder.cc core/npy.cc core/shape.cc core/signature.cc core/text.cc)
+  core/batch_layout.cc core/cache_pruning.cc core/device_info.cc core/dtype.cc core/element_type.cc
+  core/file.cc core/model_folder.cc core/npy.cc core/scratch_directory.cc core/shape.cc
+  core/signature.cc core/text.cc)
 target_link_libraries(inferry_core PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
 
@@ -17,7 +18,8 @@ add_custom_command(OUTPUT "${tflite_header}"
 
 # From a model file to a graph and its memory plan. Needs no device.
 file(GLOB graph_sources CONFIGURE_DEPENDS graph/*.cc import/*.cc memory/*.cc ops/*.cc passes/*.cc)
-add_library(inferry_graph STATIC ${graph_sources} session/model.cc "${tflite_header}")
+add_library(inferry_graph STATIC
+  ${graph_sources} session/model.cc session/model_file.cc "${tflite_header}")
 find_library(FLATBUFFERS flatbuffers REQUIRED)
 find_library(ONNX_PROTO onnx_proto REQUIRED)
 find_package(Protobuf REQUIRED)

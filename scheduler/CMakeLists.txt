@@ -11,9 +11,15 @@ target_link_libraries(inferry_dispatch PUBLIC inferry_core absl::str_format)
 find_package(spdlog REQUIRED GLOBAL)
 add_library(inferry_scheduler STATIC
   blame.cc collate.cc compiler.cc corner.cc deployment.cc device_worker.cc discovery.cc
-  memory_budget.cc model_loads.cc scheduler.cc worker_process.cc)
+  driver_advice.cc memory_budget.cc model_loads.cc scheduler.cc worker_process.cc)
 target_link_libraries(inferry_scheduler PUBLIC inferry_dispatch inferry_ipc absl::time
   Threads::Threads PRIVATE spdlog::spdlog)
+
+# Relative, so that an installed tree can be moved.
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBEXECDIR BASE_DIRECTORY "${CMAKE_INSTALL_FULL_BINDIR}"
+  OUTPUT_VARIABLE libexec_from_bin)
+set_source_files_properties(worker_process.cc PROPERTIES
+  COMPILE_DEFINITIONS INFERRY_WORKER_FOLDER="${libexec_from_bin}/inferry")
 
 add_executable(inferry-worker worker/main.cc worker/model_loader.cc worker/worker.cc)
 target_link_libraries(inferry-worker PRIVATE inferry_engine inferry_ipc)

@@ -79,7 +79,7 @@ void Compiler::Loop() {
 absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const {
   bool opened = false;
   absl::StatusOr<CompiledModel> result = TryCompile(model, opened);
-  if (absl::IsAborted(result.status()) && !options_.cache_directory.empty()) {
+  if (absl::IsAborted(result.status()) && !options_.scratch_directory.empty()) {
     spdlog::warn("compiling {}: {}; trying again without the drivers' cache", model.name,
                  std::string(result.status().message()));
     DiscardDriverCache(options_);
@@ -118,6 +118,10 @@ void DiscardDriverCache(const WorkerOptions& options) {
   std::error_code ignored;
   if (!options.cache_directory.empty())
     std::filesystem::remove_all(DriverCacheDirectory(options.cache_directory), ignored);
+  if (options.scratch_directory.empty()) return;
+  // The folder itself is locked, and stays.
+  for (const auto& entry : std::filesystem::directory_iterator(options.scratch_directory, ignored))
+    std::filesystem::remove_all(entry.path(), ignored);
 }
 
 }  // namespace inferry

@@ -45,12 +45,23 @@ std::vector<std::string> InstalledIcds() {
 bool Matches(const DeviceSpec& device, const std::string& selector) {
   if (int number = 0; absl::SimpleAtoi(selector, &number)) return number == device.number;
   return !selector.empty() &&
-         (selector == device.label || device.label.starts_with(selector + ".") ||
+         (selector == device.label || selector == (device.info.is_cpu ? "cpu" : "gpu") ||
+          device.label.starts_with(selector + ".") ||
           absl::StrContains(absl::AsciiStrToLower(device.info.name),
                             absl::AsciiStrToLower(selector)));
 }
 
+bool MatchesAny(const DeviceSpec& device, absl::Span<const std::string> selectors) {
+  return std::ranges::any_of(
+      selectors, [&](const std::string& selector) { return Matches(device, selector); });
+}
+
 }  // namespace
+
+bool IsOptIn(const DeviceInfo& info) {
+  return !info.is_cpu &&
+         (info.name.starts_with("V3D") || absl::StrContains(info.name, "VideoCore"));
+}
 
 absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options) {
   std::vector<DeviceSpec> devices;
@@ -58,7 +69,7 @@ absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& opt
     ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start(options.program));
     worker::Command command;
     command.mutable_list_devices()->set_icd(icd);
-    command.mutable_list_devices()->set_cache_directory(options.cache_directory);
+    command.mutable_list_devices()->set_scratch_directory(options.scratch_directory);
     const absl::StatusOr<worker::Reply> reply = process->Call(command, {}, kDiscoveryLimit);
     if (!reply.ok()) {
       spdlog::warn("skipping the OpenCL driver {}: {}", Quoted(icd),
@@ -95,12 +106,31 @@ absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSp
   }
   std::vector<DeviceSpec> selected;
   for (const DeviceSpec& device : devices) {
-    if (selectors.empty() || std::ranges::any_of(selectors, [&](const std::string& selector) {
-          return Matches(device, selector);
-        }))
-      selected.push_back(device);
+    if (selectors.empty() || MatchesAny(device, selectors)) selected.push_back(device);
   }
   return selected;
+}
+
+absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSpec>& devices,
+                                                      absl::Span<const std::string> named,
+                                                      absl::Span<const std::string> required) {
+  RETURN_IF_ERROR(Annotate(SelectDevices(devices, required).status(), "required_devices"));
+  RETURN_IF_ERROR(SelectDevices(devices, named).status());
+  std::vector<DeviceSpec> chosen;
+  for (const DeviceSpec& device : devices) {
+    if (MatchesAny(device, required) ||
+        (named.empty() ? !IsOptIn(device.info) : MatchesAny(device, named)))
+      chosen.push_back(device);
+  }
+  if (!chosen.empty()) return chosen;
+  return absl::FailedPreconditionError(
+      "the only device is a Raspberry Pi's GPU, which is slower than its cores. To use the cores: "
+      "sudo apt install pocl-opencl-icd. To use the GPU, name it in devices");
+}
+
+absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options) {
+  ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start(options.program));
+  return process->Call(OpenCommand(device, options), {}, options.limits.open()).status();
 }
 
 absl::StatusOr<std::vector<DeviceSpec>> SplitCpus(const std::vector<DeviceSpec>& devices, int parts,
@@ -148,6 +178,8 @@ worker::Command OpenCommand(const DeviceSpec& device, const WorkerOptions& optio
   worker::OpenDevice& open = *command.mutable_open_device();
   open.set_icd(device.icd);
   open.set_cache_directory(options.cache_directory);
+  open.set_cache_bytes(options.cache_bytes);
+  open.set_scratch_directory(options.scratch_directory);
   open.set_index(device.index);
   open.mutable_cores()->Add(device.cores.begin(), device.cores.end());
   open.set_transfer_mode(static_cast<int>(options.transfer));

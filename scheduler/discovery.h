@@ -27,9 +27,22 @@ struct DeviceSpec {
 // With no device at all, the error says what to install.
 absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options);
 
-// Keeps the devices that a selector names, by number, label or part of the name. None keeps all.
+// Keeps the devices that a selector names: by number, label, "cpu" or "gpu", or part of the name.
+// None keeps all.
 absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> selectors);
+
+// Whether the device is used only when it is named: a Raspberry Pi's GPU is slower than its cores.
+bool IsOptIn(const DeviceInfo& info);
+
+// The devices to serve from: the `required` ones, and the `named` ones or else all that are not
+// opt-in.
+absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSpec>& devices,
+                                                      absl::Span<const std::string> named,
+                                                      absl::Span<const std::string> required);
+
+// A driver may list a device that it then cannot open.
+absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options);
 
 // Replaces each CPU by `parts` devices with `cores` divided among them.
 absl::StatusOr<std::vector<DeviceSpec>> SplitCpus(const std::vector<DeviceSpec>& devices, int parts,

@@ -1,6 +1,7 @@
 #include "scheduler/scheduler.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
@@ -151,6 +152,12 @@ void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> reques
   Wake();
 }
 
+uint64_t Scheduler::CountRounds() {
+  const uint64_t rounds = rounds_;
+  Wake();
+  return rounds;
+}
+
 void Scheduler::Cancel(const CancelFlag& flag) {
   *flag = true;
   const std::lock_guard lock(mutex_);
@@ -188,6 +195,7 @@ void Scheduler::AnswerRefused(std::unique_lock<std::mutex> lock) {
 }
 
 void Scheduler::Loop() {
+  pthread_setname_np(pthread_self(), "scheduler");
   while (true) {
     ReviewModels();
     DispatchBatches();
@@ -195,6 +203,7 @@ void Scheduler::Loop() {
       if (worker->wake_time() <= Clock::now()) worker->OnTimer();
     }
     if (IsFinished()) break;
+    ++rounds_;
     WaitForEvents();
   }
   const absl::Status late =

@@ -1,6 +1,7 @@
 #ifndef INFERRY_SCHEDULER_SCHEDULER_H_
 #define INFERRY_SCHEDULER_SCHEDULER_H_
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <map>
@@ -62,6 +63,10 @@ class Scheduler : private DeviceWorker::Listener {
   // be called before this returns.
   void Submit(const HostedModel& model, std::unique_ptr<Request> request);
 
+  // How often the scheduler's thread has been through all its duties. Asking makes it go through
+  // them once more, so the number grows from call to call unless the thread is stuck.
+  uint64_t CountRounds();
+
   // The request with this flag fails with CANCELLED, unless it is already running.
   void Cancel(const CancelFlag& flag);
 
@@ -115,6 +120,7 @@ class Scheduler : private DeviceWorker::Listener {
   std::function<void()> readiness_watcher_;
   std::map<int, std::unique_ptr<Compiler>> compilers_;  // By device number.
 
+  std::atomic<uint64_t> rounds_ = 0;
   std::condition_variable reviewed_;
   std::vector<std::unique_ptr<DeviceWorker>> workers_;
   std::thread thread_;

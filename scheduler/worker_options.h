@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "engine/core/cache_pruning.h"
 #include "engine/core/device_info.h"
 #include "scheduler/clock.h"
 
@@ -36,7 +37,9 @@ struct TimeLimits {
 // How workers are started and watched.
 struct WorkerOptions {
   std::filesystem::path program;
-  std::filesystem::path cache_directory;
+  std::filesystem::path cache_directory;  // Empty keeps nothing.
+  uint64_t cache_bytes = kDefaultCacheBytes;
+  std::filesystem::path scratch_directory;  // The parent's, since workers end by being killed.
   TransferMode transfer = TransferMode::kAuto;
   TimeLimits limits;
   uint64_t memory_budget = 0;  // For each device. 0 follows what is free.

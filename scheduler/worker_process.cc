@@ -50,7 +50,12 @@ namespace {
 
 std::filesystem::path DefaultWorkerProgram() {
   std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / "inferry-worker";
+  const std::filesystem::path folder =
+      std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  const std::filesystem::path beside = folder / "inferry-worker";
+  return std::filesystem::exists(beside, ignored)
+             ? beside
+             : (folder / INFERRY_WORKER_FOLDER / "inferry-worker").lexically_normal();
 }
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(

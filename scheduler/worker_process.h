@@ -17,7 +17,7 @@
 
 namespace inferry {
 
-// inferry-worker, beside the running program.
+// inferry-worker: beside the running program, or else where it is installed.
 std::filesystem::path DefaultWorkerProgram();
 
 // A running inferry-worker. It is killed with this object, and with the thread that started it.

@@ -3,6 +3,7 @@ find_package(OpenSSL REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 # Everything but the transports.
@@ -20,7 +21,10 @@ file(CONFIGURE OUTPUT "${GENERATED_DIR}/server/http/openapi.h" @ONLY
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS http/openapi.json)
 
 file(GLOB transport_sources CONFIGURE_DEPENDS grpc/*.cc http/*.cc net/*.cc security/*.cc)
-add_executable(inferryd check.cc daemon.cc flags.cc main.cc ${transport_sources})
+add_executable(inferryd
+  check.cc daemon.cc device_setup.cc flags.cc logging.cc main.cc status_line.cc systemd_notifier.cc
+  ${transport_sources})
 target_link_libraries(inferryd PRIVATE
   inferry_service inferry_inference_grpc absl::synchronization Boost::headers OpenSSL::SSL
-  prometheus-cpp::pull simdjson::simdjson spdlog::spdlog ZLIB::ZLIB "${GRPC_REFLECTION}")
+  PkgConfig::SYSTEMD prometheus-cpp::pull simdjson::simdjson spdlog::spdlog ZLIB::ZLIB
+  "${GRPC_REFLECTION}")

@@ -34,6 +34,8 @@ constexpr Range kRanges[] = {
     {"message_limit_seconds", 0.1, kDay},
     {"idle_limit_seconds", 0.1, kDay},
     {"shutdown_grace_seconds", 0, 3600},
+    {"shutdown_delay_seconds", 0, 3600},
+    {"cache_mb", 0, 1000000},
     {"watchdog_seconds", 0.1, kDay},
     {"load_limit_seconds", 0.1, kDay},
     {"compile_limit_seconds", 0.1, kDay},

@@ -8,18 +8,21 @@
 #include <csignal>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
-#include <system_error>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+#include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "prometheus/exposer.h"
-#include "scheduler/discovery.h"
 #include "scheduler/scheduler.h"
-#include "scheduler/worker_process.h"
 #include "server/config.h"
+#include "server/device_setup.h"
 #include "server/grpc/grpc_server.h"
 #include "server/http/http_server.h"
 #include "server/inference_service.h"
@@ -27,7 +30,8 @@
 #include "server/net/listen_address.h"
 #include "server/repository/model_repository.h"
 #include "server/security/access.h"
-#include "spdlog/sinks/stdout_color_sinks.h"
+#include "server/status_line.h"
+#include "server/systemd_notifier.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -65,32 +69,10 @@ sigset_t BlockSignals() {
   return signals;
 }
 
-absl::StatusOr<WorkerOptions> MakeWorkerOptions(const Config& config) {
-  WorkerOptions options{.program = DefaultWorkerProgram(),
-                        .cache_directory = config.cache_dir().empty()
-                                               ? DefaultCacheDirectory()
-                                               : std::filesystem::path(config.cache_dir()),
-                        .transfer = config.transfer() == Config::map    ? TransferMode::kMap
-                                    : config.transfer() == Config::copy ? TransferMode::kCopy
-                                                                        : TransferMode::kAuto,
-                        .limits = TimeLimitsOf(config),
-                        .memory_budget = static_cast<uint64_t>(config.memory_budget_mb()) << 20};
-  std::error_code error;
-  std::filesystem::create_directories(options.cache_directory, error);
-  if (error || access(options.cache_directory.c_str(), W_OK) != 0) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("cannot write to the cache folder ", Quoted(options.cache_directory.string()),
-                     error ? ": " + error.message() : "", "; name another with --cache-dir"));
-  }
-  return options;
-}
-
-absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const Config& config,
-                                                      const WorkerOptions& options) {
-  ASSIGN_OR_RETURN(std::vector<DeviceSpec> devices, DiscoverDevices(options));
-  ASSIGN_OR_RETURN(devices, SelectDevices(devices, std::vector(config.devices().begin(),
-                                                               config.devices().end())));
-  return SplitCpus(devices, config.split_cpu(), UsableCores());
+// The signal, or 0 once `limit` has passed.
+int AwaitSignal(const sigset_t& signals, std::optional<Duration> limit) {
+  const timespec timeout = absl::ToTimespec(absl::FromChrono(limit.value_or(Duration())));
+  return std::max(sigtimedwait(&signals, nullptr, limit ? &timeout : nullptr), 0);
 }
 
 // Returns the port. The server stays until the process ends, since stopping it takes up to 2 s.
@@ -107,25 +89,24 @@ absl::StatusOr<int> ExposeMetrics(const ListenAddress& address, const Metrics& m
   }
 }
 
-void Reload(Access& access, ModelRepository& repository) {
+void Reload(Access& access, ModelRepository& repository, SystemdNotifier& systemd) {
+  systemd.BeginLoading();
   spdlog::info("reading certificates, tokens and models again");
   if (const absl::Status status = access.Read(); !status.ok())
     spdlog::error("{}; what was read before stays in use", std::string(status.message()));
-  repository.Rescan([](const absl::Status& status) {
+  repository.Rescan([&systemd](const absl::Status& status) {
     if (!absl::IsCancelled(status)) spdlog::info("reloaded");
+    systemd.EndLoading();
   });
 }
 
 }  // namespace
 
-void SetUpLogging(Config::LogLevel level) {
-  spdlog::set_default_logger(spdlog::stderr_color_mt("inferryd"));
-  spdlog::set_pattern("%Y-%m-%d %T.%e %^%l%$ %v");
-  spdlog::set_level(spdlog::level::from_str(Config::LogLevel_Name(level)));
-}
-
-absl::Status RunDaemon(Config config) {
+absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) {
   sigset_t signals = BlockSignals();
+  const std::string config_text = ReadFile(config_path).value_or("");
+  SystemdNotifier systemd;
+  systemd.SetStatus("Looking for devices");
   FitConnectionsToFileLimit(config);
   ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
   // Debian 12's library for the metrics cannot listen on IPv6.
@@ -135,7 +116,7 @@ absl::Status RunDaemon(Config config) {
   Access access(config, host.IsLoopback());
   RETURN_IF_ERROR(access.Read());
   ASSIGN_OR_RETURN(const WorkerOptions worker_options, MakeWorkerOptions(config));
-  ASSIGN_OR_RETURN(const std::vector<DeviceSpec> devices, ChooseDevices(config, worker_options));
+  ASSIGN_OR_RETURN(const std::vector<DeviceSpec> devices, SetUpDevices(config, worker_options));
 
   Metrics metrics(devices);
   ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(devices, worker_options, metrics));
@@ -155,27 +136,49 @@ absl::Status RunDaemon(Config config) {
                host.WithPort(http->port()).ToString());
   access.LogWarnings();
 
+  const auto report_status = [&] {
+    systemd.SetStatus(StatusLine(repository.table(), devices, metrics.DevicesDown()));
+  };
   absl::Status loaded;
   repository.Start(
       [&](const absl::Status& status) {
         loaded = status;
-        if (!status.ok()) {
-          kill(getpid(), SIGTERM);
-        } else if (repository.IsReady()) {
+        if (!status.ok()) return static_cast<void>(kill(getpid(), SIGTERM));
+        if (repository.IsReady()) {
           spdlog::info("ready");
         } else {
           spdlog::warn("no model could be loaded; mend the repository and send SIGHUP");
         }
+        // Also with broken models: a restart would not mend them, and a reload can.
+        report_status();
+        systemd.EndLoading();
       },
       [&](bool ready) { grpc->SetServing(ready); });
-  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;)
-    Reload(access, repository);
+
+  int signal = 0;
+  for (uint64_t rounds = 0; signal != SIGTERM && signal != SIGINT;) {
+    if (systemd.period()) {
+      if (const uint64_t now = scheduler->CountRounds(); std::exchange(rounds, now) != now)
+        systemd.Beat();
+      report_status();
+    }
+    signal = AwaitSignal(signals, systemd.period());
+    if (signal != SIGHUP) continue;
+    if (ReadFile(config_path).value_or("") != config_text)
+      spdlog::warn("{} has changed, which takes a restart", Quoted(config_path.string()));
+    Reload(access, repository, systemd);
+  }
 
   spdlog::info("shutting down");
   sigdelset(&signals, SIGTERM);
   sigdelset(&signals, SIGHUP);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A second Ctrl-C ends it at once.
+  // Nobody sends requests to a daemon that is not ready.
+  const Duration delay = FromSeconds(service.IsReady() ? config.shutdown_delay_seconds() : 0);
+  systemd.Stopping(delay + FromSeconds(config.shutdown_grace_seconds()));
+  service.AnnounceShutdown();
   grpc->StopServing();
+  std::this_thread::sleep_for(delay);
   scheduler->Stop(FromSeconds(config.shutdown_grace_seconds()));
   repository.Stop();
   return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;

@@ -1,6 +1,5 @@
 #include "server/flags.h"
 
-#include <iostream>
 #include <string>
 #include <vector>
 
@@ -8,6 +7,7 @@
 #include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "server/config.h"
+#include "server/logging.h"
 
 namespace inferry {
 namespace {
@@ -105,6 +105,17 @@ void AddSettings(CLI::App& app, Config& flags) {
          "Numbers from `inferry devices`, or parts of names (all)")
       ->delimiter(',')
       ->allow_extra_args(false);
+  app.add_option_function<std::vector<std::string>>(
+         "--require-devices",
+         [&](const auto& values) {
+           flags.mutable_required_devices()->Add(values.begin(), values.end());
+         },
+         "Fail the start unless these work, such as gpu or mali")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  app.add_option_function<double>(
+      "--shutdown-delay", [&](double value) { flags.set_shutdown_delay_seconds(value); },
+      "Seconds to serve on after SIGTERM while reporting not ready (0)");
   app.add_option_function<int>(
       "--split-cpu", [&](int value) { flags.set_split_cpu(value); },
       "Make this many devices of the CPU (1)");
@@ -139,6 +150,7 @@ void AddSettings(CLI::App& app, Config& flags) {
 
 void Override(Config& config, const Config& flags) {
   if (!flags.devices().empty()) config.clear_devices();
+  if (!flags.required_devices().empty()) config.clear_required_devices();
   for (config::Model& model : *config.mutable_model()) {
     if (flags.has_max_batch_size()) model.clear_max_batch_size();
     if (flags.has_max_delay_ms()) model.clear_max_delay_ms();
@@ -150,7 +162,7 @@ void Override(Config& config, const Config& flags) {
 }
 
 int Complain(absl::string_view message, int exit_status) {
-  std::cerr << "inferryd: " << message << "\n";
+  ReportFatal(message);
   return exit_status;
 }
 
@@ -162,8 +174,7 @@ std::variant<Invocation, int> ParseCommandLine(int argc, char** argv) {
   app.set_version_flag("--version", "inferryd " INFERRY_VERSION);
   Invocation invocation;
   Config flags;
-  std::string config_path;
-  app.add_option("--config", config_path, "Config file; flags override it");
+  app.add_option("--config", invocation.config_path, "Config file; flags override it");
   app.add_flag("--check-config", invocation.check_only, "Check the settings and exit");
   AddSettings(app, flags);
   AddRepositorySettings(app, flags);
@@ -174,7 +185,7 @@ std::variant<Invocation, int> ParseCommandLine(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
 
-  const absl::StatusOr<Config> config = ReadConfig(config_path);
+  const absl::StatusOr<Config> config = ReadConfig(invocation.config_path);
   if (!config.ok()) return Complain(config.status().message(), 1);
   invocation.config = *config;
   Override(invocation.config, flags);

@@ -1,6 +1,7 @@
 #ifndef INFERRY_SERVER_FLAGS_H_
 #define INFERRY_SERVER_FLAGS_H_
 
+#include <string>
 #include <variant>
 
 #include "protos/config.pb.h"
@@ -9,6 +10,7 @@ namespace inferry {
 
 struct Invocation {
   config::Config config;  // The file's, with the flags on top. Its ranges have been checked.
+  std::string config_path;
   bool check_only = false;
 };
 

@@ -45,9 +45,15 @@ absl::StatusOr<std::optional<std::string>> ConfigParameter(
 
 }  // namespace
 
+absl::Status InferenceService::CheckReady() const {
+  if (is_leaving_) return absl::UnavailableError("the server is shutting down");
+  return repository_.IsReady() ? absl::OkStatus() : absl::UnavailableError("no model is ready");
+}
+
 absl::Status InferenceService::CheckModelReady(const std::string& name,
                                                absl::string_view version) const {
   ASSIGN_OR_RETURN(const auto model, models_.Find(name, version));
+  if (is_leaving_) return CheckReady();
   if (scheduler_.IsReady(*model->hosted)) return absl::OkStatus();
   return absl::UnavailableError(
       absl::StrCat("no device has model ", Quoted(name), " warm right now"));

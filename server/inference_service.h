@@ -1,6 +1,7 @@
 #ifndef INFERRY_SERVER_INFERENCE_SERVICE_H_
 #define INFERRY_SERVER_INFERENCE_SERVICE_H_
 
+#include <atomic>
 #include <functional>
 #include <string>
 #include <vector>
@@ -28,7 +29,10 @@ class InferenceService {
         scheduler_(scheduler),
         metrics_(metrics) {}
 
-  bool IsReady() const { return repository_.IsReady(); }
+  // Requests are still served after this, while load balancers take note.
+  void AnnounceShutdown() { is_leaving_ = true; }
+  absl::Status CheckReady() const;
+  bool IsReady() const { return CheckReady().ok(); }
   absl::Status CheckModelReady(const std::string& name, absl::string_view version) const;
 
   static inference::ServerMetadataResponse ServerMetadata();
@@ -72,6 +76,7 @@ class InferenceService {
   Scheduler& scheduler_;
   Metrics& metrics_;
   HeapTrimmer trimmer_;
+  std::atomic<bool> is_leaving_ = false;
 };
 
 }  // namespace inferry

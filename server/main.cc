@@ -2,13 +2,13 @@
 
 #include <malloc.h>
 
-#include <cstdio>
 #include <exception>
 #include <variant>
 
 #include "server/check.h"
 #include "server/daemon.h"
 #include "server/flags.h"
+#include "server/logging.h"
 
 int main(int argc, char** argv) try {
 #ifdef M_ARENA_MAX
@@ -18,14 +18,14 @@ int main(int argc, char** argv) try {
 #endif
   const std::variant<inferry::Invocation, int> parsed = inferry::ParseCommandLine(argc, argv);
   if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
-  const auto& [config, check_only] = std::get<inferry::Invocation>(parsed);
+  const auto& [config, config_path, check_only] = std::get<inferry::Invocation>(parsed);
   inferry::SetUpLogging(config.log_level());
   const absl::Status status =
-      check_only ? inferry::CheckDaemon(config) : inferry::RunDaemon(config);
+      check_only ? inferry::CheckDaemon(config) : inferry::RunDaemon(config, config_path);
   if (status.ok()) return 0;
-  std::fprintf(stderr, "inferryd: %s\n", std::string(status.message()).c_str());
+  inferry::ReportFatal(status.message());
   return 1;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "inferryd: %s\n", error.what());
+  inferry::ReportFatal(error.what());
   return 1;
 }

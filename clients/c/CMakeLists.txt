@@ -1,7 +1,6 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-target_sources(inferry_graph PRIVATE "${PROJECT_SOURCE_DIR}/engine/session/model_file.cc")
 add_library(inferry_library SHARED inferry.cc)
 target_link_libraries(inferry_library PRIVATE inferry_engine)
 target_include_directories(inferry_library INTERFACE

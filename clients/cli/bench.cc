@@ -11,6 +11,7 @@
 #include "clients/cli/local.h"
 #include "clients/cli/tensors.h"
 #include "engine/core/status_macros.h"
+#include "engine/session/model_file.h"
 #include "engine/session/session.h"
 
 namespace inferry {

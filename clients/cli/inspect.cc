@@ -10,6 +10,7 @@
 #include "clients/cli/local.h"
 #include "engine/core/status_macros.h"
 #include "engine/memory/memory_plan.h"
+#include "engine/session/model_file.h"
 
 namespace inferry {
 namespace {

@@ -1,14 +1,12 @@
 #include "clients/cli/local.h"
 
-#include <map>
 #include <utility>
 
 #include "clients/cli/tensors.h"
-#include "engine/core/file.h"
-#include "engine/core/model_folder.h"
+#include "engine/core/scratch_directory.h"
 #include "engine/core/status_macros.h"
-#include "engine/core/text.h"
 #include "engine/opencl/platform.h"
+#include "scheduler/driver_advice.h"
 #include "scheduler/worker_process.h"
 
 namespace inferry {
@@ -20,20 +18,6 @@ std::filesystem::path CacheDirectory(const LocalOptions& options) {
 }
 
 }  // namespace
-
-absl::StatusOr<Model> LoadModelFile(const std::string& path) {
-  ASSIGN_OR_RETURN(const Mapping file, MapFile(path));
-  std::map<std::string, Mapping> mapped;
-  const auto map = [&](const std::string& name) -> absl::StatusOr<absl::Span<const std::byte>> {
-    if (!mapped.contains(name)) {
-      ASSIGN_OR_RETURN(const UniqueFd data, OpenBesideModel(path, name));
-      ASSIGN_OR_RETURN(Mapping mapping, Mapping::ReadOnly(data.get()));
-      mapped.emplace(name, std::move(mapping));
-    }
-    return mapped[name].bytes();
-  };
-  return Annotate(LoadModel(file.bytes(), {.external_files = map}), Quoted(path));
-}
 
 absl::StatusOr<BatchShape> ChooseBatch(const Model& model, absl::Span<const std::string> shapes) {
   if (shapes.empty()) return Annotate(SampleBatch(model), "the model's open axes need a --shape");
@@ -47,13 +31,16 @@ absl::StatusOr<BatchShape> ChooseBatch(const Model& model, absl::Span<const std:
 }
 
 absl::StatusOr<std::vector<DeviceSpec>> ListLocalDevices(const LocalOptions& options) {
-  return DiscoverDevices(
-      {.program = DefaultWorkerProgram(), .cache_directory = CacheDirectory(options)});
+  ASSIGN_OR_RETURN(const std::filesystem::path scratch, ScratchDirectory(CacheDirectory(options)));
+  return DiscoverDevicesAndAdvise(
+      {.program = DefaultWorkerProgram(), .scratch_directory = scratch});
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenLocalDevice(const LocalOptions& options) {
   ASSIGN_OR_RETURN(std::vector<DeviceSpec> devices, ListLocalDevices(options));
-  if (!options.device.empty()) {
+  if (options.device.empty()) {
+    ASSIGN_OR_RETURN(devices, ChooseDevices(devices, {}, {}));
+  } else {
     ASSIGN_OR_RETURN(devices, SelectDevices(devices, {options.device}));
   }
   ConfigureDrivers(devices[0].icd, CacheDirectory(options));

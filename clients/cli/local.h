@@ -16,8 +16,6 @@ namespace inferry {
 
 // What the commands that work on this machine share.
 
-absl::StatusOr<Model> LoadModelFile(const std::string& path);
-
 // The batch that --shape describes, or without it one item, with sample sizes for open axes.
 absl::StatusOr<BatchShape> ChooseBatch(const Model& model, absl::Span<const std::string> shapes);
 

@@ -14,6 +14,7 @@
 #include "clients/cli/tensors.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "engine/session/model_file.h"
 
 namespace inferry {
 namespace {

@@ -14,7 +14,7 @@ namespace inferry {
 Device::Device(const FoundDevice& found, const DeviceOptions& options, ClContext context)
     : info_(found.info),
       context_(std::move(context)),
-      programs_(context_.get(), found.id, info_, options.cache_directory),
+      programs_(context_.get(), found.id, info_, options.cache_directory, options.cache_bytes),
       maps_transfers_(options.transfer == TransferMode::kAuto
                           ? info_.shares_host_memory
                           : options.transfer == TransferMode::kMap) {}

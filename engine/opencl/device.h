@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "engine/core/cache_pruning.h"
 #include "engine/core/device_info.h"
 #include "engine/opencl/handle.h"
 #include "engine/opencl/platform.h"
@@ -20,6 +21,7 @@ namespace inferry {
 struct DeviceOptions {
   std::filesystem::path cache_directory;  // Empty keeps no programs on disk.
   TransferMode transfer = TransferMode::kAuto;
+  uint64_t cache_bytes = kDefaultCacheBytes;
 };
 
 // Device memory, counted in its device's total while it lives.

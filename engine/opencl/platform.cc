@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "engine/core/scratch_directory.h"
 #include "engine/core/text.h"
 
 namespace inferry {
@@ -32,7 +33,7 @@ std::string Text(Query query, Object object, cl_uint key) {
 }
 
 DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
-  return {
+  DeviceInfo info = {
       .name = Text(clGetDeviceInfo, device, CL_DEVICE_NAME),
       .driver = absl::StrCat(Text(clGetPlatformInfo, platform, CL_PLATFORM_NAME), " ",
                              Text(clGetDeviceInfo, device, CL_DRIVER_VERSION)),
@@ -44,6 +45,11 @@ DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
       .memory_bytes = DeviceValue<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
       .max_buffer_bytes = DeviceValue<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
   };
+#if defined(__x86_64__) || defined(__arm__)
+  // SSE, AVX and 32-bit NEON.
+  if (info.is_cpu && info.native_float_lanes < 16) info.vector_registers = 16;
+#endif
+  return info;
 }
 
 void SetDefault(const char* name, const std::string& value) {
@@ -52,7 +58,8 @@ void SetDefault(const char* name, const std::string& value) {
 
 }  // namespace
 
-void ConfigureDrivers(const std::string& icd, const std::filesystem::path& cache_directory) {
+void ConfigureDrivers(const std::string& icd, const std::filesystem::path& cache_directory,
+                      std::filesystem::path scratch_directory) {
   if (!icd.empty()) setenv("OCL_ICD_VENDORS", icd.c_str(), /*replace=*/1);
   // PoCL would hide every integer division by zero in the process.
   SetDefault("POCL_SIGFPE_HANDLER", "0");
@@ -62,13 +69,17 @@ void ConfigureDrivers(const std::string& icd, const std::filesystem::path& cache
   if (cpu_set_t cores; sched_getaffinity(0, sizeof(cores), &cores) == 0) {
     SetDefault("POCL_MAX_PTHREAD_COUNT", absl::StrCat(CPU_COUNT(&cores)));
   }
-  if (cache_directory.empty()) return;
-  const std::filesystem::path directory = DriverCacheDirectory(cache_directory);
-  std::error_code error;
-  std::filesystem::create_directories(directory, error);
-  if (error) return;
-  SetDefault("POCL_CACHE_DIR", directory / "pocl");
+  if (scratch_directory.empty()) scratch_directory = ScratchDirectory(cache_directory).value_or("");
+  // Our own binaries have all that PoCL keeps there.
+  if (!scratch_directory.empty()) SetDefault("POCL_CACHE_DIR", scratch_directory / "pocl");
+  // These two compile again from a binary. They manage without their caches.
+  const std::filesystem::path directory =
+      cache_directory.empty() ? scratch_directory : DriverCacheDirectory(cache_directory);
+  if (directory.empty()) return;
+  std::error_code ignored;
+  std::filesystem::create_directories(directory, ignored);
   SetDefault("MESA_SHADER_CACHE_DIR", directory / "mesa");
+  SetDefault("CUDA_CACHE_PATH", directory / "nvidia");
 }
 
 std::vector<FoundDevice> FindDevices() {

@@ -13,8 +13,10 @@ namespace inferry {
 
 // Sets the variables that drivers read when they load, unless the user has set them. Call it before
 // any OpenCL function, while the process has one thread and after it has been given its cores.
-// With an `icd` file, the process sees that driver alone.
-void ConfigureDrivers(const std::string& icd, const std::filesystem::path& cache_directory);
+// With an `icd` file, the process sees that driver alone. An empty `scratch_directory` stands for
+// this process's ScratchDirectory.
+void ConfigureDrivers(const std::string& icd, const std::filesystem::path& cache_directory,
+                      std::filesystem::path scratch_directory = {});
 
 struct FoundDevice {
   cl_device_id id;

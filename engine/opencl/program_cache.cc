@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "engine/core/cache_pruning.h"
 #include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
@@ -44,11 +45,12 @@ void SaveBinary(cl_program program, const std::filesystem::path& path) {
 }  // namespace
 
 ProgramCache::ProgramCache(cl_context context, cl_device_id device, const DeviceInfo& info,
-                           std::filesystem::path directory)
+                           std::filesystem::path directory, uint64_t most_bytes)
     : context_(context),
       device_(device),
       device_identity_(absl::StrCat(info.name, "\n", info.driver)),
-      directory_(std::move(directory)) {}
+      directory_(std::move(directory)),
+      most_bytes_(most_bytes) {}
 
 absl::StatusOr<SharedKernel> ProgramCache::GetKernel(const ProgramSource& source) {
   const std::string key =
@@ -59,12 +61,15 @@ absl::StatusOr<SharedKernel> ProgramCache::GetKernel(const ProgramSource& source
     std::erase_if(kernels_, is_unused);
 
   const std::filesystem::path path =
-      directory_ / "programs" / absl::StrCat(source.name, "-", key, ".bin");
+      ProgramDirectory(directory_) / absl::StrCat(source.name, "-", key, ".bin");
   ClProgram program = directory_.empty() ? nullptr : LoadBinary(path);
   if (program == nullptr) {
     ASSIGN_OR_RETURN(program, Build(source));
     ++built_from_source_;
-    if (!directory_.empty()) SaveBinary(program.get(), path);
+    if (!directory_.empty()) {
+      SaveBinary(program.get(), path);
+      PruneCache(directory_, most_bytes_);
+    }
   }
   cl_int error = CL_SUCCESS;
   ClKernel kernel(clCreateKernel(program.get(), "run", &error));  // It retains the program.
@@ -84,6 +89,7 @@ ClProgram ProgramCache::LoadBinary(const std::filesystem::path& path) const {
   if (program == nullptr ||
       clBuildProgram(program.get(), 1, &device_, kBuildOptions, nullptr, nullptr) != CL_SUCCESS)
     return nullptr;
+  NoteUse(path);
   return program;
 }
 

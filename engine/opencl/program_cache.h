@@ -1,6 +1,7 @@
 #ifndef INFERRY_ENGINE_OPENCL_PROGRAM_CACHE_H_
 #define INFERRY_ENGINE_OPENCL_PROGRAM_CACHE_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -19,12 +20,12 @@ struct ProgramSource {
 };
 
 // Builds each program once per device, and keeps the binaries on disk for other processes. A file
-// that is missing, damaged or refused by the driver only costs a build.
+// that is missing, damaged, refused by the driver or cannot be written only costs a build.
 class ProgramCache {
  public:
   // The context must outlive the cache. An empty `directory` keeps nothing on disk.
   ProgramCache(cl_context context, cl_device_id device, const DeviceInfo& info,
-               std::filesystem::path directory);
+               std::filesystem::path directory, uint64_t most_bytes);
 
   // The kernel is shared, so its arguments are set at each launch. The cache keeps a few that
   // nobody uses.
@@ -40,6 +41,7 @@ class ProgramCache {
   cl_device_id device_;
   std::string device_identity_;
   std::filesystem::path directory_;
+  uint64_t most_bytes_;
   std::map<std::string, SharedKernel> kernels_;
   int built_from_source_ = 0;
 };

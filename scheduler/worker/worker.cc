@@ -52,7 +52,7 @@ absl::Status Worker::Dispatch(const worker::Command& command, std::vector<Unique
   } else if (command.has_open_device()) {
     return OpenDevice(command.open_device(), std::move(fds));
   } else if (command.has_list_devices()) {
-    ConfigureDrivers(command.list_devices().icd(), command.list_devices().cache_directory());
+    ConfigureDrivers(command.list_devices().icd(), {}, command.list_devices().scratch_directory());
     for (const FoundDevice& device : FindDevices()) *reply.add_devices() = ToMessage(device.info);
     return absl::OkStatus();
   }
@@ -66,10 +66,11 @@ absl::Status Worker::OpenDevice(const worker::OpenDevice& command, std::vector<U
     // If a model is too large for the host, the process that ends should be this one.
     std::ofstream("/proc/self/oom_score_adj") << 1000;
   }
-  ConfigureDrivers(command.icd(), command.cache_directory());
+  ConfigureDrivers(command.icd(), command.cache_directory(), command.scratch_directory());
   ASSIGN_OR_RETURN(
       device_, Device::Open(command.index(), {command.cache_directory(),
-                                              static_cast<TransferMode>(command.transfer_mode())}));
+                                              static_cast<TransferMode>(command.transfer_mode()),
+                                              command.cache_bytes()}));
   for (UniqueFd& fd : slot_fds) slots_.push_back({SharedMemory(std::move(fd)), nullptr});
   return absl::OkStatus();
 }

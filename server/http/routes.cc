@@ -134,10 +134,8 @@ void HttpRoutes::Add(const std::string& method, const std::string& path, Right r
 void HttpRoutes::AddServerRoutes() {
   Add("GET", "v2/health/live", Right::kNone,
       [](const HttpCall& call) { call.respond(HttpResponse::Json("{\"live\":true}")); });
-  Add("GET", "v2/health/ready", Right::kNone, [this](const HttpCall& call) {
-    call.respond(Readiness(
-        "", service_.IsReady() ? absl::OkStatus() : absl::UnavailableError("no model is ready")));
-  });
+  Add("GET", "v2/health/ready", Right::kNone,
+      [this](const HttpCall& call) { call.respond(Readiness("", service_.CheckReady())); });
   // It comes before the models' paths, which would take "stats" for a name.
   Add("GET", "v2/models/stats", Right::kUse,
       [this](const HttpCall& call) { AnswerStatistics(service_, call); });

@@ -84,21 +84,3 @@ def test_workers_have_cores_of_their_own_and_die_with_the_daemon():
         daemon.process.kill()
         daemon.process.wait(PATIENCE_SECONDS)
         wait_until(lambda: not is_running(first) and not is_running(second))
-
-
-def test_a_damaged_cache_only_costs_a_compilation(tmp_path):
-    def damage(folder):
-        files = [path for path in folder.rglob("*") if path.is_file()]
-        assert files
-        for path in files:
-            path.unlink()  # A running worker keeps the file that it has mapped.
-            path.write_bytes(b"damaged")
-
-    image = noise(1, 16, 16, 3)
-    with Daemon(SHAPES, cache=tmp_path) as daemon:
-        damage(tmp_path / "inferry-drivers")
-        os.kill(daemon.workers()["cpu0"], signal.SIGKILL)
-        assert_right(daemon.request("shapes", image), image)
-    damage(tmp_path)
-    with Daemon(SHAPES, cache=tmp_path) as daemon:
-        assert_right(daemon.request("shapes", image), image)

@@ -1,11 +1,12 @@
 """What the daemon says about bad files, settings and machines."""
 
 import re
+import shutil
 import socket
 
 import numpy as np
 import pytest
-from harness import FREE_PORTS, ROOT, SHAPES, Daemon, noise, run
+from harness import BIN, FREE_PORTS, ROOT, SHAPES, Daemon, noise, run
 from tflite_writer import ModelWriter, activation_code, options
 from tritonclient.utils import InferenceServerException
 
@@ -98,6 +99,21 @@ def test_without_a_device_it_says_what_to_install(tmp_path, command):
     assert "pocl-opencl-icd" in result.stderr
 
 
+def test_a_required_device_must_also_open(tmp_path):
+    (tmp_path / "config").write_text('required_devices: "cpu"')
+    with Daemon(SHAPES, "--config", tmp_path / "config") as daemon:
+        assert list(daemon.workers()) == ["cpu0"]
+    # Every worker after the one that lists the devices finds no driver.
+    shutil.copy(BIN / "inferryd", tmp_path)
+    (tmp_path / "inferry-worker").write_text(
+        f'#!/bin/sh\nmkdir "$0.listed" 2>/dev/null || exit 3\nexec "{BIN}/inferry-worker"\n'
+    )
+    (tmp_path / "inferry-worker").chmod(0o755)
+    result = run(tmp_path / "inferryd", SHAPES, "--config", tmp_path / "config", *FREE_PORTS)
+    assert result.returncode == 1
+    assert re.search("the required device .* does not open: .*status 3", result.stderr)
+
+
 def test_an_unknown_config_key_is_named_with_its_line(tmp_path):
     (tmp_path / "config").write_text("# ports\ngrpc_port: 0\nmetric_port: 0\n")
     result = run("inferryd", SHAPES, "--config", tmp_path / "config")
@@ -114,7 +130,7 @@ def test_an_unknown_config_key_is_named_with_its_line(tmp_path):
         ([SHAPES, "--grpc-port", "99999"], 2, "0 to 65535"),
         ([SHAPES, "--devices", "mali", *FREE_PORTS], 1, 'no device matches "mali"'),
         ([SHAPES, "--split-cpu", "1000", *FREE_PORTS], 1, "split_cpu is 1000"),
-        ([SHAPES, "--cache-dir", SHAPES / "cache", *FREE_PORTS], 1, "--cache-dir"),
+        ([SHAPES, "--require-devices", "cpu,mali", *FREE_PORTS], 1, "required_devices: no device"),
         (["absent.tflite", "--check-config"], 1, "No such file"),
         ([SHAPES, "--check-config"], 0, "the settings are valid"),
     ],

@@ -26,6 +26,31 @@ TEST(SelectDevices, TakesNumbersAndPartsOfNames) {
                         "1 (gpu1) \"Mali-G610\""));
 }
 
+TEST(SelectDevices, TakesKinds) {
+  EXPECT_THAT(Must(SelectDevices(CpuAndGpu(), {"gpu"})), ElementsAre(Labelled("gpu1")));
+  EXPECT_THAT(Must(SelectDevices(CpuAndGpu(), {"cpu"})), ElementsAre(Labelled("cpu0")));
+}
+
+TEST(ChooseDevices, AddsTheRequiredOnesAndFailsWithoutThem) {
+  const auto both = ElementsAre(Labelled("cpu0"), Labelled("gpu1"));
+  EXPECT_THAT(Must(ChooseDevices(CpuAndGpu(), {}, {"mali"})), both);
+  EXPECT_THAT(Must(ChooseDevices(CpuAndGpu(), {"cpu"}, {"mali"})), both);
+  EXPECT_TRUE(FailsWith(ChooseDevices({CpuAndGpu()[0]}, {}, {"gpu"}), absl::StatusCode::kNotFound,
+                        "required_devices: no device matches \"gpu\""));
+}
+
+TEST(ChooseDevices, UsesAVideoCoreOnlyWhenItIsNamed) {
+  for (const char* name : {"V3D 7.1.7.0", "VideoCore IV GPU"}) {
+    std::vector<DeviceSpec> pi = CpuAndGpu();
+    pi[1].info.name = name;
+    EXPECT_THAT(Must(ChooseDevices(pi, {}, {})), ElementsAre(Labelled("cpu0")));
+    EXPECT_THAT(Must(ChooseDevices(pi, {"gpu"}, {})), ElementsAre(Labelled("gpu1")));
+    EXPECT_EQ(Must(ChooseDevices(pi, {}, {"gpu"})).size(), 2);
+    EXPECT_TRUE(FailsWith(ChooseDevices({pi[1]}, {}, {}), absl::StatusCode::kFailedPrecondition,
+                          "pocl-opencl-icd"));
+  }
+}
+
 TEST(SplitCpus, GivesEachPartCoresOfItsOwn) {
   const std::vector<DeviceSpec> parts = Must(SplitCpus(CpuAndGpu(), 2, {2, 3, 5, 6, 7}));
   ASSERT_THAT(parts, ElementsAre(Labelled("cpu0.0"), Labelled("cpu0.1"), Labelled("gpu1")));

@@ -1,0 +1,87 @@
+#include "server/device_setup.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <string>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "engine/core/cache_pruning.h"
+#include "engine/core/scratch_directory.h"
+#include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+#include "scheduler/driver_advice.h"
+#include "scheduler/worker_process.h"
+#include "server/config.h"
+#include "spdlog/spdlog.h"
+
+namespace inferry {
+namespace {
+
+using config::Config;
+
+// What is there already is used even if nothing can be added.
+void PrepareCache(const std::filesystem::path& directory, uint64_t most_bytes) {
+  constexpr uint64_t kLeastFreeBytes = 1 << 20;
+  std::error_code error;
+  std::filesystem::create_directories(directory, error);
+  if (!error && access(directory.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
+  if (!error) {
+    PruneCache(directory, most_bytes);
+    if (std::filesystem::space(directory, error).available < kLeastFreeBytes)
+      error = std::make_error_code(std::errc::no_space_on_device);
+  }
+  if (error) {
+    spdlog::warn(
+        "cannot write to the cache folder {}: {}; new models will be compiled at every start, "
+        "unless --cache-dir names another",
+        Quoted(directory.string()), error.message());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<WorkerOptions> MakeWorkerOptions(const Config& config) {
+  WorkerOptions options{.program = DefaultWorkerProgram(),
+                        .cache_bytes = static_cast<uint64_t>(config.cache_mb()) << 20,
+                        .transfer = config.transfer() == Config::map    ? TransferMode::kMap
+                                    : config.transfer() == Config::copy ? TransferMode::kCopy
+                                                                        : TransferMode::kAuto,
+                        .limits = TimeLimitsOf(config),
+                        .memory_budget = static_cast<uint64_t>(config.memory_budget_mb()) << 20};
+  if (config.cache_mb() > 0) {
+    options.cache_directory = config.cache_dir().empty()
+                                  ? DefaultCacheDirectory()
+                                  : std::filesystem::path(config.cache_dir());
+    PrepareCache(options.cache_directory, options.cache_bytes);
+  }
+  ASSIGN_OR_RETURN(options.scratch_directory, ScratchDirectory(options.cache_directory));
+  return options;
+}
+
+absl::StatusOr<std::vector<DeviceSpec>> SetUpDevices(const Config& config,
+                                                     const WorkerOptions& options) {
+  const std::vector named(config.devices().begin(), config.devices().end());
+  const std::vector required(config.required_devices().begin(), config.required_devices().end());
+  ASSIGN_OR_RETURN(const std::vector<DeviceSpec> found, DiscoverDevicesAndAdvise(options));
+  ASSIGN_OR_RETURN(const std::vector<DeviceSpec> chosen, ChooseDevices(found, named, required));
+  for (const DeviceSpec& device : found) {
+    if (IsOptIn(device.info) && std::ranges::count(chosen, device.number, &DeviceSpec::number) == 0)
+      spdlog::info("{} is slower than the cores, and is used only if devices names it",
+                   Quoted(device.info.name));
+  }
+  if (!required.empty()) {
+    ASSIGN_OR_RETURN(const std::vector<DeviceSpec> needed, SelectDevices(found, required));
+    for (const DeviceSpec& device : needed) {
+      RETURN_IF_ERROR(Annotate(
+          CheckOpens(device, options),
+          absl::StrCat("the required device ", Quoted(device.info.name), " does not open")));
+    }
+  }
+  return SplitCpus(chosen, config.split_cpu(), UsableCores());
+}
+
+}  // namespace inferry

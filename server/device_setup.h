@@ -1,0 +1,22 @@
+#ifndef INFERRY_SERVER_DEVICE_SETUP_H_
+#define INFERRY_SERVER_DEVICE_SETUP_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "protos/config.pb.h"
+#include "scheduler/discovery.h"
+#include "scheduler/worker_options.h"
+
+namespace inferry {
+
+// Also makes the cache and scratch folders.
+absl::StatusOr<WorkerOptions> MakeWorkerOptions(const config::Config& config);
+
+// The devices that the settings ask for. The required ones have been opened once.
+absl::StatusOr<std::vector<DeviceSpec>> SetUpDevices(const config::Config& config,
+                                                     const WorkerOptions& options);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_DEVICE_SETUP_H_
