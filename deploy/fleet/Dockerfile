@@ -16,6 +16,8 @@ RUN ln -s deploy/debian debian && dpkg-buildpackage -b --no-sign --jobs="$JOBS"
 FROM debian:${SUITE}-slim
 ARG DEBIAN_FRONTEND=noninteractive
 # The user comes first: the package would give it any free number, and volumes need a fixed one.
+# Debian's archive keeps only the latest version of a package, so none is pinned.
+# hadolint ignore=DL3008
 RUN --mount=from=build,source=/src,target=/packages \
     groupadd --gid 990 inferry \
     && useradd --system --uid 990 --gid 990 --home-dir /var/lib/inferry --shell /usr/sbin/nologin inferry \

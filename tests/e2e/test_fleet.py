@@ -40,6 +40,7 @@ FLEET = ROOT / "deploy/fleet"
 HAPROXY_CONFIG = (FLEET / "haproxy.cfg").read_text()
 DOCKERFILE = (FLEET / "Dockerfile").read_text().replace("\\\n", " ")
 CONFIGURATION = (ROOT / "docs/configuration.md").read_text()
+MANUAL = (ROOT / "docs/fleet.md").read_text()
 CLIENTS = {"grpc": over_grpc, "http": over_http}
 
 # In floats. The first is a 300x300 image, which fits HAProxy's buffer; the second does not.
@@ -116,14 +117,12 @@ class Shelf:
         self.wait_for_boards("pi1", "pi2")
 
     @contextmanager
-    def client(self, protocol):
+    def client(self, protocol, **options):
         """One connection."""
-        limits = {"connection_timeout": PATIENCE_SECONDS, "network_timeout": PATIENCE_SECONDS}
-        with closing(
-            CLIENTS[protocol].InferenceServerClient(
-                self.urls[protocol], **(limits if protocol == "http" else {})
-            )
-        ) as client:
+        if protocol == "http":
+            options |= {"connection_timeout": PATIENCE_SECONDS, "network_timeout": PATIENCE_SECONDS}
+        client = CLIENTS[protocol].InferenceServerClient(self.urls[protocol], **options)
+        with closing(client):
             yield client
 
     def ask(self, protocol, size):
@@ -251,15 +250,36 @@ def test_a_request_outlives_the_daemon_that_had_it(stuck_shelf, protocol):
         assert call.result() == 2
 
 
-def test_an_http_request_that_finds_a_full_queue_goes_to_another_board(stuck_shelf):
+@pytest.mark.parametrize("protocol", CLIENTS)
+def test_a_request_that_finds_a_full_queue_goes_to_another_board(stuck_shelf, protocol):
+    """By HAProxy's retry for HTTP, and by the client's in the manual for gRPC."""
     full = stuck_shelf.boards[0]
-    held = full.client.async_infer(
-        "m", make_inputs({"input0": noise(1, 4)}), lambda result, error: None
-    )
+    inputs = make_inputs({"input0": noise(1, 4)})
+    held = full.client.async_infer("m", inputs, lambda result, error: None)
     wait_until(lambda: full.metric("inferry_queue_items"))
-    assert {stuck_shelf.ask("http", IMAGE) for _ in range(6)} == {2}
+    options = {}
+    if protocol == "grpc":
+        manual = {}
+        exec(re.search(r"(?s)```python\n(.*?)\nclient =", MANUAL)[1], manual)
+        options = {"channel_args": manual["options"]}
+    with stuck_shelf.client(protocol, **options) as client:
+        assert {ask(client, protocol, IMAGE) for _ in range(6)} == {2}
     assert full.metric("inferry_queue_full_total") > 0
     held.cancel()
+
+
+def test_a_cancelled_call_leaves_its_board_s_queue(stuck_shelf):
+    first, second = stuck_shelf.boards
+    second.process.terminate()
+    assert second.process.wait(PATIENCE_SECONDS) == 0
+    stuck_shelf.wait_for_boards("pi1")
+    with stuck_shelf.client("grpc") as client:
+        inputs = make_inputs({"input0": noise(1, 4)})
+        call = client.async_infer("m", inputs, lambda result, error: None)
+        wait_until(lambda: first.metric("inferry_queue_items"))
+        call.cancel()
+        wait_until(lambda: first.metric("inferry_requests_total"))
+    assert first.metric("inferry_requests_total", code="CANCELLED") == 1
 
 
 def documents(path):
