@@ -14,6 +14,12 @@ endfunction()
 add_unit_tests(engine-tests engine/*.cc support/*.cc)
 target_link_libraries(engine-tests PRIVATE inferry_engine ${CMAKE_DL_LIBS})
 
+# For tests/codegen/spills.py.
+add_executable(neon-program codegen/neon_program.cc support/graphs.cc)
+target_compile_options(neon-program PRIVATE -O1)
+target_compile_definitions(neon-program PRIVATE INFERRY_TEST_CACHE="${PROJECT_BINARY_DIR}/test-cache")
+target_link_libraries(neon-program PRIVATE inferry_engine GTest::gmock)
+
 add_executable(fake-worker scheduler/fake_worker.cc)
 target_link_libraries(fake-worker PRIVATE inferry_ipc)
 

@@ -12,6 +12,15 @@
 // Out of line, so that each is compiled once and allocates registers on its own.
 #define STEP static __attribute__((noinline)) void
 
+// These make LLVM forget where a value came from, and compile to nothing.
+#if FOR_NEON && defined(__aarch64__)
+#define HIDE(integer) __asm__ volatile("" : "+r"(integer))
+#define HIDE_VECTOR(vector) __asm__("" : "+w"(vector))
+#else
+#define HIDE(integer)
+#define HIDE_VECTOR(vector)
+#endif
+
 typedef JOIN(float, LANES) Vec;
 typedef JOIN(int, LANES) Ints;
 

@@ -20,12 +20,17 @@ struct Tile {
   int64_t vectors;
 };
 
-// The widest tile among those that waste the fewest lanes on `channels`. Each keeps its sums, one
-// row of weights and the broadcast input in registers.
+// Widest first. Each keeps its sums, one row of weights and the broadcast input in registers. NEON
+// needs a register for each half of a quantized word of weights, and has room for fewer sums.
+std::vector<Tile> TilesFor(const WideTarget& target) {
+  if (target.is_neon) return {{5, 4}, {6, 3}, {8, 2}, {8, 1}};
+  if (target.registers >= 32) return {{6, 4}, {8, 3}, {8, 2}, {8, 1}};
+  return {{4, 3}, {6, 2}, {8, 1}};
+}
+
+// The widest tile among those that waste the fewest lanes on `channels`.
 Tile ChooseTile(const WideTarget& target, int64_t channels) {
-  const std::vector<Tile> tiles = target.registers >= 32
-                                      ? std::vector<Tile>{{6, 4}, {8, 3}, {8, 2}, {8, 1}}
-                                      : std::vector<Tile>{{4, 3}, {6, 2}, {8, 1}};
+  const std::vector<Tile> tiles = TilesFor(target);
   const int64_t vectors = CeilDiv(channels, target.lanes);
   const auto cost = [&](const Tile& tile) {
     // Narrow tiles load more for each multiplication.

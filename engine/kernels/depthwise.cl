@@ -31,13 +31,25 @@ INLINE void $ComputeTile(const $Row* row, int x, int left, const bool is_inner) 
     NO_UNROLL for (int ky = 0; ky < row->tap_rows; ++ky, taps += SIZE_X, start += row->row_step) {
       Number w[SIZE_X];
       UNROLL for (int kx = 0; kx < SIZE_X; ++kx) w[kx] = taps[kx];
+#if QUANTIZED && FOR_NEON
+      short4 narrow[SIZE_X];
+      UNROLL for (int kx = 0; kx < SIZE_X; ++kx) {
+        narrow[kx] = convert_short4(w[kx]);
+        HIDE_VECTOR(narrow[kx]);  // Or it is widened again with shifts.
+      }
+#endif
+      HIDE(left);  // Or each left + i takes a register.
       UNROLL for (int i = 0; i < SPAN; ++i) {
         if (!is_inner && (uint)(left + i) >= (uint)row->in_width) continue;
         const Number value = LoadNumbers(row->input, start + i * channels, TYPE_0);
         UNROLL for (int kx = 0; kx < SIZE_X; ++kx) {
           const int from = i - kx * DILATION_X;
           if (from < 0 || from % STRIDE_X != 0 || from / STRIDE_X >= COLUMNS) continue;
-#if QUANTIZED
+#if QUANTIZED && FOR_NEON
+          sums[from / STRIDE_X] =
+              AddProducts(sums[from / STRIDE_X],
+                          convert_short4(value) - (short)row->input.zero_point, narrow[kx]);
+#elif QUANTIZED
           sums[from / STRIDE_X] =
               AddPairProducts(sums[from / STRIDE_X], value - row->input.zero_point, w[kx]);
 #else

@@ -22,11 +22,10 @@ WideTarget::WideTarget(const DeviceInfo& info)
     : lanes(info.native_float_lanes >= 16  ? 16
             : info.native_float_lanes >= 8 ? 8
                                            : 4),
+      registers(info.vector_registers),
       cores(std::max(info.compute_units, 1)),
-      chains_steps(info.is_cpu && info.driver.starts_with("Portable Computing Language")) {
-#if defined(__x86_64__) || defined(__arm__)
-  if (lanes < 16) registers = 16;  // SSE, AVX and 32-bit NEON.
-#endif
+      chains_steps(info.is_cpu && info.driver.starts_with("Portable Computing Language")),
+      is_neon(chains_steps && lanes == 4 && registers == 32) {
 #ifdef __x86_64__
   has_vnni = chains_steps && lanes == 16 && __builtin_cpu_supports("avx512vnni");
 #endif

@@ -63,12 +63,14 @@ std::unique_ptr<Kernel> MakeKernel(
 struct WideTarget {
   explicit WideTarget(const DeviceInfo& info);
 
-  int64_t lanes;           // Floats in a vector.
-  int64_t registers = 32;  // Vector registers.
+  int64_t lanes;      // Floats in a vector.
+  int64_t registers;  // Vector registers.
   int64_t cores;
   // Work-groups are threads over coherent memory, so they can wait for one another.
   bool chains_steps;
   bool has_vnni = false;  // AVX-512's integer dot products.
+  // PoCL on AArch64's 32 vectors of 4. What is written for it runs on any CPU, for the tests.
+  bool is_neon;
 };
 
 // The distance in elements from one item of a value to the next: 0 for a constant.

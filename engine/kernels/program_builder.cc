@@ -30,10 +30,11 @@ int ProgramBuilder::AddVariant(absl::string_view file, Macros macros) {
 }
 
 std::string ProgramBuilder::Source() const {
-  std::string text =
-      absl::StrCat("#define LANES ", target_.lanes, "\n#define ON_HOST_CPU ",
-                   target_.chains_steps ? 1 : 0, "\n#define HAS_VNNI ", target_.has_vnni ? 1 : 0,
-                   "\n", KernelSource("common"), KernelSource("views"));
+  std::string text = absl::StrCat(
+      "#define LANES ", target_.lanes, "\n#define ON_HOST_CPU ", target_.chains_steps ? 1 : 0,
+      "\n#define HAS_VNNI ", target_.has_vnni ? 1 : 0, "\n#define FOR_NEON ",
+      target_.is_neon ? 1 : 0, "\n", target_.is_neon ? KernelSource("neon") : "",
+      KernelSource("common"), KernelSource("views"));
   std::string cases;
   for (size_t number = 0; number < variants_.size(); ++number) {
     const auto& [file, macros] = variants_[number];

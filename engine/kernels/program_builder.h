@@ -30,7 +30,7 @@ class ProgramBuilder {
   // The number by which a step names `file`.cl under these macros.
   int AddVariant(absl::string_view file, Macros macros = {});
 
-  // common.cl, views.cl, the variants, and steps.cl, which holds the program's one kernel.
+  // neon.cl if it applies, common.cl, views.cl, the variants, and steps.cl with the one kernel.
   std::string Source() const;
 
  private:

@@ -138,7 +138,13 @@ INLINE void $ComputeTile(const $Word* staged, const int* starts, int words, cons
     UNROLL for (int r = 0; r < ROWS; ++r) {
       if (r >= height) continue;
       const Ints x = (Ints)(staged[r * (size_t)words + k]);
-#if PER_WORD == 4
+#if FOR_NEON
+      const short8 pair = as_short8(x);
+      UNROLL for (int v = 0; v < VECS; ++v) {
+        const short8 w = as_short8(weights[v]);
+        sums[r][v] = AddProducts(AddProducts(sums[r][v], pair.s0000, w.even), pair.s1111, w.odd);
+      }
+#elif PER_WORD == 4
       UNROLL for (int v = 0; v < VECS; ++v) sums[r][v] = AddByteProducts(sums[r][v], x, weights[v]);
 #else
       UNROLL for (int v = 0; v < VECS; ++v) sums[r][v] = AddPairProducts(sums[r][v], x, weights[v]);

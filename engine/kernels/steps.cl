@@ -59,6 +59,8 @@ INLINE void ShareStep(global const Step* step, int self, int crew, global Counte
   while (counters->count < chunks) {
 #ifdef __x86_64__
     __builtin_ia32_pause();
+#elif defined(__aarch64__) || defined(__arm__)
+    __builtin_arm_yield();
 #endif
   }
   __atomic_thread_fence(__ATOMIC_ACQUIRE);

@@ -180,6 +180,13 @@ INLINE Ints AddPairProducts(Ints sum, Ints a, Ints b) {
 #endif
 }
 
+#if FOR_NEON
+// NEON has no products of pairs, but widens, multiplies and adds in one instruction.
+INLINE Ints AddProducts(Ints sum, short4 a, short4 b) {
+  return sum + convert_int4(a) * convert_int4(b);
+}
+#endif
+
 #if HAS_VNNI
 // Adds, in each lane, the products of four unsigned bytes of `a` and four signed bytes of `b`.
 INLINE Ints AddByteProducts(Ints sum, Ints a, Ints b) {
@@ -199,6 +206,13 @@ INLINE Ints AddByteProducts(Ints sum, Ints a, Ints b) {
 // `value` times a FixedPoint. It rounds twice, after the multiplication and after the shift, as
 // TFLite's own arithmetic does: networks amplify any other rounding from layer to layer.
 INLINE Ints Rescale(Ints value, Ints multiplier, Ints shifts) {
+#if FOR_NEON && defined(__aarch64__)
+  // NEON has no 64-bit products, so LLVM would take the lanes one by one.
+  Ints product;
+  __asm__("sqrdmulh %0.4s, %1.4s, %2.4s"
+          : "=w"(product)
+          : "w"(value << (shifts >> 8)), "w"(multiplier));
+#else
   const LanePairs x = JOIN(as_, LanePairs)(value << (shifts >> 8));
   const LanePairs m = JOIN(as_, LanePairs)(multiplier);
   // Even and odd lanes apart are one widening multiplication each.
@@ -206,6 +220,7 @@ INLINE Ints Rescale(Ints value, Ints multiplier, Ints shifts) {
   const LanePairs odd = ((x >> 32) * (m >> 32) + (1 << 30)) << 1;
   const Ints product =
       (LaneNumbers() & 1) != 0 ? JOIN(as_int, LANES)(odd) : JOIN(as_int, LANES)(even);
+#endif
   const Ints right = shifts & 31;
   const Ints half_step = right > 0 ? (Ints)(1) << (right - 1) : (Ints)(0);
   return (product + half_step + ((product >> 31) & (right > 0))) >> right;

@@ -85,6 +85,25 @@ Graph GraphBuilder::Finish(const std::vector<ValueId>& outputs) {
   return graph;
 }
 
+Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const Window& window,
+                    int64_t groups) {
+  const Shape shape = {channels, window.y.size, window.x.size, input[3] / groups};
+  const float scale = 0.008F / std::sqrt(static_cast<float>(shape[1] * shape[2] * shape[3]));
+  const ElementType data = is_signed ? Int8() : Uint8();
+  ElementType weights = {data.dtype, {{scale}, {is_signed ? 0 : 101}}};
+  for (int64_t i = 1; is_signed && i < channels; ++i) {
+    weights.quantization.scales.push_back(scale * static_cast<float>(1 + i % 3));
+    weights.quantization.zero_points.push_back(0);
+  }
+  ElementType bias = {DType::kInt32, weights.quantization};
+  for (float& step : bias.quantization.scales) step *= data.scale();
+  std::ranges::fill(bias.quantization.zero_points, 0);
+  GraphBuilder b;
+  const std::vector<ValueId> inputs = {b.Input(input, data), b.Constant(shape, weights),
+                                       b.Constant({channels}, bias)};
+  return b.Finish({b.Add(Conv(window, groups, {{-2, 6}}), inputs, {data})});
+}
+
 FoundDevice TestDevice() {
   ConfigureDrivers("", INFERRY_TEST_CACHE);
   const std::vector<FoundDevice> devices = FindDevices();

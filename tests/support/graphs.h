@@ -57,6 +57,13 @@ inline Window Square(int64_t size, int64_t stride = 1, Padding padding = Padding
   return {{size, stride, dilation}, {size, stride, dilation}, padding};
 }
 
+inline ElementType Int8(float scale = 0.02) { return {DType::kInt8, {{scale}, {-9}}}; }
+inline ElementType Uint8(float scale = 0.03) { return {DType::kUint8, {{scale}, {141}}}; }
+
+// Signed types have a scale for each channel, and unsigned ones a zero point far from the middle.
+Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const Window& window,
+                    int64_t groups);
+
 // The machine's CPU device, or else its first.
 FoundDevice TestDevice();
 std::unique_ptr<Device> OpenTestDevice(const FoundDevice& found = TestDevice(),

@@ -12,10 +12,11 @@ namespace {
 
 // More cores than the machine may have, so that work-items also run in turn. The last has none of
 // the paths that need a CPU.
-constexpr Target kTargets[] = {{"Lanes4", 4, 4, true},
-                               {"Lanes8", 8, 1, true},
-                               {"Lanes16", 16, 3, true},
-                               {"Portable", 1, 2, false}};
+constexpr Target kTargets[] = {{"Neon", 4, 32, 4, true},
+                               {"Sse", 4, 16, 2, true},
+                               {"Avx2", 8, 16, 1, true},
+                               {"Avx512", 16, 32, 3, true},
+                               {"Portable", 1, 32, 2, false}};
 
 // As a float it is a NaN, so reading it shows too.
 constexpr std::byte kGuard{0xff};
@@ -25,6 +26,7 @@ constexpr std::byte kGuard{0xff};
 Kernels::Kernels() {
   FoundDevice found = TestDevice();
   found.info.native_float_lanes = GetParam().lanes;
+  found.info.vector_registers = GetParam().registers;
   found.info.compute_units = GetParam().cores;
   found.info.is_cpu &= GetParam().is_cpu;
   device_ = OpenTestDevice(found, TransferMode::kMap);

@@ -13,11 +13,12 @@ namespace inferry {
 struct Target {
   const char* name;
   int lanes;
+  int registers;
   int cores;
   bool is_cpu;
 };
 
-// Tests kernels against their operators' references, once for each vector width.
+// Tests kernels against their operators' references, once for each kind of vector.
 class Kernels : public testing::TestWithParam<Target> {
  protected:
   Kernels();

@@ -1,0 +1,48 @@
+"""The code that clang makes of the convolutions for the cores of the Raspberry Pi 4 and 5."""
+
+import re
+
+import pytest
+import spills
+
+
+@pytest.fixture(scope="module")
+def program():
+    return spills.engine_program()
+
+
+def alone(program, kernel):
+    """The program with only the last variant of a kernel in use, which compiles quickly."""
+    prefix = [name for name in spills.variants_of(program) if re.match(rf"{kernel}\d", name)][-1]
+    variants = f"#define VARIANTS VARIANT(0, {prefix}_)"
+    return prefix, re.sub(r"#define VARIANTS.*", variants, program)
+
+
+def problem_of(prefix, program):
+    assembly = spills.compile_for(spills.CPUS[0], program)
+    return spills.inspect(prefix, spills.variants_of(program)[prefix], assembly).problem
+
+
+@pytest.mark.parametrize("cpu", spills.CPUS)
+def test_inner_loops_do_not_spill(program, cpu):
+    findings = spills.check(program, spills.compile_for(cpu, program))
+    kernels = {re.match(r"\D+", found.variant)[0] for found in findings}
+    assert kernels == {"conv", "quantized_conv", "depthwise"}
+    assert [found for found in findings if found.problem] == []
+
+
+@pytest.mark.parametrize("kernel", ["conv", "quantized_conv", "depthwise"])
+def test_an_oversized_tile_is_found(program, kernel):
+    oversized = re.sub(r"#define (ROWS) \d+", r"#define \1 9", program)
+    oversized = re.sub(r"#define (COLUMNS) \d+", r"#define \1 33", oversized)
+    assert problem_of(*alone(oversized, kernel)) == "spills"
+
+
+def test_a_missing_loop_is_found(program):
+    changed = program.replace("sums[r][v] += x * w[v]", "sums[r][v] += x + w[v]")
+    assert problem_of(*alone(changed, "conv")) == "has no loop that sums a whole tile"
+
+
+def test_a_call_to_the_driver_is_found(program):
+    changed = program.replace("#define vload4 LoadVector4", "")
+    assert problem_of(*alone(changed, "conv")).startswith("calls the driver's")
