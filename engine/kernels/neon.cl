@@ -36,7 +36,9 @@ DEFINE_BUILTINS(long)
 DEFINE_BUILTINS(ulong)
 DEFINE_BUILTINS(float)
 
-// The driver's names are macros too.
+// The driver's names are macros too, and so are the stems that JOIN makes them from.
+#undef vload
+#undef vstore
 #undef vload2
 #undef vload4
 #undef vload8

@@ -21,7 +21,10 @@ enum {
 
 typedef JOIN(long, LANES) Wholes;
 #define VLOAD JOIN(vload, LANES)
-#define CONVERT(type) JOIN(JOIN(convert_, type), LANES)
+// In one step, since PoCL would replace the stem with a name of its own.
+#define CONVERT_NAME(type, lanes) convert_##type##lanes
+#define CONVERT_TO(type, lanes) CONVERT_NAME(type, lanes)
+#define CONVERT(type) CONVERT_TO(type, LANES)
 
 typedef struct {
   global char* data;

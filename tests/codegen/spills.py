@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PRINTER = Path(__file__).resolve().parents[2] / "build/release/bin/neon-program"
+# PoCL renames the built-ins with macros, which the engine's own versions must get past.
+POCL_NAMES = "/usr/share/pocl/include/_builtin_renames.h"
 CPUS = ("cortex-a72", "cortex-a76")
 
 MULTIPLY_ADD = re.compile(r"(fmla|mla|[su]mlal2?)\s+v")
@@ -38,7 +40,7 @@ def compile_for(cpu: str, program: str, clang: str = "clang") -> str:
     """In two rounds, as PoCL does. The back end lacks the calling convention of kernels."""
     command = [clang, "--target=aarch64-linux-gnu", f"-mcpu={cpu}", "-w", "-S", "-o", "-"]
     options = ["-O2", "-emit-llvm", "-cl-std=CL1.2", "-cl-mad-enable", "-x", "cl", "-"]
-    options += ["-cl-no-stdinc", "-include", "opencl-c.h"]  # Clang 14's default lacks vload_half.
+    options += ["-cl-no-stdinc", "-include", POCL_NAMES, "-include", "opencl-c.h"]
     code = pipe(command + options, program)
     return pipe(
         [*command, "-O3", "-fverbose-asm", "-x", "ir", "-"], code.replace("spir_kernel", "")

@@ -44,5 +44,5 @@ def test_a_missing_loop_is_found(program):
 
 
 def test_a_call_to_the_driver_is_found(program):
-    changed = program.replace("#define vload4 LoadVector4", "")
+    changed = program.replace("#undef vload\n", "")
     assert problem_of(*alone(changed, "conv")).startswith("calls the driver's")

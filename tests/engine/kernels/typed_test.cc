@@ -42,7 +42,7 @@ TEST_P(Kernels, QuantizedDepthwise) {
     const int64_t channels = Pick({1, 3, 13, 16, 24, 67});
     ExpectMatchesReference(QuantizedConv(round % 2 == 0,
                                          {1, Pick({1, 2, 7}), Pick({1, 7, 8, 19}), channels},
-                                         channels, Square(3, Pick({1, 2})), channels));
+                                         channels, Square(Pick({3, 5}), Pick({1, 2})), channels));
   }
 }
 
