@@ -38,6 +38,8 @@ build_packages() {
     cd /src/inferry
     dpkg --add-architecture $architecture
     apt-get update -qq
+    [ $architecture = $(dpkg --print-architecture) ] ||
+      apt-get install -y -qq --no-install-recommends crossbuild-essential-$architecture
     apt-get build-dep -y -qq --no-install-recommends --host-architecture $architecture ./
     CCACHE_DIR=/var/cache/ccache dpkg-buildpackage --build=binary --no-sign \
       --host-arch $architecture --jobs=$(build_jobs)"

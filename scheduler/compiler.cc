@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/core/model_folder.h"
+#include "engine/core/scratch_directory.h"
 #include "engine/core/status_macros.h"
 #include "scheduler/ipc/messages.h"
 #include "scheduler/ipc/shared_memory.h"
@@ -77,6 +78,10 @@ void Compiler::Loop() {
 }
 
 absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const {
+  // The scratch folder still has the programs of models that are long gone.
+  std::error_code ignored;
+  if (std::filesystem::space(options_.scratch_directory, ignored).available < kLeastScratchBytes)
+    DiscardDriverCache(options_);
   bool opened = false;
   absl::StatusOr<CompiledModel> result = TryCompile(model, opened);
   if (absl::IsAborted(result.status()) && !options_.scratch_directory.empty()) {

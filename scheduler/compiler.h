@@ -56,8 +56,7 @@ class Compiler {
   std::thread thread_;
 };
 
-// For after a crash in loading: PoCL aborts on a file of its own cache that a power cut has
-// damaged.
+// For after a crash in loading: a driver may abort on a damaged file of its own.
 void DiscardDriverCache(const WorkerOptions& options);
 
 }  // namespace inferry

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "engine/core/status_macros.h"
-#include "scheduler/memory_budget.h"
+#include "scheduler/host_limits.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {

@@ -1,57 +1,20 @@
 #include "scheduler/memory_budget.h"
 
-#include <algorithm>
-#include <limits>
-#include <optional>
 #include <string>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "engine/core/status_macros.h"
+#include "scheduler/host_limits.h"
 
 namespace inferry {
 namespace {
-
-// The rest of the file's first line that starts with `key`.
-std::optional<std::string> ValueOf(const std::filesystem::path& file, absl::string_view key) {
-  const std::string text = ReadFile(file).value_or("");
-  for (absl::string_view line : absl::StrSplit(text, '\n')) {
-    if (absl::ConsumePrefix(&line, key)) return std::string(absl::StripSuffix(line, "kB"));
-  }
-  return std::nullopt;
-}
-
-std::optional<uint64_t> NumberOf(const std::filesystem::path& file, absl::string_view key = "") {
-  uint64_t number = 0;
-  if (!absl::SimpleAtoi(ValueOf(file, key).value_or(""), &number)) return std::nullopt;
-  return number;
-}
 
 std::string Mebibytes(uint64_t bytes) {
   return absl::StrFormat("%.1f MiB", static_cast<double>(bytes) / (1 << 20));
 }
 
 }  // namespace
-
-uint64_t FreeHostMemory(const std::filesystem::path& root) {
-  const std::optional<uint64_t> kilobytes = NumberOf(root / "proc/meminfo", "MemAvailable:");
-  uint64_t free = kilobytes ? *kilobytes * 1024 : std::numeric_limits<uint64_t>::max();
-  for (std::filesystem::path group = ValueOf(root / "proc/self/cgroup", "0::/").value_or("");;
-       group = group.parent_path()) {
-    const std::filesystem::path folder = root / "sys/fs/cgroup" / group;
-    if (const std::optional<uint64_t> limit = NumberOf(folder / "memory.max")) {
-      // Cached files give way.
-      const uint64_t room = *limit +
-                            NumberOf(folder / "memory.stat", "inactive_file ").value_or(0) +
-                            NumberOf(folder / "memory.stat", "active_file ").value_or(0);
-      free = std::min(free, room - std::min(room, NumberOf(folder / "memory.current").value_or(0)));
-    }
-    if (!group.has_relative_path()) return free;
-  }
-}
 
 absl::Status CheckRoomToLoad(const UniqueFd& file) {
   ASSIGN_OR_RETURN(const size_t size, FileSize(file.get()));

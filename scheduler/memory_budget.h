@@ -2,17 +2,12 @@
 #define INFERRY_SCHEDULER_MEMORY_BUDGET_H_
 
 #include <cstdint>
-#include <filesystem>
 
 #include "absl/status/status.h"
 #include "engine/core/device_info.h"
 #include "engine/core/file.h"
 
 namespace inferry {
-
-// What this process could still take without swapping: the least that the host and its control
-// groups leave. `root` is for tests.
-uint64_t FreeHostMemory(const std::filesystem::path& root = "/");
 
 // A model's files are copied and unpacked before anybody knows what it takes on a device.
 absl::Status CheckRoomToLoad(const UniqueFd& file);

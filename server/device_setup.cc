@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <system_error>
 
@@ -14,6 +16,7 @@
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "scheduler/driver_advice.h"
+#include "scheduler/host_limits.h"
 #include "scheduler/worker_process.h"
 #include "server/config.h"
 #include "spdlog/spdlog.h"
@@ -42,6 +45,14 @@ void PrepareCache(const std::filesystem::path& directory, uint64_t most_bytes) {
   }
 }
 
+// A step waits for all its threads, so those that a quota holds back would stall the others.
+void FitThreadsToQuota(int cpu_parts) {
+  const std::optional<double> quota = CpuQuota();
+  if (!quota || *quota >= static_cast<double>(UsableCores().size())) return;
+  const int threads = std::max(static_cast<int>(*quota) / cpu_parts, 1);
+  setenv("POCL_MAX_PTHREAD_COUNT", absl::StrCat(threads).c_str(), /*replace=*/0);
+}
+
 }  // namespace
 
 absl::StatusOr<WorkerOptions> MakeWorkerOptions(const Config& config) {
@@ -64,6 +75,7 @@ absl::StatusOr<WorkerOptions> MakeWorkerOptions(const Config& config) {
 
 absl::StatusOr<std::vector<DeviceSpec>> SetUpDevices(const Config& config,
                                                      const WorkerOptions& options) {
+  FitThreadsToQuota(config.split_cpu());
   const std::vector named(config.devices().begin(), config.devices().end());
   const std::vector required(config.required_devices().begin(), config.required_devices().end());
   ASSIGN_OR_RETURN(const std::vector<DeviceSpec> found, DiscoverDevicesAndAdvise(options));

@@ -13,7 +13,8 @@ namespace inferry {
 // Also makes the cache and scratch folders.
 absl::StatusOr<WorkerOptions> MakeWorkerOptions(const config::Config& config);
 
-// The devices that the settings ask for. The required ones have been opened once.
+// The devices that the settings ask for. The required ones have been opened once. It sets
+// variables for the workers, so call it while the process has one thread.
 absl::StatusOr<std::vector<DeviceSpec>> SetUpDevices(const config::Config& config,
                                                      const WorkerOptions& options);
 

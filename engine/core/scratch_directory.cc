@@ -23,7 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kPrefix[] = "inferry-scratch-";
-constexpr uint64_t kLeastFreeBytes = 16 << 20;
 
 // A folder's owner holds its lock for as long as it lives.
 UniqueFd Lock(const fs::path& folder) {
@@ -80,7 +79,7 @@ class Scratch {
     if ((disk.f_flag & ST_NOEXEC) != 0)
       return absl::FailedPreconditionError(name + " is mounted noexec");
     // A file system with no limit reports no blocks at all.
-    if (disk.f_blocks > 0 && uint64_t{disk.f_bavail} * disk.f_frsize < kLeastFreeBytes)
+    if (disk.f_blocks > 0 && uint64_t{disk.f_bavail} * disk.f_frsize < kLeastScratchBytes)
       return absl::ResourceExhaustedError(name + " has less than 16 MiB free");
     // Until it is locked, another process may take a new folder for an abandoned one.
     for (int tries = 0; tries < 8; ++tries) {

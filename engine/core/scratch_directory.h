@@ -1,11 +1,15 @@
 #ifndef INFERRY_ENGINE_CORE_SCRATCH_DIRECTORY_H_
 #define INFERRY_ENGINE_CORE_SCRATCH_DIRECTORY_H_
 
+#include <cstdint>
 #include <filesystem>
 
 #include "absl/status/statusor.h"
 
 namespace inferry {
+
+// Ample for compiling one model.
+inline constexpr uint64_t kLeastScratchBytes = 16 << 20;
 
 // A private folder for the programs that a driver writes and then loads. PoCL trusts whatever it
 // finds there and cannot work without it, so it is kept apart from the cache, which may be full,

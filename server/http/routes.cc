@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -35,9 +35,11 @@ std::vector<std::string> PathParts(absl::string_view target) {
   for (std::string& part : parts) {
     std::string decoded;
     for (size_t i = 0; i < part.size(); ++i) {
-      const bool is_escape = part[i] == '%' && i + 2 < part.size() &&
-                             absl::ascii_isxdigit(part[i + 1]) && absl::ascii_isxdigit(part[i + 2]);
-      decoded += is_escape ? absl::HexStringToBytes(part.substr(i + 1, 2)) : part.substr(i, 1);
+      int byte = 0;
+      const bool is_escape =
+          part[i] == '%' && i + 2 < part.size() && absl::ascii_isxdigit(part[i + 1]) &&
+          absl::ascii_isxdigit(part[i + 2]) && absl::SimpleHexAtoi(part.substr(i + 1, 2), &byte);
+      decoded += is_escape ? static_cast<char>(byte) : part[i];
       i += is_escape ? 2 : 0;
     }
     part = std::move(decoded);

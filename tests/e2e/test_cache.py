@@ -1,24 +1,18 @@
 """The kernel cache and the drivers' scratch folder, on disks in a bad way."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
-from conftest import lacking
-from harness import BIN, FREE_PORTS, SHAPES, Daemon, assert_right, noise, run
+from harness import FREE_PORTS, SHAPES, Daemon, assert_right, noise, run
+from namespaces import after_mounting
 from repositories import added, adder, write
 
 IMAGE = noise(1, 16, 16, 3)
-UNSHARE = ("unshare", "--map-root-user", "--mount")
-
-
-def after_mounting(script):
-    """The daemon in a mount namespace of its own."""
-    if subprocess.run([*UNSHARE, "true"]).returncode != 0:
-        lacking("needs user namespaces")
-    return (*UNSHARE, "sh", "-ec", f'{script}; exec "$0" "$@"', BIN / "inferryd")
 
 
 def stamps(folder):
@@ -84,6 +78,19 @@ def test_a_temporary_folder_that_cannot_serve_is_passed_over(scratch, options):
     with Daemon(SHAPES, program=program) as daemon:
         assert_right(daemon.request("shapes", IMAGE), IMAGE)
         assert daemon.metric("inferry_worker_restarts_total") == 0
+
+
+def test_a_scratch_folder_that_has_filled_up_is_emptied(tmp_path, scratch):
+    program = after_mounting(f"mount -t tmpfs -o size=20m disk {scratch}")
+    models = write(tmp_path / "models", {"one.onnx": adder(1)})
+    with Daemon(models, cache=tmp_path, program=program) as daemon:
+        (folder,) = Path(f"/proc/{daemon.process.pid}/root{scratch}").iterdir()
+        with pytest.raises(OSError, match="No space"):
+            (folder / "old").write_bytes(bytes(20 << 20))
+        shutil.copy(SHAPES, models)
+        daemon.reload()
+        assert_right(daemon.request("shapes", IMAGE), IMAGE)
+        assert added(daemon, "one") == 1
 
 
 def test_scratch_folders_go_with_their_process_or_with_the_next(scratch):

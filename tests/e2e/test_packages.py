@@ -7,7 +7,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from harness import PATIENCE_SECONDS, ROOT, SSD, Daemon, wait_until
+from harness import PATIENCE_SECONDS, ROOT, Daemon, wait_until
 
 pytestmark = pytest.mark.packages
 each_suite = pytest.mark.parametrize("suite", ["bookworm", "trixie"])
@@ -23,7 +23,10 @@ SMALL_MODELS = [
 def roots(*command):
     """Calls a function of deploy/roots.sh."""
     script = f'source "{ROOT}/deploy/roots.sh" && "$@"'
-    subprocess.run(["bash", "-ec", script, "bash", *command], check=True)
+    result = subprocess.run(
+        ["bash", "-ec", script, "bash", *command], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
 
 
 def packages(suite, architecture):
@@ -84,14 +87,15 @@ def test_in_a_fresh_root(shared, root, suite):
         shutil.copy(file, root / "srv")
     roots("in_root", root, "/srv/package_life.sh", "install")
 
-    shutil.copy(shared / f"models/{SSD}.tflite", root / "var/lib/inferry/models")
+    for model in (shared / "models").iterdir():
+        shutil.copy(model, root / "var/lib/inferry/models")
     enter = """mount -t proc proc "$0/proc"
         mount -t sysfs -o ro sysfs "$0/sys"
         exec chroot --userspec=inferry "$0" "$@" """
     program = ["unshare", "--mount", "sh", "-ec", enter, root, "inferryd"]
     config = ("--config", "/etc/inferry/inferry.textproto")
     with Daemon(*config, cache="/tmp/cache", program=program) as daemon:
-        conform(shared, daemon.url.split(":")[1], SSD)
+        conform(shared, daemon.url.split(":")[1])
     roots("in_root", root, "/srv/package_life.sh", "upgrade_and_purge")
 
 

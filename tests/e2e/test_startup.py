@@ -3,10 +3,12 @@
 import re
 import shutil
 import socket
+from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import BIN, FREE_PORTS, ROOT, SHAPES, Daemon, noise, run
+from namespaces import after_mounting
 from tflite_writer import ModelWriter, activation_code, options
 from tritonclient.utils import InferenceServerException
 
@@ -112,6 +114,13 @@ def test_a_required_device_must_also_open(tmp_path):
     result = run(tmp_path / "inferryd", SHAPES, "--config", tmp_path / "config", *FREE_PORTS)
     assert result.returncode == 1
     assert re.search("the required device .* does not open: .*status 3", result.stderr)
+
+
+def test_a_cpu_quota_limits_the_threads():
+    quota = 'mount -t tmpfs groups /sys/fs/cgroup; echo "50000 100000" >/sys/fs/cgroup/cpu.max'
+    with Daemon(SHAPES, program=after_mounting(quota)) as daemon:
+        environment = Path(f"/proc/{daemon.workers()['cpu0']}/environ").read_text()
+        assert "POCL_MAX_PTHREAD_COUNT=1" in environment.split("\0")
 
 
 def test_an_unknown_config_key_is_named_with_its_line(tmp_path):

@@ -5,28 +5,13 @@
 #include <string>
 
 #include "engine/core/file.h"
+#include "scheduler/host_limits.h"
 #include "tests/support/status.h"
 
 namespace inferry {
 namespace {
 
 constexpr uint64_t kMebibyte = 1 << 20;
-
-TEST(MemoryBudget, FreeMemoryIsTheLeastThatTheHostAndEachGroupLeave) {
-  const TemporaryFolder root;
-  const auto write = [&](const std::string& path, const char* text) {
-    std::filesystem::create_directories((root.path() / path).parent_path());
-    ASSERT_TRUE(WriteFile(root.path() / path, text).ok());
-  };
-  write("proc/meminfo", "MemFree:  1 kB\nMemAvailable:    9000 kB\n");
-  write("proc/self/cgroup", "4:memory:/old\n0::/slice/unit\n");
-  write("sys/fs/cgroup/slice/unit/memory.max", "max\n");
-  EXPECT_EQ(FreeHostMemory(root.path()), 9000 * 1024);
-  write("sys/fs/cgroup/slice/memory.max", "5000\n");
-  write("sys/fs/cgroup/slice/memory.current", "4000\n");
-  write("sys/fs/cgroup/slice/memory.stat", "file 900\ninactive_file 200\nactive_file 30\n");
-  EXPECT_EQ(FreeHostMemory(root.path()), 1230);
-}
 
 TEST(MemoryBudget, AFileTooLargeForTheHostIsRefusedUnread) {
   const UniqueFd file(memfd_create("sparse", MFD_CLOEXEC));

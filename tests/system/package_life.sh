@@ -4,7 +4,7 @@ set -euo pipefail
 trap 'echo "CHECK FAILED: $BASH_COMMAND" >&2' ERR
 cd /srv
 
-apt() { apt-get -y -qq --no-install-recommends "$@" >/dev/null; }
+apt() { apt-get -y -qq -o Dpkg::Use-Pty=0 --no-install-recommends "$@" >/dev/null; }
 
 case $1 in
   install)
@@ -22,7 +22,7 @@ case $1 in
     dpkg-deb -Znone --build next next.deb
     apt install ./next.deb
     [[ "$(dpkg-query -W -f '${Version}' inferry)" == *.1 ]]
-    md5sum --check sums
+    md5sum --check --quiet sums
 
     apt install ./libinferry*.deb gcc libc6-dev pkgconf
     # shellcheck disable=SC2046  # The flags are words.
@@ -32,6 +32,6 @@ case $1 in
     mkdir -p /var/cache/inferry/programs
     apt purge inferry libinferry0 libinferry-dev
     test ! -e /etc/inferry -a ! -e /var/cache/inferry -a ! -e /usr/libexec/inferry
-    grep models sums | md5sum --check
+    grep models sums | md5sum --check --quiet
     ;;
 esac
