@@ -172,7 +172,9 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   spdlog::info("shutting down");
   sigdelset(&signals, SIGTERM);
   sigdelset(&signals, SIGHUP);
-  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);  // A second Ctrl-C ends it at once.
+  // A second Ctrl-C ends it at once, also if a shell has started it with that signal ignored.
+  std::signal(SIGINT, SIG_DFL);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   // Nobody sends requests to a daemon that is not ready.
   const Duration delay = FromSeconds(service.IsReady() ? config.shutdown_delay_seconds() : 0);
   systemd.Stopping(delay + FromSeconds(config.shutdown_grace_seconds()));

@@ -189,6 +189,7 @@ absl::Status ModelRepository::LoadFirst() {
   absl::Status status = Follow(catalog, false);
   if (absl::IsCancelled(status)) return status;
   scheduler_.AwaitAllDevices(kWaitForSlowerDevices);
+  status.Update(catalog.trouble);  // A disk that did not mount is no empty repository.
   has_only_failures_ = !status.ok() && std::ranges::none_of(entries_, [](const auto& entry) {
     return entry.second.versions.is_serving();
   });

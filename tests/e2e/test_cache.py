@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import FREE_PORTS, SHAPES, Daemon, assert_right, noise, run
+from harness import FREE_PORTS, PATIENCE_SECONDS, SHAPES, Daemon, assert_right, noise, run
 from namespaces import after_mounting
 from repositories import added, adder, write
 
@@ -151,6 +151,7 @@ def test_with_no_folder_for_the_driver_it_says_so(tmp_path):
         [*after_mounting(script), SHAPES, "--cache-dir", "/proc/none", *map(str, FREE_PORTS)],
         capture_output=True,
         text=True,
+        timeout=PATIENCE_SECONDS,
         env={name: value for name, value in os.environ.items() if name != "TMPDIR"},
     )
     assert result.returncode == 1

@@ -144,7 +144,14 @@ def test_under_systemd(shared, root, suite, tmp_path):
 def test_on_an_emulated_arm_board(shared, root, suite, tmp_path):
     # Only unpacked, since this machine cannot run the packages' scripts.
     wanted = f"{packages(suite, 'arm64')[0]},linux-image-cloud-arm64,busybox,kmod,base-files"
-    roots("make_root", root, suite, "--variant=extract", "--arch=arm64", f"--include={wanted}")
+    roots(
+        "make_root",
+        root,
+        suite,
+        "--variant=extract",
+        "--architectures=arm64",
+        f"--include={wanted}",
+    )
     (kernel,) = root.glob("boot/vmlinuz-*")
     if not (root / "lib").exists():
         (root / "lib").symlink_to("usr/lib")

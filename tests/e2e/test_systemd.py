@@ -111,6 +111,14 @@ def test_a_folder_of_broken_models_does_not_hold_up_the_boot(manager, tmp_path):
         assert not daemon.client.is_server_ready()
 
 
+def test_a_disk_that_is_not_there_yet_is_not_an_empty_repository(tmp_path):
+    with Daemon(tmp_path / "disk", "--watch", wait_for="no model could") as daemon:
+        assert not daemon.client.is_server_ready()
+        write(tmp_path / "disk", {"one.onnx": adder(1)})
+        wait_until(daemon.client.is_server_ready)
+        assert daemon.client.is_model_ready("one")
+
+
 def test_the_watchdog_starves_while_the_scheduler_is_stuck(manager):
     with Daemon(SHAPES, wait_for="HTTP on") as daemon:
         manager.until("READY=1")
@@ -125,7 +133,8 @@ def test_the_watchdog_starves_while_the_scheduler_is_stuck(manager):
 
 def test_with_a_shutdown_delay_it_serves_on_while_it_is_not_ready():
     image = noise(1, 16, 16, 3)
-    with Daemon(SHAPES, "--shutdown-delay", 3600) as daemon:
+    in_background = ("sh", "-c", 'trap "" INT; exec "$0" "$@"', BIN / "inferryd")
+    with Daemon(SHAPES, "--shutdown-delay", 3600, program=in_background) as daemon:
         daemon.process.send_signal(signal.SIGTERM)
         wait_until(lambda: not daemon.client.is_server_ready())
         assert daemon.http("GET", "/v2/health/ready")[0] != 200

@@ -24,6 +24,13 @@ case $1 in
     [[ "$(dpkg-query -W -f '${Version}' inferry)" == *.1 ]]
     md5sum --check --quiet sums
 
+    # The models are on a disk that is unplugged.
+    mv /var/lib/inferry/models /srv/unplugged
+    ln -s /media/disk /var/lib/inferry/models
+    dpkg --install next.deb
+    rm /var/lib/inferry/models
+    mv /srv/unplugged /var/lib/inferry/models
+
     apt install ./libinferry*.deb gcc libc6-dev pkgconf
     # shellcheck disable=SC2046  # The flags are words.
     gcc /usr/share/doc/libinferry-dev/examples/example.c $(pkg-config --cflags --libs inferry) -o example
