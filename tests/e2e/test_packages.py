@@ -35,6 +35,10 @@ def packages(suite, architecture):
     return found
 
 
+def depends_of(package):
+    return subprocess.check_output(["dpkg-deb", "--field", package, "Depends"], text=True)
+
+
 def conform(shared, port, *models):
     script = shared / "tools/conformance.py"
     subprocess.run(
@@ -102,7 +106,7 @@ def test_in_a_fresh_root(shared, root, suite):
 @each_suite
 def test_under_systemd(shared, root, suite, tmp_path):
     package = packages(suite, "amd64")[0]
-    depends = subprocess.check_output(["dpkg-deb", "--field", package, "Depends"], text=True)
+    depends = depends_of(package)
     wanted = "systemd-sysv,udev,dbus,linux-image-cloud-amd64,initramfs-tools,iproute2,curl"
     roots("make_root", root, suite, "--dpkgopt=force-unsafe-io", f"--include={wanted}")
     roots("in_root", root, "apt-get", "satisfy", "-yqq", "--no-install-recommends", depends)
@@ -143,18 +147,15 @@ def test_under_systemd(shared, root, suite, tmp_path):
 @each_suite
 def test_on_an_emulated_arm_board(shared, root, suite, tmp_path):
     # Only unpacked, since this machine cannot run the packages' scripts.
-    wanted = f"{packages(suite, 'arm64')[0]},linux-image-cloud-arm64,busybox,kmod,base-files"
-    roots(
-        "make_root",
-        root,
-        suite,
-        "--variant=extract",
-        "--architectures=arm64",
-        f"--include={wanted}",
-    )
+    package = packages(suite, "arm64")[0]
+    wanted = [entry.split()[0] for entry in depends_of(package).split(",")]
+    include = ",".join([*wanted, "linux-image-cloud-arm64", "busybox", "kmod"])
+    roots("make_root", root, suite, "--variant=extract", "--arch=arm64", f"--include={include}")
+    subprocess.run(["dpkg-deb", "--extract", package, root], check=True)
     (kernel,) = root.glob("boot/vmlinuz-*")
-    if not (root / "lib").exists():
-        (root / "lib").symlink_to("usr/lib")
+    for folder in ("bin", "lib"):
+        if not (root / folder).exists():
+            (root / folder).symlink_to(f"usr/{folder}")
     subprocess.run(["depmod", "-b", root, kernel.name.removeprefix("vmlinuz-")], check=True)
     (root / "var/lib/inferry/models").mkdir(parents=True)
     for model in SMALL_MODELS:
