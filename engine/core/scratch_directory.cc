@@ -101,8 +101,8 @@ class Scratch {
 }  // namespace
 
 const absl::StatusOr<fs::path>& ScratchDirectory(const fs::path& fallback) {
-  static const Scratch kScratch(fallback);
-  return kScratch.path();
+  static const Scratch scratch(fallback);
+  return scratch.path();
 }
 
 }  // namespace inferry
