@@ -81,7 +81,6 @@ passed "it reloads: $(property StatusText)"
 logged '^model broken' --priority=err
 logged '^ready' --priority=info..info
 passed "log levels reach the journal"
-rm /etc/systemd/system/inferry.service.d/short.conf
 printf '[Service]\nWatchdogSec=15\n' >/etc/systemd/system/inferry.service.d/short.conf
 systemctl daemon-reload
 
