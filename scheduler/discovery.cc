@@ -56,6 +56,21 @@ bool MatchesAny(const DeviceSpec& device, absl::Span<const std::string> selector
       selectors, [&](const std::string& selector) { return Matches(device, selector); });
 }
 
+absl::Status CheckEachMatches(const std::vector<DeviceSpec>& devices,
+                              absl::Span<const std::string> selectors) {
+  for (const std::string& selector : selectors) {
+    if (std::ranges::any_of(devices,
+                            [&](const DeviceSpec& device) { return Matches(device, selector); }))
+      continue;
+    const auto describe = [](std::string* out, const DeviceSpec& device) {
+      absl::StrAppend(out, device.number, " (", device.label, ") ", Quoted(device.info.name));
+    };
+    return absl::NotFoundError(absl::StrCat("no device matches ", Quoted(selector), "; there are ",
+                                            absl::StrJoin(devices, ", ", describe)));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 bool IsOptIn(const DeviceInfo& info) {
@@ -94,16 +109,7 @@ absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& opt
 
 absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> selectors) {
-  for (const std::string& selector : selectors) {
-    if (std::ranges::any_of(devices,
-                            [&](const DeviceSpec& device) { return Matches(device, selector); }))
-      continue;
-    const auto describe = [](std::string* out, const DeviceSpec& device) {
-      absl::StrAppend(out, device.number, " (", device.label, ") ", Quoted(device.info.name));
-    };
-    return absl::NotFoundError(absl::StrCat("no device matches ", Quoted(selector), "; there are ",
-                                            absl::StrJoin(devices, ", ", describe)));
-  }
+  RETURN_IF_ERROR(CheckEachMatches(devices, selectors));
   std::vector<DeviceSpec> selected;
   for (const DeviceSpec& device : devices) {
     if (selectors.empty() || MatchesAny(device, selectors)) selected.push_back(device);
@@ -114,8 +120,8 @@ absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSp
 absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> named,
                                                       absl::Span<const std::string> required) {
-  RETURN_IF_ERROR(Annotate(SelectDevices(devices, required).status(), "required_devices"));
-  RETURN_IF_ERROR(SelectDevices(devices, named).status());
+  RETURN_IF_ERROR(Annotate(CheckEachMatches(devices, required), "required_devices"));
+  RETURN_IF_ERROR(CheckEachMatches(devices, named));
   std::vector<DeviceSpec> chosen;
   for (const DeviceSpec& device : devices) {
     if (MatchesAny(device, required) ||

@@ -143,7 +143,10 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   repository.Start(
       [&](const absl::Status& status) {
         loaded = status;
-        if (!status.ok()) return static_cast<void>(kill(getpid(), SIGTERM));
+        if (!status.ok()) {
+          kill(getpid(), SIGTERM);
+          return;
+        }
         if (repository.IsReady()) {
           spdlog::info("ready");
         } else {
