@@ -1,0 +1,109 @@
+"""Keeps a runtime in a process of its own, on the caller's cores, stopped between its turns.
+
+Thread pools spin for a while after a run, which would slow whichever runtime is timed next.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+from suite import Arrays
+
+PR_SET_PDEATHSIG = 1
+
+
+class Runtime:
+    """A loaded model. Only `run` is timed."""
+
+    def feed(self, inputs: Arrays) -> None:
+        raise NotImplementedError
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    def fetch(self) -> Arrays:
+        raise NotImplementedError
+
+    def answer(self, inputs: Arrays) -> Arrays:
+        self.feed(inputs)
+        self.run()
+        return self.fetch()
+
+    def times_ms(self, warm_up: int, runs: int) -> list[float]:
+        times = []
+        for _ in range(warm_up + runs):
+            start = time.perf_counter()
+            self.run()
+            times.append((time.perf_counter() - start) * 1000)
+        return times[warm_up:]
+
+
+class Failure(Exception):
+    """A runtime raised an error, died, or ran out of time."""
+
+
+def serve(pipe: Connection, make: Callable[[], Runtime]) -> None:
+    # A stopped process would never notice that the benchmark has gone.
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.dup2(2, 1)  # The standard output is for the table alone.
+    runtime = None
+    while request := pipe.recv():
+        method, arguments = request
+        try:
+            runtime = runtime or make()
+            pipe.send(getattr(runtime, method)(*arguments))
+        except Exception as error:
+            pipe.send(Failure(" ".join(str(error).split()) or repr(error)))
+
+
+class Host:
+    """The first call makes the runtime. All calls together may take `limit_seconds`."""
+
+    def __init__(self, make: Callable[[], Runtime], limit_seconds: float = 1800) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs, make))
+        self.process.start()
+        theirs.close()
+        self.limit_seconds = limit_seconds
+        self.spent_seconds = 0.0
+
+    def __enter__(self) -> "Host":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # An orderly end lets a runtime remove its temporary files.
+        if self.process.is_alive():
+            self.send_signal(signal.SIGCONT)
+            self.pipe.send(None)
+            self.process.join(5)
+        self.process.kill()
+        self.process.join()
+
+    def send_signal(self, number: int) -> None:
+        if self.process.pid and self.process.is_alive():
+            os.kill(self.process.pid, number)
+
+    def call(self, method: str, *arguments: object) -> Any:
+        start = time.monotonic()
+        self.send_signal(signal.SIGCONT)
+        try:
+            self.pipe.send((method, arguments))
+            if not self.pipe.poll(max(0, self.limit_seconds - self.spent_seconds)):
+                self.process.kill()
+                self.process.join()
+                raise Failure(f"not done in {self.limit_seconds:g} s")
+            result = self.pipe.recv()
+        except (EOFError, ConnectionError):
+            self.process.join()
+            raise Failure(f"its process ended with status {self.process.exitcode}") from None
+        self.send_signal(signal.SIGSTOP)
+        self.spent_seconds += time.monotonic() - start
+        if isinstance(result, Failure):
+            raise result
+        return result

@@ -1,0 +1,148 @@
+"""The models that runtimes.py times, and the answers that every runtime must give first."""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+RESNET = ROOT / "build/bench/resnet18.onnx"
+
+sys.path.append(str(SHARED / "tools"))  # For agreement.py.
+
+Arrays = list[np.ndarray]
+Shape = tuple[int, ...]
+
+# Those of the goldens' manifests, for a model that has none.
+FLOAT_TOLERANCE = 2e-4
+QUANTIZED_TOLERANCE = 0.06
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    shape: Shape | None = None  # Of the only input, if it has open axes.
+    # The input where no golden fits, and the floats that its black and white become.
+    photo: str = "parrot.jpg"
+    span: tuple[float, float] = (-1, 1)
+
+    @property
+    def name(self) -> str:
+        return self.path.stem + ("@" + "x".join(map(str, self.shape)) if self.shape else "")
+
+
+SUITE = [
+    Model(SHARED / "models/ssd_mobilenet_v1_coco_300_f32.tflite"),
+    Model(SHARED / "models/ssd_mobilenet_v1_coco_300_uint8.tflite"),
+    Model(SHARED / "models/mobilenet_v2_100_224_f32.tflite"),
+    Model(SHARED / "models/mobilenet_v2_100_224_int8.tflite"),
+    Model(SHARED / "models/deeplabv3_257_f32.tflite"),
+    Model(SHARED / "models/mediapipe_face_detection_short_f16.tflite"),
+    Model(
+        SHARED / "models/ppocr_v3_det_dbnet_dynamic.onnx",
+        (1, 3, 640, 640),
+        "page_text.png",
+        (-2, 2.4),
+    ),
+    Model(SHARED / "models/yolox_nano_coco_416.onnx"),
+    Model(SHARED / "models/yunet_n_dynamic.onnx", (1, 3, 480, 640), "astronaut.png", (0, 255)),
+    Model(RESNET, span=(-2, 2.4)),
+]
+
+
+def select(words: list[str]) -> list[Model]:
+    """Each word is FILE, FILE@1x3x640x640, or part of the names of some of the suite."""
+    models = [] if words else list(SUITE)
+    for word in words:
+        file, _, sizes = word.partition("@")
+        if Path(file).is_file():
+            shape = tuple(map(int, sizes.split("x"))) if sizes else None
+            models.append(Model(Path(file).resolve(), shape))
+        elif matches := [model for model in SUITE if word in model.name]:
+            models += matches
+        else:
+            names = ", ".join(model.name for model in SUITE)
+            raise ValueError(f'"{word}" is neither a file nor part of one of: {names}')
+    if not RESNET.exists() and any(model.path == RESNET for model in models):
+        import resnet18
+
+        resnet18.write(RESNET)
+    return models
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a runtime needs to load a model. Ports are in the file's order."""
+
+    path: Path
+    inputs: dict[str, tuple[Shape, np.dtype]]
+    outputs: list[str]
+
+    @classmethod
+    def of(cls, model: Model, inspection: dict[str, Any]) -> "Job":
+        inputs = {}
+        for port in inspection["inputs"]:
+            shape = model.shape or tuple(abs(size) for size in port["shape"])
+            if not model.shape and -1 in port["shape"][1:]:
+                sys.exit(f"{model.path} has open axes; name it like FILE@1x3x640x640")
+            dtype = np.dtype(port["datatype"].lower().replace("fp", "float"))
+            inputs[port["name"]] = shape, dtype
+        return cls(model.path, inputs, [port["name"] for port in inspection["outputs"]])
+
+    def noise(self) -> Arrays:
+        """Distributed as that of `inferry bench`, since post-processing depends on the data."""
+        random = np.random.default_rng(0)
+
+        def draw(shape: Shape, dtype: np.dtype) -> np.ndarray:
+            if dtype.kind == "f":
+                return random.random(shape)
+            return random.integers(256, size=shape) if dtype.itemsize == 1 else np.zeros(shape)
+
+        return [draw(shape, dtype).astype(dtype) for shape, dtype in self.inputs.values()]
+
+
+def photo(model: Model, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    image = Image.open(SHARED / "images" / model.photo).convert("RGB")
+    if len(shape) == 4 and shape[1] == 3:
+        pixels = np.asarray(image.resize((shape[3], shape[2]))).transpose(2, 0, 1)
+    else:
+        pixels = np.asarray(image.resize((shape[2], shape[1])) if len(shape) == 4 else image)
+    pixels = np.resize(pixels, shape).astype(np.float64)
+    if dtype.kind == "f":
+        return np.asarray(np.interp(pixels, (0, 255), model.span), dtype)
+    return np.asarray(pixels - 128 if dtype == np.int8 else pixels, dtype)
+
+
+@dataclass(frozen=True)
+class Check:
+    cases: list[tuple[Arrays, Arrays]]  # Inputs, and the outputs expected.
+    manifest: dict[str, Any]
+
+    def fault(self, answers: list[Arrays]) -> str | None:
+        """What is wrong with a runtime's answers to the cases, if anything."""
+        from agreement import error
+
+        tolerance = self.manifest["tolerance"]
+        for answer, (_, expected) in zip(answers, self.cases, strict=True):
+            if not (gap := error(answer, expected, self.manifest)) <= tolerance:
+                return f"error {gap:.2g}, tolerance {tolerance:g}"
+        return None
+
+
+def goldens(model: Model, job: Job, quantized: bool) -> Check:
+    """Those in the job's shapes, which may be none."""
+    folder = SHARED / "goldens" / model.path.stem
+    if not (folder.is_dir() and model.path.parent.samefile(SHARED / "models")):
+        return Check([], {"tolerance": QUANTIZED_TOLERANCE if quantized else FLOAT_TOLERANCE})
+    cases = []
+    for case in sorted(folder.glob("*/")):
+        inputs = [np.load(case / f"input_{i}.npy") for i in range(len(job.inputs))]
+        if [x.shape for x in inputs] == [shape for shape, _ in job.inputs.values()]:
+            outputs = [np.load(case / f"output_{i}.npy") for i in range(len(job.outputs))]
+            cases.append((inputs, outputs))
+    return Check(cases, json.loads((folder / "manifest.json").read_text()))

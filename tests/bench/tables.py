@@ -1,0 +1,120 @@
+"""What runtimes.py prints, in Markdown."""
+
+import textwrap
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from statistics import geometric_mean, median
+
+import numpy as np
+from peers import Peer
+
+COLD_TARGET_SECONDS = 15
+WARM_TARGET_SECONDS = 1.5
+
+
+@dataclass
+class Row:
+    """One model on one count of cores. Times are each round's median."""
+
+    model: str
+    cores: int
+    multiply_adds: int
+    ours_ms: list[float] = field(default_factory=list)
+    peers_ms: dict[str, list[float]] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def fastest(self) -> str:
+        """Over all rounds: taking each round's fastest would count noise for the peers."""
+        return min(self.peers_ms, key=lambda name: median(self.peers_ms[name]))
+
+    @property
+    def ratios(self) -> list[float]:
+        return [a / b for a, b in zip(self.ours_ms, self.peers_ms[self.fastest], strict=False)]
+
+    def peer_cell(self, name: str) -> str:
+        if name in self.peers_ms:
+            return f"{median(self.peers_ms[name]):.2f}"
+        return "failed" if name in self.failures else "-"
+
+    def ratio_cells(self) -> list[str]:
+        if not self.peers_ms:
+            return ["-", "-"]
+        low, middle, high = np.quantile(self.ratios, [0.25, 0.5, 0.75])
+        return [self.fastest, f"{middle:.2f} ({low:.2f} to {high:.2f})"]
+
+    def summary(self) -> str:
+        peer, ratio = self.ratio_cells()
+        return f"{self.model} on {self.cores}: {median(self.ours_ms):.2f} ms, {ratio} of {peer}"
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for cells in rows:
+        print(f"| {' | '.join(cells)} |")
+
+
+def print_heading(device: str, peers: list[type[Peer]]) -> None:
+    with open("/proc/cpuinfo") as lines:
+        pairs = (line.partition(":") for line in lines)
+        cpu = {key.strip(): value.strip() for key, _, value in pairs}
+    # A virtual machine's name for its CPU may not tell the generation.
+    details = [f"{key} {cpu[key]}" for key in ("cpu family", "model", "CPU part") if key in cpu]
+    print(f"CPU: {', '.join([cpu.get('model name', 'unnamed'), *details])}. Device: {device}.")
+    if peers:
+        print(f"Peers: {', '.join(f'{peer.name} {version(peer.package)}' for peer in peers)}.")
+
+
+def print_times(rows: list[Row], peers: list[str], peaks: dict[int, float]) -> None:
+    """`peaks` has the FP32 multiply-adds a second of each count of cores."""
+    print(
+        f"\nTimes are in ms, and are medians of {len(rows[0].ours_ms)} rounds. The ratio is our "
+        "time over the fastest peer's in the\nsame round: the median, with the quartiles. The "
+        "share of peak is the model's multiply-adds over\nthe FP32 ones that the cores can do in "
+        "our time, so int8 or a cheaper algorithm can pass 100%."
+    )
+    print_table(
+        ["Model", "Cores", "Inferry", *peers, "Fastest peer", "Ratio", "Share of peak"],
+        [
+            [
+                row.model,
+                str(row.cores),
+                f"{median(row.ours_ms):.2f}",
+                *map(row.peer_cell, peers),
+                *row.ratio_cells(),
+                f"{row.multiply_adds / peaks[row.cores] / median(row.ours_ms) * 1000:.0%}",
+            ]
+            for row in rows
+        ],
+    )
+
+    totals = []
+    for cores, peak in peaks.items():
+        ratios = [(median(r.ratios), r.model) for r in rows if r.cores == cores and r.peers_ms]
+        mean = f"{geometric_mean(ratio for ratio, _ in ratios):.2f}" if ratios else "-"
+        worst = "{:.2f} ({})".format(*max(ratios)) if ratios else "-"
+        totals.append([str(cores), f"{2 * peak / 1e9:.0f}", mean, worst])
+    print_table(["Cores", "Peak, FP32 GFLOP/s", "Geometric mean of ratios", "Worst ratio"], totals)
+
+    failures: dict[tuple[str, str, str], list[str]] = {}
+    for row in rows:
+        for peer, reason in row.failures.items():
+            brief = textwrap.shorten(reason, 300).replace("|", "/")
+            failures.setdefault((peer, row.model, brief), []).append(str(row.cores))
+    if failures:
+        print_table(
+            ["Not counted", "Model", "Reason", "Cores"],
+            [[*key, ", ".join(cores)] for key, cores in failures.items()],
+        )
+
+
+def print_start_up(starts: dict[str, list[tuple[float, float]]], cores: int) -> None:
+    """`starts` has each round's seconds with an empty cache and with a warm one."""
+    rows = []
+    for model, rounds in starts.items():
+        cold, warm = map(max, zip(*rounds, strict=True))
+        met = cold <= COLD_TARGET_SECONDS and warm <= WARM_TARGET_SECONDS
+        rows.append([model, str(cores), f"{cold:.2f}", f"{warm:.2f}", "yes" if met else "no"])
+    print("\nSeconds until inferryd is ready: the slowest of the rounds.")
+    targets = f"Within {COLD_TARGET_SECONDS} and {WARM_TARGET_SECONDS} s"
+    print_table(["Model", "Cores", "Empty cache", "Warm cache", targets], rows)
