@@ -58,7 +58,8 @@ def serve(pipe: Connection, make: Callable[[], Runtime]) -> None:
             runtime = runtime or make()
             pipe.send(getattr(runtime, method)(*arguments))
         except Exception as error:
-            pipe.send(Failure(" ".join(str(error).split()) or repr(error)))
+            # The lines before the last tell where in a runtime's source it arose.
+            pipe.send(Failure(str(error).strip().rpartition("\n")[2] or repr(error)))
 
 
 class Host:

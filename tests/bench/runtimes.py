@@ -25,6 +25,7 @@ from tables import Row, print_heading, print_start_up, print_times
 
 TURN_MS = 250  # Short, so that the machine's speed drifts little within a round.
 FEWEST_RUNS = 3
+GLANCE_SECONDS = 0.2
 
 
 @contextmanager
@@ -33,6 +34,19 @@ def locked(path: Path | None) -> Iterator[None]:
         if path:
             fcntl.flock(stack.enter_context(path.open("a")), fcntl.LOCK_EX)
         yield
+
+
+def busy_share() -> float:
+    """How much of our cores' time other programs use, in a moment when we use none."""
+    cores = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+
+    def idle_ticks() -> int:
+        rows = map(str.split, Path("/proc/stat").read_text().splitlines())
+        return sum(int(row[4]) + int(row[5]) for row in rows if row[0] in cores)
+
+    before = idle_ticks()
+    time.sleep(GLANCE_SECONDS)
+    return 1 - (idle_ticks() - before) / (GLANCE_SECONDS * os.sysconf("SC_CLK_TCK") * len(cores))
 
 
 def make_check(model: Model, job: Job, quantized: bool) -> Check:
@@ -79,7 +93,9 @@ def compare(model: Model, build: Build, args: argparse.Namespace) -> Row:
             except Failure as failure:
                 row.failures[peer.name] = str(failure)
         with locked(args.lock):
+            before = busy_share()
             take_turns(model, build, hosts, args.rounds, row)
+            row.disturbed = max(before, busy_share()) > 0.25
     return row
 
 

@@ -22,6 +22,7 @@ class Row:
     ours_ms: list[float] = field(default_factory=list)
     peers_ms: dict[str, list[float]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    disturbed: bool = False
 
     @property
     def fastest(self) -> str:
@@ -78,7 +79,7 @@ def print_times(rows: list[Row], peers: list[str], peaks: dict[int, float]) -> N
         [
             [
                 row.model,
-                str(row.cores),
+                f"{row.cores}{'*' if row.disturbed else ''}",
                 f"{median(row.ours_ms):.2f}",
                 *map(row.peer_cell, peers),
                 *row.ratio_cells(),
@@ -87,6 +88,8 @@ def print_times(rows: list[Row], peers: list[str], peaks: dict[int, float]) -> N
             for row in rows
         ],
     )
+    if any(row.disturbed for row in rows):
+        print("\n\\* Other programs were using these cores, which skews the ratio too.")
 
     totals = []
     for cores, peak in peaks.items():
