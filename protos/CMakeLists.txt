@@ -17,15 +17,21 @@ function(add_proto_library name)
 endfunction()
 
 add_proto_library(config)
+add_proto_library(health)
 add_proto_library(worker)
 add_proto_library(model_config)
 add_proto_library(inference inferry_model_config_proto)
 
 # The stubs stand apart, so that the messages can be used without gRPC.
-add_custom_command(OUTPUT "${out}/inference.grpc.pb.cc" "${out}/inference.grpc.pb.h"
-  COMMAND protobuf::protoc "-I${PROJECT_SOURCE_DIR}" "--grpc_out=${GENERATED_DIR}"
-          "--plugin=protoc-gen-grpc=${GRPC_PLUGIN}" "${CMAKE_CURRENT_SOURCE_DIR}/inference.proto"
-  DEPENDS ${schemas})
-add_library(inferry_inference_grpc STATIC "${out}/inference.grpc.pb.cc")
-target_compile_options(inferry_inference_grpc PRIVATE -w -O1)
-target_link_libraries(inferry_inference_grpc PUBLIC inferry_inference_proto PkgConfig::GRPC)
+function(add_grpc_library name)
+  add_custom_command(OUTPUT "${out}/${name}.grpc.pb.cc" "${out}/${name}.grpc.pb.h"
+    COMMAND protobuf::protoc "-I${PROJECT_SOURCE_DIR}" "--grpc_out=${GENERATED_DIR}"
+            "--plugin=protoc-gen-grpc=${GRPC_PLUGIN}" "${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto"
+    DEPENDS ${schemas})
+  add_library(inferry_${name}_grpc STATIC "${out}/${name}.grpc.pb.cc")
+  target_compile_options(inferry_${name}_grpc PRIVATE -w -O1)
+  target_link_libraries(inferry_${name}_grpc PUBLIC inferry_${name}_proto PkgConfig::GRPC)
+endfunction()
+
+add_grpc_library(health)
+add_grpc_library(inference)

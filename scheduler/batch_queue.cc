@@ -31,7 +31,7 @@ double Likeness(const Signature& signature, const std::vector<Shape>& a,
 
 int64_t BytesOf(const Request& request) {
   int64_t bytes = 0;
-  for (const auto& input : request.inputs) bytes += std::ssize(input);
+  for (const Pieces& input : request.inputs) bytes += static_cast<int64_t>(TotalSize(input));
   return std::max(bytes, request.held_bytes);
 }
 

@@ -54,12 +54,13 @@ class PaddingWriter {
         element_bytes_(static_cast<int64_t>(SizeOf(spec.dtype))),
         next_(start) {}
 
-  void Write(const std::byte* from, const Shape& shape, const Shape& padded) {
+  void Write(const Pieces& bytes, const Shape& shape, const Shape& padded) {
+    PieceReader reader(bytes);
     int64_t written = 0;
     ForEachRunOfCorner(shape, padded, [&](int64_t start, int64_t length) {
       Fill(start - written);
-      next_ = std::copy_n(from, length * element_bytes_, next_);
-      from += length * element_bytes_;
+      reader.Take(length * element_bytes_,
+                  [&](auto part) { next_ = std::copy_n(part.data(), part.size(), next_); });
       written = start + length;
     });
     Fill(ElementCount(padded) - written);
@@ -157,7 +158,7 @@ absl::StatusOr<worker::RunBatch> Collate(const Signature& signature, const Batch
       for (size_t r = 0; r < batch.requests.size(); ++r) {
         if (collation.seats[r].part != p || batch.is_probe) continue;
         const Request& request = *batch.requests[r];
-        writer.Write(request.inputs[i].data(),
+        writer.Write(request.inputs[i],
                      StackedShape(signature, request.shape.inputs[i], request.shape.items),
                      StackedShape(signature, part.inputs[i], request.shape.items));
       }

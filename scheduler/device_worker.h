@@ -20,7 +20,7 @@
 namespace inferry {
 
 // Keeps a worker running on one device with all its models loaded, and runs batches there.
-// Everything happens on the scheduler's thread.
+// Everything happens on the scheduler's thread, except that another may call Run while that sleeps.
 class DeviceWorker {
  public:
   class Listener {

@@ -15,6 +15,7 @@
 #include "engine/core/batch_layout.h"
 #include "engine/core/signature.h"
 #include "scheduler/clock.h"
+#include "scheduler/pieces.h"
 
 namespace inferry {
 
@@ -58,7 +59,7 @@ struct Suspicion {
 struct Request {
   BatchShape shape;
   // In the signature's order. They must stay valid until `done`, so that a batch can run again.
-  std::vector<absl::Span<const std::byte>> inputs;
+  std::vector<Pieces> inputs;
   // Called exactly once, on any thread. It must not block.
   std::function<void(const absl::StatusOr<Response>&)> done;
   Urgency urgency;

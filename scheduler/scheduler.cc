@@ -18,6 +18,11 @@ namespace {
 
 constexpr TimePoint kAtOnce = TimePoint();
 constexpr std::chrono::seconds kUnloadPatience(5);
+// Copying more would keep a caller from its sockets for too long.
+constexpr int64_t kMostBytesForCaller = int64_t{4} << 20;
+
+// An answer may submit the next request.
+thread_local bool has_turn = false;
 
 absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
@@ -144,12 +149,24 @@ void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> reques
     lock.unlock();
     return request->done(status);
   }
+  const bool is_lone =
+      dispatcher_.IsIdle() && WorkOf(model.signature, request->shape) <= kMostBytesForCaller;
   dispatcher_.Submit(model.id, std::move(request), Clock::now());
   ReportQueue(model.id);
   const std::vector<Refusal> refusals = dispatcher_.TakeRefusals();
   lock.unlock();
   Answer(refusals);
-  Wake();
+  if (!is_lone || !DispatchHere()) Wake();
+}
+
+bool Scheduler::DispatchHere() {
+  if (has_turn) return false;
+  const std::unique_lock turn(turn_, std::try_to_lock);
+  if (!turn) return false;
+  has_turn = true;
+  DispatchBatches();
+  has_turn = false;
+  return WakeTime() >= alarm_;
 }
 
 uint64_t Scheduler::CountRounds() {
@@ -196,6 +213,8 @@ void Scheduler::AnswerRefused(std::unique_lock<std::mutex> lock) {
 
 void Scheduler::Loop() {
   pthread_setname_np(pthread_self(), "scheduler");
+  std::unique_lock turn(turn_);
+  has_turn = true;
   while (true) {
     ReviewModels();
     DispatchBatches();
@@ -204,7 +223,7 @@ void Scheduler::Loop() {
     }
     if (IsFinished()) break;
     ++rounds_;
-    WaitForEvents();
+    WaitForEvents(turn);
   }
   const absl::Status late =
       absl::UnavailableError("the server shut down before the request was done");
@@ -261,19 +280,25 @@ TimePoint Scheduler::WakeTime() {
   return earliest;
 }
 
-void Scheduler::WaitForEvents() {
+void Scheduler::WaitForEvents(std::unique_lock<std::mutex>& turn) {
   std::vector<pollfd> watched;
   watched.reserve(workers_.size() + 1);
   for (const auto& worker : workers_) watched.push_back({worker->fd(), POLLIN, 0});
   watched.push_back({wake_event_.get(), POLLIN, 0});
-  const TimePoint wake_time = WakeTime();
+  const TimePoint now = Clock::now();
+  // An alarm that is no longer needed stays, so that callers seldom have to ask for a nearer one.
+  alarm_ = std::min(WakeTime(), alarm_ > now ? alarm_ : kNever);
   const timespec timeout =
-      absl::ToTimespec(absl::FromChrono(std::max<Duration>(wake_time - Clock::now(), Duration())));
-  ppoll(watched.data(), watched.size(), wake_time == kNever ? nullptr : &timeout, nullptr);
+      absl::ToTimespec(absl::FromChrono(std::max<Duration>(alarm_ - now, Duration())));
+  const timespec* const limit = alarm_ == kNever ? nullptr : &timeout;
+  turn.unlock();
+  ppoll(watched.data(), watched.size(), limit, nullptr);
+  turn.lock();
 
   if (eventfd_t count = 0; watched.back().revents != 0) eventfd_read(wake_event_.get(), &count);
   for (size_t i = 0; i < workers_.size(); ++i) {
-    if (watched[i].revents != 0) workers_[i]->OnReadable();
+    // A caller may have lost the worker meanwhile.
+    if (watched[i].revents != 0 && watched[i].fd == workers_[i]->fd()) workers_[i]->OnReadable();
   }
 }
 

@@ -25,8 +25,8 @@
 namespace inferry {
 
 // Takes requests from any thread, and has them answered by one worker process per device. One
-// thread of its own drives the dispatcher and all workers. Only observers are called under its
-// lock.
+// thread of its own drives the dispatcher and all workers, but a caller who finds all idle sends
+// its request off itself. Only observers are called under its lock.
 class Scheduler : private DeviceWorker::Listener {
  public:
   // `observer` must outlive the scheduler.
@@ -82,12 +82,15 @@ class Scheduler : private DeviceWorker::Listener {
   // Unlocks, and then answers the requests that the dispatcher has refused, of any model.
   void AnswerRefused(std::unique_lock<std::mutex> lock);
 
-  // The rest run on the scheduler's thread.
+  // In place of the scheduler's thread, if that sleeps. Gives whether it may sleep on.
+  bool DispatchHere();
+
+  // The rest run on the scheduler's thread, or on the one that has its turn.
   void Loop();
   void ReviewModels();
   void DispatchBatches();
   bool IsFinished();
-  void WaitForEvents();
+  void WaitForEvents(std::unique_lock<std::mutex>& turn);
   TimePoint WakeTime();
 
   bool IsAwaited(int model) override;
@@ -120,9 +123,13 @@ class Scheduler : private DeviceWorker::Listener {
   std::function<void()> readiness_watcher_;
   std::map<int, std::unique_ptr<Compiler>> compilers_;  // By device number.
 
+  // The scheduler's thread holds it unless it sleeps. It is taken before the other.
+  std::mutex turn_;  // Guards the rest of this paragraph.
+  std::vector<std::unique_ptr<DeviceWorker>> workers_;
+  TimePoint alarm_ = kNever;  // When that sleep ends at the latest.
+
   std::atomic<uint64_t> rounds_ = 0;
   std::condition_variable reviewed_;
-  std::vector<std::unique_ptr<DeviceWorker>> workers_;
   std::thread thread_;
 };
 

@@ -10,7 +10,7 @@ find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 file(GLOB repository_sources CONFIGURE_DEPENDS repository/*.cc)
 add_library(inferry_service STATIC
   classification.cc config.cc heap_trimmer.cc infer_codec.cc inference_service.cc metrics.cc
-  statistics.cc text_file.cc ${repository_sources})
+  split_request.cc statistics.cc text_file.cc ${repository_sources})
 target_link_libraries(inferry_service
   PUBLIC inferry_scheduler inferry_config_proto inferry_inference_proto prometheus-cpp::core
   PRIVATE OpenSSL::Crypto spdlog::spdlog)
@@ -25,6 +25,6 @@ add_executable(inferryd
   check.cc daemon.cc device_setup.cc flags.cc logging.cc main.cc status_line.cc systemd_notifier.cc
   ${transport_sources})
 target_link_libraries(inferryd PRIVATE
-  inferry_service inferry_inference_grpc absl::synchronization Boost::headers OpenSSL::SSL
-  PkgConfig::SYSTEMD prometheus-cpp::pull simdjson::simdjson spdlog::spdlog ZLIB::ZLIB
+  inferry_service inferry_health_grpc inferry_inference_grpc absl::synchronization Boost::headers OpenSSL::SSL
+  PkgConfig::SYSTEMD simdjson::simdjson spdlog::spdlog ZLIB::ZLIB
   "${GRPC_REFLECTION}")

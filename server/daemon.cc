@@ -19,7 +19,6 @@
 #include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
-#include "prometheus/exposer.h"
 #include "scheduler/scheduler.h"
 #include "server/config.h"
 #include "server/device_setup.h"
@@ -75,20 +74,6 @@ int AwaitSignal(const sigset_t& signals, std::optional<Duration> limit) {
   return std::max(sigtimedwait(&signals, nullptr, limit ? &timeout : nullptr), 0);
 }
 
-// Returns the port. The server stays until the process ends, since stopping it takes up to 2 s.
-absl::StatusOr<int> ExposeMetrics(const ListenAddress& address, const Metrics& metrics) {
-  // The library would not say why it cannot have the port.
-  RETURN_IF_ERROR(address.Listen("--metrics-port").status());
-  try {
-    static auto* const exposer = new prometheus::Exposer(address.ToString());
-    exposer->RegisterCollectable(metrics.registry());
-    return exposer->GetListeningPorts().at(0);
-  } catch (const std::exception& error) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot serve metrics on ", address.ToString(), ": ", error.what()));
-  }
-}
-
 void Reload(Access& access, ModelRepository& repository, SystemdNotifier& systemd) {
   systemd.BeginLoading();
   spdlog::info("reading certificates, tokens and models again");
@@ -109,7 +94,7 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   systemd.SetStatus("Looking for devices");
   FitConnectionsToFileLimit(config);
   ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
-  // Debian 12's library for the metrics cannot listen on IPv6.
+  // The metrics need no token, so they reach IPv6 only if that is asked for.
   ASSIGN_OR_RETURN(const ListenAddress metrics_host,
                    config.has_metrics_listen() ? ListenAddress::Resolve(config.metrics_listen())
                                                : host.AsIpv4());
@@ -122,8 +107,10 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(devices, worker_options, metrics));
   ModelRepository repository(config, *scheduler, metrics);
   InferenceService service(repository, *scheduler, metrics);
-  ASSIGN_OR_RETURN(const int metrics_port,
-                   ExposeMetrics(metrics_host.WithPort(config.metrics_port()), metrics));
+  ASSIGN_OR_RETURN(
+      const auto metrics_server,
+      HttpServer::StartForMetrics(service, access, metrics_host.WithPort(config.metrics_port()),
+                                  HttpLimitsOf(config), [&] { return metrics.Page(); }));
   ASSIGN_OR_RETURN(
       const auto grpc,
       GrpcServer::Start(service, access, host.WithPort(config.grpc_port()), GrpcLimitsOf(config)));
@@ -131,7 +118,7 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
       const auto http,
       HttpServer::Start(service, access, host.WithPort(config.http_port()), HttpLimitsOf(config)));
   spdlog::info("gRPC on {}, metrics on http://{}/metrics", host.WithPort(grpc->port()).ToString(),
-               metrics_host.WithPort(metrics_port).ToString());
+               metrics_host.WithPort(metrics_server->port()).ToString());
   spdlog::info("HTTP on http{}://{}", config.has_tls_cert() ? "s" : "",
                host.WithPort(http->port()).ToString());
   access.LogWarnings();

@@ -98,18 +98,20 @@ absl::StatusOr<absl::Span<const std::byte>> TypedBytes(
   }
 }
 
-absl::StatusOr<absl::Span<const std::byte>> InputBytes(
-    const inference::InferTensorContents& contents, const absl::string_view* raw,
-    const GivenTensor& tensor, std::vector<Tensor>& narrowed) {
-  if (raw == nullptr) return TypedBytes(contents, tensor, narrowed);
+absl::StatusOr<Pieces> InputBytes(const inference::InferTensorContents& contents, const Pieces* raw,
+                                  const GivenTensor& tensor, std::vector<Tensor>& narrowed) {
+  if (raw == nullptr) {
+    ASSIGN_OR_RETURN(const auto bytes, TypedBytes(contents, tensor, narrowed));
+    return Pieces{bytes};
+  }
   if (contents.ByteSizeLong() > 0)
     return InvalidArgument(
         "has typed contents in a request with raw contents; use one or the other");
-  if (raw->size() != ByteCount(tensor.dtype, tensor.shape)) {
-    return InvalidArgument("has ", raw->size(), " bytes; shape ", ToString(tensor.shape), " of ",
+  if (const size_t size = TotalSize(*raw); size != ByteCount(tensor.dtype, tensor.shape)) {
+    return InvalidArgument("has ", size, " bytes; shape ", ToString(tensor.shape), " of ",
                            NameOf(tensor.dtype), " needs ", ByteCount(tensor.dtype, tensor.shape));
   }
-  return AsBytes(*raw);
+  return *raw;
 }
 
 absl::StatusOr<std::vector<GivenTensor>> GivenTensors(const inference::ModelInferRequest& request,
@@ -152,12 +154,12 @@ absl::StatusOr<std::vector<WantedOutput>> ChooseOutputs(const inference::ModelIn
 }  // namespace
 
 absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest& request,
-                                             absl::Span<const absl::string_view> raw_inputs,
+                                             absl::Span<const Pieces> raw_inputs,
                                              const ServedModel& model) {
   const Signature& signature = model.signature();
   const int64_t max_batch_size = model.max_batch_size();
-  const std::vector<absl::string_view> own_raw(request.raw_input_contents().begin(),
-                                               request.raw_input_contents().end());
+  std::vector<Pieces> own_raw;
+  for (const std::string& raw : request.raw_input_contents()) own_raw.push_back({AsBytes(raw)});
   if (raw_inputs.empty()) raw_inputs = own_raw;
   ASSIGN_OR_RETURN(const std::vector<GivenTensor> given, GivenTensors(request, model.inputs));
   ASSIGN_OR_RETURN(BoundInputs bound, BindInputs(signature, given));
@@ -173,12 +175,12 @@ absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest&
   }
   DecodedRequest decoded{.shape = std::move(bound.batch)};
   for (const size_t position : bound.positions) {
-    const auto bytes = InputBytes(request.inputs(static_cast<int>(position)).contents(),
-                                  raw_inputs.empty() ? nullptr : &raw_inputs[position],
-                                  given[position], decoded.narrowed);
+    auto bytes = InputBytes(request.inputs(static_cast<int>(position)).contents(),
+                            raw_inputs.empty() ? nullptr : &raw_inputs[position], given[position],
+                            decoded.narrowed);
     if (!bytes.ok())
       return Annotate(bytes.status(), absl::StrCat("input ", Quoted(given[position].name)));
-    decoded.inputs.push_back(*bytes);
+    decoded.inputs.push_back(*std::move(bytes));
   }
   ASSIGN_OR_RETURN(decoded.outputs, ChooseOutputs(request, model.outputs));
   const inference::ModelDynamicBatching& batching = model.settings.triton.values.dynamic_batching();

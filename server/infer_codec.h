@@ -23,7 +23,7 @@ struct WantedOutput {
 
 struct DecodedRequest {
   BatchShape shape;
-  std::vector<absl::Span<const std::byte>> inputs;  // In the signature's order.
+  std::vector<Pieces> inputs;  // In the signature's order.
   // Holds the inputs whose typed contents were wider than their type.
   std::vector<Tensor> narrowed;
   std::vector<WantedOutput> outputs;
@@ -34,7 +34,7 @@ struct DecodedRequest {
 // Checks a request against a model. `raw_inputs` stand in for its raw contents, unless there are
 // none. The result points into all three.
 absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest& request,
-                                             absl::Span<const absl::string_view> raw_inputs,
+                                             absl::Span<const Pieces> raw_inputs,
                                              const ServedModel& model);
 
 // Fills in the outputs, always in raw form, and the timing parameters.

@@ -57,7 +57,7 @@ class InferenceService {
     TimePoint deadline = kNever;
     CancelFlag cancelled;  // May be null.
     // In place of the request's raw contents, so that they need not be copied there.
-    std::vector<absl::string_view> raw_inputs;
+    std::vector<Pieces> raw_inputs;
     int64_t other_bytes = 0;  // What the transport holds beside the request.
   };
 

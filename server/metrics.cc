@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "prometheus/text_serializer.h"
 
 namespace inferry {
 namespace {
@@ -34,6 +35,8 @@ Buckets SecondsBuckets() {
   return {1e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025,
           0.05, 0.1,  0.25,   0.5,  1,    2.5,    5,    10,   30};
 }
+
+prometheus::Summary::Quantiles Quantiles() { return {{0.5, 0.02}, {0.9, 0.01}, {0.99, 0.001}}; }
 
 // The registry hands out the same family for the same name.
 template <typename Builder>
@@ -92,6 +95,24 @@ Metrics::Metrics(const std::vector<DeviceSpec>& devices) {
   }
 }
 
+std::string Metrics::Page() {
+  const TimePoint start = Clock::now();
+  // As prometheus-cpp's own server names them.
+  const auto series = [&](auto builder, const char* name, const char* help, auto... more) -> auto& {
+    return builder.Name(name).Help(help).Register(*registry_).Add({}, more...);
+  };
+  auto& scrapes = series(BuildCounter(), "exposer_scrapes_total", "Scrapes of this page");
+  auto& bytes =
+      series(BuildCounter(), "exposer_transferred_bytes_total", "Their size before compression");
+  auto& latencies = series(BuildSummary(), "exposer_request_latencies",
+                           "Their time in microseconds", Quantiles());
+  std::string page = prometheus::TextSerializer().Serialize(registry_->Collect());
+  scrapes.Increment();
+  bytes.Increment(static_cast<double>(page.size()));
+  latencies.Observe(Seconds(Clock::now() - start) * 1e6);
+  return page;
+}
+
 prometheus::Counter& Metrics::Requests(const std::string& model, absl::StatusCode code) {
   return *Series(*registry_, BuildCounter(), "requests_total", "Inference requests by gRPC status",
                  {{"model", model}, {"code", absl::StatusCodeToString(code)}});
@@ -145,7 +166,6 @@ ModelMetrics::ModelMetrics(Metrics& metrics, std::string model)
   successes_ = &metrics_.Requests(model_, absl::StatusCode::kOk);
   for (const absl::StatusCode code : kUsualFailures) metrics_.Requests(model_, code);
   QueueFull(*metrics_.registry_, model_);
-  const prometheus::Summary::Quantiles quantiles = {{0.5, 0.02}, {0.9, 0.01}, {0.99, 0.001}};
   for (const auto& [device, unused] : metrics_.devices_) {
     SiteSeries& site = sites_[device];
     site.warm = Hold(BuildGauge(), "model_warm", "Whether the device can run the model now",
@@ -158,7 +178,7 @@ ModelMetrics::ModelMetrics(Metrics& metrics, std::string model)
     }
     for (size_t i = 0; i < Metrics::kStageCount; ++i) {
       site.stages[i] = Hold(BuildSummary(), absl::StrCat("device_", kStages[i].name, "_seconds"),
-                            kStages[i].help, {{"device", device}}, quantiles);
+                            kStages[i].help, {{"device", device}}, Quantiles());
     }
   }
 }

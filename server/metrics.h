@@ -31,6 +31,8 @@ class Metrics final : public SchedulerObserver {
   explicit Metrics(const std::vector<DeviceSpec>& devices);
 
   const std::shared_ptr<prometheus::Registry>& registry() const { return registry_; }
+  // In Prometheus's text format. It counts as a scrape.
+  std::string Page();
 
   // `model` is empty for one that does not exist.
   prometheus::Counter& Requests(const std::string& model, absl::StatusCode code);

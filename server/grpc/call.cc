@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 #include "server/net/compression.h"
@@ -16,11 +17,24 @@ namespace {
 using google::protobuf::Message;
 using Codec = grpc::SerializationTraits<Message>;
 
+// Parsing a longer one would hold up the other calls of its thread.
+constexpr size_t kLongestQuickMessage = size_t{2} << 20;
+// Keeping a short message could keep a whole buffer that is much longer.
+constexpr size_t kShortestKeptMessage = 65536;
+// The share of grpc_buffer_mb that waiting requests may keep. From a fifth on, gRPC slows senders.
+constexpr size_t kKeptShare = 8;
+
 // gRPC does not pass on a message's flag, but no request can start as gzip's or zlib's format does:
 // the one byte is no tag at all, and the other that of a field 15.
-bool IsCompressed(const std::vector<grpc::Slice>& slices) {
-  const auto first = std::ranges::find_if(slices, &grpc::Slice::size);
-  return first != slices.end() && (*first->begin() == 0x1f || *first->begin() == 0x78);
+bool IsCompressed(const Pieces& message) {
+  std::byte first{};
+  PieceReader(message).Take(1, [&](auto part) { first = part[0]; });
+  return first == std::byte{0x1f} || first == std::byte{0x78};
+}
+
+absl::Status CheckParsed(bool parsed, const Message& message) {
+  return parsed ? absl::OkStatus()
+                : InvalidArgument("the message is no valid ", message.GetTypeName());
 }
 
 }  // namespace
@@ -72,28 +86,31 @@ void TransferWatch::Loop() {
 }
 
 void GrpcCall::Start(Right right) {
-  self_ = shared_from_this();
   const std::lock_guard lock(mutex_);
-  absl::Status status = environment_.gate.Check([&] { return context_.peer(); });
+  absl::Status status = environment_.gate.Check([&] { return wire_->context.peer(); });
   status.Update(CheckRight(right));
   return status.ok() ? Begin() : End(status);
 }
 
 void GrpcCall::OnTooSlow() {
   const std::lock_guard lock(mutex_);
-  if (self_ == nullptr) return;
   // A status would wait behind the message.
-  if (is_sending_) return context_.TryCancel();
+  if (is_sending_) return wire_->context.TryCancel();
   End(absl::DeadlineExceededError(absl::StrFormat(
       "the request did not arrive within the %.1f s that message_limit_seconds allows",
       Seconds(environment_.limits.message))));
 }
 
-void GrpcCall::OnDone() {
-  environment_.watch.End(this);
-  const std::shared_ptr<GrpcCall> keep = self_;
-  const std::lock_guard lock(mutex_);
-  self_.reset();
+void GrpcCall::OnClosed() {
+  {
+    const std::lock_guard lock(mutex_);
+    has_ended_ = true;
+  }
+  if (wire_->context.IsCancelled()) OnCancel();
+}
+
+bool GrpcCall::PrepareQuickRead() {
+  return received_.Length() <= kLongestQuickMessage && !IsCompressed(ReceivedPieces());
 }
 
 absl::Status GrpcCall::CheckRight(Right right) const {
@@ -101,36 +118,39 @@ absl::Status GrpcCall::CheckRight(Right right) const {
 }
 
 std::string GrpcCall::Metadata(const char* key) const {
-  const auto found = context_.client_metadata().find(key);
-  return found == context_.client_metadata().end()
-             ? ""
-             : std::string(found->second.begin(), found->second.end());
+  const auto& metadata = wire_->context.client_metadata();
+  const auto found = metadata.find(key);
+  return found == metadata.end() ? "" : std::string(found->second.begin(), found->second.end());
 }
 
 // gRPC gives it by the wall clock, which may be set at any time.
 TimePoint GrpcCall::Deadline() const {
-  const gpr_timespec left = gpr_convert_clock_type(context_.raw_deadline(), GPR_TIMESPAN);
+  const gpr_timespec left = gpr_convert_clock_type(wire_->context.raw_deadline(), GPR_TIMESPAN);
   constexpr int64_t kYear = int64_t{365} * 86400;
   if (left.tv_sec > kYear) return kNever;
   return Clock::now() + std::chrono::seconds(std::max<int64_t>(left.tv_sec, -kYear)) +
          Duration(left.tv_nsec);
 }
 
+Pieces GrpcCall::ReceivedPieces() const {
+  Pieces pieces;
+  // ByteBuffer::Dump would copy the shortest slices, which hold their bytes in themselves.
+  grpc::ProtoBufferReader reader(const_cast<grpc::ByteBuffer*>(&received_));
+  const void* data = nullptr;
+  for (int size = 0; reader.Next(&data, &size);)
+    pieces.emplace_back(static_cast<const std::byte*>(data), size);
+  return pieces;
+}
+
 absl::Status GrpcCall::Parse(Message& message) {
-  std::vector<grpc::Slice> slices;
-  bool parsed = false;
-  if (received_.Dump(&slices).ok() && IsCompressed(slices)) {
-    std::string packed;
-    for (const grpc::Slice& slice : slices) packed.append(slice.begin(), slice.end());
-    received_.Clear();
-    ASSIGN_OR_RETURN(const std::string bytes,
-                     Decompress(packed, environment_.limits.request_bytes));
-    parsed = message.ParseFromString(bytes);
-  } else {
-    parsed = Codec::Deserialize(&received_, &message).ok();
-  }
-  return parsed ? absl::OkStatus()
-                : InvalidArgument("the message is no valid ", message.GetTypeName());
+  const Pieces pieces = ReceivedPieces();
+  if (!IsCompressed(pieces))
+    return CheckParsed(Codec::Deserialize(&received_, &message).ok(), message);
+  std::string packed;
+  for (const auto& piece : pieces) packed.append(AsChars(piece).data(), piece.size());
+  received_.Clear();
+  ASSIGN_OR_RETURN(const std::string bytes, Decompress(packed, environment_.limits.request_bytes));
+  return CheckParsed(message.ParseFromString(bytes), message);
 }
 
 absl::Status GrpcCall::Serialize(const Message& message) {
@@ -143,44 +163,100 @@ absl::Status GrpcCall::Serialize(const Message& message) {
   return status.ok() ? absl::OkStatus() : absl::InternalError(status.error_message());
 }
 
+GrpcEvent* GrpcCall::Then(void (GrpcCall::*step)(bool ok)) {
+  return new GrpcEvent(std::bind_front(step, shared_from_this()));
+}
+
+void GrpcCall::Read() { wire_->stream.Read(&received_, Then(&GrpcCall::OnReceived)); }
+
+void GrpcCall::ReadInTime() {
+  environment_.watch.Begin(shared_from_this());
+  wire_->stream.Read(&received_, new GrpcEvent([self = shared_from_this()](bool ok) {
+    self->environment_.watch.End(self.get());
+    self->OnReceived(ok);
+  }));
+}
+
+void GrpcCall::OnReceived(bool ok) {
+  if (!ok || PrepareQuickRead()) return OnReadDone(ok);
+  environment_.offload([self = shared_from_this()] { self->OnReadDone(true); });
+}
+
+void GrpcCall::Send() {
+  is_sending_ = true;
+  environment_.watch.Begin(shared_from_this());
+  wire_->stream.Write(sending_, Then(&GrpcCall::OnSent));
+}
+
+void GrpcCall::OnSent(bool ok) {
+  environment_.watch.End(this);
+  OnWriteDone(ok);
+}
+
 void GrpcCall::End(const absl::Status& status) {
-  if (!std::exchange(has_ended_, true))
-    Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
+  if (std::exchange(has_ended_, true)) return;
+  wire_->stream.Finish(
+      {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
+      Then(&GrpcCall::OnFinished));
 }
 
 void GrpcCall::SendAndEnd() {
   if (std::exchange(has_ended_, true)) return;
   is_sending_ = true;
   environment_.watch.Begin(shared_from_this());
-  StartWriteAndFinish(&sending_, {}, grpc::Status::OK);
+  wire_->stream.WriteAndFinish(sending_, {}, grpc::Status::OK, Then(&GrpcCall::OnFinished));
 }
 
-void UnaryCall::Begin() {
-  environment_.watch.Begin(shared_from_this());
-  StartRead(&received_);
+void GrpcCall::OnFinished(bool /*ok*/) { environment_.watch.End(this); }
+
+bool UnaryCall::PrepareQuickRead() {
+  const size_t size = received_.Length();
+  if (method_.request_type == &inference::ModelInferRequest::default_instance() &&
+      size >= kShortestKeptMessage &&
+      environment_.kept_bytes + size <= environment_.limits.buffer_bytes / kKeptShare) {
+    split_ = SplitOffRawInputs(ReceivedPieces());
+  }
+  if (!split_) return !method_.may_block && GrpcCall::PrepareQuickRead();
+  environment_.kept_bytes += kept_bytes_ = size;
+  return true;
 }
 
 void UnaryCall::OnReadDone(bool ok) {
-  environment_.watch.End(this);
-  const std::shared_ptr<GrpcCall> self = shared_from_this();
   request_.reset(method_.request_type->New());
   response_.reset(method_.response_type->New());
-  const absl::Status status = ok ? Parse(*request_) : InvalidArgument("the call has no request");
+  InferenceService::Call call = {Deadline(), cancelled_};
+  absl::Status status;
+  if (split_) {
+    status = CheckParsed(request_->ParseFromString(split_->other_fields), *request_);
+    call.raw_inputs = std::move(split_->raw_inputs);
+    call.other_bytes = static_cast<int64_t>(kept_bytes_);
+  } else {
+    status = ok ? Parse(*request_) : NoRequest();
+  }
   {
     const std::lock_guard lock(mutex_);
     if (!status.ok() || has_ended_) return End(status);
     ticket_ = environment_.open_calls.Open();
   }
-  method_.handler(*request_, {Deadline(), cancelled_}, *response_,
-                  [this, self](const absl::Status& result) { Answer(result); });
+  method_.handler(
+      *request_, call, *response_,
+      [this, self = shared_from_this()](const absl::Status& result) { Answer(result); });
 }
 
 void UnaryCall::Answer(absl::Status status) {
   if (status.ok()) status = Serialize(*response_);
-  request_.reset();
+  {
+    const std::lock_guard lock(mutex_);
+    status.ok() ? SendAndEnd() : End(status);
+  }
+  DropRequest();
   response_.reset();
-  const std::lock_guard lock(mutex_);
-  return status.ok() ? SendAndEnd() : End(status);
+}
+
+void UnaryCall::DropRequest() {
+  request_.reset();
+  received_.Clear();
+  environment_.kept_bytes -= std::exchange(kept_bytes_, 0);
 }
 
 }  // namespace inferry

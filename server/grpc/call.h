@@ -1,13 +1,16 @@
 #ifndef INFERRY_SERVER_GRPC_CALL_H_
 #define INFERRY_SERVER_GRPC_CALL_H_
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "google/protobuf/message.h"
@@ -17,6 +20,7 @@
 #include "server/inference_service.h"
 #include "server/net/open_calls.h"
 #include "server/security/access.h"
+#include "server/split_request.h"
 
 namespace inferry {
 
@@ -53,41 +57,69 @@ struct CallEnvironment {
   InferenceService& service;
   const Access& access;
   ClientLimits limits;
+  // Runs a job on another thread than that of the sockets.
+  std::function<void(std::function<void()>)> offload;
   ConnectionGate gate{limits.connections};
   OpenCalls open_calls;
   TransferWatch watch{limits.message};
+  std::atomic<size_t> kept_bytes = 0;  // Of requests that wait in gRPC's own buffers.
+};
+
+// The tag of every operation is one of these. The thread of its queue calls and deletes it.
+using GrpcEvent = std::function<void(bool ok)>;
+
+// gRPC's side of a call, which must exist before the method is known.
+struct GrpcWire {
+  grpc::GenericServerContext context;
+  grpc::GenericServerAsyncReaderWriter stream{&context};
 };
 
 // A call that reads its own messages. gRPC's typed handlers get a message only once it is whole and
-// decompressed, which is too late for a token, a size or a slow sender to be refused.
-class GrpcCall : public grpc::ServerGenericBidiReactor,
-                 public std::enable_shared_from_this<GrpcCall> {
+// decompressed, which is too late for a token, a size or a slow sender to be refused. Its
+// operations keep it alive.
+class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
  public:
-  GrpcCall(CallEnvironment& environment, grpc::GenericCallbackServerContext& context)
-      : environment_(environment), context_(context) {}
+  GrpcCall(CallEnvironment& environment, std::shared_ptr<GrpcWire> wire)
+      : environment_(environment), wire_(std::move(wire)) {}
+  virtual ~GrpcCall() { environment_.watch.End(this); }
 
-  // Reads the first message if the caller has the right. The call then keeps itself alive.
+  // Reads the first message if the caller has the right.
   void Start(Right right);
   void OnTooSlow();
-  void OnDone() final;
+  // The status has gone out, or never will. No operation starts after this.
+  void OnClosed();
 
  protected:
+  // It has the lock.
   virtual void Begin() = 0;
+  // Whether OnReadDone will be quick enough for the thread of the sockets.
+  virtual bool PrepareQuickRead();
+  virtual void OnReadDone(bool /*ok*/) {}
+  virtual void OnWriteDone(bool /*ok*/) {}
+  // Also when the deadline passes or the connection is lost.
+  virtual void OnCancel() {}
 
+  static absl::Status NoRequest() { return absl::InvalidArgumentError("the call has no request"); }
   absl::Status CheckRight(Right right) const;
   std::string Metadata(const char* key) const;
   TimePoint Deadline() const;
+  // Valid while `received_` is left alone.
+  Pieces ReceivedPieces() const;
   // Empties `received_`.
   absl::Status Parse(google::protobuf::Message& message);
   // Fills `sending_`.
   absl::Status Serialize(const google::protobuf::Message& message);
+
+  // These need the lock, and a call that has not ended.
+  void Read();
+  void ReadInTime();
+  void Send();
   // These need the lock, and only the first has an effect.
   void End(const absl::Status& status);
   void SendAndEnd();
 
   CallEnvironment& environment_;
-  grpc::GenericCallbackServerContext& context_;  // Until the call is done.
-  // gRPC does not promise that starting an operation runs no reaction.
+  const std::shared_ptr<GrpcWire> wire_;
   std::recursive_mutex mutex_;
   bool has_ended_ = false;
   bool is_sending_ = false;
@@ -95,7 +127,10 @@ class GrpcCall : public grpc::ServerGenericBidiReactor,
   grpc::ByteBuffer sending_;
 
  private:
-  std::shared_ptr<GrpcCall> self_;
+  GrpcEvent* Then(void (GrpcCall::*step)(bool ok));
+  void OnReceived(bool ok);
+  void OnSent(bool ok);
+  void OnFinished(bool ok);
 };
 
 // One request and one response.
@@ -109,23 +144,27 @@ class UnaryCall final : public GrpcCall {
     std::function<void(const google::protobuf::Message&, const InferenceService::Call&,
                        google::protobuf::Message&, InferenceService::Done)>
         handler;
+    bool may_block = false;
   };
 
-  UnaryCall(CallEnvironment& environment, grpc::GenericCallbackServerContext& context,
-            const Method& method)
-      : GrpcCall(environment, context), method_(method) {}
-
-  void OnReadDone(bool ok) override;
-  // Also when the deadline passes or the connection is lost.
-  void OnCancel() override { environment_.service.Cancel(cancelled_); }
+  UnaryCall(CallEnvironment& environment, std::shared_ptr<GrpcWire> wire, const Method& method)
+      : GrpcCall(environment, std::move(wire)), method_(method) {}
+  ~UnaryCall() override { DropRequest(); }
 
  private:
-  void Begin() override;
+  void Begin() override { ReadInTime(); }
+  bool PrepareQuickRead() override;
+  void OnReadDone(bool ok) override;
+  void OnCancel() override { environment_.service.Cancel(cancelled_); }
   void Answer(absl::Status status);
+  void DropRequest();
 
   const Method& method_;
   const CancelFlag cancelled_ = std::make_shared<std::atomic<bool>>();
   OpenCalls::Ticket ticket_;
+  // Set if the tensors stay in `received_`, whose size is then the next.
+  std::optional<SplitRequest> split_;
+  size_t kept_bytes_ = 0;
   std::unique_ptr<google::protobuf::Message> request_;
   std::unique_ptr<google::protobuf::Message> response_;
 };

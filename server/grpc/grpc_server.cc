@@ -1,30 +1,40 @@
 #include "server/grpc/grpc_server.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <chrono>
+#include <limits>
 #include <map>
 #include <string>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
+#include "boost/asio/post.hpp"
+#include "boost/asio/thread_pool.hpp"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
-#include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/resource_quota.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
+#include "protos/health.grpc.pb.h"
 #include "protos/inference.grpc.pb.h"
+#include "scheduler/discovery.h"
 #include "server/grpc/call.h"
 #include "server/grpc/credentials.h"
+#include "server/grpc/health.h"
 #include "server/grpc/stream_call.h"
 #include "server/net/acceptor.h"
 
 namespace inferry {
 namespace {
 
+namespace asio = boost::asio;
 using google::protobuf::Message;
 using inference::GRPCInferenceService;
 using Call = InferenceService::Call;
@@ -34,6 +44,9 @@ using Methods = std::map<std::string, UnaryCall::Method, std::less<>>;
 constexpr std::chrono::milliseconds kHangUpLimit(500);
 // On one connection. A client holds further calls back.
 constexpr int kMostConcurrentCalls = 4096;
+// Threads that share the sockets wake one another, so a small machine does best with one.
+constexpr size_t kCoresPerThread = 4;
+constexpr size_t kMostThreads = 8;
 
 // By the start of their calls' names.
 constexpr std::pair<absl::string_view, absl::string_view> kMissingExtensions[] = {
@@ -61,6 +74,11 @@ UnaryCall::Method Immediate(const InferenceService& service,
                          const Done& done) { done((service.*answer)(request, response)); });
 }
 
+UnaryCall::Method Blocking(UnaryCall::Method method) {
+  method.may_block = true;
+  return method;
+}
+
 Methods UnaryMethods(InferenceService& service) {
   namespace in = inference;
   return {
@@ -86,7 +104,7 @@ Methods UnaryMethods(InferenceService& service) {
       {"ModelMetadata", Immediate(service, &InferenceService::ModelMetadata)},
       {"ModelConfig", Immediate(service, &InferenceService::ModelConfig)},
       {"ModelStatistics", Immediate(service, &InferenceService::ModelStatistics)},
-      {"RepositoryIndex", Immediate(service, &InferenceService::RepositoryIndex)},
+      {"RepositoryIndex", Blocking(Immediate(service, &InferenceService::RepositoryIndex))},
       {"ModelInfer", Deferred<in::ModelInferRequest, in::ModelInferResponse>(
                          Right::kUse, std::bind_front(&InferenceService::Infer, &service))},
       {"RepositoryModelLoad",
@@ -102,9 +120,8 @@ Methods UnaryMethods(InferenceService& service) {
 
 class UnknownCall final : public GrpcCall {
  public:
-  UnknownCall(CallEnvironment& environment, grpc::GenericCallbackServerContext& context,
-              absl::string_view name)
-      : GrpcCall(environment, context), name_(name) {}
+  UnknownCall(CallEnvironment& environment, std::shared_ptr<GrpcWire> wire, absl::string_view name)
+      : GrpcCall(environment, std::move(wire)), name_(name) {}
 
  private:
   void Begin() override {
@@ -112,42 +129,75 @@ class UnknownCall final : public GrpcCall {
       if (absl::StartsWith(name_, start))
         return End(Annotate(InferenceService::Unsupported(extension), Quoted(name_)));
     }
-    End(absl::UnimplementedError(absl::StrCat("there is no call ", Quoted(context_.method()))));
+    End(absl::UnimplementedError(
+        absl::StrCat("there is no call ", Quoted(wire_->context.method()))));
   }
 
   std::string name_;
 };
 
-class Router final : public grpc::CallbackGenericService {
+// Gives each call that has no typed handler its class. gRPC's callback service would do so too, but
+// its threads wake every second while idle, and then nap for 100 ms whatever arrives.
+class Router {
  public:
-  explicit Router(CallEnvironment& environment)
-      : environment_(environment), methods_(UnaryMethods(environment.service)) {}
+  Router(CallEnvironment& environment, Health& health)
+      : environment_(environment), health_(health), methods_(UnaryMethods(environment.service)) {}
 
-  grpc::ServerGenericBidiReactor* CreateReactor(
-      grpc::GenericCallbackServerContext* context) override {
-    const absl::string_view name = absl::StripPrefix(context->method(), prefix_);
-    const auto method = methods_.find(name);
-    std::shared_ptr<GrpcCall> call;
-    if (method != methods_.end()) {
-      call = std::make_shared<UnaryCall>(environment_, *context, method->second);
-    } else if (name == "ModelStreamInfer") {
-      call = std::make_shared<StreamCall>(environment_, *context);
-    } else {
-      call = std::make_shared<UnknownCall>(environment_, *context, name);
-    }
-    call->Start(method == methods_.end() ? Right::kUse : method->second.right);
-    return call.get();
+  grpc::AsyncGenericService& service() { return service_; }
+
+  // Takes calls, one after another, until the server shuts down.
+  void Await(grpc::ServerCompletionQueue& queue) {
+    const auto line = std::make_shared<Line>(Line{lines_.Open()});
+    // It comes after the arrival, or not at all.
+    auto* const closed = new GrpcEvent([line](bool /*ok*/) { line->call->OnClosed(); });
+    line->wire->context.AsyncNotifyWhenDone(closed);
+    service_.RequestCall(&line->wire->context, &line->wire->stream, &queue, &queue,
+                         new GrpcEvent([this, &queue, line, closed](bool ok) {
+                           if (!ok) return delete closed;
+                           line->call = Start(line->wire);
+                           Await(queue);
+                         }));
   }
 
+  // After the server's shutdown. No operation starts once it has returned.
+  void WaitUntilClosed() { lines_.WaitForAll(); }
+
  private:
+  struct Line {
+    OpenCalls::Ticket ticket;
+    std::shared_ptr<GrpcWire> wire = std::make_shared<GrpcWire>();
+    std::shared_ptr<GrpcCall> call;
+  };
+
+  std::shared_ptr<GrpcCall> Start(const std::shared_ptr<GrpcWire>& wire) {
+    const absl::string_view name = absl::StripPrefix(wire->context.method(), prefix_);
+    std::shared_ptr<GrpcCall> call;
+    Right right = Right::kUse;
+    if (const auto method = methods_.find(name); method != methods_.end()) {
+      call = std::make_shared<UnaryCall>(environment_, wire, method->second);
+      right = method->second.right;
+    } else if (name == "ModelStreamInfer") {
+      call = std::make_shared<StreamCall>(environment_, wire);
+    } else if (name == "/grpc.health.v1.Health/Watch") {
+      call = std::make_shared<HealthWatch>(environment_, wire, health_);
+      right = Right::kNone;
+    } else {
+      call = std::make_shared<UnknownCall>(environment_, wire, name);
+    }
+    call->Start(right);
+    return call;
+  }
+
   CallEnvironment& environment_;
+  Health& health_;
   const Methods methods_;
   const std::string prefix_ = absl::StrCat("/", GRPCInferenceService::service_full_name(), "/");
+  grpc::AsyncGenericService service_;
+  OpenCalls lines_;
 };
 
 // Reflection lists a service only if it has a typed method. The router gets all others.
-class LiveService final
-    : public GRPCInferenceService::WithCallbackMethod_ServerLive<GRPCInferenceService::Service> {
+class LiveService final : public GRPCInferenceService::Service {
  public:
   LiveService() {
     const auto& methods = *inference::ServerLiveRequest::descriptor()->file()->service(0);
@@ -156,15 +206,37 @@ class LiveService final
     }
   }
 
-  grpc::ServerUnaryReactor* ServerLive(grpc::CallbackServerContext* context,
-                                       const inference::ServerLiveRequest* /*request*/,
-                                       inference::ServerLiveResponse* response) override {
+  grpc::Status ServerLive(grpc::ServerContext* /*context*/,
+                          const inference::ServerLiveRequest* /*request*/,
+                          inference::ServerLiveResponse* response) override {
     response->set_live(true);
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    reactor->Finish(grpc::Status::OK);
-    return reactor;
+    return grpc::Status::OK;
   }
 };
+
+class HealthService final
+    : public grpc::health::v1::Health::WithGenericMethod_Watch<grpc::health::v1::Health::Service> {
+ public:
+  explicit HealthService(const Health& health) : health_(health) {}
+
+  grpc::Status Check(grpc::ServerContext* /*context*/,
+                     const grpc::health::v1::HealthCheckRequest* request,
+                     Health::Response* response) override {
+    response->set_status(health_.StatusOf(request->service()));
+    if (response->status() != Health::Response::SERVICE_UNKNOWN) return grpc::Status::OK;
+    return {grpc::StatusCode::NOT_FOUND, "there is no service " + Quoted(request->service())};
+  }
+
+ private:
+  const Health& health_;
+};
+
+void HandleEvents(grpc::ServerCompletionQueue* queue) {
+  pthread_setname_np(pthread_self(), "grpc");
+  void* tag = nullptr;
+  for (bool ok = false; queue->Next(&tag, &ok);)
+    (*std::unique_ptr<GrpcEvent>(static_cast<GrpcEvent*>(tag)))(ok);
+}
 
 int Milliseconds(Duration duration) {
   return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(duration).count());
@@ -173,22 +245,27 @@ int Milliseconds(Duration duration) {
 class RunningServer final : public GrpcServer {
  public:
   RunningServer(InferenceService& service, const Access& access, const ClientLimits& limits)
-      : environment_{service, access, limits},
-        router_(environment_),
-
-        credentials_(MakeGrpcCredentials(access)) {}
+      : environment_{service, access, limits,
+                     [this](std::function<void()> job) { asio::post(helpers_, std::move(job)); }},
+        router_(environment_, health_),
+        health_service_(health_),
+        credentials_(MakeGrpcCredentials(access)),
+        helpers_(std::clamp<size_t>(UsableCores().size() / 2, 2, kMostThreads)) {}
 
   ~RunningServer() override {
     acceptor_.reset();
     if (server_ == nullptr) return;
     environment_.open_calls.WaitForDelivery();
     server_->Shutdown(std::chrono::system_clock::now() + kHangUpLimit);
+    router_.WaitUntilClosed();
+    for (const auto& queue : queues_) queue->Shutdown();
+    for (std::thread& thread : threads_) thread.join();
+    helpers_.join();
   }
 
   absl::Status Listen(const ListenAddress& address) {
     // Debian's Abseil has it on, and it then records the order of every lock that gRPC takes.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     const ClientLimits& limits = environment_.limits;
     grpc::ServerBuilder builder;
@@ -202,11 +279,20 @@ class RunningServer final : public GrpcServer {
     intake_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
     builder.RegisterService(&live_);
-    builder.RegisterCallbackGenericService(&router_);
+    builder.RegisterService(&health_service_);
+    // The thread of the typed handlers would wake every 10 s.
+    builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC,
+                                std::numeric_limits<int>::max());
+    builder.RegisterAsyncGenericService(&router_.service());
+    queues_.resize(std::clamp<size_t>(UsableCores().size() / kCoresPerThread, 1, kMostThreads));
+    for (auto& queue : queues_) queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (server_ == nullptr)
       return absl::UnavailableError(absl::StrCat("cannot serve gRPC on ", address.ToString()));
-    SetServing(false);
+    for (const auto& queue : queues_) {
+      router_.Await(*queue);
+      threads_.emplace_back(HandleEvents, queue.get());
+    }
     ASSIGN_OR_RETURN(
         acceptor_, Acceptor::Start(address, "--grpc-port", [this](UniqueFd socket) {
           if (!environment_.gate.Admit(socket.get())) return;
@@ -218,21 +304,22 @@ class RunningServer final : public GrpcServer {
   }
 
   int port() const override { return acceptor_->port(); }
-  void SetServing(bool serving) override {
-    server_->GetHealthCheckService()->SetServingStatus(GRPCInferenceService::service_full_name(),
-                                                       serving);
-    server_->GetHealthCheckService()->SetServingStatus(serving);
-  }
-  void StopServing() override { server_->GetHealthCheckService()->Shutdown(); }
+  void SetServing(bool serving) override { health_.SetServing(serving); }
+  void StopServing() override { health_.StopServing(); }
 
  private:
   CallEnvironment environment_;
+  Health health_;
   Router router_;
   LiveService live_;
+  HealthService health_service_;
 
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> intake_;
+  std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues_;
   std::unique_ptr<grpc::Server> server_;
+  std::vector<std::thread> threads_;
+  asio::thread_pool helpers_;
   std::unique_ptr<Acceptor> acceptor_;
 };
 

@@ -11,9 +11,9 @@
 
 namespace inferry {
 
-// The gRPC front end, with the standard health and reflection services. A waiting request holds no
-// thread. Stop the scheduler and the repository before destroying it: it then delivers the answers
-// and closes.
+// The gRPC front end, with the standard health and reflection services. A thread for every four
+// cores has the sockets, and a few others parse long messages. A waiting request holds none. Stop
+// the scheduler and the repository before destroying it: it then delivers the answers and closes.
 class GrpcServer {
  public:
   // `service` and `access` must outlive the server.

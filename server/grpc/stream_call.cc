@@ -33,16 +33,10 @@ void StreamCall::OnReadDone(bool ok) {
 }
 
 void StreamCall::OnWriteDone(bool ok) {
-  environment_.watch.End(this);
   std::unique_lock lock(mutex_);
   is_sending_ = false;
   exchanges_.pop_front();
   return ok ? Advance(std::move(lock)) : Abort(absl::CancelledError());
-}
-
-void StreamCall::OnCancel() {
-  const std::lock_guard lock(mutex_);
-  Abort(absl::CancelledError());
 }
 
 void StreamCall::OnAnswered(Exchange& exchange, const absl::Status& status) {
@@ -75,7 +69,7 @@ void StreamCall::ReadOrEnd() {
   if (has_ended_ || held_ != nullptr || is_reading_) return;
   if (!last_word_) {
     is_reading_ = true;
-    StartRead(&received_);
+    Read();
   } else if (exchanges_.empty()) {
     End(*last_word_);
   }
@@ -100,9 +94,7 @@ void StreamCall::SendOldest() {
   absl::Status status = ends_at_error_ ? *oldest.outcome : absl::OkStatus();
   if (status.ok()) status = Serialize(oldest.response);
   if (!status.ok()) return Abort(status);
-  is_sending_ = true;
-  environment_.watch.Begin(shared_from_this());
-  StartWrite(&sending_);
+  Send();
 }
 
 void StreamCall::Abort(const absl::Status& status) {

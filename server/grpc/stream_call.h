@@ -17,10 +17,6 @@ class StreamCall final : public GrpcCall {
  public:
   using GrpcCall::GrpcCall;
 
-  void OnReadDone(bool ok) override;
-  void OnWriteDone(bool ok) override;
-  void OnCancel() override;
-
  private:
   struct Exchange {
     inference::ModelInferRequest request;
@@ -30,6 +26,9 @@ class StreamCall final : public GrpcCall {
   };
 
   void Begin() override;
+  void OnReadDone(bool ok) override;
+  void OnWriteDone(bool ok) override;
+  void OnCancel() override { environment_.service.Cancel(cancelled_); }
   void OnAnswered(Exchange& exchange, const absl::Status& status);
   // It unlocks before it submits, as that may answer the requests of other streams.
   void Advance(std::unique_lock<std::recursive_mutex> lock);

@@ -89,7 +89,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Start() {
     const std::shared_ptr<const TlsIdentity> identity = environment_.access.tls();
-    if (identity == nullptr) return AwaitRequest(limits_.stall);
+    if (identity == nullptr || !environment_.may_use_tls) return AwaitRequest(limits_.stall);
     SSL_CTX_up_ref(identity->context.get());
     asio::ssl::context tls_context(identity->context.get());
     tls_.emplace(socket_, tls_context);

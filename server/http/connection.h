@@ -21,6 +21,7 @@ struct HttpEnvironment {
   const HttpRoutes& routes;
   const Access& access;
   ClientLimits limits;
+  bool may_use_tls = true;
   OpenCalls open_calls;
   std::atomic<size_t> connections = 0;
   std::atomic<size_t> excess_connections = 0;  // They are being refused.

@@ -21,13 +21,21 @@ namespace {
 
 namespace asio = boost::asio;
 
+constexpr size_t kMostScrapers = 32;
+
 class RunningServer final : public HttpServer {
  public:
   RunningServer(InferenceService& service, const Access& access, const ClientLimits& limits)
-      : routes_(service, access, limits.request_bytes,
-                [this](std::function<void()> job) { asio::post(helpers_, std::move(job)); }),
+      : routes_(service, access, limits.request_bytes, ToHelpers()),
         environment_{routes_, access, limits},
         helpers_(std::clamp<size_t>(UsableCores().size() / 2, 2, 8)),
+        thread_(&RunningServer::Loop, this) {}
+
+  RunningServer(InferenceService& service, const Access& access, const ClientLimits& limits,
+                std::function<std::string()> metrics_page)
+      : routes_(service, access, ToHelpers(), std::move(metrics_page)),
+        environment_{routes_, access, limits, /*may_use_tls=*/false},
+        helpers_(1),
         thread_(&RunningServer::Loop, this) {}
 
   ~RunningServer() override {
@@ -38,8 +46,8 @@ class RunningServer final : public HttpServer {
     helpers_.join();
   }
 
-  absl::Status Listen(const ListenAddress& address) {
-    ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(address, "--http-port", [this](UniqueFd socket) {
+  absl::Status Listen(const ListenAddress& address, absl::string_view flag) {
+    ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(address, flag, [this](UniqueFd socket) {
                        ServeHttpConnection(sockets_, environment_, std::move(socket));
                      }));
     return absl::OkStatus();
@@ -48,6 +56,10 @@ class RunningServer final : public HttpServer {
   int port() const override { return acceptor_->port(); }
 
  private:
+  Offload ToHelpers() {
+    return [this](std::function<void()> job) { asio::post(helpers_, std::move(job)); };
+  }
+
   void Loop() {
     const auto work = asio::make_work_guard(sockets_);
     while (!sockets_.stopped()) {
@@ -74,7 +86,17 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(InferenceService& 
                                                               const ListenAddress& address,
                                                               const ClientLimits& limits) {
   auto server = std::make_unique<RunningServer>(service, access, limits);
-  RETURN_IF_ERROR(server->Listen(address));
+  RETURN_IF_ERROR(server->Listen(address, "--http-port"));
+  return server;
+}
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::StartForMetrics(
+    InferenceService& service, const Access& access, const ListenAddress& address,
+    ClientLimits limits, std::function<std::string()> page) {
+  limits.request_bytes = 0;
+  limits.connections = kMostScrapers;
+  auto server = std::make_unique<RunningServer>(service, access, limits, std::move(page));
+  RETURN_IF_ERROR(server->Listen(address, "--metrics-port"));
   return server;
 }
 

@@ -1,7 +1,9 @@
 #ifndef INFERRY_SERVER_HTTP_HTTP_SERVER_H_
 #define INFERRY_SERVER_HTTP_HTTP_SERVER_H_
 
+#include <functional>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "server/client_limits.h"
@@ -21,6 +23,11 @@ class HttpServer {
                                                            const Access& access,
                                                            const ListenAddress& address,
                                                            const ClientLimits& limits);
+  // For the metrics port, which has neither TLS nor tokens. `page` is called on the server's
+  // thread.
+  static absl::StatusOr<std::unique_ptr<HttpServer>> StartForMetrics(
+      InferenceService& service, const Access& access, const ListenAddress& address,
+      ClientLimits limits, std::function<std::string()> page);
   virtual ~HttpServer() = default;
 
   virtual int port() const = 0;

@@ -6,15 +6,13 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "server/http/json_reader.h"
 #include "server/http/json_writer.h"
-#include "server/net/compression.h"
 
 namespace inferry {
 namespace {
@@ -78,39 +76,12 @@ absl::Status ReadBody(const InferenceService& service, size_t limit, Exchange& e
   return absl::OkStatus();
 }
 
-std::optional<Encoding> AcceptedEncoding(const HttpRequest& request) {
-  const std::string* header = request.Header("accept-encoding");
-  const std::string list = header == nullptr ? "" : absl::AsciiStrToLower(*header);
-  std::optional<Encoding> best;
-  double best_weight = 0;
-  for (const absl::string_view entry : absl::StrSplit(list, ',')) {
-    const std::pair<absl::string_view, absl::string_view> parts = absl::StrSplit(entry, ';');
-    const absl::string_view name = absl::StripAsciiWhitespace(parts.first);
-    absl::string_view option = absl::StripAsciiWhitespace(parts.second);
-    double weight = 1;
-    if (absl::ConsumePrefix(&option, "q=") && !absl::SimpleAtod(option, &weight)) continue;
-    if (!(weight > best_weight) || (name != "gzip" && name != "deflate" && name != "identity"))
-      continue;
-    best_weight = weight;
-    best = name == "identity"
-               ? std::nullopt
-               : std::optional(name == "gzip" ? Encoding::kGzip : Encoding::kDeflate);
-  }
-  return best;
-}
-
 HttpResponse WriteResponse(Exchange& exchange) {
-  HttpResponse response = WriteInferResponse(exchange.response, [&](const std::string& output) {
-    return exchange.body.WantsBinary(output);
-  });
-  const std::optional<Encoding> encoding = AcceptedEncoding(exchange.call.request);
-  if (!encoding) return response;
-  absl::StatusOr<std::string> packed = Compress(response.body, *encoding);
-  if (!packed.ok()) return HttpResponse::Error(packed.status());
-  response.body.clear();
-  response.body.push_back(*std::move(packed));
-  response.headers["Content-Encoding"] = encoding == Encoding::kGzip ? "gzip" : "deflate";
-  return response;
+  const auto wants_binary = [&](const std::string& name) {
+    return exchange.body.WantsBinary(name);
+  };
+  return CompressAsAccepted(exchange.call.request,
+                            WriteInferResponse(exchange.response, wants_binary));
 }
 
 }  // namespace
@@ -132,8 +103,9 @@ void HandleInfer(InferenceService& service, const Offload& offload, size_t reque
   body.request.set_model_version(exchange->call.version);
   size_t held_bytes = exchange->call.request.body.size();
   for (const Tensor& tensor : body.parsed_inputs) held_bytes += tensor.bytes().size();
-  const InferenceService::Call details = {kNever, exchange->call.cancelled, body.raw_inputs,
-                                          static_cast<int64_t>(held_bytes)};
+  InferenceService::Call details = {.cancelled = exchange->call.cancelled,
+                                    .other_bytes = static_cast<int64_t>(held_bytes)};
+  for (const absl::string_view raw : body.raw_inputs) details.raw_inputs.push_back({AsBytes(raw)});
   service.Infer(
       body.request, details, exchange->response, [exchange, &offload](const absl::Status& status) {
         if (!status.ok()) return exchange->call.respond(HttpResponse::Error(status));

@@ -2,7 +2,11 @@
 
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "server/http/json_writer.h"
 
 namespace inferry {
@@ -57,6 +61,38 @@ HttpResponse HttpResponse::Error(int status, absl::string_view message) {
 
 HttpResponse HttpResponse::Error(const absl::Status& status) {
   return Error(HttpStatusOf(status.code()), status.message());
+}
+
+std::optional<Encoding> AcceptedEncoding(const HttpRequest& request) {
+  const std::string* header = request.Header("accept-encoding");
+  const std::string list = header == nullptr ? "" : absl::AsciiStrToLower(*header);
+  std::optional<Encoding> best;
+  double best_weight = 0;
+  for (const absl::string_view entry : absl::StrSplit(list, ',')) {
+    const std::pair<absl::string_view, absl::string_view> parts = absl::StrSplit(entry, ';');
+    const absl::string_view name = absl::StripAsciiWhitespace(parts.first);
+    absl::string_view option = absl::StripAsciiWhitespace(parts.second);
+    double weight = 1;
+    if (absl::ConsumePrefix(&option, "q=") && !absl::SimpleAtod(option, &weight)) continue;
+    if (!(weight > best_weight) || (name != "gzip" && name != "deflate" && name != "identity"))
+      continue;
+    best_weight = weight;
+    best = name == "identity"
+               ? std::nullopt
+               : std::optional(name == "gzip" ? Encoding::kGzip : Encoding::kDeflate);
+  }
+  return best;
+}
+
+HttpResponse CompressAsAccepted(const HttpRequest& request, HttpResponse response) {
+  const std::optional<Encoding> encoding = AcceptedEncoding(request);
+  if (!encoding) return response;
+  absl::StatusOr<std::string> packed = Compress(response.body, *encoding);
+  if (!packed.ok()) return HttpResponse::Error(packed.status());
+  response.body.clear();
+  response.body.push_back(*std::move(packed));
+  response.headers["Content-Encoding"] = encoding == Encoding::kGzip ? "gzip" : "deflate";
+  return response;
 }
 
 }  // namespace inferry

@@ -3,11 +3,13 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "server/net/compression.h"
 
 namespace inferry {
 
@@ -31,6 +33,10 @@ struct HttpResponse {
   std::map<std::string, std::string> headers;
   std::vector<std::string> body;  // In parts, so that tensors need not be joined.
 };
+
+// The one that the client likes best, unless that is none.
+std::optional<Encoding> AcceptedEncoding(const HttpRequest& request);
+HttpResponse CompressAsAccepted(const HttpRequest& request, HttpResponse response);
 
 }  // namespace inferry
 

@@ -128,6 +128,16 @@ HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, size_t r
   }
 }
 
+HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, Offload offload,
+                       std::function<std::string()> metrics_page)
+    : service_(service), access_(access), offload_(std::move(offload)), advice_("try /metrics") {
+  Add("GET", "metrics", Right::kNone, [page = std::move(metrics_page)](const HttpCall& call) {
+    call.respond(CompressAsAccepted(
+        call.request, {.headers = {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}},
+                       .body = {page()}}));
+  });
+}
+
 void HttpRoutes::Add(const std::string& method, const std::string& path, Right right,
                      const std::function<void(HttpCall)>& handler) {
   routes_.push_back({method, absl::StrSplit(path, '/'), right, handler});
@@ -209,8 +219,8 @@ std::optional<HttpResponse> HttpRoutes::Refusal(const HttpRequest& request) cons
   HttpCall unused;
   const Route* route = Find(request, unused);
   if (route == nullptr)
-    return HttpResponse::Error(404, absl::StrCat("there is nothing at ", Quoted(request.target),
-                                                 "; /openapi.json lists the paths"));
+    return HttpResponse::Error(
+        404, absl::StrCat("there is nothing at ", Quoted(request.target), "; ", advice_));
   if (!route->method.empty() &&
       route->method != (request.method == "HEAD" ? "GET" : request.method)) {
     HttpResponse response =

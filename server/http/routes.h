@@ -21,6 +21,10 @@ class HttpRoutes {
   HttpRoutes(InferenceService& service, const Access& access, size_t request_limit,
              Offload offload);
 
+  // For the metrics port, which has only this page.
+  HttpRoutes(InferenceService& service, const Access& access, Offload offload,
+             std::function<std::string()> metrics_page);
+
   // The answer, if the header alone shows that the body need not be read.
   std::optional<HttpResponse> Refusal(const HttpRequest& request) const;
   // For a request that was not refused. It does not block.
@@ -46,9 +50,10 @@ class HttpRoutes {
 
   InferenceService& service_;
   const Access& access_;
-  size_t request_limit_;
+  size_t request_limit_ = 0;
   Offload offload_;
   std::vector<Route> routes_;
+  const char* advice_ = "/openapi.json lists the paths";
 };
 
 }  // namespace inferry

@@ -31,6 +31,11 @@ class OpenCalls {
     emptied_.wait_for(lock, std::chrono::seconds(10), [&] { return count_ == 0; });
   }
 
+  void WaitForAll() {
+    std::unique_lock lock(mutex_);
+    emptied_.wait(lock, [&] { return count_ == 0; });
+  }
+
  private:
   std::mutex mutex_;
   int count_ = 0;  // Guarded by mutex_.

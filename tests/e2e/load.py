@@ -22,6 +22,16 @@ def resident_mb(pid):
     return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) * 1024 / 1e6
 
 
+def activity(pid, ignored=()):
+    """How often the threads but those so named have had a core, and for how many nanoseconds."""
+    rows = [
+        (thread / "schedstat").read_text().split()
+        for thread in Path(f"/proc/{pid}/task").iterdir()
+        if (thread / "comm").read_text().strip() not in ignored
+    ]
+    return sum(int(row[2]) for row in rows), sum(int(row[0]) for row in rows)
+
+
 def descriptors(pid):
     return len(list(Path(f"/proc/{pid}/fd").iterdir()))
 

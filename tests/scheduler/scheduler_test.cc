@@ -60,7 +60,7 @@ class Scheduling : public FakeDevices {
                                             sizeof(float));
     scheduler_->Submit(model,
                        std::make_unique<Request>(Request{.shape = {1, {{1}}},
-                                                         .inputs = {bytes},
+                                                         .inputs = {{bytes}},
                                                          .done = done,
                                                          .cancelled = std::move(cancelled)}));
     return answer;
