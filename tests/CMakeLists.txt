@@ -29,6 +29,10 @@ target_link_libraries(simulation PUBLIC inferry_dispatch)
 add_executable(dispatch-bench bench/dispatch.cc)
 target_link_libraries(dispatch-bench PRIVATE simulation)
 
+add_executable(load-client bench/load_client.cc)
+target_link_libraries(load-client PRIVATE
+  inferry_core inferry_inference_proto absl::str_format absl::synchronization PkgConfig::GRPC)
+
 # With neither a driver nor gRPC, so that ThreadSanitizer can run them.
 add_unit_tests(serving-tests scheduler/*_test.cc server/*_test.cc)
 add_dependencies(serving-tests fake-worker)
