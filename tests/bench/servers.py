@@ -8,6 +8,7 @@ and take turns. A cell is the median of the rounds, with their range where it is
 import argparse
 import fcntl
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -48,8 +49,8 @@ def runs_in(case: Case, seconds: float) -> int:
 
 
 @contextmanager
-def inferry(case: Case) -> Iterator[tuple[Endpoint, Daemon]]:
-    with Daemon(case.path) as daemon:
+def inferry(case: Case, *flags: object) -> Iterator[tuple[Endpoint, Daemon]]:
+    with Daemon(case.path, *flags) as daemon:
         name = daemon.client.get_model_metadata(case.name).inputs[0].name
         endpoint = Endpoint(case, daemon.url, name)
         endpoint.check(CALLERS)
@@ -161,6 +162,12 @@ def best_setups(peer: Peer, case: Case, options: argparse.Namespace) -> dict[int
 def race(case: Case, callers: int, setups: dict[Peer, Setup], options: argparse.Namespace) -> None:
     with ExitStack() as servers:
         sides = {"Inferry": servers.enter_context(inferry(case))[0]}
+        if callers > 1:
+            # The counterpart of a peer with a worker for each core.
+            flags = ("--split-cpu", len(os.sched_getaffinity(0)), "--max-batch", 1)
+            name = f"Inferry `{' '.join(map(str, flags))}`"
+            sides[name] = servers.enter_context(inferry(case, *flags))[0]
+        ours = list(sides)
         for peer, setup in setups.items():
             endpoint = servers.enter_context(peer.serve(case, setup))
             endpoint.check(CALLERS)
@@ -172,8 +179,11 @@ def race(case: Case, callers: int, setups: dict[Peer, Setup], options: argparse.
     for name in sides:
         cells = [case.name, callers, name]
         for key in ("per_second", "p99_ms"):
-            ratios = spread(r["Inferry"][key] / r[name][key] for r in rounds)
-            cells += [middle((r[name][key] for r in rounds), 1), ratios * (name != "Inferry")]
+            ratios = (spread(r[own][key] / r[name][key] for r in rounds) for own in ours)
+            cells += [
+                middle((r[name][key] for r in rounds), 1),
+                "" if name in ours else "; ".join(ratios),
+            ]
         row(*cells)
 
 
