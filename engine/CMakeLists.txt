@@ -4,8 +4,8 @@ add_compile_options(-fno-semantic-interposition)
 # The plain types that every part of Inferry shares. No OpenCL and no model formats.
 add_library(inferry_core STATIC
   core/batch_layout.cc core/cache_pruning.cc core/device_info.cc core/dtype.cc core/element_type.cc
-  core/file.cc core/model_folder.cc core/npy.cc core/scratch_directory.cc core/shape.cc
-  core/signature.cc core/text.cc)
+  core/file.cc core/model_folder.cc core/noise.cc core/npy.cc core/scratch_directory.cc
+  core/shape.cc core/signature.cc core/text.cc)
 target_link_libraries(inferry_core PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
 
@@ -39,6 +39,9 @@ pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 file(GLOB device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc)
 add_library(inferry_engine STATIC
-  ${device_sources} session/executor.cc session/session.cc session/verify.cc "${embedded_kernels}")
+  ${device_sources} session/executor.cc session/profile.cc session/session.cc session/tuner.cc
+  session/tuning_cache.cc session/verify.cc "${embedded_kernels}")
+# Their loops over every weight take much of a load, and -O2 leaves those scalar.
+set_source_files_properties(kernels/weighted.cc kernels/winograd.cc PROPERTIES COMPILE_OPTIONS -O3)
 target_compile_definitions(inferry_engine PUBLIC CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(inferry_engine PUBLIC inferry_graph PkgConfig::OPENCL PRIVATE PkgConfig::XXHASH)

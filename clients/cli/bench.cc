@@ -1,56 +1,99 @@
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <iostream>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/json.h"
 #include "clients/cli/local.h"
-#include "clients/cli/tensors.h"
 #include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+#include "engine/ops/conv.h"
 #include "engine/session/model_file.h"
-#include "engine/session/session.h"
+#include "engine/session/profile.h"
 
 namespace inferry {
 namespace {
 
-struct Sample {
-  int64_t total_ns;
-  Timings timings;
-};
-
-// From inputs in host memory to outputs in host memory, as in a worker.
-absl::StatusOr<std::vector<Sample>> Measure(Device& device, Session& session,
-                                            const BatchShape& batch, const BenchOptions& options) {
-  ASSIGN_OR_RETURN(const auto plan, session.Prepare(batch));
-  ASSIGN_OR_RETURN(const Mapping memory, Mapping::Anonymous(plan->memory.transfer_bytes()));
-  ASSIGN_OR_RETURN(const auto transfer, TransferBuffer::Create(device, memory.bytes()));
-  for (size_t i = 0; i < batch.inputs.size(); ++i) {
-    Tensor input(session.signature().inputs[i].dtype,
-                 StackedShape(session.signature(), batch.inputs[i], batch.items),
-                 &memory.bytes()[plan->memory.inputs.tensors[i].offset]);
-    FillWithNoise(input);
-  }
-  std::vector<Sample> samples;
-  for (int run = -options.warm_up_runs; run < options.runs; ++run) {
-    const auto start = std::chrono::steady_clock::now();
-    ASSIGN_OR_RETURN(const Timings timings, session.Run({plan.get()}, *transfer));
-    if (run >= 0)
-      samples.push_back(
-          {std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count(), timings});
-  }
-  return samples;
+double QuantileMs(const std::vector<int64_t>& ns, double quantile) {
+  return static_cast<double>(Quantile(ns, quantile)) / 1e6;
 }
 
-template <typename Field>
-double QuantileMs(std::vector<Sample> samples, double quantile, Field field) {
-  const auto chosen =
-      samples.begin() + static_cast<int>(quantile * static_cast<double>(samples.size()));
-  std::ranges::nth_element(samples, chosen, {}, field);
-  return static_cast<double>(std::invoke(field, *chosen)) / 1e6;
+absl::Status AddTimes(Rehearsal& rehearsal, const BenchOptions& options, Json& report) {
+  std::vector<int64_t> totals;
+  std::vector<int64_t> uploads;
+  std::vector<int64_t> computations;
+  std::vector<int64_t> downloads;
+  for (int run = -options.warm_up_runs; run < options.runs; ++run) {
+    ASSIGN_OR_RETURN(const Rehearsal::Sample sample, rehearsal.Run());
+    if (run < 0) continue;
+    totals.push_back(sample.total_ns);
+    uploads.push_back(sample.timings.h2d_ns);
+    computations.push_back(sample.timings.compute_ns);
+    downloads.push_back(sample.timings.d2h_ns);
+  }
+  report.update({{"median_ms", QuantileMs(totals, 0.5)},
+                 {"min_ms", QuantileMs(totals, 0)},
+                 {"p90_ms", QuantileMs(totals, 0.9)},
+                 {"h2d_ms", QuantileMs(uploads, 0.5)},
+                 {"compute_ms", QuantileMs(computations, 0.5)},
+                 {"d2h_ms", QuantileMs(downloads, 0.5)}});
+  return absl::OkStatus();
+}
+
+std::string OperatorOf(const Graph& graph, const Node& node) {
+  const auto* conv = node.As<Conv>();
+  if (conv == nullptr) return std::string(node.op->name());
+  const bool is_depthwise =
+      conv->groups > 1 && graph.values[node.inputs[kWeightsInput]].shape.back() == 1;
+  return absl::StrFormat("%s%dx%d", is_depthwise ? "Depthwise" : "Conv", conv->window.y.size,
+                         conv->window.x.size);
+}
+
+absl::StatusOr<Json> TimeLayers(const Graph& graph, Rehearsal& rehearsal, int runs) {
+  const ExecutionPlan& plan = rehearsal.plan();
+  std::vector<std::vector<int64_t>> times(plan.launches.size());
+  for (int run = 0; run < runs; ++run) {
+    ASSIGN_OR_RETURN(const std::vector<int64_t> ns, rehearsal.TimeLaunches());
+    for (size_t i = 0; i < ns.size(); ++i) times[i].push_back(ns[i]);
+  }
+  Json layers = Json::array();
+  for (size_t i = 0; i < times.size(); ++i) {
+    const ExecutionPlan::Launch& launch = plan.launches[i];
+    std::vector<std::string> operators;
+    operators.reserve(launch.nodes.size());
+    for (const int node : launch.nodes) operators.push_back(OperatorOf(graph, graph.nodes[node]));
+    const ValueId output = graph.nodes[launch.nodes.back()].outputs[0];
+    const LaunchWork work = WorkOf(graph, plan.memory, launch);
+    const int64_t ns = std::max<int64_t>(Quantile(times[i], 0.5), 1);
+    layers.push_back(
+        {{"steps", launch.nodes},
+         {"operators", operators},
+         {"output", graph.values[output].name},
+         {"shape", plan.memory.shapes[output]},
+         {"median_ms", static_cast<double>(ns) / 1e6},
+         {"min_ms", QuantileMs(times[i], 0)},
+         {"gflops", 2 * static_cast<double>(work.multiply_adds) / static_cast<double>(ns)},
+         {"bytes", work.bytes}});
+  }
+  return layers;
+}
+
+void PrintLayers(const Json& layers) {
+  std::cout << absl::StrFormat("\n%4s %8s %8s %10s  %-18s %s\n", "step", "ms", "GFLOP/s", "bytes",
+                               "output of an item", "operators");
+  for (const Json& layer : layers) {
+    const auto sizes = layer["shape"].get<std::vector<int64_t>>();
+    std::cout << absl::StrFormat(
+        "%4d %8.3f %8.1f %10d  %-18s %s\n", layer["steps"][0].get<int>(),
+        layer["median_ms"].get<double>(), layer["gflops"].get<double>(),
+        layer["bytes"].get<int64_t>(), ToString({sizes.begin(), sizes.end()}),
+        absl::StrJoin(layer["operators"].get<std::vector<std::string>>(), " "));
+  }
 }
 
 }  // namespace
@@ -60,36 +103,27 @@ absl::Status Bench(const BenchOptions& options, bool json) {
   ASSIGN_OR_RETURN(const BatchShape batch, ChooseBatch(model, options.shapes));
   ASSIGN_OR_RETURN(const auto device, OpenLocalDevice(options.local));
   ASSIGN_OR_RETURN(const auto session, Session::Create(*device, std::move(model)));
-  ASSIGN_OR_RETURN(const std::vector<Sample> samples, Measure(*device, *session, batch, options));
+  ASSIGN_OR_RETURN(Rehearsal rehearsal, Rehearsal::Create(*device, *session, batch));
 
-  Json report = {
-      {"device", device->info().name},
-      {"transfer", device->maps_transfers() ? "map" : "copy"},
-      {"shapes", Json::array()},
-      {"runs", options.runs},
-      {"median_ms", QuantileMs(samples, 0.5, &Sample::total_ns)},
-      {"min_ms", QuantileMs(samples, 0, &Sample::total_ns)},
-      {"p90_ms", QuantileMs(samples, 0.9, &Sample::total_ns)},
-      {"h2d_ms",
-       QuantileMs(samples, 0.5, [](const Sample& sample) { return sample.timings.h2d_ns; })},
-      {"compute_ms",
-       QuantileMs(samples, 0.5, [](const Sample& sample) { return sample.timings.compute_ns; })},
-      {"d2h_ms",
-       QuantileMs(samples, 0.5, [](const Sample& sample) { return sample.timings.d2h_ns; })},
-      {"programs_built", device->programs().built_from_source()}};
+  Json report = {{"device", device->info().name},
+                 {"transfer", device->maps_transfers() ? "map" : "copy"},
+                 {"shapes", Json::array()},
+                 {"runs", options.runs}};
+  RETURN_IF_ERROR(AddTimes(rehearsal, options, report));
+  report["programs_built"] = device->programs().built_from_source();
   for (const Shape& shape : batch.inputs)
     report["shapes"].push_back(StackedShape(session->signature(), shape, batch.items));
+  Json layers;
+  if (options.layers) {
+    ASSIGN_OR_RETURN(layers, TimeLayers(session->graph(), rehearsal, options.runs));
+  }
   if (json) {
+    if (options.layers) report["layers"] = layers;
     PrintJson(report);
     return absl::OkStatus();
   }
-  for (const auto& [key, value] : report.items()) {
-    const std::string text = value.is_string() ? value.get<std::string>()
-                             : value.is_number_float()
-                                 ? absl::StrFormat("%.3f", value.get<double>())
-                                 : value.dump();
-    std::cout << absl::StrFormat("%-15s %s\n", key, text);
-  }
+  PrintFields(report);
+  if (options.layers) PrintLayers(layers);
   return absl::OkStatus();
 }
 

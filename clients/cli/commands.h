@@ -30,8 +30,17 @@ struct BenchOptions {
   LocalOptions local;
   int runs = 100;
   int warm_up_runs = 10;
+  bool layers = false;
 };
 absl::Status Bench(const BenchOptions& options, bool json);
+
+struct TuneOptions {
+  std::string model;
+  std::vector<std::string> shapes;
+  LocalOptions local;
+  int rounds = 30;
+};
+absl::Status Tune(const TuneOptions& options, bool json);
 
 struct VerifyOptions {
   std::string model;

@@ -14,6 +14,7 @@
 #include "clients/cli/remote.h"
 #include "clients/cli/tensors.h"
 #include "engine/core/element_type.h"
+#include "engine/core/noise.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 

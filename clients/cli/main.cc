@@ -71,8 +71,19 @@ int Main(int argc, char** argv) {
   bench_command.add_option("--runs", bench.runs, "Timed runs (100)")->check(CLI::Range(1, 1000000));
   bench_command.add_option("--warm-up", bench.warm_up_runs, "Runs before those (10)")
       ->check(CLI::Range(0, 1000000));
+  bench_command.add_flag("--layers", bench.layers, "Also time each launch on its own");
   AddShapeOption(bench_command, bench.shapes);
   AddLocalOptions(bench_command, bench.local);
+
+  TuneOptions tune;
+  CLI::App& tune_command = add_command(
+      "tune", "Find a model's fastest kernels on one device, and keep them in the cache",
+      [&] { return Tune(tune, json); });
+  tune_command.add_option("MODEL", tune.model, "A model file")->required();
+  tune_command.add_option("--rounds", tune.rounds, "Timings of each alternative (30)")
+      ->check(CLI::Range(1, 100000));
+  AddShapeOption(tune_command, tune.shapes);
+  AddLocalOptions(tune_command, tune.local);
 
   VerifyOptions verify;
   CLI::App& verify_command =

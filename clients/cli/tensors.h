@@ -16,10 +16,6 @@ namespace inferry {
 absl::StatusOr<std::vector<Shape>> ParseShapes(absl::Span<const std::string> texts,
                                                absl::Span<const TensorSpec> inputs);
 
-// The same values every time: floats from 0 to 1, and any value of a type that may be quantized.
-// Wider integers are often indices, and stay zero.
-void FillWithNoise(Tensor& tensor);
-
 // A tensor of a .npy file.
 absl::StatusOr<Tensor> ReadNpyFile(const std::string& path);
 

@@ -12,6 +12,7 @@
 #include "clients/cli/json.h"
 #include "clients/cli/local.h"
 #include "clients/cli/tensors.h"
+#include "engine/core/noise.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "engine/session/model_file.h"

@@ -21,6 +21,9 @@ struct DeviceInfo {
   int vector_registers = 32;  // Drivers do not say; a CPU's follow from its instruction set.
   uint64_t memory_bytes = 0;
   uint64_t max_buffer_bytes = 0;
+  // Of a CPU, and not from the driver either. The default cache is a Raspberry Pi 5's.
+  bool has_byte_products = false;
+  uint64_t core_cache_bytes = 512 << 10;
 };
 
 // Where compiled programs go by default: systemd's cache directory for the service, else the

@@ -138,7 +138,7 @@ absl::StatusOr<OnnxTensor> TakeTensor(onnx::TensorProto& tensor,
   }
   Tensor data(type.dtype, shape);
   if (type.bits == 0) {
-    std::ranges::copy(AsBytes(bytes), data.mutable_bytes().begin());
+    std::copy_n(AsBytes(bytes).data(), bytes.size(), data.mutable_bytes().data());
   } else {
     Unpack(bytes, type, data.mutable_values<uint8_t>());
   }

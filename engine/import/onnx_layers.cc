@@ -71,7 +71,7 @@ ValueId WithFourAxes(OnnxNode& node, ValueId weights) {
   const Value value = node.graph().values[weights];
   if (value.shape.size() == 4) return weights;
   Tensor data(value.dtype, AsImage(value.shape));
-  std::ranges::copy(value.data->bytes(), data.mutable_bytes().begin());
+  std::copy_n(value.data->bytes().data(), value.data->bytes().size(), data.mutable_bytes().data());
   return node.graph().AddConstant("", data, value.quantization);
 }
 

@@ -162,7 +162,7 @@ absl::StatusOr<Tensor> TfliteReader::ReadConstant(const tflite::Tensor& tensor, 
   if (is_int4) {
     UnpackInt4(bytes, data.mutable_values<int8_t>());
   } else {
-    std::ranges::copy(bytes, data.mutable_bytes().begin());
+    std::copy_n(bytes.data(), bytes.size(), data.mutable_bytes().data());
   }
   return data;
 }

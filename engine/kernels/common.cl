@@ -12,13 +12,34 @@
 // Out of line, so that each is compiled once and allocates registers on its own.
 #define STEP static __attribute__((noinline)) void
 
+// Whether a vector is one register of AVX2 or AVX-512, so that assembly can name it.
+#if ON_HOST_CPU && (LANES == 16 ? defined(__AVX512F__) : LANES == 8 && defined(__AVX2__))
+#define IN_AVX 1
+#else
+#define IN_AVX 0
+#endif
+
 // These make LLVM forget where a value came from, and compile to nothing.
-#if FOR_NEON && defined(__aarch64__)
+#if ON_HOST_CPU
 #define HIDE(integer) __asm__ volatile("" : "+r"(integer))
-#define HIDE_VECTOR(vector) __asm__("" : "+w"(vector))
+#define PREFETCH(address) __builtin_prefetch((const void*)(size_t)(address), 0, 2)
 #else
 #define HIDE(integer)
+#define PREFETCH(address)
+#endif
+#if FOR_NEON && defined(__aarch64__)
+#define HIDE_VECTOR(vector) __asm__("" : "+w"(vector))
+#else
 #define HIDE_VECTOR(vector)
+#endif
+
+// This one also keeps LLVM from moving the vector's computation past the next such.
+#if IN_AVX
+#define KEEP_ORDER(vector) __asm__ volatile("" : "+v"(vector))
+#elif FOR_NEON && defined(__aarch64__)
+#define KEEP_ORDER(vector) __asm__ volatile("" : "+w"(vector))
+#else
+#define KEEP_ORDER(vector)
 #endif
 
 typedef JOIN(float, LANES) Vec;
@@ -33,7 +54,19 @@ typedef struct {
   int buffer, offset;
   float scale;
   int zero_point;
+  int pitch;
 } TensorRef;
+
+// Elements from one pixel to the next. There are more than its channels in a part of a wider
+// tensor.
+INLINE int Pitch(TensorRef ref, int channels) { return ref.pitch != 0 ? ref.pitch : channels; }
+
+// A core's own memory, on the host's CPU. The label is -1 as a step starts, and is there for its
+// kernel to note what the memory holds from one range of units to the next.
+#define SCRATCH_SLOT 18
+#define FIRST_BAND_SLOT 19
+INLINE global int* ScratchLabel(Buffers buffers) { return (global int*)buffers[SCRATCH_SLOT]; }
+INLINE global char* Scratch(Buffers buffers) { return buffers[SCRATCH_SLOT] + 128; }
 
 INLINE Sink Output(Buffers buffers, TensorRef ref) {
   return (Sink)(buffers[ref.buffer] + ref.offset);
@@ -110,6 +143,37 @@ INLINE Vec Exp(Vec x) {
   series = (series * r + 1.0f) * r + 1.0f;
   const Vec result = series * JOIN(as_float, LANES)(JOIN(as_uint, LANES)(shifted) << 23);
   return x < bounded ? (Vec)(0) : x > bounded ? (Vec)(INFINITY) : result;
+}
+
+// 1 + e^-x for up to four vectors, in fewer steps than Exp takes. It is infinite from x = -88.4
+// down. Each step waits for the one before, so the vectors take them side by side.
+INLINE void OnePlusExpsOfMinus(const Vec* x, Vec* results, const int count) {
+#define STEP_ALL(array, expression)      \
+  UNROLL for (int i = 0; i < 4; ++i) {   \
+    if (i >= count) continue;            \
+    array[i] = expression;               \
+    if (count > 1) KEEP_ORDER(array[i]); \
+  }
+  const float shift = 0x1.8000fep23f;
+  Vec r[4], shifted[4], series[4];
+  STEP_ALL(r, Clamp(x[i], -88.7f, 40))
+  STEP_ALL(shifted, shift - r[i] * M_LOG2E_F)
+  STEP_ALL(r, (shift - shifted[i]) - r[i] * M_LOG2E_F)
+  // 2^r to 1e-7, for r from -1/2 to 1/2.
+  STEP_ALL(series, r[i] * 0.0013264727f + 0.009671513f)
+  STEP_ALL(series, series[i] * r[i] + 0.055507336f)
+  STEP_ALL(series, series[i] * r[i] + 0.24022242f)
+  STEP_ALL(series, series[i] * r[i] + 0.693147f)
+  STEP_ALL(series, series[i] * r[i] + 1.0f)
+  STEP_ALL(results,
+           series[i] * JOIN(as_float, LANES)(JOIN(as_uint, LANES)(shifted[i]) << 23) + 1.0f)
+#undef STEP_ALL
+}
+
+INLINE Vec OnePlusExpOfMinus(Vec x) {
+  Vec result;
+  OnePlusExpsOfMinus(&x, &result, 1);
+  return result;
 }
 
 INLINE Ints LaneNumbers(void) {

@@ -10,42 +10,17 @@
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
 #include "engine/kernels/registry.h"
+#include "engine/kernels/tile.h"
 #include "engine/kernels/weighted.h"
 
 namespace inferry {
 namespace {
-
-struct Tile {
-  int64_t rows;
-  int64_t vectors;
-};
-
-// Widest first. Each keeps its sums, one row of weights and the broadcast input in registers. NEON
-// needs a register for each half of a quantized word of weights, and has room for fewer sums.
-std::vector<Tile> TilesFor(const WideTarget& target) {
-  if (target.is_neon) return {{5, 4}, {6, 3}, {8, 2}, {8, 1}};
-  if (target.registers >= 32) return {{6, 4}, {8, 3}, {8, 2}, {8, 1}};
-  return {{4, 3}, {6, 2}, {8, 1}};
-}
-
-// The widest tile among those that waste the fewest lanes on `channels`.
-Tile ChooseTile(const WideTarget& target, int64_t channels) {
-  const std::vector<Tile> tiles = TilesFor(target);
-  const int64_t vectors = CeilDiv(channels, target.lanes);
-  const auto cost = [&](const Tile& tile) {
-    // Narrow tiles load more for each multiplication.
-    const int64_t percent = tile.vectors == 1 ? 150 : tile.vectors == 2 ? 108 : 100;
-    return RoundUp(vectors, tile.vectors) * percent;
-  };
-  return *std::ranges::min_element(tiles, {}, cost);
-}
 
 struct ConvProblem {
   Window window;
   int64_t groups = 1;
   int64_t depth = 0;  // Input channels in a group.
   int64_t group_channels = 0;
-  Epilogue epilogue;
 
   bool quantized = false;
   int64_t per_word = 1;       // Weights in 32 bits.
@@ -53,7 +28,12 @@ struct ConvProblem {
 
   int64_t length() const { return window.y.size * window.x.size * depth; }
   int64_t words() const { return CeilDiv(length(), per_word); }
+  int64_t weight_bytes() const { return groups * group_channels * words() * 4; }
   bool is_pointwise() const { return window.y == WindowAxis{} && window.x == WindowAxis{}; }
+  // Whether they would have to come from further away for each block of pixels.
+  bool has_many_weights(const WideTarget& target) const {
+    return weight_bytes() > target.cache_bytes / 4;
+  }
 };
 
 // The size of quantized_conv.cl's stage: at least one tile, and one of few values, as it is a
@@ -66,9 +46,9 @@ int64_t StageWords(const ConvProblem& problem, Tile tile) {
 
 class ConvKernel final : public WeightedKernel {
  public:
-  ConvKernel(int variant, PooledConstant weights, const ConvProblem& problem,
+  ConvKernel(int variant, PooledConstant weights, Clamp clamp, const ConvProblem& problem,
              const WideTarget& target, Tile tile)
-      : WeightedKernel(variant, weights, problem.epilogue.clamp),
+      : WeightedKernel({variant, weights, clamp, problem.groups}),
         problem_(problem),
         target_(target),
         tile_(tile) {}
@@ -76,20 +56,27 @@ class ConvKernel final : public WeightedKernel {
   std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& in = plan.shapes[node.inputs[kDataInput]];
     const Shape& out = plan.shapes[node.outputs[0]];
-    const Window& window = problem_.window;
-    const int64_t pixels = plan.items * ElementCount(out) / out.back();
-    const int64_t panels =
-        problem_.groups * CeilDiv(problem_.group_channels, tile_.vectors * target_.lanes);
-    const int64_t length = problem_.length();
-    const int64_t block_pixels = BlockPixels(pixels, panels, length);
-    const int64_t blocks = CeilDiv(pixels, block_pixels) * panels;
-    Step step = StartStep(node, blocks, block_pixels * tile_.vectors * length);
-    step.arguments.insert(step.arguments.end(), {pixels, problem_.groups, problem_.depth,
-                                                 problem_.group_channels, block_pixels});
-    if (!problem_.is_pointwise()) {
-      AppendGeometry(window, in, out, step);
-    } else if (problem_.quantized) {
-      AppendGeometry(window, {1, 1, pixels, 1}, {1, 1, pixels, 1}, step);
+    const int64_t pixels = plan.items * PixelsOf(out);
+    const int64_t panels = problem_.groups * tile_.PanelsFor(problem_.group_channels, target_);
+    const int64_t panel_cost =
+        tile_.vectors * (problem_.words() * (problem_.quantized ? 2 : 1) + 4);
+    const bool by_pixel = target_.chains_steps && !problem_.has_many_weights(target_) &&
+                          pixels >= 4 * tile_.rows * target_.cores;
+    const int64_t block_pixels = BlockPixels(pixels, panels, by_pixel);
+    Step step = by_pixel ? StartStep(node, plan, pixels, panels * panel_cost)
+                         : StartStep(node, plan, CeilDiv(pixels, block_pixels) * panels,
+                                     block_pixels * panel_cost);
+    if (by_pixel) {
+      step.grain = 2 * tile_.rows;
+      step.goes_by_rows = node.As<Conv>() != nullptr;
+      if (step.goes_by_rows) step.reach = ReachOf(problem_.window, in);
+    }
+    step.arguments.insert(step.arguments.end(), {pixels, block_pixels, panels,
+                                                 int64_t{by_pixel ? 1 : 0}, problem_.depth});
+    if (problem_.is_pointwise()) {
+      AppendGeometry(problem_.window, {1, 1, pixels, 1}, {1, 1, pixels, 1}, step);
+    } else {
+      AppendGeometry(problem_.window, in, out, step);
     }
     if (problem_.quantized) step.arguments.emplace_back(problem_.weight_offset);
     return {step};
@@ -99,15 +86,16 @@ class ConvKernel final : public WeightedKernel {
   // All weights pass by once for each block of pixels. Few weights cost nothing to read again, so
   // the pixels can stay in the first-level cache; many weights call for blocks that fill the
   // second.
-  int64_t BlockPixels(int64_t pixels, int64_t panels, int64_t length) const {
-    const int64_t weight_bytes = panels * tile_.vectors * target_.lanes * length * 4;
-    const int64_t budget = std::clamp<int64_t>(weight_bytes, 16 << 10, 256 << 10);
-    const int64_t pixel_bytes = problem_.groups * problem_.depth * 4;
+  int64_t BlockPixels(int64_t pixels, int64_t panels, bool by_pixel) const {
+    const int64_t budget = problem_.has_many_weights(target_) ? target_.cache_bytes / 2 : 12 << 10;
+    const int64_t pixel_bytes = problem_.groups * problem_.depth * 4 / problem_.per_word + 1;
+    int64_t most_tiles = std::clamp<int64_t>(budget / pixel_bytes / tile_.rows, 4, 64);
+    if (problem_.quantized)
+      most_tiles =
+          std::min(most_tiles, StageWords(problem_, tile_) / problem_.words() / tile_.rows);
+    if (by_pixel) return most_tiles * tile_.rows;
     const int64_t tiles = CeilDiv(pixels, tile_.rows);
-    const int64_t most_tiles = problem_.quantized
-                                   ? StageWords(problem_, tile_) / problem_.words() / tile_.rows
-                                   : budget / pixel_bytes / tile_.rows;
-    int64_t blocks = CeilDiv(tiles, std::clamp<int64_t>(most_tiles, 1, 64));
+    int64_t blocks = CeilDiv(tiles, most_tiles);
     if (target_.cores > 1) blocks = std::max(blocks, CeilDiv(8 * target_.cores, panels));
     return CeilDiv(tiles, blocks) * tile_.rows;
   }
@@ -122,47 +110,50 @@ class ConvKernel final : public WeightedKernel {
 KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   ConvProblem problem;
   if (const auto* conv = node.As<Conv>()) {
-    problem = {.window = conv->window, .groups = conv->groups, .epilogue = conv->epilogue};
-  } else if (const auto* dense = node.As<Dense>()) {
-    problem.epilogue = dense->epilogue;
-  } else {
+    problem = {.window = conv->window, .groups = conv->groups};
+  } else if (node.As<Dense>() == nullptr) {
     return nullptr;
   }
-  const Shape& weights = graph.values[node.inputs[kWeightsInput]].shape;
-  problem.depth = weights.back();
-  problem.group_channels = weights[0] / problem.groups;
+  const Value& weights = graph.values[node.inputs[kWeightsInput]];
+  problem.depth = weights.shape.back();
+  problem.group_channels = weights.shape[0] / problem.groups;
 
   const WideTarget& target = program.target();
-  const Tile tile = ChooseTile(target, problem.group_channels);
-  const ElementType output = graph.values[node.outputs[0]].type();
-  problem.quantized = output.is_quantized();
+  const Value& output = graph.values[node.outputs[0]];
+  const int64_t pixels = PixelsOf(output.shape);
+  problem.quantized = output.type().is_quantized();
   if (problem.quantized) {
-    const ElementType type = graph.values[node.inputs[kWeightsInput]].type();
-    const std::vector<int64_t>& zero_points = type.quantization.zero_points;
+    const std::vector<int64_t>& zero_points = weights.quantization.zero_points;
     const bool has_one_zero_point = std::ranges::min(zero_points) == std::ranges::max(zero_points);
-    problem.per_word = target.has_vnni && has_one_zero_point ? 4 : 2;
-    if (problem.per_word == 4) problem.weight_offset = 128 - UnsignedZeroPoint(type);
+    problem.per_word = target.has_byte_products && has_one_zero_point ? 4 : 2;
+    if (problem.per_word == 4) problem.weight_offset = 128 - UnsignedZeroPoint(weights.type());
   }
+  std::vector<Tile> tiles = TilesFor(target, problem.group_channels, pixels);
+  // Pairs take more registers than bytes: for their products, or on NEON for their halves.
+  std::erase_if(tiles, [&](Tile tile) {
+    const int64_t more = target.is_neon ? tile.vectors + tile.rows : 2;
+    return problem.per_word == 2 && (tile.rows + 1) * tile.vectors + more > target.registers;
+  });
+  const Tile tile = program.Choose(tiles);
   ASSIGN_OR_RETURN(const PooledConstant packed,
                    PackWeights(program, graph, node,
                                {.groups = problem.groups,
-                                .panel_channels = tile.vectors * target.lanes,
+                                .panel_vectors = tile.vectors,
                                 .trailing_zeros =
                                     problem.is_pointwise() || problem.quantized ? 0 : problem.depth,
                                 .per_word = problem.per_word}));
-  Macros macros = {{"ROWS", absl::StrCat(tile.rows)}, {"VECS", absl::StrCat(tile.vectors)}};
+  Macros macros = EpilogueMacros(target, graph, node, problem.groups);
+  AddTileMacros(target, tile, problem.group_channels, pixels, macros);
   if (problem.quantized) {
-    macros["TYPE_0"] = TypeMacros(graph, node)["TYPE_0"];
     macros["PER_WORD"] = absl::StrCat(problem.per_word);
     macros["STAGE_WORDS"] = absl::StrCat(StageWords(problem, tile));
-    problem.epilogue.clamp = StepsFromZero(problem.epilogue.clamp, output);
   } else {
     macros["POINTWISE"] = problem.is_pointwise() ? "1" : "0";
-    macros["FUNCTION"] = problem.epilogue.function->real_opencl;
-    macros["NUMBERS"] = "Reals";
+    macros["PREFETCHES"] = problem.has_many_weights(target) ? "1" : "0";
   }
   const int variant = program.AddVariant(problem.quantized ? "quantized_conv" : "conv", macros);
-  return std::make_unique<ConvKernel>(variant, packed, problem, target, tile);
+  return std::make_unique<ConvKernel>(variant, packed, LayerClamp(graph, node), problem, target,
+                                      tile);
 }
 
 }  // namespace inferry

@@ -21,8 +21,37 @@ Shape WalkingOrder(const CopyRegion& region) {
   return MovingAxis(last + 1, is_short ? last - 1 : last, last);
 }
 
-Step PlanRegion(int variant, int64_t element_bytes, const CopyRegion& region, const Node& node,
-                const MemoryPlan& plan) {
+// A region with the pitches of its tensors, which are only there if it is some of their channels.
+CopyRegion WithPitches(CopyRegion region, const Storage& from, const Storage& to) {
+  const auto widen = [&](Shape& strides, int64_t pitch) {
+    if (pitch == 0) return;
+    Shape whole = region.sizes;
+    whole.back() = pitch;
+    strides = DenseStrides(whole);
+  };
+  widen(region.in_strides, from.pitch);
+  widen(region.out_strides, to.pitch);
+  return region;
+}
+
+bool IsInPlace(const CopyRegion& region, const Storage& from, const Storage& to,
+               int64_t element_bytes) {
+  return from.root == to.root && from.offset + region.in_start * element_bytes ==
+                                     to.offset + region.out_start * element_bytes;
+}
+
+// Whether the region has a part of each row of an image, from a like row or from a constant.
+bool GoesByRows(const CopyRegion& region, const Shape& in, const Shape& out, bool is_constant) {
+  const auto has_each_row = [&](const Shape& shape, const Shape& strides) {
+    return Rank(shape) == 4 && Rank(region.sizes) == 4 && region.sizes[0] == 1 &&
+           region.sizes[1] == shape[1] && strides[1] == shape[2] * shape[3];
+  };
+  return has_each_row(out, region.out_strides) &&
+         (is_constant || has_each_row(in, region.in_strides));
+}
+
+Step PlanRegion(int variant, int64_t element_bytes, const CopyRegion& region, bool by_rows,
+                const Node& node, const MemoryPlan& plan) {
   const ValueId input = node.inputs[region.input];
   const ValueId output = node.outputs[0];
   StridedAxes axes(2);
@@ -38,6 +67,7 @@ Step PlanRegion(int variant, int64_t element_bytes, const CopyRegion& region, co
             axes.count() * CeilDiv(run_bytes, kPieceBytes),
             4 + std::min(run_bytes, kPieceBytes) / 32,
             {TensorArgument{input}, TensorArgument{output}}};
+  step.goes_by_rows = by_rows && axes.count() % (plan.items * region.sizes[1]) == 0;
   axes.AppendTo(step);
   step.arguments.insert(
       step.arguments.end(),
@@ -55,8 +85,14 @@ KernelOr CreateCopyKernel(ProgramBuilder& program, const Graph& graph, const Nod
     std::vector<Step> steps;
     for (const CopyRegion& region : node.As<Rearrange>()->Regions(Select(plan.shapes, node.inputs),
                                                                   plan.shapes[node.outputs[0]])) {
-      if (!IsEmpty(region.sizes))
-        steps.push_back(PlanRegion(variant, element_bytes, region, node, plan));
+      const ValueId input = node.inputs[region.input];
+      const Storage& from = plan.storage[input];
+      const Storage& to = plan.storage[node.outputs[0]];
+      if (IsEmpty(region.sizes) || IsInPlace(region, from, to, element_bytes)) continue;
+      const bool by_rows = GoesByRows(region, plan.shapes[input], plan.shapes[node.outputs[0]],
+                                      plan.locations[input].space == Location::Space::kConstant);
+      steps.push_back(
+          PlanRegion(variant, element_bytes, WithPitches(region, from, to), by_rows, node, plan));
     }
     return steps;
   });

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -17,18 +18,39 @@ constexpr int64_t kWidestWindow = 11;
 constexpr int64_t kWidestSpan = 80;
 constexpr int64_t kLongestStride = 4;
 
+// With more taps, a sum of products of bytes may not fit a float's 24 bits.
+constexpr int64_t kMostTapsInFloats = 256;
+
+// The tile widths, the likeliest to be fastest first. `width` is the output's, or kOpen.
+std::vector<int64_t> ColumnsFor(const WideTarget& target, const WindowAxis& x, int64_t width) {
+  std::vector<int64_t> columns = {8, 7, 10, 5};
+  // The sums, a row of taps and an input must fit the registers.
+  const int64_t room = target.registers - x.size - 2;
+  std::erase_if(columns, [&](int64_t count) { return count > std::max<int64_t>(room, 5); });
+  if (width == kOpen) return columns;
+  std::ranges::stable_sort(columns, {}, [&](int64_t count) {
+    return CeilDiv(width, count) * (std::max<int64_t>(count, 6) + 2);
+  });
+  // Each width is more code to compile, so the usual one stays unless it wastes much.
+  if (room >= 8 && RoundUp<int64_t>(width, 8) * 100 <= width * 109)
+    std::ranges::stable_partition(columns, [](int64_t count) { return count == 8; });
+  return columns;
+}
+
 class DepthwiseKernel final : public WeightedKernel {
  public:
   DepthwiseKernel(int variant, PooledConstant weights, Clamp clamp, const WideTarget& target)
-      : WeightedKernel(variant, weights, clamp), target_(target) {}
+      : WeightedKernel({variant, weights, clamp, 1}), target_(target) {}
 
   std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& in = plan.shapes[node.inputs[kDataInput]];
     const Shape out = AsImage(plan.shapes[node.outputs[0]]);
     const Window& window = node.As<Conv>()->window;
-    Step step = StartStep(node, plan.items * out[0] * out[1],
-                          out[2] * CeilDiv(out[3], target_.lanes) * window.y.size * window.x.size);
-    step.arguments.emplace_back(out[3]);
+    Step step =
+        StartStep(node, plan, plan.items * out[0] * out[1],
+                  out[2] * CeilDiv(out[3], target_.lanes) * (window.y.size * window.x.size + 4));
+    step.goes_by_rows = true;
+    step.reach = ReachOf(window, in);
     AppendGeometry(window, in, out, step);
     return {step};
   }
@@ -49,21 +71,24 @@ KernelOr CreateDepthwiseKernel(ProgramBuilder& program, const Graph& graph, cons
     return nullptr;
 
   const WideTarget& target = program.target();
+  const Value& output = graph.values[node.outputs[0]];
+  const bool quantized = output.type().is_quantized();
+  const bool in_floats = quantized && !target.is_neon && !target.has_byte_products &&
+                         weights[1] * weights[2] <= kMostTapsInFloats;
   ASSIGN_OR_RETURN(const PooledConstant packed,
-                   PackWeights(program, graph, node, {.panel_channels = target.lanes}));
-  const ElementType output = graph.values[node.outputs[0]].type();
-  const int variant =
-      program.AddVariant("depthwise", {{"COLUMNS", x.stride == 1 ? "8" : "4"},
-                                       {"SIZE_X", absl::StrCat(x.size)},
-                                       {"STRIDE_X", absl::StrCat(x.stride)},
-                                       {"DILATION_X", absl::StrCat(x.dilation)},
-                                       {"FUNCTION", conv->epilogue.function->real_opencl},
-                                       {"TYPE_0", TypeMacros(graph, node)["TYPE_0"]},
-                                       {"QUANTIZED", output.is_quantized() ? "1" : "0"},
-                                       {"NUMBERS", output.is_quantized() ? "Ints" : "Reals"}});
-  const Clamp clamp =
-      output.is_quantized() ? StepsFromZero(conv->epilogue.clamp, output) : conv->epilogue.clamp;
-  return std::make_unique<DepthwiseKernel>(variant, packed, clamp, target);
+                   PackWeights(program, graph, node, {.as_floats = in_floats}));
+  Macros macros = EpilogueMacros(target, graph, node);
+  macros.insert(
+      {{"VECS", "1"},
+       {"ROWS", absl::StrCat(program.Choose(ColumnsFor(target, x, AsImage(output.shape)[2])))},
+       {"SIZE_X", absl::StrCat(x.size)},
+       {"STRIDE_X", absl::StrCat(x.stride)},
+       {"DILATION_X", absl::StrCat(x.dilation)},
+       {"QUANTIZED", quantized ? "1" : "0"},
+       {"IN_FLOATS", in_floats ? "1" : "0"},
+       {"NUMBERS", quantized && !in_floats ? "Ints" : "Reals"}});
+  return std::make_unique<DepthwiseKernel>(program.AddVariant("depthwise", macros), packed,
+                                           LayerClamp(graph, node), target);
 }
 
 }  // namespace inferry

@@ -35,7 +35,7 @@ std::optional<std::vector<Argument>> FixedPointArguments(const Graph& graph, con
   return arguments;
 }
 
-Step PlanStep(int variant, int64_t lanes, const Node& node, const MemoryPlan& plan) {
+Step PlanStep(int variant, const Node& node, const MemoryPlan& plan) {
   const Shape& shape = plan.shapes[node.outputs[0]];
   StridedAxes axes(node.inputs.size());
   std::vector<Shape> broadcast;
@@ -49,9 +49,9 @@ Step PlanStep(int variant, int64_t lanes, const Node& node, const MemoryPlan& pl
     for (size_t i = 0; i < strides.size(); ++i) strides[i] = broadcast[i][axis];
     axes.Append(shape[axis], strides);
   }
-  Step step{variant, CeilDiv(axes.count(), lanes), 8, Tensors(node)};
+  Step step{variant, axes.count(), 1, Tensors(node), /*grain=*/64};
+  step.goes_by_rows = true;
   axes.AppendTo(step);
-  step.arguments.emplace_back(axes.count());
   return step;
 }
 
@@ -68,10 +68,10 @@ KernelOr CreateElementwiseKernel(ProgramBuilder& program, const Graph& graph, co
                                                               : op->function->real_opencl;
   if (fixed_point) macros["NUMBERS"] = "Ints";
   return MakeKernel(
-      [variant = program.AddVariant("elementwise", macros), lanes = program.target().lanes,
+      [variant = program.AddVariant("elementwise", macros),
        trailing = fixed_point.value_or(std::vector<Argument>{op->clamp.low, op->clamp.high})](
           const Node& node, const MemoryPlan& plan) {
-        Step step = PlanStep(variant, lanes, node, plan);
+        Step step = PlanStep(variant, node, plan);
         step.arguments.insert(step.arguments.end(), trailing.begin(), trailing.end());
         return std::vector{step};
       });

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/opencl/host_cpu.h"
+
 namespace inferry {
 
 std::unique_ptr<Kernel> MakeKernel(
@@ -25,16 +27,23 @@ WideTarget::WideTarget(const DeviceInfo& info)
       registers(info.vector_registers),
       cores(std::max(info.compute_units, 1)),
       chains_steps(info.is_cpu && info.driver.starts_with("Portable Computing Language")),
-      is_neon(chains_steps && lanes == 4 && registers == 32) {
-#ifdef __x86_64__
-  has_vnni = chains_steps && lanes == 16 && __builtin_cpu_supports("avx512vnni");
-#endif
+      is_neon(chains_steps && lanes == 4 && registers == 32),
+      has_byte_products(chains_steps && info.has_byte_products),
+      has_byte_instruction(has_byte_products && HostHasByteProducts(lanes)),
+      cache_bytes(static_cast<int64_t>(info.core_cache_bytes)) {}
+
+Reach ReachOf(const Window& window, const Shape& input) {
+  return [y = window.Fitted(window.y, AsImage(input)[1])](RowRange rows) {
+    return RowRange{rows.first * y.stride - y.margin_before,
+                    (rows.end - 1) * y.stride - y.margin_before + y.span()};
+  };
 }
 
 int64_t ItemStride(const MemoryPlan& plan, ValueId value) {
-  return plan.locations[value].space == Location::Space::kConstant
-             ? 0
-             : ElementCount(plan.shapes[value]);
+  if (plan.locations[value].space == Location::Space::kConstant) return 0;
+  const Shape& shape = plan.shapes[value];
+  const int64_t pitch = plan.storage[value].pitch;
+  return pitch == 0 ? ElementCount(shape) : ElementCount(shape) / shape.back() * pitch;
 }
 
 void AppendGeometry(const Window& window, const Shape& input, const Shape& output, Step& step) {

@@ -35,12 +35,32 @@ using Words = std::vector<int32_t>;
 // Axes.
 using Argument = std::variant<TensorArgument, PooledConstant, int64_t, float, AxisList, Words>;
 
+struct RowRange {
+  int64_t first;
+  int64_t end;
+};
+
+// The rows of a step's first input that some rows of its output need. It may stick out.
+using Reach = std::function<RowRange(RowRange)>;
+
+Reach ReachOf(const Window& window, const Shape& input);
+inline RowRange AllRows(RowRange /*rows*/) { return {0, kMaxElements}; }
+
 // Work that can be shared out: a kernel computes any range of the units, in any order.
 struct Step {
   int variant;
   int64_t units;
   int64_t unit_cost;  // Roughly, in vector operations.
   std::vector<Argument> arguments;
+  int64_t grain = 1;         // Ranges are best a multiple of this.
+  size_t scratch_bytes = 0;  // For each core. Only where steps are chained.
+
+  // Set if the units go through an output [1,H,W,C] row by row, as many for each. Only such steps
+  // can run in bands. Without a reach, a row needs the same row of each input that has H rows.
+  bool goes_by_rows = false;
+  Reach reach;
+
+  std::vector<Step> members;  // Those that this one runs in bands.
 };
 
 // One node, compiled for one device.
@@ -68,9 +88,13 @@ struct WideTarget {
   int64_t cores;
   // Work-groups are threads over coherent memory, so they can wait for one another.
   bool chains_steps;
-  bool has_vnni = false;  // AVX-512's integer dot products.
   // PoCL on AArch64's 32 vectors of 4. What is written for it runs on any CPU, for the tests.
   bool is_neon;
+  // Whether to sum four products of bytes at a time, and whether one instruction does that here:
+  // VNNI's, or `sdot`. Only the tests have the first without the second.
+  bool has_byte_products;
+  bool has_byte_instruction;
+  int64_t cache_bytes;  // A core's own.
 };
 
 // The distance in elements from one item of a value to the next: 0 for a constant.

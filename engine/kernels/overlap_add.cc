@@ -1,5 +1,6 @@
 #include "engine/ops/overlap_add.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -16,6 +17,13 @@ KernelOr CreateOverlapAddKernel(ProgramBuilder& program, const Graph& graph, con
     const Shape out = AsImage(plan.shapes[node.outputs[0]]);
     Step step{variant, plan.items * out[0] * out[1], 20 * out[2] * CeilDiv(out[3], lanes),
               Tensors(node)};
+    step.goes_by_rows = true;
+    step.reach = [y = op.window.Fitted(op.window.y, out[1])](RowRange rows) {
+      const auto patches_from = [&](int64_t row) {
+        return CeilDiv(std::max<int64_t>(row + y.margin_before, 0), y.stride);
+      };
+      return RowRange{patches_from(rows.first - y.span() + 1), patches_from(rows.end)};
+    };
     AppendGeometry(op.window, out, in, step);
     step.arguments.insert(step.arguments.end(), {ItemStride(plan, node.inputs[1]), out[0] * out[1],
                                                  out[3], op.clamp.low, op.clamp.high});

@@ -8,6 +8,29 @@ typedef struct {
   float low, high;
 } $Arguments;
 
+#define LONGEST_RUN 512
+
+// Where patches lie side by side without a gap, a row of each is one run of the output.
+INLINE void $LayOutRow(const $Arguments* args, View patches, View bias, View output, int row) {
+  const Geometry g = args->back;
+  const int run = g.size_x * args->channels;
+  float biases[LONGEST_RUN + LANES];
+  NO_UNROLL for (int x = 0; x < run; x += args->channels) {
+    NO_UNROLL for (int channel = 0; channel < args->channels; channel += LANES) {
+      const int at = row / args->item_rows * args->bias_item_stride + channel;
+      STORE_VECTOR(Vec, LoadReals(bias, at, TYPE_1), private, biases + x + channel);
+    }
+  }
+  long from = ((long)(row / g.size_y) * g.out_width * g.size_y + row % g.size_y) * run;
+  long to = (long)row * g.out_width * run;
+  NO_UNROLL for (int i = 0; i < g.out_width; ++i, from += g.size_y * run, to += run) {
+    NO_UNROLL for (int j = 0; j < run; j += LANES) {
+      const Vec sum = LoadReals(patches, from + j, TYPE_0) + VLOAD(0, biases + j);
+      StoreReals(Clamp(sum, args->low, args->high), output, to + j, run - j, OUT_TYPE);
+    }
+  }
+}
+
 STEP $Run(global const $Arguments* arguments, Buffers buffers, int first_unit, int end_unit) {
   const $Arguments args = *arguments;
   const Geometry g = args.back;
@@ -15,7 +38,15 @@ STEP $Run(global const $Arguments* arguments, Buffers buffers, int first_unit, i
              output = ViewOf(buffers, args.output);
   const int span_y = (g.size_y - 1) * g.dilation_y + 1, span_x = (g.size_x - 1) * g.dilation_x + 1;
   const bool is_dilated = g.dilation_y > 1 || g.dilation_x > 1;
+  const bool is_tiled =
+      !is_dilated && g.stride_y == g.size_y && g.stride_x == g.size_x && g.pad_top == 0 &&
+      g.pad_left == 0 && g.in_height == g.out_height * g.size_y &&
+      g.in_width == g.out_width * g.size_x && g.size_x * args.channels <= LONGEST_RUN;
   for (int row = first_unit; row < end_unit; ++row) {
+    if (is_tiled) {
+      $LayOutRow(&args, patches, bias, output, row);
+      continue;
+    }
     const int y = row % g.in_height + g.pad_top;
     const int last_row = y < 0 ? -1 : min(y / g.stride_y, g.out_height - 1);
     const int first_patch = row / g.in_height * g.out_height * g.out_width;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -22,6 +23,13 @@ KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Nod
   macros["COUNTS_MARGINS"] = op->kind == Pool::Kind::kAverageWithMargins ? "1" : "0";
   macros["IN_INTEGERS"] = in_integers ? "1" : "0";
   if (in_integers) macros["NUMBERS"] = "Ints";
+  constexpr int64_t kLargestUnrolled = 25;
+  const bool unrolls = !node.bind && area <= kLargestUnrolled && type.dtype == DType::kFloat32 &&
+                       graph.values[node.inputs[0]].dtype == DType::kFloat32;
+  macros["WHOLE_WINDOWS"] = unrolls ? "1" : "0";
+  if (unrolls)
+    macros.insert(
+        {{"SIZE_Y", absl::StrCat(op->window.y.size)}, {"SIZE_X", absl::StrCat(op->window.x.size)}});
   return MakeKernel([variant = program.AddVariant("pool", macros), lanes = program.target().lanes,
                      area, clamp](const Node& node, const MemoryPlan& plan) {
     const Pool& pool = *node.As<Pool>();
@@ -30,6 +38,8 @@ KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Nod
     Step step{variant, plan.items * out[0] * out[1] * out[2], CeilDiv(out[3], lanes) * area,
               Tensors(node)};
     const Window& window = pool.window;
+    step.goes_by_rows = true;
+    step.reach = ReachOf(window, in);
     AppendGeometry(window, in, out, step);
     step.arguments.insert(step.arguments.end(), {window.Fitted(window.y, in[1]).margin_after,
                                                  window.Fitted(window.x, in[2]).margin_after,

@@ -27,10 +27,22 @@ class ProgramBuilder {
   const WideTarget& target() const { return target_; }
   ConstantPool& constants() { return constants_; }
 
+  // For the tuner: the next node takes this of its ways, the likeliest to be fastest being 0. Only
+  // its first choice is open, and `ways` then tells among how many.
+  void StartNode(int choice) { choice_ = choice, ways_ = 0; }
+  template <typename Way>
+  Way Choose(const std::vector<Way>& ways) {
+    if (ways_ > 0) return ways[0];
+    ways_ = static_cast<int>(ways.size());
+    return ways[choice_ >= 0 && choice_ < ways_ ? choice_ : 0];
+  }
+  int ways() const { return ways_; }
+
   // The number by which a step names `file`.cl under these macros.
   int AddVariant(absl::string_view file, Macros macros = {});
 
-  // neon.cl if it applies, common.cl, views.cl, the variants, and steps.cl with the one kernel.
+  // neon.cl if it applies, the files that all kernels share, the variants, and steps.cl with the
+  // one kernel.
   std::string Source() const;
 
  private:
@@ -44,6 +56,8 @@ class ProgramBuilder {
   WideTarget target_;
   ConstantPool constants_;
   std::vector<Variant> variants_;
+  int choice_ = 0;
+  int ways_ = 0;
 };
 
 // The text of a .cl file in this folder, embedded at build time.

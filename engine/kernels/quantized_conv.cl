@@ -3,15 +3,16 @@
 // summed, a word of input at a time. A panel of weights is the INT32 bias, the FixedPoint that
 // takes a sum to steps of the output, then the words.
 //
-// With PER_WORD 2, inputs and weights are 16-bit values less their zero points. With PER_WORD 4 the
-// inputs are unsigned bytes and the weights signed ones, each `weight_offset` too small; every sum
-// then starts from its row's total times that offset.
+// With PER_WORD 2, inputs and weights are 16-bit values less their zero points. With PER_WORD 4
+// they are bytes as AddByteProducts takes them, and each weight is `weight_offset` too small; every
+// sum then starts from its row's total times that offset.
+
+#include "quantized_epilogue.cl"
 
 typedef struct {
-  TensorRef input, residual, output, weights;
-  int has_residual;
-  float low, high;  // In steps from the output's zero point.
-  int pixels, groups, depth, group_channels, block_pixels;
+  Layer layer;
+  Blocking blocking;
+  int depth;
   Geometry geometry;
   int weight_offset;
 } $Arguments;
@@ -23,16 +24,17 @@ typedef int __attribute__((may_alias)) $Word;
 #if PER_WORD == 4
 
 typedef uchar $Staged;
+#define SIGN_FLIP ((TYPE_0 == QINT8) != FOR_NEON ? 0x80 : 0)
 
 INLINE void $StageRun(View input, int at, int count, uchar* to) {
   NO_UNROLL for (int i = 0; i < count; i += 16) {
     const uchar16 values = vload16(0, (global uchar*)input.data + at + i);
-    STORE_VECTOR(uchar16, values ^ (uchar)(TYPE_0 == QINT8 ? 0x80 : 0), private, to + i);
+    STORE_VECTOR(uchar16, values ^ (uchar)SIGN_FLIP, private, to + i);
   }
 }
 
 INLINE void $StagePadding(View input, int count, uchar* to) {
-  const uchar zero = input.zero_point + (TYPE_0 == QINT8 ? 128 : 0);
+  const uchar zero = input.zero_point ^ SIGN_FLIP;
   NO_UNROLL for (int i = 0; i < count; i += 16) {
     STORE_VECTOR(uchar16, (uchar16)(zero), private, to + i);
   }
@@ -73,16 +75,16 @@ INLINE void $StagePadding(View input, int count, short* to) {
 
 #endif
 
-STEP $Stage(const $Arguments* args, View input, int pixel, int end, int group, int row_length,
-            $Staged* to) {
+STEP $Stage(global const $Arguments* args, View input, int pixel, int end, int group,
+            int row_length, $Staged* to) {
   const Geometry g = args->geometry;
-  const int depth = args->depth, channels = args->groups * depth;
+  const int depth = args->depth, channels = Pitch(args->layer.input, args->layer.groups * depth);
   if (g.size_y * g.size_x == 1 && g.stride_y * g.stride_x == 1 && channels == row_length &&
-      args->groups == 1 && g.in_height == g.out_height && g.in_width == g.out_width) {
+      channels == depth && g.in_height == g.out_height && g.in_width == g.out_width) {
     $StageRun(input, pixel * depth, (end - pixel) * depth, to);
     return;
   }
-  const bool taps_adjoin = g.dilation_x == 1 && g.dilation_y == 1 && args->groups == 1;
+  const bool taps_adjoin = g.dilation_x == 1 && g.dilation_y == 1 && channels == depth;
   int x = pixel % g.out_width, y = pixel / g.out_width % g.out_height,
       image = pixel / g.out_width / g.out_height;
   while (pixel < end) {
@@ -120,96 +122,84 @@ STEP $Stage(const $Arguments* args, View input, int pixel, int end, int group, i
   }
 }
 
-typedef struct {
-  View output;
-  int pixel_stride, channels;
-  float low, high;
-} $Destination;
-
-// Sums `height` rows of the stage, of which `rows` are pixels. `starts` has one for each.
+// Sums `height` rows of the stage, of which `rows` are pixels. `starts` has one for each, or is
+// null.
 INLINE void $ComputeTile(const $Word* staged, const int* starts, int words, const int height,
-                         int rows, global const Ints* panel, int at, const $Destination* to) {
-  Ints sums[ROWS][VECS];
-  UNROLL for (int r = 0; r < ROWS; ++r) {
-    UNROLL for (int v = 0; v < VECS; ++v) sums[r][v] = panel[v];
+                         const int width, int rows, global const Ints* panel, long pixel,
+                         Panel channels, const Destination* to) {
+  Ints sums[ROWS * VECS];
+  FOR_ROWS(r, height) { FOR_VECTORS(v, width) sums[r * width + v] = panel[v]; }
+  if (starts) {
+    FOR_SUMS(i, height * width) sums[i] += starts[i / width];
   }
   global const Ints* weights = panel + 3 * VECS;
   NO_UNROLL for (size_t k = 0; k < (size_t)words; ++k, weights += VECS) {
-    UNROLL for (int r = 0; r < ROWS; ++r) {
-      if (r >= height) continue;
+    FOR_ROWS(r, height) {
       const Ints x = (Ints)(staged[r * (size_t)words + k]);
-#if FOR_NEON
-      const short8 pair = as_short8(x);
-      UNROLL for (int v = 0; v < VECS; ++v) {
-        const short8 w = as_short8(weights[v]);
-        sums[r][v] = AddProducts(AddProducts(sums[r][v], pair.s0000, w.even), pair.s1111, w.odd);
-      }
-#elif PER_WORD == 4
-      UNROLL for (int v = 0; v < VECS; ++v) sums[r][v] = AddByteProducts(sums[r][v], x, weights[v]);
+      FOR_VECTORS(v, width) {
+        Ints* sum = sums + r * width + v;
+#if PER_WORD == 4
+        *sum = AddByteProducts(*sum, x, weights[v]);
+#elif FOR_NEON
+        const short8 pair = as_short8(x), w = as_short8(weights[v]);
+        *sum = AddProducts(AddProducts(*sum, pair.s0000, w.even), pair.s1111, w.odd);
 #else
-      UNROLL for (int v = 0; v < VECS; ++v) sums[r][v] = AddPairProducts(sums[r][v], x, weights[v]);
+        *sum = AddPairProducts(*sum, x, weights[v]);
 #endif
+      }
     }
   }
+  $Finish(sums, height, width, rows, pixel, channels, panel + VECS, VECS, to);
+}
 
-  // Rescaling needs the registers, so the sums wait in memory and go one vector of channels at a
-  // time.
-  Ints spilled[VECS][ROWS];
-  UNROLL for (int r = 0; r < ROWS; ++r) {
-    UNROLL for (int v = 0; v < VECS; ++v) {
-      if (r < height) spilled[v][r] = sums[r][v] + (PER_WORD == 4 ? starts[r] : 0);
-    }
-  }
-  NO_UNROLL for (int v = 0; v < VECS && v * LANES < to->channels; ++v) {
-    const Ints multiplier = panel[VECS + v], shifts = panel[2 * VECS + v];
-    const int room = to->channels - v * LANES;
-#define STORE_ROW(r, lanes)                                                           \
-  StoreInts(ClampSteps(Rescale(spilled[v][r], multiplier, shifts), to->low, to->high, \
-                       to->output.zero_point),                                        \
-            to->output, at + v * LANES + r * (long)to->pixel_stride, lanes, QUINT8)
-    if (height == ROWS && rows >= ROWS && room >= LANES) {
-      UNROLL for (int r = 0; r < ROWS; ++r) STORE_ROW(r, LANES);
+INLINE void $ComputePixels(const $Word* stage, const int* starts, int words, const int width,
+                           Block block, global const Ints* panel, Panel channels,
+                           const Destination* to) {
+  for (int pixel = block.first_pixel; pixel < block.end_pixel; pixel += ROWS) {
+    const int rows = block.end_pixel - pixel;
+    if (rows > FEW_ROWS) {
+      $ComputeTile(stage, starts, words, ROWS, width, rows, panel, pixel, channels, to);
     } else {
-      NO_UNROLL for (int r = 0; r < min(rows, height); ++r) STORE_ROW(r, room);
+      $ComputeTile(stage, starts, words, FEW_ROWS, width, rows, panel, pixel, channels, to);
     }
+    stage += ROWS * words;
+    if (starts) starts += ROWS;
   }
 }
 
-// A unit is a block of at most 64 tiles in one panel. Consecutive units share what is staged.
-STEP $Run(global const $Arguments* arguments, Buffers buffers, int first_unit, int end_unit) {
-  const $Arguments args = *arguments;
+// A block has at most 64 tiles.
+STEP $Run(global const $Arguments* args, Buffers buffers, int unit, int end_unit) {
   $Word stage[STAGE_WORDS + 16] __attribute__((aligned(64)));
-  int starts[64 * ROWS];
-  const int length = args.geometry.size_y * args.geometry.size_x * args.depth;
+  int row_starts[64 * ROWS];
+  const int* starts = PER_WORD == 4 && args->weight_offset != 0 ? row_starts : 0;
+  const Destination to = DestinationOf(&args->layer, buffers);
+  const int length = args->geometry.size_y * args->geometry.size_x * args->depth;
   const int words = (length + PER_WORD - 1) / PER_WORD;
-  const int group_panels = (args.group_channels + VECS * LANES - 1) / (VECS * LANES);
-  const int panels = args.groups * group_panels;
-  const int has_starts = args.weight_offset != 0;
-  UNROLL for (int r = 0; r < ROWS; ++r) starts[r] = 0;
-  for (int unit = first_unit; unit < end_unit; ++unit) {
-    const int panel = unit % panels, group = panel / group_panels;
-    const int first = unit / panels * args.block_pixels,
-              end = min(first + args.block_pixels, args.pixels);
-    const int channel_in_group = panel % group_panels * VECS * LANES;
-    if (unit == first_unit || channel_in_group == 0) {
-      $Stage(&args, ViewOf(buffers, args.input), first, end, group, PER_WORD * words,
-             ($Staged*)stage);
+  const int groups = args->layer.groups, group_channels = args->layer.channels / groups;
+  const int group_panels = args->blocking.panels / groups;
+  while (unit < end_unit) {
+    const Block block = TakeBlock(&args->blocking, &unit, end_unit);
+    for (int panel = block.first_panel; panel < block.end_panel; ++panel) {
+      const int group = groups == 1 ? 0 : panel / group_panels,
+                in_group = panel - group * group_panels;
+      if (panel == block.first_panel || in_group == 0) {
+        $Stage(args, ViewOf(buffers, args->layer.input), block.first_pixel, block.end_pixel, group,
+               PER_WORD * words, ($Staged*)stage);
 #if PER_WORD == 4
-      if (has_starts) $SumRows(stage, end - first, words, length, args.weight_offset, starts);
+        if (starts)
+          $SumRows(stage, block.end_pixel - block.first_pixel, words, length, args->weight_offset,
+                   row_starts);
 #endif
-    }
-    global const Ints* weights =
-        (global const Ints*)Packed(buffers, args.weights) + panel * (3 + words) * VECS;
-    const $Destination to = {ViewOf(buffers, args.output), args.groups * args.group_channels,
-                             args.group_channels - channel_in_group, args.low, args.high};
-    for (int row = 0; row < end - first; row += ROWS) {
-      const int at =
-          (first + row) * to.pixel_stride + group * args.group_channels + channel_in_group;
-      if (first + row + 1 == end) {
-        $ComputeTile(stage + row * words, starts + row * has_starts, words, 1, 1, weights, at, &to);
+      }
+      global const Ints* weights =
+          (global const Ints*)Packed(buffers, args->layer.weights) + panel * (3 + words) * VECS;
+      const bool is_narrow = LAST_VECS != VECS && in_group == group_panels - 1;
+      const Panel channels =
+          PanelOf(group, group_channels, in_group * VECS, is_narrow ? LAST_VECS : VECS);
+      if (is_narrow) {
+        $ComputePixels(stage, starts, words, LAST_VECS, block, weights, channels, &to);
       } else {
-        $ComputeTile(stage + row * words, starts + row * has_starts, words, ROWS, end - first - row,
-                     weights, at, &to);
+        $ComputePixels(stage, starts, words, VECS, block, weights, channels, &to);
       }
     }
   }

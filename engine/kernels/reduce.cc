@@ -8,7 +8,8 @@
 namespace inferry {
 namespace {
 
-Step PlanStep(int variant, int64_t lanes, const Node& node, const MemoryPlan& plan) {
+Step PlanStep(int variant, const WideTarget& target, const Node& node, const MemoryPlan& plan) {
+  const int64_t lanes = target.lanes;
   const Reduce& op = *node.As<Reduce>();
   const Shape& shape = plan.shapes[node.inputs[0]];
   StridedAxes kept(1);
@@ -23,6 +24,8 @@ Step PlanStep(int variant, int64_t lanes, const Node& node, const MemoryPlan& pl
   }
   const int64_t width = last_is_kept ? kept.last_size() : 1;
   Step step{variant, kept.count() / width * CeilDiv(width, lanes), reduced.count(), Tensors(node)};
+  // Each core takes its columns in one pass.
+  step.grain = CeilDiv(CeilDiv(width, lanes), target.chains_steps ? target.cores : width);
   kept.AppendTo(step);
   reduced.AppendTo(step);
   step.arguments.insert(step.arguments.end(),
@@ -48,9 +51,9 @@ KernelOr CreateReduceKernel(ProgramBuilder& program, const Graph& graph, const N
   macros["NEUTRAL"] = NeutralValue(op->kind, is_whole);
   macros["IS_SUM"] = &op->function() == &kAdd ? "1" : "0";
   macros["SCALAR"] = is_whole ? "long" : "float";
-  return MakeKernel([variant = program.AddVariant("reduce", macros),
-                     lanes = program.target().lanes](const Node& node, const MemoryPlan& plan) {
-    return std::vector{PlanStep(variant, lanes, node, plan)};
+  return MakeKernel([variant = program.AddVariant("reduce", macros), target = program.target()](
+                        const Node& node, const MemoryPlan& plan) {
+    return std::vector{PlanStep(variant, target, node, plan)};
   });
 }
 

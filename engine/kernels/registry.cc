@@ -7,10 +7,11 @@ namespace inferry {
 KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   // The more specialised come first.
   for (const auto create :
-       {CreateDepthwiseKernel, CreateConvKernel, CreateElementwiseKernel, CreatePoolKernel,
-        CreateReduceKernel, CreateCopyKernel, CreateNormalizeKernel, CreateGatherKernel,
-        CreateRankingKernel, CreateResizeKernel, CreateMatMulKernel, CreateOverlapAddKernel,
-        CreateGenerateKernel, CreateGridSampleKernel, CreateRecurrentKernel}) {
+       {CreatePictureConvKernel, CreateDepthwiseKernel, CreateWinogradKernel, CreateConvKernel,
+        CreateElementwiseKernel, CreatePoolKernel, CreateReduceKernel, CreateCopyKernel,
+        CreateNormalizeKernel, CreateGatherKernel, CreateRankingKernel, CreateResizeKernel,
+        CreateMatMulKernel, CreateOverlapAddKernel, CreateGenerateKernel, CreateGridSampleKernel,
+        CreateRecurrentKernel}) {
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, create(program, graph, node));
     if (kernel != nullptr) return kernel;
   }

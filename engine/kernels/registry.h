@@ -17,6 +17,8 @@ KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& n
 
 // Each is defined beside its .cl file, and gives null for a node that it does not suit.
 KernelOr CreateDepthwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreatePictureConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateWinogradKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateElementwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Node& node);

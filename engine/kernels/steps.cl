@@ -18,9 +18,8 @@ typedef struct {
   int unused[31];
 } Counter;
 
-INLINE void RunChunk(global const Step* step, int chunk, global const int* table, Buffers buffers) {
-  const int first = chunk * step->chunk_units;
-  const int end = min(first + step->chunk_units, step->units);
+STEP RunUnits(global const Step* step, int first, int end, global const int* table,
+              Buffers buffers) {
   switch (step->variant) {
 #define VARIANT(number, prefix)                                                                   \
   case number:                                                                                    \
@@ -30,7 +29,14 @@ INLINE void RunChunk(global const Step* step, int chunk, global const int* table
   }
 }
 
+INLINE void RunChunk(global const Step* step, int chunk, global const int* table, Buffers buffers) {
+  const int first = chunk * step->chunk_units;
+  RunUnits(step, first, min(first + step->chunk_units, step->units), table, buffers);
+}
+
 #if ON_HOST_CPU
+
+#include "bands.cl"
 
 // `counters` holds the chunks that are done, then those claimed from each work-item's share.
 //
@@ -38,9 +44,10 @@ INLINE void RunChunk(global const Step* step, int chunk, global const int* table
 // its own takes from the others, so a work-item only ever waits for chunks that are being computed,
 // and it does not matter whether the driver runs the work-items together or in turn.
 INLINE void ShareStep(global const Step* step, int self, int crew, global Counter* counters,
-                      global const int* table, Buffers buffers) {
+                      global const int* table, global char** buffers) {
   const int chunks = (step->units + step->chunk_units - 1) / step->chunk_units;
   int computed = 0;
+  *ScratchLabel(buffers) = -1;
   for (int i = 0; i < crew; ++i) {
     const int owner = (self + i) % crew;
     const int first = owner * chunks / crew;
@@ -49,7 +56,11 @@ INLINE void ShareStep(global const Step* step, int self, int crew, global Counte
     while (claimed->count < share) {
       const int index = atomic_inc(&claimed->count);
       if (index >= share) break;
-      RunChunk(step, first + index, table, buffers);
+      if (step->variant < 0) {
+        RunStrip(step, first + index, table, buffers);
+      } else {
+        RunChunk(step, first + index, table, buffers);
+      }
       ++computed;
     }
   }
@@ -74,13 +85,15 @@ INLINE void ShareStep(global const Step* step, int self, int crew, global Counte
 #define BUFFER(number) buffer##number
 #define BUFFER_PARAMETER(number) global char* BUFFER(number)
 
-kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run(global const int* table,
-                                                               global Counter* counters,
-                                                               int first_step, int end_step,
-                                                               int inputs_start, int outputs_start,
-                                                               SIXTEEN(BUFFER_PARAMETER)) {
-  // The first buffer holds a batch. The last two entries are where this part of it lies.
-  global char* const buffers[] = {SIXTEEN(BUFFER), buffer0 + inputs_start, buffer0 + outputs_start};
+kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run(
+    global const int* table, global Counter* counters, int first_step, int end_step,
+    int inputs_start, int outputs_start, global char* scratch, int scratch_bytes,
+    SIXTEEN(BUFFER_PARAMETER)) {
+  // The first buffer holds a batch. After the sixteen come where this part of it lies, the
+  // work-item's scratch memory, and room for bands.
+  global char* buffers[FIRST_BAND_SLOT + 16] = {SIXTEEN(BUFFER), buffer0 + inputs_start,
+                                                buffer0 + outputs_start,
+                                                scratch + get_global_id(0) * scratch_bytes};
   global const Step* steps = (global const Step*)table;
 #if ON_HOST_CPU
   const int crew = get_global_size(0);

@@ -1,96 +1,188 @@
 #include "engine/kernels/weighted.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "engine/core/text.h"
 
 namespace inferry {
 namespace {
 
-// Writes one channel's factor and weights down a column of a panel, below its bias.
-void PackQuantizedChannel(const Graph& graph, const Node& node, int64_t channel,
-                          const PackingOptions& options, uint32_t* column) {
-  const Value& weights = graph.values[node.inputs[kWeightsInput]];
-  const size_t entry = weights.quantization.scales.size() > 1 ? channel : 0;
-  const double factor = static_cast<double>(graph.values[node.inputs[kDataInput]].type().scale()) *
-                        weights.quantization.scales[entry] /
-                        graph.values[node.outputs[0]].type().scale();
-  const FixedPoint fixed_point(factor);
-  column[options.panel_channels] = fixed_point.multiplier;
-  column[2 * options.panel_channels] = fixed_point.shifts;
-  const int64_t length = ElementCount(weights.shape) / weights.shape[0];
-  const uint8_t* stored = &weights.data->values<uint8_t>()[channel * length];
-  const bool in_bytes = options.per_word == 4;
-  const int64_t input_zero = UnsignedZeroPoint(graph.values[node.inputs[kDataInput]].type());
-  for (int64_t i = 0; i < length; ++i) {
-    const int64_t value =
-        weights.dtype == DType::kInt8 && stored[i] > 127 ? stored[i] - 256 : stored[i];
-    const int64_t centred = value - weights.quantization.zero_points[entry];
-    const uint32_t field = !in_bytes                       ? static_cast<uint16_t>(centred)
-                           : weights.dtype == DType::kInt8 ? stored[i]
-                                                           : stored[i] ^ 0x80U;
-    column[(3 + i / options.per_word) * options.panel_channels] |=
-        field << (i % options.per_word * (in_bytes ? 8 : 16));
-    if (in_bytes) column[0] -= static_cast<uint32_t>(input_zero * centred);
-  }
+// From each channel's sums to steps of the output.
+std::vector<FixedPoint> OutputFactors(const Graph& graph, const Node& node) {
+  std::vector<FixedPoint> factors;
+  const double input_scale = graph.values[node.inputs[kDataInput]].type().scale();
+  const double output_scale = graph.values[node.outputs[0]].type().scale();
+  for (const float scale : graph.values[node.inputs[kWeightsInput]].quantization.scales)
+    factors.emplace_back(input_scale * scale / output_scale);
+  return factors;
 }
+
+// Writes channels down the columns of panels. It shares the graph's data, and may outlive it.
+class Packer {
+ public:
+  Packer(const WideTarget& target, const Graph& graph, const Node& node, PackingOptions options)
+      : options_(std::move(options)),
+        weights_(*graph.values[node.inputs[kWeightsInput]].data),
+        zero_points_(graph.values[node.inputs[kWeightsInput]].quantization.zero_points),
+        bias_(*graph.values[node.inputs[kBiasInput]].data),
+        factors_(OutputFactors(graph, node)),
+        lanes_(target.lanes),
+        group_channels_(weights_.shape()[0] / options_.groups),
+        given_length_(ElementCount(weights_.shape()) / weights_.shape()[0]),
+        length_(options_.transform ? options_.transformed_length : given_length_),
+        width_(options_.panel_vectors * lanes_),
+        input_zero_(UnsignedZeroPoint(graph.values[node.inputs[kDataInput]].type()) -
+                    (target.is_neon ? 128 : 0)) {}
+
+  int64_t words() const {
+    return options_.groups * CeilDiv(group_channels_, width_) * panel_size() +
+           options_.trailing_zeros;
+  }
+
+  void operator()(std::byte* memory) const {
+    auto* panel = reinterpret_cast<uint32_t*>(memory);
+    std::vector<float> transformed(options_.transform ? lanes_ * length_ : 0);
+    const int64_t count = std::min(lanes_, group_channels_);
+    for (int64_t group = 0; group < options_.groups; ++group) {
+      for (int64_t first = 0; first < group_channels_; first += width_, panel += panel_size()) {
+        std::fill_n(panel, panel_size(), 0);
+        for (int64_t lane = 0; lane < std::min(width_, group_channels_ - first); lane += lanes_) {
+          const int64_t start = std::min(first + lane, group_channels_ - count);
+          PackVector(group * group_channels_ + start, count, transformed, panel + lane);
+        }
+      }
+    }
+    std::fill_n(panel, options_.trailing_zeros, 0);
+  }
+
+ private:
+  bool is_quantized() const { return weights_.dtype() != DType::kFloat32; }
+  int64_t panel_size() const {
+    return ((is_quantized() ? 3 : 1) + CeilDiv(length_, options_.per_word)) * width_;
+  }
+
+  void PackVector(int64_t first, int64_t count, std::vector<float>& transformed,
+                  uint32_t* columns) const {
+    std::memcpy(columns, &bias_.bytes()[first * sizeof(uint32_t)], count * sizeof(uint32_t));
+    if (is_quantized()) {
+      for (int64_t lane = 0; lane < count; ++lane) PackQuantized(first + lane, columns + lane);
+      return;
+    }
+    const float* rows = &weights_.values<float>()[first * given_length_];
+    if (options_.transform) {
+      for (int64_t lane = 0; lane < count; ++lane)
+        options_.transform(rows + lane * given_length_, &transformed[lane * length_]);
+      rows = transformed.data();
+    }
+    for (int64_t i = 0; i < length_; ++i) {
+      columns += width_;
+      for (int64_t lane = 0; lane < count; ++lane)
+        columns[lane] = std::bit_cast<uint32_t>(rows[lane * length_ + i]);
+    }
+  }
+
+  void PackQuantized(int64_t channel, uint32_t* column) const {
+    const size_t entry = factors_.size() > 1 ? channel : 0;
+    column[width_] = factors_[entry].multiplier;
+    // A factor too small to have a multiplier suits RescalePositive with any shift but 0.
+    column[2 * width_] = factors_[entry].multiplier == 0 ? 1 : factors_[entry].shifts;
+    const uint8_t* stored = &weights_.values<uint8_t>()[channel * length_];
+    const bool is_signed = weights_.dtype() == DType::kInt8;
+    const int64_t per_word = options_.per_word;
+    for (int64_t i = 0; i < length_; ++i) {
+      const int64_t value = is_signed && stored[i] > 127 ? stored[i] - 256 : stored[i];
+      const int64_t centred = value - zero_points_[entry];
+      uint32_t field = static_cast<uint16_t>(centred);
+      if (options_.as_floats) field = std::bit_cast<uint32_t>(static_cast<float>(centred));
+      if (per_word == 4) {
+        field = is_signed ? stored[i] : stored[i] ^ 0x80U;
+        column[0] -= static_cast<uint32_t>(input_zero_ * centred);
+      }
+      column[(3 + i / per_word) * width_] |= field << (i % per_word * (32 / per_word));
+    }
+  }
+
+  PackingOptions options_;
+  Tensor weights_;
+  std::vector<int64_t> zero_points_;
+  Tensor bias_;
+  std::vector<FixedPoint> factors_;
+  int64_t lanes_;
+  int64_t group_channels_;
+  int64_t given_length_;
+  int64_t length_;
+  int64_t width_;
+  int64_t input_zero_;  // As quantized_conv.cl stages bytes.
+};
 
 }  // namespace
 
-Step WeightedKernel::StartStep(const Node& node, int64_t units, int64_t unit_cost) const {
+Step WeightedKernel::StartStep(const Node& node, const MemoryPlan& plan, int64_t units,
+                               int64_t unit_cost) const {
   const bool has_residual = node.inputs.size() > kResidualInput;
-  return {variant_,
+  const ValueId residual = node.inputs[has_residual ? kResidualInput : kDataInput];
+  return {parts_.variant,
           units,
           unit_cost,
-          {TensorArgument{node.inputs[kDataInput]},
-           TensorArgument{node.inputs[has_residual ? kResidualInput : kDataInput]},
-           TensorArgument{node.outputs[0]}, weights_, int64_t{has_residual ? 1 : 0}, clamp_.low,
-           clamp_.high}};
+          {TensorArgument{node.inputs[kDataInput]}, TensorArgument{residual},
+           TensorArgument{node.outputs[0]}, parts_.weights, plan.shapes[node.outputs[0]].back(),
+           parts_.groups, has_residual ? plan.shapes[residual].back() : 0,
+           int64_t{EpilogueOf(*node.op)->residual_is_last ? 1 : 0}, parts_.clamp.low,
+           parts_.clamp.high}};
+}
+
+Clamp LayerClamp(const Graph& graph, const Node& node) {
+  const ElementType output = graph.values[node.outputs[0]].type();
+  const Clamp clamp = EpilogueOf(*node.op)->clamp;
+  return output.is_quantized() ? StepsFromZero(clamp, output) : clamp;
+}
+
+Macros EpilogueMacros(const WideTarget& target, const Graph& graph, const Node& node,
+                      int64_t groups) {
+  const char* is_narrow =
+      graph.values[node.inputs[kWeightsInput]].shape[0] / groups < target.lanes ? "1" : "0";
+  if (!graph.values[node.outputs[0]].type().is_quantized()) {
+    const ScalarFunction* function = EpilogueOf(*node.op)->function;
+    const std::string text =
+        absl::StrReplaceAll(function->real_opencl, {{"OnePlusExpOfMinus(a)", "divisor"}});
+    return {{"FUNCTION", text},
+            {"HAS_DIVISOR", text != function->real_opencl ? "1" : "0"},
+            {"IS_SHORT", function == &kIdentity || function == &kHardSwish ? "1" : "0"},
+            {"IS_NARROW", is_narrow},
+            {"NUMBERS", "Reals"}};
+  }
+  const auto only_shrinks = [](const FixedPoint& factor) {
+    return factor.multiplier == 0 || (factor.shifts > 0 && factor.shifts < 32);
+  };
+  const bool is_rectified = LayerClamp(graph, node).low >= 0 &&
+                            std::ranges::all_of(OutputFactors(graph, node), only_shrinks);
+  return {{"TYPE_0", TypeMacros(graph, node)["TYPE_0"]},
+          {"IS_RECTIFIED", is_rectified ? "1" : "0"},
+          {"IS_NARROW", is_narrow}};
 }
 
 absl::StatusOr<PooledConstant> PackWeights(ProgramBuilder& program, const Graph& graph,
                                            const Node& node, const PackingOptions& options) {
-  const Value& weights = graph.values[node.inputs[kWeightsInput]];
-  const Value& bias = graph.values[node.inputs[kBiasInput]];
-  for (const Value* value : {&weights, &bias}) {
-    if (!value->data) {
+  for (const size_t input : {kWeightsInput, kBiasInput}) {
+    if (const Value& value = graph.values[node.inputs[input]]; !value.data) {
       return absl::UnimplementedError(
-          absl::StrCat("tensor ", Quoted(value->name),
+          absl::StrCat("tensor ", Quoted(value.name),
                        " is computed at run time; weights and biases must be constants"));
     }
   }
-  const int64_t channels = weights.shape[0];
-  const int64_t length = ElementCount(weights.shape) / channels;
-  const bool quantized = weights.dtype != DType::kFloat32;
-  const int64_t panel_channels = options.panel_channels;
-  const int64_t group_channels = channels / options.groups;
-  const int64_t group_panels = CeilDiv(group_channels, panel_channels);
-  const int64_t panel_size =
-      ((quantized ? 3 : 1) + CeilDiv(length, options.per_word)) * panel_channels;
-  const int64_t size = options.groups * group_panels * panel_size + options.trailing_zeros;
-  if (size > kMaxElements) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the packed weights have ", size, " elements; the limit is ", kMaxElements));
+  const Packer packer(program.target(), graph, node, options);
+  if (packer.words() > kMaxElements) {
+    return absl::ResourceExhaustedError(absl::StrCat("the packed weights have ", packer.words(),
+                                                     " elements; the limit is ", kMaxElements));
   }
-
-  Tensor packed(DType::kUint32, {size});
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    const int64_t in_group = channel % group_channels;
-    const int64_t panel = channel / group_channels * group_panels + in_group / panel_channels;
-    uint32_t* column =
-        &packed.mutable_values<uint32_t>()[panel * panel_size + in_group % panel_channels];
-    std::memcpy(column, &bias.data->bytes()[channel * sizeof(uint32_t)], sizeof(uint32_t));
-    if (quantized) {
-      PackQuantizedChannel(graph, node, channel, options, column);
-      continue;
-    }
-    const float* source = &weights.data->values<float>()[channel * length];
-    for (int64_t i = 0; i < length; ++i)
-      column[(1 + i) * panel_channels] = std::bit_cast<uint32_t>(source[i]);
-  }
-  return program.constants().Add(packed);
+  return program.constants().Add(packer.words() * sizeof(uint32_t), packer);
 }
 
 }  // namespace inferry

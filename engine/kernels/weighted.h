@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 #include "absl/status/statusor.h"
 #include "engine/kernels/kernel.h"
@@ -11,24 +12,34 @@
 
 namespace inferry {
 
-// What the convolution kernels share: packed weights and the epilogue's arguments.
+// What the convolution kernels share: packed weights and the arguments of layer.cl.
 class WeightedKernel : public Kernel {
  public:
   bool HasPacked(size_t input) const final { return input == kWeightsInput || input == kBiasInput; }
 
  protected:
-  // For a quantized node, `clamp` is in steps from the output's zero point.
-  WeightedKernel(int variant, PooledConstant weights, Clamp clamp)
-      : variant_(variant), weights_(weights), clamp_(clamp) {}
+  struct Parts {
+    int variant;
+    PooledConstant weights;
+    Clamp clamp;  // For a quantized node, in steps from the output's zero point.
+    int64_t groups;
+  };
 
-  // A step with the arguments input, residual, output, weights, has_residual, low and high.
-  Step StartStep(const Node& node, int64_t units, int64_t unit_cost) const;
+  explicit WeightedKernel(const Parts& parts) : parts_(parts) {}
+
+  // A step whose arguments start with a Layer.
+  Step StartStep(const Node& node, const MemoryPlan& plan, int64_t units, int64_t unit_cost) const;
 
  private:
-  int variant_;
-  PooledConstant weights_;
-  Clamp clamp_;
+  Parts parts_;
 };
+
+// The node's clamp as a Layer has it.
+Clamp LayerClamp(const Graph& graph, const Node& node);
+
+// What epilogue.cl or quantized_epilogue.cl needs.
+Macros EpilogueMacros(const WideTarget& target, const Graph& graph, const Node& node,
+                      int64_t groups = 1);
 
 // An 8-bit type's zero point once its values have been moved to 0..255.
 inline int64_t UnsignedZeroPoint(const ElementType& type) {
@@ -37,16 +48,21 @@ inline int64_t UnsignedZeroPoint(const ElementType& type) {
 
 struct PackingOptions {
   int64_t groups = 1;
-  int64_t panel_channels = 1;
+  int64_t panel_vectors = 1;
   int64_t trailing_zeros = 0;
   // Quantized weights in a word. One or two have 16 bits and are less their zero point. Four are
-  // signed bytes for unsigned inputs; the bias then makes up for the input's zero point.
+  // signed bytes; the bias then makes up for the zero point of the bytes that they multiply.
   int64_t per_word = 1;
+  bool as_floats = false;  // For one in a word.
+  // If set, it makes `transformed_length` floats of each output channel's FP32 weights.
+  std::function<void(const float* from, float* to)> transform;
+  int64_t transformed_length = 0;
 };
 
-// Packs a node's weights [O,...] in panels of output channels, as 32-bit words. A panel is the
-// bias, for a quantized node the FixedPoint from sums to output steps, then each weight, for all of
-// its channels. Every group of channels starts a new panel, and is filled up with zeros.
+// Packs a node's weights [O,...] in panels of vectors of output channels, as 32-bit words. A panel
+// is the bias, for a quantized node the FixedPoint from sums to output steps, then each weight, for
+// all of its channels. Every group of channels starts a new panel. Its last vector is as layer.cl
+// says, and zeros fill the rest.
 absl::StatusOr<PooledConstant> PackWeights(ProgramBuilder& program, const Graph& graph,
                                            const Node& node, const PackingOptions& options);
 

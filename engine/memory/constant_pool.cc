@@ -1,12 +1,20 @@
 #include "engine/memory/constant_pool.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "engine/core/batch_layout.h"
 
 namespace inferry {
 
-absl::StatusOr<PooledConstant> ConstantPool::Add(Tensor data) {
-  const size_t bytes = RoundUp(data.bytes().size(), kTensorAlignment);
+absl::StatusOr<PooledConstant> ConstantPool::Add(const Tensor& data) {
+  return Add(data.bytes().size(),
+             [data](std::byte* to) { std::copy_n(data.bytes().data(), data.bytes().size(), to); });
+}
+
+absl::StatusOr<PooledConstant> ConstantPool::Add(size_t bytes, Writer write) {
+  bytes = RoundUp(bytes, kTensorAlignment);
   if (bytes + kBufferSlack > max_buffer_bytes_) {
     return absl::ResourceExhaustedError(
         absl::StrCat("a constant needs ", bytes, " bytes and the device's buffers hold at most ",
@@ -17,7 +25,7 @@ absl::StatusOr<PooledConstant> ConstantPool::Add(Tensor data) {
   const PooledConstant place = {static_cast<int>(buffer_bytes_.size() - 1),
                                 buffer_bytes_.back() - kBufferSlack};
   buffer_bytes_.back() += bytes;
-  entries_.push_back({place, std::move(data)});
+  entries_.push_back({place, std::move(write)});
   return place;
 }
 

@@ -2,7 +2,7 @@
 #define INFERRY_ENGINE_MEMORY_CONSTANT_POOL_H_
 
 #include <cstddef>
-#include <utility>
+#include <functional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -18,14 +18,18 @@ struct PooledConstant {
 // Gathers a model's constants into as few device buffers as their size limit allows.
 class ConstantPool {
  public:
+  // Writes every byte of a constant. Packed weights thereby exist only in the device's buffer.
+  using Writer = std::function<void(std::byte*)>;
+
   struct Entry {
     PooledConstant place;
-    Tensor data;
+    Writer write;
   };
 
   explicit ConstantPool(size_t max_buffer_bytes) : max_buffer_bytes_(max_buffer_bytes) {}
 
-  absl::StatusOr<PooledConstant> Add(Tensor data);
+  absl::StatusOr<PooledConstant> Add(const Tensor& data);
+  absl::StatusOr<PooledConstant> Add(size_t bytes, Writer write);
 
   const std::vector<Entry>& entries() const { return entries_; }
   // With slack for vector loads.

@@ -1,5 +1,7 @@
 #include "engine/memory/memory_plan.h"
 
+#include <numeric>
+
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/tensor.h"
@@ -39,36 +41,24 @@ std::vector<Shape> OutputShapes(const Graph& graph, const Signature& signature,
   return shapes;
 }
 
-// Gives the values that nodes write, other than outputs, their places in the arena.
-absl::Status PlaceActivations(const Graph& graph, const std::vector<ValueId>& owners,
-                              size_t max_buffer_bytes, MemoryPlan& plan) {
-  std::vector<Lifetime> lifetimes;
-  std::vector<int> lifetime_of(graph.values.size(), -1);
-  for (int step = 0; step < std::ssize(graph.nodes); ++step) {
-    const Node& node = graph.nodes[step];
-    if (!node.writes_memory()) continue;
-    for (const ValueId id : node.inputs) {
-      if (const int index = lifetime_of[owners[id]]; index >= 0) lifetimes[index].last_step = step;
-    }
+absl::Status CheckSizes(const Graph& graph, const MemoryPlan& plan) {
+  for (const Node& node : graph.nodes) {
     for (const ValueId id : node.outputs) {
-      if (ElementCount(plan.shapes[id]) > kMaxElements / plan.items) {
-        return absl::ResourceExhaustedError(absl::StrCat(
-            graph.Describe(node), ": ", plan.items, " items of shape ", ToString(plan.shapes[id]),
-            " are over the limit of ", kMaxElements, " elements; send fewer"));
-      }
-      if (plan.locations[id].space == Location::Space::kOutput) continue;
-      const size_t bytes = ByteCount(graph.values[id].dtype, plan.shapes[id]) * plan.items;
-      lifetime_of[id] = static_cast<int>(lifetimes.size());
-      lifetimes.push_back({RoundUp(bytes, kTensorAlignment), step, step});
+      if (!node.writes_memory() || ElementCount(plan.shapes[id]) <= kMaxElements / plan.items)
+        continue;
+      return absl::ResourceExhaustedError(absl::StrCat(
+          graph.Describe(node), ": ", plan.items, " items of shape ", ToString(plan.shapes[id]),
+          " are over the limit of ", kMaxElements, " elements; send fewer"));
     }
-  }
-  ASSIGN_OR_RETURN(plan.arena, PlanArena(lifetimes, max_buffer_bytes - kBufferSlack));
-  for (size_t id = 0; id < lifetime_of.size(); ++id) {
-    if (lifetime_of[id] < 0) continue;
-    const ArenaPlace& place = plan.arena.places[lifetime_of[id]];
-    plan.locations[id] = {Location::Space::kArena, place.buffer, place.offset};
   }
   return absl::OkStatus();
+}
+
+void FollowRoots(MemoryPlan& plan) {
+  for (size_t id = 0; id < plan.storage.size(); ++id) {
+    plan.locations[id] = plan.locations[plan.storage[id].root];
+    plan.locations[id].offset += plan.storage[id].offset;
+  }
 }
 
 }  // namespace
@@ -80,7 +70,7 @@ absl::StatusOr<std::vector<Shape>> InferOutputs(const Graph& graph, const Signat
   return OutputShapes(graph, signature, resolution);
 }
 
-absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signature,
+absl::StatusOr<MemoryPlan> PlanShapes(const Graph& graph, const Signature& signature,
                                       const BatchShape& batch, size_t max_buffer_bytes) {
   RETURN_IF_ERROR(CheckBatch(signature, batch));
   MemoryPlan plan;
@@ -98,18 +88,61 @@ absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signa
                      "; send fewer or smaller items"));
   }
 
-  const std::vector<ValueId> owners = graph.StorageOwners();
+  RETURN_IF_ERROR(CheckSizes(graph, plan));
+  plan.storage = ShareStorage(graph, plan, plan.items);
   plan.locations.resize(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (!node.writes_memory()) continue;
+    for (const ValueId id : node.outputs) plan.locations[id].space = Location::Space::kArena;
+  }
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     plan.locations[graph.inputs[i].value] = {Location::Space::kInput, 0,
                                              plan.inputs.tensors[i].offset};
   }
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    plan.locations[owners[graph.outputs[i].value]] = {Location::Space::kOutput, 0,
-                                                      plan.outputs.tensors[i].offset};
+    plan.locations[plan.storage[graph.outputs[i].value].root] = {Location::Space::kOutput, 0,
+                                                                 plan.outputs.tensors[i].offset};
   }
-  RETURN_IF_ERROR(PlaceActivations(graph, owners, max_buffer_bytes, plan));
-  for (size_t id = 0; id < owners.size(); ++id) plan.locations[id] = plan.locations[owners[id]];
+  FollowRoots(plan);
+  return plan;
+}
+
+absl::Status PlaceActivations(const Graph& graph, absl::Span<const int> steps,
+                              size_t max_buffer_bytes, MemoryPlan& plan) {
+  std::vector<Lifetime> lifetimes;
+  std::vector<int> lifetime_of(graph.values.size(), -1);
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (!node.writes_memory()) continue;
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : *ids) {
+        const ValueId root = plan.storage[id].root;
+        if (plan.locations[root].space != Location::Space::kArena) continue;
+        if (lifetime_of[root] < 0) {
+          const size_t bytes = ByteCount(graph.values[root].dtype, plan.shapes[root]) * plan.items;
+          lifetime_of[root] = static_cast<int>(lifetimes.size());
+          lifetimes.push_back({RoundUp(bytes, kTensorAlignment), steps[i], steps[i]});
+        }
+        lifetimes[lifetime_of[root]].last_step = steps[i];
+      }
+    }
+  }
+  ASSIGN_OR_RETURN(plan.arena, PlanArena(lifetimes, max_buffer_bytes - kBufferSlack));
+  for (size_t id = 0; id < lifetime_of.size(); ++id) {
+    if (lifetime_of[id] < 0) continue;
+    const ArenaPlace& place = plan.arena.places[lifetime_of[id]];
+    plan.locations[id] = {Location::Space::kArena, place.buffer, place.offset};
+  }
+  FollowRoots(plan);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signature,
+                                      const BatchShape& batch, size_t max_buffer_bytes) {
+  ASSIGN_OR_RETURN(MemoryPlan plan, PlanShapes(graph, signature, batch, max_buffer_bytes));
+  std::vector<int> steps(graph.nodes.size());
+  std::iota(steps.begin(), steps.end(), 0);
+  RETURN_IF_ERROR(PlaceActivations(graph, steps, max_buffer_bytes, plan));
   return plan;
 }
 

@@ -10,6 +10,7 @@
 #include "engine/core/signature.h"
 #include "engine/graph/graph.h"
 #include "engine/memory/arena_planner.h"
+#include "engine/memory/storage.h"
 
 namespace inferry {
 
@@ -20,6 +21,7 @@ struct Location {
     kInput,     // In the memory that crosses to and from the host, like the next.
     kOutput,
     kArena,
+    kBand,  // Only a few rows exist at a time, in a core's scratch memory.
   };
   Space space = Space::kConstant;
   int buffer = 0;
@@ -29,6 +31,7 @@ struct Location {
 // The shape and place of every value for one batch shape. Needs no device.
 struct MemoryPlan : Resolution {
   int64_t items = 1;                 // Runs of the graph, each on the signature's `fixed_rows`.
+  std::vector<Storage> storage;      // By value.
   std::vector<Location> locations;   // By value.
   std::vector<Shape> output_shapes;  // As the signature has them, for one row.
   BatchLayout inputs;
@@ -42,7 +45,16 @@ struct MemoryPlan : Resolution {
 absl::StatusOr<std::vector<Shape>> InferOutputs(const Graph& graph, const Signature& signature,
                                                 const std::vector<Shape>& inputs);
 
-// `graph` has passed SeparateOutputs. A batch that is too large gives RESOURCE_EXHAUSTED.
+// The first half of a plan: all but the places in the arena. `graph` has passed SeparateOutputs. A
+// batch that is too large gives RESOURCE_EXHAUSTED.
+absl::StatusOr<MemoryPlan> PlanShapes(const Graph& graph, const Signature& signature,
+                                      const BatchShape& batch, size_t max_buffer_bytes);
+
+// The second half. `steps` says by node when it runs; nodes that run together have one number.
+absl::Status PlaceActivations(const Graph& graph, absl::Span<const int> steps,
+                              size_t max_buffer_bytes, MemoryPlan& plan);
+
+// Both halves, for nodes that run one at a time.
 absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signature,
                                       const BatchShape& batch,
                                       size_t max_buffer_bytes = kMaxBufferBytes);

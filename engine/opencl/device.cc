@@ -1,15 +1,45 @@
 #include "engine/opencl/device.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <utility>
 
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "engine/core/batch_layout.h"
+#include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 
 namespace inferry {
+namespace {
+
+constexpr size_t kHugePage = 2 << 20;
+
+// In small pages, weights and activations outgrow the address cache, and fill the sets of the data
+// caches unevenly.
+absl::StatusOr<ClMemory> AllocateInHugePages(cl_context context, size_t bytes) {
+  ASSIGN_OR_RETURN(Mapping pages, Mapping::Anonymous(bytes + 2 * kHugePage));
+  auto mapping = std::make_unique<Mapping>(std::move(pages));
+  void* start = mapping->bytes().data();
+  size_t room = mapping->bytes().size();
+  std::align(kHugePage, bytes, start, room);
+  // A last huge page only if it is half used. Where the kernel declines, small pages serve.
+  madvise(start, (bytes + kHugePage / 2) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  cl_int error = CL_SUCCESS;
+  ClMemory memory(
+      clCreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, bytes, start, &error));
+  RETURN_IF_ERROR(ClStatus(error, "clCreateBuffer"));
+  const auto unmap = [](cl_mem /*memory*/, void* owned) { delete static_cast<Mapping*>(owned); };
+  RETURN_IF_ERROR(ClStatus(clSetMemObjectDestructorCallback(memory.get(), unmap, mapping.get()),
+                           "clSetMemObjectDestructorCallback"));
+  std::ignore = mapping.release();
+  return memory;
+}
+
+}  // namespace
 
 Device::Device(const FoundDevice& found, const DeviceOptions& options, ClContext context)
     : info_(found.info),
@@ -78,8 +108,12 @@ absl::StatusOr<Buffer> Device::Allocate(size_t bytes) {
   }
   cl_int error = CL_SUCCESS;
   Buffer buffer;
-  buffer.memory_.reset(clCreateBuffer(context(), CL_MEM_READ_WRITE, bytes, nullptr, &error));
-  RETURN_IF_ERROR(ClStatus(error, "clCreateBuffer"));
+  if (info_.is_cpu && bytes >= kHugePage / 2) {
+    ASSIGN_OR_RETURN(buffer.memory_, AllocateInHugePages(context(), bytes));
+  } else {
+    buffer.memory_.reset(clCreateBuffer(context(), CL_MEM_READ_WRITE, bytes, nullptr, &error));
+    RETURN_IF_ERROR(ClStatus(error, "clCreateBuffer"));
+  }
   buffer.usage_ = {&allocated_bytes_, {bytes}};
   allocated_bytes_ += bytes;
   ++allocation_count_;

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "engine/core/scratch_directory.h"
 #include "engine/core/text.h"
+#include "engine/opencl/host_cpu.h"
 
 namespace inferry {
 namespace {
@@ -49,6 +50,10 @@ DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
   // SSE, AVX and 32-bit NEON.
   if (info.is_cpu && info.native_float_lanes < 16) info.vector_registers = 16;
 #endif
+  if (info.is_cpu) {
+    info.has_byte_products = HostHasByteProducts(info.native_float_lanes);
+    info.core_cache_bytes = HostCoreCacheBytes().value_or(info.core_cache_bytes);
+  }
   return info;
 }
 

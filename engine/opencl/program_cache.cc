@@ -25,21 +25,19 @@ std::string Digest(absl::string_view text) {
   return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
 }
 
-// The file is the binary's digest, then the binary: drivers may crash on a damaged one.
-void SaveBinary(cl_program program, const std::filesystem::path& path) {
+// Empty if the driver gives none.
+std::string BinaryOf(cl_program program) {
   size_t size = 0;
   if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof(size), &size, nullptr) !=
           CL_SUCCESS ||
       size == 0)
-    return;
+    return {};
   std::string binary(size, '\0');
   char* destination = binary.data();
   if (clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(destination), &destination, nullptr) !=
       CL_SUCCESS)
-    return;
-  std::error_code ignored;
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  WriteFile(path, Digest(binary) + binary).IgnoreError();
+    return {};
+  return binary;
 }
 
 }  // namespace
@@ -53,23 +51,19 @@ ProgramCache::ProgramCache(cl_context context, cl_device_id device, const Device
       most_bytes_(most_bytes) {}
 
 absl::StatusOr<SharedKernel> ProgramCache::GetKernel(const ProgramSource& source) {
-  const std::string key =
-      Digest(absl::StrCat(device_identity_, "\n", kBuildOptions, "\n", source.text));
+  const std::string key = Digest(absl::StrCat(kBuildOptions, "\n", source.text));
   if (const auto found = kernels_.find(key); found != kernels_.end()) return found->second;
   const auto is_unused = [](const auto& entry) { return entry.second.use_count() == 1; };
   if (std::ranges::count_if(kernels_, is_unused) >= kUnusedKernels)
     std::erase_if(kernels_, is_unused);
 
-  const std::filesystem::path path =
-      ProgramDirectory(directory_) / absl::StrCat(source.name, "-", key, ".bin");
-  ClProgram program = directory_.empty() ? nullptr : LoadBinary(path);
+  const std::optional<std::string> saved = Load(source.name, key);
+  ClProgram program = saved ? FromBinary(*saved) : nullptr;
   if (program == nullptr) {
     ASSIGN_OR_RETURN(program, Build(source));
     ++built_from_source_;
-    if (!directory_.empty()) {
-      SaveBinary(program.get(), path);
-      PruneCache(directory_, most_bytes_);
-    }
+    const std::string binary = directory_.empty() ? "" : BinaryOf(program.get());
+    if (!binary.empty()) Save(source.name, key, binary).IgnoreError();
   }
   cl_int error = CL_SUCCESS;
   ClKernel kernel(clCreateKernel(program.get(), "run", &error));  // It retains the program.
@@ -77,11 +71,34 @@ absl::StatusOr<SharedKernel> ProgramCache::GetKernel(const ProgramSource& source
   return kernels_.emplace(key, std::move(kernel)).first->second;
 }
 
-ClProgram ProgramCache::LoadBinary(const std::filesystem::path& path) const {
+std::filesystem::path ProgramCache::PathOf(absl::string_view name, absl::string_view key) const {
+  return ProgramDirectory(directory_) /
+         absl::StrCat(name, "-", Digest(absl::StrCat(device_identity_, "\n", key)), ".bin");
+}
+
+// A file is the digest of its bytes, then the bytes: drivers may crash on a damaged binary.
+std::optional<std::string> ProgramCache::Load(absl::string_view name, absl::string_view key) const {
+  if (directory_.empty()) return std::nullopt;
+  const std::filesystem::path path = PathOf(name, key);
   const absl::StatusOr<std::string> file = ReadFile(path);
-  if (!file.ok() || file->size() <= kDigestLength) return nullptr;
-  const absl::string_view binary = absl::string_view(*file).substr(kDigestLength);
-  if (!file->starts_with(Digest(binary))) return nullptr;
+  if (!file.ok() || file->size() <= kDigestLength) return std::nullopt;
+  std::string bytes = file->substr(kDigestLength);
+  if (!file->starts_with(Digest(bytes))) return std::nullopt;
+  NoteUse(path);
+  return bytes;
+}
+
+absl::Status ProgramCache::Save(absl::string_view name, absl::string_view key,
+                                absl::string_view bytes) const {
+  if (directory_.empty()) return absl::FailedPreconditionError("there is no cache folder");
+  std::error_code ignored;
+  std::filesystem::create_directories(ProgramDirectory(directory_), ignored);
+  absl::Status status = WriteFile(PathOf(name, key), absl::StrCat(Digest(bytes), bytes));
+  PruneCache(directory_, most_bytes_);
+  return status;
+}
+
+ClProgram ProgramCache::FromBinary(absl::string_view binary) const {
   const auto* data = reinterpret_cast<const unsigned char*>(binary.data());
   const size_t size = binary.size();
   ClProgram program(
@@ -89,7 +106,6 @@ ClProgram ProgramCache::LoadBinary(const std::filesystem::path& path) const {
   if (program == nullptr ||
       clBuildProgram(program.get(), 1, &device_, kBuildOptions, nullptr, nullptr) != CL_SUCCESS)
     return nullptr;
-  NoteUse(path);
   return program;
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "engine/core/device_info.h"
 #include "engine/opencl/handle.h"
 
@@ -33,8 +34,13 @@ class ProgramCache {
 
   int built_from_source() const { return built_from_source_; }
 
+  // Keep bytes on disk for this device, as binaries are kept. `key` may be any text.
+  std::optional<std::string> Load(absl::string_view name, absl::string_view key) const;
+  absl::Status Save(absl::string_view name, absl::string_view key, absl::string_view bytes) const;
+
  private:
-  ClProgram LoadBinary(const std::filesystem::path& path) const;
+  std::filesystem::path PathOf(absl::string_view name, absl::string_view key) const;
+  ClProgram FromBinary(absl::string_view binary) const;
   absl::StatusOr<ClProgram> Build(const ProgramSource& source) const;
 
   cl_context context_;

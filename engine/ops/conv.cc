@@ -1,5 +1,7 @@
 #include "engine/ops/conv.h"
 
+#include <algorithm>
+
 #include "engine/core/status_macros.h"
 
 namespace inferry {
@@ -11,7 +13,10 @@ absl::StatusOr<std::vector<Shape>> CheckBiasAndResidual(absl::Span<const Shape> 
     return InvalidArgument("the bias has shape ", ToString(inputs[kBiasInput]), " for ",
                            output.back(), " output channels");
   }
-  if (inputs.size() > kResidualInput && !Compatible(inputs[kResidualInput], output)) {
+  if (inputs.size() <= kResidualInput) return One(output);
+  Shape widened = inputs[kResidualInput];
+  if (!widened.empty()) widened.back() = std::max(widened.back(), output.back());
+  if (!Compatible(widened, output)) {
     return InvalidArgument("the residual has shape ", ToString(inputs[kResidualInput]),
                            " and the output ", ToString(output));
   }
@@ -21,27 +26,37 @@ absl::StatusOr<std::vector<Shape>> CheckBiasAndResidual(absl::Span<const Shape> 
 // Turns weighted sums into outputs, in place.
 void ApplyEpilogue(const Epilogue& epilogue, absl::Span<const Tensor> inputs, Tensor& output) {
   const absl::Span<const float> bias = inputs[kBiasInput].values<float>();
-  const float* residual =
-      inputs.size() > kResidualInput ? inputs[kResidualInput].values<float>().data() : nullptr;
+  const size_t residual_channels =
+      inputs.size() > kResidualInput ? inputs[kResidualInput].shape().back() : 0;
   const absl::Span<float> values = output.mutable_values<float>();
   for (size_t i = 0; i < values.size(); ++i) {
-    const float sum = values[i] + bias[i % bias.size()] + (residual == nullptr ? 0 : residual[i]);
+    const size_t channel = i % bias.size();
+    const float residual =
+        channel < residual_channels
+            ? inputs[kResidualInput].values<float>()[i / bias.size() * residual_channels + channel]
+            : 0;
+    const float sum = values[i] + bias[channel] + (epilogue.residual_is_last ? 0 : residual);
     values[i] = epilogue.function->real(epilogue.clamp(sum), 0, 0);
+    if (epilogue.residual_is_last) values[i] += residual;
   }
 }
 
-double Dot(const float* a, const float* b, int64_t count) {
+Shape ChannelsLast(const Conv& conv, const Shape& input) {
+  return conv.reads_planes ? Permuted(input, {0, 2, 3, 1}) : input;
+}
+
+double Dot(const float* a, const float* b, int64_t count, int64_t a_stride = 1) {
   double sum = 0;
-  for (int64_t i = 0; i < count; ++i) sum += static_cast<double>(a[i]) * b[i];
+  for (int64_t i = 0; i < count; ++i) sum += static_cast<double>(a[i * a_stride]) * b[i];
   return sum;
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<Shape>> Conv::InferShapes(absl::Span<const Shape> inputs) const {
-  ASSIGN_OR_RETURN(Shape output, window.OutputShape(inputs[kDataInput]));
+  ASSIGN_OR_RETURN(Shape output, window.OutputShape(ChannelsLast(*this, inputs[kDataInput])));
   const Shape& weights = inputs[kWeightsInput];
-  const int64_t channels = inputs[kDataInput].back();
+  const int64_t channels = output.back();
   if (groups < 1 || groups > kMaxElements || IsEmpty(weights) ||
       !Compatible(weights, {kOpen, window.y.size, window.x.size, kOpen}) ||
       weights[0] % groups != 0 || (channels != kOpen && channels != weights[3] * groups)) {
@@ -52,13 +67,21 @@ absl::StatusOr<std::vector<Shape>> Conv::InferShapes(absl::Span<const Shape> inp
   return CheckBiasAndResidual(inputs, output);
 }
 
+bool Conv::SuitsPictures(const Shape& weights) const {
+  constexpr int64_t kWidestSpan = 16;
+  return groups == 1 && weights.back() <= kFewChannels &&
+         std::max({window.y.size, window.x.span(), window.x.stride}) <= kWidestSpan;
+}
+
 AxisFate Conv::Trace(const AxisQuery& query) const {
   if (query.input == kResidualInput) return {Kinship::kApart, query.axis};
-  return query.input == kDataInput ? window.Trace(query) : AxisFate();
+  return query.input == kDataInput && !reads_planes ? window.Trace(query) : AxisFate();
 }
 
 void Conv::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
-  const Shape in = AsImage(inputs[kDataInput].shape());
+  const Shape in = AsImage(ChannelsLast(*this, inputs[kDataInput].shape()));
+  const int64_t pixel_stride = reads_planes ? 1 : in[3];
+  const int64_t channel_stride = reads_planes ? in[1] * in[2] : 1;
   const Shape out = AsImage(outputs[0].shape());
   const int64_t margin_top = window.Fitted(window.y, in[1]).margin_before;
   const int64_t margin_left = window.Fitted(window.x, in[2]).margin_before;
@@ -79,9 +102,10 @@ void Conv::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs)
           const int64_t y = top + ky * window.y.dilation;
           const int64_t x = left + kx * window.x.dilation;
           if (y < 0 || y >= in[1] || x < 0 || x >= in[2]) continue;
-          sum +=
-              Dot(input + ((image * in[1] + y) * in[2] + x) * in[3] + group * depth,
-                  weights + ((channel * window.y.size + ky) * window.x.size + kx) * depth, depth);
+          sum += Dot(input + image * in[1] * in[2] * in[3] + (y * in[2] + x) * pixel_stride +
+                         group * depth,
+                     weights + ((channel * window.y.size + ky) * window.x.size + kx) * depth, depth,
+                     channel_stride);
         }
       }
       *output++ = static_cast<float>(sum);

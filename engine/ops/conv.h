@@ -11,10 +11,11 @@
 namespace inferry {
 
 // What follows the weighted sum, in this order: the residual input if there is one, the clamp,
-// then the function.
+// then the function. A residual with fewer channels than the output goes to the first ones.
 struct Epilogue {
   Clamp clamp;
   const ScalarFunction* function = &kIdentity;
+  bool residual_is_last = false;  // It is added after the function instead.
 
   bool operator==(const Epilogue&) const = default;
 };
@@ -34,6 +35,9 @@ inline bool HasIntegerForm(const ElementType& data, const ElementType& weights,
          ElementCount(weights_shape) / weights_shape[0] <= kLongestQuantizedSum;
 }
 
+// An input with at most this many channels is a picture, for which there is a kernel of its own.
+inline constexpr int64_t kFewChannels = 4;
+
 // 2-D convolution. Depthwise is the case of one group per input channel.
 // Inputs: [N,H,W,C] or [N,W,C], weights [O,KH,KW,C/groups], bias [O], and optionally a residual
 // shaped like the output.
@@ -50,9 +54,13 @@ struct Conv final : Operator {
     return ElementCount(inputs[kWeightsInput]) / inputs[kWeightsInput][0];
   }
 
+  // Whether the kernel for pictures takes it, with these weights.
+  bool SuitsPictures(const Shape& weights) const;
+
   Window window;
   int64_t groups;
   Epilogue epilogue;
+  bool reads_planes = false;  // The input is [N,C,H,W]. Only if it suits pictures, and in FP32.
 };
 
 // A fully connected layer. The input is read as rows of K elements.

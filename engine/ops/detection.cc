@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "engine/core/status_macros.h"
+#include "engine/ops/scalar_function.h"
 
 namespace inferry {
 namespace {
@@ -32,16 +33,41 @@ float IntersectionOverUnion(const Box& a, const Box& b) {
   return shared / (a.area() + b.area() - shared);
 }
 
-// Ignores NaNs. Separate running maxima let the comparisons overlap.
+// Ignores NaNs. Compilers keep the running maxima in vectors.
 float Largest(absl::Span<const float> values) {
-  std::array<float, 8> largest{};
+  constexpr size_t kLanes = 8;
+  std::array<float, kLanes> largest{};
   largest.fill(-std::numeric_limits<float>::infinity());
-  size_t i = 0;
-  for (; i + largest.size() <= values.size(); i += largest.size()) {
-    for (size_t j = 0; j < largest.size(); ++j) largest[j] = std::max(largest[j], values[i + j]);
+  if (values.size() < kLanes) {
+    for (const float value : values) largest[0] = std::max(largest[0], value);
+    return largest[0];
   }
-  for (; i < values.size(); ++i) largest[0] = std::max(largest[0], values[i]);
-  return *std::ranges::max_element(largest);
+  for (size_t i = 0; i < values.size(); i += kLanes) {
+    const float* next = &values[std::min(i, values.size() - kLanes)];
+    for (size_t j = 0; j < kLanes; ++j) largest[j] = next[j] > largest[j] ? next[j] : largest[j];
+  }
+  return std::ranges::max(largest);
+}
+
+// What a number in the scores' tensor stands for. It never falls as the number rises.
+float ScoreOf(const DetectionOptions& options, float given) {
+  if (!options.sigmoid_type) return given;
+  const ElementType& type = *options.sigmoid_type;
+  const float score = kLogistic.real(given, 0, 0);
+  if (!type.is_quantized()) return score;
+  return type.scale() * static_cast<float>(Quantize(score, type) - type.zero_point());
+}
+
+// No number below this has a score that reaches the threshold.
+float LeastCandidate(const DetectionOptions& options) {
+  if (!options.sigmoid_type) return options.score_threshold;
+  float low = -100;
+  if (ScoreOf(options, low) >= options.score_threshold)
+    return -std::numeric_limits<float>::infinity();
+  for (float step = 64; step > 0.01F; step /= 2) {
+    if (ScoreOf(options, low + step) < options.score_threshold) low += step;
+  }
+  return low;
 }
 
 // One item's inputs.
@@ -54,7 +80,8 @@ class Detector {
         anchors_(inputs[2].values<float>().data()),
         anchor_count_(inputs[0].shape()[1]),
         encoding_length_(inputs[0].shape()[2]),
-        score_columns_(inputs[1].shape()[2]) {}
+        score_columns_(inputs[1].shape()[2]),
+        least_candidate_(LeastCandidate(options)) {}
 
   Box Decode(int64_t anchor) const {
     const float* code = encodings_ + anchor * encoding_length_;
@@ -76,14 +103,13 @@ class Detector {
   std::vector<std::vector<Detection>> SuppressAcrossClasses() const {
     std::vector<Detection> candidates;
     for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
-      const float score = Largest(Scores(anchor));
-      if (score >= options_.score_threshold) candidates.push_back({score, anchor, 0});
+      Consider(Largest(Scores(anchor)), anchor, 0, candidates);
     }
     std::vector<std::vector<Detection>> kept;
     for (const Detection& best : Suppress(std::move(candidates), options_.max_detections)) {
       std::vector<Detection>& labels = kept.emplace_back();
       for (int64_t label = 0; label < options_.classes; ++label) {
-        const float score = Scores(best.anchor)[label];
+        const float score = ScoreOf(options_, Scores(best.anchor)[label]);
         if (!std::isnan(score)) labels.push_back({score, best.anchor, label});
       }
       KeepBest(labels, options_.max_classes_per_detection);
@@ -97,8 +123,7 @@ class Detector {
     for (int64_t label = 0; label < options_.classes; ++label) {
       std::vector<Detection> candidates;
       for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
-        const float score = Scores(anchor)[label];
-        if (score >= options_.score_threshold) candidates.push_back({score, anchor, label});
+        Consider(Scores(anchor)[label], anchor, label, candidates);
       }
       std::ranges::copy(Suppress(std::move(candidates), per_class), std::back_inserter(kept));
       KeepBest(kept, options_.max_detections);
@@ -110,6 +135,13 @@ class Detector {
   absl::Span<const float> Scores(int64_t anchor) const {
     return {scores_ + (anchor + 1) * score_columns_ - options_.classes,
             static_cast<size_t>(options_.classes)};
+  }
+
+  void Consider(float given, int64_t anchor, int64_t label,
+                std::vector<Detection>& candidates) const {
+    if (given < least_candidate_) return;
+    const float score = ScoreOf(options_, given);
+    if (score >= options_.score_threshold) candidates.push_back({score, anchor, label});
   }
 
   static void KeepBest(std::vector<Detection>& detections, int64_t limit) {
@@ -145,6 +177,7 @@ class Detector {
   int64_t anchor_count_;
   int64_t encoding_length_;
   int64_t score_columns_;
+  float least_candidate_;
 };
 
 }  // namespace

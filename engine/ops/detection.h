@@ -2,6 +2,8 @@
 #define INFERRY_ENGINE_OPS_DETECTION_H_
 
 #include <cstdint>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "engine/graph/operator.h"
@@ -21,6 +23,8 @@ struct DetectionOptions {
   float x_scale = 1;
   float height_scale = 1;
   float width_scale = 1;
+  // If set, the scores come as logits, and this is the type that their sigmoid is rounded to.
+  std::optional<ElementType> sigmoid_type;
 };
 
 // An SSD's last step: box decoding and non-maximum suppression.
@@ -28,7 +32,7 @@ struct DetectionOptions {
 // Outputs, with M = max_detections * max_classes_per_detection: boxes [1,M,4] as ymin, xmin, ymax,
 // xmax; classes [1,M]; scores [1,M]; count [1]. Unused rows are zero.
 struct DetectBoxes final : Operator {
-  explicit DetectBoxes(const DetectionOptions& options) : options(options) {}
+  explicit DetectBoxes(DetectionOptions options) : options(std::move(options)) {}
 
   absl::string_view name() const override { return "DetectBoxes"; }
   Placement placement() const override { return Placement::kHost; }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
+#include <type_traits>
 
 #include "engine/core/status_macros.h"
 #include "engine/ops/elementwise.h"
@@ -73,8 +75,17 @@ void Rearrange::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
     for (int64_t i = 0, count = ElementCount(region.sizes); i < count; i += width) {
       const int64_t from = region.in_start + StridedPosition(i, region.sizes, region.in_strides);
       const int64_t to = region.out_start + StridedPosition(i, region.sizes, region.out_strides);
-      for (int64_t j = 0; j < width; ++j)
-        std::copy_n(input + (from + j * in_step) * size, size, output + (to + j * out_step) * size);
+      const auto copy_line = [&](auto bytes) {
+        for (int64_t j = 0; j < width; ++j)
+          std::memcpy(output + (to + j * out_step) * bytes, input + (from + j * in_step) * bytes,
+                      bytes);
+      };
+      // Every FP32 weight of an ONNX model passes here, and a known size saves it a call.
+      if (size == 4) {
+        copy_line(std::integral_constant<int64_t, 4>());
+      } else {
+        copy_line(size);
+      }
     }
   }
 }

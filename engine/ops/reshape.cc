@@ -8,7 +8,8 @@
 namespace inferry {
 
 void ShapeChange::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
-  std::ranges::copy(inputs[0].bytes(), outputs[0].mutable_bytes().begin());
+  std::copy_n(inputs[0].bytes().data(), inputs[0].bytes().size(),
+              outputs[0].mutable_bytes().data());
 }
 
 AxisFate ShapeChange::Trace(const AxisQuery& query) const {

@@ -44,23 +44,24 @@ std::vector<Shape> NameOpenSizes(const Graph& graph) {
 std::optional<Node> Fuse(const Graph& graph, const std::vector<Shape>& named_shapes, Node producer,
                          const Node& consumer, size_t position) {
   const Epilogue* epilogue = EpilogueOf(*producer.op);
-  if (epilogue == nullptr || epilogue->function != &kIdentity) return std::nullopt;
+  if (epilogue == nullptr || epilogue->residual_is_last) return std::nullopt;
   // Quantized tensors are rounded after each operator, which is part of the result.
   for (const ValueId id :
        {producer.inputs[0], consumer.inputs.front(), consumer.inputs.back(), consumer.outputs[0]}) {
     if (graph.values[id].dtype != DType::kFloat32) return std::nullopt;
   }
   const Elementwise& step = *consumer.As<Elementwise>();
-  const bool clamps_already = epilogue->clamp != Clamp{};
+  const bool is_linear = *epilogue == Epilogue{};
   const auto with = [&](const Epilogue& fused) {
     producer.op = WithEpilogue(*producer.op, fused);
     return producer;
   };
 
-  if (step.function == &kIdentity && !clamps_already) return with({step.clamp});
-  if (step.function->arity == 1 && step.clamp == Clamp{})
+  if (step.function == &kIdentity && is_linear) return with({step.clamp});
+  if (step.function->arity == 1 && step.clamp == Clamp{} && epilogue->function == &kIdentity)
     return with({epilogue->clamp, step.function});
-  if (step.function != &kAdd || clamps_already || producer.inputs.size() > kResidualInput)
+  if (step.function != &kAdd || (!is_linear && step.clamp != Clamp{}) ||
+      producer.inputs.size() > kResidualInput)
     return std::nullopt;
 
   // A residual has no broadcasting, neither over an item's axes nor, as a constant, over items.
@@ -69,7 +70,8 @@ std::optional<Node> Fuse(const Graph& graph, const std::vector<Shape>& named_sha
       named_shapes[residual] != named_shapes[producer.outputs[0]])
     return std::nullopt;
   producer.inputs.push_back(residual);
-  return with({step.clamp});
+  return with(is_linear ? Epilogue{step.clamp}
+                        : Epilogue{epilogue->clamp, epilogue->function, /*residual_is_last=*/true});
 }
 
 }  // namespace

@@ -55,6 +55,27 @@ void FuseEpilogues(Graph& graph);
 // weights of layers that stay in float are dequantized.
 void FuseQuantization(Graph& graph);
 
+// Lets a Conv read what a copy before it would: an image without its padding, a residual without
+// added channels of zeros, and a picture with its channels first or before it is cut into phases.
+void FuseInputs(Graph& graph);
+
+// Where a pointwise Conv reads an image beside one stretched pixel, as after global pooling, works
+// out that pixel's share once.
+absl::Status SplitUniformChannels(Graph& graph);
+
+// Moves a detector's sigmoid into DetectBoxes, which needs it only for the few scores that count.
+void DeferScores(Graph& graph);
+
+// Turns x + x * s, for a squeeze-and-excite gate s, into x * (s + 1), which is one pass over x.
+absl::Status FactorGates(Graph& graph);
+
+// Takes a wide MaxPool of stride 1 from a narrower one of the same image, as pyramid pooling has.
+void CascadePools(Graph& graph);
+
+// Moves resizing and arithmetic on one image to just before its first reader, so that the two can
+// run in bands.
+void PutOffLightNodes(Graph& graph);
+
 // Gives every output memory of its own, by copying those that are an input, a constant or another
 // output under a new shape.
 absl::Status SeparateOutputs(Graph& graph);

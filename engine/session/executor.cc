@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <iterator>
 #include <memory>
+#include <numeric>
 #include <utility>
 
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
 #include "engine/graph/interpreter.h"
+#include "engine/kernels/chain_schedule.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -53,8 +56,9 @@ size_t TransferBytes(BatchParts parts) {
   return bytes;
 }
 
-absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph& graph) {
-  auto executor = absl::WrapUnique(new Executor(device, graph));
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph& graph,
+                                                           const Tuning& tuning) {
+  auto executor = absl::WrapUnique(new Executor(device, graph, tuning));
   ProgramBuilder program(WideTarget(device.info()), device.max_buffer_bytes());
   RETURN_IF_ERROR(executor->CreateKernels(program));
   DropDeviceConstants(graph);
@@ -65,9 +69,12 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph
 
 absl::Status Executor::CreateKernels(ProgramBuilder& program) {
   for (const Node& node : graph_.nodes) {
+    program.StartNode(kernels_.size() < tuning_.choices.size() ? tuning_.choices[kernels_.size()]
+                                                               : 0);
     std::unique_ptr<Kernel>& kernel = kernels_.emplace_back();
     if (node.placement() != Placement::kDevice) continue;
     ASSIGN_OR_RETURN(kernel, Annotate(CreateKernel(program, graph_, node), graph_.Describe(node)));
+    ways_[kernels_.size() - 1] = program.ways();
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId id = node.inputs[i];
       if (!graph_.values[id].is_constant || kernel->HasPacked(i) || constant_places_.contains(id))
@@ -83,39 +90,80 @@ absl::Status Executor::UploadConstants(const ConstantPool& pool) {
     const auto index = std::ssize(constants_);
     ASSIGN_OR_RETURN(constants_.emplace_back(), device_.Allocate(bytes));
     RETURN_IF_ERROR(device_.Fill(constants_.back(), [&](std::byte* memory) {
-      for (const auto& [place, data] : pool.entries()) {
-        if (place.buffer == index) std::ranges::copy(data.bytes(), memory + place.offset);
+      for (const auto& [place, write] : pool.entries()) {
+        if (place.buffer == index) write(memory + place.offset);
       }
     }));
   }
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan) const {
+  MemoryPlan& memory = plan.memory;
+  const auto is_empty = [&](int node) {
+    return IsEmpty(memory.shapes[graph_.nodes[node].outputs[0]]);
+  };
+  std::vector<std::vector<Step>> by_node(kernels_.size());
+  for (int i = 0; i < std::ssize(kernels_); ++i) {
+    if (kernels_[i] != nullptr && !is_empty(i))
+      by_node[i] = kernels_[i]->Plan(graph_.Bound(i, memory), memory);
+  }
+  const WideTarget target(device_.info());
+  const std::vector<RowStage> stages = RowStages(graph_, memory, by_node);
+  std::vector<Chain> chains;
+  if (target.chains_steps && tuning_.cache_percent > 0) {
+    chains = ChooseChains(stages, memory.items, target.cores,
+                          target.cache_bytes * tuning_.cache_percent / 100);
+  }
+
+  std::vector<Step> steps;
+  auto chain = chains.begin();
+  for (int i = 0; i < std::ssize(stages); ++i) {
+    ExecutionPlan::Launch launch = {{stages[i].node}, {static_cast<int>(steps.size())}};
+    if (chain != chains.end() && chain->first == i) {
+      ASSIGN_OR_RETURN(steps.emplace_back(),
+                       ScheduleChain(stages, *chain, target.cores, by_node, memory));
+      while (i + 1 < chain->end) launch.nodes.push_back(stages[++i].node);
+      ++chain;
+    } else {
+      std::ranges::move(by_node[stages[i].node], std::back_inserter(steps));
+    }
+    launch.steps.end = static_cast<int>(steps.size());
+    const bool is_on_host = kernels_[launch.nodes[0]] == nullptr && !is_empty(launch.nodes[0]);
+    if (is_on_host || launch.steps.first < launch.steps.end)
+      plan.launches.push_back(std::move(launch));
+  }
+  return steps;
+}
+
 absl::StatusOr<ExecutionPlan> Executor::Plan(const BatchShape& batch, MemoryPlan memory) {
-  if (const size_t buffers = 1 + constants_.size() + memory.arena.buffer_bytes.size();
+  ExecutionPlan plan{.batch = batch, .memory = std::move(memory)};
+  ASSIGN_OR_RETURN(const std::vector<Step> steps, PlanSteps(plan));
+  std::vector<int> times(graph_.nodes.size());
+  std::iota(times.begin(), times.end(), 0);
+  for (const auto& [nodes, range] : plan.launches) {
+    for (const int node : nodes) times[node] = nodes[0];
+    if (range.first == range.end) {
+      plan.stages.emplace_back(&graph_.nodes[nodes[0]]);
+      continue;
+    }
+    if (plan.stages.empty() || std::holds_alternative<const Node*>(plan.stages.back()))
+      plan.stages.emplace_back(range);
+    std::get<ExecutionPlan::StepRange>(plan.stages.back()).end = range.end;
+  }
+  RETURN_IF_ERROR(PlaceActivations(graph_, times, device_.max_buffer_bytes(), plan.memory));
+  if (const size_t buffers = 1 + constants_.size() + plan.memory.arena.buffer_bytes.size();
       buffers > StepRunner::kBufferSlots) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "the batch needs ", buffers, " of the device's largest buffers and the limit is ",
         StepRunner::kBufferSlots, "; send fewer or smaller items"));
   }
-  ExecutionPlan plan{.batch = batch, .memory = std::move(memory)};
-  std::vector<Step> steps;
-  for (size_t i = 0; i < kernels_.size(); ++i) {
-    const Node& node = graph_.nodes[i];
-    if (IsEmpty(plan.memory.shapes[node.outputs[0]])) continue;
-    if (node.placement() == Placement::kHost) plan.stages.emplace_back(&node);
-    if (kernels_[i] == nullptr) continue;
-    if (plan.stages.empty() || std::holds_alternative<const Node*>(plan.stages.back())) {
-      plan.stages.emplace_back(ExecutionPlan::StepRange{static_cast<int>(steps.size()), 0});
-    }
-    for (Step& step : kernels_[i]->Plan(graph_.Bound(i, plan.memory), plan.memory))
-      steps.push_back(std::move(step));
-    std::get<ExecutionPlan::StepRange>(plan.stages.back()).end = static_cast<int>(steps.size());
-  }
   ASSIGN_OR_RETURN(plan.steps, runner_->Encode(steps, [&](const Argument& argument) {
     BufferPlace place = PlaceOf(argument, plan.memory);
-    if (const auto* tensor = std::get_if<TensorArgument>(&argument))
+    if (const auto* tensor = std::get_if<TensorArgument>(&argument)) {
       place.type = graph_.values[tensor->value].type();
+      place.pitch = plan.memory.storage[tensor->value].pitch;
+    }
     return place;
   }));
   return plan;
@@ -132,6 +180,7 @@ BufferPlace Executor::PlaceOf(const Argument& argument, const MemoryPlan& memory
   if (space == Location::Space::kConstant) return place_of_constant(constant_places_.at(id));
   if (space == Location::Space::kInput) return {StepRunner::kInputsSlot, offset};
   if (space == Location::Space::kOutput) return {StepRunner::kOutputsSlot, offset};
+  if (space == Location::Space::kBand) return {StepRunner::kFirstBandSlot + buffer, offset};
   return {1 + static_cast<int>(constants_.size()) + buffer, offset};
 }
 
@@ -188,6 +237,31 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
     timings = {.h2d_ns = DurationNs(upload), .d2h_ns = DurationNs(*download)};
   timings.compute_ns = std::max<int64_t>(0, end - start - timings.h2d_ns - timings.d2h_ns);
   return timings;
+}
+
+absl::StatusOr<std::vector<int64_t>> Executor::TimeLaunches(const ExecutionPlan& plan,
+                                                            TransferBuffer& transfer) {
+  RETURN_IF_ERROR(GrowArena(plan.memory.arena));
+  RETURN_IF_ERROR(transfer.ToDevice(plan.memory.inputs.end).status());
+  const std::vector<cl_mem> slots = Slots(transfer);
+  const auto finish = [&] { return ClStatus(clFinish(device_.queue()), "clFinish"); };
+  absl::Status status = finish();
+  std::vector<int64_t> times;
+  for (const auto& [nodes, range] : plan.launches) {
+    const int64_t start = NowNs();
+    std::vector<ClEvent> events;
+    status.Update(range.first == range.end
+                      ? RunOnHost(graph_.nodes[nodes[0]], plan.memory, slots, {})
+                      : runner_->Enqueue(plan.steps, range.first, range.end, slots, 0, 0, &events));
+    status.Update(finish());
+    int64_t device_ns = 0;
+    for (const ClEvent& event : events) device_ns += DurationNs(event);
+    times.push_back(device_.has_event_times() && !events.empty() ? device_ns : NowNs() - start);
+  }
+  status.Update(transfer.ToHost(plan.memory.inputs.end, plan.memory.outputs.end).status());
+  status.Update(finish());
+  RETURN_IF_ERROR(status);
+  return times;
 }
 
 absl::Status Executor::GrowArena(const ArenaPlan& arena) {

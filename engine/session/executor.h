@@ -12,6 +12,7 @@
 #include "engine/graph/graph.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/step_runner.h"
+#include "engine/kernels/tuning.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/opencl/device.h"
 #include "engine/opencl/transfer_buffer.h"
@@ -25,9 +26,16 @@ struct ExecutionPlan {
     int end;
   };
 
+  // Nodes that run together, and the steps that do it.
+  struct Launch {
+    std::vector<int> nodes;
+    StepRange steps;
+  };
+
   BatchShape batch;
   MemoryPlan memory;
   StepTable steps;
+  std::vector<Launch> launches;                              // A node on the host has no steps.
   std::vector<std::variant<StepRange, const Node*>> stages;  // A node runs on the host.
 };
 
@@ -41,13 +49,22 @@ size_t TransferBytes(BatchParts parts);
 class Executor {
  public:
   // Both must outlive the executor. Takes the data of the constants that only kernels read.
-  static absl::StatusOr<std::unique_ptr<Executor>> Create(Device& device, Graph& graph);
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(Device& device, Graph& graph,
+                                                          const Tuning& tuning);
 
+  // `memory` is from PlanShapes.
   absl::StatusOr<ExecutionPlan> Plan(const BatchShape& batch, MemoryPlan memory);
 
   // Returns once the outputs are in `transfer`. The arena grows to the largest plan so far, so a
   // plan that has run before allocates nothing.
   absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer);
+
+  // Runs the plan's launches one by one, and gives the nanoseconds of each.
+  absl::StatusOr<std::vector<int64_t>> TimeLaunches(const ExecutionPlan& plan,
+                                                    TransferBuffer& transfer);
+
+  // By node, how many ways a tuning chooses among.
+  const std::vector<int>& ways() const { return ways_; }
 
  private:
   // How far a part's tensors lie from where they would in a batch of its own.
@@ -55,7 +72,8 @@ class Executor {
     size_t inputs;
     size_t outputs;
   };
-  Executor(Device& device, const Graph& graph) : device_(device), graph_(graph) {}
+  Executor(Device& device, const Graph& graph, Tuning tuning)
+      : device_(device), graph_(graph), tuning_(std::move(tuning)), ways_(graph.nodes.size()) {}
 
   absl::Status CreateKernels(ProgramBuilder& program);
   absl::Status UploadConstants(const ConstantPool& pool);
@@ -64,6 +82,9 @@ class Executor {
   BufferPlace PlaceOf(const Argument& argument, const MemoryPlan& memory) const;
   std::vector<cl_mem> Slots(const TransferBuffer& transfer) const;
 
+  // Fills in the plan's launches, and moves tensors to bands.
+  absl::StatusOr<std::vector<Step>> PlanSteps(ExecutionPlan& plan) const;
+
   absl::Status GrowArena(const ArenaPlan& arena);
   absl::Status RunStages(const ExecutionPlan& plan, const std::vector<cl_mem>& slots, Shift shift);
   absl::Status RunOnHost(const Node& node, const MemoryPlan& memory,
@@ -71,6 +92,8 @@ class Executor {
 
   Device& device_;
   const Graph& graph_;
+  Tuning tuning_;
+  std::vector<int> ways_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // By node; null for those without a kernel.
   std::unique_ptr<StepRunner> runner_;
   std::map<ValueId, PooledConstant> constant_places_;

@@ -84,6 +84,12 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   FoldIntoWeights(graph);
   FuseEpilogues(graph);
   FuseQuantization(graph);
+  RETURN_IF_ERROR(SplitUniformChannels(graph));
+  FuseInputs(graph);
+  RETURN_IF_ERROR(FactorGates(graph));
+  CascadePools(graph);
+  DeferScores(graph);
+  PutOffLightNodes(graph);
   RETURN_IF_ERROR(SeparateOutputs(graph));
   RemoveUnusedValues(graph);
   return Model{std::move(graph), std::move(signature)};

@@ -6,6 +6,7 @@
 
 #include "absl/memory/memory.h"
 #include "engine/core/status_macros.h"
+#include "engine/session/tuning_cache.h"
 
 namespace inferry {
 namespace {
@@ -17,8 +18,14 @@ constexpr size_t kCachedPlans = 64;
 Session::Session(Device& device, Model model) : device_(device), model_(std::move(model)) {}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model) {
+  const Tuning tuning = LoadTuning(device, model.graph);
+  return Create(device, std::move(model), tuning);
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model,
+                                                         const Tuning& tuning) {
   auto session = absl::WrapUnique(new Session(device, std::move(model)));
-  ASSIGN_OR_RETURN(session->executor_, Executor::Create(device, session->model_.graph));
+  ASSIGN_OR_RETURN(session->executor_, Executor::Create(device, session->model_.graph, tuning));
   return session;
 }
 
@@ -29,7 +36,7 @@ absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Session::Prepare(const Batc
     return plans_.front();
   }
   ASSIGN_OR_RETURN(MemoryPlan memory,
-                   PlanMemory(model_.graph, signature(), batch, device_.max_buffer_bytes()));
+                   PlanShapes(model_.graph, signature(), batch, device_.max_buffer_bytes()));
   ASSIGN_OR_RETURN(ExecutionPlan plan, executor_->Plan(batch, std::move(memory)));
   if (plans_.size() == kCachedPlans) plans_.pop_back();
   return plans_.emplace_front(std::make_shared<ExecutionPlan>(std::move(plan)));
@@ -52,8 +59,8 @@ absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> input
   RETURN_IF_ERROR(ReserveOwnTransfer(memory.transfer_bytes()));
   std::byte* base = own_memory_.bytes().data();
   for (size_t i = 0; i < bound.positions.size(); ++i) {
-    std::ranges::copy(inputs[bound.positions[i]].tensor.bytes(),
-                      base + memory.inputs.tensors[i].offset);
+    const absl::Span<const std::byte> bytes = inputs[bound.positions[i]].tensor.bytes();
+    std::copy_n(bytes.data(), bytes.size(), base + memory.inputs.tensors[i].offset);
   }
 
   Result result;

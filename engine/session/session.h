@@ -30,10 +30,17 @@ class Session {
     Timings timings;
   };
 
-  // `device` must outlive the session.
+  // `device` must outlive the session. The first takes the tuning that its cache has, if any.
   static absl::StatusOr<std::unique_ptr<Session>> Create(Device& device, Model model);
+  static absl::StatusOr<std::unique_ptr<Session>> Create(Device& device, Model model,
+                                                         const Tuning& tuning);
 
   const Signature& signature() const { return model_.signature; }
+  // Without the data of the constants that are on the device.
+  const Graph& graph() const { return model_.graph; }
+
+  // By node, how many ways a tuning chooses among.
+  const std::vector<int>& ways() const { return executor_->ways(); }
 
   // Runs inputs given by name, with their items stacked, and returns copies of the outputs.
   absl::StatusOr<Result> Run(absl::Span<const NamedTensor> inputs);
@@ -42,6 +49,12 @@ class Session {
   // outputs in place. Recent plans are kept, and none may outlive the session.
   absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Prepare(const BatchShape& batch);
   absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer);
+
+  // Runs the plan's launches one by one, and gives the nanoseconds of each.
+  absl::StatusOr<std::vector<int64_t>> TimeLaunches(const ExecutionPlan& plan,
+                                                    TransferBuffer& transfer) {
+    return executor_->TimeLaunches(plan, transfer);
+  }
 
   // The outputs' shapes for one item, without a plan.
   absl::StatusOr<std::vector<Shape>> InferOutputs(const std::vector<Shape>& inputs) const;

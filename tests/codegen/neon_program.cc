@@ -13,9 +13,10 @@
 namespace inferry {
 namespace {
 
-void AddLayers(ProgramBuilder& program, int64_t channels, const Window& window, bool is_depthwise) {
-  const int64_t groups = is_depthwise ? channels : 1;
-  const Shape input = {1, 16, 16, is_depthwise ? channels : 8};
+// A depth of 1 stands for depthwise.
+void AddLayers(ProgramBuilder& program, int64_t depth, int64_t channels, const Window& window) {
+  const int64_t groups = depth == 1 ? channels : 1;
+  const Shape input = {1, 16, 16, depth * groups};
   std::vector<Graph> graphs;
   // Swish has the most constants, which compete with the sums for registers.
   for (const ScalarFunction* function : {&kIdentity, &kSwish}) {
@@ -24,28 +25,40 @@ void AddLayers(ProgramBuilder& program, int64_t channels, const Window& window, 
         b.Finish({b.AddConv(b.Input(input), channels, window, groups, {.function = function})}));
   }
   for (const bool is_signed : {false, true})
-    graphs.push_back(QuantizedConv(is_signed, input, channels, window, groups));
-  for (const Graph& graph : graphs) Must(CreateKernel(program, graph, graph.nodes[0]));
+    graphs.push_back(
+        QuantizedConv(is_signed, input, channels, window, groups, {is_signed ? -1.0F : 0, 6}));
+  for (const Graph& graph : graphs) {
+    // Every way that the tuner may choose, with the plainest epilogue.
+    for (int way = 0; way == 0 || (&graph == graphs.data() && way < program.ways()); ++way) {
+      program.StartNode(way);
+      Must(CreateKernel(program, graph, graph.nodes[0]));
+    }
+  }
 }
 
 }  // namespace
 }  // namespace inferry
 
-int main() {
-  const inferry::WideTarget target({.driver = "Portable Computing Language",
-                                    .is_cpu = true,
-                                    .compute_units = 4,
-                                    .native_float_lanes = 4,
-                                    .vector_registers = 32});
+// With any argument, for cores that have `sdot`.
+int main(int argc, char** /*argv*/) {
+  inferry::WideTarget target({.driver = "Portable Computing Language",
+                              .is_cpu = true,
+                              .compute_units = 4,
+                              .native_float_lanes = 4,
+                              .vector_registers = 32});
+  target.has_byte_products = target.has_byte_instruction = argc > 1;
   inferry::ProgramBuilder program(target, size_t{1} << 30);
-  // The number of channels chooses the tile.
-  for (int64_t channels = 4; channels <= 128; channels += 4) {
+  // The channels choose the tile and its last panel.
+  for (const int64_t channels : {4, 8, 12, 16, 20, 24, 28}) {
     for (const int64_t size : {1, 3})
-      inferry::AddLayers(program, channels, inferry::Square(size), false);
+      inferry::AddLayers(program, 8, channels, inferry::Square(size));
   }
+  inferry::AddLayers(program, 3, 32, inferry::Square(3, 2));
+  for (const int64_t channels : {16, 24, 256})
+    inferry::AddLayers(program, channels, channels, inferry::Square(3));
   for (const int64_t size : {3, 5}) {
     for (const int64_t stride : {1, 2})
-      inferry::AddLayers(program, 32, inferry::Square(size, stride), true);
+      inferry::AddLayers(program, 1, 32, inferry::Square(size, stride));
   }
   std::cout << program.Source();
   return 0;

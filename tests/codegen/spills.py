@@ -15,8 +15,10 @@ PRINTER = Path(__file__).resolve().parents[2] / "build/release/bin/neon-program"
 # PoCL renames the built-ins with macros, which the engine's own versions must get past.
 POCL_NAMES = "/usr/share/pocl/include/_builtin_renames.h"
 CPUS = ("cortex-a72", "cortex-a76")
+WITHOUT_SDOT = ("cortex-a53", "cortex-a72")
 
-MULTIPLY_ADD = re.compile(r"(fmla|mla|[su]mlal2?)\s+v")
+SDOT = r"\.inst\s+0x4e[89].9[4-7]"
+MULTIPLY_ADD = re.compile(rf"(fmla|mla|[su]mlal2?)\s+v|{SDOT}")
 ON_STACK = re.compile(r"\b(Spill|Reload)\b|\[sp\b")
 
 
@@ -32,8 +34,8 @@ def pipe(command: list[str | Path], text: str = "") -> str:
     return subprocess.run(command, input=text, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def engine_program() -> str:
-    return pipe([PRINTER])
+def engine_program(cpu: str) -> str:
+    return pipe([PRINTER] if cpu in WITHOUT_SDOT else [PRINTER, "sdot"])
 
 
 def compile_for(cpu: str, program: str, clang: str = "clang") -> str:
@@ -69,7 +71,7 @@ def inner_loops(function: str) -> list[list[str]]:
             header = member[1]
         else:
             continue
-        loops[header] += re.findall(r"^\t([a-z].*)", block, re.M)
+        loops[header] += re.findall(r"^\t((?:[a-z]|\.inst).*)", block, re.M)
     return [loops[header] for header in innermost]
 
 
@@ -93,13 +95,12 @@ def inspect(prefix: str, macros: dict[str, str], assembly: str) -> Finding:
     loops = summing_loops(function)
     longest = max((count(MULTIPLY_ADD, loop) for loop in loops), default=0)
     spills = sum(count(ON_STACK, loop) for loop in loops)
-    height, width = ("COLUMNS", "SIZE_X") if "COLUMNS" in macros else ("ROWS", "VECS")
     problem = None
     if call := re.search(r"^\tbl\t(_Z\w+)", function, re.M):
         problem = f"calls the driver's {call[1]}"
     elif spills:
         problem = "spills"
-    elif longest < int(macros[height]) * int(macros[width]):
+    elif longest < int(macros["ROWS"]) * int(macros.get("SIZE_X", macros["VECS"])):
         problem = "has no loop that sums a whole tile"
     shown = " ".join(f"{name}={value.replace(' ', '')}" for name, value in macros.items())
     return Finding(f"{prefix} {shown}", longest, spills, problem)
@@ -118,10 +119,10 @@ def main() -> int:
     parser.add_argument("--cpu", action="append", help=f"default: {' and '.join(CPUS)}")
     parser.add_argument("--program", type=Path, help="a file to check in place of the engine's")
     arguments = parser.parse_args()
-    program = arguments.program.read_text() if arguments.program else engine_program()
     failed = False
     print("CPU, multiply-adds, spills and reloads, variant")
     for cpu in arguments.cpu or CPUS:
+        program = arguments.program.read_text() if arguments.program else engine_program(cpu)
         for found in check(program, compile_for(cpu, program, arguments.clang)):
             verdict = f"  FAILED: {found.problem}" if found.problem else ""
             print(f"{cpu} {found.multiply_adds:3} {found.spills:3} {found.variant}{verdict}")

@@ -8,7 +8,7 @@ import spills
 
 @pytest.fixture(scope="module")
 def program():
-    return spills.engine_program()
+    return spills.engine_program(spills.CPUS[0])
 
 
 def alone(program, kernel):
@@ -24,22 +24,24 @@ def problem_of(prefix, program):
 
 
 @pytest.mark.parametrize("cpu", spills.CPUS)
-def test_inner_loops_do_not_spill(program, cpu):
-    findings = spills.check(program, spills.compile_for(cpu, program))
+def test_inner_loops_do_not_spill(cpu):
+    program = spills.engine_program(cpu)
+    assembly = spills.compile_for(cpu, program)
+    findings = spills.check(program, assembly)
     kernels = {re.match(r"\D+", found.variant)[0] for found in findings}
-    assert kernels == {"conv", "quantized_conv", "depthwise"}
+    assert kernels == {"conv", "picture_conv", "winograd", "quantized_conv", "depthwise"}
+    assert bool(re.search(spills.SDOT, assembly)) == (cpu == "cortex-a76")
     assert [found for found in findings if found.problem] == []
 
 
 @pytest.mark.parametrize("kernel", ["conv", "quantized_conv", "depthwise"])
 def test_an_oversized_tile_is_found(program, kernel):
-    oversized = re.sub(r"#define (ROWS) \d+", r"#define \1 9", program)
-    oversized = re.sub(r"#define (COLUMNS) \d+", r"#define \1 33", oversized)
+    oversized = re.sub(r"#define ROWS \d+", "#define ROWS 33", program)
     assert problem_of(*alone(oversized, kernel)) == "spills"
 
 
 def test_a_missing_loop_is_found(program):
-    changed = program.replace("sums[r][v] += x * w[v]", "sums[r][v] += x + w[v]")
+    changed = program.replace("v] += x * w[v]", "v] += x + w[v]")
     assert problem_of(*alone(changed, "conv")) == "has no loop that sums a whole tile"
 
 

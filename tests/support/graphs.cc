@@ -86,7 +86,7 @@ Graph GraphBuilder::Finish(const std::vector<ValueId>& outputs) {
 }
 
 Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const Window& window,
-                    int64_t groups) {
+                    int64_t groups, Clamp clamp) {
   const Shape shape = {channels, window.y.size, window.x.size, input[3] / groups};
   const float scale = 0.008F / std::sqrt(static_cast<float>(shape[1] * shape[2] * shape[3]));
   const ElementType data = is_signed ? Int8() : Uint8();
@@ -101,7 +101,7 @@ Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const 
   GraphBuilder b;
   const std::vector<ValueId> inputs = {b.Input(input, data), b.Constant(shape, weights),
                                        b.Constant({channels}, bias)};
-  return b.Finish({b.Add(Conv(window, groups, {{-2, 6}}), inputs, {data})});
+  return b.Finish({b.Add(Conv(window, groups, {clamp}), inputs, {data})});
 }
 
 FoundDevice TestDevice() {

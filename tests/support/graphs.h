@@ -11,6 +11,7 @@
 #include "engine/graph/graph.h"
 #include "engine/opencl/device.h"
 #include "engine/ops/conv.h"
+#include "engine/ops/resize.h"
 #include "engine/session/model.h"
 #include "tests/support/status.h"
 
@@ -57,12 +58,22 @@ inline Window Square(int64_t size, int64_t stride = 1, Padding padding = Padding
   return {{size, stride, dilation}, {size, stride, dilation}, padding};
 }
 
+// With pixels' centres at halves.
+inline Resize ResizeTo(int64_t height, int64_t width, Resize::Method method) {
+  const Resize::Locator locate = [method](int64_t position, int64_t /*size*/,
+                                          const Resize::Axis& axis) {
+    return (static_cast<float>(position) + 0.5F) / axis.scale -
+           (method == Resize::Method::kNearest ? 0 : 0.5F);
+  };
+  return {1, {{{height}, {width}}}, {method, locate}};
+}
+
 inline ElementType Int8(float scale = 0.02) { return {DType::kInt8, {{scale}, {-9}}}; }
 inline ElementType Uint8(float scale = 0.03) { return {DType::kUint8, {{scale}, {141}}}; }
 
 // Signed types have a scale for each channel, and unsigned ones a zero point far from the middle.
 Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const Window& window,
-                    int64_t groups);
+                    int64_t groups, Clamp clamp = {-2, 6});
 
 // The machine's CPU device, or else its first.
 FoundDevice TestDevice();

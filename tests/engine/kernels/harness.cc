@@ -4,7 +4,6 @@
 #include <string>
 
 #include "engine/graph/interpreter.h"
-#include "engine/session/session.h"
 #include "engine/session/verify.h"
 
 namespace inferry {
@@ -23,8 +22,12 @@ constexpr std::byte kGuard{0xff};
 
 }  // namespace
 
-Kernels::Kernels() {
+Kernels::Kernels() { UseByteProducts(false); }
+
+void Kernels::UseByteProducts(bool enabled) {
   FoundDevice found = TestDevice();
+  found.info.has_byte_products = enabled;
+  found.info.core_cache_bytes = 512 << 10;
   found.info.native_float_lanes = GetParam().lanes;
   found.info.vector_registers = GetParam().registers;
   found.info.compute_units = GetParam().cores;
@@ -32,13 +35,25 @@ Kernels::Kernels() {
   device_ = OpenTestDevice(found, TransferMode::kMap);
 }
 
+void Kernels::NotePlan(const Session& session, const ExecutionPlan& plan) {
+  planned_ = {};
+  for (const ExecutionPlan::Launch& launch : plan.launches) {
+    std::string& names = planned_.launches.emplace_back();
+    for (const int node : launch.nodes)
+      absl::StrAppend(&names, names.empty() ? "" : " ", session.graph().nodes[node].op->name());
+  }
+  planned_.banded_values = static_cast<int>(
+      std::ranges::count(plan.memory.locations, Location::Space::kBand, &Location::space));
+  for (const int ways : session.ways()) planned_.most_ways = std::max(planned_.most_ways, ways);
+}
+
 void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values,
                                      const std::vector<Shape>& shapes_if_open) {
-  constexpr int kItems = 3;
-  const auto session =
-      Must(Session::Create(*device_, Must(PrepareModel(graph, {.allow_batching = false}))));
+  const auto session = Must(
+      Session::Create(*device_, Must(PrepareModel(graph, {.allow_batching = false})), tuning_));
   const ExecutionPlan& plan = *Must(
-      session->Prepare({kItems, shapes_if_open.empty() ? graph.InputShapes() : shapes_if_open}));
+      session->Prepare({items_, shapes_if_open.empty() ? graph.InputShapes() : shapes_if_open}));
+  NotePlan(*session, plan);
   const Mapping mapping = Must(Mapping::Anonymous(plan.memory.transfer_bytes() + 4096));
   const auto transfer = Must(TransferBuffer::Create(*device_, mapping.bytes()));
   std::ranges::fill(mapping.bytes(), kGuard);
@@ -47,8 +62,8 @@ void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float
     return Tensor(dtype, shape, &mapping.bytes()[entry.offset + item * entry.item_bytes]);
   };
 
-  std::vector<std::vector<Tensor>> inputs(kItems);
-  for (int item = 0; item < kItems; ++item) {
+  std::vector<std::vector<Tensor>> inputs(items_);
+  for (int item = 0; item < items_; ++item) {
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
       const ElementType type = graph.values[graph.inputs[i].value].type();
       Tensor& input = inputs[item].emplace_back(
@@ -57,11 +72,11 @@ void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float
                         input.mutable_bytes().begin());
     }
   }
-  std::ranges::copy(first_values, inputs[1][0].mutable_values<float>().begin());
+  std::ranges::copy(first_values, inputs[items_ / 2][0].mutable_values<float>().begin());
   const std::string before(AsChars(mapping.bytes()));
   Must(session->Run({&plan}, *transfer));
 
-  for (int item = 0; item < kItems; ++item) {
+  for (int item = 0; item < items_; ++item) {
     SCOPED_TRACE(absl::StrCat("input ", ToString(plan.batch.inputs[0]), ", item ", item));
     const std::vector<Tensor> expected = Must(Interpret(graph, inputs[item]));
     for (size_t i = 0; i < expected.size(); ++i) {

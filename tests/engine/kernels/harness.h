@@ -4,8 +4,11 @@
 #include <cstdint>
 #include <memory>
 #include <random>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "engine/session/session.h"
 #include "tests/support/graphs.h"
 
 namespace inferry {
@@ -24,7 +27,7 @@ class Kernels : public testing::TestWithParam<Target> {
   Kernels();
 
   // Runs three items, with guard bytes in all memory that is not an input, and compares the
-  // outputs: reals to 1e-5, quantized values to one step, the rest exactly. The second item's first
+  // outputs: reals to 1e-5, quantized values to one step, the rest exactly. The middle item's first
   // input starts with `first_values`.
   void ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values = {},
                               const std::vector<Shape>& shapes_if_open = {});
@@ -52,8 +55,28 @@ class Kernels : public testing::TestWithParam<Target> {
 
   int64_t Pick(const std::vector<int64_t>& choices) { return choices[random_() % choices.size()]; }
 
+  // These hold for later checks. Byte products are emulated on a CPU without them.
+  void UseItems(int items) { items_ = items; }
+  void UseTuning(Tuning tuning) { tuning_ = std::move(tuning); }
+  void UseByteProducts(bool enabled);
+
+  Device& device() { return *device_; }
+
+  // Of the last check.
+  struct Planned {
+    std::vector<std::string> launches;  // Each one's operators, with spaces between.
+    int banded_values = 0;
+    int most_ways = 0;
+  };
+  const Planned& planned() const { return planned_; }
+
  private:
+  void NotePlan(const Session& session, const ExecutionPlan& plan);
+
   std::unique_ptr<Device> device_;
+  int items_ = 3;
+  Tuning tuning_;
+  Planned planned_;
   std::mt19937 random_{1};
 };
 

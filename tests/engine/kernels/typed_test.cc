@@ -1,6 +1,7 @@
 // The kernels' quantized and integer forms, and those that take any type.
 
 #include <cmath>
+#include <set>
 #include <vector>
 
 #include "engine/import/graph_writer.h"
@@ -23,6 +24,7 @@ namespace {
 
 TEST_P(Kernels, QuantizedConvolution) {
   for (int round = 0; round < 200; ++round) {
+    if (round == 100) UseByteProducts(true);
     const Window sliding = {{Pick({1, 2, 3}), Pick({1, 2}), Pick({1, 1, 2})},
                             {Pick({1, 3, 5}), Pick({1, 2, 3}), Pick({1, 1, 3})},
                             Padding::kSame};
@@ -33,8 +35,11 @@ TEST_P(Kernels, QuantizedConvolution) {
                                          groups * Pick({2, 13, 24, 48, 64, 67}),
                                          round % 3 == 0 ? Window() : sliding, groups));
   }
-  ExpectMatchesReference(QuantizedConv(false, {1, 40, 40, 4}, 13, {}, 1));
-  ExpectMatchesReference(QuantizedConv(false, {1, 3, 5, 9001}, 13, {}, 1));
+  for (const bool in_bytes : {false, true}) {
+    UseByteProducts(in_bytes);
+    ExpectMatchesReference(QuantizedConv(false, {1, 40, 40, 4}, 13, {}, 1));
+    ExpectMatchesReference(QuantizedConv(false, {1, 3, 5, 9001}, 13, {}, 1));
+  }
 }
 
 TEST_P(Kernels, QuantizedDepthwise) {
@@ -43,6 +48,26 @@ TEST_P(Kernels, QuantizedDepthwise) {
     ExpectMatchesReference(QuantizedConv(round % 2 == 0,
                                          {1, Pick({1, 2, 7}), Pick({1, 7, 8, 19}), channels},
                                          channels, Square(Pick({3, 5}), Pick({1, 2})), channels));
+  }
+}
+
+// After a ReLU the two roundings are one addition, which must give the very same bytes.
+TEST_P(Kernels, QuantizedLayersRoundAlikeWithAndWithoutARelu) {
+  for (const int64_t groups : {1, 35}) {
+    UseByteProducts(groups > 1);
+    std::mt19937 random(1);
+    const Tensor input = RandomTensor({1, 19, 19, 35}, random, Int8());
+    const auto run = [&](Clamp clamp) {
+      const Graph graph = QuantizedConv(true, input.shape(), 35, Square(3), groups, clamp);
+      const auto session = Must(Session::Create(device(), Must(PrepareModel(graph))));
+      const Tensor output = Must(session->Run({NamedTensor{"v0", input}})).outputs[0].tensor;
+      return ToDoubles(output);
+    };
+    std::vector<double> expected = run({-2, 2});
+    for (double& value : expected)
+      value = std::max<double>(value, static_cast<double>(Int8().zero_point()));
+    EXPECT_TRUE(run({0, 2}) == expected);
+    EXPECT_GT(std::set(expected.begin(), expected.end()).size(), 80);
   }
 }
 

@@ -1,11 +1,14 @@
 #include "engine/passes/passes.h"
 
+#include <array>
 #include <string>
 #include <vector>
 
 #include "engine/graph/interpreter.h"
+#include "engine/ops/detection.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/normalize.h"
+#include "engine/ops/pool.h"
 #include "engine/ops/rearrange.h"
 #include "engine/ops/reduce.h"
 #include "engine/ops/reshape.h"
@@ -14,7 +17,10 @@
 namespace inferry {
 namespace {
 
+using testing::Contains;
 using testing::ElementsAre;
+using testing::Not;
+using testing::UnorderedElementsAre;
 
 // The operators that are left after all passes, which must not have changed the outputs.
 std::vector<std::string> Prepared(const Graph& graph) {
@@ -22,8 +28,10 @@ std::vector<std::string> Prepared(const Graph& graph) {
   std::mt19937 random(1);
   std::vector<Tensor> inputs;
   const BatchShape sample = Must(SampleBatch(model));
-  for (const Shape& shape : sample.inputs)
-    inputs.push_back(RandomTensor(StackedShape(model.signature, shape, sample.items), random));
+  for (const Shape& shape : sample.inputs) {
+    inputs.push_back(RandomTensor(StackedShape(model.signature, shape, sample.items), random,
+                                  graph.values[graph.inputs[inputs.size()].value].type()));
+  }
   const std::vector<Tensor> before = Must(Interpret(graph, inputs));
   const std::vector<Tensor> after = Must(Interpret(model.graph, inputs));
   for (size_t i = 0; i < before.size(); ++i) EXPECT_TRUE(IsClose(after[i], before[i]));
@@ -57,9 +65,150 @@ TEST(Fusion, DeclinesWhereItWouldChangeTheResult) {
   const ValueId clamped = b.AddConv(x, 4, {}, 1, {{0, 6}});
   const ValueId broadcast = b.Add(Reduce(Reduce::Kind::kMean, 0b0110, true), {x});
   const Graph graph = b.Finish({also_output, b.Add(Elementwise(kTanh), {also_output}),
-                                b.Add(Elementwise(kAdd), {clamped, x}),
+                                b.Add(Elementwise(kAdd, {0, 1}), {clamped, x}),
                                 b.Add(Elementwise(kAdd), {b.AddConv(x, 4), broadcast})});
-  EXPECT_THAT(Prepared(graph), ElementsAre("Conv", "Conv", "Mean", "Tanh", "Add", "Conv", "Add"));
+  EXPECT_THAT(Prepared(graph),
+              UnorderedElementsAre("Conv", "Conv", "Mean", "Tanh", "Add", "Conv", "Add"));
+}
+
+TEST(Fusion, TakesAResidualAfterTheFunctionButNothingAfterThat) {
+  GraphBuilder b;
+  const ValueId x = b.Input({1, 3, 3, 4});
+  const ValueId sum = b.Add(Elementwise(kAdd), {x, b.AddConv(x, 4, {}, 1, {{-1, 1}, &kSwish})});
+  EXPECT_THAT(Prepared(b.Finish({sum})), ElementsAre("Conv"));
+  EXPECT_THAT(Prepared(b.Finish({b.Add(Elementwise(kTanh), {sum})})), ElementsAre("Conv", "Tanh"));
+}
+
+ValueId AddPad(GraphBuilder& b, ValueId x, const Shape& before, const Shape& after,
+               float filler = 0) {
+  return b.Add(Pad(before, after), {x, b.graph().AddConstant("", FloatTensor({1}, {filler}))});
+}
+
+TEST(Fusion, TakesPaddingWithZerosAsMargins) {
+  const auto after_padding = [](const Shape& after, float filler, Padding padding) {
+    GraphBuilder b;
+    const ValueId padded = AddPad(b, b.Input({1, 5, 6, 7}), {0, 1, 0, 0}, after, filler);
+    return Prepared(b.Finish({b.AddConv(padded, 4, Square(3, 2, padding))}));
+  };
+  EXPECT_THAT(after_padding({0, 2, 1, 0}, 0, Padding::kValid), ElementsAre("Conv"));
+  EXPECT_THAT(after_padding({0, 2, 1, 0}, 1, Padding::kValid), ElementsAre("Pad", "Conv"));
+  EXPECT_THAT(after_padding({0, 2, 1, 1}, 0, Padding::kValid), ElementsAre("Pad", "Conv"));
+  EXPECT_THAT(after_padding({0, 2, 1, 0}, 0, Padding::kSame), ElementsAre("Pad", "Conv"));
+}
+
+TEST(Fusion, TakesAResidualWithoutTheChannelsAddedAtItsEnd) {
+  const auto with_channels_before = [](int64_t before) {
+    GraphBuilder b;
+    const ValueId x = b.Input({1, 3, 3, 5});
+    const ValueId padded = AddPad(b, x, {0, 0, 0, before}, {0, 0, 0, 4 - before});
+    return Prepared(b.Finish({b.Add(Elementwise(kAdd), {padded, b.AddConv(x, 9)})}));
+  };
+  EXPECT_THAT(with_channels_before(0), ElementsAre("Conv"));
+  EXPECT_THAT(with_channels_before(1), ElementsAre("Pad", "Conv"));
+}
+
+TEST(Fusion, ReadsAPictureInPlanesButNoWiderTensor) {
+  const auto with_channels = [](int64_t channels) {
+    GraphBuilder b;
+    const ValueId image = b.Add(Transpose({0, 2, 3, 1}), {b.Input({1, channels, 6, 7})});
+    return Prepared(b.Finish({b.AddConv(image, 8, Square(3, 2))}));
+  };
+  EXPECT_THAT(with_channels(3), ElementsAre("Conv"));
+  EXPECT_THAT(with_channels(5), ElementsAre("Transpose", "Conv"));
+}
+
+TEST(Fusion, ReadsAPictureBeforeItIsCutIntoPhases) {
+  const auto with_phases = [](bool planar, const Shape& sizes, int64_t last_start) {
+    GraphBuilder b;
+    const int y = planar ? 2 : 1;
+    const ValueId picture =
+        b.Input(planar ? Shape{1, 3, sizes[0], sizes[1]} : Shape{1, sizes[0], sizes[1], 3});
+    std::vector<ValueId> phases;
+    for (const auto& [row, column] :
+         {std::pair<int64_t, int64_t>(0, 0), {1, 0}, {0, 1}, {1, last_start}}) {
+      const ValueId rows = b.Add(Slice(y, {row, row + 8, 2}), {picture});
+      phases.push_back(b.Add(Slice(y + 1, {column, column + 6, 2}), {rows}));
+    }
+    ValueId stacked = b.Add(Concat(planar ? 1 : 3), phases);
+    if (planar) stacked = b.Add(Transpose({0, 2, 3, 1}), {stacked});
+    return Prepared(b.Finish({b.AddConv(stacked, 8, Square(3))}));
+  };
+  for (const bool planar : {false, true}) {
+    EXPECT_THAT(with_phases(planar, {8, 6}, 1), ElementsAre("Conv"));
+    EXPECT_THAT(with_phases(planar, {8, 6}, 0), ElementsAre("Conv"));
+    // The slices leave out pixels that the larger window would see.
+    EXPECT_THAT(with_phases(planar, {8, 8}, 1), Contains("Concat"));
+  }
+}
+
+TEST(Passes, WorkOutAStretchedPixelOnce) {
+  for (const bool comes_first : {false, true}) {
+    GraphBuilder b;
+    const ValueId x = b.Input({1, 5, 4, 6});
+    const ValueId pixel = b.AddConv(b.Add(Reduce(Reduce::Kind::kMean, 0b0110, true), {x}), 9);
+    const ValueId stretched = b.Add(ResizeTo(5, 4, Resize::Method::kLinear), {pixel});
+    const ValueId both =
+        b.Add(Concat(3), comes_first ? std::vector{stretched, x} : std::vector{x, stretched});
+    EXPECT_THAT(Prepared(b.Finish({b.AddConv(both, 7, {}, 1, {{0, 6}})})),
+                ElementsAre("Mean", "Conv", "Conv", "Broadcast", "Conv"));
+    EXPECT_THAT(Prepared(b.Finish({b.AddConv(both, 7, Square(3))})), Contains("Concat"));
+  }
+}
+
+TEST(Passes, AddOneToAGateInsteadOfAddingTheImage) {
+  GraphBuilder b;
+  const ValueId x = b.Input({1, 5, 4, 6});
+  const ValueId gate = b.Add(Reduce(Reduce::Kind::kMean, 0b0110, true), {x});
+  const ValueId sum =
+      b.Add(Elementwise(kAdd, {-1, 1}), {x, b.Add(Elementwise(kMultiply), {gate, x})});
+  EXPECT_THAT(Prepared(b.Finish({sum})), ElementsAre("Mean", "Add", "Multiply"));
+}
+
+TEST(Passes, TakeWideMaximaFromNarrowOnes) {
+  GraphBuilder b;
+  const ValueId x = b.Input({1, 11, 9, 3});
+  std::vector<ValueId> pools;
+  for (const Window& window :
+       {Square(5), Square(13), Square(9), Square(15), Square(17, 2), Square(16)})
+    pools.push_back(b.Add(Pool(Pool::Kind::kMax, window, {}), {x}));
+  ASSERT_EQ(Prepared(b.Finish(pools)).size(), pools.size());
+  std::vector<int64_t> sizes;
+  for (const Model model = Must(PrepareModel(b.Finish(pools)));
+       const Node& node : model.graph.nodes)
+    sizes.push_back(node.As<Pool>()->window.x.size);
+  EXPECT_THAT(sizes, ElementsAre(5, 9, 5, 3, 17, 16));
+}
+
+TEST(Passes, PutAResizeOffUntilItIsRead) {
+  GraphBuilder b;
+  const ValueId large = b.Add(ResizeTo(6, 6, Resize::Method::kNearest), {b.Input({1, 3, 3, 5})});
+  const ValueId other = b.Add(Normalize(Normalize::Kind::kSoftmax, 1), {b.Input({1, 6, 6, 5})});
+  EXPECT_THAT(Prepared(b.Finish({b.Add(Elementwise(kSubtract), {other, large})})),
+              ElementsAre("Softmax", "Nearest", "Subtract"));
+}
+
+// Quantized scores have many ties, which must fall as they did.
+TEST(Passes, LeaveADetectorsSigmoidToTheScoresThatCount) {
+  for (const bool is_quantized : {false, true}) {
+    for (int round = 0; round < 6; ++round) {
+      GraphBuilder b;
+      const ValueId encodings = b.Input({1, 50, 4});
+      ValueId scores = b.Add(
+          Elementwise(kLogistic), {b.Input({1, 50, 12}, is_quantized ? Int8() : ElementType())},
+          {is_quantized ? ElementType{DType::kUint8, {{1.0F / 256}, {0}}} : ElementType()});
+      if (is_quantized) scores = b.Add(Elementwise(kIdentity), {scores}, {ElementType()});
+      const DetectBoxes detect({.max_detections = 40,
+                                .max_classes_per_detection = 2,
+                                .classes = 11,
+                                .suppress_per_class = round % 2 == 0,
+                                .score_threshold = std::array{0.0F, 0.86F, 0.87F}[round / 2],
+                                .iou_threshold = 0.5});
+      const std::vector<ValueId> outputs = Must(b.graph().AddNode(
+          {std::make_shared<DetectBoxes>(detect), {encodings, scores, b.Constant({50, 4})}}));
+      EXPECT_THAT(Prepared(b.Finish(outputs)), Not(Contains("Logistic")));
+      EXPECT_THAT(Prepared(b.Finish({outputs[0], scores})), Contains("Logistic"));
+    }
+  }
 }
 
 TEST(Passes, FoldConstantsAndDropDeadNodes) {

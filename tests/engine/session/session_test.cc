@@ -68,6 +68,11 @@ std::unique_ptr<Session> Compile(Device& device, const Graph& graph,
   return Must(Session::Create(device, Must(PrepareModel(graph, options))));
 }
 
+// Without bands, whose number depends on the size, every tensor is in the arena.
+std::unique_ptr<Session> CompileLayerByLayer(Device& device, const Graph& graph) {
+  return Must(Session::Create(device, Must(PrepareModel(graph)), {.cache_percent = 0}));
+}
+
 TEST(Session, BothTransferModesAreRightAsBatchesGrowAndShrink) {
   for (const TransferMode mode : {TransferMode::kMap, TransferMode::kCopy}) {
     const auto device = OpenTestDevice(TestDevice(), mode);
@@ -91,7 +96,7 @@ TEST(Session, NewShapesBuildNoProgramAndAWarmRunAllocatesNothing) {
 
 TEST(Session, PlansAreBoundedAndMemoryIsReturned) {
   const auto device = OpenTestDevice();
-  auto session = Compile(*device, SmallNetwork());
+  auto session = CompileLayerByLayer(*device, SmallNetwork());
   const auto bytes_after_widths = [&](int64_t first, int64_t end) {
     for (int64_t width = first; width < end; ++width)
       Must(session->Prepare({1, {{1, 4, width, 3}}}));
@@ -181,7 +186,7 @@ TEST(Session, SplitsItsMemoryWhereBuffersAreSmall) {
   FoundDevice found = TestDevice();
   found.info.max_buffer_bytes = 50000;  // Room for one tensor of 20 x 20 x 16, not for two.
   const auto device = OpenTestDevice(found);
-  const auto session = Compile(*device, SmallNetwork());
+  const auto session = CompileLayerByLayer(*device, SmallNetwork());
   EXPECT_EQ(Must(session->Prepare({1, {{1, 40, 40, 3}}}))->memory.arena.buffer_bytes.size(), 3);
   ExpectRight(*session, SmallNetwork(), {1, 40, 40, 3});
   EXPECT_TRUE(FailsWith(session->Prepare({1, {{1, 80, 80, 3}}}),
@@ -192,7 +197,7 @@ TEST(Session, RecoversFromABatchThatTheDeviceCannotHold) {
   FoundDevice found = TestDevice();
   found.info.memory_bytes = 1000000;
   const auto device = OpenTestDevice(found, TransferMode::kMap);
-  const auto session = Compile(*device, SmallNetwork());
+  const auto session = CompileLayerByLayer(*device, SmallNetwork());
   EXPECT_TRUE(FailsWith(session->Run({{"v0", Tensor(DType::kFloat32, {1, 400, 400, 3})}}),
                         absl::StatusCode::kResourceExhausted, "1000000 bytes"));
   ExpectRight(*session, SmallNetwork(), {1, 9, 9, 3});

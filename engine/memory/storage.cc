@@ -1,0 +1,141 @@
+#include "engine/memory/storage.h"
+
+#include <algorithm>
+
+#include "engine/ops/conv.h"
+#include "engine/ops/pool.h"
+#include "engine/ops/rearrange.h"
+#include "engine/ops/resize.h"
+
+namespace inferry {
+namespace {
+
+class Sharing {
+ public:
+  Sharing(const Graph& graph, const Resolution& resolution, int64_t items)
+      : graph_(graph),
+        resolution_(resolution),
+        items_(items),
+        owners_(graph.StorageOwners()),
+        can_move_(graph.values.size()),
+        takes_pitch_(graph.values.size(), true) {
+    for (const ValueId owner : owners_) parents_.push_back({owner});
+    for (size_t i = 0; i < graph.nodes.size(); ++i) {
+      const Node& node = graph.nodes[i];
+      const bool follows_pitch = FollowsPitch(i);
+      for (const ValueId id : node.inputs) takes_pitch_[id] = takes_pitch_[id] && follows_pitch;
+      if (node.As<Conv>() != nullptr && shape(node.inputs[kDataInput]).back() <= kFewChannels)
+        takes_pitch_[node.inputs[kDataInput]] = false;
+      for (const ValueId id : node.outputs) {
+        can_move_[id] = node.placement() == Placement::kDevice && !IsEmpty(shape(id));
+        takes_pitch_[id] = follows_pitch;
+      }
+    }
+    for (const Port& output : graph.outputs) can_move_[owners_[output.value]] = false;
+  }
+
+  std::vector<Storage> Share() {
+    // In these orders, the whole has its pitch before its pieces get theirs.
+    for (size_t i = graph_.nodes.size(); i-- > 0;) {
+      if (graph_.nodes[i].As<Concat>() != nullptr) PlacePieces(i);
+    }
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      if (graph_.nodes[i].As<Slice>() != nullptr) PlaceSlice(i);
+    }
+    std::vector<Storage> storage = parents_;
+    for (Storage& place : storage) {
+      for (; parents_[place.root].root != place.root; place.root = parents_[place.root].root)
+        place.offset += parents_[place.root].offset;
+    }
+    return storage;
+  }
+
+ private:
+  enum class Part { kScattered, kChannels, kRun };
+
+  const Shape& shape(ValueId id) const { return resolution_.shapes[id]; }
+
+  std::vector<CopyRegion> Regions(size_t index) const {
+    const Node& node = graph_.nodes[index];
+    if (node.placement() != Placement::kDevice || IsEmpty(shape(node.outputs[0]))) return {};
+    return dynamic_cast<const Rearrange&>(*resolution_.ops[index])
+        .Regions(Select(resolution_.shapes, node.inputs), shape(node.outputs[0]));
+  }
+
+  static bool IsChannels(const Shape& sizes, const Shape& strides, const Shape& whole) {
+    return !whole.empty() && strides == DenseStrides(whole) &&
+           std::equal(whole.begin(), whole.end() - 1, sizes.begin());
+  }
+
+  Part PartOf(const Shape& sizes, const Shape& strides, ValueId whole) const {
+    if (strides != DenseStrides(shape(whole))) return Part::kScattered;
+    const auto* outermost = std::ranges::find_if(sizes, [](int64_t size) { return size != 1; });
+    const auto inner = std::min(outermost - sizes.begin() + 1, std::ssize(sizes));
+    if (items_ == 1 && parents_[whole].pitch == 0 &&
+        std::equal(sizes.begin() + inner, sizes.end(), shape(whole).begin() + inner))
+      return Part::kRun;
+    return IsChannels(sizes, strides, shape(whole)) ? Part::kChannels : Part::kScattered;
+  }
+
+  // Whether the node's kernel follows the pitch of its inputs and its output.
+  bool FollowsPitch(size_t index) const {
+    const Node& node = graph_.nodes[index];
+    if (node.placement() != Placement::kDevice) return false;
+    if (const auto* conv = node.As<Conv>()) return !conv->reads_planes;
+    if (const auto* resize = node.As<Resize>())
+      return resize->first_axis == 1 && Rank(shape(node.inputs[0])) == 4;
+    if (const auto* concat = node.As<Concat>())
+      return concat->axis == Rank(shape(node.outputs[0])) - 1;
+    if (node.As<Slice>() == nullptr) return node.As<Pool>() != nullptr;
+    const std::vector<CopyRegion> regions = Regions(index);
+    return regions.size() == 1 &&
+           IsChannels(regions[0].sizes, regions[0].in_strides, shape(node.inputs[0]));
+  }
+
+  void Place(ValueId piece, Part part, ValueId whole, int64_t start) {
+    const ValueId owner = owners_[piece];
+    const bool has_gaps = part == Part::kChannels;
+    if (part == Part::kScattered || !can_move_[owner] ||
+        (has_gaps && (piece != owner || !takes_pitch_[piece])))
+      return;
+    const int64_t pitch = parents_[whole].pitch != 0 ? parents_[whole].pitch
+                          : has_gaps                 ? shape(whole).back()
+                                                     : 0;
+    parents_[owner] = {whole, start * SizeOf(graph_.values[whole].dtype), pitch};
+    can_move_[owner] = false;
+  }
+
+  void PlacePieces(size_t index) {
+    const Node& node = graph_.nodes[index];
+    for (const CopyRegion& region : Regions(index)) {
+      Place(node.inputs[region.input], PartOf(region.sizes, region.out_strides, node.outputs[0]),
+            node.outputs[0], region.out_start);
+    }
+  }
+
+  void PlaceSlice(size_t index) {
+    const Node& node = graph_.nodes[index];
+    if (graph_.values[owners_[node.inputs[0]]].is_constant) return;
+    for (const CopyRegion& region : Regions(index)) {
+      Place(node.outputs[0], PartOf(region.sizes, region.in_strides, node.inputs[0]),
+            node.inputs[0], region.in_start);
+    }
+  }
+
+  const Graph& graph_;
+  const Resolution& resolution_;
+  int64_t items_;
+  // All by value.
+  std::vector<ValueId> owners_;
+  std::vector<bool> can_move_;
+  std::vector<bool> takes_pitch_;
+  std::vector<Storage> parents_;  // Each `root` is only the next value up.
+};
+
+}  // namespace
+
+std::vector<Storage> ShareStorage(const Graph& graph, const Resolution& resolution, int64_t items) {
+  return Sharing(graph, resolution, items).Share();
+}
+
+}  // namespace inferry

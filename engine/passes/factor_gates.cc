@@ -1,0 +1,61 @@
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "engine/core/status_macros.h"
+#include "engine/ops/elementwise.h"
+#include "engine/passes/links.h"
+#include "engine/passes/passes.h"
+
+namespace inferry {
+namespace {
+
+bool Applies(const Graph& graph, const Node* node, const ScalarFunction& function) {
+  const Elementwise* op = node != nullptr && !node->is_planned ? node->As<Elementwise>() : nullptr;
+  const auto is_float = [&](ValueId id) { return graph.values[id].dtype == DType::kFloat32; };
+  return op != nullptr && op->function == &function && is_float(node->inputs[0]) &&
+         is_float(node->inputs[1]) && is_float(node->outputs[0]);
+}
+
+// s, if the node is x + x * s with x at `position` and an s for each channel.
+std::optional<ValueId> GateOf(const Graph& graph, const Links& links, const Node& node,
+                              size_t position) {
+  if (!Applies(graph, &node, kAdd)) return std::nullopt;
+  const Node* product = links.ProducerForOneReader(node.inputs[1 - position]);
+  if (!Applies(graph, product, kMultiply) || product->As<Elementwise>()->clamp != Clamp())
+    return std::nullopt;
+  for (const size_t i : {0, 1}) {
+    const Value& gate = graph.values[product->inputs[i]];
+    if (product->inputs[1 - i] == node.inputs[position] && !gate.is_constant &&
+        Rank(gate.shape) == 4 && gate.shape[1] == 1 && gate.shape[2] == 1)
+      return product->inputs[i];
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::Status FactorGates(Graph& graph) {
+  const Links links(graph);
+  // The links point into the old list, which moving keeps where it is.
+  const std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (Node node : nodes) {
+    for (const size_t position : {0, 1}) {
+      const std::optional<ValueId> gate = GateOf(graph, links, node, position);
+      if (!gate) continue;
+      Tensor one(DType::kFloat32, {1});
+      one.mutable_values<float>()[0] = 1;
+      ASSIGN_OR_RETURN(const std::vector<ValueId> factor,
+                       graph.AddNode({std::make_shared<Elementwise>(kAdd),
+                                      {*gate, graph.AddConstant("", one)}}));
+      node.op = std::make_shared<Elementwise>(kMultiply, node.As<Elementwise>()->clamp);
+      node.inputs = {node.inputs[position], factor[0]};
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+  RemoveDeadNodes(graph);
+  return absl::OkStatus();
+}
+
+}  // namespace inferry

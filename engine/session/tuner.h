@@ -1,0 +1,25 @@
+#ifndef INFERRY_ENGINE_SESSION_TUNER_H_
+#define INFERRY_ENGINE_SESSION_TUNER_H_
+
+#include "absl/status/statusor.h"
+#include "engine/core/batch_layout.h"
+#include "engine/kernels/tuning.h"
+#include "engine/opencl/device.h"
+#include "engine/session/model.h"
+
+namespace inferry {
+
+struct TuningResult {
+  Tuning tuning;
+  double time_ratio = 1;  // Over the defaults', measured anew after the choice.
+};
+
+// Times each layer's ways and several sizes of bands, `rounds` times each in turns with the best so
+// far, and keeps what is clearly faster. Builds up to five programs, and holds two sessions at a
+// time.
+absl::StatusOr<TuningResult> Tune(Device& device, const Model& model, const BatchShape& batch,
+                                  int rounds);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_SESSION_TUNER_H_

@@ -1,0 +1,68 @@
+#include <filesystem>
+#include <fstream>
+
+#include "engine/session/session.h"
+#include "engine/session/tuner.h"
+#include "engine/session/tuning_cache.h"
+#include "tests/support/graphs.h"
+
+namespace inferry {
+namespace {
+
+Model SmallModel(int64_t channels) {
+  GraphBuilder b;
+  return Must(PrepareModel(b.Finish({b.AddConv(b.Input({1, 6, 6, 20}), channels)})));
+}
+
+class Tunings : public testing::Test {
+ protected:
+  ~Tunings() override { std::filesystem::remove_all(folder_); }
+
+  std::unique_ptr<Device> Open(int cores) {
+    FoundDevice found = TestDevice();
+    found.info.compute_units = cores;
+    return Must(Device::Open(found, {folder_}));
+  }
+
+  const std::filesystem::path& folder() const { return folder_; }
+
+ private:
+  std::filesystem::path folder_ = std::filesystem::path(INFERRY_TEST_CACHE) /
+                                  testing::UnitTest::GetInstance()->current_test_info()->name();
+};
+
+TEST_F(Tunings, HoldForOneGraphAndNumberOfCores) {
+  const Tuning tuning = {{1}, 50};
+  ASSERT_TRUE(SaveTuning(*Open(1), SmallModel(70).graph, tuning).ok());
+  EXPECT_EQ(LoadTuning(*Open(1), SmallModel(70).graph), tuning);
+  EXPECT_EQ(LoadTuning(*Open(2), SmallModel(70).graph), Tuning());
+  EXPECT_EQ(LoadTuning(*Open(1), SmallModel(71).graph), Tuning());
+
+  for (const auto& file : std::filesystem::directory_iterator(ProgramDirectory(folder())))
+    std::ofstream(file.path(), std::ios::app) << " 2";
+  EXPECT_EQ(LoadTuning(*Open(1), SmallModel(70).graph), Tuning());
+}
+
+TEST_F(Tunings, AreTakenByTheNextSession) {
+  const auto device = Open(1);
+  Must(Session::Create(*device, SmallModel(70), {{1}}));
+  ASSERT_TRUE(SaveTuning(*device, SmallModel(70).graph, {{1}}).ok());
+  Must(Session::Create(*device, SmallModel(70)));
+  EXPECT_EQ(device->programs().built_from_source(), 1);
+  // The defaults, which a choice out of range gives too, are another program.
+  Must(Session::Create(*device, SmallModel(70), {}));
+  Must(Session::Create(*device, SmallModel(70), {{-5, 99}}));
+  EXPECT_EQ(device->programs().built_from_source(), 2);
+}
+
+TEST_F(Tunings, ComeFromTryingEveryWay) {
+  const auto device = Open(1);
+  const Model model = SmallModel(70);
+  const TuningResult result = Must(Tune(*device, model, Must(SampleBatch(model)), 2));
+  EXPECT_EQ(device->programs().built_from_source(),
+            Must(Session::Create(*device, model))->ways()[0]);
+  EXPECT_EQ(result.time_ratio < 1, result.tuning != Tuning());
+}
+
+}  // namespace
+}  // namespace inferry
