@@ -5,7 +5,7 @@ import socket
 
 import numpy as np
 import pytest
-from harness import SHAPES, SSD, litert, noise, run
+from harness import SHAPES, SSD, Daemon, litert, noise, run
 
 
 def report(*arguments, **environment):
@@ -71,6 +71,40 @@ def test_bench_reports_each_stage():
     )
     assert (bench["shapes"], bench["transfer"]) == ([[2, 96, 96, 3]], "copy")
     assert all(0 < bench[key] <= bench["median_ms"] for key in ("h2d_ms", "compute_ms", "d2h_ms"))
+
+
+def test_bench_accounts_for_every_layer_once():
+    shape = ("--shape", "1,256,256,3")
+    steps = report("inspect", SHAPES, *shape)["steps"]
+    layers = report("bench", SHAPES, *shape, "--runs", 3, "--layers")["layers"]
+    timed = [step for layer in layers for step in layer["steps"]]
+    assert timed == sorted(set(timed))
+    assert {i for i, step in enumerate(steps) if step["multiply_adds"]} <= set(timed)
+    for layer in layers:
+        operations = 2 * sum(steps[i]["multiply_adds"] for i in layer["steps"])
+        assert layer["gflops"] * layer["median_ms"] * 1e6 == pytest.approx(operations)
+    assert layers[0]["bytes"] > 256 * 256 * 3 * 4
+    assert "GFLOP/s" in run("inferry", "bench", SHAPES, "--runs", 1, "--layers").stdout
+
+
+def test_a_daemon_loads_a_tuned_model_without_compiling(tmp_path):
+    cache = tmp_path / "cache"
+    tuned = report("tune", SHAPES, "--shape", "1,96,96,3", "--rounds", 3, "--cache-dir", cache)
+    assert 0 < tuned["time_ratio"] <= 1
+    files = sorted((cache / "programs").iterdir())
+    assert sum(file.name.startswith("tuning-") for file in files) == 1
+    image = noise(1, 40, 56, 3)
+    with Daemon(SHAPES, cache=cache) as server:
+        (answer,) = server.infer("shapes", image)
+    np.testing.assert_allclose(answer, litert(SHAPES.read_bytes(), [image])[0], atol=2e-5)
+    assert sorted((cache / "programs").iterdir()) == files
+
+
+def test_tuning_refuses_a_cache_that_cannot_keep_it(tmp_path):
+    (tmp_path / "programs").touch()
+    result = run("inferry", "tune", SHAPES, "--cache-dir", tmp_path)
+    assert result.returncode == 1
+    assert "the tuning cannot be kept" in result.stderr
 
 
 @pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, lambda a: a.astype(">f4")])

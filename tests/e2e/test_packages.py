@@ -164,11 +164,13 @@ def test_on_an_emulated_arm_board(shared, root, suite, tmp_path):
     archive = "find . -path ./var/cache -prune -o ! -name initrd -print | cpio --quiet -oH newc"
     subprocess.run(f"{archive} >initrd", shell=True, cwd=root, check=True, timeout=PATIENCE_SECONDS)
 
-    port = free_port()
-    options = [
-        *("-machine", "virt", "-cpu", "cortex-a72", "-smp", "2", "-m", "4096", "-no-reboot"),
-        *("-kernel", kernel, "-initrd", root / "initrd", "-append", "quiet panic=-1"),
-    ]
-    with machine("aarch64", tmp_path / "console", port, *options) as wait_for:
-        wait_for(" ready")
-        conform(shared, port, *SMALL_MODELS)
+    # The cores of a Pi 4, and those of a Pi 5, which have `sdot`.
+    for cpu in ("cortex-a72", "cortex-a76"):
+        port = free_port()
+        options = [
+            *("-machine", "virt", "-cpu", cpu, "-smp", "2", "-m", "4096", "-no-reboot"),
+            *("-kernel", kernel, "-initrd", root / "initrd", "-append", "quiet panic=-1"),
+        ]
+        with machine("aarch64", tmp_path / cpu, port, *options) as wait_for:
+            wait_for(" ready")
+            conform(shared, port, *SMALL_MODELS)
