@@ -112,7 +112,7 @@ std::vector<Argument> Tensors(const Node& node);
 // The bounds of a quantized output under a clamp, in steps from its zero point.
 Clamp StepsFromZero(Clamp clamp, const ElementType& output);
 
-// A factor as views.cl's Rescale takes it.
+// A factor as integers.cl's Rescale takes it.
 struct FixedPoint {
   explicit FixedPoint(double factor);
 

@@ -34,8 +34,14 @@ void FindUsers(const Graph& graph, const MemoryPlan& plan, std::vector<RowStage>
       }
     }
   }
+  // Parts of a tensor that was reshaped in between do not agree on what a row of it is.
+  std::vector<bool> has_mixed_rows(graph.values.size());
+  for (const RowStage& stage : stages) {
+    if (stage.rows != RowsOf(plan.shapes[stage.root])) has_mixed_rows[stage.root] = true;
+  }
   for (RowStage& stage : stages) {
-    const bool is_inner = plan.locations[stage.root].space == Location::Space::kArena;
+    const bool is_inner =
+        plan.locations[stage.root].space == Location::Space::kArena && !has_mixed_rows[stage.root];
     stage.first_user = first[stage.root];
     stage.last_user = is_inner ? last[stage.root] : static_cast<int>(stages.size());
   }

@@ -30,7 +30,7 @@ struct RowStage {
   ValueId root;
   int64_t root_bytes;
   int first_user;
-  int last_user;  // Past all stages for memory that the host sees.
+  int last_user;  // Past all stages for memory that must exist whole.
 };
 
 // The nodes that write memory, in order. `steps` is by node.

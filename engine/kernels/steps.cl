@@ -12,11 +12,7 @@ typedef struct {
   int arguments;  // Where they start in the table, in words.
 } Step;
 
-// Each has a cache line to itself.
-typedef struct {
-  volatile int count;
-  int unused[31];
-} Counter;
+#include "meeting.cl"
 
 STEP RunUnits(global const Step* step, int first, int end, global const int* table,
               Buffers buffers) {
@@ -64,17 +60,7 @@ INLINE void ShareStep(global const Step* step, int self, int crew, global Counte
       ++computed;
     }
   }
-  // OpenCL 1.2 has no fence between work-groups; these are the compiler's own.
-  __atomic_thread_fence(__ATOMIC_RELEASE);
-  if (computed > 0) atomic_add(&counters->count, computed);
-  while (counters->count < chunks) {
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#elif defined(__aarch64__) || defined(__arm__)
-    __builtin_arm_yield();
-#endif
-  }
-  __atomic_thread_fence(__ATOMIC_ACQUIRE);
+  Meet(counters, computed, chunks);
 }
 
 #endif

@@ -29,6 +29,14 @@ const Pad* ZeroPadding(const Graph& graph, const Node* node) {
   return is_zero ? pad : nullptr;
 }
 
+// Padding takes an empty image, and a convolution does not. Only a slice can make an open size 0.
+bool MayBeEmpty(const Graph& graph, const Links& links, ValueId id) {
+  const auto is_slice = [](const Node& node) { return node.As<Slice>() != nullptr; };
+  const Shape& shape = graph.values[id].shape;
+  return IsEmpty(shape) || (!IsKnown(shape) && links.Producer(id) != nullptr &&
+                            std::ranges::any_of(graph.nodes, is_slice));
+}
+
 void FuseMargins(const Graph& graph, const Links& links, Node& node) {
   const Node* producer = links.Producer(node.inputs[kDataInput]);
   const Pad* pad = ZeroPadding(graph, producer);
@@ -36,7 +44,7 @@ void FuseMargins(const Graph& graph, const Links& links, Node& node) {
   if (pad == nullptr || conv.window.padding != Padding::kValid || Rank(pad->before) != 4 ||
       pad->before[0] + pad->after[0] + pad->before[3] + pad->after[3] != 0 ||
       std::max(std::ranges::max(pad->before), std::ranges::max(pad->after)) > kWidestMargin ||
-      IsEmpty(graph.values[producer->inputs[0]].shape))
+      MayBeEmpty(graph, links, producer->inputs[0]))
     return;
   for (const int axis : {1, 2}) {
     WindowAxis& window = axis == 1 ? conv.window.y : conv.window.x;

@@ -79,6 +79,20 @@ TEST_P(Kernels, BandsWaitForRowsThatComeInAnotherOrder) {
   ExpectMatchesReference(b.Finish({b.AddConv(b.Add(flip, {x}), 20)}));
 }
 
+// The slice lies in the first layer's memory, but has rows of another length.
+TEST_P(Kernels, BandsLeaveAReshapedTensorWhole) {
+  UseItems(1);
+  for (const int64_t scale : {1, 8}) {
+    UseTuning({.cache_percent = scale == 1 ? 100 : 12});
+    GraphBuilder b;
+    const ValueId x = b.Add(Elementwise(kAbs), {b.Input({1, 4, 8 * scale, 16})});
+    const ValueId part = b.Add(Slice(3, {0, 8}), {b.Add(Reshape({1, 8, 4 * scale, 16}), {x})});
+    const Pool pool(Pool::Kind::kAverage, {{5, 1, 1, 0, 4}}, {});
+    ExpectMatchesReference(b.Finish({b.Add(pool, {part})}));
+    EXPECT_EQ(planned().banded_values, 0);
+  }
+}
+
 TEST_P(Kernels, ChannelsAreJoinedAndSplitWithoutCopies) {
   UseTuning({.cache_percent = 0});
   GraphBuilder b;

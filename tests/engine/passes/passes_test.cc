@@ -96,6 +96,16 @@ TEST(Fusion, TakesPaddingWithZerosAsMargins) {
   EXPECT_THAT(after_padding({0, 2, 1, 0}, 0, Padding::kSame), ElementsAre("Pad", "Conv"));
 }
 
+TEST(Fusion, KeepsPaddingThatARequestMayLeaveAlone) {
+  GraphBuilder b;
+  const ValueId rest = b.Add(Slice(1, {4}), {b.Input({1, kOpen, 6, 7})});
+  const ValueId padded = AddPad(b, rest, {0, 2, 0, 0}, {0, 2, 0, 0});
+  const Model model =
+      Must(PrepareModel(b.Finish({b.AddConv(padded, 4, Square(3, 1, Padding::kValid))})));
+  EXPECT_THAT(Must(model.graph.Resolve({{1, 4, 6, 7}})).shapes[model.graph.outputs[0].value],
+              ElementsAre(1, 2, 4, 4));
+}
+
 TEST(Fusion, TakesAResidualWithoutTheChannelsAddedAtItsEnd) {
   const auto with_channels_before = [](int64_t before) {
     GraphBuilder b;
