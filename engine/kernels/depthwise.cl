@@ -37,8 +37,14 @@ INLINE void $AddRow(Number sums[ROWS], const $Row* row, global const Number* tap
   const long bytes = QUANTIZED ? 1 : sizeof(float);
   input.data += at * bytes;
   HIDE(left);  // Or each left + i takes a register.
-  UNROLL for (int i = 0; i < SPAN; ++i, input.data += row->pitch * bytes) {
-    HIDE(input.data);
+  global char* third = input.data;
+  UNROLL for (int i = 0; i < SPAN; ++i) {
+    // One pointer for three pixels, or each takes a register or an addition.
+    if (i % 3 == 0) {
+      if (i > 0) third += 3 * row->pitch * bytes;
+      HIDE(third);
+    }
+    input.data = third + i % 3 * row->pitch * bytes;
     if (!is_inner && (uint)(left + i) >= (uint)row->in_width) continue;
 #if !QUANTIZED
     const Vec value = Load((Source)input.data);
