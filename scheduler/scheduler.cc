@@ -159,7 +159,7 @@ void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> reques
   if (!is_lone || !DispatchHere()) Wake();
 }
 
-bool Scheduler::DispatchHere() {
+bool Scheduler::DispatchHere() noexcept {
   if (has_turn) return false;
   const std::unique_lock turn(turn_, std::try_to_lock);
   if (!turn) return false;

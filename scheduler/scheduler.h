@@ -82,8 +82,9 @@ class Scheduler : private DeviceWorker::Listener {
   // Unlocks, and then answers the requests that the dispatcher has refused, of any model.
   void AnswerRefused(std::unique_lock<std::mutex> lock);
 
-  // In place of the scheduler's thread, if that sleeps. Gives whether it may sleep on.
-  bool DispatchHere();
+  // In place of the scheduler's thread, if that sleeps. Gives whether it may sleep on. A caller
+  // that caught an exception would leave a batch half sent.
+  bool DispatchHere() noexcept;
 
   // The rest run on the scheduler's thread, or on the one that has its turn.
   void Loop();
@@ -124,7 +125,7 @@ class Scheduler : private DeviceWorker::Listener {
   std::map<int, std::unique_ptr<Compiler>> compilers_;  // By device number.
 
   // The scheduler's thread holds it unless it sleeps. It is taken before the other.
-  std::mutex turn_;  // Guards the rest of this paragraph.
+  std::mutex turn_;  // Guards the rest of this paragraph, but for the specs of the workers.
   std::vector<std::unique_ptr<DeviceWorker>> workers_;
   TimePoint alarm_ = kNever;  // When that sleep ends at the latest.
 

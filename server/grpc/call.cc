@@ -19,7 +19,8 @@ using Codec = grpc::SerializationTraits<Message>;
 
 // Parsing a longer one would hold up the other calls of its thread.
 constexpr size_t kLongestQuickMessage = size_t{2} << 20;
-// Keeping a short message could keep a whole buffer that is much longer.
+// A message keeps the whole buffers that gRPC read it into, so a short one is better copied.
+constexpr size_t kLongestReadBuffer = size_t{4} << 20;
 constexpr size_t kShortestKeptMessage = 65536;
 // The share of grpc_buffer_mb that waiting requests may keep. From a fifth on, gRPC slows senders.
 constexpr size_t kKeptShare = 8;
@@ -107,10 +108,13 @@ void GrpcCall::OnClosed() {
     has_ended_ = true;
   }
   if (wire_->context.IsCancelled()) OnCancel();
+  OnGone();
 }
 
-bool GrpcCall::PrepareQuickRead() {
-  return received_.Length() <= kLongestQuickMessage && !IsCompressed(ReceivedPieces());
+bool GrpcCall::PrepareQuickRead() { return IsShort(kLongestQuickMessage); }
+
+bool GrpcCall::IsShort(size_t most_bytes) const {
+  return received_.Length() <= most_bytes && !IsCompressed(ReceivedPieces());
 }
 
 absl::Status GrpcCall::CheckRight(Right right) const {
@@ -212,13 +216,15 @@ void GrpcCall::OnFinished(bool /*ok*/) { environment_.watch.End(this); }
 bool UnaryCall::PrepareQuickRead() {
   const size_t size = received_.Length();
   if (method_.request_type == &inference::ModelInferRequest::default_instance() &&
-      size >= kShortestKeptMessage &&
-      environment_.kept_bytes + size <= environment_.limits.buffer_bytes / kKeptShare) {
-    split_ = SplitOffRawInputs(ReceivedPieces());
+      size >= kShortestKeptMessage) {
+    kept_bytes_ = size + kLongestReadBuffer;
+    if (environment_.kept_bytes.fetch_add(kept_bytes_) + size <=
+        environment_.limits.buffer_bytes / kKeptShare)
+      split_ = SplitOffRawInputs(ReceivedPieces());
+    if (split_) return true;
+    environment_.kept_bytes -= std::exchange(kept_bytes_, 0);
   }
-  if (!split_) return !method_.may_block && GrpcCall::PrepareQuickRead();
-  environment_.kept_bytes += kept_bytes_ = size;
-  return true;
+  return !method_.may_block && GrpcCall::PrepareQuickRead();
 }
 
 void UnaryCall::OnReadDone(bool ok) {
@@ -229,7 +235,7 @@ void UnaryCall::OnReadDone(bool ok) {
   if (split_) {
     status = CheckParsed(request_->ParseFromString(split_->other_fields), *request_);
     call.raw_inputs = std::move(split_->raw_inputs);
-    call.other_bytes = static_cast<int64_t>(kept_bytes_);
+    call.other_bytes = static_cast<int64_t>(received_.Length());
   } else {
     status = ok ? Parse(*request_) : NoRequest();
   }

@@ -98,6 +98,8 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   virtual void OnWriteDone(bool /*ok*/) {}
   // Also when the deadline passes or the connection is lost.
   virtual void OnCancel() {}
+  // Cancelled or not.
+  virtual void OnGone() {}
 
   static absl::Status NoRequest() { return absl::InvalidArgumentError("the call has no request"); }
   absl::Status CheckRight(Right right) const;
@@ -105,6 +107,8 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   TimePoint Deadline() const;
   // Valid while `received_` is left alone.
   Pieces ReceivedPieces() const;
+  // Whether `received_` is plain and no longer than this.
+  bool IsShort(size_t most_bytes) const;
   // Empties `received_`.
   absl::Status Parse(google::protobuf::Message& message);
   // Fills `sending_`.
@@ -162,7 +166,7 @@ class UnaryCall final : public GrpcCall {
   const Method& method_;
   const CancelFlag cancelled_ = std::make_shared<std::atomic<bool>>();
   OpenCalls::Ticket ticket_;
-  // Set if the tensors stay in `received_`, whose size is then the next.
+  // Set if the tensors stay in `received_`, which may then keep as much as the next.
   std::optional<SplitRequest> split_;
   size_t kept_bytes_ = 0;
   std::unique_ptr<google::protobuf::Message> request_;

@@ -1,5 +1,7 @@
 #include "server/grpc/health.h"
 
+#include "engine/core/status_macros.h"
+
 namespace inferry {
 
 void Health::SetServing(bool serving) {
@@ -44,7 +46,14 @@ void HealthWatch::SendIfChanged() {
 }
 
 void HealthWatch::OnReadDone(bool ok) {
-  const absl::Status status = ok ? Parse(request_) : NoRequest();
+  // It needs no token, and keeps its request for as long as it lasts.
+  constexpr size_t kLongestRequest = 1024;
+  const absl::Status status = !ok ? NoRequest()
+                              : IsShort(kLongestRequest)
+                                  ? Parse(request_)
+                                  : InvalidArgument("a health watch takes a request of at most ",
+                                                    kLongestRequest, " bytes, not compressed");
+  received_.Clear();
   const std::lock_guard lock(mutex_);
   if (!status.ok() || has_ended_) return End(status);
   health_.Add(Self());

@@ -46,7 +46,7 @@ class HealthWatch final : public GrpcCall {
   void Begin() override { ReadInTime(); }
   void OnReadDone(bool ok) override;
   void OnWriteDone(bool ok) override;
-  void OnCancel() override { health_.Remove(Self()); }
+  void OnGone() override { health_.Remove(Self()); }
 
   std::shared_ptr<HealthWatch> Self() {
     return std::static_pointer_cast<HealthWatch>(shared_from_this());

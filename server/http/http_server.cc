@@ -95,6 +95,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::StartForMetrics(
     ClientLimits limits, std::function<std::string()> page) {
   limits.request_bytes = 0;
   limits.connections = kMostScrapers;
+  limits.idle = std::min(limits.idle, limits.stall);  // Or a few idle sockets shut scrapers out.
   auto server = std::make_unique<RunningServer>(service, access, limits, std::move(page));
   RETURN_IF_ERROR(server->Listen(address, "--metrics-port"));
   return server;

@@ -71,8 +71,9 @@ void Acceptor::Loop() {
 }
 
 std::string TooManyConnections(size_t limit) {
-  std::string message = absl::StrCat("the port has ", limit,
-                                     " connections, which is all that max_connections allows");
+  std::string message = absl::StrCat(
+      "the port has ", limit,
+      " connections, which is all that max_connections allows, or for the metrics a fixed limit");
   WarnNowAndThen("refusing a client: " + message);
   return message;
 }

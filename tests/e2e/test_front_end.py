@@ -59,6 +59,26 @@ def test_a_health_watch_follows_the_daemon_to_its_end():
         assert daemon.process.wait() == 0
 
 
+@pytest.mark.parametrize(
+    ("length", "compression"), [(2000, None), (100_000, grpc.Compression.Gzip)]
+)
+def test_a_health_watch_keeps_no_long_request(daemon, length, compression):
+    with grpc.insecure_channel(daemon.url) as channel:
+        request = HealthCheckRequest(service="x" * length)
+        with pytest.raises(grpc.RpcError, match="at most 1024 bytes, not compressed"):
+            next(HealthStub(channel).Watch(request, compression=compression))
+
+
+def test_the_metrics_port_closes_an_idle_connection_soon(tmp_path):
+    write(tmp_path, {"config": "stall_limit_seconds: 1 idle_limit_seconds: 86400"})
+    with Daemon(SHAPES, "--config", tmp_path / "config") as daemon:
+        address = daemon.metrics_url.split("/")[2]
+        with closing(HTTPConnection(address, timeout=600)) as connection:
+            connection.request("GET", "/metrics")
+            assert b"inferry_build_info" in connection.getresponse().read()
+            assert connection.sock.recv(1) == b""
+
+
 def test_requests_that_wait_do_not_use_up_the_buffers_of_those_on_their_way(tmp_path):
     # Together they are twice the buffers. Some stay there, and the others are copied out.
     rows = [noise(1, 150_000 + 20_000 * i, seed=i) for i in range(24)]
