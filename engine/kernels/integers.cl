@@ -1,11 +1,11 @@
 // The arithmetic of quantized layers.
 
 // Dot products are in assembly, since the driver may compile for a CPU without them. Without
-// AVX-512 they have another encoding.
+// AVX-512 they have another encoding, which reaches only 16 registers.
 #if LANES == 16
-#define VNNI ""
+#define VNNI(name, sum, a, b) __asm__(name " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #else
-#define VNNI "%{vex%} "
+#define VNNI(name, sum, a, b) __asm__("%{vex%} " name " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
 #endif
 
 // Adds, in each lane, the products of the low and of the high 16 bits.
@@ -14,8 +14,8 @@ INLINE Ints AddPairProducts(Ints sum, Ints a, Ints b) {
   typedef short Halves __attribute__((ext_vector_type(2 * LANES)));
   const Halves x = __builtin_astype(a, Halves), y = __builtin_astype(b, Halves);
 #endif
-#if HAS_BYTE_INSTRUCTION && !FOR_NEON
-  __asm__(VNNI "vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#if HAS_BYTE_INSTRUCTION && IN_AVX
+  VNNI("vpdpwssd", sum, a, b);
   return sum;
 #elif ON_HOST_CPU && LANES == 16 && defined(__AVX512BW__)
   return sum + __builtin_ia32_pmaddwd512(x, y);
@@ -50,8 +50,8 @@ INLINE Ints AddByteProducts(Ints sum, Ints a, Ints b) {
       ".inst 0x4e809400 | (.Lnumber_of_%2 << 16) | (.Lnumber_of_%1 << 5) | .Lnumber_of_%0"
       : "+w"(sum)
       : "w"(a), "w"(b));
-#elif HAS_BYTE_INSTRUCTION
-  __asm__(VNNI "vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif HAS_BYTE_INSTRUCTION && IN_AVX
+  VNNI("vpdpbusd", sum, a, b);
 #else
   UNROLL for (int left = 0; left < 32; left += 8) {
     sum += ((a << left >> 24) & (FOR_NEON ? -1 : 0xff)) * (b << left >> 24);
