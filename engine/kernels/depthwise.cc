@@ -33,7 +33,7 @@ std::vector<int64_t> ColumnsFor(const WideTarget& target, const WindowAxis& x, i
   });
   // Each width is more code to compile, so the usual one stays unless it wastes much.
   if (room >= 8 && RoundUp<int64_t>(width, 8) * 100 <= width * 109)
-    std::ranges::stable_partition(columns, [](int64_t count) { return count == 8; });
+    std::stable_partition(columns.begin(), columns.end(), [](int64_t count) { return count == 8; });
   return columns;
 }
 

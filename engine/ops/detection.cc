@@ -64,7 +64,8 @@ float LeastCandidate(const DetectionOptions& options) {
   float low = -100;
   if (ScoreOf(options, low) >= options.score_threshold)
     return -std::numeric_limits<float>::infinity();
-  for (float step = 64; step > 0.01F; step /= 2) {
+  for (int exponent = 6; exponent > -7; --exponent) {
+    const float step = std::ldexp(1.0F, exponent);
     if (ScoreOf(options, low + step) < options.score_threshold) low += step;
   }
   return low;
