@@ -52,13 +52,15 @@ def test_a_channels_first_network_is_transposed_only_at_its_edges(tmp_path):
     joined = b.Concat(b.Resize(second, None, [1.0, 1.0, 1.0, 2.0]), first, axis=3)
     onnx.save(b.finish(b.Mul(joined, b.Sigmoid(joined))), tmp_path / "m.onnx")
     steps = [name for name, _ in computed_steps(tmp_path / "m.onnx")]
-    assert steps == ["Transpose", "Conv", "Conv", "Nearest", "Concat", "Swish", "Transpose"]
+    # The first layer reads the picture's planes as they are.
+    assert steps == ["Conv", "Conv", "Nearest", "Concat", "Swish", "Transpose"]
 
 
 @pytest.mark.parametrize("name", ["ppocr_v3_det_dbnet_dynamic", "yolox_nano_coco_416"])
-def test_real_models_are_transposed_once(shared, name):
+def test_real_models_are_never_transposed(shared, name):
     steps = [name for name, _ in computed_steps(shared / f"models/{name}.onnx")]
-    assert steps.count("Transpose") == 1
+    assert steps[0] == "Conv"
+    assert "Transpose" not in steps
 
 
 class Calibration(quantization.CalibrationDataReader):
