@@ -32,7 +32,8 @@ Graph ManyLayers(int64_t stride, int64_t dilation) {
   const ValueId pooled = b.Add(Pool(Pool::Kind::kMax, Square(3), {}), {block});
   const ValueId both = b.Add(Concat(3), {pooled, b.Add(Elementwise(kMultiply), {block, first})});
   const ValueId small = b.AddConv(both, 40, Square(3, stride, Padding::kValid), 40, kBounded);
-  const ValueId patches = b.AddConv(b.Add(Slice(3, {3, 23}), {small}), 3 * 3 * 4, {}, 1, kBounded);
+  const ValueId patches =
+      b.AddConv(b.Add(Slice(3, {3, 23}), {small}), int64_t{3} * 3 * 4, {}, 1, kBounded);
   const ValueId large = b.Add(OverlapAdd(Square(3, 2, Padding::kValid), kOpen, kOpen, {-1, 1}),
                               {patches, b.Constant({4})});
   const ValueId resized = b.Add(ResizeTo(70, 50, Resize::Method::kLinear), {large});
