@@ -37,3 +37,12 @@ target_link_libraries(load-client PRIVATE
 add_unit_tests(serving-tests scheduler/*_test.cc server/*_test.cc)
 add_dependencies(serving-tests fake-worker)
 target_link_libraries(serving-tests PRIVATE inferry_service simulation)
+
+# The driver of tests/e2e/test_fallbacks.py.
+add_library(test-icd MODULE icd/allocations.cc icd/builds.cc icd/driver.cc icd/queries.cc
+  icd/queues.cc icd/settings.cc)
+set_target_properties(test-icd PROPERTIES
+  CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_compile_options(test-icd PRIVATE -O1)
+target_compile_definitions(test-icd PRIVATE CL_TARGET_OPENCL_VERSION=300)
+target_link_libraries(test-icd PRIVATE ${CMAKE_DL_LIBS})

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds Inferry, and runs the tests.
 # Usage: tests/run.sh [--full]
-#   --full  also runs the slow checks: the unit tests under sanitizers, and perf_analyzer.
+#   --full  also runs the slow checks: the unit tests under sanitizers, perf_analyzer, and
+#           tests/drivers.sh.
 set -euo pipefail
 
 if (($# > 1)) || [[ "${1:---full}" != --full ]]; then
@@ -19,40 +20,58 @@ make_venv() {
   cp "$2" "$1/installed.txt"
 }
 
-# Puts a Debian package's files in build/servers. Installing it would start its service.
-# Usage: unpack_server PACKAGE
-unpack_server() {
-  local folder=build/servers libraries as_root=()
+# Puts a Debian package's files in a folder. Installing it would start its service, or register
+# its driver for every program.
+# Usage: unpack FOLDER PACKAGE
+unpack() {
+  local folder=$1 package=$2 libraries as_root=()
   ((EUID == 0)) || as_root=(sudo)
-  if [[ ! -e "$folder/$1.unpacked" ]]; then
+  if [[ ! -e "$folder/$package.unpacked" ]]; then
     mkdir -p "$folder"
-    if ! (cd "$folder" && apt-get download -qq "$1" 2>/dev/null); then
+    if ! (cd "$folder" && apt-get download -qq "$package" 2>/dev/null); then
       "${as_root[@]}" apt-get update -qq
-      (cd "$folder" && apt-get download -qq "$1")
+      (cd "$folder" && apt-get download -qq "$package")
     fi
-    dpkg-deb --extract "$folder/$1"_*.deb "$folder"
-    dpkg-deb --field "$folder/$1"_*.deb Depends >"$folder/$1.unpacked"
-    rm "$folder/$1"_*.deb
+    dpkg-deb --extract "$folder/$package"_*.deb "$folder"
+    dpkg-deb --field "$folder/$package"_*.deb Depends >"$folder/$package.unpacked"
+    rm "$folder/$package"_*.deb
   fi
   # The libjs packages serve only the web pages.
-  mapfile -t libraries < <(tr , '\n' <"$folder/$1.unpacked" | awk '$1 ~ /^lib/ && $1 !~ /^libjs/ { print $1 }')
+  mapfile -t libraries < <(tr , '\n' <"$folder/$package.unpacked" | awk '$1 ~ /^lib/ && $1 !~ /^libjs/ { print $1 }')
   install_packages "${libraries[@]}"
+}
+
+# Usage: from_conda FOLDER PACKAGE
+from_conda() {
+  if [[ ! -s "$1/conda-meta/history" ]] && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge "$2"
+  fi
+}
+
+# Writes build/drivers/NAME.icd, which OCL_ICD_VENDORS can name, if the library is there.
+# Usage: offer_driver NAME LIBRARY
+offer_driver() {
+  [[ ! -e "$2" ]] || realpath "$2" >"build/drivers/$1.icd"
 }
 
 install_packages "${BUILD_PACKAGES[@]}" ca-certificates libgmock-dev libgtest-dev python3-venv curl \
   clang man-db systemd
 make_venv build/venv tests/requirements.txt
-unpack_server haproxy
-unpack_server prometheus
+unpack build/servers haproxy
+unpack build/servers prometheus
 # From Debian 13 it is a package of its own.
-[[ -x build/servers/usr/bin/promtool ]] || unpack_server promtool
+[[ -x build/servers/usr/bin/promtool ]] || unpack build/servers promtool
 # Debian 12 lacks these, or has them too old. A test whose tool is neither here nor on the PATH is
 # skipped outside CI.
 for tool in actionlint docker-compose grpcurl; do
-  if [[ ! -x "build/$tool/bin/$tool" ]] && command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --prefix "$PWD/build/$tool" --channel conda-forge "$tool"
-  fi
+  from_conda "build/$tool" "$tool"
 done
+unpack build/drivers/debian mesa-opencl-icd
+unpack build/drivers/debian oclgrind
+from_conda build/drivers/conda pocl-cpu
+offer_driver rusticl build/drivers/debian/usr/lib/*/libRusticlOpenCL.so.1
+offer_driver oclgrind build/drivers/debian/usr/lib/oclgrind/liboclgrind-rt-icd.so
+offer_driver pocl-conda build/drivers/conda/lib/libpocl.so.2
 build release -DINFERRY_TESTS=ON ${CI:+-DINFERRY_WERROR=ON}
 
 ctest --test-dir build/release --parallel "$(nproc)" --output-on-failure --no-tests=error
@@ -70,4 +89,5 @@ if (($# == 1)); then
   install_packages libb64-0d
   make_venv build/venv-perf-analyzer tests/requirements-perf-analyzer.txt
   build/venv/bin/pytest -m full
+  tests/drivers.sh
 fi

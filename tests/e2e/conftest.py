@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from harness import ROOT, SHAPES, SHARED, Daemon
@@ -50,6 +51,18 @@ def prometheus():
 @pytest.fixture(scope="session")
 def promtool():
     return tool("promtool", "servers/usr/bin")
+
+
+@pytest.fixture(scope="session")
+def icd():
+    """Gives a driver's ICD file: the system's PoCL, or one that tests/run.sh has unpacked."""
+
+    def find(name):
+        folder = Path("/etc/OpenCL/vendors") if name == "pocl" else ROOT / "build/drivers"
+        path = folder / f"{name}.icd"
+        return path if path.exists() else lacking(f"needs the driver {name}")
+
+    return find
 
 
 @pytest.fixture(scope="module")

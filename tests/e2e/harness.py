@@ -1,8 +1,13 @@
-"""Starts the real programs on free loopback ports, and talks to them as a user would."""
+"""Starts the real programs on free loopback ports, and talks to them as a user would.
+
+The tests can be run on another driver or with other kernels, as tests/drivers.sh does:
+OCL_ICD_VENDORS chooses the driver, and every daemon gets the flags in INFERRY_TEST_FLAGS.
+"""
 
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -26,12 +31,13 @@ SHAPES = ROOT / "deploy/demo/shapes.tflite"
 SSD = "ssd_mobilenet_v1_coco_300_f32"
 
 FREE_PORTS = ("--grpc-port", 0, "--http-port", 0, "--metrics-port", 0)
+EXTRA_FLAGS = tuple(shlex.split(os.environ.get("INFERRY_TEST_FLAGS", "")))
 
 # A batch then leaves only when it is full, so a test decides what meets.
 UNTIL_FULL = ("--max-delay-ms", 60_000, "--always-wait")
 
 # Ends a test that would hang. It is far above anything that a slow machine needs.
-PATIENCE_SECONDS = 1800
+PATIENCE_SECONDS = int(os.environ.get("INFERRY_TEST_PATIENCE", "1800"))
 
 
 def wait_until(condition):
@@ -136,12 +142,14 @@ class Daemon:
         wait_for=r" ready\n",
         ports=FREE_PORTS,
         program=(BIN / "inferryd",),
+        environment=None,
     ):
         self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*program, *map(str, arguments + ports), "--cache-dir", cache],
+            [*program, *map(str, arguments + EXTRA_FLAGS + ports), "--cache-dir", cache],
             stderr=self._log,
             process_group=0,
+            env={**os.environ, **(environment or {})},
         )
         try:
             self.wait_for_log(wait_for)
