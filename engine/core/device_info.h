@@ -1,6 +1,7 @@
 #ifndef INFERRY_ENGINE_CORE_DEVICE_INFO_H_
 #define INFERRY_ENGINE_CORE_DEVICE_INFO_H_
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -9,6 +10,10 @@ namespace inferry {
 
 // How tensors cross between the host and a device. kAuto maps where the two share memory.
 enum class TransferMode { kAuto, kMap, kCopy };
+
+// A driver that builds one grid kernel for longer counts as hung. A model's one wide program gets
+// ten times as long.
+inline constexpr std::chrono::seconds kDefaultBuildLimit(120);
 
 // What a driver says about a device. Plain data, so processes without a driver can hold it.
 struct DeviceInfo {
@@ -21,10 +26,26 @@ struct DeviceInfo {
   int vector_registers = 32;  // Drivers do not say; a CPU's follow from its instruction set.
   uint64_t memory_bytes = 0;
   uint64_t max_buffer_bytes = 0;
+  // A graphics driver's stand-in for a GPU, on the host's cores, such as llvmpipe.
+  bool is_software_rasteriser = false;
+  int max_work_group_size = 1;
+  uint64_t local_memory_bytes = 0;  // 0 where local memory is only global memory.
+  int max_image_width = 0;          // Both are 0 without images.
+  int max_image_height = 0;
+  bool has_int64 = true;
+  bool has_half_arithmetic = false;
   // Of a CPU, and not from the driver either. The default cache is a Raspberry Pi 5's.
   bool has_byte_products = false;
   uint64_t core_cache_bytes = 512 << 10;
+  // What tells whether two drivers offer the same hardware. Empty or 0 where the driver is silent.
+  uint32_t vendor_id = 0;
+  std::string uuid;
+  std::string pci_address;  // Such as "0000:03:00.0".
 };
+
+inline bool MapsTransfers(TransferMode mode, const DeviceInfo& info) {
+  return mode == TransferMode::kAuto ? info.shares_host_memory : mode == TransferMode::kMap;
+}
 
 // Where compiled programs go by default: systemd's cache directory for the service, else the
 // user's. Empty if there is neither.

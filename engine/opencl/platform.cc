@@ -1,14 +1,23 @@
 #include "engine/opencl/platform.h"
 
+#include <CL/cl_ext.h>
 #include <sched.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <limits>
+#include <set>
 #include <string>
 #include <system_error>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "engine/core/scratch_directory.h"
 #include "engine/core/text.h"
 #include "engine/opencl/host_cpu.h"
@@ -25,15 +34,88 @@ T DeviceValue(cl_device_id device, cl_device_info key) {
 }
 
 template <typename Query, typename Object>
-std::string Text(Query query, Object object, cl_uint key) {
+std::string RawText(Query query, Object object, cl_uint key) {
   size_t size = 0;
   query(object, key, 0, nullptr, &size);
   std::vector<char> text(size + 1);
   query(object, key, size, text.data(), nullptr);
-  return Printable(absl::StripAsciiWhitespace(text.data()));
+  return text.data();
+}
+
+template <typename Query, typename Object>
+std::string Text(Query query, Object object, cl_uint key) {
+  return Printable(absl::StripAsciiWhitespace(RawText(query, object, key)));
+}
+
+using Extensions = std::set<std::string>;
+
+int ToInt(size_t size) {
+  return static_cast<int>(std::min<size_t>(size, std::numeric_limits<int>::max()));
+}
+
+// Every launch has one axis.
+int LargestWorkGroup(cl_device_id device) {
+  const auto whole = DeviceValue<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+  std::vector<size_t> axes(
+      std::max<cl_uint>(DeviceValue<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS), 3),
+      whole);
+  clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, axes.size() * sizeof(size_t), axes.data(),
+                  nullptr);
+  return std::max(ToInt(std::min(whole, axes[0])), 1);
+}
+
+// Through Zink, clvk or Direct3D, the name is inside another. Lavapipe calls itself llvmpipe.
+bool IsSoftwareRasteriser(const std::string& name) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  return std::ranges::any_of(
+      std::array{"llvmpipe", "softpipe", "lavapipe", "swiftshader", "microsoft basic render"},
+      [&](const char* mark) { return absl::StrContains(lower, mark); });
+}
+
+std::string Uuid(cl_device_id device, const Extensions& extensions) {
+  if (!extensions.contains("cl_khr_device_uuid")) return "";
+  using Bytes = std::array<char, CL_UUID_SIZE_KHR>;
+  const auto uuid = DeviceValue<Bytes>(device, CL_DEVICE_UUID_KHR);
+  return uuid == Bytes{} ? "" : absl::BytesToHexString({uuid.data(), uuid.size()});
+}
+
+std::string PciAddress(cl_device_id device, const Extensions& extensions) {
+  // The vendors' queries, which not every release of the headers has.
+  constexpr cl_device_info kNvidiaBus = 0x4008;
+  constexpr cl_device_info kNvidiaSlot = 0x4009;
+  constexpr cl_device_info kNvidiaDomain = 0x400A;
+  constexpr cl_device_info kAmdTopology = 0x4037;
+  struct AmdTopology {
+    cl_uint type;  // 1 is PCI Express.
+    std::array<cl_uchar, 17> unused;
+    cl_uchar bus, device, function;
+  };
+
+  cl_device_pci_bus_info_khr pci = {};
+  if (extensions.contains("cl_khr_pci_bus_info")) {
+    pci = DeviceValue<cl_device_pci_bus_info_khr>(device, CL_DEVICE_PCI_BUS_INFO_KHR);
+  } else if (extensions.contains("cl_nv_device_attribute_query")) {
+    const auto slot = DeviceValue<cl_uint>(device, kNvidiaSlot);
+    pci = {DeviceValue<cl_uint>(device, kNvidiaDomain), DeviceValue<cl_uint>(device, kNvidiaBus),
+           slot >> 3, slot & 7};
+  } else if (extensions.contains("cl_amd_device_attribute_query")) {
+    const auto topology = DeviceValue<AmdTopology>(device, kAmdTopology);
+    if (topology.type == 1) pci = {0, topology.bus, topology.device, topology.function};
+  }
+  // That place is the host bridge's, so zeros mean that the driver does not know.
+  if ((pci.pci_domain | pci.pci_bus | pci.pci_device | pci.pci_function) == 0) return "";
+  return absl::StrFormat("%04x:%02x:%02x.%x", pci.pci_domain, pci.pci_bus, pci.pci_device,
+                         pci.pci_function);
+}
+
+bool IsUsable(cl_device_id device) {
+  return DeviceValue<cl_bool>(device, CL_DEVICE_AVAILABLE) != CL_FALSE &&
+         DeviceValue<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) != CL_FALSE;
 }
 
 DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
+  const Extensions extensions =
+      absl::StrSplit(RawText(clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS), ' ');
   DeviceInfo info = {
       .name = Text(clGetDeviceInfo, device, CL_DEVICE_NAME),
       .driver = absl::StrCat(Text(clGetPlatformInfo, platform, CL_PLATFORM_NAME), " ",
@@ -46,6 +128,20 @@ DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
       .memory_bytes = DeviceValue<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
       .max_buffer_bytes = DeviceValue<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
   };
+  info.is_software_rasteriser = IsSoftwareRasteriser(info.name);
+  info.max_work_group_size = LargestWorkGroup(device);
+  if (DeviceValue<cl_uint>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL)
+    info.local_memory_bytes = DeviceValue<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE);
+  if (DeviceValue<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT) != CL_FALSE) {
+    info.max_image_width = ToInt(DeviceValue<size_t>(device, CL_DEVICE_IMAGE2D_MAX_WIDTH));
+    info.max_image_height = ToInt(DeviceValue<size_t>(device, CL_DEVICE_IMAGE2D_MAX_HEIGHT));
+  }
+  info.has_int64 = Text(clGetDeviceInfo, device, CL_DEVICE_PROFILE) != "EMBEDDED_PROFILE" ||
+                   extensions.contains("cles_khr_int64");
+  info.has_half_arithmetic = extensions.contains("cl_khr_fp16");
+  info.vendor_id = DeviceValue<cl_uint>(device, CL_DEVICE_VENDOR_ID);
+  info.uuid = Uuid(device, extensions);
+  info.pci_address = PciAddress(device, extensions);
 #if defined(__x86_64__) || defined(__arm__)
   // SSE, AVX and 32-bit NEON.
   if (info.is_cpu && info.native_float_lanes < 16) info.vector_registers = 16;
@@ -99,9 +195,7 @@ std::vector<FoundDevice> FindDevices() {
     if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, devices.data(), nullptr) != CL_SUCCESS)
       continue;
     for (cl_device_id device : devices) {
-      DeviceInfo info = Describe(platform, device);
-      // llvmpipe ends long loops early without an error, and the kernels are long loops.
-      if (!info.name.starts_with("llvmpipe")) found.push_back({device, std::move(info)});
+      if (IsUsable(device)) found.push_back({device, Describe(platform, device)});
     }
   }
   return found;

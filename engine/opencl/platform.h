@@ -23,7 +23,8 @@ struct FoundDevice {
   DeviceInfo info;
 };
 
-// The devices of every driver that this process sees. A driver that fails counts as having none.
+// The devices of every driver that this process sees, but for those that are unavailable or have no
+// compiler. A driver that fails counts as having none.
 std::vector<FoundDevice> FindDevices();
 
 }  // namespace inferry

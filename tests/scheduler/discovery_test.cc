@@ -58,6 +58,14 @@ TEST(SplitCpus, GivesEachPartCoresOfItsOwn) {
   EXPECT_THAT(parts[1].cores, ElementsAre(5, 6, 7));
 }
 
+TEST(SplitCpus, LeavesARasteriserWhole) {
+  std::vector<DeviceSpec> devices = CpuAndGpu();
+  devices[1].info = {.name = "llvmpipe", .is_cpu = true, .is_software_rasteriser = true};
+  EXPECT_THAT(Must(SplitCpus(devices, 2, {0, 1})),
+              ElementsAre(Labelled("cpu0.0"), Labelled("cpu0.1"), Labelled("gpu1")));
+  EXPECT_TRUE(IsInvalid(SplitCpus({devices[1]}, 2, {0, 1}), "rasteriser is not split"));
+}
+
 TEST(SplitCpus, SharesALoneCoreButRefusesMore) {
   EXPECT_THAT(Must(SplitCpus(CpuAndGpu(), 2, {4}))[1].cores, ElementsAre(4));
   EXPECT_TRUE(IsInvalid(SplitCpus(CpuAndGpu(), 3, {0, 1}), "2 cores"));
