@@ -35,6 +35,8 @@ class DeviceAccount {
   void Begin(const Task& task, TimePoint now);
   // Ends the oldest task. `worker_time` is the worker's own measure of a batch that succeeded.
   void End(std::optional<Duration> worker_time, TimePoint now);
+  // The device uploads a batch while the one before it runs, and the latest upload took so long.
+  void NoteUpload(Duration took) { upload_ = took; }
   // Takes back the newest.
   void Withdraw() { tasks_.pop_back(); }
   // The worker has gone with its models and tasks. After a few faults, the device rests.
@@ -69,6 +71,7 @@ class DeviceAccount {
   std::deque<Task> tasks_;
   TimePoint task_start_;  // Of the oldest, or when the last one ended.
   Duration turn_{};       // Of the latest batch.
+  Duration upload_{};
   int faults_ = 0;
   TimePoint rest_end_;
 };

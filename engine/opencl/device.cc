@@ -44,10 +44,9 @@ absl::StatusOr<ClMemory> AllocateInHugePages(cl_context context, size_t bytes) {
 Device::Device(const FoundDevice& found, const DeviceOptions& options, ClContext context)
     : info_(found.info),
       context_(std::move(context)),
-      programs_(context_.get(), found.id, info_, options.cache_directory, options.cache_bytes),
-      maps_transfers_(options.transfer == TransferMode::kAuto
-                          ? info_.shares_host_memory
-                          : options.transfer == TransferMode::kMap) {}
+      programs_(context_.get(), found.id, info_, options.cache_directory, options.cache_bytes,
+                options.build_limit),
+      maps_transfers_(MapsTransfers(options.transfer, info_)) {}
 
 absl::StatusOr<std::unique_ptr<Device>> Device::Open(const FoundDevice& found,
                                                      const DeviceOptions& options) {
@@ -56,6 +55,8 @@ absl::StatusOr<std::unique_ptr<Device>> Device::Open(const FoundDevice& found,
   RETURN_IF_ERROR(ClStatus(error, "clCreateContext"));
   auto device = absl::WrapUnique(new Device(found, options, std::move(context)));
   RETURN_IF_ERROR(device->CreateQueue(found.id));
+  if (!device->maps_transfers())
+    device->upload_queue_.reset(clCreateCommandQueue(device->context(), found.id, 0, nullptr));
   return device;
 }
 
@@ -99,25 +100,48 @@ size_t Device::max_buffer_bytes() const {
   return static_cast<size_t>(std::min<uint64_t>(info_.max_buffer_bytes, kMaxBufferBytes));
 }
 
-absl::StatusOr<Buffer> Device::Allocate(size_t bytes) {
-  // Drivers that allocate lazily would say yes now and be killed later.
-  if (allocated_bytes_ + bytes > info_.memory_bytes) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the device has ", info_.memory_bytes, " bytes of memory, of which ",
-                     allocated_bytes(), " are in use, and ", bytes, " more are needed"));
-  }
-  cl_int error = CL_SUCCESS;
+// Drivers that allocate lazily would say yes now and be killed later.
+absl::Status Device::CheckRoomFor(size_t bytes) const {
+  if (allocated_bytes_ + bytes <= info_.memory_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the device has ", info_.memory_bytes,
+                                                   " bytes of memory, of which ", allocated_bytes(),
+                                                   " are in use, and ", bytes, " more are needed"));
+}
+
+Buffer Device::Counted(ClMemory memory, size_t bytes) {
   Buffer buffer;
-  if (info_.is_cpu && bytes >= kHugePage / 2) {
-    ASSIGN_OR_RETURN(buffer.memory_, AllocateInHugePages(context(), bytes));
-  } else {
-    buffer.memory_.reset(clCreateBuffer(context(), CL_MEM_READ_WRITE, bytes, nullptr, &error));
-    RETURN_IF_ERROR(ClStatus(error, "clCreateBuffer"));
-  }
+  buffer.memory_ = std::move(memory);
   buffer.usage_ = {&allocated_bytes_, {bytes}};
   allocated_bytes_ += bytes;
   ++allocation_count_;
   return buffer;
+}
+
+absl::StatusOr<Buffer> Device::Allocate(size_t bytes) {
+  RETURN_IF_ERROR(CheckRoomFor(bytes));
+  if (info_.is_cpu && bytes >= kHugePage / 2) {
+    ASSIGN_OR_RETURN(ClMemory memory, AllocateInHugePages(context(), bytes));
+    return Counted(std::move(memory), bytes);
+  }
+  cl_int error = CL_SUCCESS;
+  ClMemory memory(clCreateBuffer(context(), CL_MEM_READ_WRITE, bytes, nullptr, &error));
+  RETURN_IF_ERROR(ClStatus(error, "clCreateBuffer"));
+  return Counted(std::move(memory), bytes);
+}
+
+absl::StatusOr<Buffer> Device::AllocateImage(size_t width, size_t height, size_t channel_bytes) {
+  const size_t bytes = width * height * 4 * channel_bytes;
+  RETURN_IF_ERROR(CheckRoomFor(bytes));
+  cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
+  if (channel_bytes > 1)
+    format.image_channel_data_type = channel_bytes == 2 ? CL_HALF_FLOAT : CL_FLOAT;
+  const cl_image_desc description = {
+      .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = width, .image_height = height};
+  cl_int error = CL_SUCCESS;
+  ClMemory memory(
+      clCreateImage(context(), CL_MEM_READ_WRITE, &format, &description, nullptr, &error));
+  RETURN_IF_ERROR(ClStatus(error, "clCreateImage"));
+  return Counted(std::move(memory), bytes);
 }
 
 absl::Status Device::Write(const Buffer& buffer, size_t offset,
@@ -151,6 +175,11 @@ EventTimes TimesOf(cl_event event) {
     return {};
   }
   return times;
+}
+
+int64_t DurationNs(const ClEvent& event) {
+  const EventTimes times = TimesOf(event.get());
+  return static_cast<int64_t>(times.end_ns - times.start_ns);
 }
 
 }  // namespace inferry

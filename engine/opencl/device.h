@@ -2,6 +2,7 @@
 #define INFERRY_ENGINE_OPENCL_DEVICE_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -22,6 +23,7 @@ struct DeviceOptions {
   std::filesystem::path cache_directory;  // Empty keeps no programs on disk.
   TransferMode transfer = TransferMode::kAuto;
   uint64_t cache_bytes = kDefaultCacheBytes;
+  std::chrono::duration<double> build_limit = kDefaultBuildLimit;
 };
 
 // Device memory, counted in its device's total while it lives.
@@ -55,6 +57,8 @@ class Device {
   const DeviceInfo& info() const { return info_; }
   cl_context context() const { return context_.get(); }
   cl_command_queue queue() const { return queue_.get(); }
+  // For uploads beside the work in queue(). Null if transfers are mapped, or the driver has none.
+  cl_command_queue upload_queue() const { return upload_queue_.get(); }
   ProgramCache& programs() { return programs_; }
 
   bool maps_transfers() const { return maps_transfers_; }
@@ -63,6 +67,8 @@ class Device {
   size_t max_buffer_bytes() const;
 
   absl::StatusOr<Buffer> Allocate(size_t bytes);
+  // Of RGBA pixels, whose channels are bytes, halves or floats as `channel_bytes` is 1, 2 or 4.
+  absl::StatusOr<Buffer> AllocateImage(size_t width, size_t height, size_t channel_bytes);
   // Returns once the bytes have been copied.
   absl::Status Write(const Buffer& buffer, size_t offset, absl::Span<const std::byte> bytes) const;
 
@@ -75,12 +81,15 @@ class Device {
  private:
   Device(const FoundDevice& found, const DeviceOptions& options, ClContext context);
 
+  absl::Status CheckRoomFor(size_t bytes) const;
+  Buffer Counted(ClMemory memory, size_t bytes);
   absl::Status CreateQueue(cl_device_id id);
   absl::StatusOr<bool> EventTimesAdvance();
 
   DeviceInfo info_;
   ClContext context_;
   ClQueue queue_;
+  ClQueue upload_queue_;
   ProgramCache programs_;
   bool maps_transfers_;
   bool has_event_times_ = false;
@@ -95,6 +104,12 @@ struct EventTimes {
 
 // Zeros if the driver has no times for the finished command.
 EventTimes TimesOf(cl_event event);
+int64_t DurationNs(const ClEvent& event);
+
+// The host's clock, for what has no event times.
+inline int64_t NowNs() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 }  // namespace inferry
 

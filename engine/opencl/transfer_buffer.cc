@@ -1,18 +1,29 @@
 #include "engine/opencl/transfer_buffer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/memory/memory.h"
 #include "engine/core/status_macros.h"
 
 namespace inferry {
+namespace {
+
+// Unlike clFinish, it tells of a command that has failed.
+absl::Status Await(const ClEvent& event, absl::string_view what) {
+  cl_event raw = event.get();
+  return ClStatus(clWaitForEvents(1, &raw), what);
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<TransferBuffer>> TransferBuffer::Create(
     Device& device, absl::Span<std::byte> memory) {
   memory = memory.first(std::min(memory.size(), device.max_buffer_bytes()));
-  auto buffer = absl::WrapUnique(new TransferBuffer(device.queue(), memory));
+  auto buffer = absl::WrapUnique(new TransferBuffer(device, memory));
   if (!device.maps_transfers()) {
     ASSIGN_OR_RETURN(buffer->copy_, device.Allocate(memory.size()));
+    buffer->TryToPin();
     return buffer;
   }
   cl_int error = CL_SUCCESS;
@@ -26,19 +37,93 @@ absl::StatusOr<std::unique_ptr<TransferBuffer>> TransferBuffer::Create(
 
 TransferBuffer::~TransferBuffer() {
   if (mapped_) clEnqueueUnmapMemObject(queue_, get(), memory_.data(), 0, nullptr, nullptr);
+  if (is_pinned()) clEnqueueUnmapMemObject(queue_, pinned_.get(), staging_, 0, nullptr, nullptr);
   clFinish(queue_);  // The memory may go once this returns.
 }
 
-absl::StatusOr<ClEvent> TransferBuffer::ToDevice(size_t end) {
+// Drivers pin what they allocate on the host. It stays mapped, and is only ever used as host
+// memory.
+void TransferBuffer::TryToPin() {
+  ClMemory pinned(clCreateBuffer(device_.context(), CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR,
+                                 memory_.size(), nullptr, nullptr));
+  if (pinned == nullptr) return;
+  void* data = clEnqueueMapBuffer(queue_, pinned.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                  memory_.size(), 0, nullptr, nullptr, nullptr);
+  if (data == nullptr) return;
+  pinned_ = std::move(pinned);
+  staging_ = static_cast<std::byte*>(data);
+}
+
+absl::StatusOr<Timings> TransferBuffer::RoundTrip(size_t inputs_end, size_t outputs_end,
+                                                  absl::FunctionRef<absl::Status()> compute) {
+  // Without event times, only waiting for the device tells the stages apart.
+  absl::Status status;
+  const auto stage_boundary = [&] {
+    if (!device_.has_event_times()) status.Update(ClStatus(clFinish(queue_), "clFinish"));
+    return NowNs();
+  };
+  const std::optional<Upload> ahead = std::exchange(ahead_, std::nullopt);
+  const bool is_there = ahead && ahead->end >= inputs_end;
+  const int64_t before_ns = is_there ? ahead->ns : Stage(inputs_end);
+  const int64_t start = NowNs();
+  ClEvent upload;
+  if (!is_there) {
+    ASSIGN_OR_RETURN(upload, ToDevice(queue_, inputs_end));
+  }
+  const int64_t upload_end = stage_boundary();
+  status.Update(compute());
+  const int64_t download_start = stage_boundary();
+  // Also after a failure, so that the memory is the host's again.
+  const absl::StatusOr<ClEvent> download = ToHost(inputs_end, outputs_end);
+  status.Update(download.status());
+  status.Update(ClStatus(clFinish(queue_), "clFinish"));
+  const int64_t end = NowNs();
+  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(Await(*download, "running a batch"));
+
+  Timings timings{.h2d_ns = upload_end - start, .d2h_ns = end - download_start};
+  if (device_.has_event_times())
+    timings = {.h2d_ns = is_there ? 0 : DurationNs(upload), .d2h_ns = DurationNs(*download)};
+  timings.compute_ns = std::max<int64_t>(0, end - start - timings.h2d_ns - timings.d2h_ns);
+  timings.h2d_ns += before_ns;
+  timings.d2h_ns += Unstage(inputs_end, outputs_end);
+  return timings;
+}
+
+void TransferBuffer::SendAhead(size_t inputs_end) {
+  ahead_.reset();
+  if (device_.upload_queue() == nullptr || inputs_end > memory_.size()) return;
+  const int64_t start = NowNs();
+  Stage(inputs_end);
+  // Waiting here spares the queues a dependency on each other, and needs no event times.
+  const absl::StatusOr<ClEvent> upload = ToDevice(device_.upload_queue(), inputs_end);
+  if (upload.ok() && Await(*upload, "uploading").ok()) ahead_ = {inputs_end, NowNs() - start};
+}
+
+int64_t TransferBuffer::Stage(size_t end) {
+  if (!is_pinned()) return 0;
+  const int64_t start = NowNs();
+  std::copy_n(memory_.data(), end, staging_);
+  return NowNs() - start;
+}
+
+int64_t TransferBuffer::Unstage(size_t begin, size_t end) {
+  if (!is_pinned()) return 0;
+  const int64_t start = NowNs();
+  std::copy(staging_ + begin, staging_ + end, memory_.data() + begin);
+  return NowNs() - start;
+}
+
+absl::StatusOr<ClEvent> TransferBuffer::ToDevice(cl_command_queue queue, size_t end) {
   cl_event event = nullptr;
   if (wrapped_ == nullptr) {
     RETURN_IF_ERROR(
-        ClStatus(clEnqueueWriteBuffer(queue_, get(), CL_FALSE, 0, std::max<size_t>(end, 1),
-                                      memory_.data(), 0, nullptr, &event),
+        ClStatus(clEnqueueWriteBuffer(queue, get(), CL_FALSE, 0, std::max<size_t>(end, 1), staging_,
+                                      0, nullptr, &event),
                  "clEnqueueWriteBuffer"));
   } else {
     RETURN_IF_ERROR(
-        ClStatus(clEnqueueUnmapMemObject(queue_, get(), memory_.data(), 0, nullptr, &event),
+        ClStatus(clEnqueueUnmapMemObject(queue, get(), memory_.data(), 0, nullptr, &event),
                  "clEnqueueUnmapMemObject"));
     mapped_ = false;
   }
@@ -50,7 +135,7 @@ absl::StatusOr<ClEvent> TransferBuffer::ToHost(size_t begin, size_t end) {
   if (wrapped_ == nullptr) {
     RETURN_IF_ERROR(ClStatus(
         clEnqueueReadBuffer(queue_, get(), CL_FALSE, begin, std::max<size_t>(end - begin, 1),
-                            memory_.data() + begin, 0, nullptr, &event),
+                            staging_ + begin, 0, nullptr, &event),
         "clEnqueueReadBuffer"));
   } else {
     // All of it, since the next batch's inputs may lie anywhere. A buffer made over host memory

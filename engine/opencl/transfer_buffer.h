@@ -2,19 +2,23 @@
 #define INFERRY_ENGINE_OPENCL_TRANSFER_BUFFER_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "engine/core/batch_layout.h"
 #include "engine/opencl/device.h"
 
 namespace inferry {
 
 // Host memory that carries batches to a device and back. A device that maps transfers computes in
-// that very memory; any other gets a buffer of the same size, and the tensors are copied.
+// that very memory. Any other gets a buffer of the same size, and the tensors are copied by way of
+// pinned memory, which a card reads at the speed of its bus.
 //
-// Between batches the memory is the host's. From ToDevice until ToHost has finished it is the
-// device's.
+// The memory is the host's except during RoundTrip and SendAhead.
 class TransferBuffer {
  public:
   // `memory` starts on a page and outlives the result.
@@ -27,21 +31,50 @@ class TransferBuffer {
 
   absl::Span<std::byte> memory() const { return memory_; }
   cl_mem get() const { return wrapped_ != nullptr ? wrapped_.get() : copy_.get(); }
+  bool is_pinned() const { return pinned_ != nullptr; }
 
-  // Both only enqueue, and return the command's event. The inputs come first in the memory. OpenCL
-  // cannot move nothing, so at least one byte moves.
-  absl::StatusOr<ClEvent> ToDevice(size_t end);
-  absl::StatusOr<ClEvent> ToHost(size_t begin, size_t end);
+  // Moves the bytes before `inputs_end` to the device, lets `compute` enqueue its work, and returns
+  // once the bytes from there to `outputs_end` are back.
+  absl::StatusOr<Timings> RoundTrip(size_t inputs_end, size_t outputs_end,
+                                    absl::FunctionRef<absl::Status()> compute);
+
+  // Moves the next RoundTrip's inputs now, while another thread may be in a RoundTrip of another
+  // buffer. That RoundTrip reports the time as its H2D. If this fails, or the device cannot do it,
+  // it moves them itself.
+  void SendAhead(size_t inputs_end);
+  bool has_sent_ahead() const { return ahead_.has_value(); }
+  // For when that RoundTrip will not come.
+  void ForgetSentAhead() { ahead_.reset(); }
 
  private:
-  TransferBuffer(cl_command_queue queue, absl::Span<std::byte> memory)
-      : queue_(queue), memory_(memory) {}
+  struct Upload {
+    size_t end;
+    int64_t ns;
+  };
 
+  TransferBuffer(Device& device, absl::Span<std::byte> memory)
+      : device_(device), queue_(device.queue()), memory_(memory), staging_(memory.data()) {}
+
+  void TryToPin();
+  // Copies between the memory and the pinned memory, if there is any, and gives the time taken.
+  int64_t Stage(size_t end);
+  int64_t Unstage(size_t begin, size_t end);
+  // Both only enqueue, and return the command's event. OpenCL cannot move nothing, so at least one
+  // byte moves.
+  absl::StatusOr<ClEvent> ToDevice(cl_command_queue queue, size_t end);
+  absl::StatusOr<ClEvent> ToHost(size_t begin, size_t end);
+
+  Device& device_;
   cl_command_queue queue_;
   absl::Span<std::byte> memory_;
+
   ClMemory wrapped_;
   bool mapped_ = false;
+
   Buffer copy_;
+  ClMemory pinned_;
+  std::byte* staging_;  // Where the driver copies from and to: `pinned_`, or else `memory_`.
+  std::optional<Upload> ahead_;
 };
 
 }  // namespace inferry
