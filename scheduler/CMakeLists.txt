@@ -1,6 +1,7 @@
 # What the daemon and its workers share.
-add_library(inferry_ipc STATIC ipc/channel.cc ipc/messages.cc ipc/shared_memory.cc)
-target_link_libraries(inferry_ipc PUBLIC inferry_core inferry_worker_proto)
+add_library(inferry_ipc STATIC
+  ipc/channel.cc ipc/command_reader.cc ipc/messages.cc ipc/shared_memory.cc)
+target_link_libraries(inferry_ipc PUBLIC inferry_core inferry_worker_proto Threads::Threads)
 
 # Queues and decisions, with no clock, thread or process.
 add_library(inferry_dispatch STATIC
@@ -21,5 +22,6 @@ cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBEXECDIR BASE_DIRECTORY "${CMAKE_I
 set_source_files_properties(worker_process.cc PROPERTIES
   COMPILE_DEFINITIONS INFERRY_WORKER_FOLDER="${libexec_from_bin}/inferry")
 
-add_executable(inferry-worker worker/main.cc worker/model_loader.cc worker/worker.cc)
+add_executable(inferry-worker
+  worker/check_model.cc worker/device_check.cc worker/main.cc worker/model_loader.cc worker/worker.cc)
 target_link_libraries(inferry-worker PRIVATE inferry_engine inferry_ipc)

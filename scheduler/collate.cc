@@ -147,6 +147,7 @@ absl::StatusOr<worker::RunBatch> Collate(const Signature& signature, const Batch
   RETURN_IF_ERROR(slot.Reserve(layouts.back().end));
   worker::RunBatch command;
   command.set_model(batch.model);
+  command.set_input_bytes(layouts.back().end);
   for (size_t p = 0; p < layouts.size(); ++p) {
     const BatchShape& part = collation.parts[p];
     worker::Part& message = *command.add_parts();

@@ -17,6 +17,8 @@
 namespace inferry {
 namespace {
 
+constexpr int kMostHungBuilds = 12;
+
 absl::StatusOr<ExternalData> CopyExternalFiles(const worker::Reply& reply,
                                                const HostedModel& model) {
   ASSIGN_OR_RETURN(SealedCopier copier, SealedCopier::Create());
@@ -82,32 +84,56 @@ absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const 
   std::error_code ignored;
   if (std::filesystem::space(options_.scratch_directory, ignored).available < kLeastScratchBytes)
     DiscardDriverCache(options_);
-  bool opened = false;
-  absl::StatusOr<CompiledModel> result = TryCompile(model, opened);
+  Stage stage = Stage::kOpening;
+  absl::StatusOr<CompiledModel> result = CompilePastHungBuilds(model, stage);
   if (absl::IsAborted(result.status()) && !options_.scratch_directory.empty()) {
     spdlog::warn("compiling {}: {}; trying again without the drivers' cache", model.name,
                  std::string(result.status().message()));
     DiscardDriverCache(options_);
-    result = TryCompile(model, opened);
+    result = CompilePastHungBuilds(model, stage);
   }
   if (result.ok() || absl::IsCancelled(result.status())) return result;
-  if (!opened) return absl::UnavailableError(result.status().message());
+  if (stage == Stage::kOpening) return absl::UnavailableError(result.status().message());
+  if (stage == Stage::kStuckInBuild) {
+    return absl::DeadlineExceededError(
+        absl::StrCat(result.status().message(), "; build_limit_seconds sets that limit",
+                     options_.cache_directory.empty()
+                         ? ", and simpler kernels are tried only with a cache folder"
+                         : ""));
+  }
   if (!absl::IsDeadlineExceeded(result.status())) return result;
   return absl::DeadlineExceededError(absl::StrCat("compiling it: ", result.status().message(),
                                                   "; compile_limit_seconds sets that"));
 }
 
-absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, bool& opened) const {
+// Each worker that gets stuck leaves a simpler choice in the cache for the next.
+absl::StatusOr<CompiledModel> Compiler::CompilePastHungBuilds(const HostedModel& model,
+                                                              Stage& stage) const {
+  for (int tries = 1;; ++tries) {
+    absl::StatusOr<CompiledModel> result = TryCompile(model, stage);
+    if (stage != Stage::kStuckInBuild || options_.cache_directory.empty() ||
+        tries == kMostHungBuilds)
+      return result;
+    spdlog::warn("compiling {} for device {}: {}; trying again in a new worker", model.name,
+                 device_.number, std::string(result.status().message()));
+    stage = Stage::kLoading;
+  }
+}
+
+absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Stage& stage) const {
   ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start(options_.program));
   worker::Command open = OpenCommand(device_, options_);
   open.mutable_open_device()->clear_cores();
   open.mutable_open_device()->set_low_priority(true);
   RETURN_IF_ERROR(process->Call(open, {}, options_.limits.open(), cancel_fd_).status());
-  opened = true;
+  stage = Stage::kLoading;
   CompiledModel compiled;
   const auto load = [&] {
-    return process->Call(model.LoadCommand(compiled.external), model.LoadFds(compiled.external),
-                         options_.limits.compile, cancel_fd_);
+    absl::StatusOr<worker::Reply> reply =
+        process->Call(model.LoadCommand(compiled.external), model.LoadFds(compiled.external),
+                      options_.limits.compile, cancel_fd_);
+    if (process->has_hung_build()) stage = Stage::kStuckInBuild;
+    return reply;
   };
   ASSIGN_OR_RETURN(worker::Reply reply, load());
   if (!reply.wanted_files().empty()) {
@@ -116,6 +142,7 @@ absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, boo
   }
   ASSIGN_OR_RETURN(compiled.signature, FromMessage(reply.signature()));
   compiled.device_bytes = reply.device_memory_bytes();
+  compiled.notes = ReadNotes(reply);
   return compiled;
 }
 

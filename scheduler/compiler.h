@@ -5,7 +5,9 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/core/signature.h"
@@ -18,6 +20,7 @@ struct CompiledModel {
   Signature signature;
   ExternalData external;      // The files that the worker asked for.
   uint64_t device_bytes = 0;  // With room for one item.
+  std::vector<std::string> notes;
 };
 
 // Loads models for one device, in turn, each once in a short-lived worker of low priority. That
@@ -40,9 +43,13 @@ class Compiler {
   bool Withdraw(const HostedModel& model);
 
  private:
+  // How far a try got.
+  enum class Stage { kOpening, kLoading, kStuckInBuild };
+
   void Loop();
   absl::StatusOr<CompiledModel> Compile(const HostedModel& model) const;
-  absl::StatusOr<CompiledModel> TryCompile(const HostedModel& model, bool& opened) const;
+  absl::StatusOr<CompiledModel> CompilePastHungBuilds(const HostedModel& model, Stage& stage) const;
+  absl::StatusOr<CompiledModel> TryCompile(const HostedModel& model, Stage& stage) const;
 
   const DeviceSpec device_;
   const WorkerOptions options_;

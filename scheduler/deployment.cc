@@ -29,6 +29,7 @@ bool Deployment::OnCompiled(int number, absl::StatusOr<CompiledModel> result, Wo
     const bool is_meant = workers[site.device]->spec().number == number;
     if (is_meant) site.compilation = result.status();
     if (result.ok() && (is_meant || is_first)) site.bytes = result->device_bytes;
+    if (result.ok() && is_meant) site.notes = result->notes;
     has_others |= !is_meant;
   }
   if (!result.ok() && has_others && !is_leaving_) {
@@ -47,8 +48,8 @@ void Deployment::HandOver(Site& site, Workers workers) {
     return workers[other.device]->spec().info.shares_host_memory;
   });
   DeviceWorker& worker = *workers[site.device];
-  const absl::Status status =
-      worker.AddModel(model_, site.bytes, FreeHostMemory() / std::max<int64_t>(sharers, 1));
+  const absl::Status status = worker.AddModel(
+      model_, site.bytes, FreeHostMemory() / std::max<int64_t>(sharers, 1), site.notes);
   site.is_handed_over = status.ok();
   if (status.ok()) return;
   site.compilation = Annotate(status, absl::StrCat("device ", worker.spec().label));

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -52,6 +53,7 @@ class Deployment {
     uint64_t bytes = 0;
     bool is_handed_over = false;
     bool had_no_room = false;
+    std::vector<std::string> notes;  // The compiling worker's.
   };
 
   void HandOver(Site& site, Workers workers);

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "engine/core/status_macros.h"
+#include "engine/core/text.h"
 #include "scheduler/compiler.h"
 #include "scheduler/device_account.h"
 #include "scheduler/ipc/messages.h"
@@ -44,12 +45,13 @@ DeviceWorker::DeviceWorker(int index, DeviceSpec spec, WorkerOptions options, Li
       listener_(listener),
       observer_(observer) {}
 
-absl::Status DeviceWorker::AddModel(const HostedModel& model, uint64_t bytes,
-                                    uint64_t free_on_host) {
+absl::Status DeviceWorker::AddModel(const HostedModel& model, uint64_t bytes, uint64_t free_on_host,
+                                    const std::vector<std::string>& notes) {
   const MemoryBudget budget = {options_.memory_budget, std::max(memory_bytes_, loads_.bytes()),
                                free_on_host};
   RETURN_IF_ERROR(budget.Check(spec_.info, bytes));
   loads_.Add(model, bytes);
+  loads_[model.id].notes = notes;
   return absl::OkStatus();
 }
 
@@ -218,8 +220,8 @@ absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
   const HostedModel& model = *loads_[id].model;
   const TimePoint now = Clock::now();
   absl::Status status = ReadStatus(reply);
-  // After a device error, nothing would load in this worker again.
-  if (absl::IsInternal(status)) return status;
+  // After a device error or a hung build, nothing would load in this worker again.
+  if (absl::IsInternal(status) || reply.has_hung_build()) return status;
   if (!status.ok()) {
     spdlog::error("device {} cannot load model {}: {}", spec_.label, model.name,
                   std::string(status.message()));
@@ -237,6 +239,7 @@ absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
   if (signature != model.signature)
     return absl::DataLossError("the worker found other tensors in the model than the compiler did");
   ASSIGN_OR_RETURN(const BatchShape sample, ReadSample(reply, signature));
+  if (!loads_[id].has_loaded) LogKernels(reply, loads_[id]);
   loads_.OnLoaded(id, now - began);
   loads_[id].is_timed = reply.has_sample();
   listener_.OnLoadEnded(index_);
@@ -244,6 +247,17 @@ absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
   listener_.OnWarm(index_, id, sample,
                    std::clamp<Duration>(Duration(reply.sample_ns()), {}, now - start_time_));
   return absl::OkStatus();
+}
+
+void DeviceWorker::LogKernels(const worker::Reply& reply, const ModelLoads::Entry& entry) const {
+  const std::string subject = absl::StrCat("model ", entry.model->name, " on ", spec_.label);
+  // A worker that finds its kernels in the cache need not have met what the compiling one did.
+  std::vector<std::string> notes = entry.notes;
+  for (const std::string& note : ReadNotes(reply)) {
+    if (std::ranges::count(notes, note) == 0) notes.push_back(note);
+  }
+  for (const std::string& note : notes) spdlog::warn("{}: {}", subject, note);
+  spdlog::info("{}: {}", subject, Printable(reply.kernels()));
 }
 
 absl::Status DeviceWorker::HandleUnload(const worker::Reply& reply, int id) {
@@ -269,6 +283,11 @@ absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pend
                    Split(model.signature, batch, pending.collation, reply.batch(),
                          Clock::now() - batch.formed, slots_[pending.slot]));
   fruitless_workers_ = 0;
+  if (!MapsTransfers(options_.transfer, spec_.info))
+    listener_.OnUploadTimed(index_, Duration(responses[0].timings.h2d_ns));
+  if (reply.batch().was_sent_ahead())
+    spdlog::debug("device {}: a batch of {} was uploaded ahead of its turn", spec_.label,
+                  model.name);
   listener_.OnBatchEnded(index_, batch, Duration(responses[0].worker_ns));
   if (!std::exchange(entry.is_timed, true))
     listener_.OnWarm(index_, model.id, {batch.items, batch.requests[0]->extents},

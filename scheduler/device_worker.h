@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -35,6 +36,8 @@ class DeviceWorker {
     // The slot is free again. `worker_time` is given if the batch succeeded.
     virtual void OnBatchEnded(int device, const Batch& batch,
                               std::optional<Duration> worker_time) = 0;
+    // The latest batch's H2D, on a device that can do the next one's ahead of time.
+    virtual void OnUploadTimed(int device, Duration took) = 0;
     // The batch that Run was just given could not be sent.
     virtual void OnBatchWithdrawn(int device) = 0;
     // With all that it had begun.
@@ -49,8 +52,9 @@ class DeviceWorker {
   const DeviceSpec& spec() const { return spec_; }
 
   // These three never call the listener. A model that takes `bytes` of the device's memory is
-  // refused if that would pass the budget.
-  absl::Status AddModel(const HostedModel& model, uint64_t bytes, uint64_t free_on_host);
+  // refused if that would pass the budget. `notes` are logged once it is loaded.
+  absl::Status AddModel(const HostedModel& model, uint64_t bytes, uint64_t free_on_host,
+                        const std::vector<std::string>& notes);
   // The model gets no more batches. It must live until a call gives true.
   bool RemoveModel(int model);
   Outlook OutlookOf(int model) const;
@@ -88,6 +92,7 @@ class DeviceWorker {
   absl::Status Handle(const worker::Reply& reply);
   absl::Status HandleOpen(const worker::Reply& reply);
   absl::Status HandleLoad(const worker::Reply& reply, int id);
+  void LogKernels(const worker::Reply& reply, const ModelLoads::Entry& entry) const;
   absl::Status HandleUnload(const worker::Reply& reply, int id);
   absl::Status HandleBatch(const worker::Reply& reply, Pending& pending);
   void Reject(Batch batch, const Collation& collation, size_t part, const absl::Status& status);

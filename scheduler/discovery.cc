@@ -8,11 +8,7 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "scheduler/ipc/messages.h"
@@ -42,43 +38,30 @@ std::vector<std::string> InstalledIcds() {
   return {files.begin(), files.end()};
 }
 
-bool Matches(const DeviceSpec& device, const std::string& selector) {
-  if (int number = 0; absl::SimpleAtoi(selector, &number)) return number == device.number;
-  return !selector.empty() &&
-         (selector == device.label || selector == (device.info.is_cpu ? "cpu" : "gpu") ||
-          device.label.starts_with(selector + ".") ||
-          absl::StrContains(absl::AsciiStrToLower(device.info.name),
-                            absl::AsciiStrToLower(selector)));
+std::vector<ListedDevice> Listed(const std::vector<DeviceSpec>& devices) {
+  std::vector<ListedDevice> listed;
+  listed.reserve(devices.size());
+  for (const DeviceSpec& device : devices)
+    listed.push_back({device.number, device.label, device.info});
+  return listed;
 }
 
-bool MatchesAny(const DeviceSpec& device, absl::Span<const std::string> selectors) {
-  return std::ranges::any_of(
-      selectors, [&](const std::string& selector) { return Matches(device, selector); });
+std::vector<DeviceSpec> At(const std::vector<DeviceSpec>& devices, const std::vector<int>& places) {
+  std::vector<DeviceSpec> taken;
+  taken.reserve(places.size());
+  for (const int place : places) taken.push_back(devices[place]);
+  return taken;
 }
 
-absl::Status CheckEachMatches(const std::vector<DeviceSpec>& devices,
-                              absl::Span<const std::string> selectors) {
-  for (const std::string& selector : selectors) {
-    if (std::ranges::any_of(devices,
-                            [&](const DeviceSpec& device) { return Matches(device, selector); }))
-      continue;
-    const auto describe = [](std::string* out, const DeviceSpec& device) {
-      absl::StrAppend(out, device.number, " (", device.label, ") ", Quoted(device.info.name));
-    };
-    return absl::NotFoundError(absl::StrCat("no device matches ", Quoted(selector), "; there are ",
-                                            absl::StrJoin(devices, ", ", describe)));
-  }
-  return absl::OkStatus();
+// A rasteriser's threads are not ours to place.
+bool CanSplit(const DeviceSpec& device) {
+  return device.info.is_cpu && !device.info.is_software_rasteriser;
 }
 
 }  // namespace
 
-bool IsOptIn(const DeviceInfo& info) {
-  return !info.is_cpu &&
-         (info.name.starts_with("V3D") || absl::StrContains(info.name, "VideoCore"));
-}
-
-absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options) {
+absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options,
+                                                        std::vector<std::string>* skipped) {
   std::vector<DeviceSpec> devices;
   for (const std::string& icd : InstalledIcds()) {
     ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start(options.program));
@@ -87,15 +70,15 @@ absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& opt
     command.mutable_list_devices()->set_scratch_directory(options.scratch_directory);
     const absl::StatusOr<worker::Reply> reply = process->Call(command, {}, kDiscoveryLimit);
     if (!reply.ok()) {
-      spdlog::warn("skipping the OpenCL driver {}: {}", Quoted(icd),
-                   std::string(reply.status().message()));
+      const std::string fault = absl::StrCat(Quoted(icd), ": ", reply.status().message());
+      spdlog::warn("skipping the OpenCL driver {}", fault);
+      if (skipped != nullptr) skipped->push_back(fault);
       continue;
     }
     for (int index = 0; index < reply->devices_size(); ++index) {
-      const int number = static_cast<int>(devices.size());
-      const DeviceInfo info = FromMessage(reply->devices(index));
-      devices.push_back(
-          {number, absl::StrCat(info.is_cpu ? "cpu" : "gpu", number), info, icd, index, {}});
+      const auto [number, label, info] =
+          ListAs(static_cast<int>(devices.size()), FromMessage(reply->devices(index)));
+      devices.push_back({number, label, info, icd, index, {}});
     }
   }
   if (devices.empty()) {
@@ -107,31 +90,25 @@ absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& opt
   return devices;
 }
 
+std::vector<DeviceStanding> StandingsOf(const std::vector<DeviceSpec>& devices) {
+  return StandingsOf(Listed(devices));
+}
+
 absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> selectors) {
-  RETURN_IF_ERROR(CheckEachMatches(devices, selectors));
-  std::vector<DeviceSpec> selected;
-  for (const DeviceSpec& device : devices) {
-    if (selectors.empty() || MatchesAny(device, selectors)) selected.push_back(device);
-  }
-  return selected;
+  ASSIGN_OR_RETURN(const std::vector<int> places, FindNamedDevices(Listed(devices), selectors));
+  return At(devices, places);
 }
 
 absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> named,
                                                       absl::Span<const std::string> required) {
-  RETURN_IF_ERROR(Annotate(CheckEachMatches(devices, required), "required_devices"));
-  RETURN_IF_ERROR(CheckEachMatches(devices, named));
-  std::vector<DeviceSpec> chosen;
-  for (const DeviceSpec& device : devices) {
-    if (MatchesAny(device, required) ||
-        (named.empty() ? !IsOptIn(device.info) : MatchesAny(device, named)))
-      chosen.push_back(device);
-  }
-  if (!chosen.empty()) return chosen;
-  return absl::FailedPreconditionError(
-      "the only device is a Raspberry Pi's GPU, which is slower than its cores. To use the cores: "
-      "sudo apt install pocl-opencl-icd. To use the GPU, name it in devices");
+  ASSIGN_OR_RETURN(const std::vector<int> places,
+                   FindDevicesToUse(Listed(devices), named, required));
+  const DeviceStanding first = StandingsOf(devices)[places[0]];
+  if (named.empty() && first.is_default && !first.remark.empty())
+    spdlog::warn("{} {}", Quoted(devices[places[0]].info.name), first.remark);
+  return At(devices, places);
 }
 
 absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options) {
@@ -148,12 +125,14 @@ absl::StatusOr<std::vector<DeviceSpec>> SplitCpus(const std::vector<DeviceSpec>&
     return InvalidArgument("split_cpu is ", parts, ", but this process may use ", core_count,
                            " cores");
   }
-  if (std::ranges::none_of(devices, [](const DeviceSpec& device) { return device.info.is_cpu; })) {
-    return InvalidArgument("split_cpu is ", parts, ", but none of the devices is a CPU");
+  if (std::ranges::none_of(devices, CanSplit)) {
+    return InvalidArgument(
+        "split_cpu is ", parts,
+        ", but none of the devices is a CPU; a software rasteriser is not split");
   }
   std::vector<DeviceSpec> result;
   for (const DeviceSpec& device : devices) {
-    if (!device.info.is_cpu) {
+    if (!CanSplit(device)) {
       result.push_back(device);
       continue;
     }
@@ -186,6 +165,7 @@ worker::Command OpenCommand(const DeviceSpec& device, const WorkerOptions& optio
   open.set_cache_directory(options.cache_directory);
   open.set_cache_bytes(options.cache_bytes);
   open.set_scratch_directory(options.scratch_directory);
+  open.set_build_limit_seconds(Seconds(options.limits.build));
   open.set_index(device.index);
   open.mutable_cores()->Add(device.cores.begin(), device.cores.end());
   open.set_transfer_mode(static_cast<int>(options.transfer));

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "engine/core/device_choice.h"
 #include "engine/core/device_info.h"
 #include "protos/worker.pb.h"
 #include "scheduler/worker_options.h"
@@ -24,19 +25,18 @@ struct DeviceSpec {
 };
 
 // Asks each installed driver in a process of its own, since one may crash or clash with another.
-// With no device at all, the error says what to install.
-absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options);
+// With no device at all, the error says what to install. What became of each driver that failed is
+// logged, and added to `skipped` if that is given.
+absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(
+    const WorkerOptions& options, std::vector<std::string>* skipped = nullptr);
 
-// Keeps the devices that a selector names: by number, label, "cpu" or "gpu", or part of the name.
-// None keeps all.
+std::vector<DeviceStanding> StandingsOf(const std::vector<DeviceSpec>& devices);
+
+// The devices of FindNamedDevices.
 absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> selectors);
 
-// Whether the device is used only when it is named: a Raspberry Pi's GPU is slower than its cores.
-bool IsOptIn(const DeviceInfo& info);
-
-// The devices to serve from: the `required` ones, and the `named` ones or else all that are not
-// opt-in.
+// The devices of FindDevicesToUse. Warns if that is a software rasteriser for want of any other.
 absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> named,
                                                       absl::Span<const std::string> required);
@@ -44,7 +44,7 @@ absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSp
 // A driver may list a device that it then cannot open.
 absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options);
 
-// Replaces each CPU by `parts` devices with `cores` divided among them.
+// Replaces each CPU that is no rasteriser by `parts` devices with `cores` divided among them.
 absl::StatusOr<std::vector<DeviceSpec>> SplitCpus(const std::vector<DeviceSpec>& devices, int parts,
                                                   const std::vector<int>& cores);
 

@@ -62,6 +62,7 @@ class Dispatcher {
   void SetLoaded(int device, int model, const BatchShape& sample, Duration took, TimePoint now);
   // `worker_time` is given if the batch succeeded.
   void EndBatch(int device, const Batch& batch, std::optional<Duration> worker_time, TimePoint now);
+  void NoteUpload(int device, Duration took) { devices_[device].NoteUpload(took); }
   // The latest assignment to the device did not reach it.
   void Withdraw(int device) { devices_[device].Withdraw(); }
   // Requests that must run again.

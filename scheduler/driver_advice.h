@@ -20,7 +20,8 @@ std::vector<DriverAdvice> AdviseOnUnusedGpus(const std::vector<DeviceSpec>& devi
                                              const std::filesystem::path& root = "/");
 
 // DiscoverDevices, with that advice in the log.
-absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevicesAndAdvise(const WorkerOptions& options);
+absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevicesAndAdvise(
+    const WorkerOptions& options, std::vector<std::string>* skipped = nullptr);
 
 }  // namespace inferry
 

@@ -7,9 +7,11 @@
 #include <vector>
 
 #include "engine/core/file.h"
+#include "engine/core/kernel_options.h"
 #include "engine/core/signature.h"
 #include "protos/worker.pb.h"
 #include "scheduler/batch_queue.h"
+#include "scheduler/ipc/messages.h"
 #include "scheduler/observer.h"
 
 namespace inferry {
@@ -29,6 +31,7 @@ struct HostedModel {
   QueueOptions queue;
   std::vector<std::string> devices;  // As SelectDevices takes them.
   std::shared_ptr<ModelObserver> observer;
+  KernelOptions kernels;
 
   // The scheduler fills these in.
   int id = 0;
@@ -40,6 +43,7 @@ struct HostedModel {
     worker::LoadModel& load = *command.mutable_load_model();
     load.set_model(id);
     load.set_allow_batching(allow_batching);
+    *load.mutable_kernels() = ToMessage(kernels);
     load.mutable_external_files()->Add(data.files.begin(), data.files.end());
     return command;
   }

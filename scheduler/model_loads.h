@@ -3,6 +3,8 @@
 
 #include <map>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -35,7 +37,8 @@ class ModelLoads {
     bool is_leaving = false;
     TimePoint next_try;
     TimePoint last_used;
-    TimePoint last_lost;  // When a worker was last lost in a batch of it.
+    TimePoint last_lost;             // When a worker was last lost in a batch of it.
+    std::vector<std::string> notes;  // From compiling it, until it has loaded.
   };
 
   // `model` must live until it is erased.

@@ -331,6 +331,11 @@ void Scheduler::OnBatchEnded(int device, const Batch& batch, std::optional<Durat
   if (worker_time) ReportCost(device, batch.model, batch.work / batch.items);
 }
 
+void Scheduler::OnUploadTimed(int device, Duration took) {
+  const std::lock_guard lock(mutex_);
+  dispatcher_.NoteUpload(device, took);
+}
+
 void Scheduler::OnBatchWithdrawn(int device) {
   const std::lock_guard lock(mutex_);
   dispatcher_.Withdraw(device);

@@ -99,6 +99,7 @@ class Scheduler : private DeviceWorker::Listener {
   void OnLoadEnded(int device) override;
   void OnWarm(int device, int model, const BatchShape& sample, Duration took) override;
   void OnBatchEnded(int device, const Batch& batch, std::optional<Duration> worker_time) override;
+  void OnUploadTimed(int device, Duration took) override;
   void OnBatchWithdrawn(int device) override;
   void OnWorkerLost(int device, bool is_fault) override;
   void OnRunAgain(Batch batch) override;

@@ -19,6 +19,7 @@ struct TimeLimits {
   Duration compile = std::chrono::minutes(30);
   // How long requests wait for a model that every device has lost and failed to get back.
   Duration restart_wait = std::chrono::seconds(15);
+  Duration build = kDefaultBuildLimit;  // Of one kernel. The worker itself watches this one.
 
   Duration open() const { return std::min<Duration>(load, std::chrono::minutes(2)); }
 

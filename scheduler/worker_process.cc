@@ -90,6 +90,7 @@ absl::StatusOr<worker::Reply> WorkerProcess::Receive() {
   RETURN_IF_ERROR(status);
   if (answered_ == sent_ || reply.id() != ++answered_)
     return absl::DataLossError("the worker answered a command that it was not given");
+  has_hung_build_ |= reply.has_hung_build();
   return reply;
 }
 

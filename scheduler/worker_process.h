@@ -53,6 +53,9 @@ class WorkerProcess {
   // Whether Receive found it ended by a SIGKILL.
   bool was_killed() const { return was_killed_; }
 
+  // Whether a reply said that the driver is stuck in a build.
+  bool has_hung_build() const { return has_hung_build_; }
+
  private:
   WorkerProcess(pid_t pid, Channel channel) : pid_(pid), channel_(std::move(channel)) {}
 
@@ -62,6 +65,7 @@ class WorkerProcess {
   uint64_t answered_ = 0;
   std::string ending_;
   bool was_killed_ = false;
+  bool has_hung_build_ = false;
 };
 
 }  // namespace inferry

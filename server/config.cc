@@ -39,6 +39,7 @@ constexpr Range kRanges[] = {
     {"watchdog_seconds", 0.1, kDay},
     {"load_limit_seconds", 0.1, kDay},
     {"compile_limit_seconds", 0.1, kDay},
+    {"build_limit_seconds", 0.1, kDay},
     {"restart_wait_seconds", 0, kDay},
     {"watch_seconds", 0, kDay},
     {"memory_budget_mb", 0, 100000000},
@@ -51,6 +52,7 @@ constexpr Range kRanges[] = {
     {"pad_multiple", 1, 65536},
     {"default_priority", 1, 1000000},
     {"batch_sizes", 1, 65536},
+    {"work_group_size", 0, KernelOptions::kLargestWorkGroup},
 };
 
 // Such as "3:1: ". Entries of a list share the place of its key.
@@ -120,7 +122,16 @@ ClientLimits LimitsOf(const config::Config& config, int buffer_mb) {
       .idle = FromSeconds(config.idle_limit_seconds())};
 }
 
+absl::Status CheckKernelKeys(const config::Config& config) {
+  for (const config::Model& model : config.model()) {
+    RETURN_IF_ERROR(Annotate(CheckKernelOptions(KernelOptionsOf(WithDefaults(model, config))),
+                             absl::StrCat("model ", Quoted(model.path()))));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
 config::Model WithDefaults(const config::Model& model, const config::Config& config) {
   config::Model result;
   result.set_max_batch_size(config.max_batch_size());
@@ -132,9 +143,24 @@ config::Model WithDefaults(const config::Model& model, const config::Config& con
   result.set_pad_multiple(config.pad_multiple());
   result.set_always_wait(config.always_wait());
   result.set_default_priority(config.default_priority());
+  result.set_precision(config.precision());
+  result.set_storage(config.storage());
+  result.set_family(config.family());
+  result.set_work_group_size(config.work_group_size());
   if (model.batch_sizes().empty()) *result.mutable_batch_sizes() = config.batch_sizes();
   result.MergeFrom(model);
   return result;
+}
+
+KernelOptions KernelOptionsOf(const config::Model& model) {
+  return {.family = model.family() == config::Family::wide   ? Family::kWide
+                    : model.family() == config::Family::grid ? Family::kGrid
+                                                             : Family::kAuto,
+          .precision = model.precision() == config::fp16 ? Precision::kFp16 : Precision::kFp32,
+          .storage = model.storage() == config::Storage::buffer  ? StorageKind::kBuffer
+                     : model.storage() == config::Storage::image ? StorageKind::kImage
+                                                                 : StorageKind::kAuto,
+          .work_group_size = model.work_group_size()};
 }
 
 QueueOptions QueueOptionsOf(const config::Model& model, const config::Config& config) {
@@ -169,6 +195,7 @@ absl::StatusOr<config::Config> ParseConfig(absl::string_view text,
 
 absl::Status CheckConfig(const config::Config& config) {
   RETURN_IF_ERROR(CheckEachKey(config, nullptr));
+  RETURN_IF_ERROR(CheckKernelKeys(config));
   using Setting = std::pair<const char*, int>;
   const Setting ports[] = {{"grpc_port", config.grpc_port()},
                            {"http_port", config.http_port()},
@@ -213,7 +240,8 @@ TimeLimits TimeLimitsOf(const config::Config& config) {
   return {.watchdog = FromSeconds(config.watchdog_seconds()),
           .load = FromSeconds(config.load_limit_seconds()),
           .compile = FromSeconds(config.compile_limit_seconds()),
-          .restart_wait = FromSeconds(config.restart_wait_seconds())};
+          .restart_wait = FromSeconds(config.restart_wait_seconds()),
+          .build = FromSeconds(config.build_limit_seconds())};
 }
 
 }  // namespace inferry

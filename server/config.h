@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "engine/core/kernel_options.h"
 #include "protos/config.pb.h"
 #include "scheduler/batch_queue.h"
 #include "scheduler/worker_options.h"
@@ -25,8 +26,9 @@ TimeLimits TimeLimitsOf(const config::Config& config);
 ClientLimits GrpcLimitsOf(const config::Config& config);
 ClientLimits HttpLimitsOf(const config::Config& config);
 
-// The model's own queue keys, or else the file's.
+// The model's own keys for its queue and its kernels, or else the file's.
 config::Model WithDefaults(const config::Model& model, const config::Config& config);
+KernelOptions KernelOptionsOf(const config::Model& model);
 QueueOptions QueueOptionsOf(const config::Model& model, const config::Config& config);
 
 }  // namespace inferry

@@ -80,13 +80,15 @@ absl::StatusOr<std::vector<DeviceSpec>> SetUpDevices(const Config& config,
   const std::vector required(config.required_devices().begin(), config.required_devices().end());
   ASSIGN_OR_RETURN(const std::vector<DeviceSpec> found, DiscoverDevicesAndAdvise(options));
   ASSIGN_OR_RETURN(const std::vector<DeviceSpec> chosen, ChooseDevices(found, named, required));
+  const std::vector<DeviceStanding> standings = StandingsOf(found);
   for (const DeviceSpec& device : found) {
-    if (IsOptIn(device.info) && std::ranges::count(chosen, device.number, &DeviceSpec::number) == 0)
-      spdlog::info("{} is slower than the cores, and is used only if devices names it",
-                   Quoted(device.info.name));
+    if (const DeviceStanding& standing = standings[device.number];
+        !standing.is_default && std::ranges::count(chosen, device.number, &DeviceSpec::number) == 0)
+      spdlog::info("device {}, {}, {}, and is used only if devices names it", device.number,
+                   Quoted(device.info.name), standing.remark);
   }
   if (!required.empty()) {
-    ASSIGN_OR_RETURN(const std::vector<DeviceSpec> needed, SelectDevices(found, required));
+    ASSIGN_OR_RETURN(const std::vector<DeviceSpec> needed, ChooseDevices(found, required, {}));
     for (const DeviceSpec& device : needed) {
       RETURN_IF_ERROR(Annotate(
           CheckOpens(device, options),

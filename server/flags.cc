@@ -76,6 +76,30 @@ void AddSecuritySettings(CLI::App& app, Config& flags) {
       "With no tokens, let remote clients load and unload");
 }
 
+// A flag for the key of an enum, which takes the names of its values.
+void AddChoice(CLI::App& app, Config& flags, const std::string& key, const std::string& help) {
+  const google::protobuf::FieldDescriptor* field = Config::descriptor()->FindFieldByName(key);
+  std::vector<std::string> names(field->enum_type()->value_count());
+  for (int i = 0; i < std::ssize(names); ++i) names[i] = field->enum_type()->value(i)->name();
+  app.add_option_function<std::string>(
+         "--" + key,
+         [&flags, field](const std::string& name) {
+           Config::GetReflection()->SetEnum(&flags, field,
+                                            field->enum_type()->FindValueByName(name));
+         },
+         help)
+      ->check(CLI::IsMember(names));
+}
+
+void AddKernelSettings(CLI::App& app, Config& flags) {
+  AddChoice(app, flags, "precision", "How weights and activations are stored (fp32)");
+  AddChoice(app, flags, "storage", "Where activations lie on a device (auto)");
+  AddChoice(app, flags, "family", "Kernels for CPUs, or for GPUs (auto)");
+  app.add_option_function<int>(
+      "--work-group-size", [&](int value) { flags.set_work_group_size(value); },
+      "Work-items in a group of grid kernels (by the device)");
+}
+
 // Each flag sets the config key of the same meaning in `flags`.
 void AddSettings(CLI::App& app, Config& flags) {
   app.add_option_function<std::vector<std::string>>(
@@ -102,7 +126,7 @@ void AddSettings(CLI::App& app, Config& flags) {
   app.add_option_function<std::vector<std::string>>(
          "--devices",
          [&](const auto& values) { flags.mutable_devices()->Add(values.begin(), values.end()); },
-         "Numbers from `inferry devices`, or parts of names (all)")
+         "Numbers from `inferry devices`, or parts of names (each piece of hardware once)")
       ->delimiter(',')
       ->allow_extra_args(false);
   app.add_option_function<std::vector<std::string>>(
@@ -128,24 +152,11 @@ void AddSettings(CLI::App& app, Config& flags) {
   app.add_flag_callback(
       "--always-wait", [&] { flags.set_always_wait(true); },
       "Wait that long even where it does not pay");
-  app.add_option_function<std::string>(
-         "--padding",
-         [&](const std::string& value) {
-           if (config::Padding mode{}; config::Padding_Parse(value, &mode)) flags.set_padding(mode);
-         },
-         "How requests of different sizes share a batch (exact)")
-      ->check(CLI::IsMember({"exact", "zeros", "off"}));
+  AddChoice(app, flags, "padding", "How requests of different sizes share a batch (exact)");
   app.add_option_function<int>(
       "--pad-multiple", [&](int value) { flags.set_pad_multiple(value); },
       "Pad open axes with zeros to a multiple of this (1)");
-  app.add_option_function<std::string>(
-         "--transfer",
-         [&](const std::string& value) {
-           if (Config::Transfer mode{}; Config::Transfer_Parse(value, &mode))
-             flags.set_transfer(mode);
-         },
-         "How tensors reach a device (auto)")
-      ->check(CLI::IsMember({"auto", "map", "copy"}));
+  AddChoice(app, flags, "transfer", "How tensors reach a device (auto)");
 }
 
 void Override(Config& config, const Config& flags) {
@@ -157,6 +168,10 @@ void Override(Config& config, const Config& flags) {
     if (flags.has_always_wait()) model.clear_always_wait();
     if (flags.has_padding()) model.clear_padding();
     if (flags.has_pad_multiple()) model.clear_pad_multiple();
+    if (flags.has_precision()) model.clear_precision();
+    if (flags.has_storage()) model.clear_storage();
+    if (flags.has_family()) model.clear_family();
+    if (flags.has_work_group_size()) model.clear_work_group_size();
   }
   config.MergeFrom(flags);
 }
@@ -177,6 +192,7 @@ std::variant<Invocation, int> ParseCommandLine(int argc, char** argv) {
   app.add_option("--config", invocation.config_path, "Config file; flags override it");
   app.add_flag("--check-config", invocation.check_only, "Check the settings and exit");
   AddSettings(app, flags);
+  AddKernelSettings(app, flags);
   AddRepositorySettings(app, flags);
   AddSecuritySettings(app, flags);
   try {

@@ -9,14 +9,13 @@
 #include <new>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
+#include "engine/core/device_choice.h"
+#include "engine/core/kernel_option_names.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "engine/opencl/device.h"
@@ -25,7 +24,8 @@
 #include "engine/session/session.h"
 
 struct inferry_options {
-  std::string device = "0";
+  std::string device;
+  inferry::KernelOptions kernels;
   std::optional<std::filesystem::path> cache_directory;
   std::vector<std::string> fetch;
 };
@@ -178,6 +178,16 @@ inferry_status SetOption(inferry_options* options, const char* value, const char
   });
 }
 
+template <typename Enum>
+inferry_status SetKernelOption(inferry_options* options, Enum KernelOptions::*option,
+                               const char* value, const char* argument) {
+  return Guard([&]() -> absl::Status {
+    RETURN_IF_ERROR(Require(options, "options"));
+    RETURN_IF_ERROR(Require(value, argument));
+    return SetByName(value, options->kernels.*option);
+  });
+}
+
 inferry_options OrDefaults(const inferry_options* options) {
   return options != nullptr ? *options : inferry_options{};
 }
@@ -203,18 +213,12 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const inferry_options& option
         "no OpenCL device was found. To use the CPU: sudo apt install pocl-opencl-icd. For a GPU, "
         "install its OpenCL driver");
   }
-  int number = 0;
-  const bool by_number = absl::SimpleAtoi(options.device, &number);
-  const std::string part = absl::AsciiStrToLower(options.device);
-  std::string known;
-  for (int i = 0; i < std::ssize(devices); ++i) {
-    const std::string& name = devices[i].info.name;
-    if (by_number ? i == number : absl::StrContains(absl::AsciiStrToLower(name), part))
-      return Device::Open(devices[i], {CacheDirectory(options)});
-    absl::StrAppend(&known, i == 0 ? "" : ", ", i, " ", Quoted(name));
-  }
-  return absl::NotFoundError(
-      absl::StrCat("no device matches ", Quoted(options.device), "; there are ", known));
+  std::vector<ListedDevice> listed(devices.size());
+  for (int i = 0; i < std::ssize(devices); ++i) listed[i] = ListAs(i, devices[i].info);
+  std::vector<std::string> named;
+  if (!options.device.empty()) named.push_back(options.device);
+  ASSIGN_OR_RETURN(const std::vector<int> chosen, FindDevicesToUse(listed, named));
+  return Device::Open(devices[chosen[0]], {CacheDirectory(options)});
 }
 
 inferry_tensors Describe(const Model& model, const std::vector<TensorSpec>& specs,
@@ -231,7 +235,12 @@ absl::Status Compile(Model model, const inferry_options& options, inferry_sessio
   session.inputs = Describe(model, model.signature.inputs, model.graph.inputs);
   session.outputs = Describe(model, model.signature.outputs, model.graph.outputs);
   ASSIGN_OR_RETURN(session.device, OpenDevice(options));
-  ASSIGN_OR_RETURN(session.engine, Session::Create(*session.device, std::move(model)));
+  absl::StatusOr<std::unique_ptr<Session>> engine =
+      Session::Create(*session.device, std::move(model));
+  // Closing the device would wait for the build that is stuck.
+  if (!engine.ok() && session.device->programs().has_hung_build())
+    std::ignore = session.device.release();
+  ASSIGN_OR_RETURN(session.engine, std::move(engine));
   return absl::OkStatus();
 }
 
@@ -249,7 +258,8 @@ absl::StatusOr<Model> LoadModelBytes(const void* model, size_t bytes,
     return InvalidArgument("the model has external data in ", Quoted(name),
                            ", so it must be opened as a file");
   };
-  return LoadModel(file, {.fetch = options.fetch, .external_files = refuse});
+  return LoadModel(file,
+                   {.fetch = options.fetch, .external_files = refuse, .kernels = options.kernels});
 }
 
 absl::StatusOr<Tensor> Borrow(inferry_type type, const int64_t* sizes, size_t rank,
@@ -329,6 +339,15 @@ inferry_status inferry_options_set_cache_directory(inferry_options* options, con
   return inferry::SetOption(options, path, "path", [&] { options->cache_directory = path; });
 }
 
+inferry_status inferry_options_set_precision(inferry_options* options, const char* precision) {
+  return inferry::SetKernelOption(options, &inferry::KernelOptions::precision, precision,
+                                  "precision");
+}
+
+inferry_status inferry_options_set_storage(inferry_options* options, const char* storage) {
+  return inferry::SetKernelOption(options, &inferry::KernelOptions::storage, storage, "storage");
+}
+
 inferry_status inferry_options_add_fetch(inferry_options* options, const char* name) {
   return inferry::SetOption(options, name, "name", [&] { options->fetch.emplace_back(name); });
 }
@@ -367,7 +386,9 @@ inferry_status inferry_session_open_file(const char* path, const inferry_options
   return Make(session, "session", [&](inferry_session& made) -> absl::Status {
     RETURN_IF_ERROR(Require(path, "path"));
     const inferry_options chosen = inferry::OrDefaults(options);
-    ASSIGN_OR_RETURN(inferry::Model loaded, inferry::LoadModelFile(path, {.fetch = chosen.fetch}));
+    ASSIGN_OR_RETURN(
+        inferry::Model loaded,
+        inferry::LoadModelFile(path, {.fetch = chosen.fetch, .kernels = chosen.kernels}));
     return inferry::Compile(std::move(loaded), chosen, made);
   });
 }

@@ -81,14 +81,22 @@ size_t inferry_type_size(inferry_type type);
 inferry_status inferry_options_create(inferry_options** options);
 void inferry_options_destroy(inferry_options* options);
 
-// An index into inferry_devices_list, such as "1", or else part of a device's name in any case, of
-// which the first match counts. The default is "0".
+// An index into inferry_devices_list, such as "1", or "cpu" or "gpu", or else part of a device's
+// name in any case, of which the first match counts. The default, "", is the first device that
+// inferryd would use: no software rasteriser, and the better of two drivers for the same hardware.
 inferry_status inferry_options_set_device(inferry_options* options, const char* device);
 
 // Where compiled programs are kept; with "", Inferry keeps none. The default is $CACHE_DIRECTORY,
 // $XDG_CACHE_HOME/inferry or ~/.cache/inferry. The drivers' own caches stay in the folder of the
 // call that loaded them.
 inferry_status inferry_options_set_cache_directory(inferry_options* options, const char* path);
+
+// "fp32" (the default), or "fp16" to keep weights and activations as halves. That suits GPUs, and
+// is much slower on a CPU. Inputs and outputs keep the model's types.
+inferry_status inferry_options_set_precision(inferry_options* options, const char* precision);
+
+// Where activations lie on a device: "auto" (the default), "buffer" or "image".
+inferry_status inferry_options_set_storage(inferry_options* options, const char* storage);
 
 // Adds a tensor, inner or not, to those that a session gives in place of the file's outputs.
 inferry_status inferry_options_add_fetch(inferry_options* options, const char* name);

@@ -99,13 +99,15 @@ void PrintLayers(const Json& layers) {
 }  // namespace
 
 absl::Status Bench(const BenchOptions& options, bool json) {
-  ASSIGN_OR_RETURN(Model model, LoadModelFile(options.model));
+  ASSIGN_OR_RETURN(Model model, LoadModelFile(options.model, {.kernels = options.local.kernels}));
   ASSIGN_OR_RETURN(const BatchShape batch, ChooseBatch(model, options.shapes));
   ASSIGN_OR_RETURN(const auto device, OpenLocalDevice(options.local));
   ASSIGN_OR_RETURN(const auto session, Session::Create(*device, std::move(model)));
+  PrintNotes(session->notes());
   ASSIGN_OR_RETURN(Rehearsal rehearsal, Rehearsal::Create(*device, *session, batch));
 
   Json report = {{"device", device->info().name},
+                 {"kernels", session->DescribeKernels()},
                  {"transfer", device->maps_transfers() ? "map" : "copy"},
                  {"shapes", Json::array()},
                  {"runs", options.runs}};

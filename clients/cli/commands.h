@@ -5,22 +5,33 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "engine/core/device_info.h"
+#include "engine/core/kernel_options.h"
 
 namespace inferry {
 
 // Each command prints to standard output, as text for people or as one JSON value.
 
 struct LocalOptions {
-  std::string device;  // A number or part of a name. Empty means the first.
+  std::string device;  // A number or part of a name. Empty means the first that is used by default.
   std::string cache_directory;
   std::string transfer = "auto";
+  double build_limit_seconds = kDefaultBuildLimit.count();
+  KernelOptions kernels;
 };
 
 absl::Status Devices(bool json);
 
+struct ReportOptions {
+  std::string device;          // Empty means all.
+  double limit_seconds = 600;  // For each family of kernels on each device.
+};
+absl::Status ReportDevices(const ReportOptions& options, bool json);
+
 struct InspectOptions {
   std::string model;
   std::vector<std::string> shapes;
+  KernelOptions kernels;
 };
 absl::Status Inspect(const InspectOptions& options, bool json);
 

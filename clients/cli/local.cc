@@ -1,5 +1,6 @@
 #include "clients/cli/local.h"
 
+#include <chrono>
 #include <utility>
 
 #include "clients/cli/tensors.h"
@@ -8,9 +9,12 @@
 #include "engine/opencl/platform.h"
 #include "scheduler/driver_advice.h"
 #include "scheduler/worker_process.h"
+#include "spdlog/spdlog.h"
 
 namespace inferry {
 namespace {
+
+const Device* stuck_device = nullptr;
 
 std::filesystem::path CacheDirectory(const LocalOptions& options) {
   return options.cache_directory.empty() ? DefaultCacheDirectory()
@@ -30,24 +34,45 @@ absl::StatusOr<BatchShape> ChooseBatch(const Model& model, absl::Span<const std:
   return bound.batch;
 }
 
-absl::StatusOr<std::vector<DeviceSpec>> ListLocalDevices(const LocalOptions& options) {
+absl::StatusOr<WorkerOptions> LocalWorkerOptions(const LocalOptions& options) {
   ASSIGN_OR_RETURN(const std::filesystem::path scratch, ScratchDirectory(CacheDirectory(options)));
-  return DiscoverDevicesAndAdvise(
-      {.program = DefaultWorkerProgram(), .scratch_directory = scratch});
+  return WorkerOptions{.program = DefaultWorkerProgram(), .scratch_directory = scratch};
 }
 
-absl::StatusOr<std::unique_ptr<Device>> OpenLocalDevice(const LocalOptions& options) {
-  ASSIGN_OR_RETURN(std::vector<DeviceSpec> devices, ListLocalDevices(options));
-  if (options.device.empty()) {
-    ASSIGN_OR_RETURN(devices, ChooseDevices(devices, {}, {}));
+absl::StatusOr<std::vector<DeviceSpec>> ListLocalDevices(const LocalOptions& options) {
+  ASSIGN_OR_RETURN(const WorkerOptions workers, LocalWorkerOptions(options));
+  return DiscoverDevicesAndAdvise(workers);
+}
+
+void CloseUnlessStuck::operator()(Device* device) const {
+  if (device->programs().has_hung_build()) {
+    stuck_device = device;
   } else {
-    ASSIGN_OR_RETURN(devices, SelectDevices(devices, {options.device}));
+    delete device;
   }
+}
+
+bool LocalDriverIsStuck() { return stuck_device != nullptr; }
+
+absl::StatusOr<LocalDevice> OpenLocalDevice(const LocalOptions& options) {
+  ASSIGN_OR_RETURN(std::vector<DeviceSpec> devices, ListLocalDevices(options));
+  std::vector<std::string> named;
+  if (!options.device.empty()) named.push_back(options.device);
+  ASSIGN_OR_RETURN(devices, ChooseDevices(devices, named, {}));
   ConfigureDrivers(devices[0].icd, CacheDirectory(options));
   const TransferMode transfer = options.transfer == "map"    ? TransferMode::kMap
                                 : options.transfer == "copy" ? TransferMode::kCopy
                                                              : TransferMode::kAuto;
-  return Device::Open(devices[0].index, {CacheDirectory(options), transfer});
+  const DeviceOptions settings = {
+      .cache_directory = CacheDirectory(options),
+      .transfer = transfer,
+      .build_limit = std::chrono::duration<double>(options.build_limit_seconds)};
+  ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(devices[0].index, settings));
+  return LocalDevice(device.release());
+}
+
+void PrintNotes(absl::Span<const std::string> notes) {
+  for (const std::string& note : notes) spdlog::warn("{}", note);
 }
 
 }  // namespace inferry

@@ -1,5 +1,6 @@
 // inferry: the command line.
 
+#include <cstdlib>
 #include <exception>
 #include <functional>
 #include <iostream>
@@ -8,6 +9,8 @@
 
 #include "CLI/CLI.hpp"
 #include "clients/cli/commands.h"
+#include "clients/cli/local.h"
+#include "engine/core/kernel_option_names.h"
 #include "spdlog/sinks/stdout_sinks.h"
 #include "spdlog/spdlog.h"
 
@@ -27,9 +30,44 @@ CLI::Option* AddShapeOption(CLI::App& command, std::vector<std::string>& shapes)
       ->check(check);
 }
 
+template <typename Enum>
+void AddChoice(CLI::App& command, const char* flag, Enum& value, const char* help) {
+  command.add_option_function<std::string>(
+      flag,
+      [&value](const std::string& name) {
+        if (const absl::Status status = SetByName(name, value); !status.ok())
+          throw CLI::ValidationError(std::string(status.message()));
+      },
+      help);
+}
+
+void AddMemoryOptions(CLI::App& command, KernelOptions& options) {
+  AddChoice(command, "--precision", options.precision,
+            "How weights and activations are stored: fp32 or fp16 (fp32)");
+  AddChoice(command, "--storage", options.storage,
+            "Where activations lie: auto, buffer or image (auto)");
+}
+
+void AddKernelOptions(CLI::App& command, KernelOptions& options) {
+  AddMemoryOptions(command, options);
+  AddChoice(command, "--family", options.family,
+            "Kernels: auto, wide for CPUs or grid for GPUs (auto)");
+  command.add_option("--work-group-size", options.work_group_size,
+                     "Work-items in a group of grid kernels (by the device)");
+  command.parse_complete_callback([&options] {
+    if (const absl::Status status = CheckKernelOptions(options); !status.ok())
+      throw CLI::ValidationError(std::string(status.message()));
+  });
+}
+
 void AddLocalOptions(CLI::App& command, LocalOptions& options) {
+  AddKernelOptions(command, options.kernels);
+  command
+      .add_option("--build-limit", options.build_limit_seconds,
+                  "Seconds that the driver may take to build one kernel (120)")
+      ->check(CLI::Range(0.1, 86400.0));
   command.add_option("--device", options.device,
-                     "A number from `inferry devices`, or part of a name (0)");
+                     "A number from `inferry devices`, or part of a name (the first in use)");
   command.add_option("--cache-dir", options.cache_directory,
                      "Folder for compiled kernels (~/.cache/inferry)");
   command.add_option("--transfer", options.transfer, "How tensors reach the device (auto)")
@@ -55,7 +93,21 @@ int Main(int argc, char** argv) {
     return *command;
   };
 
-  add_command("devices", "List the OpenCL devices", [&] { return Devices(json); });
+  bool wants_report = false;
+  ReportOptions report;
+  CLI::App& devices_command = add_command("devices", "List the OpenCL devices", [&] {
+    return wants_report ? ReportDevices(report, json) : Devices(json);
+  });
+  CLI::Option* report_flag = devices_command.add_flag(
+      "--report", wants_report, "Check and time each device, and print tables for a bug report");
+  devices_command
+      .add_option("--device", report.device, "Report on this one: a number, or part of a name")
+      ->needs(report_flag);
+  devices_command
+      .add_option("--timeout", report.limit_seconds,
+                  "Seconds that a device may take for each kind of kernels (600)")
+      ->check(CLI::Range(0.001, 1e6))
+      ->needs(report_flag);
 
   InspectOptions inspect;
   CLI::App& inspect_command =
@@ -63,6 +115,7 @@ int Main(int argc, char** argv) {
                   [&] { return Inspect(inspect, json); });
   inspect_command.add_option("MODEL", inspect.model, "A model file")->required();
   AddShapeOption(inspect_command, inspect.shapes);
+  AddMemoryOptions(inspect_command, inspect.kernels);
 
   BenchOptions bench;
   CLI::App& bench_command =
@@ -137,7 +190,12 @@ int Main(int argc, char** argv) {
 }  // namespace inferry
 
 int main(int argc, char** argv) try {
-  return inferry::Main(argc, argv);
+  const int exit_status = inferry::Main(argc, argv);
+  if (inferry::LocalDriverIsStuck()) {
+    std::cout.flush();
+    std::_Exit(exit_status);  // The driver's own destructors would wait for its build.
+  }
+  return exit_status;
 } catch (const std::exception& error) {
   std::cerr << "inferry: " << error.what() << "\n";
   return 1;

@@ -13,6 +13,9 @@ namespace {
 
 constexpr size_t kLongestError = 4000;  // It may end up in a gRPC status, which has 8 KiB.
 
+constexpr size_t kMostNotes = 32;
+constexpr size_t kLongestNote = 1500;
+
 using SpecMessages = google::protobuf::RepeatedPtrField<worker::TensorSpec>;
 
 absl::StatusOr<Shape> ReadShape(const worker::Shape& message) {
@@ -143,6 +146,16 @@ worker::DeviceInfo ToMessage(const DeviceInfo& info) {
   message.set_native_float_lanes(info.native_float_lanes);
   message.set_memory_bytes(info.memory_bytes);
   message.set_max_buffer_bytes(info.max_buffer_bytes);
+  message.set_is_software_rasteriser(info.is_software_rasteriser);
+  message.set_max_work_group_size(info.max_work_group_size);
+  message.set_local_memory_bytes(info.local_memory_bytes);
+  message.set_max_image_width(info.max_image_width);
+  message.set_max_image_height(info.max_image_height);
+  message.set_has_int64(info.has_int64);
+  message.set_has_half_arithmetic(info.has_half_arithmetic);
+  message.set_vendor_id(info.vendor_id);
+  message.set_uuid(info.uuid);
+  message.set_pci_address(info.pci_address);
   return message;
 }
 
@@ -154,7 +167,44 @@ DeviceInfo FromMessage(const worker::DeviceInfo& message) {
           .compute_units = message.compute_units(),
           .native_float_lanes = message.native_float_lanes(),
           .memory_bytes = message.memory_bytes(),
-          .max_buffer_bytes = message.max_buffer_bytes()};
+          .max_buffer_bytes = message.max_buffer_bytes(),
+          .is_software_rasteriser = message.is_software_rasteriser(),
+          .max_work_group_size = message.max_work_group_size(),
+          .local_memory_bytes = message.local_memory_bytes(),
+          .max_image_width = message.max_image_width(),
+          .max_image_height = message.max_image_height(),
+          .has_int64 = message.has_int64(),
+          .has_half_arithmetic = message.has_half_arithmetic(),
+          .vendor_id = message.vendor_id(),
+          .uuid = Printable(message.uuid()),
+          .pci_address = Printable(message.pci_address())};
+}
+
+worker::KernelOptions ToMessage(const KernelOptions& options) {
+  worker::KernelOptions message;
+  message.set_family(static_cast<int>(options.family));
+  message.set_precision(static_cast<int>(options.precision));
+  message.set_storage(static_cast<int>(options.storage));
+  message.set_work_group_size(options.work_group_size);
+  return message;
+}
+
+KernelOptions FromMessage(const worker::KernelOptions& message) {
+  return {.family = static_cast<Family>(message.family()),
+          .precision = static_cast<Precision>(message.precision()),
+          .storage = static_cast<StorageKind>(message.storage()),
+          .work_group_size = message.work_group_size()};
+}
+
+void WriteNotes(absl::Span<const std::string> notes, worker::Reply& reply) {
+  for (const std::string& note : notes.subspan(0, kMostNotes))
+    reply.add_notes(note.substr(0, kLongestNote));
+}
+
+std::vector<std::string> ReadNotes(const worker::Reply& reply) {
+  std::vector<std::string> notes;
+  for (const std::string& note : reply.notes()) notes.push_back(Printable(note));
+  return notes;
 }
 
 void WriteStatus(const absl::Status& status, worker::Reply& reply) {

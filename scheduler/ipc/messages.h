@@ -1,11 +1,13 @@
 #ifndef INFERRY_SCHEDULER_IPC_MESSAGES_H_
 #define INFERRY_SCHEDULER_IPC_MESSAGES_H_
 
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "engine/core/device_info.h"
+#include "engine/core/kernel_options.h"
 #include "engine/core/signature.h"
 #include "protos/worker.pb.h"
 
@@ -28,6 +30,13 @@ absl::StatusOr<BatchShape> ReadSample(const worker::Reply& reply, const Signatur
 
 worker::DeviceInfo ToMessage(const DeviceInfo& info);
 DeviceInfo FromMessage(const worker::DeviceInfo& message);
+
+worker::KernelOptions ToMessage(const KernelOptions& options);
+KernelOptions FromMessage(const worker::KernelOptions& message);
+
+// As many and as long as fit in a message.
+void WriteNotes(absl::Span<const std::string> notes, worker::Reply& reply);
+std::vector<std::string> ReadNotes(const worker::Reply& reply);
 
 void WriteStatus(const absl::Status& status, worker::Reply& reply);
 absl::Status ReadStatus(const worker::Reply& reply);

@@ -5,11 +5,13 @@
 #include <sys/stat.h>
 
 #include <cstdio>
+#include <cstdlib>
+#include <functional>
 #include <utility>
-#include <vector>
 
 #include "protos/worker.pb.h"
 #include "scheduler/ipc/channel.h"
+#include "scheduler/ipc/command_reader.h"
 #include "scheduler/ipc/messages.h"
 #include "scheduler/worker/worker.h"
 
@@ -27,17 +29,22 @@ int main() {
   mallopt(M_ARENA_MAX, 1);  // malloc_trim cannot shrink the arena of a thread that loaded a model.
 #endif
   inferry::Worker worker;
+  inferry::CommandReader reader(channel);
   while (true) {
-    inferry::worker::Command command;
-    absl::StatusOr<std::vector<inferry::UniqueFd>> fds = channel.Receive(command);
-    if (!fds.ok()) return 0;
-    absl::Status sent = channel.Send(worker.Handle(command, *std::move(fds)));
+    absl::StatusOr<inferry::CommandReader::Received> next = reader.Next();
+    if (!next.ok()) return 0;
+    const inferry::worker::Command& command = next->command;
+    const inferry::worker::Reply reply = worker.Handle(command, std::move(next->fds));
+    if (command.has_open_device() && worker.can_send_ahead())
+      reader.ReadAhead(std::bind_front(&inferry::Worker::SendAhead, &worker));
+    absl::Status sent = channel.Send(reply);
     if (absl::IsOutOfRange(sent)) {
-      inferry::worker::Reply reply;
-      reply.set_id(command.id());
-      inferry::WriteStatus(sent, reply);
-      sent = channel.Send(reply);
+      inferry::worker::Reply brief;
+      brief.set_id(command.id());
+      inferry::WriteStatus(sent, brief);
+      sent = channel.Send(brief);
     }
+    if (reply.has_hung_build()) std::_Exit(1);  // Destructors would wait for the driver.
     if (!sent.ok()) return 1;
   }
 }

@@ -40,7 +40,9 @@ absl::StatusOr<Model> ReadModel(const worker::LoadModel& command, const std::vec
     return InvalidArgument("it names no file for its data");
   };
   absl::StatusOr<Model> model =
-      LoadModel(file.bytes(), {.allow_batching = command.allow_batching(), .external_files = find});
+      LoadModel(file.bytes(), {.allow_batching = command.allow_batching(),
+                               .external_files = find,
+                               .kernels = FromMessage(command.kernels())});
   if (has_external_data && command.external_files().empty())
     wanted = ListExternalFiles(file.bytes());
   return model;
@@ -87,6 +89,8 @@ absl::StatusOr<std::unique_ptr<Session>> ModelLoader::Step(worker::Reply& reply)
     reply.set_sample_ns(fastest_->ns);
   }
   *reply.mutable_signature() = ToMessage(session_->signature());
+  reply.set_kernels(session_->DescribeKernels());
+  WriteNotes(session_->notes(), reply);
   return std::move(session_);
 }
 

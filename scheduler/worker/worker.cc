@@ -9,11 +9,13 @@
 #include <new>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
 #include "engine/opencl/platform.h"
 #include "engine/session/model.h"
 #include "scheduler/ipc/messages.h"
+#include "scheduler/worker/device_check.h"
 
 namespace inferry {
 namespace {
@@ -38,8 +40,18 @@ worker::Reply Worker::Handle(const worker::Command& command, std::vector<UniqueF
   } catch (const std::bad_alloc&) {
     WriteStatus(absl::ResourceExhaustedError("the worker ran out of host memory"), reply);
   }
-  if (device_ != nullptr) reply.set_device_memory_bytes(device_->allocated_bytes());
+  if (device_ == nullptr) return reply;
+  reply.set_device_memory_bytes(device_->allocated_bytes());
+  reply.set_has_hung_build(reply.status_code() != 0 && !command.has_run_batch() &&
+                           device_->programs().has_hung_build());
   return reply;
+}
+
+void Worker::SendAhead(const worker::Command& command) {
+  Slot* slot = command.has_run_batch() ? SlotOf(command.run_batch()) : nullptr;
+  if (slot == nullptr) return;
+  const std::lock_guard lock(slot->mutex);
+  if (slot->transfer != nullptr) slot->transfer->SendAhead(command.run_batch().input_bytes());
 }
 
 absl::Status Worker::Dispatch(const worker::Command& command, std::vector<UniqueFd> fds,
@@ -49,6 +61,9 @@ absl::Status Worker::Dispatch(const worker::Command& command, std::vector<Unique
     if (command.has_load_model() && !fds.empty())
       return Load(command.load_model(), std::move(fds), reply);
     if (command.has_unload_model()) return Unload(command.unload_model().model());
+    if (command.has_check_kernels())
+      return CheckKernels(*device_, FromMessage(command.check_kernels().kernels()), reply);
+    if (command.has_time_transfers()) return TimeTransfers(*device_, *reply.mutable_transfers());
   } else if (command.has_open_device()) {
     return OpenDevice(command.open_device(), std::move(fds));
   } else if (command.has_list_devices()) {
@@ -67,11 +82,13 @@ absl::Status Worker::OpenDevice(const worker::OpenDevice& command, std::vector<U
     std::ofstream("/proc/self/oom_score_adj") << 1000;
   }
   ConfigureDrivers(command.icd(), command.cache_directory(), command.scratch_directory());
-  ASSIGN_OR_RETURN(
-      device_, Device::Open(command.index(), {command.cache_directory(),
-                                              static_cast<TransferMode>(command.transfer_mode()),
-                                              command.cache_bytes()}));
-  for (UniqueFd& fd : slot_fds) slots_.push_back({SharedMemory(std::move(fd)), nullptr});
+  const DeviceOptions options = {
+      .cache_directory = command.cache_directory(),
+      .transfer = static_cast<TransferMode>(command.transfer_mode()),
+      .cache_bytes = command.cache_bytes(),
+      .build_limit = std::chrono::duration<double>(command.build_limit_seconds())};
+  ASSIGN_OR_RETURN(device_, Device::Open(command.index(), options));
+  for (UniqueFd& fd : slot_fds) slots_.emplace_back(std::move(fd));
   return absl::OkStatus();
 }
 
@@ -94,14 +111,29 @@ absl::Status Worker::Unload(int model) {
   return absl::OkStatus();
 }
 
+Worker::Slot* Worker::SlotOf(const worker::RunBatch& command) {
+  return command.slot() >= 0 && command.slot() < std::ssize(slots_) ? &slots_[command.slot()]
+                                                                    : nullptr;
+}
+
 absl::Status Worker::RunBatch(const worker::RunBatch& command, worker::BatchResult& result) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto found = sessions_.find(command.model());
-  if (found == sessions_.end() || command.slot() < 0 || command.slot() >= std::ssize(slots_)) {
+  Slot* slot = SlotOf(command);
+  if (slot == nullptr || !sessions_.contains(command.model())) {
     return absl::InternalError(
         absl::StrCat("the worker has no model ", command.model(), " or no slot ", command.slot()));
   }
-  Session& session = *found->second;
+  const std::lock_guard lock(slot->mutex);
+  // The inputs of a batch that is refused must not pass for the next one's.
+  const absl::Cleanup forget = [slot] {
+    if (slot->transfer != nullptr) slot->transfer->ForgetSentAhead();
+  };
+  return RunInSlot(command, *slot, result);
+}
+
+absl::Status Worker::RunInSlot(const worker::RunBatch& command, Slot& slot,
+                               worker::BatchResult& result) {
+  const auto start = std::chrono::steady_clock::now();
+  Session& session = *sessions_.at(command.model());
   std::vector<std::shared_ptr<const ExecutionPlan>> plans;
   std::vector<const ExecutionPlan*> parts;
   for (const worker::Part& part : command.parts()) {
@@ -117,12 +149,12 @@ absl::Status Worker::RunBatch(const worker::RunBatch& command, worker::BatchResu
     WriteShapes(outputs, *result.add_parts()->mutable_outputs());
   }
 
-  Slot& slot = slots_[command.slot()];
   if (slot.transfer == nullptr || slot.transfer->memory().size() < TransferBytes(parts)) {
     slot.transfer.reset();
     RETURN_IF_ERROR(slot.memory.Reserve(TransferBytes(parts)));
     ASSIGN_OR_RETURN(slot.transfer, TransferBuffer::Create(*device_, slot.memory.bytes()));
   }
+  result.set_was_sent_ahead(slot.transfer->has_sent_ahead());
   ASSIGN_OR_RETURN(const Timings timings, session.Run(parts, *slot.transfer));
 
   result.set_h2d_ns(timings.h2d_ns);

@@ -1,8 +1,11 @@
 #ifndef INFERRY_SCHEDULER_WORKER_WORKER_H_
 #define INFERRY_SCHEDULER_WORKER_WORKER_H_
 
+#include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -21,8 +24,15 @@ class Worker {
  public:
   worker::Reply Handle(const worker::Command& command, std::vector<UniqueFd> fds);
 
+  bool can_send_ahead() const { return !slots_.empty() && device_->upload_queue() != nullptr; }
+  // Uploads a batch that Handle is yet to get. Another thread may be in Handle meanwhile.
+  void SendAhead(const worker::Command& command);
+
  private:
   struct Slot {
+    explicit Slot(UniqueFd fd) : memory(std::move(fd)) {}
+
+    std::mutex mutex;  // Nobody waits for it, as the daemon fills only a slot that is free.
     SharedMemory memory;
     std::unique_ptr<TransferBuffer> transfer;
   };
@@ -33,10 +43,12 @@ class Worker {
   absl::Status Load(const worker::LoadModel& command, std::vector<UniqueFd> fds,
                     worker::Reply& reply);
   absl::Status Unload(int model);
+  Slot* SlotOf(const worker::RunBatch& command);
   absl::Status RunBatch(const worker::RunBatch& command, worker::BatchResult& result);
+  absl::Status RunInSlot(const worker::RunBatch& command, Slot& slot, worker::BatchResult& result);
 
   std::unique_ptr<Device> device_;
-  std::vector<Slot> slots_;
+  std::deque<Slot> slots_;
   std::map<int, std::unique_ptr<Session>> sessions_;
   std::unique_ptr<ModelLoader> loader_;  // While a load is unfinished.
 };

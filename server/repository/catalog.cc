@@ -204,7 +204,8 @@ absl::StatusOr<ModelPlan> ModelPlan::Read(const std::string& name, const FoundMo
                   .labels = model.keys.labels(),
                   .allow_batching = model.keys.max_batch_size() > 0,
                   .queue = QueueOptionsOf(model.keys, config),
-                  .devices = {model.keys.devices().begin(), model.keys.devices().end()}}};
+                  .devices = {model.keys.devices().begin(), model.keys.devices().end()},
+                  .kernels = KernelOptionsOf(model.keys)}};
   TritonConfig& triton = plan.settings.triton;
   if (config_json) {
     ASSIGN_OR_RETURN(triton, TritonConfig::FromJson(*config_json));

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/core/kernel_options.h"
 #include "protos/config.pb.h"
 #include "scheduler/batch_queue.h"
 #include "server/repository/file_stamps.h"
@@ -44,6 +45,7 @@ struct ModelSettings {
   bool allow_batching = true;
   QueueOptions queue;
   std::vector<std::string> devices;
+  KernelOptions kernels;
   TritonConfig triton;
 };
 

@@ -81,9 +81,10 @@ absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
 absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
     const ModelSettings& settings, const ModelPlan::Version& version,
     const std::optional<std::string>& config_json) {
-  if (const auto old = loaded_.find(version.number); old != loaded_.end() &&
-                                                     old->second.stamps == version.stamps &&
-                                                     old->second.config_json == config_json) {
+  if (const auto old = loaded_.find(version.number);
+      old != loaded_.end() && old->second.stamps == version.stamps &&
+      old->second.config_json == config_json &&
+      old->second.model->settings.kernels == settings.kernels) {
     // Of weights in any other file, nobody knows whether they have changed.
     const HostedModel& hosted = *old->second.model->hosted;
     if (std::ranges::all_of(hosted.external.files, [&](const worker::ExternalFile& file) {
@@ -117,9 +118,10 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
   model = {.settings = settings,
            .version = version.number,
            .metrics = std::make_shared<ModelMetrics>(metrics_, name_)};
-  ASSIGN_OR_RETURN(model.hosted,
-                   scheduler_.LoadModel({name_, std::move(file), path, settings.allow_batching,
-                                         settings.queue, settings.devices, model.metrics}));
+  ASSIGN_OR_RETURN(
+      model.hosted,
+      scheduler_.LoadModel({name_, std::move(file), path, settings.allow_batching, settings.queue,
+                            settings.devices, model.metrics, settings.kernels}));
   if (const absl::Status status = model.ArrangePorts(); !status.ok()) {
     scheduler_.UnloadModel(*model.hosted);
     return status;

@@ -70,6 +70,7 @@ def test_bench_reports_each_stage():
         "bench", SHAPES, "--shape", "2,96,96,3", "--runs", 3, "--device", 0, "--transfer", "copy"
     )
     assert (bench["shapes"], bench["transfer"]) == ([[2, 96, 96, 3]], "copy")
+    assert bench["kernels"].startswith("wide kernels")
     assert all(0 < bench[key] <= bench["median_ms"] for key in ("h2d_ms", "compute_ms", "d2h_ms"))
 
 
@@ -132,6 +133,10 @@ def test_failures_and_wrong_usage(daemon, tmp_path):
             (["inspect", SHAPES, "--shape", "1,8,8,4"], 1, "the model takes [-1,-1,-1,3]"),
             (["inspect", tmp_path], 1, "not a regular file"),
             (["bench", SHAPES, "--device", 99], 1, 'no device matches "99"'),
+            (["inspect", SHAPES, "--precision", "fp8"], 2, "use one of fp32, fp16"),
+            (["bench", SHAPES, "--family", "wide", "--storage", "image"], 2, "family is wide"),
+            (["verify", SHAPES, "--work-group-size", 5000], 2, "use 1 to 1024"),
+            (["devices", "--device", 0], 2, "--report"),
             (["infer", "other", "--random", *url], 1, 'no model "other"'),
             (["infer", "shapes", *url], 1, "one .npy file for each input"),
             (["infer", "shapes", SHAPES, *url], 1, "not a .npy file"),

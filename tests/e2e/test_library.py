@@ -243,8 +243,19 @@ def test_devices_are_chosen_by_number_or_by_name(library, session):
         chosen = library.open(SHAPES, device=device, cache_directory=CACHE)
         assert library.call("session_device_name", chosen) == name
     for device in (count, -1, "abacus"):
-        with refuses("NOT_FOUND", f'no device matches "{device}"; there are 0 "{name}"'):
+        with refuses("NOT_FOUND", f'no device matches "{device}"; there are 0 (cpu0) "{name}"'):
             library.open(SHAPES, device=device)
+
+
+def test_precision_and_storage_reach_the_kernels(library):
+    image = noise(1, 20, 28, 3)
+    (expected,) = litert(SHAPES.read_bytes(), [image])
+    halves = library.open(SHAPES, precision="fp16", storage="image", cache_directory=CACHE)
+    error = np.abs(library.infer(halves, {"image": image})["classes"] - expected).max()
+    assert 2e-5 < error < 0.05
+    for key, names in [("precision", "fp32, fp16"), ("storage", "auto, buffer, image")]:
+        with refuses("INVALID_ARGUMENT", f'{key} is "best"; use one of {names}'):
+            library.open(SHAPES, **{key: "best"})
 
 
 def test_programs_go_to_the_cache_directory(library, session, tmp_path):

@@ -32,6 +32,7 @@ class FakeDevices : public testing::Test {
     scheduler_ =
         Must(Scheduler::Create(devices_,
                                {.program = DefaultWorkerProgram().parent_path() / "fake-worker",
+                                .cache_directory = cache_directory_,
                                 .limits = limits_,
                                 .memory_budget = memory_budget_},
                                metrics_));
@@ -72,6 +73,7 @@ class FakeDevices : public testing::Test {
   TemporaryFolder folder_;
   std::vector<DeviceSpec> devices_ = {{.number = 0, .label = "a", .icd = folder_.path() / "a"},
                                       {.number = 1, .label = "b", .icd = folder_.path() / "b"}};
+  std::filesystem::path cache_directory_;
   TimeLimits limits_ = {kForever, kForever, kForever, kForever};
   uint64_t memory_budget_ = uint64_t{1} << 30;
   Metrics metrics_{devices_};

@@ -24,6 +24,10 @@ inline constexpr char kCrashingModel[] = "crash";   // In any worker that loads 
 inline constexpr char kFragileModel[] = "fragile";  // While the kFragile switch is on.
 inline constexpr char kSlowModel[] = "slow";
 inline constexpr char kUnsampledModel[] = "unsampled";
+// Builds hang in so many workers for each device. Each adds a byte to the file kHungBuilds.
+inline constexpr char kHangsTwiceModel[] = "hangs twice";
+inline constexpr char kAlwaysHangsModel[] = "always hangs";
+inline constexpr char kHungBuilds[] = ".hung";
 
 // A switch is on while a file exists at the device's ICD path plus one of these.
 inline constexpr char kUnplugged[] = ".unplugged";  // The device does not open.

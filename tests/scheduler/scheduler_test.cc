@@ -87,6 +87,22 @@ int64_t OpenFds() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }
 
+TEST_F(Scheduling, AHungBuildIsTriedAgainInNewWorkersButNotForEver) {
+  cache_directory_ = folder_.path() / "cache";
+  EXPECT_EQ(Must(Submit(Load(kHangsTwiceModel, {}, {"a"}), 2).get()), 4);
+  EXPECT_TRUE(FailsWith(TryLoad(kAlwaysHangsModel, {}, {"b"}), Code::kDeadlineExceeded,
+                        "the build hangs; build_limit_seconds"));
+  EXPECT_EQ(Must(ReadFile(devices_[1].icd + kHungBuilds)).size(), 12);
+  EXPECT_EQ(Metric("worker_restarts_total"), 0);
+}
+
+TEST_F(Scheduling, WithoutACacheAHungBuildIsTriedOnceAndOtherDevicesServe) {
+  EXPECT_TRUE(WriteFile(devices_[1].icd + kHungBuilds, "xx").ok());
+  EXPECT_EQ(Must(Submit(Load(kHangsTwiceModel), 2).get()), 4);
+  EXPECT_EQ(Must(ReadFile(devices_[0].icd + kHungBuilds)).size(), 1);
+  EXPECT_EQ(Metric("model_warm"), 1);
+}
+
 TEST_F(Scheduling, EveryRequestGetsItsOwnAnswerOnceAmidCrashesAndCancellations) {
   const HostedModel& model = Load("doubler", {.max_items = 10000});
   std::atomic<int> answered = 0;

@@ -76,6 +76,9 @@ TEST(Config, MistakesAreNamedWhereTheyStandWithWhatWouldWork) {
             "c:3:2: max_batch_size is -1"},
            {"\nmodel { name: 'a' }", "c:2:1: a model has no path"},
            {"pad_multiple: 0", "pad_multiple is 0"},
+           {"storage: texture", "it must be one of auto, buffer, image"},
+           {"\nwork_group_size: 2048", "c:2:1: work_group_size is 2048"},
+           {"family: wide model { path: 'a' precision: fp16 }", "model \"a\": family is wide"},
            {"\nbatch_sizes: [1, -4]", "c:2:1: an entry of batch_sizes is -4"},
            {"http_port: 8001", "grpc_port and http_port are both 8001"},
            {"tls_client_ca: 'ca.pem'", "needs both tls_cert and tls_key"},
@@ -115,6 +118,18 @@ TEST(Config, ModelsTakeTheFilesDefaultsAndItsFolder) {
   EXPECT_TRUE(
       IsInvalid(ListModels(Parse("model { path: 'x/a.tflite' } model { path: 'y/a.tflite' }")),
                 "both be served as \"a\""));
+}
+
+TEST(Config, AModelsOwnKernelKeysReplaceTheFiles) {
+  const auto models = Must(ListModels(
+      Parse("precision: fp16 storage: image family: grid work_group_size: 32 "
+            "model { path: 'a.onnx' } model { path: 'b.onnx' precision: fp32 storage: buffer "
+            "family: wide work_group_size: 0 }")));
+  EXPECT_EQ(models[0].kernels,
+            (KernelOptions{Family::kGrid, Precision::kFp16, StorageKind::kImage, 32}));
+  EXPECT_EQ(models[1].kernels,
+            (KernelOptions{Family::kWide, Precision::kFp32, StorageKind::kBuffer, 0}));
+  EXPECT_EQ(TimeLimitsOf({}).build, kDefaultBuildLimit);
 }
 
 TEST(Config, AModelsOwnPaddingKeysReplaceTheFiles) {

@@ -1,0 +1,22 @@
+#ifndef INFERRY_SCHEDULER_WORKER_DEVICE_CHECK_H_
+#define INFERRY_SCHEDULER_WORKER_DEVICE_CHECK_H_
+
+#include "absl/status/status.h"
+#include "engine/core/kernel_options.h"
+#include "engine/opencl/device.h"
+#include "protos/worker.pb.h"
+
+namespace inferry {
+
+// The worker's part of `inferry devices --report`.
+
+// Compares each layer of CheckModel with its reference, and times it. A wrong result is no error:
+// it shows in the reply's layers.
+absl::Status CheckKernels(Device& device, const KernelOptions& kernels, worker::Reply& reply);
+
+// For a device that copies.
+absl::Status TimeTransfers(Device& device, worker::TransferCheck& result);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_WORKER_DEVICE_CHECK_H_
