@@ -3,8 +3,9 @@ add_compile_options(-fno-semantic-interposition)
 
 # The plain types that every part of Inferry shares. No OpenCL and no model formats.
 add_library(inferry_core STATIC
-  core/batch_layout.cc core/cache_pruning.cc core/device_info.cc core/dtype.cc core/element_type.cc
-  core/file.cc core/model_folder.cc core/noise.cc core/npy.cc core/scratch_directory.cc
+  core/batch_layout.cc core/cache_pruning.cc core/device_choice.cc core/device_info.cc
+  core/device_twins.cc core/dtype.cc core/element_type.cc core/file.cc core/kernel_option_names.cc
+  core/kernel_options.cc core/model_folder.cc core/noise.cc core/npy.cc core/scratch_directory.cc
   core/shape.cc core/signature.cc core/text.cc)
 target_link_libraries(inferry_core PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
@@ -28,7 +29,7 @@ target_link_libraries(inferry_graph
 set_source_files_properties(import/onnx_file.cc PROPERTIES
   COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
 
-file(GLOB kernel_texts CONFIGURE_DEPENDS kernels/*.cl)
+file(GLOB_RECURSE kernel_texts CONFIGURE_DEPENDS kernels/*.cl)
 set(embedded_kernels "${GENERATED_DIR}/engine/kernels/sources.cc")
 add_custom_command(OUTPUT "${embedded_kernels}"
   COMMAND "${CMAKE_COMMAND}" "-DDIRECTORY=${CMAKE_CURRENT_SOURCE_DIR}/kernels"
@@ -37,11 +38,10 @@ add_custom_command(OUTPUT "${embedded_kernels}"
 
 pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
-file(GLOB device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc)
-add_library(inferry_engine STATIC
-  ${device_sources} session/executor.cc session/profile.cc session/session.cc session/tuner.cc
-  session/tuning_cache.cc session/verify.cc "${embedded_kernels}")
+file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc session/*.cc)
+list(FILTER device_sources EXCLUDE REGEX "session/model(_file)?\\.cc$")
+add_library(inferry_engine STATIC ${device_sources} "${embedded_kernels}")
 # Their loops over every weight take much of a load, and -O2 leaves those scalar.
-set_source_files_properties(kernels/weighted.cc kernels/winograd.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(kernels/wide/packing.cc kernels/winograd.cc PROPERTIES COMPILE_OPTIONS -O3)
 target_compile_definitions(inferry_engine PUBLIC CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(inferry_engine PUBLIC inferry_graph PkgConfig::OPENCL PRIVATE PkgConfig::XXHASH)

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <iostream>
 #include <set>
@@ -9,6 +10,7 @@
 #include "clients/cli/json.h"
 #include "clients/cli/local.h"
 #include "engine/core/status_macros.h"
+#include "engine/kernels/kernel.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/session/model_file.h"
 
@@ -47,6 +49,37 @@ Table Tabulate(const Graph& graph, const MemoryPlan& plan) {
     table.multiply_adds += layer.multiply_adds;
   }
   return table;
+}
+
+// With no device to ask, images may be as large as OpenCL 1.2 promises.
+MemoryLimits LimitsFor(const KernelOptions& options) {
+  constexpr int64_t kLeastImageSide = 8192;
+  const int64_t side = options.storage == StorageKind::kImage ? kLeastImageSide : 0;
+  return {kMaxBufferBytes, options.needs_grid() ? GridTarget::kLanes : 1, side, side};
+}
+
+Json ImagesToJson(const ImagePlan& images) {
+  Json blocks = Json::array();
+  for (int i = 0; i < std::ssize(images.blocks); ++i) {
+    const ImageBlock& block = images.blocks[i];
+    blocks.push_back({{"width", block.width},
+                      {"height", block.height},
+                      {"bytes", block.bytes()},
+                      {"tensors", std::ranges::count(images.places, i)}});
+  }
+  return {
+      {"blocks", blocks}, {"unshared", images.unshared_bytes}, {"planned", images.planned_bytes}};
+}
+
+void PrintImages(const ImagePlan& images) {
+  std::cout << absl::StrFormat("image_bytes for %d tensors: unshared %d, planned %d\n",
+                               images.places.size(), images.unshared_bytes, images.planned_bytes);
+  for (int i = 0; i < std::ssize(images.blocks); ++i) {
+    const ImageBlock& block = images.blocks[i];
+    std::cout << absl::StrFormat("  block %d: %d x %d pixels, %d bytes, %d tensors\n", i,
+                                 block.width, block.height, block.bytes(),
+                                 std::ranges::count(images.places, i));
+  }
 }
 
 Json PortsToJson(const Model& model, const std::vector<Port>& ports) {
@@ -88,7 +121,8 @@ void PrintAsJson(const Model& model, const BatchShape& batch, const MemoryPlan& 
              {"activation_bytes",
               {{"unshared", plan.arena.unshared_bytes},
                {"planned", plan.arena.planned_bytes},
-               {"lower_bound", plan.arena.lower_bound_bytes}}}});
+               {"lower_bound", plan.arena.lower_bound_bytes}}},
+             {"image_bytes", ImagesToJson(plan.images)}});
 }
 
 void PrintPorts(const Model& model, const char* kind, const std::vector<Port>& ports) {
@@ -129,14 +163,16 @@ void PrintAsText(const Model& model, const BatchShape& batch, const MemoryPlan& 
   std::cout << absl::StrFormat(": unshared %d, planned %d, lower_bound %d\n",
                                plan.arena.unshared_bytes, plan.arena.planned_bytes,
                                plan.arena.lower_bound_bytes);
+  if (model.kernels.storage == StorageKind::kImage) PrintImages(plan.images);
 }
 
 }  // namespace
 
 absl::Status Inspect(const InspectOptions& options, bool json) {
-  ASSIGN_OR_RETURN(const Model model, LoadModelFile(options.model));
+  ASSIGN_OR_RETURN(const Model model, LoadModelFile(options.model, {.kernels = options.kernels}));
   ASSIGN_OR_RETURN(const BatchShape batch, ChooseBatch(model, options.shapes));
-  ASSIGN_OR_RETURN(const MemoryPlan plan, PlanMemory(model.graph, model.signature, batch));
+  ASSIGN_OR_RETURN(const MemoryPlan plan,
+                   PlanMemory(model.graph, model.signature, batch, LimitsFor(model.kernels)));
   (json ? PrintAsJson : PrintAsText)(model, batch, plan);
   return absl::OkStatus();
 }

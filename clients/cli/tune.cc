@@ -5,27 +5,32 @@
 #include "clients/cli/local.h"
 #include "engine/core/status_macros.h"
 #include "engine/session/model_file.h"
+#include "engine/session/session.h"
 #include "engine/session/tuner.h"
 #include "engine/session/tuning_cache.h"
 
 namespace inferry {
 
 absl::Status Tune(const TuneOptions& options, bool json) {
-  ASSIGN_OR_RETURN(const Model model, LoadModelFile(options.model));
+  ASSIGN_OR_RETURN(const Model model,
+                   LoadModelFile(options.model, {.kernels = options.local.kernels}));
   ASSIGN_OR_RETURN(const BatchShape batch, ChooseBatch(model, options.shapes));
   ASSIGN_OR_RETURN(const auto device, OpenLocalDevice(options.local));
   const auto save = [&](const Tuning& tuning) {
-    return Annotate(SaveTuning(*device, model.graph, tuning), "the tuning cannot be kept");
+    return Annotate(SaveTuning(*device, model, tuning), "the tuning cannot be kept");
   };
   // Learns of a cache that cannot be written before the long part.
-  RETURN_IF_ERROR(save(LoadTuning(*device, model.graph)));
+  RETURN_IF_ERROR(save(LoadTuning(*device, model)));
   ASSIGN_OR_RETURN(const TuningResult result, Tune(*device, model, batch, options.rounds));
   RETURN_IF_ERROR(save(result.tuning));
 
+  // As the next load will, which then need not check the new kernels.
+  ASSIGN_OR_RETURN(const auto session, Session::Create(*device, model));
   const std::vector<int>& choices = result.tuning.choices;
   const Json report = {{"device", device->info().name},
                        {"cores", device->info().compute_units},
                        {"layers_changed", std::ssize(choices) - std::ranges::count(choices, 0)},
+                       {"kernels", session->DescribeKernels()},
                        {"cache_percent", result.tuning.cache_percent},
                        {"time_ratio", result.time_ratio}};
   (json ? PrintJson : PrintFields)(report);

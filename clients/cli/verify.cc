@@ -12,10 +12,10 @@
 #include "clients/cli/json.h"
 #include "clients/cli/local.h"
 #include "clients/cli/tensors.h"
-#include "engine/core/noise.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "engine/session/model_file.h"
+#include "engine/session/profile.h"
 
 namespace inferry {
 namespace {
@@ -29,15 +29,7 @@ absl::StatusOr<std::vector<NamedTensor>> MakeInputs(const Model& model,
     const int64_t rows = model.signature.fixed_rows;
     if (batch.items != rows)
       return InvalidArgument("--shape has ", batch.items, " rows; verify takes ", rows);
-    for (size_t i = 0; i < specs.size(); ++i) {
-      FillWithNoise(
-          inputs
-              .emplace_back(NamedTensor{
-                  specs[i].name,
-                  Tensor(specs[i].dtype, StackedShape(model.signature, batch.inputs[i], rows))})
-              .tensor);
-    }
-    return inputs;
+    return NoiseFor(model.signature, batch);
   }
   if (options.inputs.size() != specs.size())
     return InvalidArgument("give --input once for each of ", QuotedNames(specs));
@@ -90,7 +82,8 @@ void Print(const std::vector<LayerResult>& layers, bool json) {
 }  // namespace
 
 absl::Status Verify(const VerifyOptions& options, bool json) {
-  ASSIGN_OR_RETURN(const Model model, LoadModelFile(options.model));
+  ASSIGN_OR_RETURN(const Model model,
+                   LoadModelFile(options.model, {.kernels = options.local.kernels}));
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs, MakeInputs(model, options));
   ASSIGN_OR_RETURN(const auto device, OpenLocalDevice(options.local));
   ASSIGN_OR_RETURN(const std::vector<LayerResult> layers, VerifyLayers(*device, model, inputs));

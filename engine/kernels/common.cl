@@ -1,55 +1,40 @@
-// Shared by all kernels. LANES is the number of floats in the device's vectors: 4, 8 or 16.
-//
-// A model's program holds one copy of a kernel's file for each set of macros that it is used with.
-// A name that starts with a dollar sign belongs to that copy. Each file defines Arguments, in the
-// order in which its C++ side lists them, and Run, which computes a range of units.
+// Shared by both families. LANES is the number of floats in a vector: 4, 8 or 16. Whole numbers
+// have 64 bits with USES_LONG, and else 32.
 
 #define JOIN_INNER(a, b) a##b
 #define JOIN(a, b) JOIN_INNER(a, b)
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
-// Out of line, so that each is compiled once and allocates registers on its own.
-#define STEP static __attribute__((noinline)) void
 
-// Whether a vector is one register of AVX2 or AVX-512, so that assembly can name it.
-#if ON_HOST_CPU && (LANES == 16 ? defined(__AVX512F__) : LANES == 8 && defined(__AVX2__))
-#define IN_AVX 1
-#else
-#define IN_AVX 0
-#endif
+// In one step, since PoCL would replace the stem with a name of its own.
+#define CONVERT_NAME(type, lanes) convert_##type##lanes
+#define CONVERT_TO(type, lanes) CONVERT_NAME(type, lanes)
+#define CONVERT(type) CONVERT_TO(type, LANES)
 
-// These make LLVM forget where a value came from, and compile to nothing.
-#if ON_HOST_CPU
-#define HIDE(integer) __asm__ volatile("" : "+r"(integer))
-#define PREFETCH(address) __builtin_prefetch((const void*)(size_t)(address), 0, 2)
-#else
-#define HIDE(integer)
-#define PREFETCH(address)
-#endif
-#if FOR_NEON && defined(__aarch64__)
-#define HIDE_VECTOR(vector) __asm__("" : "+w"(vector))
-#else
-#define HIDE_VECTOR(vector)
-#endif
-
-// This one also keeps LLVM from moving the vector's computation past the next such.
-#if IN_AVX
-#define KEEP_ORDER(vector) __asm__ volatile("" : "+v"(vector))
-#elif FOR_NEON && defined(__aarch64__)
-#define KEEP_ORDER(vector) __asm__ volatile("" : "+w"(vector))
-#else
-#define KEEP_ORDER(vector)
-#endif
+// Element types. Functions take them as constant arguments, and compile to one path.
+enum {
+  FP32,
+  FP16,
+  BOOL,
+  INT8,
+  UINT8,
+  INT16,
+  UINT16,
+  INT32,
+  UINT32,
+  INT64,
+  UINT64,
+  QINT8,
+  QUINT8,
+  QINT16,
+  QUINT16
+};
 
 typedef JOIN(float, LANES) Vec;
 typedef JOIN(int, LANES) Ints;
 
-// FP32 tensors. Kernels reach tensors only through these and views.cl.
-typedef global const float* Source;
-typedef global float* Sink;
-typedef global const Vec* Weights;
-typedef global char* const* Buffers;
+// A tensor in a table of arguments. Each family reads `buffer` in its own way.
 typedef struct {
   int buffer, offset;
   float scale;
@@ -61,119 +46,11 @@ typedef struct {
 // tensor.
 INLINE int Pitch(TensorRef ref, int channels) { return ref.pitch != 0 ? ref.pitch : channels; }
 
-// A core's own memory, on the host's CPU. The label is -1 as a step starts, and is there for its
-// kernel to note what the memory holds from one range of units to the next.
-#define SCRATCH_SLOT 18
-#define FIRST_BAND_SLOT 19
-INLINE global int* ScratchLabel(Buffers buffers) { return (global int*)buffers[SCRATCH_SLOT]; }
-INLINE global char* Scratch(Buffers buffers) { return buffers[SCRATCH_SLOT] + 128; }
-
-INLINE Sink Output(Buffers buffers, TensorRef ref) {
-  return (Sink)(buffers[ref.buffer] + ref.offset);
-}
-INLINE Source Input(Buffers buffers, TensorRef ref) { return Output(buffers, ref); }
-INLINE Weights Packed(Buffers buffers, TensorRef ref) { return (Weights)Output(buffers, ref); }
-
-INLINE float LoadOne(Source source) { return *source; }
-
-// May read past a tensor's end, into the slack that every buffer has.
-INLINE Vec Load(Source source) { return JOIN(vload, LANES)(0, source); }
-INLINE void Store(Vec value, Sink sink) { JOIN(vstore, LANES)(value, 0, sink); }
-
-// Stores the first `count` lanes, where 0 <= count < LANES.
-INLINE void StorePart(Vec value, Sink sink, int count) {
-#if LANES == 16
-  float8 eight = value.lo;
-  if (count & 8) {
-    vstore8(eight, 0, sink);
-    eight = value.hi;
-    sink += 8;
-  }
-#elif LANES == 8
-  const float8 eight = value;
-#endif
-#if LANES >= 8
-  float4 four = eight.lo;
-  if (count & 4) {
-    vstore4(four, 0, sink);
-    four = eight.hi;
-    sink += 4;
-  }
-#else
-  const float4 four = value;
-#endif
-  float2 two = four.lo;
-  if (count & 2) {
-    vstore2(two, 0, sink);
-    two = four.hi;
-    sink += 2;
-  }
-  if (count & 1) *sink = two.lo;
-}
-
-// Stores no more than `room` lanes.
-INLINE void StoreUpTo(Vec value, Sink sink, int room) {
-  if (room >= LANES) {
-    Store(value, sink);
-  } else {
-    StorePart(value, sink, room);
-  }
-}
-
 // Unlike clamp() and fmax(), these are one instruction a bound, and pass on a NaN in `value`.
 INLINE Vec Max(Vec value, Vec other) { return other > value ? other : value; }
 INLINE Vec Min(Vec value, Vec other) { return other < value ? other : value; }
 INLINE Vec Clamp(Vec value, float low, float high) {
   return Min(Max(value, (Vec)(low)), (Vec)(high));
-}
-
-// In line, unlike the driver's. Results below 2^-126 become 0 and those above 2^127 infinite.
-INLINE Vec Exp(Vec x) {
-  const Vec bounded = Clamp(x, -87.3f, 88.3f);
-  // Adding 1.5 * 2^23 rounds to an integer n, and leaves n + 127 in the low bits.
-  const float shift = 0x1.8000fep23f;
-  const Vec shifted = bounded * M_LOG2E_F + shift;
-  const Vec n = shifted - shift;
-  const Vec r = (bounded - n * 0x1.62e4p-1f) - n * 0x1.7f7d1cp-20f;
-  Vec series = r * (1.0f / 5040) + 1.0f / 720;
-  series = series * r + 1.0f / 120;
-  series = series * r + 1.0f / 24;
-  series = series * r + 1.0f / 6;
-  series = series * r + 0.5f;
-  series = (series * r + 1.0f) * r + 1.0f;
-  const Vec result = series * JOIN(as_float, LANES)(JOIN(as_uint, LANES)(shifted) << 23);
-  return x < bounded ? (Vec)(0) : x > bounded ? (Vec)(INFINITY) : result;
-}
-
-// 1 + e^-x for up to four vectors, in fewer steps than Exp takes. It is infinite from x = -88.4
-// down. Each step waits for the one before, so the vectors take them side by side.
-INLINE void OnePlusExpsOfMinus(const Vec* x, Vec* results, const int count) {
-#define STEP_ALL(array, expression)      \
-  UNROLL for (int i = 0; i < 4; ++i) {   \
-    if (i >= count) continue;            \
-    array[i] = expression;               \
-    if (count > 1) KEEP_ORDER(array[i]); \
-  }
-  const float shift = 0x1.8000fep23f;
-  Vec r[4], shifted[4], series[4];
-  STEP_ALL(r, Clamp(x[i], -88.7f, 40))
-  STEP_ALL(shifted, shift - r[i] * M_LOG2E_F)
-  STEP_ALL(r, (shift - shifted[i]) - r[i] * M_LOG2E_F)
-  // 2^r to 1e-7, for r from -1/2 to 1/2.
-  STEP_ALL(series, r[i] * 0.0013264727f + 0.009671513f)
-  STEP_ALL(series, series[i] * r[i] + 0.055507336f)
-  STEP_ALL(series, series[i] * r[i] + 0.24022242f)
-  STEP_ALL(series, series[i] * r[i] + 0.693147f)
-  STEP_ALL(series, series[i] * r[i] + 1.0f)
-  STEP_ALL(results,
-           series[i] * JOIN(as_float, LANES)(JOIN(as_uint, LANES)(shifted[i]) << 23) + 1.0f)
-#undef STEP_ALL
-}
-
-INLINE Vec OnePlusExpOfMinus(Vec x) {
-  Vec result;
-  OnePlusExpsOfMinus(&x, &result, 1);
-  return result;
 }
 
 INLINE Ints LaneNumbers(void) {
@@ -191,30 +68,25 @@ INLINE Vec KeepLanes(Vec value, int count, float filler) {
   return LaneNumbers() < count ? value : (Vec)(filler);
 }
 
-#if LANES == 16
-#define FOLD_TO_FOUR(f, v) f(f((v).lo.lo, (v).lo.hi), f((v).hi.lo, (v).hi.hi))
-#elif LANES == 8
-#define FOLD_TO_FOUR(f, v) f((v).lo, (v).hi)
-#else
-#define FOLD_TO_FOUR(f, v) (v)
-#endif
-#define PLUS(a, b) ((a) + (b))
-
-INLINE float SumOfLanes(Vec value) {
-  const float4 four = FOLD_TO_FOUR(PLUS, value);
-  return (four.x + four.y) + (four.z + four.w);
-}
-
-INLINE float MaxOfLanes(Vec value) {
-  const float4 four = FOLD_TO_FOUR(fmax, value);
-  return fmax(fmax(four.x, four.y), fmax(four.z, four.w));
-}
-
 // A window that slides over images.
 typedef struct {
   int in_height, in_width, out_height, out_width;
   int size_y, size_x, stride_y, stride_x, dilation_y, dilation_x, pad_top, pad_left;
 } Geometry;
+
+// How many taps of a window that starts at `start` lie before `limit`.
+INLINE int TapsBefore(int limit, int start, int size, int dilation) {
+  return clamp(dilation == 1 ? limit - start : (limit - start + dilation - 1) / dilation, 0, size);
+}
+
+// How the arguments of a kernel with weights start.
+typedef struct {
+  TensorRef input, residual, output, weights;
+  int channels, groups;
+  int residual_channels;  // 0 if there is none.
+  int residual_is_last;
+  float low, high;  // For a quantized layer, in steps from the output's zero point.
+} Layer;
 
 #define LAST_AXIS 7
 typedef int Axes[LAST_AXIS + 1];
@@ -228,4 +100,50 @@ INLINE int StridedPosition(int position, global const int* sizes, global const i
     position /= sizes[axis];
   }
   return result + position * strides[axis];
+}
+
+#if USES_LONG
+#define WHOLE long
+#define WHOLE_MAX LONG_MAX
+#else
+#define WHOLE int
+#define WHOLE_MAX INT_MAX
+#endif
+typedef JOIN(WHOLE, LANES) Wholes;
+
+// For kernels that compute in either domain: NUMBERS is Reals or Wholes.
+typedef Vec Reals;
+#define Number NUMBERS
+
+// What the scalar functions' expressions use.
+#define TRUTH(condition) ((condition) ? (Number)(1) : (Number)(0))
+#define ROUNDS_UP(remainder, divisor) ((remainder) != 0 && ((remainder) < 0) != ((divisor) < 0))
+INLINE Wholes SafeDivisor(Wholes b) { return b == 0 || b == -1 ? (Wholes)(1) : b; }
+INLINE Wholes Divide(Wholes a, Wholes b) {
+  return b == 0 ? (Wholes)(0) : b == -1 ? -a : a / SafeDivisor(b);
+}
+INLINE Wholes Remainder(Wholes a, Wholes b) { return a % SafeDivisor(b); }
+INLINE Wholes Power(Wholes base, Wholes exponent) {
+  Wholes result = exponent < 0 ? (Wholes)(0) : (Wholes)(1);
+  for (; any(exponent > 0); exponent >>= 1, base *= base)
+    result = (exponent & 1) != 0 ? result * base : result;
+  return result;
+}
+#if USES_LONG
+INLINE Wholes UnsignedDivide(Wholes a, Wholes b) {
+  const JOIN(ulong, LANES) divisor = JOIN(as_ulong, LANES)(b == 0 ? (Wholes)(1) : b);
+  return b == 0 ? (Wholes)(0) : JOIN(as_long, LANES)(JOIN(as_ulong, LANES)(a) / divisor);
+}
+#endif
+
+// The second half of applying a FixedPoint. Halves round away from zero.
+INLINE Ints ShiftAndRound(Ints product, Ints shifts) {
+  const Ints right = shifts & 31;
+  const Ints half_step = right > 0 ? (Ints)(1) << (right - 1) : (Ints)(0);
+  return (product + half_step + ((product >> 31) & (right > 0))) >> right;
+}
+
+// From steps to the stored value, with the bounds in steps too.
+INLINE Ints ClampSteps(Ints steps, float low, float high, int zero_point) {
+  return min(max(steps, (Ints)((int)low)), (Ints)((int)high)) + zero_point;
 }

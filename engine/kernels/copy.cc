@@ -2,13 +2,18 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/kernels/grid/support.h"
 #include "engine/kernels/registry.h"
 #include "engine/ops/rearrange.h"
 
 namespace inferry {
 namespace {
 
-constexpr int64_t kPieceBytes = 4096;
+struct Copier {
+  int variant;
+  int64_t element_bytes;
+  int64_t piece_bytes;  // Of a run, in one unit.
+};
 
 // The kernel finds its place anew for each line, so a transposition to a few channels goes along
 // the axis before them.
@@ -50,8 +55,9 @@ bool GoesByRows(const CopyRegion& region, const Shape& in, const Shape& out, boo
          (is_constant || has_each_row(in, region.in_strides));
 }
 
-Step PlanRegion(int variant, int64_t element_bytes, const CopyRegion& region, bool by_rows,
-                const Node& node, const MemoryPlan& plan) {
+Step PlanRegion(const Copier& copier, const CopyRegion& region, bool by_rows, const Node& node,
+                const MemoryPlan& plan) {
+  const auto [variant, element_bytes, piece_bytes] = copier;
   const ValueId input = node.inputs[region.input];
   const ValueId output = node.outputs[0];
   StridedAxes axes(2);
@@ -64,14 +70,14 @@ Step PlanRegion(int variant, int64_t element_bytes, const CopyRegion& region, bo
   axes.Append(element_bytes, {1, 1});
   const int64_t run_bytes = axes.TakeContiguousRun();
   Step step{variant,
-            axes.count() * CeilDiv(run_bytes, kPieceBytes),
-            4 + std::min(run_bytes, kPieceBytes) / 32,
+            axes.count() * CeilDiv(run_bytes, piece_bytes),
+            4 + std::min(run_bytes, piece_bytes) / 32,
             {TensorArgument{input}, TensorArgument{output}}};
   step.goes_by_rows = by_rows && axes.count() % (plan.items * region.sizes[1]) == 0;
   axes.AppendTo(step);
   step.arguments.insert(
       step.arguments.end(),
-      {region.in_start * element_bytes, region.out_start * element_bytes, run_bytes, kPieceBytes});
+      {region.in_start * element_bytes, region.out_start * element_bytes, run_bytes, piece_bytes});
   return step;
 }
 
@@ -80,19 +86,23 @@ Step PlanRegion(int variant, int64_t element_bytes, const CopyRegion& region, bo
 KernelOr CreateCopyKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   if (node.As<Rearrange>() == nullptr) return nullptr;
   const auto element_bytes = static_cast<int64_t>(SizeOf(graph.values[node.outputs[0]].dtype));
-  return MakeKernel([variant = program.AddVariant("copy"), element_bytes](const Node& node,
-                                                                          const MemoryPlan& plan) {
+  constexpr int64_t kWidePieceBytes = 4096;
+  Macros macros;
+  const int64_t grid_piece_bytes =
+      AddWordMacro(program, graph.values[node.outputs[0]].dtype, macros);
+  const Copier copier = {program.AddVariant("copy", macros), element_bytes,
+                         program.grid() ? grid_piece_bytes : kWidePieceBytes};
+  return MakeKernel([copier](const Node& node, const MemoryPlan& plan) {
     std::vector<Step> steps;
     for (const CopyRegion& region : node.As<Rearrange>()->Regions(Select(plan.shapes, node.inputs),
                                                                   plan.shapes[node.outputs[0]])) {
       const ValueId input = node.inputs[region.input];
       const Storage& from = plan.storage[input];
       const Storage& to = plan.storage[node.outputs[0]];
-      if (IsEmpty(region.sizes) || IsInPlace(region, from, to, element_bytes)) continue;
+      if (IsEmpty(region.sizes) || IsInPlace(region, from, to, copier.element_bytes)) continue;
       const bool by_rows = GoesByRows(region, plan.shapes[input], plan.shapes[node.outputs[0]],
                                       plan.locations[input].space == Location::Space::kConstant);
-      steps.push_back(
-          PlanRegion(variant, element_bytes, WithPitches(region, from, to), by_rows, node, plan));
+      steps.push_back(PlanRegion(copier, WithPitches(region, from, to), by_rows, node, plan));
     }
     return steps;
   });

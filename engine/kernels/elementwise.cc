@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "engine/core/status_macros.h"
+#include "engine/kernels/grid/support.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -35,7 +37,10 @@ std::optional<std::vector<Argument>> FixedPointArguments(const Graph& graph, con
   return arguments;
 }
 
-Step PlanStep(int variant, const Node& node, const MemoryPlan& plan) {
+// A unit of the grid family is a slice of a line. With images, that must be a pixel's channels.
+enum class Unit { kElement, kSliceOfRun, kSliceOfPixel };
+
+Step PlanStep(int variant, Unit unit, const Node& node, const MemoryPlan& plan) {
   const Shape& shape = plan.shapes[node.outputs[0]];
   StridedAxes axes(node.inputs.size());
   std::vector<Shape> broadcast;
@@ -52,6 +57,11 @@ Step PlanStep(int variant, const Node& node, const MemoryPlan& plan) {
   Step step{variant, axes.count(), 1, Tensors(node), /*grain=*/64};
   step.goes_by_rows = true;
   axes.AppendTo(step);
+  if (unit == Unit::kElement) return step;
+  const int64_t width =
+      unit == Unit::kSliceOfRun || shape.empty() ? axes.last_size() : shape.back();
+  step.units = axes.count() / width * Slices(width);
+  step.arguments.emplace(step.arguments.begin(), width);
   return step;
 }
 
@@ -67,11 +77,17 @@ KernelOr CreateElementwiseKernel(ProgramBuilder& program, const Graph& graph, co
   macros["FUNCTION"] = graph.DomainOf(node) == Domain::kWhole ? op->function->whole_opencl
                                                               : op->function->real_opencl;
   if (fixed_point) macros["NUMBERS"] = "Ints";
+  const Shape& shape = graph.values[node.outputs[0]].shape;
+  AddSliceMacros(program, graph, node, {shape.empty() ? 1 : shape.back()}, macros);
+  RETURN_IF_ERROR(AddWholeMacros(program, graph, node.inputs, node.outputs, macros));
+  const Unit unit = !program.grid()                 ? Unit::kElement
+                    : macros.contains("HAS_IMAGES") ? Unit::kSliceOfPixel
+                                                    : Unit::kSliceOfRun;
   return MakeKernel(
-      [variant = program.AddVariant("elementwise", macros),
+      [variant = program.AddVariant("elementwise", macros), unit,
        trailing = fixed_point.value_or(std::vector<Argument>{op->clamp.low, op->clamp.high})](
           const Node& node, const MemoryPlan& plan) {
-        Step step = PlanStep(variant, node, plan);
+        Step step = PlanStep(variant, unit, node, plan);
         step.arguments.insert(step.arguments.end(), trailing.begin(), trailing.end());
         return std::vector{step};
       });

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/core/status_macros.h"
+#include "engine/kernels/grid/support.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -22,8 +24,9 @@ KernelOr CreateGenerateKernel(ProgramBuilder& program, const Graph& graph, const
   Macros macros = TypeMacros(graph, node);
   macros["NUMBERS"] = is_whole ? "Wholes" : "Reals";
   macros["IS_WHOLE"] = is_whole ? "1" : "0";
+  RETURN_IF_ERROR(AddWholeMacros(program, graph, {}, node.outputs, macros));
   return MakeKernel([variant = program.AddVariant("generate", macros), is_whole,
-                     lanes = program.target().lanes](const Node& node, const MemoryPlan& plan) {
+                     lanes = program.lanes()](const Node& node, const MemoryPlan& plan) {
     std::vector<Step> steps;
     int64_t offset = 0;
     for (const Generate::Run& run : node.As<Generate>()->runs) {

@@ -1,5 +1,7 @@
-// Reads AXES axes at given points, with TAPS pixels along each: 1, 2 or 4. OUTSIDE is
-// GridSample::Outside. A unit is a point.
+// Reading AXES axes at given points, with TAPS pixels along each: 1, 2 or 4. OUTSIDE is
+// GridSample::Outside.
+
+#define CORNERS (TAPS * TAPS * (AXES == 3 ? TAPS : 1))
 
 typedef struct {
   TensorRef input, points, output;
@@ -22,45 +24,29 @@ INLINE int $Inside(int index, int size) {
   return index < size ? index : period - index - !ALIGN_CORNERS;
 }
 
-STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int end_unit) {
-  const View input = ViewOf(buffers, args->input), points = ViewOf(buffers, args->points),
-             output = ViewOf(buffers, args->output);
-  const int channels = args->channels;
-  for (int unit = first_unit; unit < end_unit; ++unit) {
-    const int item = unit / args->item_points, point = unit % args->item_points;
-    int offsets[AXES][TAPS];
-    float weights[AXES][TAPS];
-    int stride = channels;
-    UNROLL for (int axis = 0; axis < AXES; ++axis) {
-      const int size = args->sizes[LAST_AXIS - axis];
-      const float shifted =
-          LoadReals(points, item * args->points_item_stride + point * AXES + axis, TYPE_1).s0 + 1;
-      // Apart, so that the product is rounded as in the reference.
-      const float scaled = ALIGN_CORNERS ? shifted / 2 * (size - 1) : shifted * size;
-      const float centre = fmin(fmax(ALIGN_CORNERS ? scaled : (scaled - 1) / 2, -0x1p29f), 0x1p29f);
-      const float base = TAPS == 1 ? rint(centre) : floor(centre);
-      UNROLL for (int tap = 0; tap < TAPS; ++tap) {
-        const int step = tap - (TAPS - 1) / 2;
-        offsets[axis][tap] = $Inside((int)base + step, size) * stride;
-        weights[axis][tap] = $Weight(fabs(step - (centre - base)));
-      }
-      stride *= size;
-    }
-    const int image = item * args->input_item_stride + point / args->image_points * stride;
-    NO_UNROLL for (int channel = 0; channel < channels; channel += LANES) {
-      Vec sum = 0;
-      NO_UNROLL for (int corner = 0; corner < TAPS * TAPS * (AXES == 3 ? TAPS : 1); ++corner) {
-        int at = image + channel, rest = corner;
-        float weight = 1;
-        bool is_inside = true;
-        UNROLL for (int axis = 0; axis < AXES; ++axis, rest /= TAPS) {
-          is_inside &= offsets[axis][rest % TAPS] >= 0;
-          at += offsets[axis][rest % TAPS];
-          weight *= weights[axis][rest % TAPS];
-        }
-        if (is_inside) sum += LoadReals(input, at, TYPE_0) * weight;
-      }
-      StoreReals(sum, output, unit * channels + channel, channels - channel, OUT_TYPE);
-    }
+INLINE void $FindTaps(float coordinate, int size, int stride, int* offsets, float* weights) {
+  const float shifted = coordinate + 1;
+  // Apart, so that the product is rounded as in the reference.
+  const float scaled = ALIGN_CORNERS ? shifted / 2 * (size - 1) : shifted * size;
+  const float centre = fmin(fmax(ALIGN_CORNERS ? scaled : (scaled - 1) / 2, -0x1p29f), 0x1p29f);
+  const float base = TAPS == 1 ? rint(centre) : floor(centre);
+  UNROLL for (int tap = 0; tap < TAPS; ++tap) {
+    const int step = tap - (TAPS - 1) / 2;
+    offsets[tap] = $Inside((int)base + step, size) * stride;
+    weights[tap] = $Weight(fabs(step - (centre - base)));
   }
+}
+
+// Where one of the CORNERS lies in its image, or -1 if it is outside.
+INLINE int $CornerAt(int offsets[AXES][TAPS], float weights[AXES][TAPS], int corner,
+                     float* weight) {
+  int at = 0;
+  bool is_inside = true;
+  *weight = 1;
+  UNROLL for (int axis = 0; axis < AXES; ++axis, corner /= TAPS) {
+    is_inside &= offsets[axis][corner % TAPS] >= 0;
+    at += offsets[axis][corner % TAPS];
+    *weight *= weights[axis][corner % TAPS];
+  }
+  return is_inside ? at : -1;
 }

@@ -25,15 +25,21 @@ struct TensorArgument {
   ValueId value;
 };
 
+// A place in the memory that a grid step has for passing values to the node's next step.
+struct ScratchArgument {
+  size_t offset = 0;
+};
+
 // One size or stride for each axis, batch included.
 using AxisList = std::array<int32_t, 8>;
 
 // A table of any length, which therefore comes last.
 using Words = std::vector<int32_t>;
 
-// In a kernel's $Arguments, the first two are a TensorRef, an integer is an int, and a list is
+// In a kernel's Arguments, the first three are a TensorRef, an integer is an int, and a list is
 // Axes.
-using Argument = std::variant<TensorArgument, PooledConstant, int64_t, float, AxisList, Words>;
+using Argument =
+    std::variant<TensorArgument, PooledConstant, ScratchArgument, int64_t, float, AxisList, Words>;
 
 struct RowRange {
   int64_t first;
@@ -46,14 +52,16 @@ using Reach = std::function<RowRange(RowRange)>;
 Reach ReachOf(const Window& window, const Shape& input);
 inline RowRange AllRows(RowRange /*rows*/) { return {0, kMaxElements}; }
 
-// Work that can be shared out: a kernel computes any range of the units, in any order.
+// Work that can be shared out: a kernel computes any range of the units, in any order. In the grid
+// family a unit is a work-item.
 struct Step {
   int variant;
   int64_t units;
   int64_t unit_cost;  // Roughly, in vector operations.
   std::vector<Argument> arguments;
   int64_t grain = 1;         // Ranges are best a multiple of this.
-  size_t scratch_bytes = 0;  // For each core. Only where steps are chained.
+  size_t scratch_bytes = 0;  // For each core where steps are chained; of a grid step, in all.
+  int64_t rounds = 1;        // A grid step runs this often, one round after the other.
 
   // Set if the units go through an output [1,H,W,C] row by row, as many for each. Only such steps
   // can run in bands. Without a reach, a row needs the same row of each input that has H rows.
@@ -97,6 +105,26 @@ struct WideTarget {
   int64_t cache_bytes;  // A core's own.
 };
 
+// What the grid kernels need to know of a device, and what was chosen for it.
+struct GridTarget {
+  static constexpr int64_t kLanes = 4;
+
+  int64_t cores;  // Compute units.
+  int64_t group_size;
+  uint64_t local_memory_bytes;
+  bool uses_images;
+  bool has_int64;
+  bool has_half_arithmetic;
+};
+
+// The vectors that a grid kernel makes of some channels.
+inline int64_t Slices(int64_t channels) { return CeilDiv(channels, GridTarget::kLanes); }
+
+// The pixels of a tensor with its channels last, or kOpen.
+inline int64_t PixelsOf(const Shape& shape) {
+  return ElementCount(absl::MakeConstSpan(shape).first(shape.size() - 1));
+}
+
 // The distance in elements from one item of a value to the next: 0 for a constant.
 int64_t ItemStride(const MemoryPlan& plan, ValueId value);
 
@@ -112,7 +140,7 @@ std::vector<Argument> Tensors(const Node& node);
 // The bounds of a quantized output under a clamp, in steps from its zero point.
 Clamp StepsFromZero(Clamp clamp, const ElementType& output);
 
-// A factor as integers.cl's Rescale takes it.
+// A factor as the kernels' Rescale takes it.
 struct FixedPoint {
   explicit FixedPoint(double factor);
 

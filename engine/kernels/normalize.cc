@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/kernels/grid/support.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -13,14 +14,18 @@ KernelOr CreateNormalizeKernel(ProgramBuilder& program, const Graph& graph, cons
   Macros macros = TypeMacros(graph, node);
   macros["IS_LOG"] = op->kind == Normalize::Kind::kLogSoftmax ? "1" : "0";
   macros["IS_L2"] = op->kind == Normalize::Kind::kL2 ? "1" : "0";
-  return MakeKernel([variant = program.AddVariant("normalize", macros),
-                     lanes = program.target().lanes](const Node& node, const MemoryPlan& plan) {
+  return MakeKernel([variant = program.AddVariant("normalize", macros), lanes = program.lanes(),
+                     is_grid = program.grid().has_value()](const Node& node,
+                                                           const MemoryPlan& plan) {
     const Shape& shape = plan.shapes[node.inputs[0]];
     Step step{variant, plan.items * ElementCount(shape) / shape.back(),
               40 * CeilDiv(shape.back(), lanes), Tensors(node)};
     step.arguments.insert(step.arguments.end(),
                           {shape.back(), node.As<Normalize>()->beta, Normalize::kSmallestLength});
-    return std::vector{step};
+    if (!is_grid) return std::vector{step};
+    return FoldAndApply(
+        step, {.results = step.units, .members = shape.back(), .member_cost = 8, .by_part = true},
+        step.units * Slices(shape.back()));
   });
 }
 

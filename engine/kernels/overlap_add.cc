@@ -4,14 +4,18 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/kernels/grid/support.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
 
 KernelOr CreateOverlapAddKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   if (node.As<OverlapAdd>() == nullptr) return nullptr;
-  return MakeKernel([variant = program.AddVariant("overlap_add", TypeMacros(graph, node)),
-                     lanes = program.target().lanes](const Node& node, const MemoryPlan& plan) {
+  Macros macros = TypeMacros(graph, node);
+  AddSliceMacros(program, graph, node, {graph.values[node.outputs[0]].shape.back()}, macros);
+  return MakeKernel([variant = program.AddVariant("overlap_add", macros), lanes = program.lanes(),
+                     is_grid = program.grid().has_value()](const Node& node,
+                                                           const MemoryPlan& plan) {
     const OverlapAdd& op = *node.As<OverlapAdd>();
     const Shape in = AsImage(plan.shapes[node.inputs[0]]);
     const Shape out = AsImage(plan.shapes[node.outputs[0]]);
@@ -27,7 +31,11 @@ KernelOr CreateOverlapAddKernel(ProgramBuilder& program, const Graph& graph, con
     AppendGeometry(op.window, out, in, step);
     step.arguments.insert(step.arguments.end(), {ItemStride(plan, node.inputs[1]), out[0] * out[1],
                                                  out[3], op.clamp.low, op.clamp.high});
-    return std::vector{step};
+    if (!is_grid) return std::vector{step};
+    const int64_t reach_y = std::min(CeilDiv(op.window.y.span(), op.window.y.stride), in[1]);
+    const int64_t reach_x = std::min(CeilDiv(op.window.x.span(), op.window.x.stride), in[2]);
+    step.arguments.emplace_back(reach_x);
+    return FoldInStages(step, {step.units * out[2] * Slices(out[3]), reach_y * reach_x, 10});
   });
 }
 

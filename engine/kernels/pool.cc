@@ -1,9 +1,11 @@
 #include "engine/ops/pool.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "engine/kernels/grid/support.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -24,14 +26,17 @@ KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Nod
   macros["IN_INTEGERS"] = in_integers ? "1" : "0";
   if (in_integers) macros["NUMBERS"] = "Ints";
   constexpr int64_t kLargestUnrolled = 25;
-  const bool unrolls = !node.bind && area <= kLargestUnrolled && type.dtype == DType::kFloat32 &&
+  AddSliceMacros(program, graph, node, {graph.values[node.outputs[0]].shape.back()}, macros);
+  const bool unrolls = !program.grid() && !node.bind && area <= kLargestUnrolled &&
+                       type.dtype == DType::kFloat32 &&
                        graph.values[node.inputs[0]].dtype == DType::kFloat32;
   macros["WHOLE_WINDOWS"] = unrolls ? "1" : "0";
   if (unrolls)
     macros.insert(
         {{"SIZE_Y", absl::StrCat(op->window.y.size)}, {"SIZE_X", absl::StrCat(op->window.x.size)}});
-  return MakeKernel([variant = program.AddVariant("pool", macros), lanes = program.target().lanes,
-                     area, clamp](const Node& node, const MemoryPlan& plan) {
+  return MakeKernel([variant = program.AddVariant("pool", macros), lanes = program.lanes(),
+                     is_grid = program.grid().has_value(), area,
+                     clamp](const Node& node, const MemoryPlan& plan) {
     const Pool& pool = *node.As<Pool>();
     const Shape in = AsImage(plan.shapes[node.inputs[0]]);
     const Shape out = AsImage(plan.shapes[node.outputs[0]]);
@@ -44,7 +49,9 @@ KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Nod
     step.arguments.insert(step.arguments.end(), {window.Fitted(window.y, in[1]).margin_after,
                                                  window.Fitted(window.x, in[2]).margin_after,
                                                  out[3], clamp.low, clamp.high});
-    return std::vector{step};
+    if (!is_grid) return std::vector{step};
+    const int64_t taps = std::min(window.y.size, in[1]) * std::min(window.x.size, in[2]);
+    return FoldInStages(step, {step.units * Slices(out[3]), taps, 6, /*partial_bytes=*/32});
   });
 }
 

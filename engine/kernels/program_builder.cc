@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -16,7 +17,7 @@ std::string ExpandedSource(absl::string_view file) {
   std::string text;
   for (absl::string_view line : absl::StrSplit(KernelSource(file), '\n')) {
     if (absl::ConsumePrefix(&line, "#include \"")) {
-      text += ExpandedSource(absl::StripSuffix(line, ".cl\""));
+      text += ExpandedSource(absl::StripSuffix(line, "\""));
     } else {
       absl::StrAppend(&text, line, "\n");
     }
@@ -24,7 +25,32 @@ std::string ExpandedSource(absl::string_view file) {
   return text;
 }
 
+std::string Definitions(const Macros& macros) {
+  std::string text;
+  for (const auto& [name, value] : macros)
+    absl::StrAppend(&text, "#define ", name, " ", value, "\n");
+  return text;
+}
+
+ProgramSource GridProgram(Variant variant) {
+  for (const char* name : {"HAS_IMAGES", "IS_ALIGNED", "USES_LONG"})
+    variant.macros.emplace(name, "0");
+  ProgramSource program = {
+      variant.file,
+      absl::StrCat(Definitions(variant.macros), "#define LANES ", GridTarget::kLanes, "\n",
+                   KernelSource("common.cl"), KernelSource("grid/views.cl"),
+                   absl::StrReplaceAll(ExpandedSource(absl::StrCat("grid/", variant.file, ".cl")),
+                                       {{"$", ""}}))};
+  if (const auto size = variant.macros.find("GROUP_SIZE"); size != variant.macros.end())
+    program.work_group_size = std::stoi(size->second);
+  return program;
+}
+
 }  // namespace
+
+std::string Variant::Key() const {
+  return absl::StrCat(file, " ", absl::StrJoin(macros, " ", absl::PairFormatter("=")));
+}
 
 Macros TypeMacros(const Graph& graph, const Node& node) {
   const auto name = [&](ValueId id) {
@@ -44,27 +70,38 @@ int ProgramBuilder::AddVariant(absl::string_view file, Macros macros) {
   Variant variant{std::string(file), std::move(macros)};
   const auto number = static_cast<int>(std::ranges::find(variants_, variant) - variants_.begin());
   if (number == std::ssize(variants_)) variants_.push_back(std::move(variant));
+  node_variants_.insert(number);
   return number;
 }
 
-std::string ProgramBuilder::Source() const {
+std::vector<ProgramSource> ProgramBuilder::Programs() const {
+  if (!grid_) return {{.name = "wide", .text = WideSource(), .patience = 10}};
+  std::vector<ProgramSource> programs;
+  programs.reserve(variants_.size());
+  for (const Variant& variant : variants_) programs.push_back(GridProgram(variant));
+  return programs;
+}
+
+std::string ProgramBuilder::WideSource() const {
   std::string text = absl::StrCat(
-      "#define LANES ", target_.lanes, "\n#define ON_HOST_CPU ", target_.chains_steps ? 1 : 0,
-      "\n#define HAS_BYTE_INSTRUCTION ", target_.has_byte_instruction ? 1 : 0,
-      "\n#define FOR_NEON ", target_.is_neon ? 1 : 0, "\n",
-      target_.is_neon ? KernelSource("neon") : "", KernelSource("common"), KernelSource("views"),
-      KernelSource("integers"), KernelSource("layer"));
+      "#define LANES ", target_.lanes, "\n#define USES_LONG 1\n#define ON_HOST_CPU ",
+      target_.chains_steps ? 1 : 0, "\n#define HAS_BYTE_INSTRUCTION ",
+      target_.has_byte_instruction ? 1 : 0, "\n#define FOR_NEON ", target_.is_neon ? 1 : 0, "\n",
+      target_.is_neon ? KernelSource("wide/neon.cl") : "");
+  for (const char* path :
+       {"common.cl", "wide/vectors.cl", "wide/views.cl", "wide/integers.cl", "wide/layer.cl"})
+    absl::StrAppend(&text, KernelSource(path));
   std::string cases;
   for (size_t number = 0; number < variants_.size(); ++number) {
     const auto& [file, macros] = variants_[number];
     const std::string prefix = absl::StrCat(file, number, "_");
-    for (const auto& [name, value] : macros)
-      absl::StrAppend(&text, "#define ", name, " ", value, "\n");
-    absl::StrAppend(&text, absl::StrReplaceAll(ExpandedSource(file), {{"$", prefix}}));
+    absl::StrAppend(
+        &text, Definitions(macros),
+        absl::StrReplaceAll(ExpandedSource(absl::StrCat("wide/", file, ".cl")), {{"$", prefix}}));
     for (const auto& [name, value] : macros) absl::StrAppend(&text, "#undef ", name, "\n");
     absl::StrAppend(&cases, " VARIANT(", number, ", ", prefix, ")");
   }
-  absl::StrAppend(&text, "#define VARIANTS", cases, "\n", ExpandedSource("steps"));
+  absl::StrAppend(&text, "#define VARIANTS", cases, "\n", ExpandedSource("wide/steps.cl"));
   return text;
 }
 

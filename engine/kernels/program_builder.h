@@ -1,14 +1,16 @@
 #ifndef INFERRY_ENGINE_KERNELS_PROGRAM_BUILDER_H_
 #define INFERRY_ENGINE_KERNELS_PROGRAM_BUILDER_H_
 
-#include <compare>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/strings/string_view.h"
 #include "engine/kernels/kernel.h"
 #include "engine/memory/constant_pool.h"
+#include "engine/opencl/program_cache.h"
 
 namespace inferry {
 
@@ -18,50 +20,65 @@ using Macros = std::map<std::string, std::string>;
 // and IS_WHOLE.
 Macros TypeMacros(const Graph& graph, const Node& node);
 
-// Collects what a model's kernels need: their code, as one OpenCL program, and their constants.
+// A family's `file`.cl under some macros.
+struct Variant {
+  std::string file;
+  Macros macros;
+
+  // One line that tells it from any other.
+  std::string Key() const;
+
+  bool operator==(const Variant&) const = default;
+};
+
+// Collects what a model's kernels need: their code and their constants.
 class ProgramBuilder {
  public:
-  ProgramBuilder(const WideTarget& target, size_t max_buffer_bytes)
-      : target_(target), constants_(max_buffer_bytes) {}
+  static constexpr int kLastWay = 1 << 30;
+
+  // The family is grid if there is a `grid`, and else wide.
+  ProgramBuilder(const WideTarget& target, size_t max_buffer_bytes,
+                 const std::optional<GridTarget>& grid = std::nullopt)
+      : target_(target), grid_(grid), constants_(max_buffer_bytes) {}
 
   const WideTarget& target() const { return target_; }
+  const std::optional<GridTarget>& grid() const { return grid_; }
+  int64_t lanes() const { return grid_ ? GridTarget::kLanes : target_.lanes; }
   ConstantPool& constants() { return constants_; }
 
   // For the tuner: the next node takes this of its ways, the likeliest to be fastest being 0. Only
   // its first choice is open, and `ways` then tells among how many.
-  void StartNode(int choice) { choice_ = choice, ways_ = 0; }
+  void StartNode(int choice) { choice_ = choice, ways_ = 0, node_variants_.clear(); }
   template <typename Way>
   Way Choose(const std::vector<Way>& ways) {
     if (ways_ > 0) return ways[0];
     ways_ = static_cast<int>(ways.size());
-    return ways[choice_ >= 0 && choice_ < ways_ ? choice_ : 0];
+    return choice_ == kLastWay ? ways.back() : ways[choice_ >= 0 && choice_ < ways_ ? choice_ : 0];
   }
   int ways() const { return ways_; }
 
-  // The number by which a step names `file`.cl under these macros.
+  // The number by which a step names the variant.
   int AddVariant(absl::string_view file, Macros macros = {});
+  const std::vector<Variant>& variants() const { return variants_; }
+  const std::set<int>& node_variants() const { return node_variants_; }
 
-  // neon.cl if it applies, the files that all kernels share, the variants, and steps.cl with the
-  // one kernel.
-  std::string Source() const;
+  // One for all wide variants, or one for each grid variant.
+  std::vector<ProgramSource> Programs() const;
 
  private:
-  struct Variant {
-    std::string file;
-    Macros macros;
-
-    bool operator==(const Variant&) const = default;
-  };
+  std::string WideSource() const;
 
   WideTarget target_;
+  std::optional<GridTarget> grid_;
   ConstantPool constants_;
   std::vector<Variant> variants_;
+  std::set<int> node_variants_;
   int choice_ = 0;
   int ways_ = 0;
 };
 
-// The text of a .cl file in this folder, embedded at build time.
-absl::string_view KernelSource(absl::string_view file);
+// The text of a .cl file under this folder, embedded at build time.
+absl::string_view KernelSource(absl::string_view path);
 
 }  // namespace inferry
 

@@ -1,14 +1,18 @@
 #include "engine/ops/reduce.h"
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
+#include "engine/core/status_macros.h"
+#include "engine/kernels/grid/support.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
 namespace {
 
-Step PlanStep(int variant, const WideTarget& target, const Node& node, const MemoryPlan& plan) {
+std::vector<Step> PlanSteps(int variant, const WideTarget& target, bool is_grid, const Node& node,
+                            const MemoryPlan& plan) {
   const int64_t lanes = target.lanes;
   const Reduce& op = *node.As<Reduce>();
   const Shape& shape = plan.shapes[node.inputs[0]];
@@ -29,14 +33,20 @@ Step PlanStep(int variant, const WideTarget& target, const Node& node, const Mem
   kept.AppendTo(step);
   reduced.AppendTo(step);
   step.arguments.insert(step.arguments.end(),
-                        {reduced.count(), op.kind == Reduce::Kind::kMean ? reduced.count() : 1,
-                         int64_t{last_is_kept ? 1 : 0}});
-  return step;
+                        {reduced.count(), op.kind == Reduce::Kind::kMean ? reduced.count() : 1});
+  if (!is_grid) {
+    step.arguments.emplace_back(int64_t{last_is_kept ? 1 : 0});
+    return {step};
+  }
+  const int64_t channels = shape.empty() || op.axes[shape.size() - 1] ? 1 : shape.back();
+  step.arguments.emplace_back(channels);
+  return FoldInStages(step, {kept.count() / channels * Slices(channels), reduced.count(), 4,
+                             /*partial_bytes=*/32, /*by_part=*/!last_is_kept});
 }
 
 const char* NeutralValue(Reduce::Kind kind, bool is_whole) {
-  if (kind == Reduce::Kind::kMin) return is_whole ? "LONG_MAX" : "INFINITY";
-  if (kind == Reduce::Kind::kMax) return is_whole ? "LONG_MIN" : "-INFINITY";
+  if (kind == Reduce::Kind::kMin) return is_whole ? "WHOLE_MAX" : "INFINITY";
+  if (kind == Reduce::Kind::kMax) return is_whole ? "-WHOLE_MAX - 1" : "-INFINITY";
   return kind == Reduce::Kind::kProduct ? "1" : "0";
 }
 
@@ -50,11 +60,13 @@ KernelOr CreateReduceKernel(ProgramBuilder& program, const Graph& graph, const N
   macros["FUNCTION"] = is_whole ? op->function().whole_opencl : op->function().real_opencl;
   macros["NEUTRAL"] = NeutralValue(op->kind, is_whole);
   macros["IS_SUM"] = &op->function() == &kAdd ? "1" : "0";
-  macros["SCALAR"] = is_whole ? "long" : "float";
-  return MakeKernel([variant = program.AddVariant("reduce", macros), target = program.target()](
-                        const Node& node, const MemoryPlan& plan) {
-    return std::vector{PlanStep(variant, target, node, plan)};
-  });
+  macros["SCALAR"] = is_whole ? "WHOLE" : "float";
+  const Shape& shape = graph.values[node.inputs[0]].shape;
+  AddSliceMacros(program, graph, node,
+                 {shape.empty() || op->axes[shape.size() - 1] ? 1 : shape.back()}, macros);
+  RETURN_IF_ERROR(AddWholeMacros(program, graph, node.inputs, node.outputs, macros));
+  return MakeKernel(std::bind_front(PlanSteps, program.AddVariant("reduce", macros),
+                                    program.target(), program.grid().has_value()));
 }
 
 }  // namespace inferry

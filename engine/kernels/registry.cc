@@ -1,17 +1,23 @@
 #include "engine/kernels/registry.h"
 
+#include <vector>
+
 #include "engine/core/status_macros.h"
 
 namespace inferry {
 
 KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   // The more specialised come first.
-  for (const auto create :
-       {CreatePictureConvKernel, CreateDepthwiseKernel, CreateWinogradKernel, CreateConvKernel,
-        CreateElementwiseKernel, CreatePoolKernel, CreateReduceKernel, CreateCopyKernel,
-        CreateNormalizeKernel, CreateGatherKernel, CreateRankingKernel, CreateResizeKernel,
-        CreateMatMulKernel, CreateOverlapAddKernel, CreateGenerateKernel, CreateGridSampleKernel,
-        CreateRecurrentKernel}) {
+  std::vector creators = program.grid()
+                             ? std::vector{CreateGridDepthwiseKernel, CreateGridConvKernel}
+                             : std::vector{CreatePictureConvKernel, CreateDepthwiseKernel,
+                                           CreateWinogradKernel, CreateConvKernel};
+  creators.insert(creators.end(),
+                  {CreateElementwiseKernel, CreatePoolKernel, CreateReduceKernel, CreateCopyKernel,
+                   CreateNormalizeKernel, CreateGatherKernel, CreateRankingKernel,
+                   CreateResizeKernel, CreateMatMulKernel, CreateOverlapAddKernel,
+                   CreateGenerateKernel, CreateGridSampleKernel, CreateRecurrentKernel});
+  for (const auto create : creators) {
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, create(program, graph, node));
     if (kernel != nullptr) return kernel;
   }

@@ -15,7 +15,9 @@ using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
 // Adds the code and the packed weights of a node whose operator runs on the device to `program`.
 KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 
-// Each is defined beside its .cl file, and gives null for a node that it does not suit.
+// Each gives null for a node that it does not suit. The first are for one family.
+KernelOr CreateGridDepthwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateGridConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateDepthwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreatePictureConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateWinogradKernel(ProgramBuilder& program, const Graph& graph, const Node& node);

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/core/status_macros.h"
+#include "engine/kernels/grid/support.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -34,8 +36,13 @@ KernelOr CreateResizeKernel(ProgramBuilder& program, const Graph& graph, const N
   if (node.As<Resize>() == nullptr) return nullptr;
   Macros macros = TypeMacros(graph, node);
   macros["NEAREST"] = node.As<Resize>()->options.method == Resize::Method::kNearest ? "1" : "0";
-  return MakeKernel([variant = program.AddVariant("resize", macros),
-                     lanes = program.target().lanes](const Node& node, const MemoryPlan& plan) {
+  const Shape& shape = graph.values[node.inputs[0]].shape;
+  const bool has_channels = Rank(shape) == node.As<Resize>()->first_axis + 3;
+  AddSliceMacros(program, graph, node, {has_channels ? shape.back() : 1}, macros);
+  RETURN_IF_ERROR(AddWholeMacros(program, graph, node.inputs, node.outputs, macros));
+  return MakeKernel([variant = program.AddVariant("resize", macros), lanes = program.lanes(),
+                     is_grid = program.grid().has_value()](const Node& node,
+                                                           const MemoryPlan& plan) {
     const Resize& op = *node.As<Resize>();
     const Shape in = op.AsImages(plan.shapes[node.inputs[0]]);
     const Shape out = op.AsImages(plan.shapes[node.outputs[0]]);
@@ -44,9 +51,11 @@ KernelOr CreateResizeKernel(ProgramBuilder& program, const Graph& graph, const N
     step.arguments.insert(step.arguments.end(),
                           {in[1], in[2], out[1], out[2], out[3], op.options.outside_value});
     Words taps;
+    int64_t pairs_of_taps = 1;
     for (const int which : {0, 1}) {
       const Resize::Filter filter = op.FilterFor(which, in[1 + which], out[1 + which]);
       step.arguments.emplace_back(filter.taps_per_pixel);
+      pairs_of_taps *= filter.taps_per_pixel;
       if (which == 0 && out == plan.shapes[node.outputs[0]] && in == plan.shapes[node.inputs[0]]) {
         step.goes_by_rows = true;
         step.reach = ReachOf(filter, in[1]);
@@ -55,7 +64,8 @@ KernelOr CreateResizeKernel(ProgramBuilder& program, const Graph& graph, const N
         taps.insert(taps.end(), {index, std::bit_cast<int32_t>(weight)});
     }
     step.arguments.emplace_back(std::move(taps));
-    return std::vector{step};
+    if (!is_grid) return std::vector{step};
+    return FoldInStages(step, {step.units * out[2] * Slices(out[3]), pairs_of_taps, 6});
   });
 }
 

@@ -14,59 +14,83 @@
 
 namespace inferry {
 
-// A place in one of the buffers that a launch is given.
-struct BufferPlace {
-  int slot;
-  size_t offset;
+// Where a tensor or a constant lies among a launch's memory.
+struct TensorPlace {
+  Location::Space space;
+  int index = 0;      // Of the buffer, the image or the band.
+  size_t offset = 0;  // In an image, the tensor's width instead.
   ElementType type;
   int64_t pitch = 0;
 };
 
-// Steps as the device reads them.
-struct StepTable {
-  Buffer buffer;
-  std::vector<int64_t> chunks;  // By step.
+struct LaunchMemory {
+  std::vector<cl_mem> buffers;  // The first holds the batch's inputs and outputs.
+  std::vector<cl_mem> images;
+  // How far these lie from where they would in a batch of their own.
+  size_t inputs_start = 0;
+  size_t outputs_start = 0;
 };
 
-// The host's side of steps.cl: builds a model's program, and launches ranges of its steps.
+// Steps as the device reads them, and what it takes to launch each.
+struct StepTable {
+  struct Parameter {
+    enum class Kind { kBuffer, kImage, kScratch, kUnusedImage } kind;
+    int index = 0;
+  };
+  struct Entry {
+    int64_t work_items;
+    // The rest is for the grid family.
+    int variant = 0;
+    int32_t arguments = 0;  // Where they start, in words.
+    int64_t unit_cost = 0;
+    int64_t rounds = 1;
+    std::vector<Parameter> parameters;
+  };
+
+  Buffer buffer;
+  std::vector<Entry> entries;
+};
+
+// Holds a model's built kernels, and launches ranges of its steps.
 class StepRunner {
  public:
-  static constexpr size_t kBufferSlots = 16;
-  // These two stand for slot 0 from the places that Enqueue is given.
-  static constexpr int kInputsSlot = kBufferSlots;
-  static constexpr int kOutputsSlot = kBufferSlots + 1;
-  static constexpr int kFirstBandSlot = kBufferSlots + 3;
-  static constexpr int kChainVariant = -1;
-
-  using Resolver = std::function<BufferPlace(const Argument& tensor_or_constant)>;
+  using Resolver = std::function<TensorPlace(const Argument& tensor_or_constant)>;
 
   // `device` must outlive the runner.
   static absl::StatusOr<std::unique_ptr<StepRunner>> Create(Device& device,
                                                             const ProgramBuilder& program);
 
-  absl::StatusOr<StepTable> Encode(absl::Span<const Step> steps, const Resolver& resolve);
+  virtual ~StepRunner() = default;
+
+  // `buffers` is how many a launch will have.
+  virtual absl::StatusOr<StepTable> Encode(absl::Span<const Step> steps, size_t buffers,
+                                           const Resolver& resolve) = 0;
 
   // Enqueues the steps from `first` up to `end`, and appends the launches' events if asked.
-  absl::Status Enqueue(const StepTable& table, int first, int end, absl::Span<const cl_mem> buffers,
-                       size_t inputs_start, size_t outputs_start,
-                       std::vector<ClEvent>* events = nullptr);
+  virtual absl::Status Enqueue(const StepTable& table, int first, int end,
+                               const LaunchMemory& memory, std::vector<ClEvent>* events) = 0;
+
+ protected:
+  explicit StepRunner(Device& device) : device_(device) {}
+
+  Device& device() const { return device_; }
+
+  // Appends nothing, and gives false, for an argument that is a TensorRef.
+  static bool AppendValue(const Argument& argument, Words& words);
+  static void AppendTensorRef(int buffer, const TensorPlace& place, Words& words);
+  absl::StatusOr<Buffer> Upload(const Words& words) const;
+
+  template <typename T>
+  static absl::Status SetArgument(const BuiltKernel& kernel, size_t index, T value) {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): buffers are passed as handles.
+    return ClStatus(clSetKernelArg(kernel.get(), index, sizeof(T), &value), "clSetKernelArg");
+  }
+
+  absl::Status Launch(const BuiltKernel& kernel, size_t work_items, size_t group_size,
+                      std::vector<ClEvent>* events) const;
 
  private:
-  StepRunner(Device& device, const WideTarget& target, SharedKernel kernel)
-      : device_(device), target_(target), kernel_(std::move(kernel)) {}
-
-  int64_t ChunkUnits(const Step& step) const;
-  int32_t AppendSteps(absl::Span<const Step> steps, const Resolver& resolve,
-                      std::vector<int32_t>& words) const;
-  absl::Status ReserveCounters(size_t steps);
-  absl::Status ReserveScratch(size_t bytes);
-  absl::Status Launch(int first, int end, int64_t work_items, std::vector<ClEvent>* events);
-
   Device& device_;
-  WideTarget target_;
-  SharedKernel kernel_;
-  Buffer counters_;
-  Buffer scratch_;
 };
 
 }  // namespace inferry

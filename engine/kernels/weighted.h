@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/kernels/kernel.h"
@@ -12,12 +13,11 @@
 
 namespace inferry {
 
-// What the convolution kernels share: packed weights and the arguments of layer.cl.
+// What the convolution kernels share: packed weights and the arguments of a Layer.
 class WeightedKernel : public Kernel {
  public:
   bool HasPacked(size_t input) const final { return input == kWeightsInput || input == kBiasInput; }
 
- protected:
   struct Parts {
     int variant;
     PooledConstant weights;
@@ -25,7 +25,10 @@ class WeightedKernel : public Kernel {
     int64_t groups;
   };
 
+ protected:
   explicit WeightedKernel(const Parts& parts) : parts_(parts) {}
+
+  const PooledConstant& weights() const { return parts_.weights; }
 
   // A step whose arguments start with a Layer.
   Step StartStep(const Node& node, const MemoryPlan& plan, int64_t units, int64_t unit_cost) const;
@@ -34,37 +37,24 @@ class WeightedKernel : public Kernel {
   Parts parts_;
 };
 
+// 0 if there is no residual. It may be kOpen.
+inline int64_t ResidualChannels(const Graph& graph, const Node& node) {
+  return node.inputs.size() > kResidualInput
+             ? graph.values[node.inputs[kResidualInput]].shape.back()
+             : 0;
+}
+
 // The node's clamp as a Layer has it.
 Clamp LayerClamp(const Graph& graph, const Node& node);
 
-// What epilogue.cl or quantized_epilogue.cl needs.
-Macros EpilogueMacros(const WideTarget& target, const Graph& graph, const Node& node,
-                      int64_t groups = 1);
+// From each channel's sums to steps of the output. There may be one for all channels.
+std::vector<FixedPoint> OutputFactors(const Graph& graph, const Node& node);
 
-// An 8-bit type's zero point once its values have been moved to 0..255.
-inline int64_t UnsignedZeroPoint(const ElementType& type) {
-  return type.zero_point() + (type.dtype == DType::kInt8 ? 128 : 0);
-}
+// Makes other FP32 weights of those of one output channel.
+using WeightsTransform = std::function<void(const float* from, float* to)>;
 
-struct PackingOptions {
-  int64_t groups = 1;
-  int64_t panel_vectors = 1;
-  int64_t trailing_zeros = 0;
-  // Quantized weights in a word. One or two have 16 bits and are less their zero point. Four are
-  // signed bytes; the bias then makes up for the zero point of the bytes that they multiply.
-  int64_t per_word = 1;
-  bool as_floats = false;  // For one in a word.
-  // If set, it makes `transformed_length` floats of each output channel's FP32 weights.
-  std::function<void(const float* from, float* to)> transform;
-  int64_t transformed_length = 0;
-};
-
-// Packs a node's weights [O,...] in panels of vectors of output channels, as 32-bit words. A panel
-// is the bias, for a quantized node the FixedPoint from sums to output steps, then each weight, for
-// all of its channels. Every group of channels starts a new panel. Its last vector is as layer.cl
-// says, and zeros fill the rest.
-absl::StatusOr<PooledConstant> PackWeights(ProgramBuilder& program, const Graph& graph,
-                                           const Node& node, const PackingOptions& options);
+absl::Status CheckPackable(const Graph& graph, const Node& node);
+absl::Status CheckPackedSize(int64_t elements);
 
 }  // namespace inferry
 

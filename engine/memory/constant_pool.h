@@ -31,6 +31,7 @@ class ConstantPool {
   absl::StatusOr<PooledConstant> Add(const Tensor& data);
   absl::StatusOr<PooledConstant> Add(size_t bytes, Writer write);
 
+  size_t max_buffer_bytes() const { return max_buffer_bytes_; }
   const std::vector<Entry>& entries() const { return entries_; }
   // With slack for vector loads.
   const std::vector<size_t>& buffer_bytes() const { return buffer_bytes_; }

@@ -54,6 +54,41 @@ absl::Status CheckSizes(const Graph& graph, const MemoryPlan& plan) {
   return absl::OkStatus();
 }
 
+struct Use {
+  ValueId root;
+  int first_step;
+  int last_step;
+};
+
+// Those that are in no band, in the order of their first use.
+std::vector<Use> UsesOfActivations(const Graph& graph, absl::Span<const int> steps,
+                                   const MemoryPlan& plan) {
+  std::vector<Use> uses;
+  std::vector<int> use_of(graph.values.size(), -1);
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (!node.writes_memory()) continue;
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : *ids) {
+        const ValueId root = plan.storage[id].root;
+        const Location::Space space = plan.locations[root].space;
+        if (space != Location::Space::kArena && space != Location::Space::kImage) continue;
+        if (use_of[root] < 0) {
+          use_of[root] = static_cast<int>(uses.size());
+          uses.push_back({root, steps[i], steps[i]});
+        }
+        uses[use_of[root]].last_step = steps[i];
+      }
+    }
+  }
+  return uses;
+}
+
+bool Fits(const ImageBlock& block, const MemoryLimits& limits) {
+  return block.bytes() > 0 && block.bytes() <= limits.max_buffer_bytes &&
+         block.width <= limits.max_image_width && block.height <= limits.max_image_height;
+}
+
 void FollowRoots(MemoryPlan& plan) {
   for (size_t id = 0; id < plan.storage.size(); ++id) {
     plan.locations[id] = plan.locations[plan.storage[id].root];
@@ -71,7 +106,7 @@ absl::StatusOr<std::vector<Shape>> InferOutputs(const Graph& graph, const Signat
 }
 
 absl::StatusOr<MemoryPlan> PlanShapes(const Graph& graph, const Signature& signature,
-                                      const BatchShape& batch, size_t max_buffer_bytes) {
+                                      const BatchShape& batch, const MemoryLimits& limits) {
   RETURN_IF_ERROR(CheckBatch(signature, batch));
   MemoryPlan plan;
   ASSIGN_OR_RETURN(static_cast<Resolution&>(plan), ResolveItem(graph, signature, batch.inputs));
@@ -81,15 +116,15 @@ absl::StatusOr<MemoryPlan> PlanShapes(const Graph& graph, const Signature& signa
   ASSIGN_OR_RETURN(plan.inputs, LayOutBatch(signature.inputs, batch.inputs, rows));
   ASSIGN_OR_RETURN(plan.outputs,
                    LayOutBatch(signature.outputs, plan.output_shapes, rows, plan.inputs.end));
-  if (plan.transfer_bytes() > max_buffer_bytes) {
+  if (plan.transfer_bytes() > limits.max_buffer_bytes) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the inputs and outputs need ", plan.transfer_bytes(),
-                     " bytes and the device's buffers hold at most ", max_buffer_bytes,
+                     " bytes and the device's buffers hold at most ", limits.max_buffer_bytes,
                      "; send fewer or smaller items"));
   }
 
   RETURN_IF_ERROR(CheckSizes(graph, plan));
-  plan.storage = ShareStorage(graph, plan, plan.items);
+  plan.storage = ShareStorage(graph, plan, plan.items, limits.piece_alignment);
   plan.locations.resize(graph.values.size());
   for (const Node& node : graph.nodes) {
     if (!node.writes_memory()) continue;
@@ -108,41 +143,43 @@ absl::StatusOr<MemoryPlan> PlanShapes(const Graph& graph, const Signature& signa
 }
 
 absl::Status PlaceActivations(const Graph& graph, absl::Span<const int> steps,
-                              size_t max_buffer_bytes, MemoryPlan& plan) {
-  std::vector<Lifetime> lifetimes;
-  std::vector<int> lifetime_of(graph.values.size(), -1);
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node& node = graph.nodes[i];
-    if (!node.writes_memory()) continue;
-    for (const auto* ids : {&node.inputs, &node.outputs}) {
-      for (const ValueId id : *ids) {
-        const ValueId root = plan.storage[id].root;
-        if (plan.locations[root].space != Location::Space::kArena) continue;
-        if (lifetime_of[root] < 0) {
-          const size_t bytes = ByteCount(graph.values[root].dtype, plan.shapes[root]) * plan.items;
-          lifetime_of[root] = static_cast<int>(lifetimes.size());
-          lifetimes.push_back({RoundUp(bytes, kTensorAlignment), steps[i], steps[i]});
-        }
-        lifetimes[lifetime_of[root]].last_step = steps[i];
-      }
+                              const MemoryLimits& limits, MemoryPlan& plan) {
+  const std::vector<bool> suits_image =
+      limits.max_image_width > 0 ? ImageCandidates(graph) : std::vector<bool>(graph.values.size());
+  std::vector<Lifetime> in_arena;
+  std::vector<ImageLifetime> in_images;
+  std::vector<ValueId> arena_values;
+  std::vector<ValueId> image_values;
+  for (const auto& [id, first, last] : UsesOfActivations(graph, steps, plan)) {
+    const Shape& shape = plan.shapes[id];
+    const DType dtype = graph.values[id].dtype;
+    if (suits_image[id] && Fits(ImageBlock::For(shape, dtype, plan.items), limits)) {
+      in_images.push_back({ImageBlock::For(shape, dtype, plan.items), first, last});
+      image_values.push_back(id);
+    } else {
+      in_arena.push_back(
+          {RoundUp<size_t>(ByteCount(dtype, shape) * plan.items, kTensorAlignment), first, last});
+      arena_values.push_back(id);
     }
   }
-  ASSIGN_OR_RETURN(plan.arena, PlanArena(lifetimes, max_buffer_bytes - kBufferSlack));
-  for (size_t id = 0; id < lifetime_of.size(); ++id) {
-    if (lifetime_of[id] < 0) continue;
-    const ArenaPlace& place = plan.arena.places[lifetime_of[id]];
-    plan.locations[id] = {Location::Space::kArena, place.buffer, place.offset};
+  ASSIGN_OR_RETURN(plan.arena, PlanArena(in_arena, limits.max_buffer_bytes - kBufferSlack));
+  for (size_t i = 0; i < arena_values.size(); ++i) {
+    const ArenaPlace& place = plan.arena.places[i];
+    plan.locations[arena_values[i]] = {Location::Space::kArena, place.buffer, place.offset};
   }
+  plan.images = PlanImages(in_images, limits.max_buffer_bytes);
+  for (size_t i = 0; i < image_values.size(); ++i)
+    plan.locations[image_values[i]] = {Location::Space::kImage, plan.images.places[i]};
   FollowRoots(plan);
   return absl::OkStatus();
 }
 
 absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signature,
-                                      const BatchShape& batch, size_t max_buffer_bytes) {
-  ASSIGN_OR_RETURN(MemoryPlan plan, PlanShapes(graph, signature, batch, max_buffer_bytes));
+                                      const BatchShape& batch, const MemoryLimits& limits) {
+  ASSIGN_OR_RETURN(MemoryPlan plan, PlanShapes(graph, signature, batch, limits));
   std::vector<int> steps(graph.nodes.size());
   std::iota(steps.begin(), steps.end(), 0);
-  RETURN_IF_ERROR(PlaceActivations(graph, steps, max_buffer_bytes, plan));
+  RETURN_IF_ERROR(PlaceActivations(graph, steps, limits, plan));
   return plan;
 }
 

@@ -10,6 +10,7 @@
 #include "engine/core/signature.h"
 #include "engine/graph/graph.h"
 #include "engine/memory/arena_planner.h"
+#include "engine/memory/images.h"
 #include "engine/memory/storage.h"
 
 namespace inferry {
@@ -21,6 +22,7 @@ struct Location {
     kInput,     // In the memory that crosses to and from the host, like the next.
     kOutput,
     kArena,
+    kImage,
     kBand,  // Only a few rows exist at a time, in a core's scratch memory.
   };
   Space space = Space::kConstant;
@@ -37,27 +39,37 @@ struct MemoryPlan : Resolution {
   BatchLayout inputs;
   BatchLayout outputs;
   ArenaPlan arena;
+  ImagePlan images;
 
   size_t transfer_bytes() const { return outputs.end + kBufferSlack; }
+};
+
+// What a device and its kernels allow.
+struct MemoryLimits {
+  size_t max_buffer_bytes = kMaxBufferBytes;
+  // A piece of a tensor stays in place only if its start and its pitch are multiples of this.
+  int64_t piece_alignment = 1;
+  // A tensor past these uses a buffer.
+  int64_t max_image_width = 0;
+  int64_t max_image_height = 0;
 };
 
 // The outputs' shapes for one item with these inputs.
 absl::StatusOr<std::vector<Shape>> InferOutputs(const Graph& graph, const Signature& signature,
                                                 const std::vector<Shape>& inputs);
 
-// The first half of a plan: all but the places in the arena. `graph` has passed SeparateOutputs. A
-// batch that is too large gives RESOURCE_EXHAUSTED.
+// The first half of a plan: all but the places of activations. `graph` has passed SeparateOutputs.
+// A batch that is too large gives RESOURCE_EXHAUSTED.
 absl::StatusOr<MemoryPlan> PlanShapes(const Graph& graph, const Signature& signature,
-                                      const BatchShape& batch, size_t max_buffer_bytes);
+                                      const BatchShape& batch, const MemoryLimits& limits);
 
 // The second half. `steps` says by node when it runs; nodes that run together have one number.
 absl::Status PlaceActivations(const Graph& graph, absl::Span<const int> steps,
-                              size_t max_buffer_bytes, MemoryPlan& plan);
+                              const MemoryLimits& limits, MemoryPlan& plan);
 
 // Both halves, for nodes that run one at a time.
 absl::StatusOr<MemoryPlan> PlanMemory(const Graph& graph, const Signature& signature,
-                                      const BatchShape& batch,
-                                      size_t max_buffer_bytes = kMaxBufferBytes);
+                                      const BatchShape& batch, const MemoryLimits& limits = {});
 
 }  // namespace inferry
 

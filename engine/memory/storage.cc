@@ -12,10 +12,11 @@ namespace {
 
 class Sharing {
  public:
-  Sharing(const Graph& graph, const Resolution& resolution, int64_t items)
+  Sharing(const Graph& graph, const Resolution& resolution, int64_t items, int64_t alignment)
       : graph_(graph),
         resolution_(resolution),
         items_(items),
+        alignment_(alignment),
         owners_(graph.StorageOwners()),
         can_move_(graph.values.size()),
         takes_pitch_(graph.values.size(), true) {
@@ -101,6 +102,7 @@ class Sharing {
     const int64_t pitch = parents_[whole].pitch != 0 ? parents_[whole].pitch
                           : has_gaps                 ? shape(whole).back()
                                                      : 0;
+    if (start % alignment_ != 0 || pitch % alignment_ != 0) return;
     parents_[owner] = {whole, start * SizeOf(graph_.values[whole].dtype), pitch};
     can_move_[owner] = false;
   }
@@ -125,6 +127,7 @@ class Sharing {
   const Graph& graph_;
   const Resolution& resolution_;
   int64_t items_;
+  int64_t alignment_;
   // All by value.
   std::vector<ValueId> owners_;
   std::vector<bool> can_move_;
@@ -134,8 +137,9 @@ class Sharing {
 
 }  // namespace
 
-std::vector<Storage> ShareStorage(const Graph& graph, const Resolution& resolution, int64_t items) {
-  return Sharing(graph, resolution, items).Share();
+std::vector<Storage> ShareStorage(const Graph& graph, const Resolution& resolution, int64_t items,
+                                  int64_t alignment) {
+  return Sharing(graph, resolution, items, alignment).Share();
 }
 
 }  // namespace inferry

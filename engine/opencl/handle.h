@@ -26,8 +26,6 @@ using ClProgram = ClHandle<cl_program, clReleaseProgram>;
 using ClKernel = ClHandle<cl_kernel, clReleaseKernel>;
 using ClEvent = ClHandle<cl_event, clReleaseEvent>;
 
-using SharedKernel = std::shared_ptr<ClKernel::element_type>;
-
 // Turns the result of the OpenCL function `call` into a status.
 absl::Status ClStatus(cl_int code, absl::string_view call);
 

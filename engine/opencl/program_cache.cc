@@ -3,7 +3,10 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <future>
 #include <system_error>
+#include <thread>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -18,7 +21,7 @@ namespace {
 
 constexpr char kBuildOptions[] = "-cl-std=CL1.2 -cl-mad-enable -w";
 constexpr size_t kDigestLength = 32;
-constexpr int kUnusedKernels = 16;
+constexpr int kUnusedPrograms = 16;
 
 std::string Digest(absl::string_view text) {
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
@@ -43,19 +46,37 @@ std::string BinaryOf(cl_program program) {
 }  // namespace
 
 ProgramCache::ProgramCache(cl_context context, cl_device_id device, const DeviceInfo& info,
-                           std::filesystem::path directory, uint64_t most_bytes)
+                           std::filesystem::path directory, uint64_t most_bytes,
+                           std::chrono::duration<double> build_limit)
     : context_(context),
       device_(device),
       device_identity_(absl::StrCat(info.name, "\n", info.driver)),
       directory_(std::move(directory)),
-      most_bytes_(most_bytes) {}
+      most_bytes_(most_bytes),
+      build_limit_(build_limit) {}
 
-absl::StatusOr<SharedKernel> ProgramCache::GetKernel(const ProgramSource& source) {
+absl::StatusOr<BuiltKernel> ProgramCache::GetKernel(const ProgramSource& source) {
+  BuiltKernel built{};
+  ASSIGN_OR_RETURN(built.program, GetProgram(source));
+  cl_int error = CL_SUCCESS;
+  built.kernel.reset(clCreateKernel(built.program.get(), "run", &error));
+  RETURN_IF_ERROR(ClStatus(error, "clCreateKernel"));
+  RETURN_IF_ERROR(
+      ClStatus(clGetKernelWorkGroupInfo(built.get(), device_, CL_KERNEL_WORK_GROUP_SIZE,
+                                        sizeof(size_t), &built.largest_work_group, nullptr),
+               "clGetKernelWorkGroupInfo"));
+  if (built.largest_work_group >= source.work_group_size) return built;
+  return absl::InternalError(absl::StrCat("the ", source.name, " kernel needs work-groups of ",
+                                          source.work_group_size, " and the driver allows it ",
+                                          built.largest_work_group));
+}
+
+absl::StatusOr<SharedProgram> ProgramCache::GetProgram(const ProgramSource& source) {
   const std::string key = Digest(absl::StrCat(kBuildOptions, "\n", source.text));
-  if (const auto found = kernels_.find(key); found != kernels_.end()) return found->second;
+  if (const auto found = programs_.find(key); found != programs_.end()) return found->second;
   const auto is_unused = [](const auto& entry) { return entry.second.use_count() == 1; };
-  if (std::ranges::count_if(kernels_, is_unused) >= kUnusedKernels)
-    std::erase_if(kernels_, is_unused);
+  if (std::ranges::count_if(programs_, is_unused) >= kUnusedPrograms)
+    std::erase_if(programs_, is_unused);
 
   const std::optional<std::string> saved = Load(source.name, key);
   ClProgram program = saved ? FromBinary(*saved) : nullptr;
@@ -65,10 +86,7 @@ absl::StatusOr<SharedKernel> ProgramCache::GetKernel(const ProgramSource& source
     const std::string binary = directory_.empty() ? "" : BinaryOf(program.get());
     if (!binary.empty()) Save(source.name, key, binary).IgnoreError();
   }
-  cl_int error = CL_SUCCESS;
-  ClKernel kernel(clCreateKernel(program.get(), "run", &error));  // It retains the program.
-  RETURN_IF_ERROR(ClStatus(error, "clCreateKernel"));
-  return kernels_.emplace(key, std::move(kernel)).first->second;
+  return programs_.emplace(key, std::move(program)).first->second;
 }
 
 std::filesystem::path ProgramCache::PathOf(absl::string_view name, absl::string_view key) const {
@@ -109,12 +127,29 @@ ClProgram ProgramCache::FromBinary(absl::string_view binary) const {
   return program;
 }
 
-absl::StatusOr<ClProgram> ProgramCache::Build(const ProgramSource& source) const {
+absl::StatusOr<ClProgram> ProgramCache::Build(const ProgramSource& source) {
+  if (has_hung_build_)
+    return absl::DeadlineExceededError("the driver is stuck in an earlier build");
   const char* text = source.text.c_str();
   cl_int error = CL_SUCCESS;
   ClProgram program(clCreateProgramWithSource(context_, 1, &text, nullptr, &error));
   RETURN_IF_ERROR(ClStatus(error, "clCreateProgramWithSource"));
-  error = clBuildProgram(program.get(), 1, &device_, kBuildOptions, nullptr, nullptr);
+  std::packaged_task<cl_int()> build([raw = program.get(), device = device_] {
+    return clBuildProgram(raw, 1, &device, kBuildOptions, nullptr, nullptr);
+  });
+  std::future<cl_int> result = build.get_future();
+  std::thread builder(std::move(build));
+  const auto limit = build_limit_ * source.patience;
+  if (result.wait_for(limit) == std::future_status::timeout) {
+    // Nothing can stop a build, so both are left to it.
+    builder.detach();
+    std::ignore = program.release();
+    has_hung_build_ = true;
+    return absl::DeadlineExceededError(absl::StrCat("the driver did not build the ", source.name,
+                                                    " kernel within ", limit.count(), " s"));
+  }
+  builder.join();
+  error = result.get();
   if (error == CL_SUCCESS) return program;
 
   size_t size = 0;

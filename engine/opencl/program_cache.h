@@ -1,9 +1,12 @@
 #ifndef INFERRY_ENGINE_OPENCL_PROGRAM_CACHE_H_
 #define INFERRY_ENGINE_OPENCL_PROGRAM_CACHE_H_
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -18,6 +21,18 @@ namespace inferry {
 struct ProgramSource {
   std::string name;  // For messages.
   std::string text;
+  size_t work_group_size = 1;  // The least that the kernel must be able to run.
+  int patience = 1;            // Its build may take this many times the limit.
+};
+
+using SharedProgram = std::shared_ptr<ClProgram::element_type>;
+
+struct BuiltKernel {
+  SharedProgram program;
+  ClKernel kernel;
+  size_t largest_work_group;  // It may be smaller than the device's.
+
+  cl_kernel get() const { return kernel.get(); }
 };
 
 // Builds each program once per device, and keeps the binaries on disk for other processes. A file
@@ -26,13 +41,17 @@ class ProgramCache {
  public:
   // The context must outlive the cache. An empty `directory` keeps nothing on disk.
   ProgramCache(cl_context context, cl_device_id device, const DeviceInfo& info,
-               std::filesystem::path directory, uint64_t most_bytes);
+               std::filesystem::path directory, uint64_t most_bytes,
+               std::chrono::duration<double> build_limit);
 
-  // The kernel is shared, so its arguments are set at each launch. The cache keeps a few that
+  // Each kernel has its own arguments, and shares its program. The cache keeps some programs that
   // nobody uses.
-  absl::StatusOr<SharedKernel> GetKernel(const ProgramSource& source);
+  absl::StatusOr<BuiltKernel> GetKernel(const ProgramSource& source);
 
   int built_from_source() const { return built_from_source_; }
+  // A build has passed its limit and may never end. Drivers build one program at a time, so this
+  // process builds no more, and should end without running destructors.
+  bool has_hung_build() const { return has_hung_build_; }
 
   // Keep bytes on disk for this device, as binaries are kept. `key` may be any text.
   std::optional<std::string> Load(absl::string_view name, absl::string_view key) const;
@@ -40,15 +59,18 @@ class ProgramCache {
 
  private:
   std::filesystem::path PathOf(absl::string_view name, absl::string_view key) const;
+  absl::StatusOr<SharedProgram> GetProgram(const ProgramSource& source);
   ClProgram FromBinary(absl::string_view binary) const;
-  absl::StatusOr<ClProgram> Build(const ProgramSource& source) const;
+  absl::StatusOr<ClProgram> Build(const ProgramSource& source);
 
   cl_context context_;
   cl_device_id device_;
   std::string device_identity_;
   std::filesystem::path directory_;
   uint64_t most_bytes_;
-  std::map<std::string, SharedKernel> kernels_;
+  std::chrono::duration<double> build_limit_;
+  std::atomic<bool> has_hung_build_ = false;
+  std::map<std::string, SharedProgram> programs_;
   int built_from_source_ = 0;
 };
 

@@ -41,10 +41,6 @@ void ApplyEpilogue(const Epilogue& epilogue, absl::Span<const Tensor> inputs, Te
   }
 }
 
-Shape ChannelsLast(const Conv& conv, const Shape& input) {
-  return conv.reads_planes ? Permuted(input, {0, 2, 3, 1}) : input;
-}
-
 double Dot(const float* a, const float* b, int64_t count, int64_t a_stride = 1) {
   double sum = 0;
   for (int64_t i = 0; i < count; ++i) sum += static_cast<double>(a[i * a_stride]) * b[i];
@@ -54,7 +50,7 @@ double Dot(const float* a, const float* b, int64_t count, int64_t a_stride = 1) 
 }  // namespace
 
 absl::StatusOr<std::vector<Shape>> Conv::InferShapes(absl::Span<const Shape> inputs) const {
-  ASSIGN_OR_RETURN(Shape output, window.OutputShape(ChannelsLast(*this, inputs[kDataInput])));
+  ASSIGN_OR_RETURN(Shape output, window.OutputShape(ChannelsLast(inputs[kDataInput])));
   const Shape& weights = inputs[kWeightsInput];
   const int64_t channels = output.back();
   if (groups < 1 || groups > kMaxElements || IsEmpty(weights) ||
@@ -79,7 +75,7 @@ AxisFate Conv::Trace(const AxisQuery& query) const {
 }
 
 void Conv::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
-  const Shape in = AsImage(ChannelsLast(*this, inputs[kDataInput].shape()));
+  const Shape in = AsImage(ChannelsLast(inputs[kDataInput].shape()));
   const int64_t pixel_stride = reads_planes ? 1 : in[3];
   const int64_t channel_stride = reads_planes ? in[1] * in[2] : 1;
   const Shape out = AsImage(outputs[0].shape());

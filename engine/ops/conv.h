@@ -54,6 +54,16 @@ struct Conv final : Operator {
     return ElementCount(inputs[kWeightsInput]) / inputs[kWeightsInput][0];
   }
 
+  // A work-item of the grid family takes a whole depthwise window, of up to this many taps.
+  static constexpr int64_t kMostDepthwiseTaps = 1024;
+
+  Shape ChannelsLast(const Shape& input) const {
+    return reads_planes ? Permuted(input, {0, 2, 3, 1}) : input;
+  }
+  // Whether these weights give one output channel for each input channel.
+  bool IsDepthwise(const Shape& weights) const {
+    return weights[0] == groups && weights[3] == 1 && !reads_planes;
+  }
   // Whether the kernel for pictures takes it, with these weights.
   bool SuitsPictures(const Shape& weights) const;
 

@@ -35,6 +35,8 @@ struct Window {
   WindowAxis x;
   Padding padding = Padding::kValid;
 
+  bool is_pointwise() const { return y == WindowAxis{} && x == WindowAxis{}; }
+
   // The input's shape with the output's height and width.
   absl::StatusOr<Shape> OutputShape(const Shape& input) const;
 

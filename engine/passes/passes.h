@@ -76,6 +76,11 @@ void CascadePools(Graph& graph);
 // run in bands.
 void PutOffLightNodes(Graph& graph);
 
+// Makes weights and activations FP16, which rounds them. Inputs, outputs, biases, other constants,
+// coordinates, recurrent layers and what the host reads stay FP32. Only grid kernels run the
+// result.
+void StoreInHalves(Graph& graph);
+
 // Gives every output memory of its own, by copying those that are an input, a constant or another
 // output under a new shape.
 absl::Status SeparateOutputs(Graph& graph);

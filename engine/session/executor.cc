@@ -1,7 +1,6 @@
 #include "engine/session/executor.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <iterator>
 #include <memory>
@@ -12,20 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
 #include "engine/graph/interpreter.h"
-#include "engine/kernels/chain_schedule.h"
-#include "engine/kernels/registry.h"
+#include "engine/kernels/family.h"
+#include "engine/kernels/wide/chain_schedule.h"
 
 namespace inferry {
 namespace {
-
-int64_t NowNs() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-int64_t DurationNs(const ClEvent& event) {
-  const EventTimes times = TimesOf(event.get());
-  return static_cast<int64_t>(times.end_ns - times.start_ns);
-}
 
 struct Unmapper {
   cl_command_queue queue;
@@ -56,33 +46,27 @@ size_t TransferBytes(BatchParts parts) {
   return bytes;
 }
 
-absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph& graph,
-                                                           const Tuning& tuning) {
-  auto executor = absl::WrapUnique(new Executor(device, graph, tuning));
-  ProgramBuilder program(WideTarget(device.info()), device.max_buffer_bytes());
-  RETURN_IF_ERROR(executor->CreateKernels(program));
-  DropDeviceConstants(graph);
-  RETURN_IF_ERROR(executor->UploadConstants(program.constants()));
-  ASSIGN_OR_RETURN(executor->runner_, StepRunner::Create(device, program));
-  return executor;
-}
+Executor::Executor(Device& device, const Graph& graph, KernelSet& set, int cache_percent)
+    : device_(device),
+      graph_(graph),
+      grid_(set.program.grid()),
+      limits_(LimitsFor(device.info(), device.max_buffer_bytes(), grid_)),
+      wide_(set.program.target()),
+      band_bytes_(!grid_ && wide_.chains_steps ? wide_.cache_bytes * cache_percent / 100 : 0),
+      ways_(std::move(set.ways)),
+      kernels_(std::move(set.kernels)),
+      constant_places_(std::move(set.constants)),
+      activations_(device) {}
 
-absl::Status Executor::CreateKernels(ProgramBuilder& program) {
-  for (const Node& node : graph_.nodes) {
-    program.StartNode(kernels_.size() < tuning_.choices.size() ? tuning_.choices[kernels_.size()]
-                                                               : 0);
-    std::unique_ptr<Kernel>& kernel = kernels_.emplace_back();
-    if (node.placement() != Placement::kDevice) continue;
-    ASSIGN_OR_RETURN(kernel, Annotate(CreateKernel(program, graph_, node), graph_.Describe(node)));
-    ways_[kernels_.size() - 1] = program.ways();
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const ValueId id = node.inputs[i];
-      if (!graph_.values[id].is_constant || kernel->HasPacked(i) || constant_places_.contains(id))
-        continue;
-      ASSIGN_OR_RETURN(constant_places_[id], program.constants().Add(*graph_.values[id].data));
-    }
-  }
-  return absl::OkStatus();
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph& graph,
+                                                           const KernelOptions& options,
+                                                           const Tuning& tuning) {
+  ASSIGN_OR_RETURN(KernelSet set, KernelSet::Create(device, graph, options, tuning));
+  auto executor = absl::WrapUnique(new Executor(device, graph, set, tuning.cache_percent));
+  DropDeviceConstants(graph);
+  RETURN_IF_ERROR(executor->UploadConstants(set.program.constants()));
+  ASSIGN_OR_RETURN(executor->runner_, StepRunner::Create(device, set.program));
+  return executor;
 }
 
 absl::Status Executor::UploadConstants(const ConstantPool& pool) {
@@ -98,7 +82,7 @@ absl::Status Executor::UploadConstants(const ConstantPool& pool) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan) const {
+absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan, Bands bands) const {
   MemoryPlan& memory = plan.memory;
   const auto is_empty = [&](int node) {
     return IsEmpty(memory.shapes[graph_.nodes[node].outputs[0]]);
@@ -108,13 +92,10 @@ absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan) const
     if (kernels_[i] != nullptr && !is_empty(i))
       by_node[i] = kernels_[i]->Plan(graph_.Bound(i, memory), memory);
   }
-  const WideTarget target(device_.info());
   const std::vector<RowStage> stages = RowStages(graph_, memory, by_node);
   std::vector<Chain> chains;
-  if (target.chains_steps && tuning_.cache_percent > 0) {
-    chains = ChooseChains(stages, memory.items, target.cores,
-                          target.cache_bytes * tuning_.cache_percent / 100);
-  }
+  if (bands == Bands::kAsTuned && band_bytes_ > 0)
+    chains = ChooseChains(stages, memory.items, wide_.cores, band_bytes_);
 
   std::vector<Step> steps;
   auto chain = chains.begin();
@@ -122,7 +103,7 @@ absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan) const
     ExecutionPlan::Launch launch = {{stages[i].node}, {static_cast<int>(steps.size())}};
     if (chain != chains.end() && chain->first == i) {
       ASSIGN_OR_RETURN(steps.emplace_back(),
-                       ScheduleChain(stages, *chain, target.cores, by_node, memory));
+                       ScheduleChain(stages, *chain, wide_.cores, by_node, memory));
       while (i + 1 < chain->end) launch.nodes.push_back(stages[++i].node);
       ++chain;
     } else {
@@ -136,9 +117,21 @@ absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan) const
   return steps;
 }
 
-absl::StatusOr<ExecutionPlan> Executor::Plan(const BatchShape& batch, MemoryPlan memory) {
+absl::Status Executor::PlaceActivations(absl::Span<const int> times, ExecutionPlan& plan) {
+  RETURN_IF_ERROR(inferry::PlaceActivations(graph_, times, limits_, plan.memory));
+  absl::StatusOr<std::vector<int>> images = activations_.GrowImages(plan.memory.images);
+  if (images.ok()) {
+    plan.images = *std::move(images);
+    return absl::OkStatus();
+  }
+  image_failure_ = images.status();
+  return inferry::PlaceActivations(graph_, times, {limits_.max_buffer_bytes}, plan.memory);
+}
+
+absl::StatusOr<ExecutionPlan> Executor::Plan(const BatchShape& batch, MemoryPlan memory,
+                                             Bands bands) {
   ExecutionPlan plan{.batch = batch, .memory = std::move(memory)};
-  ASSIGN_OR_RETURN(const std::vector<Step> steps, PlanSteps(plan));
+  ASSIGN_OR_RETURN(const std::vector<Step> steps, PlanSteps(plan, bands));
   std::vector<int> times(graph_.nodes.size());
   std::iota(times.begin(), times.end(), 0);
   for (const auto& [nodes, range] : plan.launches) {
@@ -151,44 +144,40 @@ absl::StatusOr<ExecutionPlan> Executor::Plan(const BatchShape& batch, MemoryPlan
       plan.stages.emplace_back(range);
     std::get<ExecutionPlan::StepRange>(plan.stages.back()).end = range.end;
   }
-  RETURN_IF_ERROR(PlaceActivations(graph_, times, device_.max_buffer_bytes(), plan.memory));
-  if (const size_t buffers = 1 + constants_.size() + plan.memory.arena.buffer_bytes.size();
-      buffers > StepRunner::kBufferSlots) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the batch needs ", buffers, " of the device's largest buffers and the limit is ",
-        StepRunner::kBufferSlots, "; send fewer or smaller items"));
-  }
-  ASSIGN_OR_RETURN(plan.steps, runner_->Encode(steps, [&](const Argument& argument) {
-    BufferPlace place = PlaceOf(argument, plan.memory);
-    if (const auto* tensor = std::get_if<TensorArgument>(&argument)) {
-      place.type = graph_.values[tensor->value].type();
-      place.pitch = plan.memory.storage[tensor->value].pitch;
-    }
-    return place;
+  RETURN_IF_ERROR(PlaceActivations(times, plan));
+  const size_t buffers = 1 + constants_.size() + plan.memory.arena.buffer_bytes.size();
+  ASSIGN_OR_RETURN(plan.steps, runner_->Encode(steps, buffers, [&](const Argument& argument) {
+    return PlaceOf(argument, plan);
   }));
   return plan;
 }
 
-BufferPlace Executor::PlaceOf(const Argument& argument, const MemoryPlan& memory) const {
-  const auto place_of_constant = [](const PooledConstant& constant) {
-    return BufferPlace{1 + constant.buffer, constant.offset};
-  };
+TensorPlace Executor::PlaceOf(const Argument& argument, const ExecutionPlan& plan) const {
+  using Space = Location::Space;
   if (const auto* packed = std::get_if<PooledConstant>(&argument))
-    return place_of_constant(*packed);
+    return {Space::kConstant, 1 + packed->buffer, packed->offset};
   const ValueId id = std::get<TensorArgument>(argument).value;
-  const auto& [space, buffer, offset] = memory.locations[id];
-  if (space == Location::Space::kConstant) return place_of_constant(constant_places_.at(id));
-  if (space == Location::Space::kInput) return {StepRunner::kInputsSlot, offset};
-  if (space == Location::Space::kOutput) return {StepRunner::kOutputsSlot, offset};
-  if (space == Location::Space::kBand) return {StepRunner::kFirstBandSlot + buffer, offset};
-  return {1 + static_cast<int>(constants_.size()) + buffer, offset};
+  const auto& [space, buffer, offset] = plan.memory.locations[id];
+  TensorPlace place = {space, buffer, offset, graph_.values[id].type(),
+                       plan.memory.storage[id].pitch};
+  if (space == Space::kConstant) {
+    place.index = 1 + constant_places_.at(id).buffer;
+    place.offset = constant_places_.at(id).offset;
+  } else if (space == Space::kArena) {
+    place.index += 1 + static_cast<int>(constants_.size());
+  } else if (space == Space::kImage) {
+    place.index = plan.images[buffer];
+    place.offset = plan.memory.shapes[id][2];
+    place.pitch = plan.memory.shapes[id][3];
+  }
+  return place;
 }
 
-std::vector<cl_mem> Executor::Slots(const TransferBuffer& transfer) const {
-  std::vector<cl_mem> slots = {transfer.get()};
-  for (const Buffer& buffer : constants_) slots.push_back(buffer.get());
-  for (const Buffer& buffer : arena_) slots.push_back(buffer.get());
-  return slots;
+LaunchMemory Executor::MemoryFor(const TransferBuffer& transfer) const {
+  LaunchMemory memory = {.buffers = {transfer.get()}};
+  for (const Buffer& buffer : constants_) memory.buffers.push_back(buffer.get());
+  activations_.AppendTo(memory);
+  return memory;
 }
 
 absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer) {
@@ -197,108 +186,99 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
                                                      " bytes of transfer memory and has ",
                                                      transfer.memory().size()));
   }
-  // Without event times, only waiting for the device tells the stages apart.
-  absl::Status status;
-  const auto stage_boundary = [&] {
-    if (!device_.has_event_times()) status.Update(ClStatus(clFinish(device_.queue()), "clFinish"));
-    return NowNs();
-  };
-  const int64_t start = NowNs();
   size_t inputs_end = 0;
   for (const ExecutionPlan* part : parts) {
-    RETURN_IF_ERROR(GrowArena(part->memory.arena));
+    RETURN_IF_ERROR(activations_.GrowArena(part->memory.arena));
     inputs_end += part->memory.inputs.end;
   }
-  const int64_t upload_start = NowNs();
-  ASSIGN_OR_RETURN(const ClEvent upload, transfer.ToDevice(inputs_end));
-  const int64_t upload_end = stage_boundary();
-  const std::vector<cl_mem> slots = Slots(transfer);
-  size_t next_input = 0;
-  size_t next_output = inputs_end;
-  for (const ExecutionPlan* part : parts) {
-    const BatchLayout& outputs = part->memory.outputs;
-    status.Update(RunStages(*part, slots, {next_input, next_output - outputs.begin}));
-    next_input += part->memory.inputs.end;
-    next_output += outputs.end - outputs.begin;
-  }
-  const int64_t download_start = stage_boundary();
-  // Also after a failure, so that the memory is the host's again.
-  const absl::StatusOr<ClEvent> download = transfer.ToHost(inputs_end, next_output);
-  status.Update(download.status());
-  status.Update(ClStatus(clFinish(device_.queue()), "clFinish"));
-  const int64_t end = NowNs();
-  RETURN_IF_ERROR(status);
-  // clFinish succeeds even when a command has failed; the last event says so.
-  cl_event last = download->get();
-  RETURN_IF_ERROR(ClStatus(clWaitForEvents(1, &last), "running a batch"));
-
-  Timings timings{.h2d_ns = upload_end - upload_start, .d2h_ns = end - download_start};
-  if (device_.has_event_times())
-    timings = {.h2d_ns = DurationNs(upload), .d2h_ns = DurationNs(*download)};
-  timings.compute_ns = std::max<int64_t>(0, end - start - timings.h2d_ns - timings.d2h_ns);
-  return timings;
+  LaunchMemory memory = MemoryFor(transfer);
+  return transfer.RoundTrip(inputs_end, TransferBytes(parts) - kBufferSlack, [&] {
+    size_t next_output = inputs_end;
+    for (const ExecutionPlan* part : parts) {
+      const BatchLayout& outputs = part->memory.outputs;
+      memory.outputs_start = next_output - outputs.begin;
+      RETURN_IF_ERROR(RunStages(*part, memory));
+      memory.inputs_start += part->memory.inputs.end;
+      next_output += outputs.end - outputs.begin;
+    }
+    return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<std::vector<int64_t>> Executor::TimeLaunches(const ExecutionPlan& plan,
                                                             TransferBuffer& transfer) {
-  RETURN_IF_ERROR(GrowArena(plan.memory.arena));
-  RETURN_IF_ERROR(transfer.ToDevice(plan.memory.inputs.end).status());
-  const std::vector<cl_mem> slots = Slots(transfer);
-  const auto finish = [&] { return ClStatus(clFinish(device_.queue()), "clFinish"); };
-  absl::Status status = finish();
+  RETURN_IF_ERROR(activations_.GrowArena(plan.memory.arena));
+  const LaunchMemory memory = MemoryFor(transfer);
   std::vector<int64_t> times;
-  for (const auto& [nodes, range] : plan.launches) {
-    const int64_t start = NowNs();
-    std::vector<ClEvent> events;
-    status.Update(range.first == range.end
-                      ? RunOnHost(graph_.nodes[nodes[0]], plan.memory, slots, {})
-                      : runner_->Enqueue(plan.steps, range.first, range.end, slots, 0, 0, &events));
-    status.Update(finish());
-    int64_t device_ns = 0;
-    for (const ClEvent& event : events) device_ns += DurationNs(event);
-    times.push_back(device_.has_event_times() && !events.empty() ? device_ns : NowNs() - start);
-  }
-  status.Update(transfer.ToHost(plan.memory.inputs.end, plan.memory.outputs.end).status());
-  status.Update(finish());
-  RETURN_IF_ERROR(status);
+  const auto run = [&] {
+    RETURN_IF_ERROR(ClStatus(clFinish(device_.queue()), "clFinish"));
+    for (const ExecutionPlan::Launch& launch : plan.launches) {
+      const int64_t start = NowNs();
+      std::vector<ClEvent> events;
+      RETURN_IF_ERROR(RunLaunch(plan, launch, memory, &events));
+      RETURN_IF_ERROR(ClStatus(clFinish(device_.queue()), "clFinish"));
+      int64_t device_ns = 0;
+      for (const ClEvent& event : events) device_ns += DurationNs(event);
+      times.push_back(device_.has_event_times() && !events.empty() ? device_ns : NowNs() - start);
+    }
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(
+      transfer.RoundTrip(plan.memory.inputs.end, plan.memory.outputs.end, run).status());
   return times;
 }
 
-absl::Status Executor::GrowArena(const ArenaPlan& arena) {
-  arena_.resize(std::max(arena_.size(), arena.buffer_bytes.size()));
-  for (size_t i = 0; i < arena.buffer_bytes.size(); ++i) {
-    const size_t bytes = arena.buffer_bytes[i] + kBufferSlack;
-    if (arena_[i].size() >= bytes) continue;
-    arena_[i] = Buffer();  // Free first, so that the two never add up.
-    ASSIGN_OR_RETURN(arena_[i], device_.Allocate(bytes));
-  }
-  return absl::OkStatus();
+absl::Status Executor::Probe(const ExecutionPlan& plan, TransferBuffer& transfer, NodeProbe probe) {
+  RETURN_IF_ERROR(activations_.GrowArena(plan.memory.arena));
+  const LaunchMemory memory = MemoryFor(transfer);
+  const auto read = [&](ValueId id) {
+    return ReadTensor(device_, memory, PlaceOf(TensorArgument{id}, plan), plan.memory.shapes[id]);
+  };
+  const auto run = [&] {
+    auto launch = plan.launches.begin();
+    for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
+      if (launch != plan.launches.end() && launch->nodes[0] == node)
+        RETURN_IF_ERROR(RunLaunch(plan, *launch++, memory, nullptr));
+      if (graph_.nodes[node].writes_memory()) RETURN_IF_ERROR(probe(node, read));
+    }
+    return absl::OkStatus();
+  };
+  absl::Status status =
+      transfer.RoundTrip(plan.memory.inputs.end, plan.memory.outputs.end, run).status();
+  activations_.FreeArena();  // With bands, less of it serves.
+  return status;
 }
 
-absl::Status Executor::RunStages(const ExecutionPlan& plan, const std::vector<cl_mem>& slots,
-                                 Shift shift) {
+absl::Status Executor::RunStages(const ExecutionPlan& plan, const LaunchMemory& memory) {
   for (const auto& stage : plan.stages) {
     if (const auto* range = std::get_if<ExecutionPlan::StepRange>(&stage)) {
-      RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, slots, shift.inputs,
-                                       shift.outputs));
+      RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, memory, nullptr));
     } else {
-      RETURN_IF_ERROR(RunOnHost(*std::get<const Node*>(stage), plan.memory, slots, shift));
+      RETURN_IF_ERROR(RunOnHost(*std::get<const Node*>(stage), plan, memory));
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status Executor::RunOnHost(const Node& node, const MemoryPlan& memory,
-                                 const std::vector<cl_mem>& slots, Shift shift) {
+absl::Status Executor::RunLaunch(const ExecutionPlan& plan, const ExecutionPlan::Launch& launch,
+                                 const LaunchMemory& memory, std::vector<ClEvent>* events) {
+  const auto [first, end] = launch.steps;
+  return first == end ? RunOnHost(graph_.nodes[launch.nodes[0]], plan, memory)
+                      : runner_->Enqueue(plan.steps, first, end, memory, events);
+}
+
+absl::Status Executor::RunOnHost(const Node& node, const ExecutionPlan& plan,
+                                 const LaunchMemory& launch_memory) {
+  const MemoryPlan& memory = plan.memory;
   std::map<ValueId, MappedRegion> regions;
   const auto map_values = [&](const std::vector<ValueId>& ids, cl_map_flags flags) {
     for (const ValueId id : ids) {
       const Value& value = graph_.values[id];
       if (value.is_constant || regions.contains(id)) continue;
-      BufferPlace place = PlaceOf(TensorArgument{id}, memory);
-      if (place.slot == StepRunner::kInputsSlot) place = {0, place.offset + shift.inputs};
-      if (place.slot == StepRunner::kOutputsSlot) place = {0, place.offset + shift.outputs};
-      cl_mem buffer = slots[place.slot];
+      TensorPlace place = PlaceOf(TensorArgument{id}, plan);
+      if (place.space == Location::Space::kInput) place.offset += launch_memory.inputs_start;
+      if (place.space == Location::Space::kOutput) place.offset += launch_memory.outputs_start;
+      cl_mem buffer = launch_memory.buffers[place.index];
       cl_int error = CL_SUCCESS;
       void* data = clEnqueueMapBuffer(device_.queue(), buffer, CL_FALSE, flags, place.offset,
                                       ByteCount(value.dtype, memory.shapes[id]) * memory.items, 0,

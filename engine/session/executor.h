@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -11,11 +12,13 @@
 #include "engine/core/batch_layout.h"
 #include "engine/graph/graph.h"
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/kernel_set.h"
 #include "engine/kernels/step_runner.h"
 #include "engine/kernels/tuning.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/opencl/device.h"
 #include "engine/opencl/transfer_buffer.h"
+#include "engine/session/activations.h"
 
 namespace inferry {
 
@@ -34,6 +37,7 @@ struct ExecutionPlan {
 
   BatchShape batch;
   MemoryPlan memory;
+  std::vector<int> images;  // For each of the memory's blocks.
   StepTable steps;
   std::vector<Launch> launches;                              // A node on the host has no steps.
   std::vector<std::variant<StepRange, const Node*>> stages;  // A node runs on the host.
@@ -45,15 +49,22 @@ using BatchParts = absl::Span<const ExecutionPlan* const>;
 
 size_t TransferBytes(BatchParts parts);
 
+// Sees a node once it has run, and may read its inputs and outputs that are not constants.
+using TensorReader = absl::FunctionRef<absl::StatusOr<Tensor>(ValueId)>;
+using NodeProbe = absl::FunctionRef<absl::Status(int node, TensorReader read)>;
+
 // A graph's kernels, constants and activations on a device. Plans, runs and times batches.
 class Executor {
  public:
   // Both must outlive the executor. Takes the data of the constants that only kernels read.
   static absl::StatusOr<std::unique_ptr<Executor>> Create(Device& device, Graph& graph,
+                                                          const KernelOptions& options,
                                                           const Tuning& tuning);
 
-  // `memory` is from PlanShapes.
-  absl::StatusOr<ExecutionPlan> Plan(const BatchShape& batch, MemoryPlan memory);
+  enum class Bands { kAsTuned, kNone };
+  // `memory` is from PlanShapes with limits().
+  absl::StatusOr<ExecutionPlan> Plan(const BatchShape& batch, MemoryPlan memory,
+                                     Bands bands = Bands::kAsTuned);
 
   // Returns once the outputs are in `transfer`. The arena grows to the largest plan so far, so a
   // plan that has run before allocates nothing.
@@ -63,42 +74,47 @@ class Executor {
   absl::StatusOr<std::vector<int64_t>> TimeLaunches(const ExecutionPlan& plan,
                                                     TransferBuffer& transfer);
 
+  // Runs a plan of one item without bands, and shows `probe` each node that writes memory.
+  absl::Status Probe(const ExecutionPlan& plan, TransferBuffer& transfer, NodeProbe probe);
+
   // By node, how many ways a tuning chooses among.
   const std::vector<int>& ways() const { return ways_; }
+  const std::optional<GridTarget>& grid() const { return grid_; }
+  const MemoryLimits& limits() const { return limits_; }
+  // Why a plan has had to do without images, if one has.
+  const absl::Status& image_failure() const { return image_failure_; }
 
  private:
-  // How far a part's tensors lie from where they would in a batch of its own.
-  struct Shift {
-    size_t inputs;
-    size_t outputs;
-  };
-  Executor(Device& device, const Graph& graph, Tuning tuning)
-      : device_(device), graph_(graph), tuning_(std::move(tuning)), ways_(graph.nodes.size()) {}
+  Executor(Device& device, const Graph& graph, KernelSet& set, int cache_percent);
 
-  absl::Status CreateKernels(ProgramBuilder& program);
   absl::Status UploadConstants(const ConstantPool& pool);
 
-  // Slots hold the transfer buffer, the constants, then the arena.
-  BufferPlace PlaceOf(const Argument& argument, const MemoryPlan& memory) const;
-  std::vector<cl_mem> Slots(const TransferBuffer& transfer) const;
+  // The buffers are the transfer buffer, the constants, then the arena.
+  TensorPlace PlaceOf(const Argument& argument, const ExecutionPlan& plan) const;
+  LaunchMemory MemoryFor(const TransferBuffer& transfer) const;
 
   // Fills in the plan's launches, and moves tensors to bands.
-  absl::StatusOr<std::vector<Step>> PlanSteps(ExecutionPlan& plan) const;
+  absl::StatusOr<std::vector<Step>> PlanSteps(ExecutionPlan& plan, Bands bands) const;
+  absl::Status PlaceActivations(absl::Span<const int> times, ExecutionPlan& plan);
 
-  absl::Status GrowArena(const ArenaPlan& arena);
-  absl::Status RunStages(const ExecutionPlan& plan, const std::vector<cl_mem>& slots, Shift shift);
-  absl::Status RunOnHost(const Node& node, const MemoryPlan& memory,
-                         const std::vector<cl_mem>& slots, Shift shift);
+  absl::Status RunStages(const ExecutionPlan& plan, const LaunchMemory& memory);
+  absl::Status RunLaunch(const ExecutionPlan& plan, const ExecutionPlan::Launch& launch,
+                         const LaunchMemory& memory, std::vector<ClEvent>* events);
+  absl::Status RunOnHost(const Node& node, const ExecutionPlan& plan, const LaunchMemory& memory);
 
   Device& device_;
   const Graph& graph_;
-  Tuning tuning_;
+  std::optional<GridTarget> grid_;
+  MemoryLimits limits_;
+  WideTarget wide_;
+  int64_t band_bytes_;  // Of a core's cache. With 0 there are no bands.
   std::vector<int> ways_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // By node; null for those without a kernel.
   std::unique_ptr<StepRunner> runner_;
   std::map<ValueId, PooledConstant> constant_places_;
   std::vector<Buffer> constants_;
-  std::vector<Buffer> arena_;
+  Activations activations_;
+  absl::Status image_failure_;
 };
 
 }  // namespace inferry

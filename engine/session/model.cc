@@ -73,6 +73,7 @@ absl::StatusOr<Signature> MakeSignature(Graph& graph, bool allow_batching) {
 }  // namespace
 
 absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
+  RETURN_IF_ERROR(CheckKernelOptions(options.kernels));
   if (!options.fetch.empty()) RETURN_IF_ERROR(SelectOutputs(graph, options.fetch));
   for (Port& output : graph.outputs) output.value = graph.OnDevice(output.value);
   RemoveDeadNodes(graph);
@@ -92,7 +93,8 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   PutOffLightNodes(graph);
   RETURN_IF_ERROR(SeparateOutputs(graph));
   RemoveUnusedValues(graph);
-  return Model{std::move(graph), std::move(signature)};
+  if (options.kernels.precision == Precision::kFp16) StoreInHalves(graph);
+  return Model{std::move(graph), std::move(signature), options.kernels};
 }
 
 absl::StatusOr<Model> LoadModel(absl::Span<const std::byte> file, const ModelOptions& options) {

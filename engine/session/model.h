@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "engine/core/kernel_options.h"
 #include "engine/core/signature.h"
 #include "engine/graph/graph.h"
 #include "engine/import/import.h"
@@ -20,12 +21,14 @@ struct ModelOptions {
   bool allow_batching = true;
   // Gives the files in which an ONNX model keeps its weights.
   ExternalFiles external_files;
+  KernelOptions kernels;
 };
 
 // A graph after all passes, ready for any device.
 struct Model {
   Graph graph;
   Signature signature;
+  KernelOptions kernels;
 };
 
 absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options = {});

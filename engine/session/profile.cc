@@ -8,6 +8,17 @@
 
 namespace inferry {
 
+std::vector<NamedTensor> NoiseFor(const Signature& signature, const BatchShape& batch) {
+  std::vector<NamedTensor> inputs;
+  for (size_t i = 0; i < batch.inputs.size(); ++i) {
+    const TensorSpec& spec = signature.inputs[i];
+    inputs.push_back(
+        {spec.name, Tensor(spec.dtype, StackedShape(signature, batch.inputs[i], batch.items))});
+    FillWithNoise(inputs.back().tensor);
+  }
+  return inputs;
+}
+
 absl::StatusOr<Rehearsal> Rehearsal::Create(Device& device, Session& session,
                                             const BatchShape& batch) {
   Rehearsal rehearsal(session);

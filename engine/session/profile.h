@@ -12,6 +12,9 @@
 
 namespace inferry {
 
+// A batch of inputs, as Session::Run takes them.
+std::vector<NamedTensor> NoiseFor(const Signature& signature, const BatchShape& batch);
+
 // A session with one batch of noise in host memory, to be run again and again.
 class Rehearsal {
  public:

@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "absl/memory/memory.h"
+#include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
+#include "engine/session/sound_session.h"
 #include "engine/session/tuning_cache.h"
 
 namespace inferry {
@@ -18,15 +20,44 @@ constexpr size_t kCachedPlans = 64;
 Session::Session(Device& device, Model model) : device_(device), model_(std::move(model)) {}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model) {
-  const Tuning tuning = LoadTuning(device, model.graph);
-  return Create(device, std::move(model), tuning);
+  const Tuning tuning = LoadTuning(device, model);
+  return CreateSoundSession(device, std::move(model), tuning);
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model,
-                                                         const Tuning& tuning) {
+                                                         const Tuning& tuning,
+                                                         std::vector<std::string> notes) {
   auto session = absl::WrapUnique(new Session(device, std::move(model)));
-  ASSIGN_OR_RETURN(session->executor_, Executor::Create(device, session->model_.graph, tuning));
+  session->tuning_ = tuning;
+  session->notes_ = std::move(notes);
+  ASSIGN_OR_RETURN(session->executor_, Executor::Create(device, session->model_.graph,
+                                                        session->model_.kernels, tuning));
   return session;
+}
+
+std::string Session::DescribeKernels() const {
+  const std::optional<GridTarget>& grid = executor_->grid();
+  if (!grid) return "wide kernels";
+  return absl::StrCat(
+      "grid kernels, ", model_.kernels.precision == Precision::kFp16 ? "fp16" : "fp32",
+      computes_in_halves() ? " with half arithmetic" : "",
+      grid->uses_images ? ", images" : ", buffers", ", work-groups of ", grid->group_size);
+}
+
+bool Session::computes_in_halves() const {
+  return model_.kernels.precision == Precision::kFp16 && device_.info().has_half_arithmetic;
+}
+
+absl::StatusOr<ExecutionPlan> Session::Plan(const BatchShape& batch, Executor::Bands bands) {
+  ASSIGN_OR_RETURN(MemoryPlan memory,
+                   PlanShapes(model_.graph, signature(), batch, executor_->limits()));
+  const bool had_images = executor_->image_failure().ok();
+  absl::StatusOr<ExecutionPlan> plan = executor_->Plan(batch, std::move(memory), bands);
+  if (had_images && !executor_->image_failure().ok()) {
+    notes_.push_back(absl::StrCat("activations are in buffers where images cannot be had: ",
+                                  executor_->image_failure().message()));
+  }
+  return plan;
 }
 
 absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Session::Prepare(const BatchShape& batch) {
@@ -35,9 +66,7 @@ absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Session::Prepare(const Batc
     plans_.splice(plans_.begin(), plans_, found);
     return plans_.front();
   }
-  ASSIGN_OR_RETURN(MemoryPlan memory,
-                   PlanShapes(model_.graph, signature(), batch, device_.max_buffer_bytes()));
-  ASSIGN_OR_RETURN(ExecutionPlan plan, executor_->Plan(batch, std::move(memory)));
+  ASSIGN_OR_RETURN(ExecutionPlan plan, Plan(batch, Executor::Bands::kAsTuned));
   if (plans_.size() == kCachedPlans) plans_.pop_back();
   return plans_.emplace_front(std::make_shared<ExecutionPlan>(std::move(plan)));
 }
@@ -50,30 +79,55 @@ absl::StatusOr<std::vector<Shape>> Session::InferOutputs(const std::vector<Shape
   return inferry::InferOutputs(model_.graph, signature(), inputs);
 }
 
-absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> inputs) {
+absl::StatusOr<BoundInputs> Session::Bind(absl::Span<const NamedTensor> inputs) const {
   std::vector<GivenTensor> given;
   for (const auto& [name, tensor] : inputs) given.push_back({name, tensor.dtype(), tensor.shape()});
-  ASSIGN_OR_RETURN(const BoundInputs bound, BindInputs(signature(), given));
-  ASSIGN_OR_RETURN(const auto plan, Prepare(bound.batch));
-  const MemoryPlan& memory = plan->memory;
+  return BindInputs(signature(), given);
+}
+
+absl::Status Session::PutInputs(absl::Span<const NamedTensor> inputs, const BoundInputs& bound,
+                                const MemoryPlan& memory) {
   RETURN_IF_ERROR(ReserveOwnTransfer(memory.transfer_bytes()));
-  std::byte* base = own_memory_.bytes().data();
   for (size_t i = 0; i < bound.positions.size(); ++i) {
     const absl::Span<const std::byte> bytes = inputs[bound.positions[i]].tensor.bytes();
-    std::copy_n(bytes.data(), bytes.size(), base + memory.inputs.tensors[i].offset);
+    std::copy_n(bytes.data(), bytes.size(),
+                own_memory_.bytes().data() + memory.inputs.tensors[i].offset);
   }
+  return absl::OkStatus();
+}
 
-  Result result;
-  ASSIGN_OR_RETURN(result.timings, Run({plan.get()}, *own_transfer_));
+std::vector<NamedTensor> Session::TakeOutputs(const ExecutionPlan& plan) const {
+  std::vector<NamedTensor> outputs;
   for (size_t i = 0; i < signature().outputs.size(); ++i) {
     const TensorSpec& spec = signature().outputs[i];
     Tensor output(spec.dtype,
-                  StackedShape(signature(), memory.output_shapes[i], bound.batch.items));
-    std::copy_n(base + memory.outputs.tensors[i].offset, output.bytes().size(),
-                output.mutable_bytes().begin());
-    result.outputs.push_back({spec.name, std::move(output)});
+                  StackedShape(signature(), plan.memory.output_shapes[i], plan.batch.items));
+    std::copy_n(own_memory_.bytes().data() + plan.memory.outputs.tensors[i].offset,
+                output.bytes().size(), output.mutable_bytes().begin());
+    outputs.push_back({spec.name, std::move(output)});
   }
-  return result;
+  return outputs;
+}
+
+absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> inputs) {
+  ASSIGN_OR_RETURN(const BoundInputs bound, Bind(inputs));
+  ASSIGN_OR_RETURN(const auto plan, Prepare(bound.batch));
+  RETURN_IF_ERROR(PutInputs(inputs, bound, plan->memory));
+  ASSIGN_OR_RETURN(const Timings timings, Run({plan.get()}, *own_transfer_));
+  return Result{TakeOutputs(*plan), timings};
+}
+
+absl::StatusOr<Session::Result> Session::Probe(absl::Span<const NamedTensor> inputs,
+                                               NodeProbe probe) {
+  ASSIGN_OR_RETURN(const BoundInputs bound, Bind(inputs));
+  if (bound.batch.items != signature().fixed_rows) {
+    return InvalidArgument("the inputs have ", bound.batch.items, " rows; layers are compared on ",
+                           signature().fixed_rows);
+  }
+  ASSIGN_OR_RETURN(const ExecutionPlan plan, Plan(bound.batch, Executor::Bands::kNone));
+  RETURN_IF_ERROR(PutInputs(inputs, bound, plan.memory));
+  RETURN_IF_ERROR(executor_->Probe(plan, *own_transfer_, probe));
+  return Result{TakeOutputs(plan)};
 }
 
 absl::StatusOr<std::optional<Session::Sample>> Session::WarmUp() {

@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -30,10 +31,14 @@ class Session {
     Timings timings;
   };
 
-  // `device` must outlive the session. The first takes the tuning that its cache has, if any.
+  // `device` must outlive the session. The first takes the tuning that its cache has, if any, and
+  // makes sure that the kernels are right, as CreateSoundSession does. The second takes its word.
   static absl::StatusOr<std::unique_ptr<Session>> Create(Device& device, Model model);
   static absl::StatusOr<std::unique_ptr<Session>> Create(Device& device, Model model,
-                                                         const Tuning& tuning);
+                                                         const Tuning& tuning,
+                                                         std::vector<std::string> notes = {});
+
+  const Tuning& tuning() const { return tuning_; }
 
   const Signature& signature() const { return model_.signature; }
   // Without the data of the constants that are on the device.
@@ -42,8 +47,17 @@ class Session {
   // By node, how many ways a tuning chooses among.
   const std::vector<int>& ways() const { return executor_->ways(); }
 
+  // Such as "grid kernels, fp16, images, work-groups of 64".
+  std::string DescribeKernels() const;
+  bool computes_in_halves() const;
+  // For the log: what was given up on this device, and why.
+  const std::vector<std::string>& notes() const { return notes_; }
+
   // Runs inputs given by name, with their items stacked, and returns copies of the outputs.
   absl::StatusOr<Result> Run(absl::Span<const NamedTensor> inputs);
+
+  // The same for one item, a node at a time.
+  absl::StatusOr<Result> Probe(absl::Span<const NamedTensor> inputs, NodeProbe probe);
 
   // The way without copies: plan, put the inputs where the plan's layout says, run, and read the
   // outputs in place. Recent plans are kept, and none may outlive the session.
@@ -71,10 +85,17 @@ class Session {
  private:
   Session(Device& device, Model model);
 
+  absl::StatusOr<ExecutionPlan> Plan(const BatchShape& batch, Executor::Bands bands);
+  absl::StatusOr<BoundInputs> Bind(absl::Span<const NamedTensor> inputs) const;
   absl::Status ReserveOwnTransfer(size_t bytes);
+  absl::Status PutInputs(absl::Span<const NamedTensor> inputs, const BoundInputs& bound,
+                         const MemoryPlan& memory);
+  std::vector<NamedTensor> TakeOutputs(const ExecutionPlan& plan) const;
 
   Device& device_;
   Model model_;
+  Tuning tuning_;
+  std::vector<std::string> notes_;
   std::unique_ptr<Executor> executor_;
   std::list<std::shared_ptr<const ExecutionPlan>> plans_;  // The most recently used first.
   Mapping own_memory_;

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "engine/core/status_macros.h"
+#include "engine/kernels/family.h"
 #include "engine/session/profile.h"
+#include "engine/session/sound_session.h"
 
 namespace inferry {
 namespace {
@@ -31,17 +33,20 @@ class Tuner {
       : device_(device), model_(model), batch_(batch), rounds_(rounds) {}
 
   // Without bands, each layer is a launch with a time of its own.
-  absl::StatusOr<std::vector<int>> FastestWays() const {
-    ASSIGN_OR_RETURN(Contender usual, Start({.cache_percent = 0}));
+  absl::StatusOr<std::vector<int>> FastestWays(Tuning tuning) const {
+    tuning.cache_percent = 0;
+    ASSIGN_OR_RETURN(Contender usual, Start(tuning));
     const std::vector<int>& ways = usual.session->ways();
     std::vector<int> choices(ways.size());
     std::vector<double> least(ways.size(), kLayerRatio);
     for (int way = 1; !ways.empty() && way < std::ranges::max(ways); ++way) {
-      ASSIGN_OR_RETURN(Contender other, Start({std::vector<int>(ways.size(), way), 0}));
+      tuning.choices.assign(ways.size(), way);
+      absl::StatusOr<Contender> other = Start(tuning);
+      if (!other.ok()) continue;
       std::map<int, std::vector<double>> ratios;
       for (int round = 0; round < rounds_; ++round) {
         ASSIGN_OR_RETURN(const std::vector<int64_t> usual_ns, TimeNodes(usual));
-        ASSIGN_OR_RETURN(const std::vector<int64_t> other_ns, TimeNodes(other));
+        ASSIGN_OR_RETURN(const std::vector<int64_t> other_ns, TimeNodes(*other));
         for (int node = 0; node < std::ssize(ways); ++node) {
           if (way < ways[node] && usual_ns[node] > 0)
             ratios[node].push_back(Ratio(other_ns[node], usual_ns[node]));
@@ -55,15 +60,17 @@ class Tuner {
     return choices;
   }
 
-  // The whole model's time with `tuning` over that with `base`.
+  // The whole model's time with `tuning` over that with `base`. What the driver refuses is no
+  // faster.
   absl::StatusOr<double> Compare(const Tuning& tuning, const Tuning& base) const {
     if (tuning == base) return 1.0;
     ASSIGN_OR_RETURN(Contender first, Start(base));
-    ASSIGN_OR_RETURN(Contender second, Start(tuning));
+    absl::StatusOr<Contender> second = Start(tuning);
+    if (!second.ok()) return 1.0;
     std::vector<double> ratios;
     for (int round = 0; round < rounds_; ++round) {
       ASSIGN_OR_RETURN(const int64_t base_ns, TimeWarm(first));
-      ASSIGN_OR_RETURN(const int64_t ns, TimeWarm(second));
+      ASSIGN_OR_RETURN(const int64_t ns, TimeWarm(*second));
       ratios.push_back(Ratio(ns, base_ns));
     }
     return Quantile(ratios, 0.5);
@@ -103,18 +110,42 @@ class Tuner {
 absl::StatusOr<TuningResult> Tune(Device& device, const Model& model, const BatchShape& batch,
                                   int rounds) {
   const Tuner tuner(device, model, batch, rounds);
-  Tuning best;
-  const auto consider = [&](const Tuning& tuning) -> absl::Status {
+  ASSIGN_OR_RETURN(std::unique_ptr<Session> sound, CreateSoundSession(device, model, {}));
+  const Tuning usual = sound->tuning();
+  sound.reset();
+  Tuning best = usual;
+  const auto consider = [&]<typename T>(T Tuning::*setting, const T& value) -> absl::Status {
+    Tuning tuning = best;
+    tuning.*setting = value;
     ASSIGN_OR_RETURN(const double ratio, tuner.Compare(tuning, best));
     if (ratio < kModelRatio) best = tuning;
     return absl::OkStatus();
   };
-  ASSIGN_OR_RETURN(const std::vector<int> choices, tuner.FastestWays());
-  if (std::ranges::count(choices, 0) < std::ssize(choices)) RETURN_IF_ERROR(consider({choices}));
-  for (const int percent : {0, 50, 200, 400}) {
-    if (WideTarget(device.info()).chains_steps) RETURN_IF_ERROR(consider({best.choices, percent}));
+  const DeviceInfo& info = device.info();
+  const KernelOptions& asked = model.kernels;
+  const bool chains_steps = WideTarget(info).chains_steps;
+  // Some CPU drivers put work-items in the lanes of their vectors. PoCL's grid kernels never win.
+  if (asked.family == Family::kAuto && !chains_steps && !ChooseGrid(info, asked, best))
+    RETURN_IF_ERROR(consider(&Tuning::family, Family::kGrid));
+  const std::optional<GridTarget> grid = ChooseGrid(info, asked, best);
+  if (grid && asked.storage == StorageKind::kAuto && usual.storage == StorageKind::kAuto &&
+      info.max_image_width > 0) {
+    RETURN_IF_ERROR(
+        consider(&Tuning::storage, grid->uses_images ? StorageKind::kBuffer : StorageKind::kImage));
   }
-  ASSIGN_OR_RETURN(const double ratio, tuner.Compare(best, {}));
+  for (const int size : {16, 32, 64, 128, 256}) {
+    if (grid && asked.work_group_size == 0 && size != grid->group_size &&
+        size <= info.max_work_group_size)
+      RETURN_IF_ERROR(consider(&Tuning::work_group_size, size));
+  }
+  ASSIGN_OR_RETURN(const std::vector<int> choices, tuner.FastestWays(best));
+  if (std::ranges::count(choices, 0) < std::ssize(choices))
+    RETURN_IF_ERROR(consider(&Tuning::choices, choices));
+  for (const int percent : {0, 50, 200, 400}) {
+    if (!grid && chains_steps && usual.cache_percent > 0)
+      RETURN_IF_ERROR(consider(&Tuning::cache_percent, percent));
+  }
+  ASSIGN_OR_RETURN(const double ratio, tuner.Compare(best, usual));
   return ratio < 1 ? TuningResult{best, ratio} : TuningResult();
 }
 

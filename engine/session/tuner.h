@@ -14,9 +14,9 @@ struct TuningResult {
   double time_ratio = 1;  // Over the defaults', measured anew after the choice.
 };
 
-// Times each layer's ways and several sizes of bands, `rounds` times each in turns with the best so
-// far, and keeps what is clearly faster. Builds up to five programs, and holds two sessions at a
-// time.
+// Times the family, the storage and the work-group size unless the model's options fix them, then
+// each layer's ways and several sizes of bands. Each runs `rounds` times in turns with the best so
+// far, and what is clearly faster is kept. It holds two sessions at a time.
 absl::StatusOr<TuningResult> Tune(Device& device, const Model& model, const BatchShape& batch,
                                   int rounds);
 

@@ -1,20 +1,35 @@
 #ifndef INFERRY_ENGINE_SESSION_TUNING_CACHE_H_
 #define INFERRY_ENGINE_SESSION_TUNING_CACHE_H_
 
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "absl/status/status.h"
-#include "engine/graph/graph.h"
 #include "engine/kernels/tuning.h"
 #include "engine/opencl/device.h"
+#include "engine/session/model.h"
 
 namespace inferry {
 
-// Tunings are kept beside the programs, for a graph's operators and shapes on a device with a given
-// number of cores. Retrained weights keep theirs.
+// Tunings in a device's cache. Each holds for one graph with its options, and one number of cores.
+// Without one, these are the defaults.
+Tuning LoadTuning(Device& device, const Model& model);
+absl::Status SaveTuning(Device& device, const Model& model, const Tuning& tuning);
 
-// The defaults if there is none, or if it is damaged.
-Tuning LoadTuning(Device& device, const Graph& graph);
+// How far the search for kernels that work has come.
+struct Verdict {
+  Tuning tuning;
+  bool has_passed = false;
+  std::vector<std::string> notes;  // What went wrong on the way.
+};
 
-absl::Status SaveTuning(Device& device, const Graph& graph, const Tuning& tuning);
+std::optional<Verdict> LoadVerdict(Device& device, const std::string& key);
+// One that cannot be kept only costs the next process the same search.
+void SaveVerdict(Device& device, const std::string& key, const Verdict& verdict);
+
+// Lines of text.
+std::string Serialize(const Tuning& tuning);
 
 }  // namespace inferry
 

@@ -6,6 +6,7 @@
 
 #include "engine/core/status_macros.h"
 #include "engine/graph/interpreter.h"
+#include "engine/ops/conv.h"
 #include "engine/session/session.h"
 
 namespace inferry {
@@ -14,31 +15,8 @@ namespace {
 constexpr double kRealTolerance = 1e-4;
 constexpr double kHalfTolerance = 0x1p-10;
 
-// The model with the output of every node that computes something as an output.
-Model WithEveryTensor(Model model) {
-  model.graph.outputs.clear();
-  model.signature.outputs.clear();
-  model.signature.batched = false;
-  model.signature.fixed_rows = 1;
-  for (size_t i = 0; i < model.graph.inputs.size(); ++i)
-    model.signature.inputs[i].shape = model.graph.values[model.graph.inputs[i].value].shape;
-  for (const Node& node : model.graph.nodes) {
-    if (!node.writes_memory()) continue;
-    for (const ValueId id : node.outputs) {
-      const Value& value = model.graph.values[id];
-      model.graph.outputs.push_back({value.name, id});
-      model.signature.outputs.push_back({value.name, value.dtype, value.shape});
-    }
-  }
-  return model;
-}
-
-absl::StatusOr<std::vector<NamedTensor>> RunOnce(Device& device, Model model,
-                                                 absl::Span<const NamedTensor> inputs) {
-  ASSIGN_OR_RETURN(const auto session, Session::Create(device, std::move(model)));
-  ASSIGN_OR_RETURN(Session::Result result, session->Run(inputs));
-  return std::move(result.outputs);
-}
+// Sums of four products in halves, of which some may cancel.
+constexpr double kHalfArithmeticTolerance = 1e-2;
 
 }  // namespace
 
@@ -68,8 +46,16 @@ Difference Compare(const Tensor& actual, const Tensor& expected, const ElementTy
 absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Model& model,
                                                       absl::Span<const NamedTensor> inputs) {
   const Graph& graph = model.graph;
-  ASSIGN_OR_RETURN(const std::vector<NamedTensor> kept,
-                   RunOnce(device, WithEveryTensor(model), inputs));
+  ASSIGN_OR_RETURN(const auto session, Session::Create(device, model, {}));
+  std::vector<Tensor> kept;
+  const auto keep = [&](int node, TensorReader read) -> absl::Status {
+    for (const ValueId id : graph.nodes[node].outputs) {
+      ASSIGN_OR_RETURN(Tensor tensor, read(id));
+      kept.push_back(std::move(tensor));
+    }
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(session->Probe(inputs, keep).status());
   std::vector<Tensor> ordered;
   ordered.reserve(graph.inputs.size());
   for (const Port& port : graph.inputs)
@@ -80,17 +66,19 @@ absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Mode
   const auto compare = [&](int step, const Node& node, absl::Span<Tensor> results) {
     for (size_t i = 0; i < results.size(); ++i) {
       const Value& value = graph.values[node.outputs[i]];
-      const Tensor actual = node.writes_memory() ? (next++)->tensor : results[i];
-      layers.push_back({step,
-                        std::string(node.op->name()),
-                        {value.name, actual},
-                        Compare(actual, results[i], value.type())});
+      const Tensor actual = node.writes_memory() ? *next++ : results[i];
+      Difference difference = Compare(actual, results[i], value.type());
+      if (session->computes_in_halves() && EpilogueOf(*node.op) != nullptr &&
+          !value.type().is_quantized())
+        difference.tolerance = kHalfArithmeticTolerance;
+      layers.push_back({step, std::string(node.op->name()), {value.name, actual}, difference});
       results[i] = actual;
     }
   };
   ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, Interpret(graph, ordered, compare));
 
-  ASSIGN_OR_RETURN(const std::vector<NamedTensor> served, RunOnce(device, model, inputs));
+  ASSIGN_OR_RETURN(const Session::Result result, session->Run(inputs));
+  const std::vector<NamedTensor>& served = result.outputs;
   for (size_t i = 0; i < served.size(); ++i) {
     const Difference difference =
         Compare(served[i].tensor, outputs[i], graph.values[graph.outputs[i].value].type());

@@ -31,11 +31,12 @@ struct LayerResult {
   Difference difference;
 };
 
-// Runs one item on the device, keeping every tensor, and each layer's reference on the inputs that
-// the device gave that layer. So the first layer that differs is the one at fault.
+// Runs one item on the device a layer at a time, and each layer's reference on the inputs that the
+// device gave that layer. So the first layer that differs is the one at fault. The kernels are
+// those that the model's options ask for, with no tuning and no fallback.
 //
-// Keeping every tensor changes the memory plan, so the model is also run as it is served. If the
-// outputs of the two runs differ, that is a last entry with the step -1.
+// That leaves out bands, so the model is also run as it is served. If the outputs of the two runs
+// differ, that is a last entry with the step -1.
 absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Model& model,
                                                       absl::Span<const NamedTensor> inputs);
 

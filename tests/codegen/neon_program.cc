@@ -60,6 +60,6 @@ int main(int argc, char** /*argv*/) {
     for (const int64_t stride : {1, 2})
       inferry::AddLayers(program, 1, 32, inferry::Square(size, stride));
   }
-  std::cout << program.Source();
+  std::cout << program.Programs()[0].text;
   return 0;
 }

@@ -107,8 +107,9 @@ Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const 
 FoundDevice TestDevice() {
   ConfigureDrivers("", INFERRY_TEST_CACHE);
   const std::vector<FoundDevice> devices = FindDevices();
-  const auto cpu =
-      std::ranges::find_if(devices, [](const FoundDevice& device) { return device.info.is_cpu; });
+  const auto cpu = std::ranges::find_if(devices, [](const FoundDevice& device) {
+    return device.info.is_cpu && !device.info.is_software_rasteriser;
+  });
   return cpu != devices.end() ? *cpu : devices.at(0);
 }
 

@@ -107,6 +107,22 @@ TEST_P(Kernels, ChannelsAreJoinedAndSplitWithoutCopies) {
   const ValueId resized = b.Add(ResizeTo(9, 11, Resize::Method::kLinear), {right});
   const ValueId sum = b.Add(Elementwise(kAdd), {mixed, b.AddConv(inner, 20)});
   ExpectMatchesReference(b.Finish({b.Add(Concat(3), {mixed, inner, pooled, resized, sum})}));
+  // Grid kernels want pieces to start at a slice.
+  EXPECT_EQ(std::ranges::count(planned().launches, "Concat") > 0, GetParam().is_grid());
+  EXPECT_EQ(std::ranges::count(planned().launches, "Slice") > 0, GetParam().is_grid());
+}
+
+TEST_P(Kernels, WholeSlicesOfChannelsAreJoinedAndSplitWithoutCopies) {
+  GraphBuilder b;
+  const ValueId x = b.AddConv(b.Input({1, 9, 11, 6}), 36, {}, 1, kBounded);
+  const ValueId mixed = b.AddConv(b.Add(Slice(3, {0, 20}), {x}), 20, Square(3), 20, kBounded);
+  const ValueId right = b.Add(Slice(3, {20, 36}), {x});
+  const ValueId pooled = b.Add(Pool(Pool::Kind::kAverage, Square(3), {}), {right});
+  const ValueId resized = b.Add(ResizeTo(9, 11, Resize::Method::kLinear), {right});
+  const ValueId joined =
+      b.Add(Concat(3), {mixed, b.AddConv(right, 16, Square(3)), pooled, resized});
+  UseTuning({.cache_percent = 0});
+  ExpectMatchesReference(b.Finish({b.AddConv(joined, 8)}));
   EXPECT_THAT(planned().launches, Not(Contains("Concat")));
   EXPECT_THAT(planned().launches, Not(Contains("Slice")));
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "engine/graph/interpreter.h"
+#include "engine/ops/elementwise.h"
 #include "engine/session/verify.h"
 
 namespace inferry {
@@ -11,11 +12,42 @@ namespace {
 
 // More cores than the machine may have, so that work-items also run in turn. The last has none of
 // the paths that need a CPU.
-constexpr Target kTargets[] = {{"Neon", 4, 32, 4, true},
-                               {"Sse", 4, 16, 2, true},
-                               {"Avx2", 8, 16, 1, true},
-                               {"Avx512", 16, 32, 3, true},
-                               {"Portable", 1, 32, 2, false}};
+constexpr Target kWideTargets[] = {{"Neon", 4, 32, 4, true},
+                                   {"Sse", 4, 16, 2, true},
+                                   {"Avx2", 8, 16, 1, true},
+                                   {"Avx512", 16, 32, 3, true},
+                                   {"Portable", 1, 32, 2, false}};
+
+// The first has so many cores that sums are shared out. The last is like a Pi 3's GPU.
+constexpr Target kGridTargets[] = {
+    {"Card", 1, 32, 40, false, {.family = Family::kGrid}, 1024, 32 << 10},
+    {"Images", 1, 32, 1, false, {.family = Family::kGrid, .storage = StorageKind::kImage}},
+    {"Tiny", 1, 32, 1, false, {.family = Family::kGrid}, 12, 0, false}};
+
+// A model's own inputs and outputs are never images, so this puts a copy between them and it.
+void CopyAtTheEdges(Graph& graph) {
+  const auto copy = std::make_shared<Elementwise>(kIdentity);
+  const auto suits_images = [&](ValueId id) {
+    const Value& value = graph.values[id];
+    return Rank(value.shape) == 4 && (value.dtype == DType::kFloat32 || value.type().is_8_bit());
+  };
+  for (Port& port : graph.inputs) {
+    if (!suits_images(port.value)) continue;
+    const ValueId inner = std::exchange(port.value, graph.AddValue(graph.values[port.value]));
+    graph.nodes.insert(graph.nodes.begin(), {copy, {port.value}, {inner}});
+  }
+  for (Port& port : graph.outputs) {
+    if (!suits_images(port.value)) continue;
+    const ValueId inner = std::exchange(port.value, graph.AddValue(graph.values[port.value]));
+    graph.nodes.push_back({copy, {inner}, {port.value}});
+  }
+}
+
+bool HasWideIntegers(const Graph& graph) {
+  return std::ranges::any_of(graph.values, [](const Value& value) {
+    return !value.planned && (value.dtype == DType::kInt64 || value.dtype == DType::kUint64);
+  });
+}
 
 // As a float it is a NaN, so reading it shows too.
 constexpr std::byte kGuard{0xff};
@@ -32,25 +64,45 @@ void Kernels::UseByteProducts(bool enabled) {
   found.info.vector_registers = GetParam().registers;
   found.info.compute_units = GetParam().cores;
   found.info.is_cpu &= GetParam().is_cpu;
+  found.info.max_work_group_size =
+      std::min(found.info.max_work_group_size, GetParam().max_work_group_size);
+  found.info.local_memory_bytes = GetParam().local_memory_bytes;
+  found.info.has_int64 &= GetParam().has_int64;
   device_ = OpenTestDevice(found, TransferMode::kMap);
+}
+
+Model Kernels::Prepare(const Graph& graph, Precision precision) const {
+  KernelOptions options = GetParam().options;
+  options.precision = precision;
+  Model model = Must(PrepareModel(graph, {.allow_batching = false, .kernels = options}));
+  if (options.storage == StorageKind::kImage) CopyAtTheEdges(model.graph);
+  return model;
 }
 
 void Kernels::NotePlan(const Session& session, const ExecutionPlan& plan) {
   planned_ = {};
   for (const ExecutionPlan::Launch& launch : plan.launches) {
+    if (GetParam().options.storage == StorageKind::kImage &&
+        session.graph().nodes[launch.nodes[0]].op->name() == kIdentity.name)
+      continue;
     std::string& names = planned_.launches.emplace_back();
     for (const int node : launch.nodes)
       absl::StrAppend(&names, names.empty() ? "" : " ", session.graph().nodes[node].op->name());
   }
   planned_.banded_values = static_cast<int>(
       std::ranges::count(plan.memory.locations, Location::Space::kBand, &Location::space));
+  planned_.values_in_images = static_cast<int>(plan.memory.images.places.size());
   for (const int ways : session.ways()) planned_.most_ways = std::max(planned_.most_ways, ways);
 }
 
 void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values,
                                      const std::vector<Shape>& shapes_if_open) {
-  const auto session = Must(
-      Session::Create(*device_, Must(PrepareModel(graph, {.allow_batching = false})), tuning_));
+  auto created = Session::Create(*device_, Prepare(graph), tuning_);
+  if (!created.ok() && !GetParam().has_int64 && HasWideIntegers(graph)) {
+    EXPECT_THAT(std::string(created.status().message()), testing::HasSubstr("no 64-bit integers"));
+    return;
+  }
+  const auto session = Must(std::move(created));
   const ExecutionPlan& plan = *Must(
       session->Prepare({items_, shapes_if_open.empty() ? graph.InputShapes() : shapes_if_open}));
   NotePlan(*session, plan);
@@ -101,7 +153,9 @@ void Kernels::CheckConv(const Shape& input, int64_t channels, const Window& wind
   ExpectMatchesReference(b.Finish({b.AddConv(b.Input(input), channels, window, groups, epilogue)}));
 }
 
-INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kTargets),
+INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kWideTargets),
+                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Grid, Kernels, testing::ValuesIn(kGridTargets),
                          [](const auto& info) { return info.param.name; });
 
 }  // namespace inferry

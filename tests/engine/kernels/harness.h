@@ -19,16 +19,24 @@ struct Target {
   int registers;
   int cores;
   bool is_cpu;
+  KernelOptions options = {.family = Family::kWide};
+  // For the grid family.
+  int max_work_group_size = 256;
+  uint64_t local_memory_bytes = 0;
+  bool has_int64 = true;
+
+  bool is_grid() const { return options.family == Family::kGrid; }
 };
 
-// Tests kernels against their operators' references, once for each kind of vector.
+// Tests kernels against their operators' references, once for each kind of device.
 class Kernels : public testing::TestWithParam<Target> {
  protected:
   Kernels();
 
   // Runs three items, with guard bytes in all memory that is not an input, and compares the
   // outputs: reals to 1e-5, quantized values to one step, the rest exactly. The middle item's first
-  // input starts with `first_values`.
+  // input starts with `first_values`. A target with images also gets its inputs and outputs in
+  // them. One without 64-bit integers may refuse a graph that has some.
   void ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values = {},
                               const std::vector<Shape>& shapes_if_open = {});
 
@@ -61,11 +69,13 @@ class Kernels : public testing::TestWithParam<Target> {
   void UseByteProducts(bool enabled);
 
   Device& device() { return *device_; }
+  Model Prepare(const Graph& graph, Precision precision = Precision::kFp32) const;
 
   // Of the last check.
   struct Planned {
     std::vector<std::string> launches;  // Each one's operators, with spaces between.
     int banded_values = 0;
+    int values_in_images = 0;
     int most_ways = 0;
   };
   const Planned& planned() const { return planned_; }

@@ -27,7 +27,7 @@ TEST_P(Kernels, Pictures) {
 
 // Both sizes of patch and the plain way, with patches that stick out and blocks that cross images.
 TEST_P(Kernels, Winograd) {
-  for (int way = 0; way < 3; ++way) {
+  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
     UseTuning({{way}});
     for (const Shape& input : {Shape{1, 1, 1, 16}, {2, 7, 5, 17}, {1, 4, 8, 64}, {1, 30, 41, 24}}) {
       const Padding padding = input[1] == 7 ? Padding::kValid : Padding::kSame;

@@ -59,7 +59,7 @@ TEST_P(Kernels, QuantizedLayersRoundAlikeWithAndWithoutARelu) {
     const Tensor input = RandomTensor({1, 19, 19, 35}, random, Int8());
     const auto run = [&](Clamp clamp) {
       const Graph graph = QuantizedConv(true, input.shape(), 35, Square(3), groups, clamp);
-      const auto session = Must(Session::Create(device(), Must(PrepareModel(graph))));
+      const auto session = Must(Session::Create(device(), Prepare(graph), {}));
       const Tensor output = Must(session->Run({NamedTensor{"v0", input}})).outputs[0].tensor;
       return ToDoubles(output);
     };

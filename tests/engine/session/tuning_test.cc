@@ -33,20 +33,20 @@ class Tunings : public testing::Test {
 
 TEST_F(Tunings, HoldForOneGraphAndNumberOfCores) {
   const Tuning tuning = {{1}, 50};
-  ASSERT_TRUE(SaveTuning(*Open(1), SmallModel(70).graph, tuning).ok());
-  EXPECT_EQ(LoadTuning(*Open(1), SmallModel(70).graph), tuning);
-  EXPECT_EQ(LoadTuning(*Open(2), SmallModel(70).graph), Tuning());
-  EXPECT_EQ(LoadTuning(*Open(1), SmallModel(71).graph), Tuning());
+  ASSERT_TRUE(SaveTuning(*Open(1), SmallModel(70), tuning).ok());
+  EXPECT_EQ(LoadTuning(*Open(1), SmallModel(70)), tuning);
+  EXPECT_EQ(LoadTuning(*Open(2), SmallModel(70)), Tuning());
+  EXPECT_EQ(LoadTuning(*Open(1), SmallModel(71)), Tuning());
 
   for (const auto& file : std::filesystem::directory_iterator(ProgramDirectory(folder())))
     std::ofstream(file.path(), std::ios::app) << " 2";
-  EXPECT_EQ(LoadTuning(*Open(1), SmallModel(70).graph), Tuning());
+  EXPECT_EQ(LoadTuning(*Open(1), SmallModel(70)), Tuning());
 }
 
 TEST_F(Tunings, AreTakenByTheNextSession) {
   const auto device = Open(1);
   Must(Session::Create(*device, SmallModel(70), {{1}}));
-  ASSERT_TRUE(SaveTuning(*device, SmallModel(70).graph, {{1}}).ok());
+  ASSERT_TRUE(SaveTuning(*device, SmallModel(70), {{1}}).ok());
   Must(Session::Create(*device, SmallModel(70)));
   EXPECT_EQ(device->programs().built_from_source(), 1);
   // The defaults, which a choice out of range gives too, are another program.

@@ -1,0 +1,159 @@
+// Convolution as a matrix product. A work-item sums ROWS pixels by VECS slices of output channels,
+// in steps of four input channels of one tap. The weights are [group][step][4][slice].
+//
+// Units go by blocks: `block_x` work-items side by side take neighbouring slices, so that they read
+// weights and write outputs together, and `block_y` such rows take neighbouring pixels. With
+// USES_LOCAL a block is a work-group, which fetches each input and weight once, into local memory.
+//
+// PLANAR input is [N,C,H,W]. A product that IS_BARE has no header to apply.
+
+#include "grid/fold.cl"
+#include "grid/layer.cl"
+
+typedef struct {
+  Fold fold;
+  Layer layer;
+  int pixels, depth, header_slices;
+  int block_x, block_y, blocks_across;  // The last is for one group.
+  Geometry geometry;
+} Arguments;
+
+typedef struct {
+  int image, top, left;
+} Origin;
+
+INLINE Factor ReadPixel(SOURCE(input), global const Geometry* g, Origin origin, int tap_y,
+                        int tap_x, int channel, int room, int depth) {
+  const int y = origin.top + tap_y * g->dilation_y, x = origin.left + tap_x * g->dilation_x;
+  if (!POINTWISE && ((uint)y >= (uint)g->in_height || (uint)x >= (uint)g->in_width)) return 0;
+#if PLANAR
+  const int plane = g->in_height * g->in_width;
+  const int at = origin.image * depth * plane + y * g->in_width + x;
+#define PLANE(n) (room > n ? ReadFactor(PASS(input), (Spot)(at + n * plane, 0), 1) : (Factor)(0)).s0
+  return (Factor)(PLANE(0), PLANE(1), PLANE(2), PLANE(3));
+#else
+  return ReadFactor(PASS(input), SpotOf(input, origin.image * g->in_height + y, x, channel), room);
+#endif
+}
+
+INLINE void Accumulate(Number sums[ROWS * VECS], int v, const Factor pixels[ROWS], Factor w0,
+                       Factor w1, Factor w2, Factor w3) {
+  UNROLL for (int r = 0; r < ROWS; ++r) {
+    const Factor x = pixels[r];
+#if IN_HALVES
+    sums[r * VECS + v] += convert_float4(w0 * x.s0 + w1 * x.s1 + w2 * x.s2 + w3 * x.s3);
+#else
+    sums[r * VECS + v] = sums[r * VECS + v] + w0 * x.s0 + w1 * x.s1 + w2 * x.s2 + w3 * x.s3;
+#endif
+  }
+}
+
+#if USES_LOCAL
+#define BLOCK_X 8
+#define BLOCK_Y (GROUP_SIZE / BLOCK_X)
+__attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+#endif
+kernel void
+run(STEP, BUFFER(scratch), LAYER_PARAMETERS) {
+  const int unit = UNIT;
+#if !USES_LOCAL
+  if (unit >= end_unit) return;
+#endif
+  global const Arguments* args = ARGUMENTS;
+  global const Geometry* g = &args->geometry;
+  const int groups = args->layer.groups, depth = args->depth, block_x = args->block_x;
+  const int slices = args->blocks_across * block_x * VECS;
+
+  int rest = ResultOf(&args->fold, unit);
+  const int x = rest % block_x, y = rest / block_x % args->block_y;
+  rest /= block_x * args->block_y;
+  const int block_slice = rest % args->blocks_across * block_x * VECS;
+  rest /= args->blocks_across;
+  const int group = rest % groups;
+  const int first_pixel = (rest / groups * args->block_y + y) * ROWS;
+
+  Origin origins[ROWS];
+  UNROLL for (int r = 0; r < ROWS; ++r) {
+    const int pixel = min(first_pixel + r, args->pixels - 1), row = pixel / g->out_width;
+    origins[r].image = row / g->out_height;
+    origins[r].top = row % g->out_height * g->stride_y - g->pad_top;
+    origins[r].left = pixel % g->out_width * g->stride_x - g->pad_left;
+  }
+  PIXEL_VIEW(input, args->layer.input, g->in_width, groups * depth);
+  global const char* header = weights_data + args->layer.weights.offset;
+  global const char* weights = header + args->header_slices * HEADER_VECTORS * 16;
+  const int tap_steps = Slices(depth), steps = g->size_y * g->size_x * tap_steps;
+  const int share = (steps + args->fold.parts - 1) / args->fold.parts;
+  const int first_step = PartOf(&args->fold, unit) * share;
+  const int end_step = args->fold.is_first ? min(first_step + share, steps) : 0;
+#define WEIGHT(step, k, slice) \
+  WeightAt(weights, ((group * steps + (step)) * 4 + (k)) * slices + block_slice + (slice))
+#define PIXEL(r, tap_y, tap_x, tap_step)                                           \
+  ReadPixel(PASS(input), g, origins[r], tap_y, tap_x, group* depth + (tap_step)*4, \
+            Room(depth - (tap_step)*4), depth)
+
+  Number sums[ROWS * VECS];
+  UNROLL for (int s = 0; s < ROWS * VECS; ++s) sums[s] = 0;
+  Factor pixels[ROWS];
+#if USES_LOCAL
+  // One more in a row spreads a column over the memory's banks.
+  local Factor staged_pixels[BLOCK_Y * ROWS][BLOCK_X + 1];
+  local Factor staged_weights[BLOCK_X * 4][BLOCK_X * VECS];
+  for (int step = first_step; step < end_step; step += BLOCK_X) {
+    const int tap = (step + x) / tap_steps;
+    UNROLL for (int r = 0; r < ROWS; ++r) {
+      staged_pixels[y * ROWS + r][x] =
+          step + x < end_step ? PIXEL(r, tap / g->size_x, tap % g->size_x, (step + x) % tap_steps)
+                              : (Factor)(0);
+    }
+    for (int k = y; k < BLOCK_X * 4; k += BLOCK_Y) {
+      UNROLL for (int v = 0; v < VECS; ++v) {
+        staged_weights[k][v * BLOCK_X + x] =
+            step + k / 4 < end_step ? WEIGHT(step, k, v * BLOCK_X + x) : (Factor)(0);
+      }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int i = 0; i < BLOCK_X; ++i) {
+      UNROLL for (int r = 0; r < ROWS; ++r) pixels[r] = staged_pixels[y * ROWS + r][i];
+      UNROLL for (int v = 0; v < VECS; ++v) {
+#define STAGED(k) staged_weights[i * 4 + k][v * BLOCK_X + x]
+        Accumulate(sums, v, pixels, STAGED(0), STAGED(1), STAGED(2), STAGED(3));
+      }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+#else
+  int tap_step = first_step % tap_steps;
+  int tap_x = first_step / tap_steps % g->size_x, tap_y = first_step / tap_steps / g->size_x;
+  NO_UNROLL for (int step = first_step; step < end_step; ++step) {
+    UNROLL for (int r = 0; r < ROWS; ++r) pixels[r] = PIXEL(r, tap_y, tap_x, tap_step);
+    UNROLL for (int v = 0; v < VECS; ++v) {
+      const int slice = v * block_x + x;
+      Accumulate(sums, v, pixels, WEIGHT(step, 0, slice), WEIGHT(step, 1, slice),
+                 WEIGHT(step, 2, slice), WEIGHT(step, 3, slice));
+    }
+    ++tap_step;
+    if (!POINTWISE && tap_step == tap_steps) tap_step = 0, ++tap_x;
+    if (!POINTWISE && tap_x == g->size_x) tap_x = 0, ++tap_y;
+  }
+#endif
+  FINISH_SUMS(Number, sums, ROWS * VECS)
+
+  OUTPUT_VIEWS(g->out_width);
+  const int group_channels = args->layer.channels / groups;
+  // One copy of the epilogue, which takes the sums in turn. Indexing them would put them in memory.
+  NO_UNROLL for (int s = 0; s < ROWS * VECS; ++s) {
+    const int pixel = first_pixel + s / VECS, slice = block_slice + s % VECS * block_x + x;
+    const int row = pixel / g->out_width, column = pixel % g->out_width;
+    const int channel = group * group_channels + slice * 4, left = group_channels - slice * 4;
+    if (pixel < args->pixels && left > 0) {
+#if IS_BARE
+      WriteReals(sums[0], PASS(output), SpotOf(output, row, column, channel), Room(left), FP32);
+#else
+      Finish(sums[0], &args->layer, header, group * slices + slice, PASS(residual), PASS(output),
+             row, column, channel, Room(left));
+#endif
+    }
+    UNROLL for (int next = 1; next < ROWS * VECS; ++next) sums[next - 1] = sums[next];
+  }
+}

@@ -1,0 +1,30 @@
+#ifndef INFERRY_ENGINE_KERNELS_GRID_PACKING_H_
+#define INFERRY_ENGINE_KERNELS_GRID_PACKING_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "engine/kernels/weighted.h"
+
+namespace inferry {
+
+// What layer.cl needs, but for AddSliceMacros.
+Macros LayerMacros(const GridTarget& target, const Graph& graph, const Node& node);
+
+// Weights [O,taps,depth] become [group][tap][padded_depth][slices * 4], after the header that
+// layer.cl describes. Zeros fill the rest.
+struct SliceLayout {
+  int64_t groups;
+  int64_t slices;  // Of one group's output channels, and perhaps some more.
+  int64_t taps;
+  int64_t depth;
+  int64_t padded_depth;
+  WeightsTransform transform;  // If set, the taps are those that it makes.
+};
+
+absl::StatusOr<PooledConstant> PackSlices(ProgramBuilder& program, const Graph& graph,
+                                          const Node& node, const SliceLayout& layout);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_KERNELS_GRID_PACKING_H_

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "engine/ops/conv.h"
+#include "engine/ops/grid_sample.h"
+#include "engine/ops/recurrent.h"
+#include "engine/passes/passes.h"
+
+namespace inferry {
+namespace {
+
+constexpr float kLargestHalf = 65504;
+
+// Values that an operator only moves have one type, so they become halves together or not at all.
+class TypeGroups {
+ public:
+  explicit TypeGroups(size_t values) : parents_(values), is_kept_(values), is_wanted_(values) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
+
+  void Join(ValueId a, ValueId b) {
+    a = Root(a), b = Root(b);
+    parents_[a] = b;
+    is_kept_[b] = is_kept_[a] || is_kept_[b];
+    is_wanted_[b] = is_wanted_[a] || is_wanted_[b];
+  }
+  void Keep(ValueId id) { is_kept_[Root(id)] = true; }
+  void Want(ValueId id) { is_wanted_[Root(id)] = true; }
+  bool BecomesHalf(ValueId id) { return is_wanted_[Root(id)] && !is_kept_[Root(id)]; }
+
+ private:
+  ValueId Root(ValueId id) {
+    while (parents_[id] != id) id = parents_[id] = parents_[parents_[id]];
+    return id;
+  }
+
+  std::vector<ValueId> parents_;
+  std::vector<bool> is_kept_;
+  std::vector<bool> is_wanted_;
+};
+
+bool MovesHalves(const Graph& graph, const Node& node) {
+  const auto halved = [&](const std::vector<ValueId>& ids) {
+    std::vector<DType> types;
+    types.reserve(ids.size());
+    for (const ValueId id : ids)
+      types.push_back(graph.values[id].dtype == DType::kFloat32 ? DType::kFloat16
+                                                                : graph.values[id].dtype);
+    return types;
+  };
+  return !node.inputs.empty() && node.op->TakesTypes(halved(node.inputs), halved(node.outputs));
+}
+
+void NoteNeeds(const Graph& graph, const Node& node, TypeGroups& groups) {
+  std::vector<ValueId> tensors = node.inputs;
+  tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
+  const bool only_moves = node.op->domain() == Domain::kStored;
+  // Reals that come from whole numbers, or become them, are counts and indices.
+  const auto counts = [&](ValueId id) {
+    return graph.values[id].type().is_whole() && SizeOf(graph.values[id].dtype) > 1;
+  };
+  const bool needs_floats =
+      node.placement() == Placement::kHost || node.As<Recurrent>() != nullptr ||
+      node.inputs.empty() ||
+      (only_moves ? !MovesHalves(graph, node) : std::ranges::any_of(tensors, counts));
+  for (const ValueId id : tensors) {
+    if (graph.values[id].dtype != DType::kFloat32) continue;
+    if (needs_floats) groups.Keep(id);
+    if (only_moves) groups.Join(id, node.outputs[0]);
+  }
+  for (const ValueId id : node.outputs) groups.Want(id);
+  if (node.As<GridSample>() != nullptr) groups.Keep(node.inputs[1]);
+  if (EpilogueOf(*node.op) == nullptr) return;
+  groups.Want(node.inputs[kWeightsInput]);
+  groups.Keep(node.inputs[kBiasInput]);
+}
+
+bool FitsHalves(const Tensor& tensor) {
+  return std::ranges::none_of(tensor.values<float>(), [](float value) {
+    return std::isfinite(value) && std::abs(value) > kLargestHalf;
+  });
+}
+
+}  // namespace
+
+void StoreInHalves(Graph& graph) {
+  TypeGroups groups(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.settings) groups.Keep(id);
+    if (!node.is_planned) NoteNeeds(graph, node, groups);
+  }
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Port& port : *ports) groups.Keep(port.value);
+  }
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    const Value& value = graph.values[id];
+    if (value.dtype != DType::kFloat32 || value.planned || (value.data && !FitsHalves(*value.data)))
+      groups.Keep(id);
+  }
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    if (!groups.BecomesHalf(id)) continue;
+    Value& value = graph.values[id];
+    value.dtype = DType::kFloat16;
+    if (!value.data) continue;
+    Tensor halves(DType::kFloat16, value.data->shape());
+    StoreReals(*value.data, {}, halves);
+    value.data = halves;
+  }
+}
+
+}  // namespace inferry

@@ -1,0 +1,79 @@
+#include "engine/session/activations.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/core/status_macros.h"
+
+namespace inferry {
+
+absl::Status Activations::GrowArena(const ArenaPlan& arena) {
+  arena_.resize(std::max(arena_.size(), arena.buffer_bytes.size()));
+  for (size_t i = 0; i < arena.buffer_bytes.size(); ++i) {
+    const size_t bytes = arena.buffer_bytes[i] + kBufferSlack;
+    if (arena_[i].size() >= bytes) continue;
+    arena_[i] = Buffer();  // Free first, so that the two never add up.
+    ASSIGN_OR_RETURN(arena_[i], device_.Allocate(bytes));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<int>> Activations::GrowImages(const ImagePlan& plan) {
+  std::vector<int> numbers;
+  for (const ImageBlock& wanted : plan.blocks) {
+    int number = 0;
+    while (number < std::ssize(images_) &&
+           (images_[number].block.channel_bytes != wanted.channel_bytes ||
+            std::ranges::count(numbers, number) > 0))
+      ++number;
+    numbers.push_back(number);
+    const bool is_new = number == std::ssize(images_);
+    const ImageBlock block = is_new ? wanted : images_[number].block.Covering(wanted);
+    if (!is_new && block.bytes() == images_[number].block.bytes()) continue;
+    if (block.bytes() > device_.max_buffer_bytes())
+      return absl::ResourceExhaustedError("an image for all sizes so far would be too large");
+    ASSIGN_OR_RETURN(Buffer memory,
+                     device_.AllocateImage(block.width, block.height, block.channel_bytes));
+    (is_new ? images_.emplace_back() : images_[number]) = {block, std::move(memory)};
+  }
+  return numbers;
+}
+
+void Activations::AppendTo(LaunchMemory& memory) const {
+  for (const Buffer& buffer : arena_) memory.buffers.push_back(buffer.get());
+  for (const Image& image : images_) memory.images.push_back(image.memory.get());
+}
+
+absl::StatusOr<Tensor> ReadTensor(const Device& device, const LaunchMemory& memory,
+                                  const TensorPlace& place, const Shape& shape) {
+  Tensor tensor(place.type.dtype, shape);
+  if (IsEmpty(shape)) return tensor;
+  const size_t element_bytes = SizeOf(tensor.dtype());
+  const size_t line_bytes = (shape.empty() ? 1 : shape.back()) * element_bytes;
+  const size_t lines = tensor.bytes().size() / line_bytes;
+  size_t stride = place.pitch == 0 ? line_bytes : place.pitch * element_bytes;
+  std::vector<std::byte> stored;
+  if (place.space == Location::Space::kImage) {
+    const ImageBlock block = ImageBlock::For(shape, tensor.dtype(), 1);
+    stored.resize(block.bytes());
+    stride = stored.size() / lines;
+    const size_t origin[] = {0, 0, 0};
+    const size_t region[] = {static_cast<size_t>(block.width), static_cast<size_t>(block.height),
+                             1};
+    RETURN_IF_ERROR(
+        ClStatus(clEnqueueReadImage(device.queue(), memory.images[place.index], CL_TRUE, origin,
+                                    region, 0, 0, stored.data(), 0, nullptr, nullptr),
+                 "clEnqueueReadImage"));
+  } else {
+    stored.resize((lines - 1) * stride + line_bytes);
+    RETURN_IF_ERROR(ClStatus(
+        clEnqueueReadBuffer(device.queue(), memory.buffers[place.index], CL_TRUE, place.offset,
+                            stored.size(), stored.data(), 0, nullptr, nullptr),
+        "clEnqueueReadBuffer"));
+  }
+  for (size_t line = 0; line < lines; ++line)
+    std::copy_n(&stored[line * stride], line_bytes, &tensor.mutable_bytes()[line * line_bytes]);
+  return tensor;
+}
+
+}  // namespace inferry

@@ -1,0 +1,47 @@
+#ifndef INFERRY_ENGINE_SESSION_ACTIVATIONS_H_
+#define INFERRY_ENGINE_SESSION_ACTIVATIONS_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/kernels/step_runner.h"
+#include "engine/memory/memory_plan.h"
+#include "engine/opencl/device.h"
+
+namespace inferry {
+
+// The arena and the images that all plans of a model share. They grow to the largest plan so far.
+class Activations {
+ public:
+  // `device` must outlive it.
+  explicit Activations(Device& device) : device_(device) {}
+
+  absl::Status GrowArena(const ArenaPlan& arena);
+  void FreeArena() { arena_.clear(); }
+
+  // Gives the number of an image for each block. Those of earlier plans still hold, even if this
+  // fails.
+  absl::StatusOr<std::vector<int>> GrowImages(const ImagePlan& plan);
+
+  // Appends the arena's buffers, and the images.
+  void AppendTo(LaunchMemory& memory) const;
+
+ private:
+  struct Image {
+    ImageBlock block;
+    Buffer memory;
+  };
+
+  Device& device_;
+  std::vector<Buffer> arena_;
+  std::vector<Image> images_;
+};
+
+// A copy of a tensor in a buffer or an image, once the queue has got to it.
+absl::StatusOr<Tensor> ReadTensor(const Device& device, const LaunchMemory& memory,
+                                  const TensorPlace& place, const Shape& shape);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_SESSION_ACTIVATIONS_H_

@@ -1,0 +1,176 @@
+#include "engine/session/sound_session.h"
+
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "engine/core/status_macros.h"
+#include "engine/kernels/family.h"
+#include "engine/kernels/kernel_set.h"
+#include "engine/session/kernel_check.h"
+#include "engine/session/tuning_cache.h"
+
+namespace inferry {
+namespace {
+
+std::vector<std::string> NotesFor(const DeviceInfo& info, const KernelOptions& options,
+                                  const Verdict& verdict) {
+  std::vector<std::string> notes = AdviseOn(info, options);
+  notes.insert(notes.end(), verdict.notes.begin(), verdict.notes.end());
+  return notes;
+}
+
+// Tries one tuning after another, each simpler than the last.
+class Search {
+ public:
+  Search(Device& device, const Model& model, std::string key, Verdict verdict)
+      : device_(device), model_(model), key_(std::move(key)), verdict_(std::move(verdict)) {}
+
+  absl::StatusOr<std::unique_ptr<Session>> Run() {
+    while (true) {
+      ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Try());
+      if (session != nullptr) return session;
+      if (!device_.programs().has_hung_build()) continue;
+      SaveVerdict(device_, key_, verdict_);
+      return absl::DeadlineExceededError(verdict_.notes.back());
+    }
+  }
+
+ private:
+  Tuning& tuning() { return verdict_.tuning; }
+
+  // Null if the tuning has been changed for another try.
+  absl::StatusOr<std::unique_ptr<Session>> Try() {
+    absl::StatusOr<KernelSet> set =
+        KernelSet::Create(device_, model_.graph, model_.kernels, tuning());
+    if (absl::IsFailedPrecondition(set.status())) {
+      RETURN_IF_ERROR(StepDown(set.status().message()));
+      return nullptr;
+    }
+    RETURN_IF_ERROR(set.status());
+    std::vector<BuiltKernel> built;
+    ASSIGN_OR_RETURN(const bool is_built, Build(*set, built));
+    if (!is_built) return nullptr;
+
+    ASSIGN_OR_RETURN(auto session, Session::Create(device_, model_, tuning(), Notes()));
+    const absl::StatusOr<BatchShape> sample = SampleBatch(model_);
+    if (!sample.ok()) return session;
+    const auto wrong = CheckKernels(*session, model_, *set, *sample);
+    // A smaller request may still fit.
+    if (absl::IsResourceExhausted(wrong.status())) return session;
+    if (!wrong.ok()) {
+      RETURN_IF_ERROR(AfterFailedRun(*set, wrong.status()));
+      return nullptr;
+    }
+    for (const WrongResult& result : *wrong) RETURN_IF_ERROR(AfterWrongResult(*set, result));
+    if (!wrong->empty()) return nullptr;
+    verdict_.has_passed = true;
+    SaveVerdict(device_, key_, verdict_);
+    return session;
+  }
+
+  std::vector<std::string> Notes() const {
+    return NotesFor(device_.info(), model_.kernels, verdict_);
+  }
+
+  // `built` keeps the programs in memory for the session.
+  absl::StatusOr<bool> Build(const KernelSet& set, std::vector<BuiltKernel>& built) {
+    const std::vector<ProgramSource> sources = set.program.Programs();
+    for (size_t i = 0; i < sources.size() && !device_.programs().has_hung_build(); ++i) {
+      absl::StatusOr<BuiltKernel> kernel = device_.programs().GetKernel(sources[i]);
+      if (kernel.ok()) {
+        built.push_back(*std::move(kernel));
+      } else if (!set.program.grid()) {
+        RETURN_IF_ERROR(StepDown(kernel.status().message()));
+      } else {
+        tuning().dropped.insert(set.program.variants()[i].Key());
+        // Each hang costs the whole limit, and a process.
+        tuning().is_plain |= device_.programs().has_hung_build();
+        Note(kernel.status().message(), "trying a simpler variant");
+      }
+    }
+    return built.size() == sources.size();
+  }
+
+  absl::Status AfterWrongResult(const KernelSet& set, const WrongResult& result) {
+    const std::string error = absl::StrFormat(" (off by %.2g of the largest value)", result.error);
+    if (!result.node) {
+      const std::string cause = "layers compute wrongly when they run together" + error;
+      if (std::exchange(tuning().cache_percent, 0) == 0) return StepDown(cause);
+      Note(cause, "trying without bands");
+      return absl::OkStatus();
+    }
+    const std::set<int>& variants = set.variants[*result.node];
+    for (const int variant : variants)
+      tuning().dropped.insert(set.program.variants()[variant].Key());
+    Note(absl::StrCat("the ", set.program.grid() ? "grid " : "wide ",
+                      set.program.variants()[*variants.begin()].file, " kernel computes ",
+                      model_.graph.Describe(model_.graph.nodes[*result.node]), " wrongly", error),
+         "trying another variant");
+    return absl::OkStatus();
+  }
+
+  absl::Status AfterFailedRun(const KernelSet& set, const absl::Status& status) {
+    if (!set.program.grid() || std::exchange(tuning().is_plain, true))
+      return StepDown(status.message());
+    Note(status.message(), "trying the simplest variants");
+    return absl::OkStatus();
+  }
+
+  absl::Status StepDown(absl::string_view cause) {
+    const std::optional<GridTarget> grid = ChooseGrid(device_.info(), model_.kernels, tuning());
+    if (grid && grid->uses_images) {
+      tuning().storage = StorageKind::kBuffer;
+      Note(cause, "trying buffers in place of images");
+    } else if (!grid && model_.kernels.family != Family::kWide) {
+      tuning() = {.family = Family::kGrid};
+      Note(cause, "trying grid kernels in place of wide ones");
+    } else {
+      return absl::InternalError(absl::StrCat(
+          "no kernel works on this device: ", cause,
+          verdict_.notes.empty() ? "" : ". The first fault: " + verdict_.notes.front()));
+    }
+    return absl::OkStatus();
+  }
+
+  void Note(absl::string_view cause, absl::string_view remedy) {
+    verdict_.notes.push_back(absl::StrCat(cause, "; ", remedy));
+  }
+
+  Device& device_;
+  const Model& model_;
+  std::string key_;
+  Verdict verdict_;
+};
+
+// Models with the same programs share a verdict.
+absl::StatusOr<std::string> KeyOf(const Device& device, const Model& model, const Tuning& tuning) {
+  ASSIGN_OR_RETURN(const KernelSet set,
+                   KernelSet::Create(device, model.graph, model.kernels, tuning));
+  const std::optional<GridTarget>& grid = set.program.grid();
+  std::string key = absl::StrCat(INFERRY_VERSION, " ", static_cast<int>(model.kernels.family), " ",
+                                 grid ? grid->group_size : 0, " ", Serialize(tuning));
+  for (const ProgramSource& source : set.program.Programs()) key += source.text;
+  return key;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Session>> CreateSoundSession(Device& device, Model model,
+                                                            const Tuning& tuning) {
+  ASSIGN_OR_RETURN(std::string key, KeyOf(device, model, tuning));
+  Verdict verdict = LoadVerdict(device, key).value_or(Verdict{.tuning = tuning});
+  if (verdict.has_passed) {
+    std::vector<std::string> notes = NotesFor(device.info(), model.kernels, verdict);
+    return Session::Create(device, std::move(model), verdict.tuning, std::move(notes));
+  }
+  if (device.programs().has_hung_build())
+    return absl::DeadlineExceededError("the driver is stuck in an earlier build");
+  return Search(device, model, std::move(key), std::move(verdict)).Run();
+}
+
+}  // namespace inferry

@@ -1,0 +1,23 @@
+#ifndef INFERRY_ENGINE_SESSION_SOUND_SESSION_H_
+#define INFERRY_ENGINE_SESSION_SOUND_SESSION_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "engine/kernels/tuning.h"
+#include "engine/session/session.h"
+
+namespace inferry {
+
+// A session whose kernels this driver has built and has been seen to compute rightly. A variant
+// that fails is dropped for the next; when a node has none left, images give way to buffers, and
+// wide kernels to grid ones unless the model asks for wide. The session's notes tell of each step.
+//
+// The outcome is kept in the device's cache, so that only the first load pays. After a build that
+// hangs, it fails with DEADLINE_EXCEEDED, and the next process goes on from the cache.
+absl::StatusOr<std::unique_ptr<Session>> CreateSoundSession(Device& device, Model model,
+                                                            const Tuning& tuning);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_SESSION_SOUND_SESSION_H_
