@@ -57,7 +57,9 @@ std::vector<std::string> AdviseOn(const DeviceInfo& info, const KernelOptions& o
 
 MemoryLimits LimitsFor(const DeviceInfo& info, size_t max_buffer_bytes,
                        const std::optional<GridTarget>& grid) {
-  if (!grid) return {max_buffer_bytes};
+  if (!grid)
+    return {.max_buffer_bytes = max_buffer_bytes,
+            .keeps_tensors_apart = !WideTarget(info).chains_steps};
   if (!grid->uses_images) return {max_buffer_bytes, GridTarget::kLanes};
   return {max_buffer_bytes, GridTarget::kLanes, info.max_image_width, info.max_image_height};
 }

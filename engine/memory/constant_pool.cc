@@ -14,7 +14,7 @@ absl::StatusOr<PooledConstant> ConstantPool::Add(const Tensor& data) {
 }
 
 absl::StatusOr<PooledConstant> ConstantPool::Add(size_t bytes, Writer write) {
-  bytes = RoundUp(bytes, kTensorAlignment);
+  const size_t own_bytes = std::exchange(bytes, RoundUp(bytes, kTensorAlignment));
   if (bytes + kBufferSlack > max_buffer_bytes_) {
     return absl::ResourceExhaustedError(
         absl::StrCat("a constant needs ", bytes, " bytes and the device's buffers hold at most ",
@@ -25,7 +25,11 @@ absl::StatusOr<PooledConstant> ConstantPool::Add(size_t bytes, Writer write) {
   const PooledConstant place = {static_cast<int>(buffer_bytes_.size() - 1),
                                 buffer_bytes_.back() - kBufferSlack};
   buffer_bytes_.back() += bytes;
-  entries_.push_back({place, std::move(write)});
+  // The next entry overwrites the slack.
+  entries_.push_back({place, [write = std::move(write), own_bytes, bytes](std::byte* to) {
+                        write(to);
+                        std::fill(to + own_bytes, to + bytes + kBufferSlack, std::byte{0});
+                      }});
   return place;
 }
 

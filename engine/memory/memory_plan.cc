@@ -124,7 +124,8 @@ absl::StatusOr<MemoryPlan> PlanShapes(const Graph& graph, const Signature& signa
   }
 
   RETURN_IF_ERROR(CheckSizes(graph, plan));
-  plan.storage = ShareStorage(graph, plan, plan.items, limits.piece_alignment);
+  plan.storage = ShareStorage(graph, plan, plan.items,
+                              limits.keeps_tensors_apart ? 0 : limits.piece_alignment);
   plan.locations.resize(graph.values.size());
   for (const Node& node : graph.nodes) {
     if (!node.writes_memory()) continue;
@@ -157,8 +158,8 @@ absl::Status PlaceActivations(const Graph& graph, absl::Span<const int> steps,
       in_images.push_back({ImageBlock::For(shape, dtype, plan.items), first, last});
       image_values.push_back(id);
     } else {
-      in_arena.push_back(
-          {RoundUp<size_t>(ByteCount(dtype, shape) * plan.items, kTensorAlignment), first, last});
+      const size_t bytes = RoundUp<size_t>(ByteCount(dtype, shape) * plan.items, kTensorAlignment);
+      in_arena.push_back({bytes + (limits.keeps_tensors_apart ? kBufferSlack : 0), first, last});
       arena_values.push_back(id);
     }
   }

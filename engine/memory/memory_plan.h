@@ -52,6 +52,9 @@ struct MemoryLimits {
   // A tensor past these uses a buffer.
   int64_t max_image_width = 0;
   int64_t max_image_height = 0;
+  // Wide kernels load past a tensor's end, and ignore those lanes. On a driver that is not known to
+  // allow it, they find zeros or old values there, and nothing that is being written.
+  bool keeps_tensors_apart = false;
 };
 
 // The outputs' shapes for one item with these inputs.

@@ -102,7 +102,7 @@ class Sharing {
     const int64_t pitch = parents_[whole].pitch != 0 ? parents_[whole].pitch
                           : has_gaps                 ? shape(whole).back()
                                                      : 0;
-    if (start % alignment_ != 0 || pitch % alignment_ != 0) return;
+    if (alignment_ == 0 || start % alignment_ != 0 || pitch % alignment_ != 0) return;
     parents_[owner] = {whole, start * SizeOf(graph_.values[whole].dtype), pitch};
     can_move_[owner] = false;
   }

@@ -19,7 +19,7 @@ struct Storage {
 // By value. Besides aliases, a piece of a concatenation is written where it belongs in the whole,
 // and a slice is read where it lies. That takes a piece that is one run of memory, or else some of
 // each pixel's channels and kernels on both sides that follow a pitch. Its start and pitch, in
-// elements, are multiples of `alignment`.
+// elements, are multiples of `alignment`; with 0, only aliases share memory.
 std::vector<Storage> ShareStorage(const Graph& graph, const Resolution& resolution, int64_t items,
                                   int64_t alignment);
 

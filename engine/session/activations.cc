@@ -14,6 +14,9 @@ absl::Status Activations::GrowArena(const ArenaPlan& arena) {
     if (arena_[i].size() >= bytes) continue;
     arena_[i] = Buffer();  // Free first, so that the two never add up.
     ASSIGN_OR_RETURN(arena_[i], device_.Allocate(bytes));
+    if (!zeroes_arena_) continue;
+    RETURN_IF_ERROR(
+        device_.Fill(arena_[i], [&](std::byte* data) { std::fill_n(data, bytes, std::byte{0}); }));
   }
   return absl::OkStatus();
 }

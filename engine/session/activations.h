@@ -15,7 +15,7 @@ namespace inferry {
 class Activations {
  public:
   // `device` must outlive it.
-  explicit Activations(Device& device) : device_(device) {}
+  Activations(Device& device, bool zeroes_arena) : device_(device), zeroes_arena_(zeroes_arena) {}
 
   absl::Status GrowArena(const ArenaPlan& arena);
   void FreeArena() { arena_.clear(); }
@@ -34,6 +34,7 @@ class Activations {
   };
 
   Device& device_;
+  bool zeroes_arena_;
   std::vector<Buffer> arena_;
   std::vector<Image> images_;
 };

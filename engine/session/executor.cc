@@ -56,7 +56,7 @@ Executor::Executor(Device& device, const Graph& graph, KernelSet& set, int cache
       ways_(std::move(set.ways)),
       kernels_(std::move(set.kernels)),
       constant_places_(std::move(set.constants)),
-      activations_(device) {}
+      activations_(device, limits_.keeps_tensors_apart) {}
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph& graph,
                                                            const KernelOptions& options,

@@ -29,8 +29,12 @@ INLINE Factor ReadPixel(SOURCE(input), global const Geometry* g, Origin origin, 
 #if PLANAR
   const int plane = g->in_height * g->in_width;
   const int at = origin.image * depth * plane + y * g->in_width + x;
-#define PLANE(n) (room > n ? ReadFactor(PASS(input), (Spot)(at + n * plane, 0), 1) : (Factor)(0)).s0
-  return (Factor)(PLANE(0), PLANE(1), PLANE(2), PLANE(3));
+  float planes[4];
+  UNROLL for (int n = 0; n < 4; ++n) {
+    planes[n] = 0;
+    if (n < room) planes[n] = ReadReals(PASS(input), (Spot)(at + n * plane, 0), 1, TYPE_0).s0;
+  }
+  return (Factor)(planes[0], planes[1], planes[2], planes[3]);
 #else
   return ReadFactor(PASS(input), SpotOf(input, origin.image * g->in_height + y, x, channel), room);
 #endif

@@ -18,7 +18,10 @@ typedef struct {
 #define SUM z
 
 INLINE Vec Merged(Vec a, Vec b, float beta) {
-  if (IS_L2 || a.PEAK == b.PEAK) return (Vec)(a.PEAK, a.ONES + b.ONES, a.SUM + b.SUM, 0.0f);
+  if (IS_L2 || a.PEAK == b.PEAK) {
+    a.ONES += b.ONES, a.SUM += b.SUM;
+    return a;
+  }
   Vec higher = b.PEAK > a.PEAK ? b : a;
   const Vec lower = b.PEAK > a.PEAK ? a : b;
   if (lower.ONES + lower.SUM != 0)

@@ -191,12 +191,10 @@ INLINE void WriteWholes(Wholes value, SINK(view), Spot spot, int room, const int
 #if USES_LONG
     Store_long(value, view.data, spot.x, room);
 #else
-    const Ints signs = value >> 31;
-    Store_int((Ints)(value.s0, signs.s0, value.s1, signs.s1), view.data, 2 * spot.x, 2 * room);
-    if (room > 2) {
-      Store_int((Ints)(value.s2, signs.s2, value.s3, signs.s3), view.data, 2 * spot.x + 4,
-                2 * room - 4);
-    }
+    const int a = value.s0, b = value.s1, c = value.s2, d = value.s3;
+    Store_int((Ints)(a, a >> 31, b, b >> 31), view.data, 2 * spot.x, 2 * room);
+    if (room > 2)
+      Store_int((Ints)(c, c >> 31, d, d >> 31), view.data, 2 * spot.x + 4, 2 * room - 4);
 #endif
   } else {
     WriteInts(convert_int4(type == BOOL ? -(value != 0) : value), PASS(view), spot, room, type);

@@ -18,7 +18,6 @@ namespace {
 
 using testing::Contains;
 using testing::HasSubstr;
-using testing::Not;
 
 constexpr Epilogue kBounded = {{-1, 1}};
 
@@ -108,8 +107,8 @@ TEST_P(Kernels, ChannelsAreJoinedAndSplitWithoutCopies) {
   const ValueId sum = b.Add(Elementwise(kAdd), {mixed, b.AddConv(inner, 20)});
   ExpectMatchesReference(b.Finish({b.Add(Concat(3), {mixed, inner, pooled, resized, sum})}));
   // Grid kernels want pieces to start at a slice.
-  EXPECT_EQ(std::ranges::count(planned().launches, "Concat") > 0, GetParam().is_grid());
-  EXPECT_EQ(std::ranges::count(planned().launches, "Slice") > 0, GetParam().is_grid());
+  EXPECT_EQ(std::ranges::count(planned().launches, "Concat") > 0, !GetParam().is_cpu);
+  EXPECT_EQ(std::ranges::count(planned().launches, "Slice") > 0, !GetParam().is_cpu);
 }
 
 TEST_P(Kernels, WholeSlicesOfChannelsAreJoinedAndSplitWithoutCopies) {
@@ -123,8 +122,7 @@ TEST_P(Kernels, WholeSlicesOfChannelsAreJoinedAndSplitWithoutCopies) {
       b.Add(Concat(3), {mixed, b.AddConv(right, 16, Square(3)), pooled, resized});
   UseTuning({.cache_percent = 0});
   ExpectMatchesReference(b.Finish({b.AddConv(joined, 8)}));
-  EXPECT_THAT(planned().launches, Not(Contains("Concat")));
-  EXPECT_THAT(planned().launches, Not(Contains("Slice")));
+  EXPECT_EQ(planned().launches.size(), GetParam().leaves_pieces_in_place() ? 6 : 9);
 }
 
 TEST_P(Kernels, PiecesThatCannotStayInPlaceAreCopied) {
@@ -142,7 +140,7 @@ TEST_P(Kernels, PiecesThatCannotStayInPlaceAreCopied) {
     // Rows are one run of memory only in a batch of one.
     const ValueId rows = b.Add(Concat(1), {b.AddConv(x, 20), b.AddConv(x, 20)});
     ExpectMatchesReference(b.Finish({b.AddConv(b.Add(Slice(1, {3, 6}), {rows}), 20)}));
-    EXPECT_EQ(planned().launches.size(), items == 1 ? 3 : 5);
+    EXPECT_EQ(planned().launches.size(), items == 1 && GetParam().leaves_pieces_in_place() ? 3 : 5);
   }
 }
 

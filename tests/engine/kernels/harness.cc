@@ -45,8 +45,16 @@ void CopyAtTheEdges(Graph& graph) {
 
 bool HasWideIntegers(const Graph& graph) {
   return std::ranges::any_of(graph.values, [](const Value& value) {
-    return !value.planned && (value.dtype == DType::kInt64 || value.dtype == DType::kUint64);
+    return value.dtype == DType::kInt64 || value.dtype == DType::kUint64;
   });
+}
+
+// Oclgrind does not count what the host writes to memory that is mapped for reading too.
+void DeclareWritten(const Device& device, const TransferBuffer& transfer) {
+  void* data = clEnqueueMapBuffer(device.queue(), transfer.get(), CL_TRUE, CL_MAP_WRITE, 0,
+                                  transfer.memory().size(), 0, nullptr, nullptr, nullptr);
+  EXPECT_EQ(clEnqueueUnmapMemObject(device.queue(), transfer.get(), data, 0, nullptr, nullptr),
+            CL_SUCCESS);
 }
 
 // As a float it is a NaN, so reading it shows too.
@@ -97,6 +105,9 @@ void Kernels::NotePlan(const Session& session, const ExecutionPlan& plan) {
 
 void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values,
                                      const std::vector<Shape>& shapes_if_open) {
+  // Oclgrind would take a new buffer to be written wherever an old one was, and nowhere else.
+  const bool is_simulated = device_->info().name.starts_with("Oclgrind");
+  if (is_simulated) UseByteProducts(device_->info().has_byte_products);
   auto created = Session::Create(*device_, Prepare(graph), tuning_);
   if (!created.ok() && !GetParam().has_int64 && HasWideIntegers(graph)) {
     EXPECT_THAT(std::string(created.status().message()), testing::HasSubstr("no 64-bit integers"));
@@ -126,6 +137,7 @@ void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float
   }
   std::ranges::copy(first_values, inputs[items_ / 2][0].mutable_values<float>().begin());
   const std::string before(AsChars(mapping.bytes()));
+  if (is_simulated) DeclareWritten(*device_, *transfer);
   Must(session->Run({&plan}, *transfer));
 
   for (int item = 0; item < items_; ++item) {

@@ -26,6 +26,7 @@ struct Target {
   bool has_int64 = true;
 
   bool is_grid() const { return options.family == Family::kGrid; }
+  bool leaves_pieces_in_place() const { return is_cpu || is_grid(); }
 };
 
 // Tests kernels against their operators' references, once for each kind of device.

@@ -45,6 +45,16 @@ TEST_P(Kernels, SmallNetworks) {
   }
 }
 
+// Loads that run past these would meet the next tensor at once.
+TEST_P(Kernels, SmallTensorsThatFillTheirMemory) {
+  UseItems(1);
+  GraphBuilder b;
+  ValueId x = b.Input({1, 32, 32, 2});
+  for (int i = 0; i < 2; ++i) x = b.Add(Normalize(Normalize::Kind::kSoftmax), {x});
+  ExpectMatchesReference(b.Finish({b.Add(Pool(Pool::Kind::kMax, Square(1), {}), {x})}));
+  Check(Normalize(Normalize::Kind::kSoftmax), {{1024, 2}});
+}
+
 TEST_P(Kernels, SmallNetworksInHalves) {
   if (!GetParam().is_grid()) {
     EXPECT_FALSE(
@@ -54,9 +64,10 @@ TEST_P(Kernels, SmallNetworksInHalves) {
   std::mt19937 random(1);
   for (const int64_t channels : {7, 24}) {
     const Model model = Prepare(SmallNetwork(channels), Precision::kFp16);
+    const auto copying = OpenTestDevice({TestDevice().id, device().info()}, TransferMode::kCopy);
     int halves = 0;
     for (const LayerResult& layer :
-         Must(VerifyLayers(device(), model, {{"v0", RandomTensor({1, 3, 10, 13}, random)}}))) {
+         Must(VerifyLayers(*copying, model, {{"v0", RandomTensor({1, 3, 10, 13}, random)}}))) {
       EXPECT_TRUE(layer.difference.ok()) << layer.op << " is off by " << layer.difference.error;
       halves += layer.output.tensor.dtype() == DType::kFloat16 ? 1 : 0;
     }

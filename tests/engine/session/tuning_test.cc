@@ -55,6 +55,24 @@ TEST_F(Tunings, AreTakenByTheNextSession) {
   EXPECT_EQ(device->programs().built_from_source(), 2);
 }
 
+TEST_F(Tunings, ChooseTheFamilyTheStorageAndTheWorkGroupSize) {
+  const auto device = Open(1);
+  const Tuning tuning = {
+      .family = Family::kGrid, .storage = StorageKind::kImage, .work_group_size = 16};
+  ASSERT_TRUE(SaveTuning(*device, SmallModel(4), tuning).ok());
+  EXPECT_EQ(Must(Session::Create(*device, SmallModel(4)))->DescribeKernels(),
+            "grid kernels, fp32, images, work-groups of 16");
+
+  // Other options have a tuning of their own, which leaves what they fix.
+  Model model = SmallModel(4);
+  model.kernels = {.storage = StorageKind::kBuffer, .work_group_size = 8};
+  ASSERT_TRUE(
+      SaveTuning(*device, model, Must(Tune(*device, model, Must(SampleBatch(model)), 2)).tuning)
+          .ok());
+  EXPECT_EQ(Must(Session::Create(*device, model))->DescribeKernels(),
+            "grid kernels, fp32, buffers, work-groups of 8");
+}
+
 TEST_F(Tunings, ComeFromTryingEveryWay) {
   const auto device = Open(1);
   const Model model = SmallModel(70);

@@ -1,29 +1,12 @@
 #include "engine/session/verify.h"
 
-#include <dlfcn.h>
-
 #include <cmath>
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_replace.h"
 #include "engine/ops/elementwise.h"
+#include "tests/engine/session/miscompiler.h"
 #include "tests/support/graphs.h"
-
-namespace {
-bool miscompiles_tanh = false;
-}  // namespace
-
-// A stand-in for a driver with a bug. It takes the place of the ICD loader's function.
-cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char** strings,
-                                     const size_t* lengths, cl_int* errcode_ret) {
-  const auto real = reinterpret_cast<decltype(&clCreateProgramWithSource)>(
-      dlsym(RTLD_NEXT, "clCreateProgramWithSource"));
-  if (!miscompiles_tanh) return real(context, count, strings, lengths, errcode_ret);
-  const std::string wrong = absl::StrReplaceAll(strings[0], {{"tanh(a)", "sin(a)"}});
-  const char* text = wrong.c_str();
-  return real(context, 1, &text, nullptr, errcode_ret);
-}
 
 namespace inferry {
 namespace {
@@ -36,7 +19,7 @@ TEST(Verify, BlamesTheFaultyLayerAndNoneAfterIt) {
   const Model model = Must(PrepareModel(b.Finish({value})));
   std::mt19937 random(1);
   for (const bool faulty : {true, false}) {
-    miscompiles_tanh = faulty;
+    const Miscompiler driver("tanh(a)", faulty ? "sin(a)" : "tanh(a)");
     const auto device = Must(Device::Open(TestDevice(), {}));
     std::vector<std::string> differing;
     for (const LayerResult& layer :

@@ -1,0 +1,66 @@
+#include "engine/graph/interpreter.h"
+#include "engine/ops/elementwise.h"
+#include "engine/ops/ranking.h"
+#include "engine/ops/rearrange.h"
+#include "engine/ops/reshape.h"
+#include "engine/passes/passes.h"
+#include "engine/session/verify.h"
+#include "tests/support/graphs.h"
+
+namespace inferry {
+namespace {
+
+std::vector<ValueId> HalvesOf(Graph graph) {
+  StoreInHalves(graph);
+  std::vector<ValueId> halves;
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    if (graph.values[id].dtype == DType::kFloat16) halves.push_back(id);
+  }
+  return halves;
+}
+
+ValueId WeightsOfLast(GraphBuilder& b) { return b.graph().nodes.back().inputs[kWeightsInput]; }
+
+TEST(StoreInHalves, RoundsWeightsAndActivationsAndNothingElse) {
+  GraphBuilder b;
+  const ValueId first = b.AddConv(b.Input({1, 4, 4, 3}), 8);
+  const ValueId weights = WeightsOfLast(b);
+  const ValueId shifted = b.Add(Elementwise(kAdd), {first, b.Constant({8})});
+  const ValueId last = b.AddConv(shifted, 4);
+  const Graph graph = b.Finish({last});
+  EXPECT_THAT(HalvesOf(graph),
+              testing::UnorderedElementsAre(weights, first, shifted, WeightsOfLast(b)));
+
+  Graph halved = graph;
+  StoreInHalves(halved);
+  std::mt19937 random(1);
+  const Tensor input = RandomTensor({1, 4, 4, 3}, random);
+  const double error =
+      Compare(Must(Interpret(halved, {input}))[0], Must(Interpret(graph, {input}))[0], {}).error;
+  EXPECT_GT(error, 1e-5);
+  EXPECT_LT(error, 2e-3);
+}
+
+TEST(StoreInHalves, LeavesWhatIsOnlyMovedToAnOutputOrRanked) {
+  GraphBuilder b;
+  const ValueId x = b.Input({2, 6});
+  const ValueId inner = b.Add(Elementwise(kTanh), {x});
+  const ValueId turned = b.Add(Transpose({1, 0}), {inner});
+  const ValueId moved = b.Add(Reshape({12}), {b.Add(Elementwise(kExp), {turned})});
+  const ValueId ranked =
+      b.Add(ArgExtreme(1, true), {b.Add(Elementwise(kAbs), {x})}, {{DType::kInt32}});
+  EXPECT_THAT(HalvesOf(b.Finish({moved, ranked})), testing::ElementsAre(inner, turned));
+}
+
+TEST(StoreInHalves, LeavesConstantsThatWouldOverflow) {
+  for (const float value : {65504.0F, 7e4F}) {
+    GraphBuilder b;
+    const ValueId joined = b.Add(Concat(0), {b.Add(Elementwise(kAbs), {b.Input({3})}),
+                                             b.graph().AddConstant("", FloatTensor({1}, {value}))});
+    EXPECT_EQ(HalvesOf(b.Finish({b.Add(Elementwise(kNegate), {joined})})).size(),
+              value < 7e4F ? 3 : 0);
+  }
+}
+
+}  // namespace
+}  // namespace inferry

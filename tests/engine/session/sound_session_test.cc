@@ -1,0 +1,90 @@
+#include <filesystem>
+#include <string>
+
+#include "engine/graph/interpreter.h"
+#include "engine/ops/elementwise.h"
+#include "engine/session/profile.h"
+#include "tests/engine/session/miscompiler.h"
+#include "tests/support/graphs.h"
+
+namespace inferry {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class SoundSessions : public testing::Test {
+ protected:
+  SoundSessions() { std::filesystem::remove_all(folder_); }
+  ~SoundSessions() override { std::filesystem::remove_all(folder_); }
+
+  absl::StatusOr<std::unique_ptr<Session>> Load(const KernelOptions& options = {}) {
+    GraphBuilder b;
+    const ValueId inner = b.AddConv(b.Input({1, 5, 5, 8}), 8, {}, 1, {{-1, 2}});
+    model_ = Must(PrepareModel(b.Finish({b.Add(Elementwise(kMaximum), {inner, b.Constant({8})})}),
+                               {.kernels = options}));
+    device_ = Must(Device::Open(TestDevice(), {folder_}));
+    return Session::Create(*device_, model_);
+  }
+
+  testing::AssertionResult IsRight(Session& session) const {
+    const auto inputs = NoiseFor(model_.signature, Must(SampleBatch(model_)));
+    return IsClose(Must(session.Run(inputs)).outputs[0].tensor,
+                   Must(Interpret(model_.graph, {inputs[0].tensor}))[0]);
+  }
+
+  int builds() { return device_->programs().built_from_source(); }
+
+ private:
+  std::filesystem::path folder_ = std::filesystem::path(INFERRY_TEST_CACHE) /
+                                  testing::UnitTest::GetInstance()->current_test_info()->name();
+  Model model_;
+  std::unique_ptr<Device> device_;
+};
+
+TEST_F(SoundSessions, KeepTheDefaultsOfASoundDriver) {
+  const auto session = Must(Load());
+  EXPECT_EQ(session->DescribeKernels(), "wide kernels");
+  EXPECT_THAT(session->notes(), IsEmpty());
+}
+
+TEST_F(SoundSessions, DropAVariantThatIsOnePercentOffAndRemember) {
+  const Miscompiler driver("w3 * x.s3", "w3 * x.s3 * 1.04f", {"#define VECS 2"});
+  for (const int expected_builds : {3, 0}) {
+    const auto session = Must(Load({Family::kGrid}));
+    EXPECT_THAT(session->notes(),
+                ElementsAre(AllOf(HasSubstr("grid conv kernel"), HasSubstr("wrongly"))));
+    EXPECT_TRUE(IsRight(*session));
+    EXPECT_EQ(builds(), expected_builds);
+  }
+}
+
+TEST_F(SoundSessions, GiveUpImagesThatAreReadWrongly) {
+  const Miscompiler driver("read_imagef(view_image, kExactly, spot)",
+                           "read_imagef(view_image, kExactly, spot).yxzw");
+  const auto session = Must(Load({.storage = StorageKind::kImage}));
+  EXPECT_THAT(session->DescribeKernels(), HasSubstr("buffers"));
+  EXPECT_THAT(session->notes(), Contains(HasSubstr("buffers in place of images")));
+  EXPECT_TRUE(IsRight(*session));
+}
+
+TEST_F(SoundSessions, LeaveWideKernelsThatDoNotBuildUnlessAskedForThem) {
+  const Miscompiler driver("RunChunk(", "RunChunk((");
+  EXPECT_THAT(std::string(Load({Family::kWide}).status().message()),
+              HasSubstr("could not build the wide"));
+  const auto session = Must(Load());
+  EXPECT_THAT(session->DescribeKernels(), HasSubstr("grid"));
+  EXPECT_TRUE(IsRight(*session));
+}
+
+TEST_F(SoundSessions, AreRefusedWhenNoVariantIsRight) {
+  const Miscompiler driver("FUNCTION b > a ? b : a", "FUNCTION b");
+  EXPECT_THAT(std::string(Load().status().message()),
+              AllOf(HasSubstr("no kernel works"), HasSubstr("computes Maximum")));
+}
+
+}  // namespace
+}  // namespace inferry
