@@ -33,6 +33,9 @@ SSD = "ssd_mobilenet_v1_coco_300_f32"
 FREE_PORTS = ("--grpc-port", 0, "--http-port", 0, "--metrics-port", 0)
 EXTRA_FLAGS = tuple(shlex.split(os.environ.get("INFERRY_TEST_FLAGS", "")))
 
+# A daemon that has no model says so, and is never ready.
+SETTLED = r" ready\n|no model could be loaded"
+
 # A batch then leaves only when it is full, so a test decides what meets.
 UNTIL_FULL = ("--max-delay-ms", 60_000, "--always-wait")
 

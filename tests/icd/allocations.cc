@@ -26,7 +26,8 @@ cl_mem CreateImage(cl_context context, cl_mem_flags flags, const cl_image_format
   if (settings().image_side == 0) return Fail(Violation(CL_INVALID_OPERATION, what), error);
   if (std::max(shape->image_width, shape->image_height) > settings().image_side)
     return Fail(Violation(CL_INVALID_IMAGE_SIZE, what), error);
-  if (settings().fail_images) return Fail(Fault(CL_MEM_OBJECT_ALLOCATION_FAILURE, what), error);
+  if (shape->image_width * shape->image_height > settings().fail_images_over)
+    return Fail(Fault(CL_MEM_OBJECT_ALLOCATION_FAILURE, what), error);
   Note(what);
   return pocl().clCreateImage(context, flags, format, shape, host, error);
 }

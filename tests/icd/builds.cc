@@ -11,6 +11,17 @@ namespace {
 
 constexpr char kLacked[] = "this_device_lacks_";
 
+// PoCL has no cl_khr_fp16 on x86-64, but its Clang can compute in halves.
+constexpr char kHalfArithmetic[] = R"(
+#define cl_khr_fp16 1
+typedef _Float16 posed_half4 __attribute__((ext_vector_type(4)));
+#define half4 posed_half4
+#undef convert_half4
+#define convert_half4(x) __builtin_convertvector(x, half4)
+#undef convert_float4
+#define convert_float4(x) __builtin_convertvector(x, float4)
+)";
+
 bool Applies(const BuildFault& fault, const std::string& source) {
   const auto has = [&](const std::string& text) { return source.find(text) != std::string::npos; };
   return std::ranges::all_of(fault.having, has) && std::ranges::none_of(fault.lacking, has);
@@ -44,14 +55,14 @@ cl_program CreateProgramWithSource(cl_context context, cl_uint count, const char
     source += is_terminated ? std::string(pieces[i]) : std::string(pieces[i], lengths[i]);
   }
   Note("source " + std::to_string(source.size()));
-  std::string changed = ForbidLackedTypes();
   for (const BuildFault& fault : settings().build_faults) {
-    if (fault.preamble.empty() || !Applies(fault, source)) continue;
+    const size_t at = source.find(fault.text);
+    if (fault.replacement.empty() || at == std::string::npos || !Applies(fault, source)) continue;
     Note("fault source");
-    changed += fault.preamble + "\n";
+    source.replace(at, fault.text.size(), fault.replacement);
   }
-  changed += source;
-  const char* text = changed.c_str();
+  source.insert(0, ForbidLackedTypes() + (settings().fp16 ? kHalfArithmetic : ""));
+  const char* text = source.c_str();
   return pocl().clCreateProgramWithSource(context, 1, &text, nullptr, error);
 }
 

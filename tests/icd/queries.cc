@@ -62,8 +62,8 @@ cl_int GetDeviceInfo(cl_device_id device, cl_device_info key, size_t room, void*
       return reply.Text(posed.int64 ? "FULL_PROFILE" : "EMBEDDED_PROFILE");
     case CL_DEVICE_EXTENSIONS:
       // An embedded device with 64-bit integers would list cles_khr_int64.
-      if (!posed.int64) return reply.Text("cl_khr_byte_addressable_store");
-      break;
+      return reply.Text(std::string("cl_khr_byte_addressable_store") +
+                        (posed.fp16 ? " cl_khr_fp16" : ""));
     default:
       break;
   }

@@ -8,12 +8,13 @@
 
 namespace inferry::icd {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BuildFault, having, lacking, preamble, hang_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BuildFault, having, lacking, text, replacement,
+                                                hang_seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, name, gpu, discrete, work_group_size,
                                                 kernel_work_group_size, local_memory_bytes,
-                                                buffer_bytes, image_side, int64, groups, profiling,
-                                                fail_buffers_over, fail_images, fail_pinned,
-                                                build_faults)
+                                                buffer_bytes, image_side, int64, fp16, groups,
+                                                profiling, fail_buffers_over, fail_images_over,
+                                                fail_pinned, build_faults)
 
 Settings ReadSettings(const std::string& path) {
   const nlohmann::json given = nlohmann::json::parse(std::ifstream(path));

@@ -14,7 +14,9 @@ inline constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
 struct BuildFault {
   std::vector<std::string> having;
   std::vector<std::string> lacking;
-  std::string preamble;  // Put before the source, to break the build or the results.
+  // The first `text` is replaced, to break the build or the results. An empty one is the start.
+  std::string text;
+  std::string replacement;
   int hang_seconds = 0;
 };
 
@@ -30,12 +32,13 @@ struct Settings {
   size_t buffer_bytes = size_t{1} << 30;
   size_t image_side = 4096;  // 0: no images.
   bool int64 = true;
+  bool fp16 = false;  // Arithmetic on half4 and conversions to and from it; no other function.
 
   // Enforced, although no query tells of them.
   size_t groups = kUnlimited;
   bool profiling = true;
   size_t fail_buffers_over = kUnlimited;
-  bool fail_images = false;
+  size_t fail_images_over = kUnlimited;  // Texels.
   bool fail_pinned = false;
   std::vector<BuildFault> build_faults;
 };
