@@ -59,14 +59,14 @@ def test_every_check_passes_on_the_cpu(icd):
 
 
 def test_limits_and_faults_have_their_rows(tmp_path):
-    wrong = "#define get_global_id(axis) (get_global_id(axis) == 1 ? 0 : get_global_id(axis))"
+    wrong = "#define get_global_id(i) (get_global_id(i) == 1 ? 0 : get_global_id(i))\n"
     PosedDevice(
         tmp_path,
         work_group_size=12,
         image_side=0,
         int64=False,
         profiling=False,
-        build_faults=[{"having": ['"grid/conv.cl"'], "preamble": wrong}],
+        build_faults=[{"having": ['"grid/conv.cl"'], "replacement": wrong}],
     )
     result = inferry(tmp_path, "devices", "--report")
     assert result.returncode == 1, result.stdout
@@ -81,13 +81,15 @@ def test_limits_and_faults_have_their_rows(tmp_path):
         assert row in result.stdout, result.stdout
 
 
-def test_a_driver_that_hangs_costs_only_its_rows(tmp_path):
+def test_a_driver_that_hangs_or_crashes_costs_only_its_rows(tmp_path):
     PosedDevice(tmp_path, image_side=0, build_faults=[{"hang_seconds": 600}])
+    PosedDevice(tmp_path, "crasher", a_setting_that_makes_it_abort=True)
     result = inferry(tmp_path, "devices", "--report", "--timeout", 3)
     assert result.returncode == 1
     for kernels in ("grid", "grid, fp16"):
         assert f"| {kernels} | all | FAILED: " in result.stdout
     assert "did not answer within 3 s" in result.stdout
+    assert 'crasher.icd": the worker ended with signal 6' in result.stdout
 
 
 def test_the_command_ends_although_a_build_never_does(tmp_path):

@@ -101,7 +101,8 @@ def test_without_a_device_it_says_what_to_install(tmp_path, command):
     assert "pocl-opencl-icd" in result.stderr
 
 
-def test_a_required_device_must_also_open(tmp_path):
+def test_a_required_device_must_also_open(icd, tmp_path, monkeypatch):
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(icd("pocl")))
     (tmp_path / "config").write_text('required_devices: "cpu"')
     with Daemon(SHAPES, "--config", tmp_path / "config") as daemon:
         assert list(daemon.workers()) == ["cpu0"]
