@@ -2,6 +2,7 @@
 
 The tests can be run on another driver or with other kernels, as tests/drivers.sh does:
 OCL_ICD_VENDORS chooses the driver, and every daemon gets the flags in INFERRY_TEST_FLAGS.
+With INFERRY_TEST_STRICT, a daemon must not have had to fall back on other kernels.
 """
 
 import json
@@ -170,11 +171,17 @@ class Daemon:
         if self.process.poll() is None:
             self.process.send_signal(signal.SIGTERM)
             assert self.process.wait(PATIENCE_SECONDS) == 0, self.log()
+        fallbacks = self.fallbacks()
         self.client.close()
         self._log.close()
+        assert not (fallbacks and os.environ.get("INFERRY_TEST_STRICT")), "\n".join(fallbacks)
 
     def log(self):
         return Path(self._log.name).read_text()
+
+    def fallbacks(self):
+        """The warnings of kernels that gave way to others, which right answers would hide."""
+        return re.findall(r"warning model .*(?:; trying |cannot be had).*", self.log())
 
     def wait_for_log(self, pattern):
         def matches():

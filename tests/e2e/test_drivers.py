@@ -44,7 +44,7 @@ FIVE_MODELS = [
 MOBILENETS = ["mobilenet_v1_025_224_f32", "mobilenet_v2_100_224_f32"]
 QUANTIZED_MOBILENETS = ["mobilenet_v1_025_128_uint8", "mobilenet_v2_100_224_int8"]
 
-# Of the scores' length, as the goldens' own tolerances are.
+# Of the scores' length, as the goldens' own tolerances are. Measured: 0.025, or 0.037 in halves.
 FP16_TOLERANCE = 0.05
 
 
@@ -63,9 +63,8 @@ def serve(icd_file, *arguments):
 
 
 def assert_kernels(server, model, description):
-    """Right answers alone would not show that the daemon had to fall back on other kernels."""
     assert re.search(rf"model {model} on \S+: {description}", server.log()), server.log()
-    assert not re.search(rf"warning.*model {model}\b", server.log()), server.log()
+    assert server.fallbacks() == []
 
 
 def assert_conforms(server, names):
@@ -136,10 +135,11 @@ def test_mobilenet_goldens_with_fp16(icd, shared, tmp_path, driver, storage):
         PosedDevice(tmp_path, fp16=True, local_memory_bytes=32 << 10)
     else:
         shutil.copy(icd(driver), tmp_path)
+    precision = "fp16 with half arithmetic" if driver == "halves" else "fp16"
     flags = ["--precision", "fp16", "--storage", storage]
     with serve(tmp_path, *model_files(MOBILENETS), *flags) as server:
         for name in MOBILENETS:
-            assert_kernels(server, name, f"grid kernels, fp16, {storage}s")
+            assert_kernels(server, name, f"grid kernels, {precision}, {storage}s")
             for golden in (shared / "goldens" / name / number for number in "01"):
                 (scores,) = server.infer(name, np.load(golden / "input_0.npy"))
                 wanted = np.load(golden / "output_0.npy")

@@ -49,12 +49,12 @@ def assert_serves(server, side=21, seed=0):
     assert_close(server.infer("network", x), REFERENCE(x))
 
 
-def warnings_of(server):
-    return "\n".join(re.findall(r"warning.*", server.log()))
+def fallbacks_of(server):
+    return "\n".join(server.fallbacks())
 
 
 def kernels_of(server, device="gpu0"):
-    return server.wait_for_log(rf"model network on {device}: (\w+ kernels.*)")[-1]
+    return re.findall(rf"info model network on {device}: (.*)", server.log())[-1]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -119,7 +119,7 @@ def test_local_memory_is_used_where_there_is_enough(vendors, serve, local_bytes,
     device = PosedDevice(vendors, discrete=True, local_memory_bytes=local_bytes)
     with serve(device) as server:
         assert_serves(server, 64)
-        assert warnings_of(server) == ""
+        assert fallbacks_of(server) == ""
     _, _, used = device.launches()
     assert any(used) == is_used
 
@@ -192,7 +192,7 @@ def test_a_bad_variant_gives_way_to_a_simpler_one_and_is_not_tried_again(
     device = PosedDevice(vendors, build_faults=[{"having": [CONV], "lacking": [SIMPLEST], **fault}])
     with serve(device, config=config) as server:
         assert_serves(server)
-        assert reason in warnings_of(server)
+        assert reason in fallbacks_of(server)
         assert kernels_of(server).startswith("grid kernels")
     assert device.notes("fault")
 
@@ -208,7 +208,7 @@ def test_bad_image_kernels_give_way_to_buffers(vendors, serve, fault):
     with serve(device, "--storage", "image") as server:
         assert_serves(server)
         assert ", buffers" in kernels_of(server)
-        assert "buffers" in warnings_of(server)
+        assert "trying buffers" in fallbacks_of(server)
 
 
 @pytest.mark.parametrize("fault", [FAILS, LEAKS], ids=["fails", "is_wrong"])
@@ -218,7 +218,7 @@ def test_a_bad_wide_program_gives_way_to_grid_kernels(vendors, serve, fault):
     ) as server:
         assert_serves(server)
         assert kernels_of(server, "cpu0").startswith("grid kernels")
-        assert "grid" in warnings_of(server)
+        assert "trying grid" in fallbacks_of(server)
 
 
 def test_where_no_variant_is_right_the_other_devices_serve(icd, vendors, models, serve):
@@ -233,9 +233,7 @@ def test_where_no_variant_is_right_the_other_devices_serve(icd, vendors, models,
         bad.forget()
         with serve(bad, config=config) as server, ThreadPoolExecutor(8) as pool:
             assert set(server.workers()) == {"gpu0", "gpu1", "cpu2"}
-            assert re.search(
-                r"(device 0|gpu0) cannot run model network.*wrongly", warnings_of(server)
-            )
+            assert re.search(r"0 cannot run model network.*wrongly", server.log()), server.log()
             assert kernels_of(server, "gpu1").startswith("grid kernels")
             assert kernels_of(server, "cpu2").startswith("wide kernels")
             x = picture(64)
