@@ -26,6 +26,7 @@ absl::Status Tune(const TuneOptions& options, bool json) {
 
   // As the next load will, which then need not check the new kernels.
   ASSIGN_OR_RETURN(const auto session, Session::Create(*device, model));
+  PrintNotes(session->notes());
   const std::vector<int>& choices = result.tuning.choices;
   const Json report = {{"device", device->info().name},
                        {"cores", device->info().compute_units},

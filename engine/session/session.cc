@@ -20,8 +20,8 @@ constexpr size_t kCachedPlans = 64;
 Session::Session(Device& device, Model model) : device_(device), model_(std::move(model)) {}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model) {
-  const Tuning tuning = LoadTuning(device, model);
-  return CreateSoundSession(device, std::move(model), tuning);
+  const Model own = std::move(model);  // So that its unpacked weights go on return.
+  return CreateSoundSession(device, own, LoadTuning(device, own));
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model,

@@ -17,13 +17,6 @@
 namespace inferry {
 namespace {
 
-std::vector<std::string> NotesFor(const DeviceInfo& info, const KernelOptions& options,
-                                  const Verdict& verdict) {
-  std::vector<std::string> notes = AdviseOn(info, options);
-  notes.insert(notes.end(), verdict.notes.begin(), verdict.notes.end());
-  return notes;
-}
-
 // Tries one tuning after another, each simpler than the last.
 class Search {
  public:
@@ -31,6 +24,15 @@ class Search {
       : device_(device), model_(model), key_(std::move(key)), verdict_(std::move(verdict)) {}
 
   absl::StatusOr<std::unique_ptr<Session>> Run() {
+    if (std::exchange(verdict_.has_passed, false)) {
+      auto session = Session::Create(device_, model_, tuning(), Notes());
+      if (session.ok()) return session;
+    }
+    if (device_.programs().has_hung_build()) {
+      // Which build it was is not known here. The next process finds out.
+      SaveVerdict(device_, key_, verdict_);
+      return absl::DeadlineExceededError("the driver is stuck in a build");
+    }
     while (true) {
       ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Try());
       if (session != nullptr) return session;
@@ -56,10 +58,15 @@ class Search {
     ASSIGN_OR_RETURN(const bool is_built, Build(*set, built));
     if (!is_built) return nullptr;
 
-    ASSIGN_OR_RETURN(auto session, Session::Create(device_, model_, tuning(), Notes()));
+    auto session = Session::Create(device_, model_, tuning(), Notes());
+    if (!session.ok() && set->program.grid() && set->program.grid()->uses_images) {
+      RETURN_IF_ERROR(StepDown(session.status().message()));
+      return nullptr;
+    }
+    RETURN_IF_ERROR(session.status());
     const absl::StatusOr<BatchShape> sample = SampleBatch(model_);
     if (!sample.ok()) return session;
-    const auto wrong = CheckKernels(*session, model_, *set, *sample);
+    const auto wrong = CheckKernels(**session, model_, *set, *sample);
     // A smaller request may still fit.
     if (absl::IsResourceExhausted(wrong.status())) return session;
     if (!wrong.ok()) {
@@ -74,7 +81,9 @@ class Search {
   }
 
   std::vector<std::string> Notes() const {
-    return NotesFor(device_.info(), model_.kernels, verdict_);
+    std::vector<std::string> notes = AdviseOn(device_.info(), model_.kernels);
+    notes.insert(notes.end(), verdict_.notes.begin(), verdict_.notes.end());
+    return notes;
   }
 
   // `built` keeps the programs in memory for the session.
@@ -160,16 +169,10 @@ absl::StatusOr<std::string> KeyOf(const Device& device, const Model& model, cons
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Session>> CreateSoundSession(Device& device, Model model,
+absl::StatusOr<std::unique_ptr<Session>> CreateSoundSession(Device& device, const Model& model,
                                                             const Tuning& tuning) {
   ASSIGN_OR_RETURN(std::string key, KeyOf(device, model, tuning));
   Verdict verdict = LoadVerdict(device, key).value_or(Verdict{.tuning = tuning});
-  if (verdict.has_passed) {
-    std::vector<std::string> notes = NotesFor(device.info(), model.kernels, verdict);
-    return Session::Create(device, std::move(model), verdict.tuning, std::move(notes));
-  }
-  if (device.programs().has_hung_build())
-    return absl::DeadlineExceededError("the driver is stuck in an earlier build");
   return Search(device, model, std::move(key), std::move(verdict)).Run();
 }
 

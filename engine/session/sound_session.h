@@ -15,7 +15,7 @@ namespace inferry {
 //
 // The outcome is kept in the device's cache, so that only the first load pays. After a build that
 // hangs, it fails with DEADLINE_EXCEEDED, and the next process goes on from the cache.
-absl::StatusOr<std::unique_ptr<Session>> CreateSoundSession(Device& device, Model model,
+absl::StatusOr<std::unique_ptr<Session>> CreateSoundSession(Device& device, const Model& model,
                                                             const Tuning& tuning);
 
 }  // namespace inferry

@@ -22,8 +22,8 @@ typedef struct {
   int image, top, left;
 } Origin;
 
-INLINE Factor ReadPixel(SOURCE(input), global const Geometry* g, Origin origin, int tap_y,
-                        int tap_x, int channel, int room, int depth) {
+INLINE Factor ReadPixel(SOURCE(input), const Geometry* g, Origin origin, int tap_y, int tap_x,
+                        int channel, int room, int depth) {
   const int y = origin.top + tap_y * g->dilation_y, x = origin.left + tap_x * g->dilation_x;
   if (!POINTWISE && ((uint)y >= (uint)g->in_height || (uint)x >= (uint)g->in_width)) return 0;
 #if PLANAR
@@ -64,7 +64,7 @@ run(STEP, BUFFER(scratch), LAYER_PARAMETERS) {
   if (unit >= end_unit) return;
 #endif
   global const Arguments* args = ARGUMENTS;
-  global const Geometry* g = &args->geometry;
+  const Geometry geometry = args->geometry, *g = &geometry;
   const int groups = args->layer.groups, depth = args->depth, block_x = args->block_x;
   const int slices = args->blocks_across * block_x * VECS;
 

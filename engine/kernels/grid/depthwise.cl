@@ -18,7 +18,7 @@ typedef struct {
 kernel void run(STEP, LAYER_PARAMETERS) {
   if (UNIT >= end_unit) return;
   global const Arguments* args = ARGUMENTS;
-  global const Geometry* g = &args->geometry;
+  const Geometry geometry = args->geometry, *g = &geometry;
   const int channels = args->layer.channels, slices = Slices(channels), width = g->in_width;
   const Cell cell = CellOf(UNIT, (g->out_width + ROWS - 1) / ROWS, channels);
   const int slice = cell.channel / 4, column = cell.column * ROWS;

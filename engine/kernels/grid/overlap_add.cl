@@ -17,7 +17,7 @@ kernel void run(STEP, BUFFER(scratch), INPUT(patches), INPUT(bias), OUTPUT(outpu
   const int unit = UNIT;
   if (unit >= end_unit) return;
   global const Arguments* args = ARGUMENTS;
-  global const Geometry* g = &args->back;
+  const Geometry geometry = args->back, *g = &geometry;
   const int channels = args->channels;
   const Cell cell = CellOf(ResultOf(&args->fold, unit), g->in_width, channels);
   const int y = cell.row % g->in_height + g->pad_top, x = cell.column + g->pad_left;

@@ -28,7 +28,7 @@ kernel void run(STEP, BUFFER(scratch), INPUT(input), OUTPUT(output)) {
   const int unit = UNIT;
   if (unit >= end_unit) return;
   global const Arguments* args = ARGUMENTS;
-  global const Geometry* g = &args->geometry;
+  const Geometry geometry = args->geometry, *g = &geometry;
   const Cell cell = CellOf(ResultOf(&args->fold, unit), g->out_width, args->channels);
   const int top = cell.row % g->out_height * g->stride_y - g->pad_top;
   const int left = cell.column * g->stride_x - g->pad_left;

@@ -41,8 +41,11 @@ Where WhereIs(const TensorPlace& place) {
 
 class GridRunner final : public StepRunner {
  public:
-  GridRunner(Device& device, const ProgramBuilder& program, std::vector<BuiltKernel> kernels)
-      : StepRunner(device), longest_job_(kLongestJob * program.grid()->cores) {
+  GridRunner(Device& device, const ProgramBuilder& program, std::vector<BuiltKernel> kernels,
+             Buffer unused_image)
+      : StepRunner(device),
+        longest_job_(kLongestJob * program.grid()->cores),
+        unused_image_(std::move(unused_image)) {
     for (size_t i = 0; i < kernels.size(); ++i) {
       const auto size =
           std::min<int64_t>(program.grid()->group_size, kernels[i].largest_work_group);
@@ -95,7 +98,7 @@ class GridRunner final : public StepRunner {
     bool has_images;
   };
 
-  // Kernels take scratch memory and images even where they use neither.
+  // Kernels take scratch memory even where they use none.
   absl::Status Reserve(const Step& step) {
     if (step.scratch_bytes > device().max_buffer_bytes() || step.units > INT32_MAX / 2) {
       return absl::ResourceExhaustedError(
@@ -105,9 +108,6 @@ class GridRunner final : public StepRunner {
     }
     if (const size_t bytes = std::max(step.scratch_bytes, kBufferSlack); scratch_.size() < bytes) {
       ASSIGN_OR_RETURN(scratch_, device().Allocate(bytes));
-    }
-    if (variants_[step.variant].has_images && unused_image_.get() == nullptr) {
-      ASSIGN_OR_RETURN(unused_image_, device().AllocateImage(1, 1, sizeof(float)));
     }
     return absl::OkStatus();
   }
@@ -158,14 +158,19 @@ class GridRunner final : public StepRunner {
   int64_t longest_job_;
   std::vector<BuiltVariant> variants_;
   Buffer scratch_;
-  Buffer unused_image_;
+  Buffer unused_image_;  // For the image parameter of a tensor that is in a buffer.
 };
 
 }  // namespace
 
-std::unique_ptr<StepRunner> CreateGridRunner(Device& device, const ProgramBuilder& program,
-                                             std::vector<BuiltKernel> kernels) {
-  return std::make_unique<GridRunner>(device, program, std::move(kernels));
+absl::StatusOr<std::unique_ptr<StepRunner>> CreateGridRunner(Device& device,
+                                                             const ProgramBuilder& program,
+                                                             std::vector<BuiltKernel> kernels) {
+  Buffer unused_image;
+  if (program.grid()->uses_images) {
+    ASSIGN_OR_RETURN(unused_image, device.AllocateImage(1, 1, sizeof(float)));
+  }
+  return std::make_unique<GridRunner>(device, program, std::move(kernels), std::move(unused_image));
 }
 
 }  // namespace inferry

@@ -9,8 +9,9 @@
 namespace inferry {
 
 // The host's side of views.cl. `kernels` has one for each of the program's variants.
-std::unique_ptr<StepRunner> CreateGridRunner(Device& device, const ProgramBuilder& program,
-                                             std::vector<BuiltKernel> kernels);
+absl::StatusOr<std::unique_ptr<StepRunner>> CreateGridRunner(Device& device,
+                                                             const ProgramBuilder& program,
+                                                             std::vector<BuiltKernel> kernels);
 
 }  // namespace inferry
 

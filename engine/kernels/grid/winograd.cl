@@ -24,10 +24,10 @@ INLINE Vec Picked(const Vec* values, const int count, int index) {
 kernel void run(STEP, LAYER_PARAMETERS, BUFFER(scratch)) {
   if (UNIT >= end_unit) return;
   global const Arguments* args = ARGUMENTS;
-  global const Geometry* g = &args->geometry;
+  const Geometry geometry = args->geometry, *g = &geometry;
   const int channels = args->channels;
   const Cell cell = CellOf(UNIT, IS_OUTPUT ? SIDE : POINTS, channels);
-  const $Corner corner = $CornerOf(g, args->first_patch + cell.row);
+  const $Corner corner = $CornerOf(&args->geometry, args->first_patch + cell.row);
   global char* staged = scratch_data + args->scratch.offset;
 #define POSITION(j, i) (((cell.row * POINTS + (j)) * POINTS + (i)) * channels + cell.channel)
   Vec line[POINTS], halfway[POINTS], transformed[POINTS];

@@ -18,12 +18,6 @@ constexpr Target kWideTargets[] = {{"Neon", 4, 32, 4, true},
                                    {"Avx512", 16, 32, 3, true},
                                    {"Portable", 1, 32, 2, false}};
 
-// The first has so many cores that sums are shared out. The last is like a Pi 3's GPU.
-constexpr Target kGridTargets[] = {
-    {"Card", 1, 32, 40, false, {.family = Family::kGrid}, 1024, 32 << 10},
-    {"Images", 1, 32, 1, false, {.family = Family::kGrid, .storage = StorageKind::kImage}},
-    {"Tiny", 1, 32, 1, false, {.family = Family::kGrid}, 12, 0, false}};
-
 // A model's own inputs and outputs are never images, so this puts a copy between them and it.
 void CopyAtTheEdges(Graph& graph) {
   const auto copy = std::make_shared<Elementwise>(kIdentity);
@@ -79,9 +73,9 @@ void Kernels::UseByteProducts(bool enabled) {
   device_ = OpenTestDevice(found, TransferMode::kMap);
 }
 
-Model Kernels::Prepare(const Graph& graph, Precision precision) const {
+Model Kernels::Prepare(const Graph& graph) const {
   KernelOptions options = GetParam().options;
-  options.precision = precision;
+  options.precision = precision_;
   Model model = Must(PrepareModel(graph, {.allow_batching = false, .kernels = options}));
   if (options.storage == StorageKind::kImage) CopyAtTheEdges(model.graph);
   return model;
@@ -147,7 +141,9 @@ void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float
       const ElementType type = graph.values[graph.outputs[i].value].type();
       Tensor output =
           item_of(plan.memory.outputs.tensors[i], type.dtype, plan.memory.output_shapes[i], item);
-      if (type.dtype == DType::kFloat32) {
+      if (precision_ == Precision::kFp16) {
+        EXPECT_LE(Compare(output, expected[i], type).error, 1e-2);
+      } else if (type.dtype == DType::kFloat32) {
         EXPECT_TRUE(IsClose(output, expected[i]));
       } else {
         EXPECT_LE(Compare(output, expected[i], type).error, type.is_quantized() ? 1 : 0);
@@ -165,9 +161,7 @@ void Kernels::CheckConv(const Shape& input, int64_t channels, const Window& wind
   ExpectMatchesReference(b.Finish({b.AddConv(b.Input(input), channels, window, groups, epilogue)}));
 }
 
-INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kWideTargets),
-                         [](const auto& info) { return info.param.name; });
-INSTANTIATE_TEST_SUITE_P(Grid, Kernels, testing::ValuesIn(kGridTargets),
-                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kWideTargets), NameOfTarget);
+INSTANTIATE_TEST_SUITE_P(Grid, Kernels, testing::ValuesIn(kGridTargets), NameOfTarget);
 
 }  // namespace inferry

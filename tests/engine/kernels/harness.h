@@ -29,6 +29,16 @@ struct Target {
   bool leaves_pieces_in_place() const { return is_cpu || is_grid(); }
 };
 
+// The first has so many cores that sums are shared out. The last is like a Pi 3's GPU.
+inline constexpr Target kGridTargets[] = {
+    {"Card", 1, 32, 40, false, {.family = Family::kGrid}, 1024, 32 << 10},
+    {"Images", 1, 32, 1, false, {.family = Family::kGrid, .storage = StorageKind::kImage}},
+    {"Tiny", 1, 32, 1, false, {.family = Family::kGrid}, 12, 0, false}};
+
+inline std::string NameOfTarget(const testing::TestParamInfo<Target>& info) {
+  return info.param.name;
+}
+
 // Tests kernels against their operators' references, once for each kind of device.
 class Kernels : public testing::TestWithParam<Target> {
  protected:
@@ -68,9 +78,11 @@ class Kernels : public testing::TestWithParam<Target> {
   void UseItems(int items) { items_ = items; }
   void UseTuning(Tuning tuning) { tuning_ = std::move(tuning); }
   void UseByteProducts(bool enabled);
+  // Reals are then compared to 1e-2 of the largest, since the reference does not round.
+  void UseHalves() { precision_ = Precision::kFp16; }
 
   Device& device() { return *device_; }
-  Model Prepare(const Graph& graph, Precision precision = Precision::kFp32) const;
+  Model Prepare(const Graph& graph) const;
 
   // Of the last check.
   struct Planned {
@@ -86,6 +98,7 @@ class Kernels : public testing::TestWithParam<Target> {
 
   std::unique_ptr<Device> device_;
   int items_ = 3;
+  Precision precision_ = Precision::kFp32;
   Tuning tuning_;
   Planned planned_;
   std::mt19937 random_{1};

@@ -55,19 +55,24 @@ TEST_P(Kernels, SmallTensorsThatFillTheirMemory) {
   Check(Normalize(Normalize::Kind::kSoftmax), {{1024, 2}});
 }
 
-TEST_P(Kernels, SmallNetworksInHalves) {
-  if (!GetParam().is_grid()) {
-    EXPECT_FALSE(
-        PrepareModel(SmallNetwork(7), {.kernels = {Family::kWide, Precision::kFp16}}).ok());
-    return;
-  }
+// The wide family has no halves.
+class GridKernels : public Kernels {};
+INSTANTIATE_TEST_SUITE_P(Grid, GridKernels, testing::ValuesIn(kGridTargets), NameOfTarget);
+
+TEST_P(GridKernels, SmallNetworksInHalves) {
+  UseItems(2);
+  UseHalves();
+  for (const int64_t channels : {7, 24}) ExpectMatchesReference(SmallNetwork(channels));
+}
+
+TEST_P(GridKernels, EachLayerInHalvesIsRoundedOnce) {
+  UseHalves();
   std::mt19937 random(1);
   for (const int64_t channels : {7, 24}) {
-    const Model model = Prepare(SmallNetwork(channels), Precision::kFp16);
-    const auto copying = OpenTestDevice({TestDevice().id, device().info()}, TransferMode::kCopy);
     int halves = 0;
     for (const LayerResult& layer :
-         Must(VerifyLayers(*copying, model, {{"v0", RandomTensor({1, 3, 10, 13}, random)}}))) {
+         Must(VerifyLayers(device(), Prepare(SmallNetwork(channels)),
+                           {{"v0", RandomTensor({1, 3, 10, 13}, random)}}))) {
       EXPECT_TRUE(layer.difference.ok()) << layer.op << " is off by " << layer.difference.error;
       halves += layer.output.tensor.dtype() == DType::kFloat16 ? 1 : 0;
     }
