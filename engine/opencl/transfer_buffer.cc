@@ -23,6 +23,9 @@ absl::StatusOr<std::unique_ptr<TransferBuffer>> TransferBuffer::Create(
   auto buffer = absl::WrapUnique(new TransferBuffer(device, memory));
   if (!device.maps_transfers()) {
     ASSIGN_OR_RETURN(buffer->copy_, device.Allocate(memory.size()));
+    // Wide kernels load from the gaps between tensors, and those between outputs come back.
+    RETURN_IF_ERROR(device.Fill(
+        buffer->copy_, [&](std::byte* data) { std::fill_n(data, memory.size(), std::byte{0}); }));
     buffer->TryToPin();
     return buffer;
   }
