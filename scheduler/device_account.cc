@@ -84,7 +84,7 @@ TimePoint DeviceAccount::NextBatchTime(TimePoint now) const {
   const Duration expected = tasks_.front().expected;
   const Duration lead = std::max<Duration>(expected / 4, kLeastLead);
   const TimePoint end = task_start_ + expected;
-  return now > end + lead ? kNever : end - lead - upload_;
+  return now > end + lead ? kNever : end - lead - std::min(upload_, expected / 2);
 }
 
 Duration DeviceAccount::Turn(int model) const {

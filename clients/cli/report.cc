@@ -125,8 +125,9 @@ absl::Status ReportDevices(const ReportOptions& options, bool json) {
   // With no cache folder, so that nothing that an earlier run chose or gave up counts.
   ASSIGN_OR_RETURN(const WorkerOptions workers, LocalWorkerOptions({}));
   std::vector<std::string> failed_drivers;
-  ASSIGN_OR_RETURN(const std::vector<DeviceSpec> found,
-                   DiscoverDevicesAndAdvise(workers, &failed_drivers));
+  const auto discovered = DiscoverDevicesAndAdvise(workers, &failed_drivers);
+  if (failed_drivers.empty()) RETURN_IF_ERROR(discovered.status());
+  const std::vector<DeviceSpec> found = discovered.value_or(std::vector<DeviceSpec>());
   std::vector<DeviceSpec> devices = found;
   if (!options.device.empty()) {
     ASSIGN_OR_RETURN(devices, SelectDevices(found, {options.device}));
@@ -135,7 +136,8 @@ absl::Status ReportDevices(const ReportOptions& options, bool json) {
 
   Json report = {{"version", INFERRY_VERSION},
                  {"system", DescribeSystem()},
-                 {"failed_drivers", failed_drivers}};
+                 {"failed_drivers", failed_drivers},
+                 {"devices", Json::array()}};
   if (!json) PrintReportHeading(report);
   const std::vector<DeviceStanding> standings = StandingsOf(found);
   Reporter reporter(workers, FromSeconds(options.limit_seconds));

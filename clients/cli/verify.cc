@@ -40,6 +40,14 @@ absl::StatusOr<std::vector<NamedTensor>> MakeInputs(const Model& model,
   return inputs;
 }
 
+// Where nothing would serve, the defaults show which layers are at fault.
+Tuning TuningThatServes(Device& device, const Model& model) {
+  const auto session = Session::Create(device, model);
+  if (!session.ok()) return {};
+  PrintNotes((*session)->notes());
+  return (*session)->tuning();
+}
+
 // Starts with the tensor's place, which is unique, and goes on with what is safe of its name.
 std::string FileStem(absl::string_view kind, size_t number, const std::string& name) {
   std::string safe = name.substr(0, 80);
@@ -86,7 +94,8 @@ absl::Status Verify(const VerifyOptions& options, bool json) {
                    LoadModelFile(options.model, {.kernels = options.local.kernels}));
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs, MakeInputs(model, options));
   ASSIGN_OR_RETURN(const auto device, OpenLocalDevice(options.local));
-  ASSIGN_OR_RETURN(const std::vector<LayerResult> layers, VerifyLayers(*device, model, inputs));
+  ASSIGN_OR_RETURN(const std::vector<LayerResult> layers,
+                   VerifyLayers(*device, model, inputs, TuningThatServes(*device, model)));
   if (!options.dump_directory.empty())
     RETURN_IF_ERROR(Dump(options.dump_directory, inputs, layers));
   Print(layers, json);

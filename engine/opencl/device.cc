@@ -55,8 +55,11 @@ absl::StatusOr<std::unique_ptr<Device>> Device::Open(const FoundDevice& found,
   RETURN_IF_ERROR(ClStatus(error, "clCreateContext"));
   auto device = absl::WrapUnique(new Device(found, options, std::move(context)));
   RETURN_IF_ERROR(device->CreateQueue(found.id));
-  if (!device->maps_transfers())
-    device->upload_queue_.reset(clCreateCommandQueue(device->context(), found.id, 0, nullptr));
+  if (!device->maps_transfers()) {
+    device->upload_queue_.reset(
+        clCreateCommandQueue(device->context(), found.id,
+                             device->has_event_times() ? CL_QUEUE_PROFILING_ENABLE : 0, nullptr));
+  }
   return device;
 }
 

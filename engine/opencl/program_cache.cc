@@ -3,10 +3,10 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <functional>
 #include <future>
 #include <system_error>
 #include <thread>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -41,6 +41,52 @@ std::string BinaryOf(cl_program program) {
       CL_SUCCESS)
     return {};
   return binary;
+}
+
+ClProgram FromBinary(cl_context context, cl_device_id device, absl::string_view binary) {
+  const auto* data = reinterpret_cast<const unsigned char*>(binary.data());
+  const size_t size = binary.size();
+  ClProgram program(clCreateProgramWithBinary(context, 1, &device, &size, &data, nullptr, nullptr));
+  if (program == nullptr ||
+      clBuildProgram(program.get(), 1, &device, kBuildOptions, nullptr, nullptr) != CL_SUCCESS)
+    return nullptr;
+  return program;
+}
+
+absl::StatusOr<ClProgram> FromSource(cl_context context, cl_device_id device,
+                                     const ProgramSource& source) {
+  const char* text = source.text.c_str();
+  cl_int error = CL_SUCCESS;
+  ClProgram program(clCreateProgramWithSource(context, 1, &text, nullptr, &error));
+  RETURN_IF_ERROR(ClStatus(error, "clCreateProgramWithSource"));
+  error = clBuildProgram(program.get(), 1, &device, kBuildOptions, nullptr, nullptr);
+  if (error == CL_SUCCESS) return program;
+
+  size_t size = 0;
+  clGetProgramBuildInfo(program.get(), device, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
+  std::string log(size, '\0');
+  clGetProgramBuildInfo(program.get(), device, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
+  return absl::InternalError(absl::StrCat("the driver could not build the ", source.name,
+                                          " kernel (OpenCL error ", error,
+                                          "): ", Printable(log.substr(0, 2000))));
+}
+
+struct Build {
+  ClProgram program;
+  bool is_from_source = false;
+  std::string new_binary;
+};
+
+// A driver may compile in any of these calls: PoCL does when it is asked for the binary.
+absl::StatusOr<Build> BuildProgram(cl_context context, cl_device_id device,
+                                   const ProgramSource& source,
+                                   const std::optional<std::string>& saved, bool wants_binary) {
+  Build build = {saved ? FromBinary(context, device, *saved) : nullptr};
+  if (build.program != nullptr) return build;
+  ASSIGN_OR_RETURN(build.program, FromSource(context, device, source));
+  build.is_from_source = true;
+  if (wants_binary) build.new_binary = BinaryOf(build.program.get());
+  return build;
 }
 
 }  // namespace
@@ -78,15 +124,25 @@ absl::StatusOr<SharedProgram> ProgramCache::GetProgram(const ProgramSource& sour
   if (std::ranges::count_if(programs_, is_unused) >= kUnusedPrograms)
     std::erase_if(programs_, is_unused);
 
-  const std::optional<std::string> saved = Load(source.name, key);
-  ClProgram program = saved ? FromBinary(*saved) : nullptr;
-  if (program == nullptr) {
-    ASSIGN_OR_RETURN(program, Build(source));
-    ++built_from_source_;
-    const std::string binary = directory_.empty() ? "" : BinaryOf(program.get());
-    if (!binary.empty()) Save(source.name, key, binary).IgnoreError();
+  if (has_hung_build_)
+    return absl::DeadlineExceededError("the driver is stuck in an earlier build");
+  // It owns all that it uses, since nothing can stop it.
+  std::packaged_task<absl::StatusOr<Build>()> task(std::bind_front(
+      BuildProgram, context_, device_, source, Load(source.name, key), !directory_.empty()));
+  std::future<absl::StatusOr<Build>> result = task.get_future();
+  std::thread builder(std::move(task));
+  const auto limit = build_limit_ * source.patience;
+  if (result.wait_for(limit) == std::future_status::timeout) {
+    builder.detach();
+    has_hung_build_ = true;
+    return absl::DeadlineExceededError(absl::StrCat("the driver did not build the ", source.name,
+                                                    " kernel within ", limit.count(), " s"));
   }
-  return programs_.emplace(key, std::move(program)).first->second;
+  builder.join();
+  ASSIGN_OR_RETURN(Build build, result.get());
+  if (build.is_from_source) ++built_from_source_;
+  if (!build.new_binary.empty()) Save(source.name, key, build.new_binary).IgnoreError();
+  return programs_.emplace(key, std::move(build.program)).first->second;
 }
 
 std::filesystem::path ProgramCache::PathOf(absl::string_view name, absl::string_view key) const {
@@ -114,51 +170,6 @@ absl::Status ProgramCache::Save(absl::string_view name, absl::string_view key,
   absl::Status status = WriteFile(PathOf(name, key), absl::StrCat(Digest(bytes), bytes));
   PruneCache(directory_, most_bytes_);
   return status;
-}
-
-ClProgram ProgramCache::FromBinary(absl::string_view binary) const {
-  const auto* data = reinterpret_cast<const unsigned char*>(binary.data());
-  const size_t size = binary.size();
-  ClProgram program(
-      clCreateProgramWithBinary(context_, 1, &device_, &size, &data, nullptr, nullptr));
-  if (program == nullptr ||
-      clBuildProgram(program.get(), 1, &device_, kBuildOptions, nullptr, nullptr) != CL_SUCCESS)
-    return nullptr;
-  return program;
-}
-
-absl::StatusOr<ClProgram> ProgramCache::Build(const ProgramSource& source) {
-  if (has_hung_build_)
-    return absl::DeadlineExceededError("the driver is stuck in an earlier build");
-  const char* text = source.text.c_str();
-  cl_int error = CL_SUCCESS;
-  ClProgram program(clCreateProgramWithSource(context_, 1, &text, nullptr, &error));
-  RETURN_IF_ERROR(ClStatus(error, "clCreateProgramWithSource"));
-  std::packaged_task<cl_int()> build([raw = program.get(), device = device_] {
-    return clBuildProgram(raw, 1, &device, kBuildOptions, nullptr, nullptr);
-  });
-  std::future<cl_int> result = build.get_future();
-  std::thread builder(std::move(build));
-  const auto limit = build_limit_ * source.patience;
-  if (result.wait_for(limit) == std::future_status::timeout) {
-    // Nothing can stop a build, so both are left to it.
-    builder.detach();
-    std::ignore = program.release();
-    has_hung_build_ = true;
-    return absl::DeadlineExceededError(absl::StrCat("the driver did not build the ", source.name,
-                                                    " kernel within ", limit.count(), " s"));
-  }
-  builder.join();
-  error = result.get();
-  if (error == CL_SUCCESS) return program;
-
-  size_t size = 0;
-  clGetProgramBuildInfo(program.get(), device_, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
-  std::string log(size, '\0');
-  clGetProgramBuildInfo(program.get(), device_, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
-  return absl::InternalError(absl::StrCat("the driver could not build the ", source.name,
-                                          " kernel (OpenCL error ", error,
-                                          "): ", Printable(log.substr(0, 2000))));
 }
 
 }  // namespace inferry

@@ -53,6 +53,8 @@ class ProgramCache {
   // process builds no more, and should end without running destructors.
   bool has_hung_build() const { return has_hung_build_; }
 
+  std::chrono::duration<double> build_limit() const { return build_limit_; }
+
   // Keep bytes on disk for this device, as binaries are kept. `key` may be any text.
   std::optional<std::string> Load(absl::string_view name, absl::string_view key) const;
   absl::Status Save(absl::string_view name, absl::string_view key, absl::string_view bytes) const;
@@ -60,8 +62,6 @@ class ProgramCache {
  private:
   std::filesystem::path PathOf(absl::string_view name, absl::string_view key) const;
   absl::StatusOr<SharedProgram> GetProgram(const ProgramSource& source);
-  ClProgram FromBinary(absl::string_view binary) const;
-  absl::StatusOr<ClProgram> Build(const ProgramSource& source);
 
   cl_context context_;
   cl_device_id device_;

@@ -96,11 +96,14 @@ absl::StatusOr<Timings> TransferBuffer::RoundTrip(size_t inputs_end, size_t outp
 void TransferBuffer::SendAhead(size_t inputs_end) {
   ahead_.reset();
   if (device_.upload_queue() == nullptr || inputs_end > memory_.size()) return;
+  const int64_t staging_ns = Stage(inputs_end);
   const int64_t start = NowNs();
-  Stage(inputs_end);
   // Waiting here spares the queues a dependency on each other, and needs no event times.
   const absl::StatusOr<ClEvent> upload = ToDevice(device_.upload_queue(), inputs_end);
-  if (upload.ok() && Await(*upload, "uploading").ok()) ahead_ = {inputs_end, NowNs() - start};
+  if (!upload.ok() || !Await(*upload, "uploading").ok()) return;
+  // The host's clock also counts any wait behind the other queue.
+  ahead_ = {inputs_end,
+            staging_ns + (device_.has_event_times() ? DurationNs(*upload) : NowNs() - start)};
 }
 
 int64_t TransferBuffer::Stage(size_t end) {

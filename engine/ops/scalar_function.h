@@ -116,9 +116,9 @@ inline constexpr ScalarFunction
                                      "(a - b) * (a - b)"),
     kMinimum = INFERRY_ANY("Minimum", 2, std::min(a, b), "b < a ? b : a"),
     kMaximum = INFERRY_ANY("Maximum", 2, std::max(a, b), "b > a ? b : a"),
-    kDivide = {"Divide", 2, INFERRY_REAL(a / b), "a / b",
+    kDivide = {"Divide", 2, INFERRY_REAL(a / b), "Quotient(a, b)",
                INFERRY_WHOLE(scalar::Divide(a, b)), "Divide(a, b)"},
-    kFloorDivide = {"FloorDivide", 2, INFERRY_REAL(std::floor(a / b)), "floor(a / b)",
+    kFloorDivide = {"FloorDivide", 2, INFERRY_REAL(std::floor(a / b)), "floor(Quotient(a, b))",
                     INFERRY_WHOLE(scalar::Divide(a, b) -
                                   scalar::RoundsUp(scalar::Remainder(a, b), b)),
                     "Divide(a, b) - TRUTH(ROUNDS_UP(Remainder(a, b), b))"},

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/ops/conv.h"
+#include "engine/ops/elementwise.h"
 #include "engine/ops/grid_sample.h"
 #include "engine/ops/recurrent.h"
 #include "engine/passes/passes.h"
@@ -50,28 +51,22 @@ bool MovesHalves(const Graph& graph, const Node& node) {
                                                                 : graph.values[id].dtype);
     return types;
   };
-  return !node.inputs.empty() && node.op->TakesTypes(halved(node.inputs), halved(node.outputs));
+  return node.op->TakesTypes(halved(node.inputs), halved(node.outputs));
 }
 
 void NoteNeeds(const Graph& graph, const Node& node, TypeGroups& groups) {
   std::vector<ValueId> tensors = node.inputs;
   tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
   const bool only_moves = node.op->domain() == Domain::kStored;
-  // Reals that come from whole numbers, or become them, are counts and indices.
-  const auto counts = [&](ValueId id) {
-    return graph.values[id].type().is_whole() && SizeOf(graph.values[id].dtype) > 1;
-  };
-  const bool needs_floats =
-      node.placement() == Placement::kHost || node.As<Recurrent>() != nullptr ||
-      node.inputs.empty() ||
-      (only_moves ? !MovesHalves(graph, node) : std::ranges::any_of(tensors, counts));
+  const bool needs_floats = node.placement() == Placement::kHost ||
+                            node.As<Recurrent>() != nullptr ||
+                            (only_moves && !MovesHalves(graph, node));
   for (const ValueId id : tensors) {
     if (graph.values[id].dtype != DType::kFloat32) continue;
     if (needs_floats) groups.Keep(id);
     if (only_moves) groups.Join(id, node.outputs[0]);
   }
   for (const ValueId id : node.outputs) groups.Want(id);
-  if (node.As<GridSample>() != nullptr) groups.Keep(node.inputs[1]);
   if (EpilogueOf(*node.op) == nullptr) return;
   groups.Want(node.inputs[kWeightsInput]);
   groups.Keep(node.inputs[kBiasInput]);
@@ -83,10 +78,55 @@ bool FitsHalves(const Tensor& tensor) {
   });
 }
 
+bool IsCount(const Value& value) { return value.type().is_whole() && SizeOf(value.dtype) > 1; }
+
+bool GoesByElement(const Node& node) {
+  return node.As<Elementwise>() != nullptr || node.op->domain() == Domain::kStored;
+}
+
+// What is worked out from counts and constants alone, such as a position's encoding, and what a
+// constant too large for halves has gone into, such as a mask for attention.
+void KeepWhatFollowsFromCounts(const Graph& graph, TypeGroups& groups) {
+  std::vector<bool> is_counted;
+  std::vector<bool> is_huge;
+  for (const Value& value : graph.values) {
+    is_counted.push_back(value.is_constant || IsCount(value));
+    is_huge.push_back(value.dtype == DType::kFloat32 && value.data && !FitsHalves(*value.data));
+  }
+  for (const Node& node : graph.nodes) {
+    if (!GoesByElement(node) && !node.inputs.empty()) continue;
+    for (const ValueId output : node.outputs) {
+      is_counted[output] =
+          is_counted[output] ||
+          std::ranges::all_of(node.inputs, [&](ValueId id) -> bool { return is_counted[id]; });
+      is_huge[output] =
+          std::ranges::any_of(node.inputs, [&](ValueId id) -> bool { return is_huge[id]; });
+    }
+  }
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    if (is_huge[id] || (is_counted[id] && !graph.values[id].is_constant)) groups.Keep(id);
+  }
+}
+
+// What becomes a count or a coordinate, back to the last layer.
+void KeepWhatLeadsToCounts(const Graph& graph, TypeGroups& groups) {
+  std::vector<bool> leads(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (node->is_planned) continue;
+    if (node->As<GridSample>() != nullptr) leads[node->inputs[1]] = true;
+    const ValueId output = node->outputs[0];
+    if (leads[output]) groups.Keep(output);
+    if (!GoesByElement(*node) || !(leads[output] || IsCount(graph.values[output]))) continue;
+    for (const ValueId id : node->inputs) leads[id] = true;
+  }
+}
+
 }  // namespace
 
 void StoreInHalves(Graph& graph) {
   TypeGroups groups(graph.values.size());
+  KeepWhatFollowsFromCounts(graph, groups);
+  KeepWhatLeadsToCounts(graph, groups);
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.settings) groups.Keep(id);
     if (!node.is_planned) NoteNeeds(graph, node, groups);
@@ -96,8 +136,7 @@ void StoreInHalves(Graph& graph) {
   }
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     const Value& value = graph.values[id];
-    if (value.dtype != DType::kFloat32 || value.planned || (value.data && !FitsHalves(*value.data)))
-      groups.Keep(id);
+    if (value.dtype != DType::kFloat32 || value.planned) groups.Keep(id);
   }
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     if (!groups.BecomesHalf(id)) continue;

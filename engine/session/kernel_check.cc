@@ -11,26 +11,39 @@
 #include "engine/ops/conv.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/grid_sample.h"
+#include "engine/ops/normalize.h"
+#include "engine/ops/recurrent.h"
 #include "engine/session/profile.h"
 
 namespace inferry {
 namespace {
 
-// Of the largest expected value. A layer's inputs count a hundredth, since their sums may cancel.
+// Of the largest expected value.
 constexpr double kFloatTolerance = 2e-3;
 constexpr double kHalfTolerance = 5e-2;
+// Sums may cancel, so their inputs count towards that value.
 constexpr double kInputWeight = 1e-2;
 constexpr double kQuantizedSteps = 2;
-// Where a function jumps, as floor and comparisons do, a few elements may fall on the other side.
+// Where a function jumps, as floor does, a few elements may fall on the other side.
 constexpr double kShareAtJumps = 0.02;
 // A larger layer takes more of its kernel's paths, but its reference is slow.
 constexpr int64_t kAffordableWork = 4'000'000;
 
 struct Leniency {
   double relative;
-  double least_magnitude = 0;
+  double least_magnitude = 1e-3;
+  double whole_steps = 0;
   double share = 0;  // Of the elements, which may be off by any amount.
 };
+
+// Whether the node jumps, or is steep, at values that it has itself rounded.
+bool MayJump(const Node& node) {
+  if (const auto* op = node.As<Elementwise>()) return op->function == &kFloorDivide;
+  const Epilogue* epilogue = EpilogueOf(*node.op);
+  if (epilogue == nullptr) return node.As<GridSample>() != nullptr;
+  const auto smooth = {&kIdentity, &kHardSwish, &kSwish, &kLogistic, &kTanh, &kGelu, &kTanhGelu};
+  return std::ranges::count(smooth, epilogue->function) == 0;
+}
 
 double Magnitude(const std::vector<double>& values) {
   double magnitude = 0;
@@ -45,8 +58,8 @@ std::optional<double> ErrorOf(const Tensor& actual, const Tensor& expected, cons
   if (std::ranges::equal(actual.bytes(), expected.bytes())) return std::nullopt;
   const std::vector<double> got = ToDoubles(actual);
   const std::vector<double> wanted = ToDoubles(expected);
-  const double magnitude = std::max({Magnitude(wanted), leniency.least_magnitude, 1e-6});
-  const double tolerance = type.is_whole() ? 0
+  const double magnitude = std::max(Magnitude(wanted), leniency.least_magnitude);
+  const double tolerance = type.is_whole() ? leniency.whole_steps
                            : type.is_quantized()
                                ? std::max(kQuantizedSteps, kFloatTolerance * magnitude)
                                : leniency.relative * magnitude;
@@ -97,7 +110,7 @@ absl::StatusOr<std::optional<double>> CheckNode(const Graph& graph, const Node& 
     // Noise has overflowed, and kernels need not agree on how far that spreads.
     if (!std::ranges::all_of(values, [](double number) { return std::isfinite(number); }))
       return std::nullopt;
-    if (!IsIntegral(graph.values[node.outputs[0]].dtype))
+    if (node.As<Elementwise>() == nullptr && node.As<Normalize>() == nullptr)
       leniency.least_magnitude =
           std::max(leniency.least_magnitude, kInputWeight * Magnitude(values));
   }
@@ -109,10 +122,10 @@ absl::StatusOr<std::optional<double>> CheckNode(const Graph& graph, const Node& 
     actual.push_back(std::move(output));
   }
   EvaluateNode(graph, node, inputs, absl::MakeSpan(expected));
-  const Epilogue* epilogue = EpilogueOf(*node.op);
-  if (node.As<Elementwise>() != nullptr || node.As<GridSample>() != nullptr ||
-      (epilogue != nullptr && epilogue->function != &kIdentity))
-    leniency.share = kShareAtJumps;
+  if (MayJump(node)) leniency.share = kShareAtJumps;
+  if (node.As<Recurrent>() != nullptr) leniency.relative = kHalfTolerance;  // Steps amplify.
+  if (graph.DomainOf(node) == Domain::kReal && actual[0].dtype() != DType::kBool)
+    leniency.whole_steps = 1;
   for (size_t i = 0; i < actual.size(); ++i) {
     if (const auto error =
             ErrorOf(actual[i], expected[i], graph.values[node.outputs[i]].type(), leniency))

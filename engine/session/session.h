@@ -53,6 +53,8 @@ class Session {
   // For the log: what was given up on this device, and why.
   const std::vector<std::string>& notes() const { return notes_; }
 
+  void AddNote(std::string note) { notes_.push_back(std::move(note)); }
+
   // Runs inputs given by name, with their items stacked, and returns copies of the outputs.
   absl::StatusOr<Result> Run(absl::Span<const NamedTensor> inputs);
 

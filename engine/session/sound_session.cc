@@ -28,22 +28,22 @@ class Search {
       auto session = Session::Create(device_, model_, tuning(), Notes());
       if (session.ok()) return session;
     }
-    if (device_.programs().has_hung_build()) {
-      // Which build it was is not known here. The next process finds out.
-      SaveVerdict(device_, key_, verdict_);
-      return absl::DeadlineExceededError("the driver is stuck in a build");
-    }
+    // Which variant it was is not known here. The next process finds out.
+    if (device_.programs().has_hung_build()) return HandOver("the driver is stuck in a build");
     while (true) {
       ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Try());
       if (session != nullptr) return session;
-      if (!device_.programs().has_hung_build()) continue;
-      SaveVerdict(device_, key_, verdict_);
-      return absl::DeadlineExceededError(verdict_.notes.back());
+      if (device_.programs().has_hung_build()) return HandOver(verdict_.notes.back());
     }
   }
 
  private:
   Tuning& tuning() { return verdict_.tuning; }
+
+  absl::Status HandOver(const std::string& cause) {
+    return SaveVerdict(device_, key_, verdict_).ok() ? absl::DeadlineExceededError(cause)
+                                                     : absl::InternalError(cause);
+  }
 
   // Null if the tuning has been changed for another try.
   absl::StatusOr<std::unique_ptr<Session>> Try() {
@@ -59,16 +59,21 @@ class Search {
     if (!is_built) return nullptr;
 
     auto session = Session::Create(device_, model_, tuning(), Notes());
-    if (!session.ok() && set->program.grid() && set->program.grid()->uses_images) {
+    const bool uses_images = set->program.grid() && set->program.grid()->uses_images;
+    if (!session.ok() && uses_images) {
       RETURN_IF_ERROR(StepDown(session.status().message()));
       return nullptr;
     }
     RETURN_IF_ERROR(session.status());
     const absl::StatusOr<BatchShape> sample = SampleBatch(model_);
-    if (!sample.ok()) return session;
+    if (!sample.ok()) return Unchecked(*std::move(session), sample.status());
     const auto wrong = CheckKernels(**session, model_, *set, *sample);
-    // A smaller request may still fit.
-    if (absl::IsResourceExhausted(wrong.status())) return session;
+    // A smaller request may still fit. Some drivers allocate an image only at its first use.
+    if (absl::IsResourceExhausted(wrong.status())) {
+      if (!uses_images) return Unchecked(*std::move(session), wrong.status());
+      RETURN_IF_ERROR(StepDown(wrong.status().message()));
+      return nullptr;
+    }
     if (!wrong.ok()) {
       RETURN_IF_ERROR(AfterFailedRun(*set, wrong.status()));
       return nullptr;
@@ -76,7 +81,13 @@ class Search {
     for (const WrongResult& result : *wrong) RETURN_IF_ERROR(AfterWrongResult(*set, result));
     if (!wrong->empty()) return nullptr;
     verdict_.has_passed = true;
-    SaveVerdict(device_, key_, verdict_);
+    if (is_worth_keeping_) SaveVerdict(device_, key_, verdict_).IgnoreError();
+    return session;
+  }
+
+  static std::unique_ptr<Session> Unchecked(std::unique_ptr<Session> session,
+                                            const absl::Status& why) {
+    session->AddNote(absl::StrCat("the kernels were not checked: ", why.message()));
     return session;
   }
 
@@ -94,6 +105,7 @@ class Search {
       if (kernel.ok()) {
         built.push_back(*std::move(kernel));
       } else if (!set.program.grid()) {
+        is_worth_keeping_ = false;
         RETURN_IF_ERROR(StepDown(kernel.status().message()));
       } else {
         tuning().dropped.insert(set.program.variants()[i].Key());
@@ -124,6 +136,7 @@ class Search {
   }
 
   absl::Status AfterFailedRun(const KernelSet& set, const absl::Status& status) {
+    is_worth_keeping_ = false;
     if (!set.program.grid() || std::exchange(tuning().is_plain, true))
       return StepDown(status.message());
     Note(status.message(), "trying the simplest variants");
@@ -134,6 +147,7 @@ class Search {
     const std::optional<GridTarget> grid = ChooseGrid(device_.info(), model_.kernels, tuning());
     if (grid && grid->uses_images) {
       tuning().storage = StorageKind::kBuffer;
+      tuning().is_plain = false;
       Note(cause, "trying buffers in place of images");
     } else if (!grid && model_.kernels.family != Family::kWide) {
       tuning() = {.family = Family::kGrid};
@@ -154,17 +168,14 @@ class Search {
   const Model& model_;
   std::string key_;
   Verdict verdict_;
+  // Not after a fault that a full disk or a busy host may explain, and that costs much speed.
+  bool is_worth_keeping_ = true;
 };
 
-// Models with the same programs share a verdict.
-absl::StatusOr<std::string> KeyOf(const Device& device, const Model& model, const Tuning& tuning) {
+absl::StatusOr<std::string> KeyOf(Device& device, const Model& model, const Tuning& tuning) {
   ASSIGN_OR_RETURN(const KernelSet set,
                    KernelSet::Create(device, model.graph, model.kernels, tuning));
-  const std::optional<GridTarget>& grid = set.program.grid();
-  std::string key = absl::StrCat(INFERRY_VERSION, " ", static_cast<int>(model.kernels.family), " ",
-                                 grid ? grid->group_size : 0, " ", Serialize(tuning));
-  for (const ProgramSource& source : set.program.Programs()) key += source.text;
-  return key;
+  return VerdictKey(device, model, tuning, set.program.Programs());
 }
 
 }  // namespace

@@ -16,11 +16,11 @@ constexpr char kVerdictName[] = "verdict";
 constexpr int kMostCachePercent = 1000;
 constexpr size_t kSettings = 5;
 
-std::string Key(const Device& device, const Model& model) {
+std::string Describe(const Model& model) {
   const auto [family, precision, storage, group_size] = model.kernels;
   std::string key =
-      absl::StrCat(INFERRY_VERSION, " ", device.info().compute_units, " ", static_cast<int>(family),
-                   static_cast<int>(precision), static_cast<int>(storage), " ", group_size);
+      absl::StrCat(INFERRY_VERSION, " ", static_cast<int>(family), static_cast<int>(precision),
+                   static_cast<int>(storage), " ", group_size);
   const Graph& graph = model.graph;
   for (const Node& node : graph.nodes) {
     absl::StrAppend(&key, "\n", node.op->name());
@@ -31,6 +31,10 @@ std::string Key(const Device& device, const Model& model) {
     }
   }
   return key;
+}
+
+std::string Key(const Device& device, const Model& model) {
+  return absl::StrCat(device.info().compute_units, " ", Describe(model));
 }
 
 // A line of numbers, then lines that each start with what they are.
@@ -59,8 +63,6 @@ std::optional<Verdict> Parse(const std::optional<std::string>& text) {
   return verdict;
 }
 
-}  // namespace
-
 std::string Serialize(const Tuning& tuning) {
   std::string text =
       absl::StrCat(tuning.cache_percent, " ", static_cast<int>(tuning.family), " ",
@@ -70,6 +72,8 @@ std::string Serialize(const Tuning& tuning) {
   return text;
 }
 
+}  // namespace
+
 Tuning LoadTuning(Device& device, const Model& model) {
   return Parse(device.programs().Load(kTuningName, Key(device, model))).value_or(Verdict()).tuning;
 }
@@ -78,18 +82,26 @@ absl::Status SaveTuning(Device& device, const Model& model, const Tuning& tuning
   return device.programs().Save(kTuningName, Key(device, model), Serialize(tuning));
 }
 
+std::string VerdictKey(Device& device, const Model& model, const Tuning& tuning,
+                       absl::Span<const ProgramSource> programs) {
+  std::string key = absl::StrCat(device.programs().build_limit().count(), " ", Serialize(tuning),
+                                 Describe(model));
+  for (const ProgramSource& program : programs) key += program.text;
+  return key;
+}
+
 std::optional<Verdict> LoadVerdict(Device& device, const std::string& key) {
   return Parse(device.programs().Load(kVerdictName, key));
 }
 
-void SaveVerdict(Device& device, const std::string& key, const Verdict& verdict) {
+absl::Status SaveVerdict(Device& device, const std::string& key, const Verdict& verdict) {
   std::string text = Serialize(verdict.tuning);
   for (std::string note : verdict.notes) {
     std::ranges::replace(note, '\n', ' ');
     absl::StrAppend(&text, "note ", note, "\n");
   }
   if (verdict.has_passed) text += "passed\n";
-  device.programs().Save(kVerdictName, key, text).IgnoreError();
+  return device.programs().Save(kVerdictName, key, text);
 }
 
 }  // namespace inferry

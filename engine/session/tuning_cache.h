@@ -24,12 +24,12 @@ struct Verdict {
   std::vector<std::string> notes;  // What went wrong on the way.
 };
 
+// A verdict holds for one graph with its options, the tuning that the search starts from, the text
+// of its programs, and the limit on a build.
+std::string VerdictKey(Device& device, const Model& model, const Tuning& tuning,
+                       absl::Span<const ProgramSource> programs);
 std::optional<Verdict> LoadVerdict(Device& device, const std::string& key);
-// One that cannot be kept only costs the next process the same search.
-void SaveVerdict(Device& device, const std::string& key, const Verdict& verdict);
-
-// Lines of text.
-std::string Serialize(const Tuning& tuning);
+absl::Status SaveVerdict(Device& device, const std::string& key, const Verdict& verdict);
 
 }  // namespace inferry
 

@@ -44,9 +44,10 @@ Difference Compare(const Tensor& actual, const Tensor& expected, const ElementTy
 }
 
 absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Model& model,
-                                                      absl::Span<const NamedTensor> inputs) {
+                                                      absl::Span<const NamedTensor> inputs,
+                                                      const Tuning& tuning) {
   const Graph& graph = model.graph;
-  ASSIGN_OR_RETURN(const auto session, Session::Create(device, model, {}));
+  ASSIGN_OR_RETURN(const auto session, Session::Create(device, model, tuning));
   std::vector<Tensor> kept;
   const auto keep = [&](int node, TensorReader read) -> absl::Status {
     for (const ValueId id : graph.nodes[node].outputs) {

@@ -8,6 +8,7 @@
 #include "absl/types/span.h"
 #include "engine/core/element_type.h"
 #include "engine/core/tensor.h"
+#include "engine/kernels/tuning.h"
 #include "engine/opencl/device.h"
 #include "engine/session/model.h"
 
@@ -32,13 +33,14 @@ struct LayerResult {
 };
 
 // Runs one item on the device a layer at a time, and each layer's reference on the inputs that the
-// device gave that layer. So the first layer that differs is the one at fault. The kernels are
-// those that the model's options ask for, with no tuning and no fallback.
+// device gave that layer. So the first layer that differs is the one at fault. The kernels follow
+// from the model's options and `tuning`, with no fallback.
 //
 // That leaves out bands, so the model is also run as it is served. If the outputs of the two runs
 // differ, that is a last entry with the step -1.
 absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Model& model,
-                                                      absl::Span<const NamedTensor> inputs);
+                                                      absl::Span<const NamedTensor> inputs,
+                                                      const Tuning& tuning = {});
 
 }  // namespace inferry
 

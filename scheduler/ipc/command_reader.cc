@@ -26,6 +26,11 @@ absl::StatusOr<CommandReader::Received> CommandReader::Next() {
   return next;
 }
 
+void CommandReader::MarkDone() {
+  const std::lock_guard lock(mutex_);
+  is_awaited_ = true;
+}
+
 void CommandReader::ReadAhead(std::function<void(const worker::Command&)> prepare) {
   thread_ = std::thread(&CommandReader::Loop, this, std::move(prepare));
 }

@@ -30,8 +30,10 @@ class CommandReader {
   CommandReader& operator=(const CommandReader&) = delete;
   ~CommandReader();
 
-  // Blocks until there is one. The caller counts as busy from then until its next call.
+  // Blocks until there is one. The caller counts as busy from then until it is done.
   absl::StatusOr<Received> Next();
+  // Call it before replying, since the reply may bring the next command at once.
+  void MarkDone();
 
   // From now on a thread reads. It calls `prepare` for each command that comes while the caller is
   // busy, and only then hands that command over.

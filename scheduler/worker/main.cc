@@ -37,6 +37,7 @@ int main() {
     const inferry::worker::Reply reply = worker.Handle(command, std::move(next->fds));
     if (command.has_open_device() && worker.can_send_ahead())
       reader.ReadAhead(std::bind_front(&inferry::Worker::SendAhead, &worker));
+    reader.MarkDone();
     absl::Status sent = channel.Send(reply);
     if (absl::IsOutOfRange(sent)) {
       inferry::worker::Reply brief;

@@ -81,10 +81,9 @@ absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
 absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
     const ModelSettings& settings, const ModelPlan::Version& version,
     const std::optional<std::string>& config_json) {
-  if (const auto old = loaded_.find(version.number);
-      old != loaded_.end() && old->second.stamps == version.stamps &&
-      old->second.config_json == config_json &&
-      old->second.model->settings.kernels == settings.kernels) {
+  if (const auto old = loaded_.find(version.number); old != loaded_.end() &&
+                                                     old->second.stamps == version.stamps &&
+                                                     old->second.config_json == config_json) {
     // Of weights in any other file, nobody knows whether they have changed.
     const HostedModel& hosted = *old->second.model->hosted;
     if (std::ranges::all_of(hosted.external.files, [&](const worker::ExternalFile& file) {

@@ -39,6 +39,20 @@ def test_inspect_shows_where_the_detector_runs(shared):
     assert model["activation_bytes"]["planned"] <= 1.02 * most
 
 
+def test_inspect_shows_the_blocks_of_image_storage(shared):
+    model = shared / "models/mobilenet_v1_025_224_f32.tflite"
+    floats, halves = (
+        report("inspect", model, "--storage", "image", "--precision", precision)["image_bytes"]
+        for precision in ("fp32", "fp16")
+    )
+    # The largest tensor is [1,112,112,16].
+    assert [floats["blocks"][0][key] for key in ("width", "height")] == [112 * 4, 112]
+    assert floats["planned"] == sum(block["bytes"] for block in floats["blocks"])
+    assert floats["planned"] < floats["unshared"] / 3
+    assert halves["planned"] == floats["planned"] / 2
+    assert report("inspect", model)["image_bytes"]["blocks"] == []
+
+
 def test_inspect_counts_parameters_and_multiply_adds(shared):
     model = report("inspect", shared / "models/mobilenet_v1_025_128_uint8.tflite")
     first = model["steps"][0]

@@ -114,7 +114,8 @@ FoundDevice TestDevice() {
 }
 
 std::unique_ptr<Device> OpenTestDevice(const FoundDevice& found, TransferMode transfer) {
-  return Must(Device::Open(found, {INFERRY_TEST_CACHE, transfer}));
+  // Oclgrind takes build options from the environment, which the cache's key leaves out.
+  return Must(Device::Open(found, {IsSimulated(found.info) ? "" : INFERRY_TEST_CACHE, transfer}));
 }
 
 }  // namespace inferry

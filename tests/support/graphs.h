@@ -75,6 +75,8 @@ inline ElementType Uint8(float scale = 0.03) { return {DType::kUint8, {{scale}, 
 Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const Window& window,
                     int64_t groups, Clamp clamp = {-2, 6});
 
+inline bool IsSimulated(const DeviceInfo& info) { return info.name.starts_with("Oclgrind"); }
+
 // The machine's CPU device, or else its first.
 FoundDevice TestDevice();
 std::unique_ptr<Device> OpenTestDevice(const FoundDevice& found = TestDevice(),

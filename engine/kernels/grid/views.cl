@@ -241,6 +241,12 @@ INLINE void WriteReals(Vec value, SINK(view), Spot spot, int room, const int typ
 #define ReadNumbers JOIN(Read, NUMBERS)
 #define WriteNumbers JOIN(Write, NUMBERS)
 
+// A GPU's division may be 2.5 steps off, which would make floor(6 / 3) be 1.
+INLINE Vec Quotient(Vec a, Vec b) {
+  const Vec rough = a / b, remainder = fma(-rough, b, a), refined = rough + remainder / b;
+  return remainder != 0 && isfinite(refined) ? refined : rough;
+}
+
 // The driver's own: a GPU has instructions for it, and its compiler may undo tricks with rounding.
 INLINE Vec Exp(Vec x) { return exp(x); }
 INLINE Vec OnePlusExpOfMinus(Vec x) { return 1.0f + exp(-x); }

@@ -102,6 +102,8 @@ INLINE void StoreUpTo(Vec value, Sink sink, int room) {
   }
 }
 
+INLINE Vec Quotient(Vec a, Vec b) { return a / b; }
+
 // In line, unlike the driver's. Results below 2^-126 become 0 and those above 2^127 infinite.
 INLINE Vec Exp(Vec x) {
   const Vec bounded = Clamp(x, -87.3f, 88.3f);

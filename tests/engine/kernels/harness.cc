@@ -100,7 +100,7 @@ void Kernels::NotePlan(const Session& session, const ExecutionPlan& plan) {
 void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values,
                                      const std::vector<Shape>& shapes_if_open) {
   // Oclgrind would take a new buffer to be written wherever an old one was, and nowhere else.
-  const bool is_simulated = device_->info().name.starts_with("Oclgrind");
+  const bool is_simulated = IsSimulated(device_->info());
   if (is_simulated) UseByteProducts(device_->info().has_byte_products);
   auto created = Session::Create(*device_, Prepare(graph), tuning_);
   if (!created.ok() && !GetParam().has_int64 && HasWideIntegers(graph)) {

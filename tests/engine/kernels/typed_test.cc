@@ -1,6 +1,7 @@
 // The kernels' quantized and integer forms, and those that take any type.
 
 #include <cmath>
+#include <numeric>
 #include <set>
 #include <vector>
 
@@ -126,6 +127,15 @@ TEST_P(Kernels, ScalarFunctions) {
                    {&kFloor, &kCeil, &kRound, &kExp, &kLog, &kSqrt, &kRsqrt, &kSin, &kCos, &kElu,
                     &kHardSwish, &kGelu, &kTanhGelu, &kPrelu, &kHypot});
   ExpectMatchesReference(AllOf(functions, {}), {0, 0.5, 1.5, -2.5, 30, -30});
+}
+
+TEST_P(Kernels, MultiplesDivideExactly) {
+  std::vector<float> divisors(500);
+  std::iota(divisors.begin(), divisors.end(), 1);
+  GraphBuilder b;
+  const ValueId x = b.Input({500});
+  const ValueId multiple = b.Add(Elementwise(kSquare), {x});
+  ExpectMatchesReference(b.Finish({b.Add(Elementwise(kFloorDivide), {multiple, x})}), divisors);
 }
 
 TEST_P(Kernels, Reductions) {

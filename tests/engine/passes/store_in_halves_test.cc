@@ -1,5 +1,6 @@
 #include "engine/graph/interpreter.h"
 #include "engine/ops/elementwise.h"
+#include "engine/ops/normalize.h"
 #include "engine/ops/ranking.h"
 #include "engine/ops/rearrange.h"
 #include "engine/ops/reshape.h"
@@ -50,6 +51,30 @@ TEST(StoreInHalves, LeavesWhatIsOnlyMovedToAnOutputOrRanked) {
   const ValueId ranked =
       b.Add(ArgExtreme(1, true), {b.Add(Elementwise(kAbs), {x})}, {{DType::kInt32}});
   EXPECT_THAT(HalvesOf(b.Finish({moved, ranked})), testing::ElementsAre(inner, turned));
+}
+
+TEST(StoreInHalves, LeavesArithmeticOnIndices) {
+  GraphBuilder b;
+  const ValueId index =
+      b.Add(Elementwise(kIdentity), {b.Input({4}, {DType::kInt32})}, {ElementType()});
+  const ValueId angle =
+      b.Add(Elementwise(kSin), {b.Add(Elementwise(kMultiply), {index, b.Constant({4})})});
+  const ValueId sum = b.Add(Elementwise(kAdd), {angle, b.Input({4})});
+  const ValueId scaled = b.Add(Elementwise(kDivide), {b.Input({4}), b.Constant({4})});
+  const ValueId row =
+      b.Add(Elementwise(kIdentity), {b.Add(Elementwise(kFloor), {scaled})}, {{DType::kInt32}});
+  EXPECT_THAT(HalvesOf(b.Finish({b.Add(Elementwise(kTanh), {sum}), row})),
+              testing::ElementsAre(sum));
+}
+
+TEST(StoreInHalves, LeavesAMaskFiniteUpToItsSoftmax) {
+  GraphBuilder b;
+  const ValueId mask = b.Add(Elementwise(kMultiply),
+                             {b.Input({4}), b.graph().AddConstant("", FloatTensor({1}, {-1e9}))});
+  const ValueId weights =
+      b.Add(Normalize(Normalize::Kind::kSoftmax), {b.Add(Elementwise(kAdd), {mask, b.Input({4})})});
+  EXPECT_THAT(HalvesOf(b.Finish({b.Add(Elementwise(kTanh), {weights})})),
+              testing::ElementsAre(weights));
 }
 
 TEST(StoreInHalves, LeavesConstantsThatWouldOverflow) {

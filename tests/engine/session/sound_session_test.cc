@@ -80,6 +80,20 @@ TEST_F(SoundSessions, LeaveWideKernelsThatDoNotBuildUnlessAskedForThem) {
   EXPECT_TRUE(IsRight(*session));
 }
 
+TEST_F(SoundSessions, ReturnToWideKernelsWhenTheyBuildAgain) {
+  {
+    const Miscompiler driver("RunChunk(", "RunChunk((");
+    EXPECT_THAT(Must(Load())->DescribeKernels(), HasSubstr("grid"));
+  }
+  EXPECT_EQ(Must(Load())->DescribeKernels(), "wide kernels");
+}
+
+TEST_F(SoundSessions, NoticeOneWrongElementOfTwoHundred) {
+  const Miscompiler driver("WriteNumbers(result,",
+                           "WriteNumbers(result + (Vec)(UNIT == 7, 0, 0, 0),");
+  EXPECT_THAT(std::string(Load({Family::kGrid}).status().message()), HasSubstr("computes Maximum"));
+}
+
 TEST_F(SoundSessions, AreRefusedWhenNoVariantIsRight) {
   const Miscompiler driver("FUNCTION b > a ? b : a", "FUNCTION b");
   EXPECT_THAT(std::string(Load().status().message()),

@@ -1,0 +1,65 @@
+"""The kernels' unit tests on drivers other than the system's PoCL."""
+
+import re
+
+import pytest
+from harness import run
+
+# Oclgrind 21.10 lacks instructions that LLVM 14 makes when it inlines or optimises.
+PLAIN_BUILD = "-cl-opt-disable -Dalways_inline=unused"
+
+
+def run_kernel_tests(driver, names, **environment):
+    """What the driver has said."""
+    result = run(
+        "engine-tests", f"--gtest_filter={names}", OCL_ICD_VENDORS=str(driver), **environment
+    )
+    assert re.search(r"Running [1-9]", result.stdout)
+    return result
+
+
+def under_oclgrind(icd, names, options="", tracks_values=True):
+    result = run_kernel_tests(
+        icd("oclgrind"),
+        names,
+        OCLGRIND_BUILD_OPTIONS=f"{PLAIN_BUILD} {options}".strip(),
+        OCLGRIND_CHECK_API="1",
+        OCLGRIND_DATA_RACES="1",
+        OCLGRIND_UNINITIALIZED=str(int(tracks_values)),
+        OCLGRIND_MAX_ERRORS="5",
+    )
+    return result, re.sub(r"\d+ warnings? generated\.\n", "", result.stderr)
+
+
+@pytest.mark.parametrize(
+    "target", ["Portable", "Card", "Images", pytest.param("Tiny", marks=pytest.mark.drivers)]
+)
+def test_oclgrind_sees_no_bad_access(icd, target):
+    # It does not follow values through images, and takes all that are read from one as unwritten.
+    result, reports = under_oclgrind(icd, f"*.Small*/{target}", tracks_values=target != "Images")
+    assert reports == ""
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize(
+    ("fault", "report"),
+    [
+        ("-Dbarrier(flags)=", "data race"),
+        ("-Dvstore4(value,i,to)=vstore4(value,1<<20,to)", "Invalid write"),
+        ("-Dbarrier(flags)=;if(get_local_id(0)>0)return", "Uninitialized value"),
+    ],
+)
+def test_oclgrind_would_see_one(icd, fault, report):
+    assert report in under_oclgrind(icd, "*.SmallQuantizedLayers/Card", fault)[1]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "*.SmallNetworks*/Images:*.LongFolds/Tiny:*.SmallOthers/Tiny:*.SmallQuantizedLayers/Card",
+        pytest.param("Grid/*/Images", marks=pytest.mark.drivers),
+    ],
+)
+def test_grid_kernels_on_rusticl(icd, names):
+    result = run_kernel_tests(icd("rusticl"), names, RUSTICL_ENABLE="llvmpipe")
+    assert result.returncode == 0, result.stdout
