@@ -106,12 +106,12 @@ absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const 
                                                   "; compile_limit_seconds sets that"));
 }
 
-// A worker that gets stuck says DEADLINE_EXCEEDED if it has left a simpler choice in the cache.
+// A worker that gets stuck says FAILED_PRECONDITION if it has left a simpler choice in the cache.
 absl::StatusOr<CompiledModel> Compiler::CompilePastHungBuilds(const HostedModel& model,
                                                               Stage& stage) const {
   for (int tries = 1;; ++tries) {
     absl::StatusOr<CompiledModel> result = TryCompile(model, stage);
-    if (stage != Stage::kStuckInBuild || !absl::IsDeadlineExceeded(result.status()) ||
+    if (stage != Stage::kStuckInBuild || !absl::IsFailedPrecondition(result.status()) ||
         options_.cache_directory.empty() || tries == kMostHungBuilds)
       return result;
     spdlog::warn("compiling {} for device {}: {}; trying again in a new worker", model.name,

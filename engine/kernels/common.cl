@@ -95,7 +95,8 @@ typedef int Axes[LAST_AXIS + 1];
 INLINE int StridedPosition(int position, global const int* sizes, global const int* strides) {
   int result = 0;
   int axis = LAST_AXIS;
-  NO_UNROLL for (; position >= sizes[axis]; --axis) {
+  // The bound is for llvmpipe 22, whose unused lanes read zeros and would use up its loop turns.
+  NO_UNROLL for (; axis > 0 && position >= sizes[axis]; --axis) {
     result += position % sizes[axis] * strides[axis];
     position /= sizes[axis];
   }

@@ -41,7 +41,7 @@ class Search {
   Tuning& tuning() { return verdict_.tuning; }
 
   absl::Status HandOver(const std::string& cause) {
-    return SaveVerdict(device_, key_, verdict_).ok() ? absl::DeadlineExceededError(cause)
+    return SaveVerdict(device_, key_, verdict_).ok() ? absl::FailedPreconditionError(cause)
                                                      : absl::InternalError(cause);
   }
 

@@ -14,7 +14,7 @@ namespace inferry {
 // wide kernels to grid ones unless the model asks for wide. The session's notes tell of each step.
 //
 // The outcome is kept in the device's cache, so that only the first load pays. After a build that
-// hangs, it fails with DEADLINE_EXCEEDED, and the next process goes on from the cache.
+// hangs, it fails: with FAILED_PRECONDITION if a new process can go on from the cache.
 absl::StatusOr<std::unique_ptr<Session>> CreateSoundSession(Device& device, const Model& model,
                                                             const Tuning& tuning);
 

@@ -31,10 +31,9 @@ absl::Status Repeat(absl::FunctionRef<absl::Status()> run) {
 
 // Keeps each layer's worst step, and gives whether all are right.
 absl::StatusOr<bool> CheckLayers(Device& device, const CheckModel& check, worker::Reply& reply) {
-  std::vector<NamedTensor> inputs;
-  for (const TensorSpec& spec : check.model.signature.inputs)
-    FillWithNoise(inputs.emplace_back(NamedTensor{spec.name, {spec.dtype, spec.shape}}).tensor);
-  ASSIGN_OR_RETURN(const std::vector<LayerResult> steps, VerifyLayers(device, check.model, inputs));
+  ASSIGN_OR_RETURN(const BatchShape batch, SampleBatch(check.model));
+  ASSIGN_OR_RETURN(const std::vector<LayerResult> steps,
+                   VerifyLayers(device, check.model, NoiseFor(check.model.signature, batch)));
   for (const std::string& name : check.layers) reply.add_layers()->set_name(name);
   for (const LayerResult& step : steps) {
     const int place = check.LayerOf(step.output.name);
@@ -82,7 +81,7 @@ absl::Status TimeLayers(Device& device, const CheckModel& check, worker::Reply& 
 
 }  // namespace
 
-absl::Status CheckKernels(Device& device, const KernelOptions& kernels, worker::Reply& reply) {
+absl::Status ReportOnKernels(Device& device, const KernelOptions& kernels, worker::Reply& reply) {
   ASSIGN_OR_RETURN(const CheckModel check, CheckModel::Create(kernels));
   ASSIGN_OR_RETURN(const bool is_right, CheckLayers(device, check, reply));
   absl::Status timing = TimeLayers(device, check, reply);

@@ -12,7 +12,7 @@ namespace inferry {
 
 // Compares each layer of CheckModel with its reference, and times it. A wrong result is no error:
 // it shows in the reply's layers.
-absl::Status CheckKernels(Device& device, const KernelOptions& kernels, worker::Reply& reply);
+absl::Status ReportOnKernels(Device& device, const KernelOptions& kernels, worker::Reply& reply);
 
 // For a device that copies.
 absl::Status TimeTransfers(Device& device, worker::TransferCheck& result);

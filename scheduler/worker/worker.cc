@@ -62,7 +62,7 @@ absl::Status Worker::Dispatch(const worker::Command& command, std::vector<Unique
       return Load(command.load_model(), std::move(fds), reply);
     if (command.has_unload_model()) return Unload(command.unload_model().model());
     if (command.has_check_kernels())
-      return CheckKernels(*device_, FromMessage(command.check_kernels().kernels()), reply);
+      return ReportOnKernels(*device_, FromMessage(command.check_kernels().kernels()), reply);
     if (command.has_time_transfers()) return TimeTransfers(*device_, *reply.mutable_transfers());
   } else if (command.has_open_device()) {
     return OpenDevice(command.open_device(), std::move(fds));

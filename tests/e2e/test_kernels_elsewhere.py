@@ -10,7 +10,6 @@ PLAIN_BUILD = "-cl-opt-disable -Dalways_inline=unused"
 
 
 def run_kernel_tests(driver, names, **environment):
-    """What the driver has said."""
     result = run(
         "engine-tests", f"--gtest_filter={names}", OCL_ICD_VENDORS=str(driver), **environment
     )
@@ -46,17 +45,18 @@ def test_oclgrind_sees_no_bad_access(icd, target):
     [
         ("-Dbarrier(flags)=", "data race"),
         ("-Dvstore4(value,i,to)=vstore4(value,1<<20,to)", "Invalid write"),
-        ("-Dbarrier(flags)=;if(get_local_id(0)>0)return", "Uninitialized value"),
+        ("-Dbarrier(flags)=;if(get_local_id(0)>0)return", "uninitialized value"),
     ],
 )
 def test_oclgrind_would_see_one(icd, fault, report):
-    assert report in under_oclgrind(icd, "*.SmallQuantizedLayers/Card", fault)[1]
+    tracks_values = "uninitialized" in report
+    assert report in under_oclgrind(icd, "*.SmallQuantizedLayers/Card", fault, tracks_values)[1]
 
 
 @pytest.mark.parametrize(
     "names",
     [
-        "*.SmallNetworks*/Images:*.LongFolds/Tiny:*.SmallOthers/Tiny:*.SmallQuantizedLayers/Card",
+        "*.SmallNetworks*/Images:*.LongFolds/Tiny:*.SmallOthers/Tiny:*.SmallQuantizedLayers/Tiny",
         pytest.param("Grid/*/Images", marks=pytest.mark.drivers),
     ],
 )

@@ -75,11 +75,12 @@ class FakeWorker {
     if (text == kCrashingModel || (text == kFragileModel && IsOn(kFragile) && !is_compiler_))
       _exit(4);
     if (IsOn(kFull)) return absl::ResourceExhaustedError("no memory");
-    if (text == kAlwaysHangsModel ||
+    if (text == kAlwaysHangsModel || text == kHangsWithNoWayOutModel ||
         (text == kHangsTwiceModel && ReadFile(icd_ + kHungBuilds).value_or("").size() < 2)) {
       std::ofstream(icd_ + kHungBuilds, std::ios::app) << 'x';
       reply.set_has_hung_build(true);
-      return absl::DeadlineExceededError("the build hangs");
+      return text == kHangsWithNoWayOutModel ? absl::InternalError("the build hangs")
+                                             : absl::FailedPreconditionError("the build hangs");
     }
     models_.insert(command.model());
     const char* output = IsOn(kOtherTensors) && !is_compiler_ ? "z" : "y";

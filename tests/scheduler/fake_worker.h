@@ -27,6 +27,7 @@ inline constexpr char kUnsampledModel[] = "unsampled";
 // Builds hang in so many workers for each device. Each adds a byte to the file kHungBuilds.
 inline constexpr char kHangsTwiceModel[] = "hangs twice";
 inline constexpr char kAlwaysHangsModel[] = "always hangs";
+inline constexpr char kHangsWithNoWayOutModel[] = "hangs with no way out";
 inline constexpr char kHungBuilds[] = ".hung";
 
 // A switch is on while a file exists at the device's ICD path plus one of these.

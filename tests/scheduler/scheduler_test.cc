@@ -93,6 +93,8 @@ TEST_F(Scheduling, AHungBuildIsTriedAgainInNewWorkersButNotForEver) {
   EXPECT_TRUE(FailsWith(TryLoad(kAlwaysHangsModel, {}, {"b"}), Code::kDeadlineExceeded,
                         "the build hangs; build_limit_seconds"));
   EXPECT_EQ(Must(ReadFile(devices_[1].icd + kHungBuilds)).size(), 12);
+  EXPECT_FALSE(TryLoad(kHangsWithNoWayOutModel, {}, {"b"}).ok());
+  EXPECT_EQ(Must(ReadFile(devices_[1].icd + kHungBuilds)).size(), 13);
   EXPECT_EQ(Metric("worker_restarts_total"), 0);
 }
 

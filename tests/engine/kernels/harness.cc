@@ -70,6 +70,7 @@ void Kernels::UseByteProducts(bool enabled) {
       std::min(found.info.max_work_group_size, GetParam().max_work_group_size);
   found.info.local_memory_bytes = GetParam().local_memory_bytes;
   found.info.has_int64 &= GetParam().has_int64;
+  placeholder_ = Buffer();
   device_ = OpenTestDevice(found, TransferMode::kMap);
 }
 
@@ -101,7 +102,10 @@ void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float
                                      const std::vector<Shape>& shapes_if_open) {
   // Oclgrind would take a new buffer to be written wherever an old one was, and nowhere else.
   const bool is_simulated = IsSimulated(device_->info());
-  if (is_simulated) UseByteProducts(device_->info().has_byte_products);
+  if (is_simulated) {
+    UseByteProducts(device_->info().has_byte_products);
+    placeholder_ = Must(device_->Allocate(1));  // Where the one was that opening the device takes.
+  }
   auto created = Session::Create(*device_, Prepare(graph), tuning_);
   if (!created.ok() && !GetParam().has_int64 && HasWideIntegers(graph)) {
     EXPECT_THAT(std::string(created.status().message()), testing::HasSubstr("no 64-bit integers"));

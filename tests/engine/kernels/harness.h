@@ -97,6 +97,7 @@ class Kernels : public testing::TestWithParam<Target> {
   void NotePlan(const Session& session, const ExecutionPlan& plan);
 
   std::unique_ptr<Device> device_;
+  Buffer placeholder_;
   int items_ = 3;
   Precision precision_ = Precision::kFp32;
   Tuning tuning_;
