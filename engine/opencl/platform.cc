@@ -166,6 +166,8 @@ void ConfigureDrivers(const std::string& icd, const std::filesystem::path& cache
   SetDefault("POCL_SIGFPE_HANDLER", "0");
   // Otherwise PoCL compiles again at launch, per launch size, and its binaries lack that code.
   SetDefault("POCL_WORK_GROUP_SPECIALIZATION", "0");
+  // PoCL 7 declares the image functions only with this macro, which OpenCL C 1.2 does not have.
+  SetDefault("POCL_EXTRA_BUILD_FLAGS", "-D__opencl_c_images=1");
   // PoCL starts a thread for each of the machine's cores, not for each of ours.
   if (cpu_set_t cores; sched_getaffinity(0, sizeof(cores), &cores) == 0) {
     SetDefault("POCL_MAX_PTHREAD_COUNT", absl::StrCat(CPU_COUNT(&cores)));

@@ -13,7 +13,7 @@ def test_matches_litert_at_three_sizes_and_builds_no_more_programs(tmp_path):
     assert SHAPES.stat().st_size < 300_000
     with Daemon(SHAPES, cache=tmp_path) as daemon:
         compiled = compiled_files()
-        assert len(list(tmp_path.glob("programs/*"))) == 1
+        assert len(list(tmp_path.glob("programs/wide-*"))) == 1
         for size in [(144, 144), (97, 203), (480, 640)]:
             image = drawing.random_scene(np.random.default_rng(0), *size).image[None]
             (expected,) = litert(SHAPES.read_bytes(), [image])

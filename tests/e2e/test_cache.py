@@ -38,7 +38,7 @@ def scratch(tmp_path_factory, monkeypatch):
 
 def test_a_warm_start_writes_nothing_and_damage_costs_a_compilation(tmp_path, scratch):
     with Daemon(SHAPES, cache=tmp_path):
-        (program,) = files(tmp_path)
+        verdict, program = sorted(files(tmp_path))
     before, whole = stamps(tmp_path), program.read_bytes()
     with Daemon(SHAPES, cache=tmp_path) as daemon:
         survives_a_lost_worker(daemon)
@@ -54,10 +54,11 @@ def test_a_warm_start_writes_nothing_and_damage_costs_a_compilation(tmp_path, sc
     half = len(whole) // 2
     for damaged in (b"", whole[:half], whole[:half] + bytes(len(whole) - half)):
         program.write_bytes(damaged)
+        verdict.write_bytes(damaged)
         with Daemon(SHAPES, cache=tmp_path) as daemon:
             assert_right(daemon.request("shapes", IMAGE), IMAGE)
             assert daemon.metric("inferry_worker_restarts_total") == 0
-        assert program.read_bytes() != damaged
+        assert damaged not in (program.read_bytes(), verdict.read_bytes())
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_the_least_recently_used_programs_go_first(tmp_path):
     left = {str(path.relative_to(cache)) for path in files(cache)}
     assert left & set(ages) == {f"programs/wide-{'1' * 32}.bin", "programs/mine.bin", "mine.txt"}
 
-    (program,) = (cache / name for name in left - set(ages))
+    _verdict, program = sorted(cache / name for name in left - set(ages))
     os.utime(program, (time.time() - 30 * day,) * 2)
     inode = program.stat().st_ino
     with Daemon(*arguments, cache=cache):

@@ -100,7 +100,8 @@ class FakeWorker {
     if (IsOn(kBroken)) return absl::InternalError("the device is broken");
     SharedMemory& slot = slots_[command.slot()];
     const int64_t items = command.parts(0).items();
-    const size_t output_offset = RoundUp<size_t>(items * sizeof(float), kTensorAlignment);
+    const size_t output_offset =
+        RoundUp<size_t>(items * sizeof(float), kTensorAlignment) + kBufferSlack;
     RETURN_IF_ERROR(slot.Reserve(2 * output_offset));
     const auto* inputs = reinterpret_cast<const float*>(slot.bytes().data());
     auto* outputs = reinterpret_cast<float*>(slot.bytes().data() + output_offset);

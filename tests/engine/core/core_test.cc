@@ -53,8 +53,8 @@ TEST(BatchLayout, AlignsTensorsAndRefusesMoreThanABufferHolds) {
   const std::vector<Shape> shapes = {{1, 11}, {1, 3}};
   const BatchLayout layout = Must(LayOutBatch(TwoInputs().inputs, shapes, 3, 256));
   EXPECT_EQ(layout.tensors[0].offset, 256);
-  EXPECT_EQ(layout.tensors[1].offset, 512);
-  EXPECT_EQ(layout.end, 640);
+  EXPECT_EQ(layout.tensors[1].offset, 512 + kBufferSlack);
+  EXPECT_EQ(layout.end, 640 + 2 * kBufferSlack);
   EXPECT_TRUE(FailsWith(LayOutBatch(TwoInputs().inputs, shapes, int64_t{1} << 40),
                         absl::StatusCode::kResourceExhausted, "2 GiB"));
 }

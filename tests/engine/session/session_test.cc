@@ -165,7 +165,7 @@ TEST(Session, ThePartsOfABatchLieOneAfterAnotherAlsoForStepsOnTheHost) {
     std::byte* next = memory.bytes().data();
     const auto take = [&](const Shape& shape) {
       const size_t bytes = RoundUp(ByteCount(DType::kFloat32, shape), kTensorAlignment);
-      return Tensor(DType::kFloat32, shape, std::exchange(next, next + bytes));
+      return Tensor(DType::kFloat32, shape, std::exchange(next, next + bytes + kBufferSlack));
     };
     std::mt19937 random(1);
     std::vector<Tensor> expected;
