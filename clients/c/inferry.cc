@@ -182,7 +182,7 @@ template <typename Enum>
 inferry_status SetKernelOption(inferry_options* options, Enum KernelOptions::*option,
                                const char* value, const char* argument) {
   return Guard([&]() -> absl::Status {
-    RETURN_IF_ERROR(Require(options, "options"));
+    if (options == nullptr) return Require(nullptr, "options");
     RETURN_IF_ERROR(Require(value, argument));
     return SetByName(value, options->kernels.*option);
   });
