@@ -8,9 +8,10 @@ install(TARGETS inferry-worker DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/inferry"
 
 install(FILES systemd/inferry.service DESTINATION lib/systemd/system)
 install(FILES systemd/inferry.sysusers DESTINATION lib/sysusers.d RENAME inferry.conf)
-install(FILES systemd/inferry.textproto systemd/inferry.default demo/shapes.tflite
+install(FILES systemd/inferry.textproto systemd/inferry.default
+  demo/shapes.labels.txt demo/shapes.photo.textproto demo/shapes.png demo/shapes.tflite
   DESTINATION "${data}")
-install(DIRECTORY fleet monitoring DESTINATION "${data}")
+install(DIRECTORY examples fleet monitoring DESTINATION "${data}" PATTERN __pycache__ EXCLUDE)
 
 install(FILES man/inferry.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(FILES man/inferry.textproto.5 DESTINATION "${CMAKE_INSTALL_MANDIR}/man5")

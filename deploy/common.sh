@@ -5,9 +5,9 @@
 BUILD_PACKAGES=(
   ccache cmake g++ ninja-build pkg-config
   flatbuffers-compiler protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libboost-dev libcli11-dev libflatbuffers-dev libgrpc++-dev libonnx-dev
-  libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libsystemd-dev libxxhash-dev
-  nlohmann-json3-dev ocl-icd-opencl-dev prometheus-cpp-dev zlib1g-dev pocl-opencl-icd
+  libabsl-dev libboost-dev libcli11-dev libflatbuffers-dev libgrpc++-dev libjpeg-dev libonnx-dev
+  libprotobuf-dev libsimdjson-dev libspdlog-dev libspng-dev libssl-dev libsystemd-dev libxxhash-dev
+  libzip-dev nlohmann-json3-dev ocl-icd-opencl-dev prometheus-cpp-dev zlib1g-dev pocl-opencl-icd
 )
 
 # Installs those of the named Debian packages that are missing.

@@ -1,21 +1,24 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds Inferry, serves a model, and shows the answer to one request.
-# Usage: deploy/quickstart.sh [MODEL_FILE]
+# Installs what is missing, builds Inferry, serves a model, and shows its answer to a picture.
+# Usage: deploy/quickstart.sh [MODEL_FILE [PHOTO]]
 set -euo pipefail
 
-if (($# > 1)) || [[ "${1:-}" == -* ]]; then
-  echo "Usage: $0 [MODEL_FILE]" >&2
+if (($# > 2)) || [[ "${1:-}" == -* ]]; then
+  echo "Usage: $0 [MODEL_FILE [PHOTO]]" >&2
   exit 2
 fi
-if (($# == 1)) && [[ ! -f "$1" ]]; then
-  echo "There is no file \"$1\". Name a .tflite or .onnx file, or nothing for the bundled model." >&2
-  exit 1
-fi
+for file in "$@"; do
+  if [[ ! -f "$file" ]]; then
+    echo "There is no file \"$file\". Name a .tflite or .onnx file and perhaps a photo, or nothing for the bundled ones." >&2
+    exit 1
+  fi
+done
 own_model=${1:+$(realpath --no-symlinks -- "$1")}
+photo=${2:+$(realpath --no-symlinks -- "$2")}
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source deploy/common.sh
 
-install_packages "${BUILD_PACKAGES[@]}" python3-numpy
+install_packages "${BUILD_PACKAGES[@]}" python3-pil
 build release
 
 model=${own_model:-$PWD/deploy/demo/shapes.tflite}
@@ -42,16 +45,18 @@ cat "$work/inferryd.log"
 url=$(sed -n 's/.* gRPC on \([^,]*\),.*/\1/p' "$work/inferryd.log")
 
 echo
-if [[ -n "$own_model" ]]; then
+echo "To keep serving it, with a page for photos at http://localhost:8000/ and gRPC on port 8001:"
+printf '  %q %q\n\n' "$bin/inferryd" "$model"
+
+if [[ -z "$own_model" ]]; then
+  photo=$PWD/deploy/demo/shapes.png
+  "$bin/inferry" infer "$name" "$photo" --url "$url" --json |
+    /usr/bin/python3 deploy/demo/show.py "$photo"
+fi
+if [[ -n "$photo" ]]; then
+  "$bin/inferry" infer --url "$url" --draw "$work/answer.png" -- "$name" "$photo"
+  echo "The picture with this drawn on it is $work/answer.png"
+else
   echo "The answer to a made-up input:"
   "$bin/inferry" infer --random --url "$url" -- "$name"
-else
-  /usr/bin/python3 deploy/demo/show.py draw "$work/image.npy"
-  "$bin/inferry" infer "$name" "$work/image.npy" --url "$url" --out "$work" | tail -n 1
-  /usr/bin/python3 deploy/demo/show.py answer "$work/image.npy" "$work/output_0.npy" \
-    --png "$work/answer.png"
 fi
-
-echo
-echo "To keep serving it, with HTTP on port 8000 and gRPC on 8001:"
-printf '  %q %q\n' "$bin/inferryd" "$model"

@@ -11,11 +11,16 @@ target_link_libraries(inferry_core PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
 
 find_program(FLATC flatc REQUIRED)
-set(tflite_header "${GENERATED_DIR}/engine/import/tflite_generated.h")
-add_custom_command(OUTPUT "${tflite_header}"
-  COMMAND "${FLATC}" --cpp --scoped-enums -o "${GENERATED_DIR}/engine/import"
-          "${CMAKE_CURRENT_SOURCE_DIR}/import/tflite.fbs"
-  DEPENDS import/tflite.fbs)
+function(add_flatbuffer_header variable folder name)
+  set(header "${GENERATED_DIR}/engine/${folder}/${name}_generated.h")
+  add_custom_command(OUTPUT "${header}"
+    COMMAND "${FLATC}" --cpp --scoped-enums -o "${GENERATED_DIR}/engine/${folder}"
+            "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/${name}.fbs"
+    DEPENDS ${folder}/${name}.fbs)
+  set(${variable} "${header}" PARENT_SCOPE)
+endfunction()
+add_flatbuffer_header(tflite_header import tflite)
+add_flatbuffer_header(metadata_header notes metadata)
 
 # From a model file to a graph and its memory plan. Needs no device.
 file(GLOB graph_sources CONFIGURE_DEPENDS graph/*.cc import/*.cc memory/*.cc ops/*.cc passes/*.cc)
@@ -28,6 +33,13 @@ target_link_libraries(inferry_graph
   PUBLIC inferry_core PRIVATE "${FLATBUFFERS}" "${ONNX_PROTO}" protobuf::libprotobuf)
 set_source_files_properties(import/onnx_file.cc PROPERTIES
   COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
+
+# What a model file says about its pictures and labels.
+pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
+file(GLOB notes_sources CONFIGURE_DEPENDS notes/*.cc)
+add_library(inferry_notes STATIC ${notes_sources} "${metadata_header}")
+target_link_libraries(inferry_notes
+  PUBLIC inferry_core PRIVATE inferry_graph PkgConfig::ZIP protobuf::libprotobuf)
 
 file(GLOB_RECURSE kernel_texts CONFIGURE_DEPENDS kernels/*.cl)
 set(embedded_kernels "${GENERATED_DIR}/engine/kernels/sources.cc")

@@ -1,5 +1,7 @@
 #include "scheduler/compiler.h"
 
+#include <sys/mman.h>
+
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -9,6 +11,7 @@
 #include "engine/core/scratch_directory.h"
 #include "engine/core/status_macros.h"
 #include "scheduler/ipc/messages.h"
+#include "scheduler/ipc/notes.h"
 #include "scheduler/ipc/shared_memory.h"
 #include "scheduler/memory_budget.h"
 #include "scheduler/worker_process.h"
@@ -18,6 +21,17 @@ namespace inferry {
 namespace {
 
 constexpr int kMostHungBuilds = 12;
+
+absl::StatusOr<ModelNotes> AskForNotes(WorkerProcess& process, const HostedModel& model,
+                                       Duration limit, int cancel_fd) {
+  const UniqueFd notes(memfd_create("inferry-notes", MFD_CLOEXEC));
+  if (!notes.valid()) return ErrnoError("cannot create shared memory");
+  worker::Command command;
+  command.mutable_read_notes();
+  RETURN_IF_ERROR(
+      process.Call(command, {model.file.get(), notes.get()}, limit, cancel_fd).status());
+  return ReadModelNotesFrom(notes.get());
+}
 
 absl::StatusOr<ExternalData> CopyExternalFiles(const worker::Reply& reply,
                                                const HostedModel& model) {
@@ -143,6 +157,13 @@ absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Sta
   ASSIGN_OR_RETURN(compiled.signature, FromMessage(reply.signature()));
   compiled.device_bytes = reply.device_memory_bytes();
   compiled.notes = ReadNotes(reply);
+  absl::StatusOr<ModelNotes> notes = AskForNotes(*process, model, options_.limits.load, cancel_fd_);
+  if (absl::IsCancelled(notes.status())) return notes.status();
+  // The model runs all the same.
+  compiled.file_notes = notes.ok()
+                            ? *std::move(notes)
+                            : ModelNotes{.trouble = absl::StrCat("its metadata could not be read: ",
+                                                                 notes.status().message())};
   return compiled;
 }
 

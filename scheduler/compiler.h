@@ -21,6 +21,7 @@ struct CompiledModel {
   ExternalData external;      // The files that the worker asked for.
   uint64_t device_bytes = 0;  // With room for one item.
   std::vector<std::string> notes;
+  ModelNotes file_notes;
 };
 
 // Loads models for one device, in turn, each once in a short-lived worker of low priority. That

@@ -8,6 +8,7 @@
 
 #include "engine/core/file.h"
 #include "engine/core/kernel_options.h"
+#include "engine/core/model_notes.h"
 #include "engine/core/signature.h"
 #include "protos/worker.pb.h"
 #include "scheduler/batch_queue.h"
@@ -37,6 +38,7 @@ struct HostedModel {
   int id = 0;
   Signature signature;
   ExternalData external;
+  ModelNotes notes;
 
   worker::Command LoadCommand(const ExternalData& data) const {
     worker::Command command;

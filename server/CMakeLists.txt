@@ -6,14 +6,33 @@ find_package(simdjson CONFIG REQUIRED)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
+# Image files. The command uses them too.
+pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libjpeg spng)
+file(GLOB image_sources CONFIGURE_DEPENDS image/*.cc)
+add_library(inferry_image STATIC ${image_sources})
+target_link_libraries(inferry_image PUBLIC inferry_core PRIVATE PkgConfig::CODECS)
+# -O2 leaves their loops over every pixel scalar.
+set_source_files_properties(image/resampler.cc photo/photo_input.cc PROPERTIES COMPILE_OPTIONS -O3)
+
 # Everything but the transports.
-file(GLOB repository_sources CONFIGURE_DEPENDS repository/*.cc)
+file(GLOB_RECURSE service_sources CONFIGURE_DEPENDS photo/*.cc repository/*.cc)
 add_library(inferry_service STATIC
-  classification.cc config.cc heap_trimmer.cc infer_codec.cc inference_service.cc metrics.cc
-  split_request.cc statistics.cc text_file.cc ${repository_sources})
+  classification.cc config.cc heap_trimmer.cc infer_codec.cc inference_service.cc labels.cc
+  metrics.cc split_request.cc statistics.cc status_report.cc text_file.cc ${service_sources})
 target_link_libraries(inferry_service
-  PUBLIC inferry_scheduler inferry_config_proto inferry_inference_proto prometheus-cpp::core
+  PUBLIC inferry_image inferry_scheduler inferry_config_proto inferry_inference_proto
+         prometheus-cpp::core
   PRIVATE OpenSSL::Crypto spdlog::spdlog)
+
+file(GLOB page_files CONFIGURE_DEPENDS page/*)
+set(page_entries "")
+foreach(path IN LISTS page_files)
+  cmake_path(GET path FILENAME name)
+  file(READ "${path}" text)
+  string(APPEND page_entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT "${GENERATED_DIR}/server/page/files.inc" @ONLY CONTENT "@page_entries@")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
 
 file(READ http/openapi.json openapi)
 file(CONFIGURE OUTPUT "${GENERATED_DIR}/server/http/openapi.h" @ONLY

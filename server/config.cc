@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "server/photo/decoder.h"
 #include "server/text_file.h"
 
 namespace inferry {
@@ -53,6 +54,19 @@ constexpr Range kRanges[] = {
     {"default_priority", 1, 1000000},
     {"batch_sizes", 1, 65536},
     {"work_group_size", 0, KernelOptions::kLargestWorkGroup},
+    {"max_photo_megapixels", 0.001, 1000},
+    {"photo_threads", 1, 256},
+    {"pixel_range", 0.001, 1000000},
+    {"mean", -1000000, 1000000},
+    {"std", 0.000001, 1000000},
+    {"pad_value", 0, 255},
+    {"width", 1, 16384},
+    {"height", 1, 16384},
+    {"max_side", 1, 16384},
+    {"size_multiple", 1, 4096},
+    {"min_confidence", 0, 1},
+    {"max_results", 1, kMostResults},
+    {"iou_threshold", 0, 1},
 };
 
 // Such as "3:1: ". Entries of a list share the place of its key.
@@ -64,6 +78,15 @@ std::string PlaceOf(const Places* places, const FieldDescriptor* field, int inde
   return "";
 }
 
+double NumberAt(const Message& message, const FieldDescriptor* field, int index) {
+  const auto& values = *message.GetReflection();
+  if (field->type() == FieldDescriptor::TYPE_DOUBLE)
+    return field->is_repeated() ? values.GetRepeatedDouble(message, field, index)
+                                : values.GetDouble(message, field);
+  return field->is_repeated() ? values.GetRepeatedInt32(message, field, index)
+                              : values.GetInt32(message, field);
+}
+
 absl::Status CheckRanges(const Message& message, const Places* places) {
   const auto& values = *message.GetReflection();
   for (const auto& [key, low, high] : kRanges) {
@@ -72,10 +95,7 @@ absl::Status CheckRanges(const Message& message, const Places* places) {
     const int count =
         field->is_repeated() ? values.FieldSize(message, field) : values.HasField(message, field);
     for (int i = 0; i < count; ++i) {
-      const double value = field->is_repeated() ? values.GetRepeatedInt32(message, field, i)
-                           : field->type() == FieldDescriptor::TYPE_DOUBLE
-                               ? values.GetDouble(message, field)
-                               : values.GetInt32(message, field);
+      const double value = NumberAt(message, field, i);
       if (value >= low && value <= high) continue;
       return InvalidArgument(PlaceOf(places, field, i), field->is_repeated() ? "an entry of " : "",
                              key, " is ", value, "; it must be ", low, " to ", high);
@@ -84,14 +104,39 @@ absl::Status CheckRanges(const Message& message, const Places* places) {
   return absl::OkStatus();
 }
 
+const Places* PlacesInside(const Places* places, const FieldDescriptor* field, int index) {
+  return places == nullptr ? nullptr : places->GetTreeForNested(field, index);
+}
+
+absl::Status CheckPhotoKeys(const config::Photo& photo, const Places* places) {
+  RETURN_IF_ERROR(CheckRanges(photo, places));
+  const auto place = [&](const char* key) {
+    return PlaceOf(places, config::Photo::descriptor()->FindFieldByName(key), 0);
+  };
+  for (const auto& [key, count] :
+       {std::pair("mean", photo.mean_size()), {"std", photo.std_size()}}) {
+    if (count == 2 || count > 3)
+      return InvalidArgument(place(key), key, " has ", count, " values; it must have 1 or 3");
+  }
+  if (photo.raw_bytes() && (photo.has_pixel_range() || photo.mean_size() + photo.std_size() > 0))
+    return InvalidArgument(place("raw_bytes"),
+                           "raw_bytes stands in place of pixel_range, mean and std");
+  const absl::Status status = FindDecoder(photo.decoder()).status();
+  if (status.ok() || !photo.has_decoder()) return absl::OkStatus();
+  return InvalidArgument(place("decoder"), status.message());
+}
+
 absl::Status CheckEachKey(const config::Config& config, const Places* places) {
   RETURN_IF_ERROR(CheckRanges(config, places));
   const FieldDescriptor* field = config::Config::descriptor()->FindFieldByName("model");
   for (int i = 0; i < config.model_size(); ++i) {
     if (config.model(i).path().empty())
       return InvalidArgument(PlaceOf(places, field, i), "a model has no path");
-    RETURN_IF_ERROR(CheckRanges(config.model(i),
-                                places == nullptr ? nullptr : places->GetTreeForNested(field, i)));
+    const Places* own = PlacesInside(places, field, i);
+    RETURN_IF_ERROR(CheckRanges(config.model(i), own));
+    RETURN_IF_ERROR(CheckPhotoKeys(
+        config.model(i).photo(),
+        PlacesInside(own, config::Model::descriptor()->FindFieldByName("photo"), -1)));
   }
   return absl::OkStatus();
 }
@@ -191,6 +236,20 @@ absl::StatusOr<config::Config> ParseConfig(absl::string_view text,
   ResolvePaths(config, file.parent_path());
   for (config::Model& model : *config.mutable_model()) ResolvePaths(model, file.parent_path());
   return config;
+}
+
+absl::StatusOr<config::Photo> ReadPhotoSettings(const std::filesystem::path& file,
+                                                const config::Photo& overriding) {
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
+  config::Photo photo;
+  Places places;
+  RETURN_IF_ERROR(ParseTextProto(text, file, photo, {.places = &places}));
+  if (const absl::Status status = CheckPhotoKeys(photo, &places); !status.ok())
+    return InvalidArgument(Printable(file.string()), ":", status.message());
+  if (!overriding.mean().empty()) photo.clear_mean();
+  if (!overriding.std().empty()) photo.clear_std();
+  photo.MergeFrom(overriding);
+  return photo;
 }
 
 absl::Status CheckConfig(const config::Config& config) {

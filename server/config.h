@@ -19,6 +19,10 @@ namespace inferry {
 absl::StatusOr<config::Config> ParseConfig(absl::string_view text,
                                            const std::filesystem::path& file);
 
+// The same for a file that holds a model's `photo` keys.
+absl::StatusOr<config::Photo> ReadPhotoSettings(const std::filesystem::path& file,
+                                                const config::Photo& overriding);
+
 // Checks the range of every value, and that the keys agree with each other.
 absl::Status CheckConfig(const config::Config& config);
 

@@ -106,7 +106,7 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   Metrics metrics(devices);
   ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(devices, worker_options, metrics));
   ModelRepository repository(config, *scheduler, metrics);
-  InferenceService service(repository, *scheduler, metrics);
+  InferenceService service(repository, *scheduler, metrics, config);
   ASSIGN_OR_RETURN(
       const auto metrics_server,
       HttpServer::StartForMetrics(service, access, metrics_host.WithPort(config.metrics_port()),
@@ -171,7 +171,10 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   service.AnnounceShutdown();
   grpc->StopServing();
   std::this_thread::sleep_for(delay);
-  scheduler->Stop(FromSeconds(config.shutdown_grace_seconds()));
+  const TimePoint end = Clock::now() + FromSeconds(config.shutdown_grace_seconds());
+  service.FinishPhotos(end);
+  scheduler->Stop(std::max<Duration>(end - Clock::now(), {}));
+  service.FinishPhotos(kNever);
   repository.Stop();
   return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;
 }

@@ -157,6 +157,9 @@ void AddSettings(CLI::App& app, Config& flags) {
       "--pad-multiple", [&](int value) { flags.set_pad_multiple(value); },
       "Pad open axes with zeros to a multiple of this (1)");
   AddChoice(app, flags, "transfer", "How tensors reach a device (auto)");
+  app.add_option_function<std::string>(
+      "--default-detector", [&](const auto& value) { flags.set_default_detector(value); },
+      "The model for /v1/vision/detection (the only detector)");
 }
 
 void Override(Config& config, const Config& flags) {

@@ -132,10 +132,12 @@ absl::StatusOr<std::vector<GivenTensor>> GivenTensors(const inference::ModelInfe
 }
 
 absl::StatusOr<std::vector<WantedOutput>> ChooseOutputs(const inference::ModelInferRequest& request,
-                                                        const std::vector<Port>& ports) {
+                                                        const std::vector<Port>& ports,
+                                                        const char* extra_output) {
   std::vector<WantedOutput> chosen;
   for (const auto& output : request.outputs()) {
     RETURN_IF_ERROR(RefuseSharedMemory(output.parameters()));
+    if (extra_output != nullptr && output.name() == extra_output) continue;
     const auto port = std::ranges::find(ports, output.name(), &Port::name);
     if (port == ports.end())
       return InvalidArgument("there is no output ", Quoted(output.name()), "; the outputs are ",
@@ -145,7 +147,7 @@ absl::StatusOr<std::vector<WantedOutput>> ChooseOutputs(const inference::ModelIn
     ASSIGN_OR_RETURN(const uint64_t classes, CountParameter(output.parameters(), "classification"));
     chosen.push_back({&*port, classes});
   }
-  if (chosen.empty()) {
+  if (chosen.empty() && extra_output == nullptr) {
     for (const Port& port : ports) chosen.push_back({&port});
   }
   return chosen;
@@ -182,7 +184,14 @@ absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest&
       return Annotate(bytes.status(), absl::StrCat("input ", Quoted(given[position].name)));
     decoded.inputs.push_back(*std::move(bytes));
   }
-  ASSIGN_OR_RETURN(decoded.outputs, ChooseOutputs(request, model.outputs));
+  ASSIGN_OR_RETURN(decoded.options, DecodeOptions(request, model, nullptr));
+  return decoded;
+}
+
+absl::StatusOr<RequestOptions> DecodeOptions(const inference::ModelInferRequest& request,
+                                             const ServedModel& model, const char* extra_output) {
+  RequestOptions decoded;
+  ASSIGN_OR_RETURN(decoded.outputs, ChooseOutputs(request, model.outputs, extra_output));
   const inference::ModelDynamicBatching& batching = model.settings.triton.values.dynamic_batching();
   ASSIGN_OR_RETURN(decoded.priority, CountParameter(request.parameters(), "priority"));
   if (batching.priority_levels() > 0 && decoded.priority > batching.priority_levels())

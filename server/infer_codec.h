@@ -21,15 +21,25 @@ struct WantedOutput {
   uint64_t classes = 0;  // Above 0 asks for so many of the highest scores.
 };
 
+// What a request asks for, beside its inputs.
+struct RequestOptions {
+  std::vector<WantedOutput> outputs;
+  uint64_t priority = 0;
+  std::optional<Duration> timeout;
+};
+
 struct DecodedRequest {
   BatchShape shape;
   std::vector<Pieces> inputs;  // In the signature's order.
   // Holds the inputs whose typed contents were wider than their type.
   std::vector<Tensor> narrowed;
-  std::vector<WantedOutput> outputs;
-  uint64_t priority = 0;
-  std::optional<Duration> timeout;
+  RequestOptions options;
 };
+
+// `extra_output`, unless it is null, is one that the caller adds. It then stands in for the model's
+// outputs in a request that names none.
+absl::StatusOr<RequestOptions> DecodeOptions(const inference::ModelInferRequest& request,
+                                             const ServedModel& model, const char* extra_output);
 
 // Checks a request against a model. `raw_inputs` stand in for its raw contents, unless there are
 // none. The result points into all three.

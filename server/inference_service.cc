@@ -9,7 +9,10 @@
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "server/infer_codec.h"
+#include "server/photo/detectors.h"
+#include "server/photo/photo_call.h"
 #include "server/repository/model_description.h"
+#include "server/status_report.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -43,7 +46,23 @@ absl::StatusOr<std::optional<std::string>> ConfigParameter(
   return config;
 }
 
+Urgency UrgencyOf(const RequestOptions& options, TimePoint start, TimePoint deadline) {
+  return {options.priority, deadline, options.timeout ? start + *options.timeout : kNever};
+}
+
 }  // namespace
+
+InferenceService::InferenceService(ModelRepository& repository, Scheduler& scheduler,
+                                   Metrics& metrics, const config::Config& config)
+    : repository_(repository),
+      models_(repository.table()),
+      scheduler_(scheduler),
+      metrics_(metrics),
+      default_detector_(Printable(config.default_detector())),
+      max_photo_megapixels_(config.max_photo_megapixels()),
+      photos_(config.has_photo_threads() ? config.photo_threads()
+                                         : std::clamp<size_t>(UsableCores().size() / 2, 2, 8),
+              int64_t{config.max_queue_mb()} << 20) {}
 
 absl::Status InferenceService::CheckReady() const {
   if (is_leaving_) return absl::UnavailableError("the server is shutting down");
@@ -109,6 +128,19 @@ absl::Status InferenceService::ModelStatistics(const inference::ModelStatisticsR
   return absl::OkStatus();
 }
 
+std::string InferenceService::StatusReport() const {
+  return WriteStatusReport(models_, metrics_, IsReady());
+}
+
+std::vector<std::string> InferenceService::Detectors() const { return ListDetectors(models_); }
+
+absl::StatusOr<std::string> InferenceService::DefaultDetector() const {
+  if (!default_detector_.empty()) return default_detector_;
+  // During the start, the first to load would pass for the only one.
+  if (!repository_.IsReady()) return absl::UnavailableError("the models are not ready");
+  return OnlyDetector(models_);
+}
+
 absl::Status InferenceService::RepositoryIndex(const inference::RepositoryIndexRequest& request,
                                                inference::RepositoryIndexResponse& response) const {
   RETURN_IF_ERROR(CheckNames(request.repository_name(), ""));
@@ -155,40 +187,57 @@ void InferenceService::Infer(const inference::ModelInferRequest& request, const 
     return done(found.status());
   }
   const std::shared_ptr<const ServedModel>& model = *found;
-  absl::StatusOr<DecodedRequest> decoded = DecodeRequest(request, call.raw_inputs, *model);
   const int64_t held_bytes = static_cast<int64_t>(request.SpaceUsedLong()) + call.other_bytes;
-  trimmer_.Count(held_bytes);
+  auto finish = Begin(model, request, held_bytes, start, response, std::move(done));
+  if (IsPhotoRequest(request)) {
+    absl::StatusOr<PhotoRequest> photo = DecodePhotoRequest(request, call.raw_inputs, *model);
+    if (!photo.ok()) return finish(photo.status());
+    const Urgency urgency = UrgencyOf(photo->options, start, call.deadline);
+    return StartPhotoCall({*model, *std::move(photo), max_photo_megapixels_, start, urgency,
+                           call.cancelled, held_bytes, response, std::move(finish)},
+                          photos_, scheduler_);
+  }
 
-  auto finish = [this, &request, &response, start, held_bytes, model, done = std::move(done),
-                 narrowed = decoded.ok() ? decoded->narrowed : std::vector<Tensor>(),
-                 outputs = decoded.ok() ? decoded->outputs : std::vector<WantedOutput>()](
-                    const absl::StatusOr<Response>& result) {
-    const std::string& name = model->settings.name;
-    const absl::Status status =
-        result.ok() ? EncodeResponse(*result, *model, outputs, response) : result.status();
-    if (status.ok()) {
-      response.set_model_name(name);
-      response.set_model_version(absl::StrCat(model->version));
-      response.set_id(request.id());
-      model->metrics->OnRequest(result, Clock::now() - start);
-    } else {
-      spdlog::debug("model {}: request {} failed: {}", name, Quoted(request.id()),
-                    std::string(status.message()));
-      model->metrics->OnRequest(status, Clock::now() - start);
-    }
-    trimmer_.Count(-held_bytes);
-    done(status.ok() ? status : Annotate(status, absl::StrCat("model ", Quoted(name))));
-  };
+  absl::StatusOr<DecodedRequest> decoded = DecodeRequest(request, call.raw_inputs, *model);
   if (!decoded.ok()) return finish(decoded.status());
-  const Urgency urgency = {decoded->priority, call.deadline,
-                           decoded->timeout ? start + *decoded->timeout : kNever};
+  const Urgency urgency = UrgencyOf(decoded->options, start, call.deadline);
+  auto answer = [&response, &served = *model, finish = std::move(finish),
+                 narrowed = std::move(decoded->narrowed),
+                 outputs =
+                     std::move(decoded->options.outputs)](const absl::StatusOr<Response>& result) {
+    const absl::Status status =
+        result.ok() ? EncodeResponse(*result, served, outputs, response) : result.status();
+    return status.ok() ? finish(result) : finish(status);
+  };
   scheduler_.Submit(*model->hosted,
                     std::make_unique<Request>(Request{.shape = std::move(decoded->shape),
                                                       .inputs = std::move(decoded->inputs),
-                                                      .done = std::move(finish),
+                                                      .done = std::move(answer),
                                                       .urgency = urgency,
                                                       .cancelled = call.cancelled,
                                                       .held_bytes = held_bytes}));
+}
+
+std::function<void(const absl::StatusOr<Response>&)> InferenceService::Begin(
+    std::shared_ptr<const ServedModel> model, const inference::ModelInferRequest& request,
+    int64_t held_bytes, TimePoint start, inference::ModelInferResponse& response, Done done) {
+  trimmer_.Count(held_bytes);
+  return [this, &request, &response, start, held_bytes, model = std::move(model),
+          done = std::move(done)](const absl::StatusOr<Response>& result) {
+    const std::string& name = model->settings.name;
+    if (result.ok()) {
+      response.set_model_name(name);
+      response.set_model_version(absl::StrCat(model->version));
+      response.set_id(request.id());
+    } else {
+      spdlog::debug("model {}: request {} failed: {}", name, Quoted(request.id()),
+                    std::string(result.status().message()));
+    }
+    model->metrics->OnRequest(result, Clock::now() - start);
+    trimmer_.Count(-held_bytes);
+    done(result.ok() ? absl::OkStatus()
+                     : Annotate(result.status(), absl::StrCat("model ", Quoted(name))));
+  };
 }
 
 }  // namespace inferry

@@ -12,6 +12,7 @@
 #include "scheduler/scheduler.h"
 #include "server/heap_trimmer.h"
 #include "server/metrics.h"
+#include "server/photo/photo_pool.h"
 #include "server/repository/model_repository.h"
 
 namespace inferry {
@@ -22,15 +23,15 @@ class InferenceService {
   // Called exactly once, on any thread.
   using Done = std::function<void(const absl::Status&)>;
 
-  // All three must outlive the service, and it must outlive its calls.
-  InferenceService(ModelRepository& repository, Scheduler& scheduler, Metrics& metrics)
-      : repository_(repository),
-        models_(repository.table()),
-        scheduler_(scheduler),
-        metrics_(metrics) {}
+  // The first three must outlive the service, and it must outlive its calls.
+  InferenceService(ModelRepository& repository, Scheduler& scheduler, Metrics& metrics,
+                   const config::Config& config = {});
 
   // Requests are still served after this, while load balancers take note.
   void AnnounceShutdown() { is_leaving_ = true; }
+  // Takes no more photos, and waits for those that are being decoded, until `deadline`. Call it
+  // before stopping the scheduler, and again after, for their answers.
+  void FinishPhotos(TimePoint deadline) { photos_.CloseAndWait(deadline); }
   absl::Status CheckReady() const;
   bool IsReady() const { return CheckReady().ok(); }
   absl::Status CheckModelReady(const std::string& name, absl::string_view version) const;
@@ -45,6 +46,12 @@ class InferenceService {
                            inference::ModelConfigResponse& response) const;
   absl::Status ModelStatistics(const inference::ModelStatisticsRequest& request,
                                inference::ModelStatisticsResponse& response) const;
+
+  std::string StatusReport() const;
+
+  // The models that find objects in photos, and the one for a client that names none.
+  std::vector<std::string> Detectors() const;
+  absl::StatusOr<std::string> DefaultDetector() const;
 
   // It reads the disk.
   absl::Status RepositoryIndex(const inference::RepositoryIndexRequest& request,
@@ -71,12 +78,20 @@ class InferenceService {
   bool HasAmpleRoom(const inference::ModelInferRequest& request) const;
 
  private:
+  // Counts a request from now on, and gives what is to be called with its outcome once its outputs
+  // are in `response`.
+  std::function<void(const absl::StatusOr<Response>&)> Begin(
+      std::shared_ptr<const ServedModel> model, const inference::ModelInferRequest& request,
+      int64_t held_bytes, TimePoint start, inference::ModelInferResponse& response, Done done);
   ModelRepository& repository_;
   const ModelTable& models_;
   Scheduler& scheduler_;
   Metrics& metrics_;
   HeapTrimmer trimmer_;
   std::atomic<bool> is_leaving_ = false;
+  const std::string default_detector_;
+  const double max_photo_megapixels_;
+  PhotoPool photos_;
 };
 
 }  // namespace inferry

@@ -1,6 +1,7 @@
 #ifndef INFERRY_CLIENTS_CLI_COMMANDS_H_
 #define INFERRY_CLIENTS_CLI_COMMANDS_H_
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -69,6 +70,8 @@ struct InferOptions {
   bool random = false;
   std::string url = "127.0.0.1:8001";
   std::string output_directory;
+  std::string drawing;
+  std::map<std::string, std::string> photo_parameters;
   double wait_seconds = 0;
   double timeout_seconds = 300;
 };

@@ -6,17 +6,21 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "clients/cli/commands.h"
+#include "clients/cli/findings.h"
 #include "clients/cli/json.h"
 #include "clients/cli/remote.h"
 #include "clients/cli/tensors.h"
 #include "engine/core/element_type.h"
+#include "engine/core/file.h"
 #include "engine/core/noise.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "server/image/photo_file.h"
 
 namespace inferry {
 namespace {
@@ -71,6 +75,21 @@ absl::Status WriteOutputs(const std::vector<NamedTensor>& outputs,
   return absl::OkStatus();
 }
 
+// Whatever is not named or made as a NumPy file goes to the daemon, which says what is wrong with
+// it.
+bool IsPhoto(const std::string& path) {
+  const absl::StatusOr<Mapping> file = MapFile(path);
+  if (file.ok() && PhotoFile::Recognizes(AsChars(file->bytes()))) return true;
+  return !absl::EndsWithIgnoreCase(path, ".npy") &&
+         (file.ok() ? !absl::StartsWith(AsChars(file->bytes()), "\x93NUMPY")
+                    : !absl::StrContains(path, "="));
+}
+
+void PrintFigures(const RemoteAnswer& answer) {
+  std::cout << "device " << answer.device << ", "
+            << absl::StrJoin(answer.figures, ", ", absl::PairFormatter(" ")) << "\n";
+}
+
 void PrintAsText(const RemoteAnswer& answer) {
   constexpr size_t kShown = 10;
   const auto short_number = [](std::string* out, double value) {
@@ -87,8 +106,7 @@ void PrintAsText(const RemoteAnswer& answer) {
     }
     std::cout << "\n";
   }
-  std::cout << "device " << answer.device << ", "
-            << absl::StrJoin(answer.figures, ", ", absl::PairFormatter(" ")) << "\n";
+  PrintFigures(answer);
 }
 
 void PrintAsJson(const RemoteAnswer& answer) {
@@ -103,11 +121,41 @@ void PrintAsJson(const RemoteAnswer& answer) {
   PrintJson(report);
 }
 
+absl::Status InferPhoto(RemoteModel& model, const InferOptions& options, bool json) {
+  const std::string& path = options.inputs[0];
+  ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
+  std::vector<std::string> wanted;
+  if (!options.output_directory.empty()) wanted = model.output_names();
+  if (!options.drawing.empty()) wanted.emplace_back("answer");
+  ASSIGN_OR_RETURN(
+      const RemoteAnswer answer,
+      Annotate(model.InferPhoto(file, options.photo_parameters, wanted, options.timeout_seconds),
+               Printable(path)));
+  RETURN_IF_ERROR(WriteOutputs(answer.outputs, options.output_directory));
+  if (answer.findings.empty()) {
+    (json ? PrintAsJson : PrintAsText)(answer);
+    return absl::OkStatus();
+  }
+  const Json findings = Json::parse(answer.findings);
+  if (json) {
+    PrintJson(findings);
+  } else {
+    PrintFindings(findings);
+    PrintFigures(answer);
+  }
+  if (options.drawing.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string png, DrawFindings(file, findings));
+  return WriteFile(options.drawing, png);
+}
+
 }  // namespace
 
 absl::Status Infer(const InferOptions& options, bool json) {
   ASSIGN_OR_RETURN(const auto model,
                    RemoteModel::Connect(options.url, options.model, options.wait_seconds));
+  if (options.inputs.size() == 1 && IsPhoto(options.inputs[0]))
+    return InferPhoto(*model, options, json);
+  if (!options.drawing.empty()) return InvalidArgument("--draw needs one photo as the input");
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
                    options.random ? MakeUpInputs(options.shapes, model->inputs())
                                   : ReadInputs(options.inputs, model->inputs()));

@@ -158,14 +158,27 @@ int Main(int argc, char** argv) {
       add_command("infer", "Send one request to a daemon", [&] { return Infer(infer, json); });
   infer_command.add_option("MODEL_NAME", infer.model, "The name that the model is served under")
       ->required();
-  CLI::Option* inputs = infer_command.add_option("INPUT", infer.inputs,
-                                                 ".npy files in the model's order, or NAME=FILE");
+  CLI::Option* inputs = infer_command.add_option(
+      "INPUT", infer.inputs, "A photo, or .npy files in the model's order, or NAME=FILE");
   CLI::Option* random =
       infer_command.add_flag("--random", infer.random, "Send made-up inputs")->excludes(inputs);
   AddShapeOption(infer_command, infer.shapes)->needs(random);
   infer_command.add_option("--url", infer.url, "The daemon's gRPC address (127.0.0.1:8001)");
   infer_command.add_option("--out", infer.output_directory,
                            "Write the outputs to this folder, as output_N.npy");
+  infer_command
+      .add_option("--draw", infer.drawing, "Write the photo with its findings to this PNG file")
+      ->excludes(random);
+  infer_command
+      .add_option("--min-confidence", infer.photo_parameters["min_confidence"],
+                  "Leave out a photo's findings under this (by the model)")
+      ->type_name("FLOAT")
+      ->check(CLI::Range(0.0, 1.0));
+  infer_command
+      .add_option("--max-results", infer.photo_parameters["max_results"],
+                  "The most findings in a photo (by the model)")
+      ->type_name("INT")
+      ->check(CLI::Range(1, 10000));
   infer_command
       .add_option("--wait", infer.wait_seconds,
                   "Seconds to wait for the daemon and the model to come up (0)")

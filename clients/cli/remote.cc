@@ -45,6 +45,11 @@ absl::StatusOr<TensorSpec> ReadSpec(const Message& message) {
 absl::StatusOr<RemoteAnswer> ReadAnswer(const inference::ModelInferResponse& response) {
   RemoteAnswer answer;
   for (int i = 0; i < response.outputs_size(); ++i) {
+    if (response.outputs(i).datatype() == "BYTES" && i < response.raw_output_contents_size()) {
+      answer.findings =
+          std::string(absl::ClippedSubstr(response.raw_output_contents(i), sizeof(uint32_t)));
+      continue;
+    }
     ASSIGN_OR_RETURN(const TensorSpec spec, ReadSpec(response.outputs(i)));
     if (i >= response.raw_output_contents_size() || !IsKnown(spec.shape) ||
         response.raw_output_contents(i).size() != ByteCount(spec.dtype, spec.shape)) {
@@ -93,15 +98,16 @@ class GrpcModel final : public RemoteModel {
     for (const auto& input : response.inputs()) {
       ASSIGN_OR_RETURN(inputs_.emplace_back(), ReadSpec(input));
     }
+    for (const auto& output : response.outputs()) output_names_.push_back(output.name());
     return absl::OkStatus();
   }
 
   const std::vector<TensorSpec>& inputs() const override { return inputs_; }
+  const std::vector<std::string>& output_names() const override { return output_names_; }
 
   absl::StatusOr<RemoteAnswer> Infer(absl::Span<const NamedTensor> inputs,
                                      double timeout_seconds) override {
     inference::ModelInferRequest request;
-    request.set_model_name(name_);
     for (const auto& [name, tensor] : inputs) {
       auto& input = *request.add_inputs();
       input.set_name(name);
@@ -109,6 +115,28 @@ class GrpcModel final : public RemoteModel {
       input.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
       request.add_raw_input_contents(tensor.bytes().data(), tensor.bytes().size());
     }
+    return Send(request, timeout_seconds);
+  }
+
+  absl::StatusOr<RemoteAnswer> InferPhoto(absl::string_view file,
+                                          const std::map<std::string, std::string>& parameters,
+                                          const std::vector<std::string>& outputs,
+                                          double timeout_seconds) override {
+    inference::ModelInferRequest request;
+    auto& input = *request.add_inputs();
+    input.set_name("photo");
+    input.set_datatype("BYTES");
+    input.add_shape(1);
+    input.mutable_contents()->add_bytes_contents(file.data(), file.size());
+    for (const auto& [key, value] : parameters)
+      (*request.mutable_parameters())[key].set_string_param(value);
+    for (const std::string& name : outputs) request.add_outputs()->set_name(name);
+    return Send(request, timeout_seconds);
+  }
+
+ private:
+  absl::StatusOr<RemoteAnswer> Send(inference::ModelInferRequest& request, double timeout_seconds) {
+    request.set_model_name(name_);
     inference::ModelInferResponse response;
     grpc::ClientContext context;
     context.set_deadline(After(timeout_seconds));
@@ -121,12 +149,12 @@ class GrpcModel final : public RemoteModel {
     return ReadAnswer(response);
   }
 
- private:
   std::string url_;
   std::string name_;
   std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<inference::GRPCInferenceService::Stub> stub_;
   std::vector<TensorSpec> inputs_;
+  std::vector<std::string> output_names_;
 };
 
 }  // namespace

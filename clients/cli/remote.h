@@ -1,6 +1,7 @@
 #ifndef INFERRY_CLIENTS_CLI_REMOTE_H_
 #define INFERRY_CLIENTS_CLI_REMOTE_H_
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,6 +15,7 @@ namespace inferry {
 
 struct RemoteAnswer {
   std::vector<NamedTensor> outputs;
+  std::string findings;  // For a photo, the JSON of the output "answer".
   std::string device;
   std::vector<std::pair<std::string, int64_t>> figures;  // The integer parameters, by name.
 };
@@ -30,9 +32,14 @@ class RemoteModel {
 
   // With the batch axis open, if there is one.
   virtual const std::vector<TensorSpec>& inputs() const = 0;
+  virtual const std::vector<std::string>& output_names() const = 0;
 
   virtual absl::StatusOr<RemoteAnswer> Infer(absl::Span<const NamedTensor> inputs,
                                              double timeout_seconds) = 0;
+  // With no `outputs`, the server chooses: its answer, or else the model's tensors.
+  virtual absl::StatusOr<RemoteAnswer> InferPhoto(
+      absl::string_view file, const std::map<std::string, std::string>& parameters,
+      const std::vector<std::string>& outputs, double timeout_seconds) = 0;
 };
 
 }  // namespace inferry

@@ -80,7 +80,7 @@ def random_scene(rng: np.random.Generator, height: int, width: int) -> Scene:
 
 
 def one_of_each(rng: np.random.Generator, height: int, width: int) -> Scene:
-    """Three large, upright shapes, which stay recognisable as text art."""
+    """Three large, upright shapes."""
     layouts = [
         (_largest_radius(height / rows, width / columns), rows, columns)
         for rows, columns in ((2, 2), (1, 3), (3, 1))

@@ -18,7 +18,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from drawing import CLASS_NAMES, SHAPE_KINDS, random_scene
 from numpy.typing import NDArray
-from show import find_shapes, resample
+from scoring import find_kinds, resample
 from tflite_writer import OPEN_SIZE, ModelWriter, Tensor, activation_code, options, padding_code
 
 STEM_CHANNELS = 16
@@ -203,7 +203,7 @@ def report_accuracy(model: bytes) -> None:
     for height, width in HELD_OUT_SIZES * HELD_OUT_SCENES_PER_SIZE:
         scene = random_scene(rng, height, width)
         classes = run_in_litert(model, scene.image)
-        found = [finding.kind for finding in find_shapes(classes, height, width)]
+        found = find_kinds(classes, height, width)
         exact_scenes.append(sorted(found) == sorted(shape.kind for shape in scene.shapes))
         answer = resample(classes.argmax(axis=-1), height, width)
         for shape in scene.shapes:

@@ -25,7 +25,7 @@ RUN --mount=from=build,source=/src,target=/packages \
     && apt-get install -y --no-install-recommends /packages/inferry_*.deb pocl-opencl-icd curl tini \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o inferry -g inferry /var/cache/inferry
-COPY deploy/demo/shapes.tflite /var/lib/inferry/models/
+COPY deploy/demo/shapes.* /var/lib/inferry/models/
 
 USER 990:990
 ENV CACHE_DIRECTORY=/var/cache/inferry

@@ -20,23 +20,6 @@
 namespace inferry {
 namespace {
 
-absl::StatusOr<const tflite::Model*> Verify(absl::Span<const std::byte> file) {
-  // A larger file keeps its weights after the FlatBuffer.
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()),
-                                 std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
-  if (!tflite::VerifyModelBuffer(verifier)) {
-    return InvalidArgument("the TFLite file is cut short or damaged: its ", file.size(),
-                           " bytes do not hold what it refers to; copy or download it again");
-  }
-  const tflite::Model* model = tflite::GetModel(file.data());
-  if (model->version() != 3) {
-    return InvalidArgument("the file has TFLite schema version ", model->version(),
-                           "; only 3 exists in released converters");
-  }
-  if (Length(model->subgraphs()) == 0) return InvalidArgument("the TFLite file holds no graph");
-  return model;
-}
-
 absl::StatusOr<std::string> OperatorName(const tflite::Model& model, const tflite::Operator& op) {
   ASSIGN_OR_RETURN(const tflite::OperatorKind* kind,
                    Entry(model.operator_kinds(), op.kind_index(), "operator code"));
@@ -114,7 +97,7 @@ void MakeNamesUnique(std::vector<Port>& ports, absl::string_view fallback) {
 }  // namespace
 
 absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file) {
-  ASSIGN_OR_RETURN(const tflite::Model* model, Verify(file));
+  ASSIGN_OR_RETURN(const tflite::Model* model, VerifyTflite(file));
   Graph graph{.format = "tflite"};
   TfliteReader reader(file, *model, graph);
   RETURN_IF_ERROR(CheckSupport(*model, reader));

@@ -76,6 +76,23 @@ void UnpackInt4(absl::Span<const std::byte> packed, absl::Span<int8_t> values) {
 
 }  // namespace
 
+absl::StatusOr<const tflite::Model*> VerifyTflite(absl::Span<const std::byte> file) {
+  // A larger file keeps its weights after the FlatBuffer.
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()),
+                                 std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
+  if (!tflite::VerifyModelBuffer(verifier)) {
+    return InvalidArgument("the TFLite file is cut short or damaged: its ", file.size(),
+                           " bytes do not hold what it refers to; copy or download it again");
+  }
+  const tflite::Model* model = tflite::GetModel(file.data());
+  if (model->version() != 3) {
+    return InvalidArgument("the file has TFLite schema version ", model->version(),
+                           "; only 3 exists in released converters");
+  }
+  if (Length(model->subgraphs()) == 0) return InvalidArgument("the TFLite file holds no graph");
+  return model;
+}
+
 TfliteReader::TfliteReader(absl::Span<const std::byte> file, const tflite::Model& model,
                            Graph& graph)
     : file_(file), model_(model), graph_(graph), value_of_tensor_(Length(subgraph().tensors())) {}

@@ -37,6 +37,9 @@ absl::StatusOr<const T*> Entry(const flatbuffers::Vector<flatbuffers::Offset<T>>
   return table->Get(index);
 }
 
+// For a file that has TFLite's identifier. The result has a subgraph.
+absl::StatusOr<const tflite::Model*> VerifyTflite(absl::Span<const std::byte> file);
+
 // Turns the tensors of a verified file's main subgraph into values of a graph.
 class TfliteReader {
  public:

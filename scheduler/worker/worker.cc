@@ -12,9 +12,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
+#include "engine/notes/read_notes.h"
 #include "engine/opencl/platform.h"
 #include "engine/session/model.h"
 #include "scheduler/ipc/messages.h"
+#include "scheduler/ipc/notes.h"
 #include "scheduler/worker/device_check.h"
 
 namespace inferry {
@@ -60,6 +62,10 @@ absl::Status Worker::Dispatch(const worker::Command& command, std::vector<Unique
     if (command.has_run_batch()) return RunBatch(command.run_batch(), *reply.mutable_batch());
     if (command.has_load_model() && !fds.empty())
       return Load(command.load_model(), std::move(fds), reply);
+    if (command.has_read_notes() && fds.size() == 2) {
+      ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds[0].get()));
+      return WriteModelNotes(ReadModelNotes(file.bytes()), fds[1].get());
+    }
     if (command.has_unload_model()) return Unload(command.unload_model().model());
     if (command.has_check_kernels())
       return ReportOnKernels(*device_, FromMessage(command.check_kernels().kernels()), reply);

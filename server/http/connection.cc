@@ -247,11 +247,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<HttpResponse> CheckBody() {
     const size_t bytes = parser_->get().body().size();
     if (bytes > limits_.request_bytes) return TooLarge(bytes);
-    if (claim_->GrowTo(bytes) <= limits_.buffer_bytes) return std::nullopt;
+    // Strangers must not be able to crowd out those who have shown a token.
+    const size_t room = limits_.buffer_bytes / (request_.awaits_token ? 4 : 1);
+    if (claim_->GrowTo(bytes) <= room) return std::nullopt;
     return HttpResponse::Error(
-        503,
-        absl::StrCat("the requests that are on their way in have more than the ",
-                     limits_.buffer_bytes, " bytes that http_buffer_mb allows; try again later"));
+        503, absl::StrCat("the requests that are on their way in have more than the ", room,
+                          " bytes that http_buffer_mb allows",
+                          request_.awaits_token ? " with no Authorization header" : "",
+                          "; try again later"));
   }
 
   void Dispatch() {
@@ -287,7 +290,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     is_head_ = request_.method == "HEAD";
     keeps_alive_ = !is_excess_ && parser_ && parser_->is_done() && parser_->keep_alive() &&
                    request_.Header("transfer-encoding") == nullptr;
-    Answer(std::move(response));
+    Answer(HttpRoutes::InStyleOf(request_, std::move(response)));
   }
 
   void Answer(HttpResponse response) {

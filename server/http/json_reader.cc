@@ -213,6 +213,15 @@ class DataReader {
   size_t count_ = 0;
 };
 
+absl::Status AppendStrings(Value& value, std::string& raw) {
+  if (absl::StartsWith(TokenOf(value), "["))
+    return ForElements(value, [&](Value& element) { return AppendStrings(element, raw); });
+  ASSIGN_OR_RETURN(const std::string_view text, Take(value.get_string(), "a string in base64"));
+  const auto length = static_cast<uint32_t>(text.size());
+  raw.append(reinterpret_cast<const char*>(&length), sizeof(length)).append(text);
+  return absl::OkStatus();
+}
+
 class InferReader {
  public:
   InferReader(std::string& body, size_t json_size, size_t limit, InferBody& result)
@@ -305,9 +314,23 @@ class InferReader {
     return absl::OkStatus();
   }
 
+  // Into their raw form, each after its length.
+  absl::Status ReadStrings(Object& object) {
+    std::string raw;
+    RETURN_IF_ERROR(Take(object.reset()).status());
+    RETURN_IF_ERROR(ForMembers(object, [&](absl::string_view key, Value member) {
+      return key == "data" ? AppendStrings(member, raw) : absl::OkStatus();
+    }));
+    Tensor& stored = result_.parsed_inputs.emplace_back(DType::kUint8, Shape{std::ssize(raw)});
+    std::ranges::copy(AsBytes(raw), stored.mutable_bytes().begin());
+    result_.raw_inputs.back() = AsChars(stored.bytes());
+    return absl::OkStatus();
+  }
+
   absl::Status ReadData(Object& object, const Input& input) {
     const std::optional<DType> dtype = DTypeFromName(input.datatype());
     result_.raw_inputs.emplace_back();
+    if (input.datatype() == "BYTES") return ReadStrings(object);
     if (!dtype || dtype == DType::kComplex64)
       return absl::OkStatus();  // The service says what would work.
     const Shape shape(input.shape().begin(), input.shape().end());

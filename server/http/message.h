@@ -21,6 +21,7 @@ struct HttpRequest {
   std::string target;
   std::map<std::string, std::string> headers;  // Repeated ones are joined by commas.
   std::string body;
+  bool awaits_token = false;           // It is being read although nobody knows yet who sent it.
   std::shared_ptr<void> buffer_claim;  // Counts the body as on its way in, until it is dropped.
 };
 

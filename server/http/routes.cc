@@ -14,6 +14,8 @@
 #include "server/http/json_reader.h"
 #include "server/http/json_writer.h"
 #include "server/http/openapi.h"
+#include "server/http/page_files.h"
+#include "server/http/vision_route.h"
 #include "server/net/compression.h"
 
 namespace inferry {
@@ -120,6 +122,8 @@ HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, size_t r
   AddModelRoutes("v2/models/{model}");
   AddModelRoutes("v2/models/{model}/versions/{version}");
   AddRepositoryRoutes();
+  AddVisionRoutes();
+  AddPageRoutes();
   for (const auto& [path, extension] : kMissingExtensions) {
     Add("", path, Right::kUse,
         [status = InferenceService::Unsupported(extension)](const HttpCall& call) {
@@ -140,7 +144,7 @@ HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, Offload 
 
 void HttpRoutes::Add(const std::string& method, const std::string& path, Right right,
                      const std::function<void(HttpCall)>& handler) {
-  routes_.push_back({method, absl::StrSplit(path, '/'), right, handler});
+  routes_.push_back({method, absl::StrSplit(path, '/', absl::SkipEmpty()), right, handler});
 }
 
 void HttpRoutes::AddServerRoutes() {
@@ -202,6 +206,28 @@ void HttpRoutes::AddRepositoryRoutes() {
   });
 }
 
+void HttpRoutes::AddVisionRoutes() {
+  for (const char* path : {"v1/vision/detection", "v1/vision/custom/{model}"}) {
+    Add("POST", path, Right::kUse,
+        [this](HttpCall call) { HandleVision(service_, access_, std::move(call)); });
+    routes_.back().is_vision = true;
+  }
+}
+
+void HttpRoutes::AddPageRoutes() {
+  for (const auto& [path, response] : PageFiles()) {
+    Add("GET", path, Right::kNone,
+        [response = response](const HttpCall& call) { call.respond(response); });
+  }
+  Add("GET", "status", Right::kUse, [this](const HttpCall& call) {
+    offload_([this, respond = call.respond] {
+      HttpResponse response = HttpResponse::Json(service_.StatusReport());
+      response.headers["Cache-Control"] = "no-store";
+      respond(std::move(response));
+    });
+  });
+}
+
 const HttpRoutes::Route* HttpRoutes::Find(const HttpRequest& request, HttpCall& call) const {
   const std::vector<std::string> parts = PathParts(request.target);
   for (const Route& route : routes_) {
@@ -215,7 +241,11 @@ const HttpRoutes::Route* HttpRoutes::Find(const HttpRequest& request, HttpCall& 
   return nullptr;
 }
 
-std::optional<HttpResponse> HttpRoutes::Refusal(const HttpRequest& request) const {
+HttpResponse HttpRoutes::InStyleOf(const HttpRequest& request, HttpResponse error) {
+  return request.target.starts_with("/v1/vision/") ? AsVisionError(std::move(error)) : error;
+}
+
+std::optional<HttpResponse> HttpRoutes::Refusal(HttpRequest& request) const {
   HttpCall unused;
   const Route* route = Find(request, unused);
   if (route == nullptr)
@@ -230,8 +260,10 @@ std::optional<HttpResponse> HttpRoutes::Refusal(const HttpRequest& request) cons
   }
   const std::string* token = request.Header("authorization");
   if (const absl::Status status = access_.Check(route->right, token == nullptr ? "" : *token);
-      !status.ok())
-    return HttpResponse::Error(status);
+      !status.ok()) {
+    if (!route->is_vision || IsCompressed(request)) return HttpResponse::Error(status);
+    request.awaits_token = true;
+  }
   // Any web page can make a browser post to a loopback port.
   if (route->right == Right::kControl && request.Header("origin") != nullptr &&
       access_.Check(route->right, "").ok())
@@ -253,7 +285,8 @@ void HttpRoutes::Handle(HttpRequest request, CancelFlag cancelled, Respond respo
   const auto run = [this, call, &route] {
     if (IsCompressed(call->request) && route.method == "POST") {
       absl::StatusOr<std::string> body = Decompress(call->request.body, request_limit_);
-      if (!body.ok()) return call->respond(HttpResponse::Error(body.status()));
+      if (!body.ok())
+        return call->respond(InStyleOf(call->request, HttpResponse::Error(body.status())));
       call->request.body = *std::move(body);
     }
     route.handler(std::move(*call));

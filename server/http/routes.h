@@ -25,8 +25,11 @@ class HttpRoutes {
   HttpRoutes(InferenceService& service, const Access& access, Offload offload,
              std::function<std::string()> metrics_page);
 
-  // The answer, if the header alone shows that the body need not be read.
-  std::optional<HttpResponse> Refusal(const HttpRequest& request) const;
+  // The answer, if the header alone shows that the body need not be read. It may set
+  // `awaits_token`.
+  std::optional<HttpResponse> Refusal(HttpRequest& request) const;
+  // An error as the clients of the request's path read it.
+  static HttpResponse InStyleOf(const HttpRequest& request, HttpResponse error);
   // For a request that was not refused. It does not block.
   void Handle(HttpRequest request, CancelFlag cancelled, Respond respond) const;
   void Cancel(const CancelFlag& flag) const { service_.Cancel(flag); }
@@ -38,6 +41,7 @@ class HttpRoutes {
         path;  // Beside fixed parts: "{model}", "{version}", and "*" for any rest.
     Right right;
     std::function<void(HttpCall)> handler;
+    bool is_vision = false;  // Its token may be in the body, and the handler checks it.
   };
 
   void Add(const std::string& method, const std::string& path, Right right,
@@ -45,6 +49,8 @@ class HttpRoutes {
   void AddServerRoutes();
   void AddModelRoutes(const std::string& model);
   void AddRepositoryRoutes();
+  void AddVisionRoutes();
+  void AddPageRoutes();
   // The first with the request's path. Fills in what the path names.
   const Route* Find(const HttpRequest& request, HttpCall& call) const;
 

@@ -18,6 +18,8 @@ namespace {
 using Path = std::filesystem::path;
 
 constexpr char kConfigFile[] = "config.pbtxt";
+constexpr char kPhotoFile[] = "photo.textproto";
+constexpr char kLabelFile[] = "labels.txt";
 
 bool IsFolder(const Path& path) {
   std::error_code ignored;
@@ -169,10 +171,15 @@ absl::Status AddVersions(const Path& folder, const FileStamps& stamps, ModelPlan
 
 }  // namespace
 
+Path FoundModel::Companion(const char* name) const {
+  return is_folder ? path / name : Path(path).replace_extension(name);
+}
+
 FileStamps FoundModel::Stamps() const {
   FileStamps stamps;
   AddStamps(path, stamps);
   AddStamps(keys.labels(), stamps);
+  for (const char* name : {kPhotoFile, kLabelFile}) AddStamps(Companion(name), stamps);
   // Where exporters put an ONNX file's weights.
   for (const char* suffix : {".data", "_data"}) {
     if (!is_folder) AddStamps(path.string() + suffix, stamps);
@@ -205,7 +212,13 @@ absl::StatusOr<ModelPlan> ModelPlan::Read(const std::string& name, const FoundMo
                   .allow_batching = model.keys.max_batch_size() > 0,
                   .queue = QueueOptionsOf(model.keys, config),
                   .devices = {model.keys.devices().begin(), model.keys.devices().end()},
-                  .kernels = KernelOptionsOf(model.keys)}};
+                  .kernels = KernelOptionsOf(model.keys),
+                  .photo = model.keys.photo()}};
+  if (const Path file = model.Companion(kPhotoFile); Exists(file)) {
+    ASSIGN_OR_RETURN(plan.settings.photo, ReadPhotoSettings(file, model.keys.photo()));
+  }
+  if (const Path file = model.Companion(kLabelFile); Exists(file))
+    plan.settings.photo_labels = file;
   TritonConfig& triton = plan.settings.triton;
   if (config_json) {
     ASSIGN_OR_RETURN(triton, TritonConfig::FromJson(*config_json));

@@ -25,6 +25,8 @@ struct FoundModel {
   absl::Status clash;  // Another has the same name.
 
   FileStamps Stamps() const;
+  // Where a file of this name that belongs to the model would be.
+  std::filesystem::path Companion(const char* name) const;
 };
 
 // What the paths in the daemon's config hold now. Only these names can be loaded, so a name from a
@@ -47,6 +49,8 @@ struct ModelSettings {
   std::vector<std::string> devices;
   KernelOptions kernels;
   TritonConfig triton;
+  config::Photo photo;
+  std::filesystem::path photo_labels;  // For photos, if no output has labels. May be empty.
 };
 
 // What it takes to load a model.

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
-#include "server/text_file.h"
+#include "server/labels.h"
 
 namespace inferry {
 namespace {
@@ -97,18 +95,6 @@ absl::StatusOr<std::vector<Port>> Arrange(const char* kind, const ServedModel& m
   return ports;
 }
 
-// One label a line.
-absl::StatusOr<std::vector<std::string>> ReadLabels(const std::filesystem::path& file) {
-  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file));
-  if (!google::protobuf::internal::IsStructurallyValidUTF8(text))
-    return InvalidArgument("the labels in ", Quoted(file.string()),
-                           " are not UTF-8; save the file as UTF-8");
-  std::vector<std::string> labels = absl::StrSplit(text, '\n');
-  for (std::string& label : labels) absl::StripAsciiWhitespace(&label);
-  while (!labels.empty() && labels.back().empty()) labels.pop_back();
-  return labels;
-}
-
 }  // namespace
 
 Shape Port::ToModel(const Shape& given) const {
@@ -135,6 +121,20 @@ absl::Status ServedModel::ArrangePorts() {
     ASSIGN_OR_RETURN(outputs[i].labels, ReadLabels(file));
   }
   return absl::OkStatus();
+}
+
+void ServedModel::PrepareForPhotos() {
+  absl::StatusOr<std::vector<std::string>> labels = std::vector<std::string>();
+  const auto labelled =
+      std::ranges::find_if(outputs, [](const Port& port) { return !port.labels.empty(); });
+  if (labelled != outputs.end()) {
+    labels = labelled->labels;
+  } else if (!settings.photo_labels.empty()) {
+    labels = ReadLabels(settings.photo_labels);
+  }
+  photo = PhotoRecipe::Make(signature(), hosted->notes, settings.photo,
+                            labels.value_or(std::vector<std::string>()));
+  if (!labels.ok()) photo.decoding = absl::FailedPreconditionError(labels.status().message());
 }
 
 }  // namespace inferry

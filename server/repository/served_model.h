@@ -11,6 +11,7 @@
 #include "engine/core/signature.h"
 #include "scheduler/hosted_model.h"
 #include "server/metrics.h"
+#include "server/photo/recipe.h"
 #include "server/repository/catalog.h"
 
 namespace inferry {
@@ -33,6 +34,8 @@ struct Port {
 struct ServedModel {
   // Checks the config against the model's own tensors, and reads the label files.
   absl::Status ArrangePorts();
+  // After that. Whatever keeps the model from taking photos is in the recipe.
+  void PrepareForPhotos();
 
   const Signature& signature() const { return hosted->signature; }
   // As Triton means it: 0 for a model with no batch axis.
@@ -48,6 +51,7 @@ struct ServedModel {
   std::shared_ptr<ModelMetrics> metrics;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  PhotoRecipe photo;
 };
 
 }  // namespace inferry

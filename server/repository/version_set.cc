@@ -125,6 +125,9 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
     scheduler_.UnloadModel(*model.hosted);
     return status;
   }
+  model.PrepareForPhotos();
+  if (const absl::Status status = model.photo.status(); !status.ok() && model.photo.is_meant)
+    spdlog::warn("model {} gives no answers to photos: {}", name_, std::string(status.message()));
   if (model.has_batch_axis() && !model.signature().batched)
     spdlog::warn(
         "model {}: its rows are not known to be independent, so each request runs by itself",

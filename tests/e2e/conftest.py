@@ -54,6 +54,12 @@ def promtool():
 
 
 @pytest.fixture(scope="session")
+def chromium():
+    """The browser and its driver."""
+    return [shutil.which(name) or lacking(f"needs {name}") for name in ("chromium", "chromedriver")]
+
+
+@pytest.fixture(scope="session")
 def icd():
     """Gives a driver's ICD file: the system's PoCL, or one that tests/run.sh has unpacked."""
 

@@ -1,9 +1,11 @@
+import json
 import subprocess
 import sys
 
 import drawing
 import numpy as np
 from harness import ROOT, SHAPES, Daemon, litert, run
+from photo_oracle import box_of, overlap
 
 
 def test_matches_litert_at_three_sizes_and_builds_no_more_programs(tmp_path):
@@ -21,14 +23,20 @@ def test_matches_litert_at_three_sizes_and_builds_no_more_programs(tmp_path):
         assert compiled_files() == compiled  # The driver's own cache included.
 
 
-def test_the_demo_names_each_shape_where_it_was_drawn(daemon, tmp_path):
-    show = [sys.executable, ROOT / "deploy/demo/show.py"]
-    image = tmp_path / "image.npy"
-    subprocess.run([*show, "draw", image], check=True)
-    assert (
-        run("inferry", "infer", "shapes", image, "--url", daemon.url, "--out", tmp_path).returncode
-        == 0
-    )
-    text = subprocess.check_output([*show, "answer", image, tmp_path / "output_0.npy"], text=True)
-    found = [line.split(" (")[0] for line in text.splitlines() if " at x=" in line]
-    assert found == ["circle at x=36, y=108", "square at x=36, y=36", "triangle at x=108, y=43"]
+def test_the_demo_names_each_shape_where_it_was_drawn(daemon):
+    picture = SHAPES.with_suffix(".png")
+    answer = run("inferry", "infer", "shapes", picture, "--url", daemon.url, "--json").stdout
+    found = {p["label"]: box_of(p) for p in json.loads(answer)["predictions"]}
+    drawn = {
+        "circle": (90, 70, 270, 250),
+        "square": (490, 90, 650, 250),
+        "triangle": (260, 310, 500, 518),
+    }
+    assert found.keys() == drawn.keys()
+    assert min(overlap(found[name], drawn[name]) for name in drawn) > 0.8
+
+    show = [sys.executable, ROOT / "deploy/demo/show.py", picture]
+    rows = subprocess.check_output(show, input=answer, text=True).splitlines()[2:-1]
+    ink, letters = (np.array([[*row.split("|")[i]] for row in rows]) for i in (1, 3))
+    assert set(letters[ink == "#"]) >= set("CST")
+    assert np.mean((ink == "#") == (letters != " ")) > 0.95

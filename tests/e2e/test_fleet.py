@@ -331,7 +331,7 @@ def container(arguments, models, folder):
 
 def test_the_image_s_command_serves_and_passes_its_health_check(tmp_path):
     source, models = instruction("COPY").split()
-    assert ROOT / source == SHAPES
+    assert SHAPES in ROOT.glob(source)
     with container(json.loads(instruction("CMD")), models.rstrip("/"), tmp_path) as addresses:
         assert set(map(int, instruction("EXPOSE").split())) == addresses.keys()
         check = instruction("HEALTHCHECK").split("CMD")[1]

@@ -187,7 +187,7 @@ def test_a_bad_request_is_told_why(server, text, headers, status, message):
 @pytest.mark.parametrize(
     ("method", "path", "status", "message"),
     [
-        ("GET", "/", 404, "/openapi.json"),
+        ("GET", "/v3", 404, "/openapi.json"),
         ("GET", INFER, 405, "POST"),
         ("GET", "/v2/models/two", 404, 'no model "two"'),
         ("GET", "/v2/models/one/versions/2/ready", 400, 'no version "2"'),
@@ -206,13 +206,18 @@ def test_a_wrong_path_is_told_why(server, method, path, status, message):
 def test_the_openapi_file_is_valid_and_each_of_its_paths_answers_as_it_says(server):
     spec = server.http("GET", "/openapi.json")[1]
     openapi_spec_validator.validate(spec)
-    assert len(spec["paths"]) == 18
+    assert len(spec["paths"]) == 22
     for path, item in spec["paths"].items():
         (method,) = set(item) - {"parameters"}
         target = path.format(model="line" if "load" in path else "one", version=1)
         status, reply = server.http(method.upper(), target, body() if "infer" in path else None)
-        assert status == 200, path
-        schema = item[method]["responses"]["200"]["content"]["application/json"]["schema"]
+        # No model here takes a photo; test_photo_routes.py holds the answers to their schema.
+        is_refused = "requestBody" in item[method] and "vision" in path
+        assert status == (400 if is_refused else 200), path
+        response = item[method]["responses"]["default" if is_refused else "200"]
+        if is_refused:
+            response = spec["components"]["responses"][response["$ref"].split("/")[-1]]
+        schema = response["content"]["application/json"]["schema"]
         OAS30Validator({**schema, "components": spec["components"]}).validate(reply)
     server.client.load_model("line")
 

@@ -35,6 +35,7 @@ class FakeWorker {
       reply.set_id(command.id());
       WriteStatus(command.has_open_device()    ? Open(command.open_device(), std::move(fds))
                   : command.has_load_model()   ? Load(command.load_model(), fds[0], reply)
+                  : command.has_read_notes()   ? absl::OkStatus()
                   : command.has_unload_model() ? Unload(command.unload_model().model())
                                                : Run(command.run_batch(), reply),
                   reply);

@@ -1,0 +1,21 @@
+#ifndef INFERRY_CLIENTS_CLI_FINDINGS_H_
+#define INFERRY_CLIENTS_CLI_FINDINGS_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "clients/cli/json.h"
+
+namespace inferry {
+
+// Both take a daemon's answer to a photo.
+
+void PrintFindings(const Json& answer);
+
+// The photo as a viewer shows it, with the findings on it, as a PNG file.
+absl::StatusOr<std::string> DrawFindings(absl::string_view photo, const Json& answer);
+
+}  // namespace inferry
+
+#endif  // INFERRY_CLIENTS_CLI_FINDINGS_H_

@@ -1,0 +1,19 @@
+#ifndef INFERRY_SERVER_LABELS_H_
+#define INFERRY_SERVER_LABELS_H_
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace inferry {
+
+// By class, and empty for a class that has none. docs/photo-models.md has the forms.
+absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view text);
+absl::StatusOr<std::vector<std::string>> ReadLabels(const std::filesystem::path& file);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_LABELS_H_

@@ -1,0 +1,115 @@
+// Calls the daemon. Addresses are relative, so that a proxy may put a prefix before them.
+
+import { currentToken } from "./token.js";
+
+/**
+ * @typedef {object} Model One version of a model.
+ * @property {string} name
+ * @property {string} version
+ * @property {"READY" | "LOADING" | "UNAVAILABLE" | "UNLOADING"} state
+ * @property {string} reason
+ * @property {number} queue_items
+ * @property {number} requests
+ * @property {number} failures
+ * @property {string} decoder
+ * @property {string} photo_problem
+ *
+ * @typedef {object} Device Its batches and seconds are running totals.
+ * @property {string} label
+ * @property {string} name
+ * @property {string} driver
+ * @property {boolean} up
+ * @property {number} memory_bytes
+ * @property {number} restarts
+ * @property {number} batches
+ * @property {number} h2d_seconds
+ * @property {number} compute_seconds
+ * @property {number} d2h_seconds
+ *
+ * @typedef {{version: string, ready: boolean, models: Model[], devices: Device[]}} Status
+ *
+ * @typedef {object} Finding
+ * @property {string} label
+ * @property {number} confidence
+ * @property {number} [class]
+ * @property {number} [area]
+ * @property {[number, number][]} [corners]
+ *
+ * @typedef {{x_min: number, y_min: number, x_max: number, y_max: number}} Box
+ * @typedef {Finding | (Finding & Box)} Prediction
+ *
+ * @typedef {object} Answer
+ * @property {string} decoder
+ * @property {number} width
+ * @property {number} height
+ * @property {Prediction[]} predictions
+ * @property {string} [mask]
+ * @property {string} device
+ * @property {number} inferenceMs
+ * @property {number} processMs
+ */
+
+// A daemon that is frozen, or whose cable is pulled, closes no connection.
+const STATUS_TIMEOUT_MS = 5000;
+
+export class CallError extends Error {
+  /**
+   * @param {string} message
+   * @param {number} [status] Of HTTP, if an answer came.
+   */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} options
+ * @param {string} list The array that a right answer has.
+ */
+async function call(path, options, list) {
+  const token = currentToken();
+  let response, text;
+  try {
+    const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
+    response = await fetch(path, { ...options, headers, cache: "no-store" });
+    text = await response.text();
+  } catch {
+    throw new CallError("The daemon does not answer");
+  }
+  const body = parse(text);
+  if (response.ok && Array.isArray(body?.[list])) return body;
+  const line = `${response.status} ${response.statusText}`.trim();
+  const message = typeof body?.error === "string" ? body.error : `Unexpected answer: ${line}`;
+  throw new CallError(message, response.status);
+}
+
+/** @param {string} text A proxy's errors are not JSON. */
+function parse(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}
+
+/** @returns {Promise<Status>} */
+export function fetchStatus() {
+  return call("status", { signal: AbortSignal.timeout(STATUS_TIMEOUT_MS) }, "models");
+}
+
+/**
+ * @param {string} model
+ * @param {Blob} photo
+ * @param {string} minConfidence Empty for the model's own.
+ * @param {AbortSignal} signal
+ * @returns {Promise<Answer>}
+ */
+export function sendPhoto(model, photo, minConfidence, signal) {
+  const body = new FormData();
+  body.append("image", photo, "photo");
+  if (minConfidence) body.append("min_confidence", minConfidence);
+  const path = `v1/vision/custom/${encodeURIComponent(model)}`;
+  return call(path, { method: "POST", body, signal }, "predictions");
+}

@@ -1,0 +1,59 @@
+#include "server/photo/boxes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+namespace inferry {
+namespace {
+
+// As in Ultralytics. It bounds the time that a request with a min_confidence of 0 can take.
+constexpr size_t kMostCandidates = 30000;
+
+double Overlap(const Box& a, const Box& b) {
+  const double width = std::min(a.right, b.right) - std::max(a.left, b.left);
+  const double height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
+  if (width <= 0 || height <= 0) return 0;
+  return width * height / (a.width() * a.height() + b.width() * b.height() - width * height);
+}
+
+}  // namespace
+
+Box AroundCentre(double x, double y, double width, double height) {
+  return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
+}
+
+void AddBox(const ModelOutputs& outputs, const Box& box, double class_number, float confidence,
+            std::vector<Finding>& findings) {
+  const Box shown = outputs.framing.ToPhoto(box);
+  if (outputs.IsConfident(confidence) && shown.width() > 0 && shown.height() > 0 &&
+      class_number > -0.5 && class_number < INT32_MAX)
+    findings.push_back({std::llround(class_number), confidence, shown});
+}
+
+Findings SuppressOverlaps(const ModelOutputs& outputs, std::vector<Candidate> candidates) {
+  std::ranges::stable_sort(candidates, std::greater(), &Candidate::confidence);
+  std::vector<Candidate> kept;
+  Findings findings;
+  for (const Candidate& next : absl::MakeSpan(candidates).subspan(0, kMostCandidates)) {
+    if (findings.list.size() == outputs.options.max_results) break;
+    if (std::ranges::any_of(kept, [&](const Candidate& better) {
+          return better.class_number == next.class_number &&
+                 Overlap(better.box, next.box) > outputs.options.iou_threshold;
+        }))
+      continue;
+    kept.push_back(next);
+    AddBox(outputs, next.box, static_cast<double>(next.class_number), next.confidence,
+           findings.list);
+  }
+  return findings;
+}
+
+int64_t CountCells(Size input, int largest_stride) {
+  int64_t cells = 0;
+  for (int stride = 8; stride <= largest_stride; stride *= 2)
+    cells += Size{CeilDiv(input.width, stride), CeilDiv(input.height, stride)}.pixels();
+  return cells;
+}
+
+}  // namespace inferry

@@ -1,0 +1,33 @@
+#ifndef INFERRY_SERVER_PHOTO_BOXES_H_
+#define INFERRY_SERVER_PHOTO_BOXES_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "server/photo/decoder.h"
+
+namespace inferry {
+
+// What the detectors' decoders share. Boxes are in the pixels of the model's input.
+
+Box AroundCentre(double x, double y, double width, double height);
+
+// Unless it is not confident, is not made of numbers, or misses the photo.
+void AddBox(const ModelOutputs& outputs, const Box& box, double class_number, float confidence,
+            std::vector<Finding>& findings);
+
+struct Candidate {
+  Box box;
+  int64_t class_number;
+  float confidence;  // Not NaN.
+};
+
+// The best, without those that overlap a better one of their class.
+Findings SuppressOverlaps(const ModelOutputs& outputs, std::vector<Candidate> candidates);
+
+// The cells of a YOLO head's grids, whose strides run from 8 to `largest_stride`.
+int64_t CountCells(Size input, int largest_stride);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_PHOTO_BOXES_H_

@@ -1,0 +1,79 @@
+#include "server/photo/decoder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "absl/strings/str_join.h"
+#include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+
+namespace inferry {
+namespace {
+
+constexpr const Decoder* kDecoders[] = {&kClassesDecoder,     &kSsdDecoder,   &kYoloxDecoder,
+                                        &kUltralyticsDecoder, &kDbnetDecoder, &kCtcDecoder,
+                                        &kMaskDecoder};
+
+}  // namespace
+
+std::string DecoderNames() {
+  return absl::StrJoin(kDecoders, ", ", [](std::string* out, const Decoder* decoder) {
+    absl::StrAppend(out, decoder->name);
+  });
+}
+
+absl::StatusOr<const Decoder*> FindDecoder(absl::string_view name) {
+  for (const Decoder* decoder : kDecoders) {
+    if (decoder->name == name) return decoder;
+  }
+  return InvalidArgument("decoder is ", Quoted(name), "; it must be one of ", DecoderNames());
+}
+
+absl::StatusOr<Tensor> ModelOutputs::Only(absl::string_view wanted) const {
+  if (tensors.size() != 1 || tensors[0].dtype() != DType::kFloat32 || IsEmpty(tensors[0].shape()))
+    return Misfit(wanted);
+  return tensors[0];
+}
+
+absl::Status ModelOutputs::Misfit(absl::string_view wanted) const {
+  constexpr size_t kShown = 8;
+  const auto describe = [](std::string* out, const Tensor& tensor) {
+    absl::StrAppend(out, NameOf(tensor.dtype()), " ", ToString(tensor.shape()));
+  };
+  return absl::FailedPreconditionError(
+      absl::StrCat("the decoder ", decoder, " needs ", wanted, ", and the model gives ",
+                   absl::StrJoin(absl::MakeSpan(tensors).subspan(0, kShown), ", ", describe),
+                   tensors.size() > kShown ? ", ..." : ""));
+}
+
+absl::Status ModelOutputs::CheckLabels(int64_t classes) const {
+  const int64_t count = std::ssize(labels);
+  if (count == 0 || count == classes) return absl::OkStatus();
+  const char* advice = "use the labels that it was trained with";
+  if (count + 1 == classes) advice = "if its class 0 is the background, add that as a first line";
+  if (count - 1 == classes) advice = "if the first line is a background, take it out";
+  return absl::FailedPreconditionError(absl::StrCat(
+      "there are ", count, " labels and the model has ", classes, " classes; ", advice));
+}
+
+bool ModelOutputs::AreLogits(absl::Span<const float> scores) const {
+  constexpr float kRounding = 1e-3F;
+  if (options.are_logits) return *options.are_logits;
+  return std::ranges::any_of(
+      scores, [](float score) { return score < -kRounding || score > 1 + kRounding; });
+}
+
+void KeepMostConfident(std::vector<Finding>& findings, size_t count) {
+  std::ranges::stable_sort(findings, std::greater(), &Finding::confidence);
+  if (findings.size() > count) findings.resize(count);
+}
+
+void Softmax(absl::Span<float> scores) {
+  const float largest = *std::ranges::max_element(scores);
+  double total = 0;
+  for (float& score : scores) total += score = std::exp(score - largest);
+  for (float& score : scores) score = static_cast<float>(score / total);
+}
+
+}  // namespace inferry

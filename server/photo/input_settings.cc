@@ -1,0 +1,178 @@
+#include "server/photo/input_settings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "engine/core/element_type.h"
+#include "engine/core/status_macros.h"
+
+namespace inferry {
+namespace {
+
+using config::Photo;
+
+constexpr int kLevels = 256;
+// Fewer mean that the numbers are on another scale than the input's type holds.
+constexpr size_t kFewestLevels = 32;
+
+bool HasScaling(const Photo& settings) {
+  return settings.has_pixel_range() || !settings.mean().empty() || !settings.std().empty();
+}
+
+absl::StatusOr<std::vector<double>> ForEachChannel(const char* key, std::vector<double> values,
+                                                   double absent, size_t channels) {
+  if (values.size() <= 1) values.resize(channels, values.empty() ? absent : double{values[0]});
+  if (values.size() != channels)
+    return InvalidArgument(key, " has ", values.size(), " values and the input has ", channels,
+                           channels == 1 ? " channel" : " channels");
+  if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); }))
+    return InvalidArgument(key, " must be finite");
+  return values;
+}
+
+absl::StatusOr<std::vector<double>> ScaledLevels(const ModelNotes& notes, const Photo& settings,
+                                                 size_t channels) {
+  const auto chosen = [&](const auto& set, const std::vector<float>& noted) {
+    return HasScaling(settings) ? std::vector<double>(set.begin(), set.end())
+                                : std::vector<double>(noted.begin(), noted.end());
+  };
+  ASSIGN_OR_RETURN(const auto means,
+                   ForEachChannel("mean", chosen(settings.mean(), notes.means), 0, channels));
+  ASSIGN_OR_RETURN(const auto deviations,
+                   ForEachChannel("std", chosen(settings.std(), notes.deviations), 1, channels));
+  std::vector<double> levels;
+  for (size_t channel = 0; channel < channels; ++channel) {
+    if (deviations[channel] <= 0) return InvalidArgument("std must be above 0");
+    if (deviations[channel] < 1 && HasScaling(settings) && !settings.has_pixel_range())
+      return InvalidArgument("std is ", deviations[channel],
+                             ", which suits pixels from 0 to 1; set pixel_range to 1, or to 255 if "
+                             "that is meant");
+    for (int level = 0; level < kLevels; ++level)
+      levels.push_back((level * settings.pixel_range() / 255 - means[channel]) /
+                       deviations[channel]);
+  }
+  return levels;
+}
+
+absl::StatusOr<Tensor> MakeLevels(DType dtype, int64_t channels, const ModelNotes& notes,
+                                  const Photo& settings) {
+  std::vector<double> levels;
+  if (settings.raw_bytes()) {
+    if ((dtype != DType::kUint8 && dtype != DType::kInt8) || HasScaling(settings))
+      return InvalidArgument("raw_bytes is for an 8-bit input, in place of pixel_range, mean and ",
+                             "std; the input is ", NameOf(dtype));
+    for (int64_t i = 0; i < channels * kLevels; ++i)
+      levels.push_back(static_cast<double>(i % kLevels - (dtype == DType::kInt8 ? 128 : 0)));
+    return FromDoubles(dtype, {channels, kLevels}, levels);
+  }
+  ASSIGN_OR_RETURN(levels, ScaledLevels(notes, settings, channels));
+  if (!IsIntegral(dtype)) return FromDoubles(dtype, {channels, kLevels}, levels);
+  const auto [scale, zero_point] = notes.input_steps;
+  for (double& level : levels)
+    level =
+        scale > 0 ? std::round(level / scale) + static_cast<double>(zero_point) : std::round(level);
+  Tensor stored = FromDoubles(dtype, {channels, kLevels}, levels);
+  levels = ToDoubles(stored);
+  if (const size_t count = std::set(levels.begin(), levels.end()).size(); count < kFewestLevels)
+    return InvalidArgument("with this pixel_range, mean and std, its ", NameOf(dtype),
+                           " input would get only ", count,
+                           " different values; mend them, or set raw_bytes");
+  return stored;
+}
+
+absl::StatusOr<Fit> ChooseFit(Size size, const ModelNotes& notes, const Photo& settings,
+                              const Decoder& defaults) {
+  const bool is_open = size.pixels() == 0;
+  config::Resize::Kind kind = is_open ? config::Resize::keep : config::Resize::stretch;
+  if (settings.has_resize()) {
+    kind = settings.resize();
+  } else {
+    config::Resize::Kind_Parse(notes.resize.empty() ? std::string(defaults.resize) : notes.resize,
+                               &kind);
+  }
+  if (kind != config::Resize::keep && is_open)
+    return InvalidArgument("its input's size is open, and resize is ",
+                           config::Resize::Kind_Name(kind),
+                           "; set the photo settings width and height");
+  if (kind == config::Resize::keep && !is_open)
+    return InvalidArgument("resize is keep, and the input's size is fixed at ", size.width, " x ",
+                           size.height);
+  return kind == config::Resize::keep               ? Fit::kKeep
+         : kind == config::Resize::crop             ? Fit::kCrop
+         : kind == config::Resize::letterbox        ? Fit::kLetterbox
+         : kind == config::Resize::letterbox_corner ? Fit::kLetterboxCorner
+                                                    : Fit::kStretch;
+}
+
+// 0 if it stays open.
+absl::StatusOr<int> ChooseSide(const char* key, int64_t own, int set, int noted) {
+  if (own != kOpen && set != 0 && set != own)
+    return InvalidArgument(key, " is ", set, ", and the input's is fixed at ", own);
+  const int64_t side = own != kOpen ? own : set != 0 ? set : noted;
+  if (side < 0 || side > PhotoFile::kLongestSide)
+    return InvalidArgument("its input's ", key, " is ", side, ", which is no image's");
+  return static_cast<int>(side);
+}
+
+}  // namespace
+
+absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const ModelNotes& notes,
+                                             const Photo& settings, const Decoder& defaults) {
+  if (signature.inputs.size() != 1)
+    return InvalidArgument("it has ", signature.inputs.size(), " inputs, and a photo fills one");
+  const TensorSpec& spec = signature.inputs[0];
+  Shape shape = spec.shape;
+  const bool has_batch_axis = Rank(shape) == 4 && (shape[0] == 1 || shape[0] == kOpen);
+  if (has_batch_axis) shape.erase(shape.begin());
+  const bool is_picture =
+      Rank(shape) == 3 && (has_batch_axis || !signature.batched) && !IsEmpty(shape);
+  const auto may_hold_channels = [&](int axis, Photo::Layout layout) {
+    return is_picture && (shape[axis] == 1 || shape[axis] == 3) &&
+           (!settings.has_layout() || settings.layout() == layout);
+  };
+  const bool is_first = may_hold_channels(0, Photo::nchw);
+  const bool is_last = may_hold_channels(2, Photo::nhwc);
+  if (!is_first && !is_last)
+    return InvalidArgument("its input has shape ", ToString(spec.shape),
+                           ", which is no image of 1 or 3 channels",
+                           settings.has_layout() ? " in this layout" : "");
+  const int64_t channels = shape[is_first ? 0 : 2];
+
+  std::vector<const char*> missing;
+  if (is_first && is_last) missing.push_back("layout (nhwc or nchw)");
+  if (channels == 3 && !settings.has_channels() && notes.channels.empty())
+    missing.push_back("channels (rgb or bgr)");
+  if (!HasScaling(settings) && !settings.raw_bytes() && notes.means.empty()) {
+    missing.push_back(SizeOf(spec.dtype) == 1 ? "mean and std, or pixel_range, or raw_bytes"
+                                              : "mean and std, or pixel_range");
+  }
+  if (!missing.empty())
+    return InvalidArgument("its file does not say how it takes a photo; set the photo settings ",
+                           absl::StrJoin(missing, "; "));
+
+  ASSIGN_OR_RETURN(Tensor levels, MakeLevels(spec.dtype, channels, notes, settings));
+  const bool keeps = settings.has_resize() && settings.resize() == config::Resize::keep;
+  Size size;
+  ASSIGN_OR_RETURN(size.width, ChooseSide("width", shape[is_first ? 2 : 1], settings.width(),
+                                          keeps ? 0 : notes.width));
+  ASSIGN_OR_RETURN(size.height, ChooseSide("height", shape[is_first ? 1 : 0], settings.height(),
+                                           keeps ? 0 : notes.height));
+  ASSIGN_OR_RETURN(const Fit fit, ChooseFit(size, notes, settings, defaults));
+  return PhotoInput{.levels = std::move(levels),
+                    .is_bgr = settings.has_channels() ? settings.channels() == Photo::bgr
+                                                      : notes.channels == "bgr",
+                    .is_channels_first = is_first,
+                    .has_batch_axis = has_batch_axis,
+                    .size = size,
+                    .fit = fit,
+                    .pad_value = static_cast<uint8_t>(settings.pad_value()),
+                    .max_side = settings.has_max_side() ? settings.max_side() : defaults.max_side,
+                    .size_multiple = settings.has_size_multiple() ? settings.size_multiple()
+                                                                  : defaults.size_multiple};
+}
+
+}  // namespace inferry

@@ -1,0 +1,37 @@
+#ifndef INFERRY_SERVER_PHOTO_PHOTO_REQUEST_H_
+#define INFERRY_SERVER_PHOTO_PHOTO_REQUEST_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "protos/inference.pb.h"
+#include "scheduler/pieces.h"
+#include "server/infer_codec.h"
+
+namespace inferry {
+
+inline constexpr char kAnswerOutput[] = "answer";
+
+// No model has an input of type BYTES, so that stands for a photo.
+bool IsPhotoRequest(const inference::ModelInferRequest& request);
+
+struct PhotoRequest {
+  // The file in one piece, and not in base64. `storage` holds it if it was not so.
+  absl::string_view File(std::string& storage) const;
+
+  Pieces photo;
+  RequestOptions options;
+  bool wants_answer = false;
+  DecoderOptions decoding;
+};
+
+// As DecodeRequest does for tensors. It does not look into the file.
+absl::StatusOr<PhotoRequest> DecodePhotoRequest(const inference::ModelInferRequest& request,
+                                                absl::Span<const Pieces> raw_inputs,
+                                                const ServedModel& model);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_PHOTO_PHOTO_REQUEST_H_

@@ -1,0 +1,101 @@
+#include "server/photo/recipe.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/core/element_type.h"
+#include "engine/core/status_macros.h"
+#include "server/labels.h"
+#include "server/photo/input_settings.h"
+
+namespace inferry {
+namespace {
+
+absl::Status AsPrecondition(const absl::Status& status) {
+  return status.ok() ? status : absl::FailedPreconditionError(status.message());
+}
+
+absl::StatusOr<const Decoder*> ChooseDecoder(const Signature& signature, const PhotoRecipe& recipe,
+                                             const config::Photo& settings) {
+  if (settings.has_decoder()) return FindDecoder(settings.decoder());
+  if (!recipe.notes.decoder.empty()) return FindDecoder(recipe.notes.decoder);
+  if (!recipe.labels.empty() && signature.outputs.size() == 1) {
+    const Shape& shape = signature.outputs[0].shape;
+    if (std::ranges::count(shape, 1) + 1 >= Rank(shape)) return &kClassesDecoder;
+  }
+  return InvalidArgument("its file does not say what its outputs mean; set the photo setting ",
+                         "decoder to one of ", DecoderNames());
+}
+
+// So that shapes and labels that do not fit are known when the model loads.
+absl::Status TryOnZeros(const Signature& signature, const PhotoRecipe& recipe) {
+  constexpr int64_t kAnySize = 7;
+  std::vector<Tensor> outputs;
+  for (const TensorSpec& spec : signature.outputs) {
+    Shape shape = spec.shape;
+    if (!shape.empty() && shape[0] == kOpen) shape[0] = 1;
+    // A detector's anchors must suit its input.
+    if (!IsKnown(shape) && recipe.decoder->is_detector) return absl::OkStatus();
+    std::ranges::replace(shape, kOpen, kAnySize);
+    RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
+    outputs.emplace_back(spec.dtype, shape);
+  }
+  return recipe.Decode(std::move(outputs), recipe.input->Frame({1, 1}), recipe.options).status();
+}
+
+}  // namespace
+
+PhotoRecipe PhotoRecipe::Make(const Signature& signature, const ModelNotes& notes,
+                              const config::Photo& settings, std::vector<std::string> labels) {
+  PhotoRecipe recipe = {.notes = notes, .labels = std::move(labels)};
+  const std::string label_file = std::exchange(recipe.notes.label_file, {});
+  if (auto own = std::exchange(recipe.notes.labels, {}); recipe.labels.empty()) {
+    auto parsed = label_file.empty() ? std::move(own) : ParseLabels(label_file);
+    recipe.decoding = Annotate(parsed.status(), "the labels in its file");
+    if (parsed.ok()) recipe.labels = *std::move(parsed);
+    if (!notes.trouble.empty())
+      recipe.decoding = InvalidArgument(notes.trouble, "; give it a file of labels");
+  }
+  const absl::StatusOr<const Decoder*> decoder = ChooseDecoder(signature, recipe, settings);
+  recipe.decoder = decoder.value_or(nullptr);
+  recipe.decoding.Update(decoder.status());
+  recipe.is_meant = !notes.trouble.empty() || settings.has_decoder() ||
+                    (recipe.decoder != nullptr && !notes.channels.empty());
+
+  const Decoder defaults = recipe.decoder != nullptr ? *recipe.decoder : Decoder{};
+  recipe.input = ResolvePhotoInput(signature, notes, settings, defaults);
+  if (!recipe.input.ok()) {
+    recipe.input =
+        AsPrecondition(notes.trouble.empty() ? recipe.input.status()
+                                             : Annotate(recipe.input.status(), notes.trouble));
+  }
+  recipe.is_meant |=
+      settings.ByteSizeLong() > 0 && (recipe.decoder != nullptr || !recipe.input.ok());
+  recipe.options = {.min_confidence = settings.has_min_confidence() ? settings.min_confidence()
+                                                                    : defaults.min_confidence,
+                    .max_results = static_cast<size_t>(
+                        settings.has_max_results() ? settings.max_results() : defaults.max_results),
+                    .iou_threshold = settings.iou_threshold(),
+                    .is_channels_first = recipe.input.ok() && recipe.input->is_channels_first};
+  if (settings.scores() != config::Scores::auto_)
+    recipe.options.are_logits = settings.scores() == config::Scores::logits;
+  if (recipe.status().ok()) recipe.decoding = TryOnZeros(signature, recipe);
+  recipe.decoding = AsPrecondition(recipe.decoding);
+  return recipe;
+}
+
+absl::StatusOr<Findings> PhotoRecipe::Decode(std::vector<Tensor> outputs, const Framing& framing,
+                                             const DecoderOptions& chosen) const {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto [scale, zero_point] =
+        i < notes.output_steps.size() ? notes.output_steps[i] : ModelNotes::Steps{};
+    if (!IsIntegral(outputs[i].dtype())) {
+      outputs[i] = ToReals(outputs[i]);
+    } else if (scale > 0) {
+      outputs[i] = ToReals(outputs[i], {{scale}, {zero_point}});
+    }
+  }
+  return decoder->decode({std::move(outputs), framing, chosen, notes, labels, decoder->name});
+}
+
+}  // namespace inferry
