@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "server/photo/decoder.h"

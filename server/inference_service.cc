@@ -165,12 +165,16 @@ void InferenceService::UnloadModel(const inference::RepositoryModelUnloadRequest
 bool InferenceService::HasAmpleRoom(const inference::ModelInferRequest& request) const {
   const auto model = models_.Find(request.model_name(), request.model_version());
   if (!model.ok()) return true;
+  const auto bytes = static_cast<int64_t>(request.SpaceUsedLong());
+  // Those that are being decoded may all be on their way to this queue.
+  if (IsPhotoRequest(request))
+    return photos_.HasAmpleRoom(bytes) &&
+           scheduler_.HasAmpleRoom(*(*model)->hosted, photos_.CountUnfinished() + 1, bytes);
   const bool has_rows = (*model)->signature().batched && request.inputs_size() > 0 &&
                         request.inputs(0).shape_size() > 0;
   const int64_t items =
       has_rows ? std::clamp<int64_t>(request.inputs(0).shape(0), 1, kMaxElements) : 1;
-  return scheduler_.HasAmpleRoom(*(*model)->hosted, items,
-                                 static_cast<int64_t>(request.SpaceUsedLong()));
+  return scheduler_.HasAmpleRoom(*(*model)->hosted, items, bytes);
 }
 
 void InferenceService::Infer(const inference::ModelInferRequest& request, const Call& call,

@@ -73,6 +73,12 @@ absl::StatusOr<Labels> ParseLabels(absl::string_view text) {
   return ByNumber(labels).value_or(labels);
 }
 
+bool IsName(absl::string_view label) { return !label.empty() && label != "???"; }
+
+bool IsBackground(absl::string_view label) {
+  return !IsName(label) || absl::StrContains(absl::AsciiStrToLower(label), "background");
+}
+
 absl::StatusOr<Labels> ReadLabels(const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
   return Annotate(ParseLabels(text), Quoted(file.string()));

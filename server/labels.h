@@ -14,6 +14,11 @@ namespace inferry {
 absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view text);
 absl::StatusOr<std::vector<std::string>> ReadLabels(const std::filesystem::path& file);
 
+// Whether it names a class. TensorFlow's files mark their gaps with "???".
+bool IsName(absl::string_view label);
+// Whether it stands for "none of the others" as the label of class 0.
+bool IsBackground(absl::string_view label);
+
 }  // namespace inferry
 
 #endif  // INFERRY_SERVER_LABELS_H_

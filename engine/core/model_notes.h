@@ -26,7 +26,7 @@ struct ModelNotes {
   int height = 0;
   Steps input_steps;
 
-  std::string decoder;
+  std::string decoder;  // Or the exporter's word for a kind of model that has none.
   std::vector<Steps> output_steps;
   // Where a detection operator's boxes, classes, scores and count are among the outputs.
   std::vector<int> detection_outputs;

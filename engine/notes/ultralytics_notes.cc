@@ -86,19 +86,27 @@ absl::Status ReadUltralyticsNotes(const Properties& properties, ModelNotes& note
     const auto found = properties.find(key);
     return found == properties.end() ? std::string() : found->second;
   };
-  if (value("author") != "Ultralytics") return absl::OkStatus();
-  const std::string task = value("task");
+  const bool is_whole = value("author") == "Ultralytics";
+  // YOLOv5's own exporter records only these two.
+  const bool has_names = !value("names").empty() && (is_whole || !value("stride").empty());
+  const absl::Status names =
+      has_names ? Annotate(ReadNames(value("names"), notes), "the property \"names\"")
+                : absl::OkStatus();
+  if (!is_whole) return names;
+  // It passes for a detector, but its rows mean something else.
+  const bool is_detr =
+      absl::StrContains(absl::AsciiStrToLower(value("head") + value("description")), "detr");
+  const std::string task = is_detr ? "RT-DETR" : value("task");
   notes.channels = "rgb";
   notes.means = {0};
   notes.deviations = {255};
   notes.resize = task == "classify" ? "crop" : "letterbox";
-  notes.decoder = task == "classify" ? "classes" : task == "detect" ? "ultralytics" : "";
+  notes.decoder = task == "classify" ? "classes" : task == "detect" ? "ultralytics" : task;
   const auto size = Entries(value("imgsz"));
   if (!size.ok() || size->size() != 2 || !absl::SimpleAtoi(size->at(0).second, &notes.height) ||
       !absl::SimpleAtoi(size->at(1).second, &notes.width))
     notes.height = notes.width = 0;
-  if (value("names").empty()) return absl::OkStatus();
-  return Annotate(ReadNames(value("names"), notes), "the property \"names\"");
+  return names;
 }
 
 absl::Status ReadUltralyticsNotes(absl::string_view dictionary, ModelNotes& notes) {

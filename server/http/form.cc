@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "engine/core/status_macros.h"
@@ -38,6 +39,19 @@ size_t Find(absl::string_view text, absl::string_view mark) {
 }
 
 }  // namespace
+
+std::string PercentDecoded(absl::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    int byte = 0;
+    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
+                           absl::ascii_isxdigit(text[i + 1]) && absl::ascii_isxdigit(text[i + 2]) &&
+                           absl::SimpleHexAtoi(text.substr(i + 1, 2), &byte);
+    decoded += is_escape ? static_cast<char>(byte) : text[i];
+    i += is_escape ? 2 : 0;
+  }
+  return decoded;
+}
 
 bool IsForm(absl::string_view content_type) {
   return absl::StartsWithIgnoreCase(content_type, "multipart/");

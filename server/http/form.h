@@ -16,6 +16,9 @@ bool IsForm(absl::string_view content_type);
 // Reads multipart/form-data.
 absl::StatusOr<Form> ReadForm(absl::string_view content_type, absl::string_view body);
 
+// A percent sign that starts no escape stays.
+std::string PercentDecoded(absl::string_view text);
+
 }  // namespace inferry
 
 #endif  // INFERRY_SERVER_HTTP_FORM_H_

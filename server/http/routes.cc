@@ -3,7 +3,6 @@
 #include <memory>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -11,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "server/http/form.h"
 #include "server/http/json_reader.h"
 #include "server/http/json_writer.h"
 #include "server/http/openapi.h"
@@ -34,18 +34,7 @@ constexpr std::pair<const char*, const char*> kMissingExtensions[] = {
 std::vector<std::string> PathParts(absl::string_view target) {
   std::vector<std::string> parts =
       absl::StrSplit(target.substr(0, target.find('?')), '/', absl::SkipEmpty());
-  for (std::string& part : parts) {
-    std::string decoded;
-    for (size_t i = 0; i < part.size(); ++i) {
-      int byte = 0;
-      const bool is_escape =
-          part[i] == '%' && i + 2 < part.size() && absl::ascii_isxdigit(part[i + 1]) &&
-          absl::ascii_isxdigit(part[i + 2]) && absl::SimpleHexAtoi(part.substr(i + 1, 2), &byte);
-      decoded += is_escape ? static_cast<char>(byte) : part[i];
-      i += is_escape ? 2 : 0;
-    }
-    part = std::move(decoded);
-  }
+  for (std::string& part : parts) part = PercentDecoded(part);
   return parts;
 }
 
@@ -212,6 +201,12 @@ void HttpRoutes::AddVisionRoutes() {
         [this](HttpCall call) { HandleVision(service_, access_, std::move(call)); });
     routes_.back().is_vision = true;
   }
+  // CodeProject.AI's clients ask these to see whether it is there.
+  Add("GET", "v1/status/ping", Right::kNone,
+      [](const HttpCall& call) { call.respond(HttpResponse::Json(R"({"success":true})")); });
+  Add("GET", "v1/status/updateavailable", Right::kNone, [](const HttpCall& call) {
+    call.respond(HttpResponse::Json(R"({"success":true,"updateAvailable":false})"));
+  });
 }
 
 void HttpRoutes::AddPageRoutes() {

@@ -1,6 +1,7 @@
 #include "server/http/vision_route.h"
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -15,6 +16,8 @@
 namespace inferry {
 namespace {
 
+constexpr const char* kLimitFields[] = {"min_confidence", "max_results"};
+
 struct Exchange {
   HttpCall call;
   uint32_t photo_size = 0;
@@ -22,20 +25,37 @@ struct Exchange {
   inference::ModelInferResponse response;
 };
 
+using Pair = std::pair<absl::string_view, absl::string_view>;
+
+// Of `name=value&...`, and not yet decoded.
+std::optional<absl::string_view> EncodedField(absl::string_view fields, absl::string_view name) {
+  for (const absl::string_view entry : absl::StrSplit(fields, '&')) {
+    const Pair field = absl::StrSplit(entry, absl::MaxSplits('=', 1));
+    if (field.first == name) return field.second;
+  }
+  return std::nullopt;
+}
+
 // A body that is no form is the photo. Its numbers can then be in the query, as they can anyway.
-absl::StatusOr<Form> FieldsOf(const HttpRequest& request) {
+// `key` gets the text of an api_key that had to be decoded.
+absl::StatusOr<Form> FieldsOf(const HttpCall& call, std::string& key) {
+  constexpr size_t kLongestPlainForm = 4096;
+  const HttpRequest& request = call.request;
   const std::string* type = request.Header("content-type");
   Form form;
+  if (request.body.empty()) return form;
   if (type != nullptr && IsForm(*type)) {
     ASSIGN_OR_RETURN(form, ReadForm(*type, request.body));
-  } else if (!request.body.empty()) {
+  } else if (call.model == "list" && request.body.size() <= kLongestPlainForm &&
+             !PhotoFile::Recognizes(request.body)) {
+    // With no file to send, clients write the other kind of form.
+    form["api_key"] = key = PercentDecoded(EncodedField(request.body, "api_key").value_or(""));
+  } else {
     form["image"] = request.body;
   }
-  using Pair = std::pair<absl::string_view, absl::string_view>;
   const Pair target = absl::StrSplit(request.target, absl::MaxSplits('?', 1));
-  for (const absl::string_view entry : absl::StrSplit(target.second, '&')) {
-    const Pair field = absl::StrSplit(entry, '=');
-    if (field.first == "min_confidence" || field.first == "max_results") form.emplace(field);
+  for (const char* name : kLimitFields) {
+    if (const auto value = EncodedField(target.second, name)) form.emplace(name, *value);
   }
   return form;
 }
@@ -54,7 +74,8 @@ absl::Status CheckToken(const Access& access, const HttpRequest& request,
 absl::Status Submit(InferenceService& service, const Access& access,
                     const std::shared_ptr<Exchange>& exchange) {
   HttpCall& call = exchange->call;
-  const absl::StatusOr<Form> form = FieldsOf(call.request);
+  std::string decoded_key;
+  const absl::StatusOr<Form> form = FieldsOf(call, decoded_key);
   RETURN_IF_ERROR(CheckToken(access, call.request, form));
   RETURN_IF_ERROR(form.status());
   const auto photo = form->find("image");
@@ -75,7 +96,7 @@ absl::Status Submit(InferenceService& service, const Access& access,
                    call.model.empty() ? service.DefaultDetector() : call.model);
   request.add_inputs()->set_datatype("BYTES");
   request.add_outputs()->set_name(kAnswerOutput);
-  for (const char* key : {"min_confidence", "max_results"}) {
+  for (const char* key : kLimitFields) {
     if (form->contains(key))
       (*request.mutable_parameters())[key].set_string_param(std::string(form->at(key)));
   }

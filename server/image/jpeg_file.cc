@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
@@ -50,7 +51,11 @@ class JpegFile final : public PhotoFile {
       jpeg_create_decompress(&jpeg_);
       jpeg_.progress = &progress_;
       jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes_.data()), bytes_.size());
-      jpeg_save_markers(&jpeg_, kExifMarker, 0xffff);
+      // The library's own list of markers takes quadratic time.
+      jpeg_set_marker_processor(&jpeg_, kExifMarker, [](j_decompress_ptr jpeg) -> boolean {
+        Of(reinterpret_cast<j_common_ptr>(jpeg)).TakeExifSegment();
+        return TRUE;
+      });
       jpeg_read_header(&jpeg_, TRUE);
       may_lack_end_ = jpeg_has_multiple_scans(&jpeg_) == 0 && jpeg_.arith_code == 0;
     });
@@ -62,14 +67,24 @@ class JpegFile final : public PhotoFile {
                        " pixels, and a JPEG's side may have ", JPEG_MAX_DIMENSION,
                        " if max_photo_megapixels allows it"));
     RETURN_IF_ERROR(status);
-    for (const auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
-      const absl::string_view data(reinterpret_cast<const char*>(marker->data),
-                                   marker->data_length);
-      if (!absl::StartsWith(data, "Exif")) continue;
-      orientation_ = Orientation::FromExif(absl::ClippedSubstr(data, 6));
-      break;
-    }
+    orientation_ = Orientation::FromExif(absl::ClippedSubstr(exif_, 6));
     return absl::OkStatus();
+  }
+
+  // The source is at the segment's length, and holds all the rest of the file.
+  void TakeExifSegment() {
+    jpeg_source_mgr& source = *jpeg_.src;
+    const uint8_t* start = source.next_input_byte;
+    const size_t length =
+        source.bytes_in_buffer < 2 ? SIZE_MAX : std::max(start[0] << 8 | start[1], 2);
+    if (length > source.bytes_in_buffer) {
+      has_run_out_ = true;
+      Abandon();
+    }
+    const absl::string_view data(reinterpret_cast<const char*>(start) + 2, length - 2);
+    if (exif_.empty() && absl::StartsWith(data, "Exif")) exif_ = data;
+    source.next_input_byte += length;
+    source.bytes_in_buffer -= length;
   }
 
   absl::StatusOr<Image> ReadPixels(const Wanted& wanted) override {
@@ -139,6 +154,7 @@ class JpegFile final : public PhotoFile {
   }
 
   const absl::string_view bytes_;
+  absl::string_view exif_;
   jpeg_decompress_struct jpeg_ = {};
   jpeg_error_mgr errors_ = {};
   jpeg_progress_mgr progress_ = {};

@@ -49,8 +49,9 @@ absl::Status Foreign(absl::string_view bytes) {
   const bool is_cut = std::ranges::any_of(
       kFormats, [&](const Format& format) { return absl::StartsWith(format.start, bytes); });
   if (is_cut) return InvalidArgument("the photo is cut short");
-  return InvalidArgument("the photo is not a JPEG, PNG or BMP file: it starts with ",
-                         Quoted(bytes.substr(0, 12)));
+  return InvalidArgument(
+      "the photo is not a JPEG, PNG or BMP file, nor one in base64: it starts with ",
+      Quoted(bytes.substr(0, 12)));
 }
 
 }  // namespace

@@ -62,27 +62,29 @@ void Resampler::TakeRow() {
 }
 
 void Resampler::BlendRows(int y) {
-  // Each product drops a fraction, so a long sum is moved to floats before that adds up.
-  constexpr int kTapsInSum = 32;
   const float* weights = &vertical_.weights[static_cast<size_t>(y) * vertical_.taps];
+  // In whole numbers each product drops a fraction, which adds up in a long sum.
+  constexpr int kMostWholeTaps = 32;
+  if (vertical_.taps > kMostWholeTaps) {
+    std::ranges::fill(line_, 0);
+    for (int tap = 0; tap < vertical_.taps; ++tap) {
+      const uint8_t* row = RowAt(vertical_.first[y] + tap);
+      const float weight = weights[tap] * kSumOne;
+      for (float& sum : line_) sum += static_cast<float>(*row++) * weight;
+    }
+    return;
+  }
+  std::ranges::fill(sums_, 0);
   double exact = 0;
   int64_t given = 0;
-  for (int begin = 0; begin < vertical_.taps; begin += kTapsInSum) {
-    std::ranges::fill(sums_, 0);
-    for (int tap = begin; tap < std::min(begin + kTapsInSum, vertical_.taps); ++tap) {
-      exact += weights[tap];
-      const int64_t weight = std::llround(std::min(exact, 1.0) * kWeightOne) - given;
-      given += weight;
-      if (weight > 0)
-        AddWeighted(RowAt(vertical_.first[y] + tap), weight, sums_.data(), sums_.size());
-    }
-    if (begin == 0) {
-      std::ranges::copy(sums_, line_.begin());
-    } else {
-      for (size_t i = 0; i < sums_.size(); ++i)
-        line_[i] += static_cast<float>(sums_[i] + kTapsInSum / 2.0F);
-    }
+  for (int tap = 0; tap < vertical_.taps; ++tap) {
+    exact += weights[tap];
+    const int64_t weight = std::llround(std::min(exact, 1.0) * kWeightOne) - given;
+    given += weight;
+    if (weight > 0)
+      AddWeighted(RowAt(vertical_.first[y] + tap), weight, sums_.data(), sums_.size());
   }
+  std::ranges::copy(sums_, line_.begin());
 }
 
 void Resampler::BlendColumns(int y) {

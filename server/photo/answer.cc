@@ -5,6 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "nlohmann/json.hpp"
+#include "server/labels.h"
 
 namespace inferry {
 namespace {
@@ -17,9 +18,7 @@ double Share(double value) { return std::round(std::clamp(value, 0.0, 1.0) * 1e7
 Json ToJson(const Finding& finding, const std::vector<std::string>& labels) {
   Json json = {{"label", finding.text}};
   if (const std::optional<int64_t> number = finding.class_number) {
-    // TensorFlow's label files mark their gaps so.
-    const bool has_label =
-        *number < std::ssize(labels) && !labels[*number].empty() && labels[*number] != "???";
+    const bool has_label = *number < std::ssize(labels) && IsName(labels[*number]);
     json["label"] = has_label ? labels[*number] : std::to_string(*number);
     json["class"] = *number;
   }

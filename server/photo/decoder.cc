@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "server/labels.h"
 
 namespace inferry {
 namespace {
@@ -51,10 +52,14 @@ absl::Status ModelOutputs::CheckLabels(int64_t classes) const {
   const int64_t count = std::ssize(labels);
   if (count == 0 || count == classes) return absl::OkStatus();
   const char* advice = "use the labels that it was trained with";
-  if (count + 1 == classes) advice = "if its class 0 is the background, add that as a first line";
-  if (count - 1 == classes) advice = "if the first line is a background, take it out";
-  return absl::FailedPreconditionError(absl::StrCat(
-      "there are ", count, " labels and the model has ", classes, " classes; ", advice));
+  if (count + 1 == classes && !IsBackground(labels[0]))
+    advice = "if its class 0 is the background, add that as a first line";
+  if (count - 1 == classes && IsBackground(labels[0]))
+    advice = labels[0].empty() ? "its classes are numbered from 0, and the labels from 1"
+                               : "if it has no class for the background, take out the first line";
+  return absl::FailedPreconditionError(
+      absl::StrCat("there are ", count, " labels, from ", Quoted(labels[0]), " to ",
+                   Quoted(labels.back()), ", and the model has ", classes, " classes; ", advice));
 }
 
 bool ModelOutputs::AreLogits(absl::Span<const float> scores) const {

@@ -125,7 +125,7 @@ class RunningCall : public std::enable_shared_from_this<RunningCall> {
   PhotoPool& pool_;
   Scheduler& scheduler_;
   Framing framing_;
-  Tensor input_{DType::kUint8, {}};
+  Tensor input_{DType::kUint8, Shape{0}};
   Duration reading_time_{};
   std::vector<std::string> output_bytes_;
   std::vector<Tensor> outputs_;  // Over those.

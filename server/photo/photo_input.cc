@@ -51,11 +51,11 @@ void Store(const PhotoInput& input, const Image& image, int left, int top, Size 
   }
 }
 
-// Into the first byte of each pixel, with the weights of BT.601.
+// Into the first byte of each pixel, with the weights of BT.601 in 65,536ths.
 void MakeGrey(Image& image) {
   uint8_t* pixel = image.at(0, 0);
   for (int64_t i = 0; i < image.size().pixels(); ++i, pixel += kPixelBytes)
-    pixel[0] = (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2] + 500) / 1000;
+    pixel[0] = (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + 32768) >> 16;
 }
 
 }  // namespace

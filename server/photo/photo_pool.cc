@@ -33,6 +33,16 @@ absl::Status PhotoPool::Admit(int64_t bytes, Job job) {
   return absl::OkStatus();
 }
 
+bool PhotoPool::HasAmpleRoom(int64_t bytes) const {
+  const std::lock_guard lock(mutex_);
+  return unfinished_ < kMostWaiting / 2 && waiting_bytes_ + bytes <= most_waiting_bytes_ / 2;
+}
+
+int64_t PhotoPool::CountUnfinished() const {
+  const std::lock_guard lock(mutex_);
+  return static_cast<int64_t>(unfinished_);
+}
+
 void PhotoPool::Continue(Job job) {
   const std::lock_guard lock(mutex_);
   continued_.push_back({std::move(job), 0});

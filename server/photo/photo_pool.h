@@ -31,6 +31,9 @@ class PhotoPool {
 
   // For a new photo that holds `bytes`. UNAVAILABLE if too many wait, or once the pool is closed.
   absl::Status Admit(int64_t bytes, Job job);
+  // Whether it would then be at most half full.
+  bool HasAmpleRoom(int64_t bytes) const;
+  int64_t CountUnfinished() const;
   // For the rest of an admitted one's work, which goes first and is never refused.
   void Continue(Job job);
 
@@ -50,7 +53,7 @@ class PhotoPool {
   const size_t thread_count_;
   const int64_t most_waiting_bytes_;
   std::atomic<bool> is_overdue_ = false;
-  std::mutex mutex_;  // Guards the rest.
+  mutable std::mutex mutex_;  // Guards the rest.
   std::deque<Waiting> admitted_;
   std::deque<Waiting> continued_;
   int64_t waiting_bytes_ = 0;

@@ -5,6 +5,7 @@
 
 #include "engine/core/element_type.h"
 #include "engine/core/status_macros.h"
+#include "engine/core/text.h"
 #include "server/labels.h"
 #include "server/photo/input_settings.h"
 
@@ -18,7 +19,11 @@ absl::Status AsPrecondition(const absl::Status& status) {
 absl::StatusOr<const Decoder*> ChooseDecoder(const Signature& signature, const PhotoRecipe& recipe,
                                              const config::Photo& settings) {
   if (settings.has_decoder()) return FindDecoder(settings.decoder());
-  if (!recipe.notes.decoder.empty()) return FindDecoder(recipe.notes.decoder);
+  if (const std::string& kind = recipe.notes.decoder; !kind.empty()) {
+    if (const auto decoder = FindDecoder(kind); decoder.ok()) return *decoder;
+    return InvalidArgument("no decoder reads a model of the kind ", Quoted(kind),
+                           "; ask for its outputs by name");
+  }
   if (!recipe.labels.empty() && signature.outputs.size() == 1) {
     const Shape& shape = signature.outputs[0].shape;
     if (std::ranges::count(shape, 1) + 1 >= Rank(shape)) return &kClassesDecoder;
@@ -27,20 +32,23 @@ absl::StatusOr<const Decoder*> ChooseDecoder(const Signature& signature, const P
                          "decoder to one of ", DecoderNames());
 }
 
-// So that shapes and labels that do not fit are known when the model loads.
-absl::Status TryOnZeros(const Signature& signature, const PhotoRecipe& recipe) {
-  constexpr int64_t kAnySize = 7;
+absl::Status TryOnZeros(const Signature& signature, const PhotoRecipe& recipe, int64_t open_size) {
   std::vector<Tensor> outputs;
   for (const TensorSpec& spec : signature.outputs) {
     Shape shape = spec.shape;
     if (!shape.empty() && shape[0] == kOpen) shape[0] = 1;
-    // A detector's anchors must suit its input.
-    if (!IsKnown(shape) && recipe.decoder->is_detector) return absl::OkStatus();
-    std::ranges::replace(shape, kOpen, kAnySize);
+    std::ranges::replace(shape, kOpen, open_size);
     RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
     outputs.emplace_back(spec.dtype, shape);
   }
   return recipe.Decode(std::move(outputs), recipe.input->Frame({1, 1}), recipe.options).status();
+}
+
+// So that shapes and labels that do not fit are known when the model loads. An error that changes
+// with the open sizes may be due to them, and is left for a photo to show.
+absl::Status CheckOutputs(const Signature& signature, const PhotoRecipe& recipe) {
+  const absl::Status status = TryOnZeros(signature, recipe, 7);
+  return status.ok() || status == TryOnZeros(signature, recipe, 11) ? status : absl::OkStatus();
 }
 
 }  // namespace
@@ -79,7 +87,7 @@ PhotoRecipe PhotoRecipe::Make(const Signature& signature, const ModelNotes& note
                     .is_channels_first = recipe.input.ok() && recipe.input->is_channels_first};
   if (settings.scores() != config::Scores::auto_)
     recipe.options.are_logits = settings.scores() == config::Scores::logits;
-  if (recipe.status().ok()) recipe.decoding = TryOnZeros(signature, recipe);
+  if (recipe.status().ok()) recipe.decoding = CheckOutputs(signature, recipe);
   recipe.decoding = AsPrecondition(recipe.decoding);
   return recipe;
 }

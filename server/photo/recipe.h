@@ -27,7 +27,7 @@ struct PhotoRecipe {
   absl::StatusOr<Findings> Decode(std::vector<Tensor> outputs, const Framing& framing,
                                   const DecoderOptions& chosen) const;
 
-  absl::StatusOr<PhotoInput> input;
+  absl::StatusOr<PhotoInput> input = absl::FailedPreconditionError("it is not loaded");
   const Decoder* decoder = nullptr;
   absl::Status decoding;
   DecoderOptions options;

@@ -3,6 +3,7 @@
 import io
 import itertools
 from dataclasses import dataclass
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -43,7 +44,9 @@ def fit(image, size, mode="stretch", pad=114):
         whole = ratios.max() * np.array(image.size)
         pixels = np.asarray(ImageOps.fit(image, size, Image.BILINEAR))
         return Fitted(pixels, image.size, whole, (size - whole) / 2)
-    inner = tuple(max(1, round(side * ratios.min())) for side in image.size)
+    # Ultralytics rounds, and YOLOX cuts off.
+    whole = round if mode == "letterbox" else int
+    inner = tuple(max(1, whole(side * min(map(Fraction, size, image.size)))) for side in image.size)
     corner = tuple(np.subtract(size, inner) // 2) if mode == "letterbox" else (0, 0)
     canvas = Image.new("RGB", size, (pad,) * 3)
     canvas.paste(image.resize(inner, Image.BILINEAR), corner)

@@ -206,7 +206,7 @@ def test_a_wrong_path_is_told_why(server, method, path, status, message):
 def test_the_openapi_file_is_valid_and_each_of_its_paths_answers_as_it_says(server):
     spec = server.http("GET", "/openapi.json")[1]
     openapi_spec_validator.validate(spec)
-    assert len(spec["paths"]) == 22
+    assert len(spec["paths"]) == 24
     for path, item in spec["paths"].items():
         (method,) = set(item) - {"parameters"}
         target = path.format(model="line" if "load" in path else "one", version=1)
@@ -215,7 +215,7 @@ def test_the_openapi_file_is_valid_and_each_of_its_paths_answers_as_it_says(serv
         is_refused = "requestBody" in item[method] and "vision" in path
         assert status == (400 if is_refused else 200), path
         response = item[method]["responses"]["default" if is_refused else "200"]
-        if is_refused:
+        if "$ref" in response:
             response = spec["components"]["responses"][response["$ref"].split("/")[-1]]
         schema = response["content"]["application/json"]["schema"]
         OAS30Validator({**schema, "components": spec["components"]}).validate(reply)

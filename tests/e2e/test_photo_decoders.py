@@ -376,6 +376,11 @@ def made(tmp_path_factory):
         "cropping": Served(detector(), "resize: crop"),
         "classify": Served(CLASSIFIER),
         "pose": Served(detector(task="pose")),
+        "RT-DETR": Served(detector(head="RTDETRDecoder")),
+        "v5_export": Served(
+            onnx_head(np.full((3 * ANCHORS, 10), 0.9), 0, {"stride": 32, "names": NAMES}),
+            plain + 'decoder: "ultralytics"  resize: stretch',
+        ),
         "map": Served(GREY, 'decoder: "dbnet"  pixel_range: 1'),
         "spaces": Served(onnx_head(STEPS), plain + 'decoder: "ctc"', "a\né\n".encode()),
         "no_spaces": Served(onnx_head(STEPS), plain + 'decoder: "ctc"', b"a\nb\nc\n"),
@@ -428,8 +433,13 @@ def test_an_exported_classifier_sees_the_centre(made):
     assert_classes(ask(made, "classify", WIDE), scores, NAMES)
 
 
-def test_an_export_for_another_task_is_not_taken_for_a_detector(made):
-    assert "decoder" in refusal(send(made, "pose", WIDE))
+@pytest.mark.parametrize("kind", ["pose", "RT-DETR"])
+def test_an_export_of_another_kind_is_not_taken_for_a_detector(made, kind):
+    assert f'no decoder reads a model of the kind "{kind}"' in refusal(send(made, kind, WIDE))
+
+
+def test_yolov5_s_exporter_gives_only_the_labels(made):
+    assert [p["label"] for p in ask(made, "v5_export", WIDE)["predictions"]] == NAMES[:1]
 
 
 def test_patches_of_text_are_boxed_and_put_in_reading_order(made):

@@ -102,6 +102,7 @@ def test_curl_sends_a_form_or_the_file_alone(server, tmp_path):
             [*body, "-H", "Content-Type: image/jpeg"],
         ]:
             assert_found(curl(server, route, *arguments))
+    assert_found(curl(server, DETECTION + "?x&max_results=2", *body), most=2)
     limits = ["-F", "min_confidence=0.7", "-F", "unknown=1"]
     assert_found(curl(server, DETECTION, *form, *limits), least=0.7)
 
@@ -198,6 +199,9 @@ def test_the_api_key_is_a_token(tmp_path):
             assert "token" in refusal(reply, 401)
         listed = post(daemon, "/v1/vision/custom/list", files={"api_key": (None, "secret")})
         assert listed[1]["models"] == ["things"]
+        plain_form = post(daemon, "/v1/vision/custom/list", data="x=1&api_key=s%65cret")
+        assert plain_form == listed
+        assert daemon.http("GET", "/v1/status/ping") == (200, {"success": True})
         with pytest.raises(InferenceServerException, match="UNAUTHENTICATED"):
             daemon.client.infer("things", photo_input(PHOTO))
         assert "secre" not in daemon.log()
@@ -242,7 +246,7 @@ def test_forms_as_other_clients_write_them(server, content_type, body):
     [
         ("multipart/form-data", IMAGE + END, "boundary"),
         (FORM + "2", IMAGE + END, "form"),
-        (FORM, b"", "form"),
+        (FORM, b"", "empty"),
         (FORM, END, "image"),
         (FORM, part("file", PHOTO) + END, "image"),
         (FORM, IMAGE, "form"),
@@ -295,7 +299,7 @@ def test_tritonclient_sends_bytes(server, module):
         two = module.InferInput("photo", [2], "BYTES")
         two.set_data_from_numpy(np.array([PHOTO, PHOTO], object))
         for arguments, named in [
-            ({"inputs": [two]}, "one photo"),
+            ({"inputs": [two]}, "each photo by itself"),
             ({"inputs": inputs, "outputs": [module.InferRequestedOutput("absent")]}, "absent"),
             ({"inputs": inputs, "parameters": {"min_confidence": 2.0}}, "min_confidence"),
             ({"inputs": inputs, "parameters": {"max_results": "many"}}, "max_results"),
@@ -360,6 +364,15 @@ def test_a_stream_keeps_its_order_and_outlives_a_bad_photo(server):
             assert "cut short" in str(reply)
         else:
             assert_found(answer_of(reply), photo)
+
+
+@pytest.mark.parametrize("limit", ["max_queue_mb: 16", "max_queue_items: 2"])
+def test_a_fast_stream_of_photos_is_slowed_and_not_refused(tmp_path, limit):
+    photo = save(scene(1000, 750), compress_level=1)
+    with serve(tmp_path, {"kinds": CLASSIFIER}, "--max-batch", 1, config=limit) as daemon:
+        replies = stream(daemon, [("kinds", photo_input(photo))] * 40)
+        daemon.client.stop_stream()
+    assert [answer_of(replies.get_nowait())["count"] for _ in range(40)] == [5] * 40
 
 
 def test_photos_of_any_size_share_a_batch_that_bad_ones_do_not_spoil(tmp_path):

@@ -46,6 +46,9 @@ UNFIT = {
     "nothing": (Served(FIVE), "channels.*pixel_range|pixel_range.*channels"),
     "too_few": (Served(FIVE, PLAIN, b"a\nb\nc\nd\n"), r"\b4\b.*\b5\b|\b5\b.*\b4\b"),
     "too_many": (Served(FIVE, PLAIN, b"x\n" + LINES.encode()), r"\b6\b.*\b5\b|\b5\b.*\b6\b"),
+    "last_too_many": (Served(FIVE, PLAIN, LINES.encode() + b"x"), '"ant" to "x".*trained with'),
+    "gap_first": (Served(FIVE, PLAIN, b"???\n" + LINES.encode()), "take out the first line"),
+    "from_1": (Served(FIVE, PLAIN, b"1,a\n2,b\n3,c\n4,d\n5,e"), "numbered from 0"),
     "raw_reals": (Served(FIVE, "channels: rgb  raw_bytes: true", LINES.encode()), "raw_bytes"),
     **{
         f"no_{decoder}": (Served(FIVE, PLAIN + f'decoder: "{decoder}"'), decoder)
@@ -65,6 +68,8 @@ def server(tmp_path_factory):
     models |= {name: served for name, (served, _) in UNFIT.items()}
     models |= {
         "auto": row(7),
+        "open_fit": row(5, labels=LINES.encode()),
+        "open_misfit": row(6, labels=LINES.encode()),
         "auto_wide": row(7, "pixel_range: 4"),
         "logits": row(7, "pixel_range: 1  scores: logits"),
         "probabilities": row(7, "pixel_range: 4  scores: probabilities"),
@@ -110,9 +115,14 @@ def test_a_model_that_is_not_set_up_names_the_cause_and_serves_tensors(server, n
 
 def test_labels_that_do_not_fit_are_logged_with_both_counts(server):
     for name, count in [("too_few", 4), ("too_many", 6), ("misnamed", 3)]:
-        (line,) = re.findall(rf"warning.*{name}(.*labels.*)", server.log())
+        (line,) = re.findall(rf"warning model {name} (.*labels.*)", server.log())
         assert {str(count), "5"} <= set(re.findall(r"\d+", line))
         assert "labels" in refusal(send(server, name, PHOTO))
+
+
+def test_where_the_number_of_classes_is_open_a_photo_shows_labels_that_do_not_fit(server):
+    assert labels(server, "open_fit") == WORDS
+    assert re.search("5 labels.* 6 classes", refusal(send(server, "open_misfit", PHOTO)))
 
 
 def test_a_model_with_no_image_input_says_so(server):
@@ -140,7 +150,7 @@ def test_scores_and_limits(server):
     check("auto", shares, 0, min_confidence=1)
     check("auto_wide", softmax(4 * shares), 5)
     check("logits", softmax(shares), 5)
-    check("probabilities", 4 * shares, 5)
+    check("probabilities", np.minimum(4 * shares, 1), 5)
     check("limited", shares, 2)
     check("limited", shares, 3, max_results=6)
     check("limited", shares, 6, max_results=6, min_confidence=0)

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "engine/core/status_macros.h"
@@ -15,11 +16,11 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
   std::vector<float> scores(tensor.values<float>().begin(), tensor.values<float>().end());
   RETURN_IF_ERROR(outputs.CheckLabels(std::ssize(scores)));
   if (outputs.AreLogits(scores)) {
-    // A lone logit stands against 0 for "no".
-    const bool is_alone = scores.size() == 1;
-    if (is_alone) scores.push_back(0);
-    Softmax(absl::MakeSpan(scores));
-    if (is_alone) scores.pop_back();
+    if (scores.size() == 1) {
+      scores[0] = 1 / (1 + std::exp(-scores[0]));  // It stands against 0 for "no".
+    } else {
+      Softmax(absl::MakeSpan(scores));
+    }
   }
   Findings findings;
   for (int64_t number = 0; number < std::ssize(scores); ++number) {

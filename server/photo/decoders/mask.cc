@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "engine/core/element_type.h"
 #include "engine/core/status_macros.h"
 #include "server/image/png_writer.h"
+#include "server/labels.h"
 #include "server/photo/decoder.h"
 
 namespace inferry {
@@ -144,9 +144,7 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
   const std::vector<Between> rows =
       Locate(framing.photo.height, framing.place.top, framing.place.height(), framing.input.height,
              grid.size.height);
-  const bool has_background =
-      outputs.labels.empty() || outputs.labels[0].empty() ||
-      absl::StrContains(absl::AsciiStrToLower(outputs.labels[0]), "background");
+  const bool has_background = outputs.labels.empty() || IsBackground(outputs.labels[0]);
   std::vector<Colour> palette;
   for (int number = 0; number < grid.classes; ++number)
     palette.emplace_back(ColourOfClass(number))[3] = number == 0 && has_background ? 0 : 128;

@@ -82,7 +82,7 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
 
   // YOLOv5 has a score for "an object" before those of the classes.
   const int64_t first_class = kBoxColumns + (is_plain ? 0 : 1);
-  if (table.columns == first_class) return outputs.Misfit(kWanted);
+  if (table.columns == first_class || !(is_plain || is_v5)) return outputs.Misfit(kWanted);
   RETURN_IF_ERROR(outputs.CheckLabels(table.columns - first_class));
   std::vector<Candidate> candidates;
   for (int64_t row = 0; row < table.rows; ++row) {
