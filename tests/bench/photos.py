@@ -60,7 +60,9 @@ def main():
             "Inferry": ours,
             "OpenCV": opencv(cv2.IMREAD_COLOR, cv2.INTER_LINEAR),
             "OpenCV, at half size": opencv(cv2.IMREAD_REDUCED_COLOR_2, cv2.INTER_LINEAR),
-            "OpenCV, at half size and averaging": opencv(cv2.IMREAD_REDUCED_COLOR_2, cv2.INTER_AREA),
+            "OpenCV, at half size and averaging": opencv(
+                cv2.IMREAD_REDUCED_COLOR_2, cv2.INTER_AREA
+            ),
         }
         print(f"OpenCV {cv2.__version__}\n")
         print("| JPEG | KB | " + " | ".join(sides) + " |\n" + "|---" * (len(sides) + 2) + "|")

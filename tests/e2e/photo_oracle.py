@@ -11,6 +11,11 @@ from PIL import Image, ImageOps
 
 BOX = ("x_min", "y_min", "x_max", "y_max")
 
+# In levels of a pixel.
+RESIZING = 1  # Pillow rounds between its two passes.
+# Decoding at a smaller scale blurs a little. A shift by a sixth of a pixel would exceed this.
+SCALED_DECODING = 6
+
 
 def shown(photo):
     """The file as a viewer shows it on a white page."""
@@ -130,6 +135,7 @@ def text_boxes(fitted, probabilities, least=0.6):
         score = probabilities[inside == 1].mean()
         margin = 1.5 * width * height / (2 * (width + height))
         grown = cv2.boxPoints((centre, (width + 2 * margin, height + 2 * margin), angle))
+        grown += 0.5  # OpenCV counts from a pixel's centre, and answers from its corner.
         left, right = (
             sorted(p, key=lambda p: p[1]) for p in np.split(grown[grown[:, 0].argsort()], 2)
         )

@@ -56,7 +56,7 @@ def segment(marker, body):
 
 
 def edit_jpeg(jpeg, marker, change):
-    """Passes the body of each such segment before the first scan through `change`; None drops it."""
+    """Passes each such segment's body before the first scan through `change`; None drops it."""
     result, at = jpeg[:2], 2
     while jpeg[at + 1] != 0xDA:
         end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])

@@ -7,12 +7,13 @@ import numpy as np
 import photo_oracle as oracle
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from harness import litert
+from harness import Daemon, litert
 from onnx_builder import onnx_runtime
-from photo_client import Served, ask, refusal, send, serve
+from photo_client import PLAIN, Served, ask, refusal, seen, send, serve
 from photo_forms import deep
 from photo_models import (
     ANCHORS,
+    COLOUR,
     GREY,
     HEAD_SIZE,
     NAMES,
@@ -24,9 +25,10 @@ from photo_models import (
     onnx_head,
     tflite_head,
 )
-from photo_oracle import assert_detections, assert_near, box_of, corners_of, fit, shown
+from photo_oracle import assert_detections, assert_near, box_of, corners_of, shown
 from photo_writers import bmp, png, save, scene, turned
 from PIL import Image, ImageDraw
+from repositories import write
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 IMAGENET = f"pixel_range: 1  mean: {MEAN}  std: {STD} "
@@ -40,7 +42,7 @@ REAL = {
         "channels: bgr  mean: [104, 117, 123]  resize: crop",
         "imagenet_1000_squeezenet.txt",
     ),
-    "mnist": ("mnist.onnx", 'decoder: "classes"', None),
+    "mnist": ("mnist.onnx", 'decoder: "classes"  pixel_range: 255', None),
     "ssd": ("ssd_mobilenet_v1_coco_300_uint8.tflite", "", None),
     "food": (
         "ssd_mobilenet_v2_fpnlite_food_320_int8.tflite",
@@ -101,6 +103,29 @@ def real(shared, tmp_path_factory):
         yield RealModels(running, shared)
 
 
+@pytest.fixture(scope="module")
+def fit(tmp_path_factory):
+    """Checks the daemon's resizing against Pillow's, and then gives the daemon's pixels.
+
+    A model magnifies a difference of one level, which would leave no tight bound on a decoder.
+    """
+    folder = tmp_path_factory.mktemp("mirrors")
+
+    def checked(photo, size, mode="stretch"):
+        name = f"{mode}_{size[0]}_{size[1]}"
+        settings = f"{PLAIN} width: {size[0]}  height: {size[1]}  resize: {mode}"
+        write(folder, {f"{name}.onnx": COLOUR, f"{name}.photo.textproto": settings})
+        daemon.client.load_model(name)
+        fitted, pixels = oracle.fit(shown(photo), size, mode), np.uint8(seen(daemon, name, photo))
+        is_scaled = photo[:2] == b"\xff\xd8" and min(np.divide(fitted.photo_size, fitted.size)) >= 2
+        assert_near(pixels, fitted.pixels, oracle.SCALED_DECODING if is_scaled else oracle.RESIZING)
+        fitted.pixels = pixels
+        return fitted
+
+    with Daemon(folder, wait_for=r"HTTP on ") as daemon:
+        yield checked
+
+
 def fast_litert(model, array):
     """For real numbers, where LiteRT's usual kernels agree with its slow reference ones."""
     interpreter = Interpreter(model_content=model, num_threads=1)
@@ -124,20 +149,20 @@ def assert_classes(answer, scores, labels, tolerance=1e-4):
     ("name", "best"),
     [("grace_hopper.bmp", "military uniform"), ("cat_chelsea.png", "cat"), ("coffee.png", "")],
 )
-def test_classifiers_that_describe_themselves(real, name, best):
+def test_classifiers_that_describe_themselves(real, fit, name, best):
     photo, labels = real.photo(name), real.labels("imagenet_1001.txt")
     answer = real.ask("mobilenet", photo, "classes")
-    signed = fit(shown(photo), (224, 224)).pixels / 127.5 - 1
+    signed = fit(photo, (224, 224)).pixels / 127.5 - 1
     assert_classes(answer, fast_litert(real.model("mobilenet"), signed), labels)
     assert any(best in p["label"] for p in answer["predictions"])
 
-    (stored,) = litert(real.model("mobilenet_uint8"), [fit(shown(photo), (128, 128)).pixels[None]])
+    (stored,) = litert(real.model("mobilenet_uint8"), [fit(photo, (128, 128)).pixels[None]])
     assert_classes(real.ask("mobilenet_uint8", photo, "classes"), stored[0] / 256, labels)
 
 
-def test_a_classifier_in_halves_with_numbered_labels(real):
+def test_a_classifier_in_halves_with_numbered_labels(real, fit):
     photo = real.photo("cat_chelsea.png")
-    planes = fit(shown(photo), (224, 224), "crop").planes()[:, ::-1]
+    planes = fit(photo, (224, 224), "crop").planes()[:, ::-1]
     centred = np.float16(planes - np.reshape([104, 117, 123], (3, 1, 1)))
     (scores,) = onnx_runtime(real.model("squeezenet"))(centred)
     labels = [line.split(",", 1)[1] for line in real.labels("imagenet_1000_squeezenet.txt")]
@@ -146,12 +171,12 @@ def test_a_classifier_in_halves_with_numbered_labels(real):
     assert "cat" in answer["predictions"][0]["label"]
 
 
-def test_logits_become_probabilities_and_numbers_stand_for_labels(real):
+def test_logits_become_probabilities_and_numbers_stand_for_labels(real, fit):
     # So faint that the probabilities are not all 0 and 1.
     seven = Image.new("L", (84, 84))
     ImageDraw.Draw(seven).line([(20, 20), (62, 20), (38, 70)], fill=1, width=9)
     (logits,) = onnx_runtime(real.model("mnist"))(
-        np.float32(fit(seven, (28, 28)).pixels)[None, None]
+        np.float32(fit(save(seven), (28, 28)).pixels)[None, None, ..., 0]
     )
     answer = real.ask("mnist", save(seven), "classes")
     assert_classes(answer, oracle.softmax(logits[0]), "0123456789")
@@ -166,9 +191,9 @@ def test_logits_become_probabilities_and_numbers_stand_for_labels(real):
         ("food", 320, (1, 3, 0), "food_8.txt", "coffee.png", 0.02),
     ],
 )
-def test_ssd(real, model, side, order, labels, name, least):
+def test_ssd(real, fit, model, side, order, labels, name, least):
     photo = real.photo(name)
-    fitted = fit(shown(photo), (side, side))
+    fitted = fit(photo, (side, side))
     outputs = litert(real.model(model), [fitted.pixels[None]])
     boxes, classes, scores = (outputs[i][0] for i in order)
     expected = oracle.detections(fitted, boxes[:, [1, 0, 3, 2]] * side, classes, scores, least)
@@ -207,9 +232,9 @@ def test_ten_forms_of_one_photo_give_the_same_objects_in_the_same_places(real, m
 
 
 @pytest.mark.parametrize("name", ["pets.jpg", "grace_hopper.bmp", "coffee.png"])
-def test_yolox(real, name):
+def test_yolox(real, fit, name):
     photo = real.photo(name)
-    fitted = fit(shown(photo), (416, 416), "letterbox_corner")
+    fitted = fit(photo, (416, 416), "letterbox_corner")
     ((rows,),) = onnx_runtime(real.model("yolox"))(fitted.planes()[:, ::-1])
     boxes, scores = oracle.off_the_grids(rows, 416, 416), rows[:, 4:5] * rows[:, 5:]
     answer = real.ask("yolox", photo, "yolox", min_confidence=0.1)
@@ -237,9 +262,9 @@ def assert_text_boxes(answer, expected, pixels, score_tolerance):
         ("chips_bag_text.bmp", 0, (512, 512)),
     ],
 )
-def test_dbnet(real, name, angle, size):
+def test_dbnet(real, fit, name, angle, size):
     image = shown(real.photo(name)).rotate(angle, Image.BICUBIC, expand=True, fillcolor="white")
-    fitted = fit(image, size)
+    fitted = fit(save(image), size)
     planes = np.float32((fitted.pixels[..., ::-1] / 255 - MEAN) / STD).transpose(2, 0, 1)
     (probabilities,) = onnx_runtime(real.model("dbnet"))(planes[None])
     expected = oracle.text_boxes(fitted, probabilities[0, 0])
@@ -249,9 +274,9 @@ def test_dbnet(real, name, angle, size):
 @pytest.mark.parametrize(
     ("box", "word"), [((0, 6, 300, 38), "segmentation"), ((0, 48, 176, 64), "first")]
 )
-def test_ctc(real, box, word):
+def test_ctc(real, fit, box, word):
     line = shown(real.photo("page_text.png")).crop(box)
-    planes = fit(line, (line.width * 32 // line.height, 32)).planes()
+    planes = fit(save(line), (line.width * 32 // line.height, 32)).planes()
     ((steps,),) = onnx_runtime(real.model("ctc"))(planes / 127.5 - 1)
     text, score = oracle.ctc(steps, [*real.labels("ppocr_en_dict.txt"), " "])
     (found,) = real.ask("ctc", save(line), "ctc")["predictions"]
@@ -280,18 +305,18 @@ def assert_mask(answer, scores, labels, background=0):
 
 
 @pytest.mark.parametrize(("name", "largest"), [("astronaut.png", "person"), ("pets.jpg", "dog")])
-def test_a_mask_of_many_classes(real, name, largest):
+def test_a_mask_of_many_classes(real, fit, name, largest):
     photo = real.photo(name)
-    fitted = fit(shown(photo), (257, 257))
+    fitted = fit(photo, (257, 257))
     logits = fast_litert(real.model("deeplab"), fitted.pixels / 127.5 - 1)
     answer = real.ask("deeplab", photo, "mask")
     assert_mask(answer, oracle.spread(fitted, logits), real.labels("deeplabv3_voc_21.txt"))
     assert answer["predictions"][0]["label"] == largest
 
 
-def test_a_mask_from_one_probability(real):
+def test_a_mask_from_one_probability(real, fit):
     photo = real.photo("grace_hopper.bmp")
-    fitted = fit(shown(photo), (256, 256))
+    fitted = fit(photo, (256, 256))
     person = oracle.spread(fitted, fast_litert(real.model("selfie"), fitted.pixels / 255))
     answer = real.ask("selfie", photo, "mask")
     assert_mask(answer, np.dstack([1 - person, person]), "01")
@@ -400,9 +425,9 @@ def head_output(model, fitted):
 
 @pytest.mark.parametrize("photo", [WIDE, TALL], ids=["wide", "tall"])
 @pytest.mark.parametrize("name", HEADS)
-def test_each_form_of_yolo_head(made, name, photo):
+def test_each_form_of_yolo_head(made, fit, name, photo):
     model, read = HEADS[name]
-    fitted = fit(shown(photo), HEAD_SIZE, "letterbox_corner" if "yolox" in name else "letterbox")
+    fitted = fit(photo, HEAD_SIZE, "letterbox_corner" if "yolox" in name else "letterbox")
     candidates = read(head_output(model, fitted))
     assert_detections(ask(made, name, photo), oracle.yolo(fitted, *candidates), NAMES)
     answer = ask(made, name, photo, min_confidence=0.15, max_results=100)
@@ -410,8 +435,8 @@ def test_each_form_of_yolo_head(made, name, photo):
 
 
 @pytest.mark.parametrize("name", END_TO_END)
-def test_an_end_to_end_head_keeps_boxes_that_overlap(made, name):
-    fitted = fit(shown(WIDE), HEAD_SIZE, "letterbox")
+def test_an_end_to_end_head_keeps_boxes_that_overlap(made, fit, name):
+    fitted = fit(WIDE, HEAD_SIZE, "letterbox")
     rows = head_output(end_to_end(END_TO_END[name]), fitted)
     expected = oracle.detections(fitted, rows[:, :4] * END_TO_END[name], rows[:, 5], rows[:, 4])
     assert_detections(ask(made, name, WIDE), expected, NAMES)
@@ -421,15 +446,15 @@ def test_an_end_to_end_head_keeps_boxes_that_overlap(made, name):
     ("name", "mode", "limits"),
     [("strict", "letterbox", {"iou": 0.1, "least": 0.6, "most": 9}), ("cropping", "crop", {})],
 )
-def test_settings_override_an_export_s(made, name, mode, limits):
+def test_settings_override_an_export_s(made, fit, name, mode, limits):
     model, read = HEADS["pixels"]
-    fitted = fit(shown(WIDE), HEAD_SIZE, mode)
+    fitted = fit(WIDE, HEAD_SIZE, mode)
     expected = oracle.yolo(fitted, *read(head_output(model, fitted)), **limits)
     assert_detections(ask(made, name, WIDE), expected, NAMES)
 
 
-def test_an_exported_classifier_sees_the_centre(made):
-    scores = head_output(CLASSIFIER, fit(shown(WIDE), HEAD_SIZE, "crop"))
+def test_an_exported_classifier_sees_the_centre(made, fit):
+    scores = head_output(CLASSIFIER, fit(WIDE, HEAD_SIZE, "crop"))
     assert_classes(ask(made, "classify", WIDE), scores, NAMES)
 
 
@@ -442,7 +467,7 @@ def test_yolov5_s_exporter_gives_only_the_labels(made):
     assert [p["label"] for p in ask(made, "v5_export", WIDE)["predictions"]] == NAMES[:1]
 
 
-def test_patches_of_text_are_boxed_and_put_in_reading_order(made):
+def test_patches_of_text_are_boxed_and_put_in_reading_order(made, fit):
     """The photo is itself the map. The first line's words step upwards."""
     page = Image.new("L", (320, 192))
     draw = ImageDraw.Draw(page)
@@ -454,9 +479,9 @@ def test_patches_of_text_are_boxed_and_put_in_reading_order(made):
     draw.rectangle((200, 160, 300, 175), 120)  # A patch, but too faint.
     draw.rectangle((200, 100, 300, 115), 70)  # No patch.
     draw.point((250, 70), 255)
-    fitted = fit(page, page.size)
+    fitted = fit(save(page), page.size)
     answer = ask(made, "map", save(page))
-    assert_text_boxes(answer, oracle.text_boxes(fitted, fitted.pixels / 255), 0.52, 1e-4)
+    assert_text_boxes(answer, oracle.text_boxes(fitted, fitted.pixels[..., 0] / 255), 0.52, 1e-4)
     confidences = [p["confidence"] * 255 for p in answer["predictions"]]
     assert_near(confidences, [250, 200, 225, 240, 180], 9)
     assert ask(made, "map", save(page), min_confidence=0.1)["count"] == 6
@@ -475,20 +500,20 @@ def test_repeats_merge_unless_a_blank_parts_them(made):
 
 @pytest.mark.parametrize("photo", [WIDE, TALL], ids=["wide", "tall"])
 @pytest.mark.parametrize("mode", MODES)
-def test_a_mask_lies_on_the_upright_photo_without_the_bars(made, mode, photo):
+def test_a_mask_lies_on_the_upright_photo_without_the_bars(made, fit, mode, photo):
     """The three colours are the scores of three classes."""
-    fitted = fit(shown(photo), (32, 24), mode)
+    fitted = fit(photo, (32, 24), mode)
     assert_mask(ask(made, f"mask_{mode}", photo), oracle.spread(fitted, fitted.pixels), "012")
 
 
-def test_a_class_0_with_a_name_is_no_background(made):
-    fitted = fit(shown(WIDE), (32, 24))
+def test_a_class_0_with_a_name_is_no_background(made, fit):
+    fitted = fit(WIDE, (32, 24))
     answer, scores = ask(made, "no_background", WIDE), oracle.spread(fitted, fitted.pixels)
     assert_mask(answer, scores, ["red", "green", "blue"], background=None)
 
 
-def test_a_mask_from_class_numbers(made):
+def test_a_mask_from_class_numbers(made, fit):
     image = Image.fromarray(scene(96, 120))
-    numbers = np.uint8(fit(image, (32, 24)).pixels.argmax(2))
+    numbers = np.uint8(fit(save(image), (32, 24)).pixels.argmax(2))
     nearest = np.asarray(Image.fromarray(numbers).resize(image.size, Image.NEAREST))
     assert_mask(ask(made, "numbers", save(image)), np.eye(3)[nearest], "012")

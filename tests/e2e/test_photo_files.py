@@ -9,7 +9,7 @@ import pytest
 from photo_client import PLAIN, Served, photo_input, refusal, seen, send, serve
 from photo_forms import FORMS, LEVELS, PALETTE, PIXELS
 from photo_models import COLOUR, GREY, PLANES, mirror, quantized_mirror
-from photo_oracle import assert_near, fit, shown
+from photo_oracle import RESIZING, SCALED_DECODING, assert_near, fit, shown
 from photo_writers import (
     STORED_AS,
     bmp,
@@ -30,9 +30,6 @@ SIZE = (64, 48)
 SIZED = "width: 64  height: 48 "
 SIGNED = "channels: rgb  mean: 127.5  std: 127.5"
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-RESIZING = 1  # Pillow rounds between its two passes.
-# Decoding at a smaller scale blurs a little. A shift by a sixth of a pixel would exceed this.
-SCALED_DECODING = 6
 
 
 @pytest.fixture(scope="module")
