@@ -10,7 +10,6 @@ are not told apart.
 import argparse
 import io
 import json
-import math
 import os
 import sys
 import urllib.error
@@ -26,6 +25,7 @@ from PIL import Image, ImageOps, ImageSequence
 Corners = list[list[int]]  # Four [x, y], clockwise from the top left.
 
 LINES_AT_ONCE = 8  # So that the daemon can batch them.
+MARGIN = 0.12  # Of a line's height.
 TIMEOUT_SECONDS = 300
 
 
@@ -64,11 +64,20 @@ def on_white_paper(page: Image.Image) -> Image.Image:
 
 
 def cut_out(page: Image.Image, corners: Corners) -> Image.Image:
-    """The line of text, made level."""
-    top_left, top_right, bottom_right, bottom_left = corners
-    width, height = (max(1, round(math.dist(top_left, end))) for end in (top_right, bottom_left))
-    quad = [*top_left, *bottom_left, *bottom_right, *top_right]
-    return page.transform((width, height), Image.Transform.QUAD, quad, Image.Resampling.BICUBIC)
+    """The line of text, made level, with a margin: the finder's boxes clip the tallest letters."""
+    top_left, top_right, _, bottom_left = (complex(*corner) for corner in corners)
+    along, down = top_right - top_left, bottom_left - top_left
+    side = MARGIN * abs(down) * along / max(abs(along), 1)
+    start = top_left - side - MARGIN * down
+    along, down = along + 2 * side, down * (1 + 2 * MARGIN)
+    points = (start, start + down, start + down + along, start + along)
+    return page.transform(
+        (max(1, round(abs(along))), max(1, round(abs(down)))),
+        Image.Transform.QUAD,
+        [number for point in points for number in (point.real, point.imag)],
+        Image.Resampling.BICUBIC,
+        fillcolor="white",
+    )
 
 
 def continues(before: Corners, after: Corners) -> bool:

@@ -58,23 +58,32 @@ absl::StatusOr<std::vector<double>> ScaledLevels(const ModelNotes& notes, const 
   return levels;
 }
 
+std::vector<double> RawLevels(DType dtype, int64_t channels) {
+  std::vector<double> levels(channels * kLevels);
+  for (size_t i = 0; i < levels.size(); ++i)
+    levels[i] = static_cast<double>(i % kLevels) - (dtype == DType::kInt8 ? 128 : 0);
+  return levels;
+}
+
 absl::StatusOr<Tensor> MakeLevels(DType dtype, int64_t channels, const ModelNotes& notes,
                                   const Photo& settings) {
-  std::vector<double> levels;
+  const bool takes_bytes = dtype == DType::kUint8 || dtype == DType::kInt8;
+  const std::vector<double> raw = RawLevels(dtype, channels);
   if (settings.raw_bytes()) {
-    if ((dtype != DType::kUint8 && dtype != DType::kInt8) || HasScaling(settings))
+    if (!takes_bytes || HasScaling(settings))
       return InvalidArgument("raw_bytes is for an 8-bit input, in place of pixel_range, mean and ",
                              "std; the input is ", NameOf(dtype));
-    for (int64_t i = 0; i < channels * kLevels; ++i)
-      levels.push_back(static_cast<double>(i % kLevels - (dtype == DType::kInt8 ? 128 : 0)));
-    return FromDoubles(dtype, {channels, kLevels}, levels);
+    return FromDoubles(dtype, {channels, kLevels}, raw);
   }
-  ASSIGN_OR_RETURN(levels, ScaledLevels(notes, settings, channels));
+  ASSIGN_OR_RETURN(std::vector<double> levels, ScaledLevels(notes, settings, channels));
   if (!IsIntegral(dtype)) return FromDoubles(dtype, {channels, kLevels}, levels);
   const auto [scale, zero_point] = notes.input_steps;
   for (double& level : levels)
     level =
         scale > 0 ? std::round(level / scale) + static_cast<double>(zero_point) : std::round(level);
+  // Such a model was made for plain bytes: a mean of 127.5 has only become a zero point of 128.
+  const auto is_near = [](double a, double b) { return std::abs(a - b) <= 1; };
+  if (takes_bytes && std::ranges::equal(levels, raw, is_near)) levels = raw;
   Tensor stored = FromDoubles(dtype, {channels, kLevels}, levels);
   levels = ToDoubles(stored);
   if (const size_t count = std::set(levels.begin(), levels.end()).size(); count < kFewestLevels)

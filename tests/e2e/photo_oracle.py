@@ -82,7 +82,9 @@ def detections(fitted, boxes, classes, scores, least=0.4, most=20, iou=None):
         rivals = [k for k in kept if iou and classes[k] == classes[i]]
         if all(overlap(boxes[i], boxes[k]) <= iou for k in rivals):
             kept.append(i)
-    return [(int(classes[i]), scores[i], fitted.to_photo(boxes[i])) for i in kept[:most]]
+    found = [(int(classes[i]), scores[i], fitted.to_photo(boxes[i])) for i in kept]
+    # A box that lies wholly on a letterbox's bars is not on the photo.
+    return [entry for entry in found if all(entry[2][2:] > entry[2][:2])][:most]
 
 
 def yolo(fitted, boxes, class_scores, iou=0.45, **limits):
@@ -130,9 +132,15 @@ def text_boxes(fitted, probabilities, least=0.6):
         centre, (width, height), angle = rectangle = cv2.minAreaRect(outline)
         if min(width, height) < 3:
             continue
-        inside = np.zeros(probabilities.shape, np.uint8)
-        cv2.fillPoly(inside, [np.int32(np.rint(cv2.boxPoints(rectangle)))], 1)
-        score = probabilities[inside == 1].mean()
+        corners = cv2.boxPoints(rectangle)
+        # Cells on the edge are inside, though OpenCV's corners have only single precision.
+        score = np.mean(
+            [
+                probabilities[y, x]
+                for y, x in np.ndindex(probabilities.shape)
+                if cv2.pointPolygonTest(corners, (x, y), True) > -2e-4
+            ]
+        )
         margin = 1.5 * width * height / (2 * (width + height))
         grown = cv2.boxPoints((centre, (width + 2 * margin, height + 2 * margin), angle))
         grown += 0.5  # OpenCV counts from a pixel's centre, and answers from its corner.

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import zipfile
 
 import numpy as np
 import photo_oracle as oracle
@@ -157,6 +158,8 @@ def test_classifiers_that_describe_themselves(real, fit, name, best):
     assert any(best in p["label"] for p in answer["predictions"])
 
     (stored,) = litert(real.model("mobilenet_uint8"), [fit(photo, (128, 128)).pixels[None]])
+    with zipfile.ZipFile(io.BytesIO(real.model("mobilenet_uint8"))) as packed:
+        labels = packed.read(*packed.namelist()).decode().splitlines()
     assert_classes(real.ask("mobilenet_uint8", photo, "classes"), stored[0] / 256, labels)
 
 
@@ -199,6 +202,7 @@ def test_ssd(real, fit, model, side, order, labels, name, least):
     expected = oracle.detections(fitted, boxes[:, [1, 0, 3, 2]] * side, classes, scores, least)
     answer = real.ask(model, photo, "ssd", min_confidence=least)
     assert_detections(answer, expected, real.labels(labels))
+    
 
 
 @pytest.mark.parametrize("model", ["ssd", "yolox"])
@@ -228,7 +232,12 @@ def test_ten_forms_of_one_photo_give_the_same_objects_in_the_same_places(real, m
 
     expected = dogs(original)
     for name, photo in forms.items():
-        assert min(map(oracle.overlap, dogs(photo), expected)) > 0.99, name
+        found = dogs(photo)
+        if photo[:2] == b"\xff\xd8" or name == "palette":
+            # These lose pixels, and the SSD's edges move in steps of about 3% of a box.
+            assert min(map(oracle.overlap, found, expected)) > 0.85, name
+        else:
+            assert_near(found, expected, 0)
 
 
 @pytest.mark.parametrize("name", ["pets.jpg", "grace_hopper.bmp", "coffee.png"])

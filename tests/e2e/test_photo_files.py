@@ -57,6 +57,8 @@ def server(tmp_path_factory):
         "half": Served(mirror(1, 3, "h", "w", dtype=np.float16), SIGNED),
         "uint8": Served(uint8, SIGNED),
         "int8": Served(int8, SIGNED),
+        "plain_uint8": Served(quantized_mirror("uint8", 1 / 128, 128), SIGNED),
+        "plain_int8": Served(quantized_mirror("int8", 1 / 127.5, -1), SIGNED),
         "raw_uint8": Served(uint8, "channels: rgb  raw_bytes: true"),
         "raw_int8": Served(int8, "channels: rgb  raw_bytes: true"),
     }
@@ -184,6 +186,8 @@ def test_quantisation_follows_normalising_and_saturates(server):
     for model, dtype, expected in [
         ("uint8", np.uint8, np.clip(np.rint(signed * 150) + 140, 0, 255)),
         ("int8", np.int8, np.rint(signed * 100) - 9),
+        ("plain_uint8", np.uint8, pixels),
+        ("plain_int8", np.int8, pixels - 128.0),
         ("raw_uint8", np.uint8, pixels),
         ("raw_int8", np.int8, pixels - 128.0),
     ]:

@@ -98,7 +98,8 @@ def test_label_files_as_their_makers_publish_them(shared, tmp_path):
     with serve(tmp_path, models) as daemon:
         for path, expected in lines.items():
             if "squeezenet" in path.name:
-                expected = [line.split(",", 1)[1] for line in expected]
+                # Its last line ends in a stray quote.
+                expected = [line.split(",", 1)[1].rstrip('"') for line in expected]
             expected = [str(i) if label == "???" else label for i, label in enumerate(expected)]
             assert labels(daemon, path.stem) == expected, path.name
 
