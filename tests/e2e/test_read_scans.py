@@ -70,7 +70,9 @@ def test_a_folder_of_scans_becomes_text_and_a_bad_file_is_named(server, shared, 
         assert_reads(texts.pop(name), LINES)
     for text, lines in zip(texts.pop("two.tiff").split("\f"), [LINES, LINES[::-1]], strict=True):
         assert_reads(text, lines)
-    assert_reads(texts.pop("book.png").splitlines()[0], ["Region-based segmentation"])
+    book = texts.pop("book.png").splitlines()
+    assert_reads(book[0], ["Region-based segmentation"])
+    assert len(book) == 7 and "extreme" in book[4], "the bent line is there"
     assert texts == {"blank.bmp": ""}
 
 
