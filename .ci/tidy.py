@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+# From version 22 it skips system headers, which took two thirds of its time.
+TIDY = "clang-tidy-22"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "inferry-tidy"
 
 
@@ -31,7 +33,7 @@ def check(build: Path, source: Path, key: str) -> bool:
         return True
     # The commands are GCC's, with warning flags that Clang does not know.
     lenient = "--extra-arg=-Wno-unknown-warning-option"
-    command = ["clang-tidy", "--quiet", lenient, "-p", str(build), str(source)]
+    command = [TIDY, "--quiet", lenient, "-p", str(build), str(source)]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode == 0:
         (PASSED / key).touch()
@@ -43,7 +45,7 @@ def check(build: Path, source: Path, key: str) -> bool:
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
     PASSED.mkdir(parents=True, exist_ok=True)
-    version = subprocess.check_output(["clang-tidy", "--version"])
+    version = subprocess.check_output([TIDY, "--version"])
     inputs = dependencies(build)
     keys: dict[Path, str] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):

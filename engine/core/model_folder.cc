@@ -21,7 +21,7 @@ bool IsUnder(const fs::path& file, const fs::path& folder) {
 }  // namespace
 
 absl::StatusOr<UniqueFd> OpenBesideModel(const fs::path& model, const std::string& name) {
-  const absl::Status outside = InvalidArgument(
+  absl::Status outside = InvalidArgument(
       "the model keeps weights in ", Quoted(name),
       ", which is outside its folder; save the model with its external data beside it");
   const fs::path relative(name);

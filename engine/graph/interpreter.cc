@@ -16,6 +16,7 @@ void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor>
   const DType dtype = domain == Domain::kWhole ? DType::kInt64 : DType::kFloat32;
   std::vector<Tensor> operands;
   std::vector<Tensor> results;
+  operands.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     operands.push_back(domain == Domain::kWhole
                            ? ToWholes(inputs[i])
@@ -84,6 +85,8 @@ absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, absl::Span<con
     }
     std::vector<Tensor> operands;
     std::vector<Tensor> results;
+    operands.reserve(node.inputs.size());
+    results.reserve(node.outputs.size());
     for (const ValueId id : node.inputs) operands.push_back(*tensors[id]);
     for (const ValueId id : node.outputs)
       results.emplace_back(graph.values[id].dtype, resolution.shapes[id]);

@@ -46,7 +46,7 @@ class GraphWriter {
   // The same for an operator that `make` makes from the numbers in `settings`, which may depend on
   // shapes. It gives a StatusOr of an operator, and must not refer to the importer's state.
   template <typename Make>
-  Operand AddBound(Make make, const Operands& inputs, const Operands& settings,
+  Operand AddBound(const Make& make, const Operands& inputs, const Operands& settings,
                    const std::optional<ElementType>& type = std::nullopt) {
     const Binder bind = [make](absl::Span<const Numbers> numbers) -> absl::StatusOr<OperatorPtr> {
       ASSIGN_OR_RETURN(auto op, make(numbers));

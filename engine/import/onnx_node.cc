@@ -97,7 +97,7 @@ std::optional<Numbers> OnnxNode::NumbersOf(const std::string& name, std::optiona
   const absl::StatusOr<OnnxTensor>& tensor = op_.attributes.at(name).tensor;
   absl::Status status = tensor.status();
   if (tensor.ok()) {
-    const Numbers numbers = ToDoubles(tensor->data);
+    Numbers numbers = ToDoubles(tensor->data);
     status = IsSettled(numbers) ? SizesOf(numbers, count.value_or(numbers.size())).status()
                                 : InvalidArgument("it is NaN");
     if (status.ok()) return numbers;
