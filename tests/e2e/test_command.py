@@ -137,6 +137,7 @@ def test_infer_reads_npy_as_numpy_writes_it(daemon, tmp_path, store):
 
 def test_failures_and_wrong_usage(daemon, tmp_path):
     np.save(tmp_path / "doubles.npy", np.zeros((1, 8, 8, 3)))
+    (tmp_path / "model.npy").write_bytes(SHAPES.read_bytes())
     url = ["--url", daemon.url]
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -153,7 +154,8 @@ def test_failures_and_wrong_usage(daemon, tmp_path):
             (["devices", "--device", 0], 2, "--report"),
             (["infer", "other", "--random", *url], 1, 'no model "other"'),
             (["infer", "shapes", *url], 1, "one .npy file for each input"),
-            (["infer", "shapes", SHAPES, *url], 1, "not a .npy file"),
+            (["infer", "shapes", tmp_path / "model.npy", *url], 1, "not a .npy file"),
+            (["infer", "shapes", SHAPES, *url], 1, "not a JPEG, PNG or BMP file"),
             (["infer", "shapes", tmp_path / "doubles.npy", *url], 1, "has type FP64"),
             (
                 ["infer", "shapes", "--url", f"127.0.0.1:{deaf.getsockname()[1]}"],
