@@ -12,6 +12,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 # From version 22 it skips system headers, which took two thirds of its time.
 TIDY = "clang-tidy-22"
+FOR_GCC = [
+    # The commands are GCC's, with warning flags that Clang does not know.
+    "--extra-arg=-Wno-unknown-warning-option",
+    # Its library's stable_sort calls a deprecated function. The build refuses such calls of ours.
+    "--extra-arg=-Wno-deprecated-declarations",
+]
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "inferry-tidy"
 
 
@@ -31,9 +37,7 @@ def dependencies(build: Path) -> dict[Path, list[Path]]:
 def check(build: Path, source: Path, key: str) -> bool:
     if (PASSED / key).exists():
         return True
-    # The commands are GCC's, with warning flags that Clang does not know.
-    lenient = "--extra-arg=-Wno-unknown-warning-option"
-    command = [TIDY, "--quiet", lenient, "-p", str(build), str(source)]
+    command = [TIDY, "--quiet", *FOR_GCC, "-p", str(build), str(source)]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode == 0:
         (PASSED / key).touch()

@@ -202,7 +202,6 @@ def test_ssd(real, fit, model, side, order, labels, name, least):
     expected = oracle.detections(fitted, boxes[:, [1, 0, 3, 2]] * side, classes, scores, least)
     answer = real.ask(model, photo, "ssd", min_confidence=least)
     assert_detections(answer, expected, real.labels(labels))
-    
 
 
 @pytest.mark.parametrize("model", ["ssd", "yolox"])
