@@ -88,8 +88,9 @@ absl::StatusOr<worker::Reply> WorkerProcess::Receive() {
   const absl::Status status = channel_.Receive(reply).status();
   if (absl::IsUnavailable(status)) return absl::AbortedError(absl::StrCat("the worker ", End()));
   RETURN_IF_ERROR(status);
-  if (answered_ == sent_ || reply.id() != ++answered_)
+  if (answered_ == sent_ || reply.id() != answered_ + 1)
     return absl::DataLossError("the worker answered a command that it was not given");
+  ++answered_;
   has_hung_build_ |= reply.has_hung_build();
   return reply;
 }

@@ -220,7 +220,7 @@ void InferenceService::Infer(const inference::ModelInferRequest& request, const 
                                                       .urgency = urgency,
                                                       .cancelled = call.cancelled,
                                                       .held_bytes = held_bytes}));
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of a moved std::function.
 
 std::function<void(const absl::StatusOr<Response>&)> InferenceService::Begin(
     std::shared_ptr<const ServedModel> model, const inference::ModelInferRequest& request,

@@ -48,7 +48,7 @@ auto& FamilyOf(prometheus::Registry& registry, Builder builder, const std::strin
 template <typename Builder, typename... Arguments>
 auto* Series(prometheus::Registry& registry, Builder builder, const std::string& name,
              const std::string& help, const Labels& labels, Arguments&&... arguments) {
-  return &FamilyOf(registry, builder, name, help)
+  return &FamilyOf(registry, std::move(builder), name, help)
               .Add(labels, std::forward<Arguments>(arguments)...);
 }
 
@@ -98,7 +98,8 @@ Metrics::Metrics(const std::vector<DeviceSpec>& devices) {
 std::string Metrics::Page() {
   const TimePoint start = Clock::now();
   // As prometheus-cpp's own server names them.
-  const auto series = [&](auto builder, const char* name, const char* help, auto... more) -> auto& {
+  const auto series = [&](auto builder, const char* name, const char* help,
+                          const auto&... more) -> auto& {
     return builder.Name(name).Help(help).Register(*registry_).Add({}, more...);
   };
   auto& scrapes = series(BuildCounter(), "exposer_scrapes_total", "Scrapes of this page");
@@ -143,7 +144,7 @@ auto* ModelMetrics::Hold(Builder builder, const std::string& name, const std::st
                          Labels labels, Arguments&&... arguments) {
   labels["model"] = model_;
   const std::lock_guard lock(metrics_.mutex_);
-  auto& family = FamilyOf(*metrics_.registry_, builder, name, help);
+  auto& family = FamilyOf(*metrics_.registry_, std::move(builder), name, help);
   auto* series = &family.Add(labels, std::forward<Arguments>(arguments)...);
   ++metrics_.uses_[series].holders;
   removers_[series] = [&family, series] { family.Remove(series); };

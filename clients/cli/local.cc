@@ -28,6 +28,7 @@ absl::StatusOr<BatchShape> ChooseBatch(const Model& model, absl::Span<const std:
   const std::vector<TensorSpec>& inputs = model.signature.inputs;
   ASSIGN_OR_RETURN(const std::vector<Shape> parsed, ParseShapes(shapes, inputs));
   std::vector<GivenTensor> given;
+  given.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i)
     given.push_back({inputs[i].name, inputs[i].dtype, parsed[i]});
   ASSIGN_OR_RETURN(const BoundInputs bound, BindInputs(model.signature, given));

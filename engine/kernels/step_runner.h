@@ -82,8 +82,9 @@ class StepRunner {
 
   template <typename T>
   static absl::Status SetArgument(const BuiltKernel& kernel, size_t index, T value) {
+    const auto* bytes = static_cast<const void*>(&value);
     // NOLINTNEXTLINE(bugprone-sizeof-expression): buffers are passed as handles.
-    return ClStatus(clSetKernelArg(kernel.get(), index, sizeof(T), &value), "clSetKernelArg");
+    return ClStatus(clSetKernelArg(kernel.get(), index, sizeof(T), bytes), "clSetKernelArg");
   }
 
   absl::Status Launch(const BuiltKernel& kernel, size_t work_items, size_t group_size,

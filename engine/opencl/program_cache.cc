@@ -37,8 +37,8 @@ std::string BinaryOf(cl_program program) {
     return {};
   std::string binary(size, '\0');
   char* destination = binary.data();
-  if (clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(destination), &destination, nullptr) !=
-      CL_SUCCESS)
+  if (clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(destination),
+                       static_cast<void*>(&destination), nullptr) != CL_SUCCESS)
     return {};
   return binary;
 }

@@ -21,6 +21,7 @@ std::vector<Shape> NameOpenSizes(const Graph& graph) {
   }
   for (const Node& node : graph.nodes) {
     std::vector<Shape> inputs;
+    inputs.reserve(node.inputs.size());
     for (const ValueId id : node.inputs) inputs.push_back(graph.values[id].shape);
     const Shape& output = graph.values[node.outputs[0]].shape;
     std::vector<std::set<int64_t>> sources(output.size());

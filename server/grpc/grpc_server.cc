@@ -58,6 +58,7 @@ constexpr std::pair<absl::string_view, absl::string_view> kMissingExtensions[] =
 template <typename Request, typename Response, typename Handler>
 UnaryCall::Method Deferred(Right right, Handler handler) {
   return {right, &Request::default_instance(), &Response::default_instance(),
+          // NOLINTNEXTLINE(performance-unnecessary-value-param): some handlers keep `done`.
           [handler](const Message& request, const Call& call, Message& response, Done done) {
             handler(static_cast<const Request&>(request), call, static_cast<Response&>(response),
                     std::move(done));

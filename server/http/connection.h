@@ -11,7 +11,7 @@
 #include "server/security/access.h"
 
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming): the name is Boost's.
 }  // namespace boost::asio
 
 namespace inferry {

@@ -180,7 +180,7 @@ class DataReader {
 
  private:
   absl::Status Visit(Value& value, int depth) {
-    if (Type type{}; value.type().get(type) != simdjson::SUCCESS || type != Type::array)
+    if (Type type = Type::null; value.type().get(type) != simdjson::SUCCESS || type != Type::array)
       return Store(value);
     const size_t before = count_;
     RETURN_IF_ERROR(ForElements(value, [&](Value& element) { return Visit(element, depth + 1); }));

@@ -117,9 +117,9 @@ class BmpFile final : public PhotoFile {
     for (int x = 0; x < stored_size_.width; ++x) {
       const uint32_t pixel = Pixel(row, x);
       for (size_t channel = 0; channel < kPixelBytes; ++channel) {
+        const float level = static_cast<float>(pixel & masks_[channel]) * scales[channel];
         // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative.
-        *out++ = static_cast<uint8_t>(
-            static_cast<float>(pixel & masks_[channel]) * scales[channel] + 0.5F);
+        *out++ = static_cast<uint8_t>(level + 0.5F);
       }
     }
   }

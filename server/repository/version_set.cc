@@ -121,7 +121,7 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
       model.hosted,
       scheduler_.LoadModel({name_, std::move(file), path, settings.allow_batching, settings.queue,
                             settings.devices, model.metrics, settings.kernels}));
-  if (const absl::Status status = model.ArrangePorts(); !status.ok()) {
+  if (absl::Status status = model.ArrangePorts(); !status.ok()) {
     scheduler_.UnloadModel(*model.hosted);
     return status;
   }

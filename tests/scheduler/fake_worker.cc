@@ -33,7 +33,7 @@ class FakeWorker {
       ASSIGN_OR_RETURN(std::vector<UniqueFd> fds, channel_.Receive(command));
       worker::Reply reply;
       reply.set_id(command.id());
-      WriteStatus(command.has_open_device()    ? Open(command.open_device(), std::move(fds))
+      WriteStatus(command.has_open_device()    ? Open(command.open_device(), fds)
                   : command.has_load_model()   ? Load(command.load_model(), fds[0], reply)
                   : command.has_read_notes()   ? absl::OkStatus()
                   : command.has_unload_model() ? Unload(command.unload_model().model())
@@ -52,7 +52,7 @@ class FakeWorker {
     while (IsOn(name)) std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
 
-  absl::Status Open(const worker::OpenDevice& command, std::vector<UniqueFd> fds) {
+  absl::Status Open(const worker::OpenDevice& command, std::vector<UniqueFd>& fds) {
     icd_ = command.icd();
     is_compiler_ = command.low_priority();
     for (UniqueFd& fd : fds) slots_.emplace_back(std::move(fd));

@@ -306,7 +306,7 @@ TEST_F(Scheduling, ATiedModelStaysOnItsDevices) {
 TEST_F(Scheduling, RequestsWaitWhileStartsFailForAShortTime) {
   const HostedModel& model = Load();
   Switch(kUnplugged, true);
-  Answer poison = Submit(model, kCrashInput);
+  Submit(model, kCrashInput);
   WaitUntil([&] { return Metric("worker_restarts_total") >= 8; });
   Answer waiting = Submit(model, 4);
   Switch(kUnplugged, false);

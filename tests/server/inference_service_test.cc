@@ -53,7 +53,7 @@ class Service : public FakeDevices {
   }
 
   absl::Status LoadAll() {
-    return Await([&](auto done) { models_->Start(done, nullptr); });
+    return Await([&](const auto& done) { models_->Start(done, nullptr); });
   }
 
   // `more` is the text of further fields.
@@ -130,7 +130,7 @@ TEST_F(Service, ReloadsFailNoRequestFromAnyThread) {
   }
   for (int i = 1; i <= 20; ++i) {
     EXPECT_TRUE(WriteFile(folder_.path() / "model", std::string(i, 'm')).ok());
-    EXPECT_TRUE(Await([&](auto done) { models_->Load("both", std::nullopt, done); }).ok());
+    EXPECT_TRUE(Await([&](const auto& done) { models_->Load("both", std::nullopt, done); }).ok());
   }
   is_over = true;
   for (std::thread& client : clients) client.join();
@@ -140,8 +140,9 @@ TEST_F(Service, ReloadsFailNoRequestFromAnyThread) {
 TEST_F(Service, AnUnloadWaitsForTheRequestsThatWereAccepted) {
   Occupy();
   const auto waiting = Send("one", 1);
-  auto unloading = std::async(
-      std::launch::async, [&] { return Await([&](auto done) { models_->Unload("one", done); }); });
+  auto unloading = std::async(std::launch::async, [&] {
+    return Await([&](const auto& done) { models_->Unload("one", done); });
+  });
   WaitUntil([&] { return !service_->CheckModelReady("one", "").ok(); });
   EXPECT_TRUE(FailsWith(Send("one", 2)->status.get(), Code::kUnavailable, "being unloaded"));
   Switch(kHoldBatch, false);

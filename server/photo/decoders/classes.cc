@@ -32,6 +32,6 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
 
 }  // namespace
 
-const Decoder kClassesDecoder = {.name = "classes", .decode = Decode, .max_results = 5};
+constexpr Decoder kClassesDecoder = {.name = "classes", .decode = Decode, .max_results = 5};
 
 }  // namespace inferry

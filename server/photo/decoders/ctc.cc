@@ -41,6 +41,6 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
 
 }  // namespace
 
-const Decoder kCtcDecoder = {.name = "ctc", .decode = Decode};
+constexpr Decoder kCtcDecoder = {.name = "ctc", .decode = Decode};
 
 }  // namespace inferry

@@ -125,11 +125,11 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
 
 }  // namespace
 
-const Decoder kDbnetDecoder = {.name = "dbnet",
-                               .decode = Decode,
-                               .min_confidence = 0.6,
-                               .max_results = 1000,
-                               .max_side = 960,
-                               .size_multiple = 32};
+constexpr Decoder kDbnetDecoder = {.name = "dbnet",
+                                   .decode = Decode,
+                                   .min_confidence = 0.6,
+                                   .max_results = 1000,
+                                   .max_side = 960,
+                                   .size_multiple = 32};
 
 }  // namespace inferry

@@ -176,6 +176,6 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
 
 }  // namespace
 
-const Decoder kMaskDecoder = {.name = "mask", .decode = Decode, .max_results = kMostClasses};
+constexpr Decoder kMaskDecoder = {.name = "mask", .decode = Decode, .max_results = kMostClasses};
 
 }  // namespace inferry

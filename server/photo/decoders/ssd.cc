@@ -39,7 +39,7 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
 
 }  // namespace
 
-const Decoder kSsdDecoder = {
+constexpr Decoder kSsdDecoder = {
     .name = "ssd", .decode = Decode, .min_confidence = 0.4, .max_results = 20, .is_detector = true};
 
 }  // namespace inferry

@@ -101,11 +101,11 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
 
 }  // namespace
 
-const Decoder kUltralyticsDecoder = {.name = "ultralytics",
-                                     .decode = Decode,
-                                     .min_confidence = 0.4,
-                                     .max_results = 20,
-                                     .resize = "letterbox",
-                                     .is_detector = true};
+constexpr Decoder kUltralyticsDecoder = {.name = "ultralytics",
+                                         .decode = Decode,
+                                         .min_confidence = 0.4,
+                                         .max_results = 20,
+                                         .resize = "letterbox",
+                                         .is_detector = true};
 
 }  // namespace inferry

@@ -35,8 +35,8 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
   const bool are_in_pixels = AreInPixels(rest, shape[2], input);
   std::vector<Candidate> candidates;
   for (int stride = 8; !rest.empty(); stride *= 2) {
-    for (double y = 0; y < input.height; y += stride) {
-      for (double x = 0; x < input.width; x += stride, rest.remove_prefix(shape[2])) {
+    for (int y = 0; y < input.height; y += stride) {
+      for (int x = 0; x < input.width; x += stride, rest.remove_prefix(shape[2])) {
         const absl::Span<const float> row = rest.first(shape[2]);
         const float* best = std::max_element(row.begin() + kFirstClass, row.end());
         if (!outputs.IsConfident(row[4] * *best)) continue;
@@ -54,11 +54,11 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
 
 }  // namespace
 
-const Decoder kYoloxDecoder = {.name = "yolox",
-                               .decode = Decode,
-                               .min_confidence = 0.4,
-                               .max_results = 20,
-                               .resize = "letterbox_corner",
-                               .is_detector = true};
+constexpr Decoder kYoloxDecoder = {.name = "yolox",
+                                   .decode = Decode,
+                                   .min_confidence = 0.4,
+                                   .max_results = 20,
+                                   .resize = "letterbox_corner",
+                                   .is_detector = true};
 
 }  // namespace inferry

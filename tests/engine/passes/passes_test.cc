@@ -28,6 +28,7 @@ std::vector<std::string> Prepared(const Graph& graph) {
   std::mt19937 random(1);
   std::vector<Tensor> inputs;
   const BatchShape sample = Must(SampleBatch(model));
+  inputs.reserve(sample.inputs.size());
   for (const Shape& shape : sample.inputs) {
     inputs.push_back(RandomTensor(StackedShape(model.signature, shape, sample.items), random,
                                   graph.values[graph.inputs[inputs.size()].value].type()));
@@ -182,10 +183,10 @@ TEST(Passes, TakeWideMaximaFromNarrowOnes) {
        {Square(5), Square(13), Square(9), Square(15), Square(17, 2), Square(16)})
     pools.push_back(b.Add(Pool(Pool::Kind::kMax, window, {}), {x}));
   ASSERT_EQ(Prepared(b.Finish(pools)).size(), pools.size());
+  const Model model = Must(PrepareModel(b.Finish(pools)));
   std::vector<int64_t> sizes;
-  for (const Model model = Must(PrepareModel(b.Finish(pools)));
-       const Node& node : model.graph.nodes)
-    sizes.push_back(node.As<Pool>()->window.x.size);
+  sizes.reserve(model.graph.nodes.size());
+  for (const Node& node : model.graph.nodes) sizes.push_back(node.As<Pool>()->window.x.size);
   EXPECT_THAT(sizes, ElementsAre(5, 9, 5, 3, 17, 16));
 }
 
