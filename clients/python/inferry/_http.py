@@ -88,7 +88,7 @@ def _own_errors(call: Call) -> Iterator[None]:
         yield
     except TimeoutError:
         raise call.deadline.error() from None
-    except httpx.HTTPError as error:
+    except (httpx.HTTPError, OSError) as error:  # Under asyncio, httpx lets TLS alerts through.
         call.deadline.remaining()
         raise errors.UnavailableError(str(error) or type(error).__name__) from None
 
