@@ -12,7 +12,7 @@ import onnx
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from case_model import Case
-from harness import BIN, CACHE, PATIENCE_SECONDS, SHAPES, litert, noise
+from harness import BIN, CACHE, PATIENCE_SECONDS, SHAPES, litert, noise, substitute
 from library_binding import Library, LibraryError, prototypes
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 
@@ -20,6 +20,15 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 EXAMPLE = "share/doc/libinferry-dev/examples/example.c"
 FLOAT32 = 1
 INVALID_ARGUMENT = 1
+
+SANITIZER_OPTIONS = {
+    # LLVM replaces the signal stack that ASan would unmap, and GCC 12's runtime may misjudge a
+    # loaded library's thread-local memory.
+    "ASAN_OPTIONS": "use_sigaltstack=0:intercept_tls_get_addr=0",
+    # A stale pointer must not hide a leak. The exit status stays the program's.
+    "LSAN_OPTIONS": "use_stacks=0:use_registers=0:exitcode=0",
+}
+LEAK = re.compile(r"(Direct|Indirect) leak of (\d+) byte.*\n +#0 .*\n(?: +#1 (.*))?")
 
 
 class Child(BaseManager):
@@ -67,15 +76,50 @@ def libdir(prefix):
     return path.parent
 
 
-@pytest.fixture(scope="module")
-def example(prefix, libdir):
+def build_with_pkg_config(source, libdir, program, *options):
     flags = output_of(
         "pkg-config", "--cflags", "--libs", "inferry", PKG_CONFIG_PATH=libdir / "pkgconfig"
     )
-    program = prefix / "example"
     linking = [*shlex.split(flags), f"-Wl,-rpath,{libdir}"]
-    output_of("cc", "-std=c99", *STRICT, prefix / EXAMPLE, *linking, "-o", program)
+    output_of("cc", "-std=c99", *STRICT, *options, source, *linking, "-o", program)
     return program
+
+
+@pytest.fixture(scope="module")
+def example(prefix, libdir):
+    return build_with_pkg_config(prefix / EXAMPLE, libdir, prefix / "example")
+
+
+@pytest.fixture
+def under_asan(prefix, libdir, icd, tmp_path):
+    """Runs the example, with `changes` to its source, on PoCL."""
+
+    def run(*arguments, changes=None, **environment):
+        source, program = tmp_path / "example.c", tmp_path / "example"
+        source.write_text(substitute((prefix / EXAMPLE).read_text(), changes or {}))
+        build_with_pkg_config(source, libdir, program, "-g", "-fsanitize=address")
+        environment = {"OCL_ICD_VENDORS": icd("pocl"), **SANITIZER_OPTIONS, **environment}
+        result = attempt(program, *arguments, **environment)
+        assert not re.search("ERROR: AddressSanitizer|CHECK failed|fatal error", result.stderr)
+        return result
+
+    return run
+
+
+def leaks_in(result):
+    """The reported leaks, less the driver's own.
+
+    PoCL loses a string of 54 bytes when it builds a program. When it compiles, it also loses 16
+    bytes that hold on to LLVM's passes. A suppression of libpocl would hide OpenCL objects that
+    Inferry did not release as well; each of those is larger.
+    """
+    leaks = [(kind, int(size), caller) for kind, size, caller in LEAK.findall(result.stderr)]
+    own = [leak for leak in leaks if leak[0] == "Direct" and leak[1] < 64 and "libpocl" in leak[2]]
+    if any(size == 16 for _, size, _ in own):
+        own += [
+            leak for leak in leaks if leak[0] == "Indirect" and re.search("lib(pocl|LLVM)", leak[2])
+        ]
+    return [leak for leak in leaks if leak not in own]
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +159,56 @@ def test_the_example_builds_with_cmake(prefix, tmp_path):
     output_of("cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     output_of("cmake", "--build", tmp_path)
     assert_example_runs(tmp_path / "example")
+
+
+def test_the_example_leaks_nothing_with_an_empty_cache_or_a_filled_one(under_asan, tmp_path):
+    for _ in range(2):
+        result = under_asan(SHAPES, CACHE_DIRECTORY=tmp_path / "cache")
+        assert (result.returncode, leaks_in(result)) == (0, []), result.stderr
+        assert result.stdout.startswith("classes: FP32")
+
+
+def test_the_example_leaks_nothing_when_it_fails(under_asan, tmp_path):
+    (tmp_path / "damaged.tflite").write_bytes(SHAPES.read_bytes()[:999])
+    b = OnnxBuilder()
+    onnx.save(b.finish(b.Add(b.input(1, 8), b.input(1, 8))), tmp_path / "two.onnx")
+    b = OnnxBuilder()
+    onnx.save(
+        b.finish(b.Conv(b.input(1, 1, "h", "w"), b.weights(1, 1, 65, 1))), tmp_path / "65.onnx"
+    )
+    for arguments, message in [
+        ([], "usage"),
+        ([tmp_path / "absent.onnx"], "absent.onnx"),
+        ([tmp_path / "damaged.tflite"], "damaged"),
+        ([SHAPES, "abacus"], "no device matches"),
+        ([tmp_path / "two.onnx"], "exactly one input"),
+        ([tmp_path / "65.onnx"], "height 64"),
+    ]:
+        result = under_asan(*arguments)
+        assert (result.returncode, leaks_in(result)) == (1, []), result.stderr
+        assert message in result.stderr.splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "inferry_result_destroy(result);",
+        "inferry_feeds_destroy(feeds);",
+        "inferry_session_close(session);",
+        "inferry_options_destroy(options);",
+    ],
+)
+def test_a_handle_that_is_not_ended_is_a_leak(under_asan, call):
+    result = under_asan(SHAPES, changes={call: ""})
+    assert result.returncode == 0 and leaks_in(result), result.stderr
+
+
+@pytest.mark.parametrize("kind", ["MemObject", "Kernel", "Program", "Event"])
+def test_an_opencl_object_that_is_not_released_is_a_leak(under_asan, kind):
+    """The program's function takes the place of the loader's."""
+    release = f"int clRelease{kind}(void* object) {{ return object == NULL; }}\n"
+    result = under_asan(SHAPES, changes={"int main(": f"{release}int main("})
+    assert result.returncode == 0 and leaks_in(result), result.stderr
 
 
 def test_the_header_is_c_plus_plus_too(prefix, libdir, tmp_path):
