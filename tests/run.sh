@@ -55,7 +55,7 @@ offer_driver() {
 }
 
 install_packages "${BUILD_PACKAGES[@]}" ca-certificates libgmock-dev libgtest-dev python3-venv curl \
-  chromium chromium-driver clang man-db systemd
+  chromium chromium-driver clang iproute2 man-db systemd
 make_venv build/venv tests/requirements.txt
 unpack build/servers haproxy
 unpack build/servers prometheus
