@@ -289,6 +289,15 @@ def test_a_silent_port_meets_the_deadline(kind, protocol):
             client.infer("shapes", IMAGE, timeout=0.2)
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_in_a_burst_each_task_gets_its_own_answer(served, protocol):
+    async def burst():
+        async with inferry.AsyncClient(address(served, protocol)) as client:
+            return await asyncio.gather(*(client.infer("echo", [[n]]) for n in range(120)))
+
+    assert [outputs["Identity0_0"].item() for outputs in asyncio.run(burst())] == [*range(120)]
+
+
 def test_an_async_client_belongs_to_one_loop(served):
     with Awaited(served.url) as client:
         assert client.is_ready()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import accumulate, pairwise
@@ -16,6 +17,7 @@ from ._wire import Call, Method, Reply
 
 _JSON_SIZE = "inference-header-content-length"
 _CONNECT_SECONDS = 20.0  # As gRPC's.
+_CONNECTIONS = 100  # As in httpx's pool.
 
 _ROUTES: dict[Method, tuple[str, str]] = {
     "ServerLive": ("GET", "/health/live"),
@@ -57,27 +59,41 @@ class HttpTransport:
 
 
 class AsyncHttpTransport:
+    """Has a client for each connection, as httpx's pool takes quadratic time in a burst."""
+
     def __init__(self, endpoint: Endpoint) -> None:
-        self._client = httpx.AsyncClient(**_settings(endpoint))
+        self._settings = _settings(endpoint)
+        self._turns = asyncio.Semaphore(_CONNECTIONS)
+        self._idle: list[httpx.AsyncClient] = []
+        self._is_closed = False
 
     async def send(self, call: Call) -> Reply:
         with _own_errors(call):
-            async with asyncio.timeout(call.deadline.remaining()):
-                response = await self._client.request(**_encode(call))
+            async with asyncio.timeout(call.deadline.remaining()), self._turns:
+                client = self._idle.pop() if self._idle else httpx.AsyncClient(**self._settings)
+                try:
+                    response = await client.request(**_encode(call))
+                finally:
+                    self._idle.append(client)
+                    if self._is_closed:
+                        await self.close()
         return _decode(call, response, response.content)
 
     async def close(self) -> None:
-        await self._client.aclose()
+        self._is_closed = True
+        while self._idle:
+            await self._idle.pop().aclose()
 
 
 def _settings(endpoint: Endpoint) -> dict[str, Any]:
-    scheme = "https" if endpoint.tls else "http"
+    tls = endpoint.tls
+    scheme = "https" if tls else "http"
     return {
         "base_url": f"{scheme}://{endpoint.address}{endpoint.prefix}/v2",
         # Compressing tensors takes longer than sending them.
         "headers": {**endpoint.headers, "accept-encoding": "identity"},
-        # Reading the system's authorities is slow, and plain HTTP never follows a redirect to TLS.
-        "verify": endpoint.tls.context() if endpoint.tls else False,
+        # Without TLS, an empty context saves reading the system's authorities.
+        "verify": tls.context() if tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         "trust_env": False,
     }
 

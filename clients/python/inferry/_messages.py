@@ -58,7 +58,9 @@ def _build_classes() -> dict[str, Any]:
         for name, (number, spelling) in fields.items():
             kind = spelling.removesuffix("[]")
             label = "LABEL_OPTIONAL" if kind == spelling else "LABEL_REPEATED"
-            form = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
+            form = {"type": f"TYPE_{kind.upper()}"}
+            if kind in _MESSAGES:
+                form = {"type": "TYPE_MESSAGE", "type_name": f".{kind}"}
             message.field.add(name=name, number=number, label=label, **form)
     classes: dict[str, Any] = message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
     return classes
