@@ -34,8 +34,12 @@ target_link_libraries(inferry_graph
 set_source_files_properties(import/onnx_file.cc PROPERTIES
   COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
 
+# A model in another number format, for test benches.
+add_library(inferry_simulation STATIC simulation/number_format.cc simulation/simulation.cc)
+target_link_libraries(inferry_simulation PUBLIC inferry_graph)
+
 # What a model file says about its pictures and labels.
-pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET GLOBAL libzip)
 file(GLOB notes_sources CONFIGURE_DEPENDS notes/*.cc)
 add_library(inferry_notes STATIC ${notes_sources} "${metadata_header}")
 target_link_libraries(inferry_notes

@@ -1,3 +1,6 @@
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)  # For libinferry-client.
+add_compile_options(-fno-semantic-interposition)
+
 find_package(Protobuf REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++)
 find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
@@ -20,7 +23,8 @@ add_proto_library(config)
 add_proto_library(health)
 add_proto_library(worker)
 add_proto_library(model_config)
-add_proto_library(inference inferry_model_config_proto)
+add_proto_library(status)
+add_proto_library(inference inferry_model_config_proto inferry_status_proto)
 
 # The stubs stand apart, so that the messages can be used without gRPC.
 function(add_grpc_library name)

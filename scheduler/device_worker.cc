@@ -295,8 +295,10 @@ absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pend
   if (batch.is_probe) return absl::OkStatus();
   model.observer->OnBatch(spec_.label, batch.items, pending.collation.padding_ratio,
                           responses[0].timings);
+  ++batches_answered_;
   for (size_t i = 0; i < responses.size(); ++i) {
     responses[i].device = spec_.label;
+    responses[i].batch_id = batches_answered_;
     batch.requests[i]->done(std::move(responses[i]));
   }
   return absl::OkStatus();

@@ -117,6 +117,7 @@ class DeviceWorker {
   int failed_starts_ = 0;      // Workers lost in a row before they had opened the device.
   int fruitless_workers_ = 0;  // And before they had run a batch or lived for a while.
   absl::Status last_loss_;
+  int64_t batches_answered_ = 0;
 };
 
 }  // namespace inferry

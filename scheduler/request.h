@@ -31,6 +31,7 @@ struct Response {
   };
   std::vector<Output> outputs;  // In the signature's order.
   absl::string_view device;
+  int64_t batch_id = 0;  // Counts the device's batches.
   int64_t batch_items = 0;
   Duration queued{};
   Timings timings;  // Of the whole batch, like the next.

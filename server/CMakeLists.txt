@@ -17,8 +17,9 @@ set_source_files_properties(image/resampler.cc photo/photo_input.cc PROPERTIES C
 # Everything but the transports.
 file(GLOB_RECURSE service_sources CONFIGURE_DEPENDS photo/*.cc repository/*.cc)
 add_library(inferry_service STATIC
-  classification.cc config.cc heap_trimmer.cc infer_codec.cc inference_service.cc labels.cc
-  metrics.cc split_request.cc statistics.cc status_report.cc text_file.cc ${service_sources})
+  classification.cc config.cc device_setup.cc heap_trimmer.cc infer_codec.cc inference_service.cc
+  labels.cc metrics.cc split_request.cc statistics.cc status_report.cc text_file.cc token_file.cc
+  ${service_sources})
 target_link_libraries(inferry_service
   PUBLIC inferry_image inferry_scheduler inferry_config_proto inferry_inference_proto
          prometheus-cpp::core
@@ -41,7 +42,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS http/openapi.json
 
 file(GLOB transport_sources CONFIGURE_DEPENDS grpc/*.cc http/*.cc net/*.cc security/*.cc)
 add_executable(inferryd
-  check.cc daemon.cc device_setup.cc flags.cc logging.cc main.cc status_line.cc systemd_notifier.cc
+  check.cc daemon.cc flags.cc logging.cc main.cc status_line.cc systemd_notifier.cc
   ${transport_sources})
 target_link_libraries(inferryd PRIVATE
   inferry_service inferry_health_grpc inferry_inference_grpc absl::synchronization Boost::headers OpenSSL::SSL

@@ -209,6 +209,15 @@ KernelOptions KernelOptionsOf(const config::Model& model) {
           .work_group_size = model.work_group_size()};
 }
 
+void SetKernelKeys(const KernelOptions& options, config::Config& config) {
+  if (options.family == Family::kWide) config.set_family(config::Family::wide);
+  if (options.family == Family::kGrid) config.set_family(config::Family::grid);
+  if (options.precision == Precision::kFp16) config.set_precision(config::fp16);
+  if (options.storage == StorageKind::kBuffer) config.set_storage(config::Storage::buffer);
+  if (options.storage == StorageKind::kImage) config.set_storage(config::Storage::image);
+  if (options.work_group_size > 0) config.set_work_group_size(options.work_group_size);
+}
+
 QueueOptions QueueOptionsOf(const config::Model& model, const config::Config& config) {
   QueueOptions options = {.max_batch_items = std::max(model.max_batch_size(), 1),
                           .max_delay = FromSeconds(model.max_delay_ms() / 1000),

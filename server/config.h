@@ -33,6 +33,7 @@ ClientLimits HttpLimitsOf(const config::Config& config);
 // The model's own keys for its queue and its kernels, or else the file's.
 config::Model WithDefaults(const config::Model& model, const config::Config& config);
 KernelOptions KernelOptionsOf(const config::Model& model);
+void SetKernelKeys(const KernelOptions& options, config::Config& config);
 QueueOptions QueueOptionsOf(const config::Model& model, const config::Config& config);
 
 }  // namespace inferry

@@ -43,4 +43,18 @@ void HeapTrimmer::Loop() {
   }
 }
 
+void TuneHeapForRequests() {
+#ifdef M_ARENA_MAX
+  // With an arena for each thread, each comes to keep room for the largest request it has
+  // seen.
+  mallopt(M_ARENA_MAX, 1);
+#endif
+#ifdef M_TRIM_THRESHOLD
+  // The values that glibc's own rise to, but only after a large block. Without them the heap
+  // shrinks after each request, and the next one faults its pages in again.
+  mallopt(M_MMAP_THRESHOLD, static_cast<int>(sizeof(size_t) * 4) << 20);
+  mallopt(M_TRIM_THRESHOLD, static_cast<int>(sizeof(size_t) * 8) << 20);
+#endif
+}
+
 }  // namespace inferry

@@ -29,6 +29,9 @@ class HeapTrimmer {
   std::thread thread_;
 };
 
+// Call it before any thread starts.
+void TuneHeapForRequests();
+
 }  // namespace inferry
 
 #endif  // INFERRY_SERVER_HEAP_TRIMMER_H_

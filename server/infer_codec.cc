@@ -225,6 +225,7 @@ absl::Status EncodeResponse(const Response& response, const ServedModel& model,
   }
   Parameters& parameters = *message.mutable_parameters();
   parameters["device"].set_string_param(std::string(response.device));
+  parameters["batch_id"].set_int64_param(response.batch_id);
   parameters["batch_size"].set_int64_param(response.batch_items);
   const auto set_microseconds = [&](const char* key, int64_t ns) {
     parameters[key].set_int64_param((ns + 500) / 1000);

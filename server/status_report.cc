@@ -1,6 +1,7 @@
 #include "server/status_report.h"
 
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +15,7 @@ using Json = nlohmann::ordered_json;
 struct Totals {
   std::map<std::string, Json> devices;
   std::map<std::string, std::map<std::string, int64_t>> models;
+  std::map<std::pair<std::string, std::string>, std::string> sha256;  // By name and version.
 };
 
 void Add(const std::string& name, const prometheus::ClientMetric& series, Totals& totals) {
@@ -35,6 +37,8 @@ void Add(const std::string& name, const prometheus::ClientMetric& series, Totals
   } else if (name == "inferry_device_stage_seconds") {
     device()["batches"] = series.histogram.sample_count;
     device()[labels["stage"] + "_seconds"] = series.histogram.sample_sum;
+  } else if (name == "inferry_model_info") {
+    totals.sha256[{labels["model"], labels["version"]}] = labels["sha256"];
   } else if (name == "inferry_queue_items") {
     totals.models[labels["model"]]["queue_items"] = gauge;
   } else if (name == "inferry_requests_total") {
@@ -59,7 +63,8 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
     Json entry = {{"name", name},
                   {"version", standing.version},
                   {"state", standing.state},
-                  {"reason", standing.reason}};
+                  {"reason", standing.reason},
+                  {"sha256", totals.sha256[{name, standing.version}]}};
     for (const char* key : {"queue_items", "requests", "failures"})
       entry[key] = totals.models[name][key];
     const bool has_decoder = recipe != nullptr && recipe->decoder != nullptr;

@@ -1,13 +1,15 @@
 #ifndef INFERRY_CLIENTS_CLI_COMMANDS_H_
 #define INFERRY_CLIENTS_CLI_COMMANDS_H_
 
-#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "clients/cpp/inferry/client.h"
 #include "engine/core/device_info.h"
 #include "engine/core/kernel_options.h"
+#include "engine/simulation/number_format.h"
 
 namespace inferry {
 
@@ -58,24 +60,60 @@ struct VerifyOptions {
   std::string model;
   std::vector<std::string> shapes;
   std::vector<std::string> inputs;
+  std::vector<std::string> expected;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  bool channels_last = false;
+  std::optional<NumberFormat> simulated;  // On the host, in place of a device.
   LocalOptions local;
   std::string dump_directory;
 };
 absl::Status Verify(const VerifyOptions& options, bool json);
 
-struct InferOptions {
-  std::string model;
+struct ConnectionOptions {
+  client::Options client;
+  std::string token_file;
+};
+
+struct StatusOptions {
+  ConnectionOptions connection;
+  bool watch = false;
+};
+absl::Status ShowStatus(const StatusOptions& options, bool json);
+
+// What infer and run send, and what they do with the answers.
+struct WorkOptions {
   std::vector<std::string> inputs;
   std::vector<std::string> shapes;
   bool random = false;
-  std::string url = "127.0.0.1:8001";
   std::string output_directory;
+  bool resume = false;
+  bool raw = false;
   std::string drawing;
-  std::map<std::string, std::string> photo_parameters;
+  std::optional<double> min_confidence;
+  std::optional<int> max_results;
+};
+
+struct InferOptions {
+  std::string model;
+  WorkOptions work;
+  ConnectionOptions connection;
   double wait_seconds = 0;
-  double timeout_seconds = 300;
 };
 absl::Status Infer(const InferOptions& options, bool json);
+
+struct RunOptions {
+  std::string model;
+  std::string labels;
+  WorkOptions work;
+  LocalOptions local;  // But for its device.
+  std::vector<std::string> devices;
+  int split_cpu = 1;
+  int batch_size = 8;
+  std::string padding = "exact";
+  int pad_multiple = 1;
+};
+absl::Status RunHere(const RunOptions& options, bool json);
 
 }  // namespace inferry
 

@@ -9,76 +9,19 @@
 
 #include "CLI/CLI.hpp"
 #include "clients/cli/commands.h"
+#include "clients/cli/flags.h"
 #include "clients/cli/local.h"
-#include "engine/core/kernel_option_names.h"
+#include "server/heap_trimmer.h"
 #include "spdlog/sinks/stdout_sinks.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
 namespace {
 
-CLI::Option* AddShapeOption(CLI::App& command, std::vector<std::string>& shapes) {
-  const auto check = [](const std::string& text) -> std::string {
-    return text.find_first_not_of("0123456789, ") == std::string::npos
-               ? ""
-               : "write sizes with commas, such as 1,300,300,3";
-  };
-  return command
-      .add_option("--shape", shapes,
-                  "An input's shape, such as 1,300,300,3; repeat it for each input")
-      ->allow_extra_args(false)
-      ->check(check);
-}
-
-template <typename Enum>
-void AddChoice(CLI::App& command, const char* flag, Enum& value, const char* help) {
-  command.add_option_function<std::string>(
-      flag,
-      [&value](const std::string& name) {
-        if (const absl::Status status = SetByName(name, value); !status.ok())
-          throw CLI::ValidationError(std::string(status.message()));
-      },
-      help);
-}
-
-void AddMemoryOptions(CLI::App& command, KernelOptions& options) {
-  AddChoice(command, "--precision", options.precision,
-            "How weights and activations are stored: fp32 or fp16 (fp32)");
-  AddChoice(command, "--storage", options.storage,
-            "Where activations lie: auto, buffer or image (auto)");
-}
-
-void AddKernelOptions(CLI::App& command, KernelOptions& options) {
-  AddMemoryOptions(command, options);
-  AddChoice(command, "--family", options.family,
-            "Kernels: auto, wide for CPUs or grid for GPUs (auto)");
-  command.add_option("--work-group-size", options.work_group_size,
-                     "Work-items in a group of grid kernels (by the device)");
-  command.parse_complete_callback([&options] {
-    if (const absl::Status status = CheckKernelOptions(options); !status.ok())
-      throw CLI::ValidationError(std::string(status.message()));
-  });
-}
-
-void AddLocalOptions(CLI::App& command, LocalOptions& options) {
-  AddKernelOptions(command, options.kernels);
-  command
-      .add_option("--build-limit", options.build_limit_seconds,
-                  "Seconds that the driver may take to build one kernel (120)")
-      ->check(CLI::Range(0.1, 86400.0));
-  command.add_option("--device", options.device,
-                     "A number from `inferry devices`, or part of a name (the first in use)");
-  command.add_option("--cache-dir", options.cache_directory,
-                     "Folder for compiled kernels (~/.cache/inferry)");
-  command.add_option("--transfer", options.transfer, "How tensors reach the device (auto)")
-      ->check(CLI::IsMember({"auto", "map", "copy"}));
-}
-
 int Main(int argc, char** argv) {
-  spdlog::set_default_logger(spdlog::stderr_logger_st("inferry"));
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("inferry"));
   spdlog::set_pattern("inferry: %v");
-  CLI::App app("Looks at models and devices on this machine, and calls a running inferryd.",
-               "inferry");
+  CLI::App app("Runs and checks models on this machine, and calls a running inferryd.", "inferry");
   app.set_version_flag("--version", "inferry " INFERRY_VERSION);
   app.require_subcommand(1);
   app.failure_message(CLI::FailureMessage::help);
@@ -106,7 +49,7 @@ int Main(int argc, char** argv) {
   devices_command
       .add_option("--timeout", report.limit_seconds,
                   "Seconds that a device may take for each kind of kernels (600)")
-      ->check(CLI::Range(0.001, 1e6))
+      ->check(Between(0.001, 1e6))
       ->needs(report_flag);
 
   InspectOptions inspect;
@@ -139,53 +82,27 @@ int Main(int argc, char** argv) {
   AddLocalOptions(tune_command, tune.local);
 
   VerifyOptions verify;
-  CLI::App& verify_command =
-      add_command("verify", "Compare a device with the plain reference, layer by layer",
-                  [&] { return Verify(verify, json); });
-  verify_command.add_option("MODEL", verify.model, "A model file")->required();
-  CLI::Option* files =
-      verify_command
-          .add_option("--input", verify.inputs,
-                      "A .npy file of one item in place of noise; repeat it for each input")
-          ->allow_extra_args(false);
-  verify_command.add_option("--dump", verify.dump_directory,
-                            "Write every tensor to this folder, as .npy");
-  AddShapeOption(verify_command, verify.shapes)->excludes(files);
-  AddLocalOptions(verify_command, verify.local);
+  AddVerifyOptions(
+      add_command("verify", "Check a device against the reference, or run a test bench",
+                  [&] { return Verify(verify, json); }),
+      verify);
 
   InferOptions infer;
-  CLI::App& infer_command =
-      add_command("infer", "Send one request to a daemon", [&] { return Infer(infer, json); });
-  infer_command.add_option("MODEL_NAME", infer.model, "The name that the model is served under")
-      ->required();
-  CLI::Option* inputs = infer_command.add_option(
-      "INPUT", infer.inputs, "A photo, or .npy files in the model's order, or NAME=FILE");
-  CLI::Option* random =
-      infer_command.add_flag("--random", infer.random, "Send made-up inputs")->excludes(inputs);
-  AddShapeOption(infer_command, infer.shapes)->needs(random);
-  infer_command.add_option("--url", infer.url, "The daemon's gRPC address (127.0.0.1:8001)");
-  infer_command.add_option("--out", infer.output_directory,
-                           "Write the outputs to this folder, as output_N.npy");
-  infer_command
-      .add_option("--draw", infer.drawing, "Write the photo with its findings to this PNG file")
-      ->excludes(random);
-  infer_command
-      .add_option("--min-confidence", infer.photo_parameters["min_confidence"],
-                  "Leave out a photo's findings under this (by the model)")
-      ->type_name("FLOAT")
-      ->check(CLI::Range(0.0, 1.0));
-  infer_command
-      .add_option("--max-results", infer.photo_parameters["max_results"],
-                  "The most findings in a photo (by the model)")
-      ->type_name("INT")
-      ->check(CLI::Range(1, 10000));
-  infer_command
-      .add_option("--wait", infer.wait_seconds,
-                  "Seconds to wait for the daemon and the model to come up (0)")
-      ->check(CLI::Range(0.0, 1e6));
-  infer_command
-      .add_option("--timeout", infer.timeout_seconds, "Seconds to wait for the answer (300)")
-      ->check(CLI::Range(0.001, 1e6));
+  AddInferOptions(add_command("infer", "Send a file or whole folders to a daemon",
+                              [&] { return Infer(infer, json); }),
+                  infer);
+
+  RunOptions run;
+  AddRunOptions(add_command("run", "Run a model on a file or whole folders, with no daemon",
+                            [&] { return RunHere(run, json); }),
+                run);
+
+  StatusOptions watch;
+  CLI::App& status_command =
+      add_command("status", "Show a daemon's models, queues, devices and timings",
+                  [&] { return ShowStatus(watch, json); });
+  status_command.add_flag("--watch", watch.watch, "Show them again every second");
+  AddConnectionOptions(status_command, watch.connection);
 
   try {
     app.parse(argc, argv);
@@ -203,6 +120,7 @@ int Main(int argc, char** argv) {
 }  // namespace inferry
 
 int main(int argc, char** argv) try {
+  inferry::TuneHeapForRequests();
   const int exit_status = inferry::Main(argc, argv);
   if (inferry::LocalDriverIsStuck()) {
     std::cout.flush();

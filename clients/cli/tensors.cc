@@ -1,14 +1,17 @@
 #include "clients/cli/tensors.h"
 
+#include <cerrno>
 #include <cstdint>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "engine/core/element_type.h"
+#include "clients/cli/npz.h"
 #include "engine/core/file.h"
 #include "engine/core/npy.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "server/image/photo_file.h"
 
 namespace inferry {
 
@@ -32,17 +35,37 @@ absl::StatusOr<std::vector<Shape>> ParseShapes(absl::Span<const std::string> tex
   return shapes;
 }
 
-absl::StatusOr<Tensor> ReadNpyFile(const std::string& path) {
-  ASSIGN_OR_RETURN(const Mapping file, MapFile(path));
-  return Annotate(ParseNpy(AsChars(file.bytes())), Quoted(path));
+absl::StatusOr<std::string> ReadInputFile(const std::filesystem::path& path) {
+  std::error_code error;
+  if (std::filesystem::file_size(path, error) > kLargestArrayFile && !error)
+    return InvalidArgument("cannot read ", Quoted(path.string()), ": it has more than 1 GiB");
+  return ReadFile(path);
+}
+
+bool IsArrayFile(const std::filesystem::path& path, absl::string_view contents) {
+  if (PhotoFile::Recognizes(contents)) return false;
+  return absl::StartsWith(contents, "\x93NUMPY") ||
+         absl::EndsWithIgnoreCase(path.native(), ".npy") ||
+         absl::EndsWithIgnoreCase(path.native(), ".npz");
+}
+
+absl::StatusOr<std::vector<NamedTensor>> ParseArrays(absl::string_view file) {
+  if (IsNpz(file)) return ParseNpz(file);
+  ASSIGN_OR_RETURN(const Tensor tensor, ParseNpy(file));
+  return std::vector<NamedTensor>{{"", tensor}};
+}
+
+absl::Status CreateFolders(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (!error) return absl::OkStatus();
+  errno = error.value();
+  return ErrnoError("cannot create " + Quoted(folder.string()));
 }
 
 absl::Status WriteNpyFile(const std::filesystem::path& folder, const std::string& stem,
                           const Tensor& tensor) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error)
-    return InvalidArgument("cannot create ", Quoted(folder.string()), ": ", error.message());
+  RETURN_IF_ERROR(CreateFolders(folder));
   return WriteFile(folder / (stem + ".npy"), SerializeNpy(tensor));
 }
 

@@ -72,6 +72,7 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
   // Not mapped, as a file that an editor cuts short meanwhile would raise SIGBUS.
   ASSIGN_OR_RETURN(const UniqueFd file, OpenRegularFile(path));
   std::string contents;
+  contents.reserve(FileSize(file.get()).value_or(0));
   std::array<char, 65536> piece;
   while (const ssize_t size = TEMP_FAILURE_RETRY(read(file.get(), piece.data(), piece.size()))) {
     if (size < 0) return ErrnoError(absl::StrCat("cannot read ", Quoted(path.string())));

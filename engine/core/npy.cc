@@ -21,11 +21,18 @@ namespace {
 
 constexpr absl::string_view kMagic = "\x93NUMPY";
 
+absl::Status RefusePickle() {
+  return InvalidArgument("it holds a pickle, which is never loaded; save an array of numbers");
+}
+
 // Removes the preamble and the header from `file`, and returns the header: a Python dict literal.
 absl::StatusOr<absl::string_view> ConsumeHeader(absl::string_view& file) {
+  if (absl::StartsWith(file, "\x80")) return RefusePickle();
   if (!absl::ConsumePrefix(&file, kMagic) || file.size() < 6) {
     return InvalidArgument("not a .npy file; write one with numpy.save");
   }
+  if (const int version = static_cast<uint8_t>(file[0]); version < 1 || version > 3)
+    return InvalidArgument("the .npy file has format version ", version, "; 1 to 3 are read");
   const size_t length_bytes = file[0] == 1 ? 2 : 4;
   uint32_t length = 0;
   std::memcpy(&length, file.data() + 2, length_bytes);
@@ -48,7 +55,9 @@ absl::StatusOr<Shape> ParseShape(absl::string_view text) {
   Shape shape;
   for (const absl::string_view part :
        absl::StrSplit(text.substr(0, text.find(')')), ',', absl::SkipWhitespace())) {
-    if (!absl::SimpleAtoi(part, &shape.emplace_back()) || shape.back() < 0) {
+    // Python 2 wrote sizes such as 3L.
+    if (!absl::SimpleAtoi(absl::StripSuffix(part, "L"), &shape.emplace_back()) ||
+        shape.back() < 0) {
       return InvalidArgument("the .npy header has the size ", Quoted(part));
     }
   }
@@ -70,14 +79,15 @@ int64_t ColumnMajorPosition(int64_t position, const Shape& shape) {
 
 absl::StatusOr<Tensor> ParseNpy(absl::string_view file) {
   ASSIGN_OR_RETURN(const absl::string_view header, ConsumeHeader(file));
-  ASSIGN_OR_RETURN(const Shape shape, ParseShape(FromValue(header, "shape")));
   const absl::string_view type = FromValue(header, "descr").substr(0, 5);  // Such as '<f4'.
+  if (absl::StrContains(header, "'|O")) return RefusePickle();
   const std::optional<DType> dtype =
       type.size() == 5 && type[0] == type[4] ? DTypeFromNumpyCode(type.substr(2, 2)) : std::nullopt;
-  if (!dtype) {
+  if (!dtype || dtype == DType::kComplex64) {
     return InvalidArgument("the .npy element type ", Quoted(type),
                            " is not a real number or a bool");
   }
+  ASSIGN_OR_RETURN(const Shape shape, ParseShape(FromValue(header, "shape")));
   if (file.size() != ByteCount(*dtype, shape)) {
     return InvalidArgument("the .npy file has ", file.size(), " bytes of data; shape ",
                            ToString(shape), " of ", NameOf(*dtype), " needs ",
@@ -88,6 +98,10 @@ absl::StatusOr<Tensor> ParseNpy(absl::string_view file) {
   const size_t size = SizeOf(*dtype);
   Tensor tensor(*dtype, shape);
   std::byte* element = tensor.mutable_bytes().data();
+  if (!column_major && type[1] != '>') {
+    std::ranges::copy(AsBytes(file), element);
+    return tensor;
+  }
   for (int64_t i = 0, count = ElementCount(shape); i < count; ++i, element += size) {
     std::memcpy(element, file.data() + size * (column_major ? ColumnMajorPosition(i, shape) : i),
                 size);

@@ -34,6 +34,13 @@ class Tensor {
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
 
+  // The same elements under a shape that has as many.
+  Tensor Reshaped(Shape shape) const {
+    Tensor result = *this;
+    result.shape_ = std::move(shape);
+    return result;
+  }
+
   absl::Span<const std::byte> bytes() const { return {data_, ByteCount(dtype_, shape_)}; }
   absl::Span<std::byte> mutable_bytes() { return {data_, ByteCount(dtype_, shape_)}; }
 

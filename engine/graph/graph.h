@@ -38,6 +38,8 @@ struct Value {
   // device, and only planned nodes and settings read it.
   std::optional<Numbers> planned;
 
+  std::string layer_name;  // Of the file's node that makes it, where the format names those.
+
   ElementType type() const { return {dtype, quantization}; }
 };
 

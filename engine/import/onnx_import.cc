@@ -134,6 +134,7 @@ absl::Status ImportOperator(const OnnxOperator& op, OnnxScope& scope) {
   // The steps on the way to an output show under its name.
   for (size_t id = first_new; id < scope.graph.values.size(); ++id) {
     Value& value = scope.graph.values[id];
+    value.layer_name = Printable(op.name);
     if (value.name.empty())
       value.name = absl::StrCat(Printable(op.outputs[0]), "#", id - first_new);
   }

@@ -79,6 +79,7 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   RemoveDeadNodes(graph);
   FoldConstants(graph);
   ASSIGN_OR_RETURN(Signature signature, MakeSignature(graph, options.allow_batching));
+  if (options.keep_layers) return Model{std::move(graph), std::move(signature), options.kernels};
 
   SinkTranspositions(graph);
   RecognizeActivations(graph);

@@ -22,6 +22,8 @@ struct ModelOptions {
   // Gives the files in which an ONNX model keeps its weights.
   ExternalFiles external_files;
   KernelOptions kernels;
+  // Leaves out the passes that fuse layers or change weights. Only the interpreter runs the result.
+  bool keep_layers = false;
 };
 
 // A graph after all passes, ready for any device.

@@ -102,6 +102,12 @@ Methods UnaryMethods(InferenceService& service) {
                                response = InferenceService::ServerMetadata();
                                done(absl::OkStatus());
                              })},
+      {"InferryStatus", Deferred<StatusRequest, StatusResponse>(
+                            Right::kUse,
+                            [&](const auto&, const Call&, auto& response, const Done& done) {
+                              response.set_json(service.StatusReport());
+                              done(absl::OkStatus());
+                            })},
       {"ModelMetadata", Immediate(service, &InferenceService::ModelMetadata)},
       {"ModelConfig", Immediate(service, &InferenceService::ModelConfig)},
       {"ModelStatistics", Immediate(service, &InferenceService::ModelStatistics)},

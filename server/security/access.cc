@@ -5,11 +5,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "openssl/sha.h"
-#include "server/text_file.h"
+#include "server/token_file.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -20,13 +19,6 @@ std::string Digest(absl::string_view token) {
   SHA256(reinterpret_cast<const unsigned char*>(token.data()), token.size(),
          reinterpret_cast<unsigned char*>(digest.data()));
   return digest;
-}
-
-absl::string_view WithoutComment(absl::string_view line) {
-  for (size_t i = 0; i < line.size(); ++i) {
-    if (line[i] == '#' && (i == 0 || absl::ascii_isspace(line[i - 1]))) line = line.substr(0, i);
-  }
-  return absl::StripAsciiWhitespace(line);
 }
 
 }  // namespace
@@ -48,19 +40,9 @@ absl::Status Access::ReadTls() {
 
 absl::Status Access::ReadTokens(const std::string& file, Tokens& tokens) {
   if (file.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file));
+  ASSIGN_OR_RETURN(const std::vector<std::string> listed, ReadTokenFile(file));
   Tokens read;
-  int number = 0;
-  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    const absl::string_view token = WithoutComment(line);
-    if (!std::ranges::all_of(token, [](char letter) {
-          return absl::ascii_isgraph(letter) && letter != '"' && letter != '\'';
-        }))
-      return InvalidArgument(Printable(file), ":", number,
-                             ": a line holds one token, in ASCII and with no spaces or quotes");
-    if (!token.empty()) read.insert(Digest(token));
-  }
+  for (const std::string& token : listed) read.insert(Digest(token));
   // That is how the last token is revoked.
   if (read.empty()) spdlog::warn("{} holds no token, so it lets nobody in", Quoted(file));
   const std::lock_guard lock(mutex_);

@@ -1,0 +1,92 @@
+#include "clients/cli/job/result_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/time/time.h"
+#include "clients/cli/tensors.h"
+#include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+
+namespace inferry {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kOwnFolder[] = ".inferry";
+constexpr char kRecipe[] = ".inferry/recipe";
+constexpr char kDrafts[] = ".inferry/drafts";
+constexpr char kLock[] = ".inferry/lock";
+
+struct Times {
+  absl::Time written;
+  absl::Time changed;  // Also by being moved here, with an old date.
+};
+
+std::optional<Times> TimesOf(const fs::path& file) {
+  struct stat info = {};
+  if (stat(file.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return std::nullopt;
+  return Times{absl::TimeFromTimespec(info.st_mtim), absl::TimeFromTimespec(info.st_ctim)};
+}
+
+}  // namespace
+
+bool ResultFolder::IsOne(const fs::path& folder) { return TimesOf(folder / kLock).has_value(); }
+
+absl::StatusOr<ResultFolder> ResultFolder::Open(const fs::path& folder, const std::string& recipe,
+                                                bool resume) {
+  const std::string name = Quoted(folder.string());
+  RETURN_IF_ERROR(CreateFolders(folder));
+  RETURN_IF_ERROR(CreateFolders(folder / kOwnFolder));
+  UniqueFd lock(open((folder / kLock).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!lock.valid()) return ErrnoError("cannot write to " + name);
+  // A file system with no locks is still of use.
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return absl::FailedPreconditionError("another job is writing to " + name);
+  std::error_code ignored;
+  fs::remove_all(folder / kDrafts, ignored);
+  RETURN_IF_ERROR(CreateFolders(folder / kDrafts));
+
+  ResultFolder results(folder, std::move(lock));
+  const absl::StatusOr<std::string> earlier = ReadFile(folder / kRecipe);
+  if (!resume || !earlier.ok()) {
+    RETURN_IF_ERROR(results.Write(kRecipe, recipe + "\n"));
+  } else if (const absl::string_view text = absl::StripAsciiWhitespace(*earlier); text != recipe) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the results in ", name, " are of ", Printable(text), ", and this job is of ",
+                     recipe, "; leave out --resume to replace them"));
+  }
+  return results;
+}
+
+bool ResultFolder::HasFinished(const fs::path& name, const fs::path& input) const {
+  const std::optional<Times> result = TimesOf(folder_ / name);
+  const std::optional<Times> source = TimesOf(input);
+  const std::optional<Times> recipe = TimesOf(folder_ / kRecipe);
+  return result && source && recipe &&
+         result->written >= std::max(source->changed, recipe->written);
+}
+
+absl::Status ResultFolder::Write(const fs::path& name, absl::string_view contents) const {
+  const fs::path path = folder_ / name;
+  const fs::path draft = folder_ / kDrafts / absl::StrCat(gettid());
+  const std::string quoted = Quoted(path.string());
+  RETURN_IF_ERROR(CreateFolders(path.parent_path()));
+  const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file.valid()) return ErrnoError("cannot write " + quoted);
+  absl::Status status = Annotate(WriteAll(file.get(), contents), quoted);
+  if (status.ok() && (fdatasync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0))
+    status = ErrnoError("cannot write " + quoted);
+  if (!status.ok()) unlink(draft.c_str());
+  return status;
+}
+
+}  // namespace inferry

@@ -1,0 +1,39 @@
+#ifndef INFERRY_CLIENTS_CLI_JOB_RESULT_FOLDER_H_
+#define INFERRY_CLIENTS_CLI_JOB_RESULT_FOLDER_H_
+
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "engine/core/file.h"
+
+namespace inferry {
+
+// Where a job writes. A result is whole or absent, even after a power cut. The hidden folder
+// .inferry in it has the unfinished files, and a record of what the results were made with.
+// Thread-safe.
+class ResultFolder {
+ public:
+  static bool IsOne(const std::filesystem::path& folder);
+
+  // Creates it if need be, and keeps other jobs out. To `resume`, it must have no other `recipe`.
+  static absl::StatusOr<ResultFolder> Open(const std::filesystem::path& folder,
+                                           const std::string& recipe, bool resume);
+
+  // Whether the result was written with this recipe, after the input last changed.
+  bool HasFinished(const std::filesystem::path& name, const std::filesystem::path& input) const;
+
+  absl::Status Write(const std::filesystem::path& name, absl::string_view contents) const;
+
+ private:
+  ResultFolder(std::filesystem::path folder, UniqueFd lock)
+      : folder_(std::move(folder)), lock_(std::move(lock)) {}
+
+  std::filesystem::path folder_;
+  UniqueFd lock_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_CLIENTS_CLI_JOB_RESULT_FOLDER_H_

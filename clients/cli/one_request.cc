@@ -1,0 +1,205 @@
+#include "clients/cli/one_request.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <iostream>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "clients/cli/findings.h"
+#include "clients/cli/json.h"
+#include "clients/cli/result_format.h"
+#include "clients/cli/tensors.h"
+#include "engine/core/element_type.h"
+#include "engine/core/file.h"
+#include "engine/core/noise.h"
+#include "engine/core/npy.h"
+#include "engine/core/status_macros.h"
+#include "engine/core/text.h"
+
+namespace inferry {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Argument {
+  std::string input_name;  // Empty if it has none.
+  std::string path;
+};
+
+// Both names and paths may hold "=", so only a real input's name counts as one.
+Argument ParseArgument(const std::string& text, const std::vector<TensorSpec>& specs) {
+  const auto named = std::ranges::find_if(
+      specs, [&](const TensorSpec& spec) { return text.starts_with(spec.name + "="); });
+  if (named == specs.end()) return {"", text};
+  return {named->name, text.substr(named->name.size() + 1)};
+}
+
+absl::StatusOr<std::vector<NamedTensor>> ReadOneForEach(const std::vector<std::string>& arguments,
+                                                        const std::vector<TensorSpec>& specs) {
+  if (arguments.size() != specs.size()) {
+    return InvalidArgument("the model takes ", QuotedNames(specs), " and ", arguments.size(),
+                           " files are named; name one .npy file for each input, a .npz file, a ",
+                           "photo or a folder, or use --random");
+  }
+  std::vector<NamedTensor> inputs;
+  for (const std::string& argument : arguments) {
+    const auto [name, path] = ParseArgument(argument, specs);
+    ASSIGN_OR_RETURN(const std::string file, ReadInputFile(path));
+    ASSIGN_OR_RETURN(Tensor tensor, Annotate(ParseNpy(file), Quoted(path)));
+    inputs.push_back({name.empty() ? specs[inputs.size()].name : name, std::move(tensor)});
+  }
+  return inputs;
+}
+
+absl::StatusOr<std::vector<NamedTensor>> MakeUpInputs(const std::vector<std::string>& shape_texts,
+                                                      const std::vector<TensorSpec>& specs) {
+  constexpr int64_t kOpenSize = 224;
+  std::vector<Shape> shapes;
+  for (const TensorSpec& spec : specs) {
+    Shape& shape = shapes.emplace_back(spec.shape);
+    if (!shape.empty() && shape[0] == kOpen) shape[0] = 1;
+    std::ranges::replace(shape, kOpen, kOpenSize);
+  }
+  if (!shape_texts.empty()) {
+    ASSIGN_OR_RETURN(shapes, ParseShapes(shape_texts, specs));
+  }
+  std::vector<NamedTensor> inputs;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    RETURN_IF_ERROR(CheckShape(shapes[i]));
+    inputs.push_back({specs[i].name, Tensor(specs[i].dtype, shapes[i])});
+    FillWithNoise(inputs.back().tensor);
+  }
+  return inputs;
+}
+
+void PrintFigures(const Outcome& answer) {
+  for (const Outcome::Part& part : answer.parts) {
+    std::cout << "device " << part.device << ", "
+              << absl::StrJoin(part.figures, ", ", absl::PairFormatter(" ")) << "\n";
+  }
+}
+
+void PrintAsText(const Outcome& answer) {
+  constexpr size_t kShown = 10;
+  const auto short_number = [](std::string* out, double value) {
+    absl::StrAppendFormat(out, "%.4g", value);
+  };
+  for (const auto& [name, tensor] : answer.outputs) {
+    const std::vector<double> values = ToDoubles(tensor);
+    std::cout << name << "  " << NameOf(tensor.dtype()) << " " << ToString(tensor.shape()) << "\n  "
+              << absl::StrJoin(absl::MakeConstSpan(values).subspan(0, kShown), " ", short_number);
+    if (values.size() > kShown) {
+      const auto largest = std::ranges::max_element(values);
+      std::cout << absl::StrFormat(" ...  (largest: %.4g at %d)", *largest,
+                                   largest - values.begin());
+    }
+    std::cout << "\n";
+  }
+  PrintFigures(answer);
+}
+
+void PrintAsJson(const Outcome& answer) {
+  const Outcome::Part& last = answer.parts.back();
+  Json report = {{"parameters", {{"device", last.device}}}, {"outputs", Json::array()}};
+  for (const auto& [key, value] : last.figures) report["parameters"][key] = value;
+  for (const auto& [name, tensor] : answer.outputs) {
+    report["outputs"].push_back({{"name", name},
+                                 {"datatype", std::string(NameOf(tensor.dtype()))},
+                                 {"shape", tensor.shape()},
+                                 {"data", ToDoubles(tensor)}});
+  }
+  PrintJson(report);
+}
+
+absl::Status Save(const Outcome& outcome, bool is_photo, const ModelCaller& model,
+                  const WorkOptions& options) {
+  if (options.output_directory.empty()) return absl::OkStatus();
+  const ResultFormat format(model, options);
+  const fs::path first =
+      options.random ? "random" : ParseArgument(options.inputs[0], model.inputs()).path;
+  const fs::path result = options.output_directory / format.NameFor(first.filename(), is_photo);
+  for (const std::string& argument : options.inputs) {
+    if (std::error_code absent;
+        fs::equivalent(ParseArgument(argument, model.inputs()).path, result, absent))
+      return InvalidArgument("the result would replace the input ", Quoted(result.string()),
+                             "; give --out another folder");
+  }
+  ASSIGN_OR_RETURN(const std::string file, format.Serialize(outcome, is_photo));
+  RETURN_IF_ERROR(CreateFolders(options.output_directory));
+  return WriteFile(result, file);
+}
+
+absl::Status SendPhoto(const ModelCaller& model, const std::string& file,
+                       const WorkOptions& options, bool json) {
+  ASSIGN_OR_RETURN(const Outcome answer,
+                   Annotate(model.Detect(file, ResultFormat(model, options).photo_options()),
+                            Printable(options.inputs[0])));
+  RETURN_IF_ERROR(Save(answer, true, model, options));
+  if (answer.findings.empty()) {
+    (json ? PrintAsJson : PrintAsText)(answer);
+    return absl::OkStatus();
+  }
+  const Json findings = Json::parse(answer.findings);
+  if (json) {
+    PrintJson(findings);
+  } else {
+    PrintFindings(findings);
+    PrintFigures(answer);
+  }
+  if (options.drawing.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string png, DrawFindings(file, findings));
+  return WriteFile(options.drawing, png);
+}
+
+absl::Status SendArrays(const ModelCaller& model, const std::vector<NamedTensor>& arrays,
+                        const WorkOptions& options, bool json) {
+  if (!options.drawing.empty()) return InvalidArgument("--draw needs one photo as the input");
+  ASSIGN_OR_RETURN(const Outcome answer, model.Infer(arrays));
+  RETURN_IF_ERROR(Save(answer, false, model, options));
+  if (options.random && !json) {
+    for (const auto& [name, tensor] : arrays)
+      std::cout << "sent " << Printable(name) << " " << ToString(tensor.shape()) << "\n";
+  }
+  (json ? PrintAsJson : PrintAsText)(answer);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool IsOneRequest(const ModelCaller& model, const WorkOptions& options) {
+  const auto is_folder = [](const std::string& path) {
+    std::error_code ignored;
+    return fs::is_directory(path, ignored);
+  };
+  const auto is_one_input = [&](const std::string& argument) {
+    return absl::EndsWithIgnoreCase(argument, ".npy") ||
+           !ParseArgument(argument, model.inputs()).input_name.empty();
+  };
+  if (options.resume || std::ranges::any_of(options.inputs, is_folder)) return false;
+  return options.inputs.size() <= 1 ||
+         (model.inputs().size() > 1 && std::ranges::all_of(options.inputs, is_one_input));
+}
+
+absl::Status SendOneRequest(const ModelCaller& model, const WorkOptions& options, bool json) {
+  if (options.inputs.size() != 1) {
+    ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
+                     options.random ? MakeUpInputs(options.shapes, model.inputs())
+                                    : ReadOneForEach(options.inputs, model.inputs()));
+    return SendArrays(model, inputs, options, json);
+  }
+  const std::string path = ParseArgument(options.inputs[0], model.inputs()).path;
+  ASSIGN_OR_RETURN(const std::string file, ReadInputFile(path));
+  // The server says what is wrong with a file that is no photo either.
+  if (!IsArrayFile(path, file)) return SendPhoto(model, file, options, json);
+  ASSIGN_OR_RETURN(const std::vector<NamedTensor> arrays,
+                   Annotate(ParseArrays(file), Quoted(path)));
+  return SendArrays(model, arrays, options, json);
+}
+
+}  // namespace inferry
