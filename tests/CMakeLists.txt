@@ -46,3 +46,7 @@ set_target_properties(test-icd PROPERTIES
 target_compile_options(test-icd PRIVATE -O1)
 target_compile_definitions(test-icd PRIVATE CL_TARGET_OPENCL_VERSION=300)
 target_link_libraries(test-icd PRIVATE ${CMAKE_DL_LIBS})
+
+# tests/e2e/test_cpp_client.py builds it again, against the installed library.
+add_executable(client-call clients/call.cc)
+target_link_libraries(client-call PRIVATE inferry_client)

@@ -54,7 +54,7 @@ offer_driver() {
   [[ ! -e "$2" ]] || realpath "$2" >"build/drivers/$1.icd"
 }
 
-install_packages "${BUILD_PACKAGES[@]}" ca-certificates libgmock-dev libgtest-dev python3-venv curl \
+install_packages "${BUILD_PACKAGES[@]}" ca-certificates libgmock-dev libgtest-dev python3-venv curl git \
   chromium chromium-driver clang iproute2 man-db systemd
 make_venv build/venv tests/requirements.txt
 unpack build/servers haproxy

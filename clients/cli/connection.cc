@@ -31,7 +31,7 @@ absl::Status CallFirst(const std::function<absl::Status(const client::CallOption
   const TimePoint end = Clock::now() + FromSeconds(wait_seconds);
   while (true) {
     const absl::Status status = call({.deadline = std::chrono::system_clock::now() + kLimit});
-    if ((absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) && Clock::now() < end) {
+    if ((MayComeUp(status) || absl::IsDeadlineExceeded(status)) && Clock::now() < end) {
       std::this_thread::sleep_for(kRetryInterval);
       continue;
     }

@@ -12,7 +12,12 @@ namespace inferry {
 // A client for the daemon that the flags name.
 absl::StatusOr<client::Client> Connect(const ConnectionOptions& options);
 
-// Makes a first, light call, and repeats it for `wait_seconds` while it is unavailable. An error
+// Whether waiting may help. A model is unknown until the daemon has seen its file.
+inline bool MayComeUp(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsNotFound(status);
+}
+
+// Makes a first, light call, and repeats it for `wait_seconds` while that holds. An error
 // says which flag may help.
 absl::Status CallFirst(const std::function<absl::Status(const client::CallOptions&)>& call,
                        double wait_seconds);

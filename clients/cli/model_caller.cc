@@ -118,7 +118,7 @@ absl::Status ModelCaller::ReadFacts(const client::CallOptions& options) {
 absl::StatusOr<client::Answer> ModelCaller::Send(
     const std::function<absl::StatusOr<client::Answer>()>& request) const {
   absl::StatusOr<client::Answer> answer = request();
-  while (absl::IsUnavailable(answer.status()) && is_patient_ && is_patient_()) answer = request();
+  while (MayComeUp(answer.status()) && is_patient_ && is_patient_()) answer = request();
   return answer;
 }
 

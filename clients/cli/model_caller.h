@@ -52,7 +52,8 @@ class ModelCaller {
   absl::StatusOr<Outcome> Infer(absl::Span<const NamedTensor> arrays) const;
   absl::StatusOr<Outcome> Detect(absl::string_view photo, const client::CallOptions& options) const;
 
-  // Asked after each request that fails as unavailable: whether to send it again.
+  // Asked after each request that fails for want of a server, a model or room: whether to send it
+  // again.
   void RetryWhile(std::function<bool()> is_patient) { is_patient_ = std::move(is_patient); }
 
  private:

@@ -22,6 +22,7 @@ using Stub = inference::GRPCInferenceService::Stub;
 
 // More would overflow the clock.
 constexpr std::chrono::duration<double> kLongestTimeout = std::chrono::hours(24 * 365);
+constexpr std::chrono::milliseconds kWaitToReconnect(300);
 // Protobuf's limit, less room for the other fields.
 constexpr size_t kLargestContents = (size_t{1} << 31) - (1 << 20);
 
@@ -104,9 +105,14 @@ class GrpcTransport final : public Transport {
   template <typename Request, typename Response>
   absl::Status Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
                     const Request& request, Response& response, Limit limit) {
+    const Deadline now = std::chrono::system_clock::now();
+    const Deadline deadline =
+        limit.value_or(now + std::chrono::round<Deadline::duration>(options_.timeout));
+    // A call would fail at once, and gRPC reconnects promptly only while somebody waits.
+    if (channel_->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE)
+      channel_->WaitForConnected(std::min(deadline, now + kWaitToReconnect));
     grpc::ClientContext context;
-    context.set_deadline(limit.value_or(std::chrono::system_clock::now() +
-                                        std::chrono::round<Deadline::duration>(options_.timeout)));
+    context.set_deadline(deadline);
     if (!options_.token.empty()) context.AddMetadata("authorization", "Bearer " + options_.token);
     const grpc::Status status = (*stub_.*method)(&context, request, &response);
     const auto code = static_cast<absl::StatusCode>(status.error_code());

@@ -127,16 +127,22 @@ def test_infer_reads_npy_as_numpy_writes_it(daemon, tmp_path, store):
     image = noise(1, 12, 20, 3)
     np.save(tmp_path / "a=b.npy", store(image))
     answer = report(
-        "infer", "shapes", f"image={tmp_path}/a=b.npy", "--url", daemon.url, "--out", tmp_path
+        "infer",
+        "shapes",
+        f"image={tmp_path}/a=b.npy",
+        "--url",
+        daemon.url,
+        "--out",
+        tmp_path / "out",
     )
     (expected,) = litert(SHAPES.read_bytes(), [image])
-    np.testing.assert_allclose(np.load(tmp_path / "output_0.npy"), expected, atol=2e-5)
+    np.testing.assert_allclose(np.load(tmp_path / "out/a=b.npy"), expected, atol=2e-5)
     np.testing.assert_allclose(answer["outputs"][0]["data"], expected.ravel(), atol=2e-5)
     assert answer["parameters"]["batch_size"] == 1
 
 
 def test_failures_and_wrong_usage(daemon, tmp_path):
-    np.save(tmp_path / "doubles.npy", np.zeros((1, 8, 8, 3)))
+    np.save(tmp_path / "bytes.npy", np.zeros((1, 8, 8, 3), np.uint8))
     (tmp_path / "model.npy").write_bytes(SHAPES.read_bytes())
     url = ["--url", daemon.url]
     with socket.socket() as deaf:
@@ -156,7 +162,7 @@ def test_failures_and_wrong_usage(daemon, tmp_path):
             (["infer", "shapes", *url], 1, "one .npy file for each input"),
             (["infer", "shapes", tmp_path / "model.npy", *url], 1, "not a .npy file"),
             (["infer", "shapes", SHAPES, *url], 1, "not a JPEG, PNG or BMP file"),
-            (["infer", "shapes", tmp_path / "doubles.npy", *url], 1, "has type FP64"),
+            (["infer", "shapes", tmp_path / "bytes.npy", *url], 1, "has type UINT8"),
             (
                 ["infer", "shapes", "--url", f"127.0.0.1:{deaf.getsockname()[1]}"],
                 1,

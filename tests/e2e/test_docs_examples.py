@@ -390,3 +390,8 @@ def padding_takes_any_size(block, reader):
 @example("docs/sizes.md", "is not a multiple")
 def the_refusal_has_these_words(block, reader):
     assert block.text.strip() in reader.shell(f"! {ODD_PAGE}", before="inferryd dbnet.onnx")[0]
+
+
+@example("docs/jobs.md", "items/s")
+def job_table(block, reader):
+    reader.run(block, varying=r"[ \d.]+")

@@ -36,8 +36,10 @@ case $1 in
     gcc /usr/share/doc/libinferry-dev/examples/example.c $(pkg-config --cflags --libs inferry) -o example
     ./example /usr/share/inferry/shapes.tflite
 
+    pkg-config --exists inferry-client
+
     mkdir -p /var/cache/inferry/programs
-    apt purge inferry libinferry0 libinferry-dev
+    apt purge inferry libinferry0 libinferry-client0 libinferry-dev
     test ! -e /etc/inferry -a ! -e /var/cache/inferry -a ! -e /usr/libexec/inferry
     grep models sums | md5sum --check --quiet
     ;;

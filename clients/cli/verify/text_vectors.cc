@@ -23,7 +23,12 @@ struct Line {
 };
 
 absl::string_view WithoutComment(absl::string_view line) {
-  return line.substr(0, std::min(line.find('#'), line.find("//")));
+  const size_t start = std::min({line.find('#'), line.find("//"), line.size()});
+  // A spreadsheet's error is a missing number.
+  for (const char* error : {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}) {
+    if (absl::StartsWith(line.substr(start), error)) return line;
+  }
+  return line.substr(0, start);
 }
 
 // "0,5 0,25" as two numbers would double their count, which could pass for twice the items.
