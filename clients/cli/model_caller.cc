@@ -47,8 +47,12 @@ void KeepRows(int64_t first, int64_t count, client::Input& input) {
 }
 
 // One output of all the answers, joined along its first axis.
-absl::StatusOr<NamedTensor> Join(absl::Span<const client::Answer> answers, size_t index) {
+absl::StatusOr<NamedTensor> Join(absl::Span<client::Answer> answers, size_t index) {
   ASSIGN_OR_RETURN(TensorSpec spec, SpecOf(answers[0].outputs[index]));
+  if (answers.size() == 1) {
+    auto* const bytes = reinterpret_cast<std::byte*>(answers[0].outputs[index].bytes.data());
+    return NamedTensor{Printable(spec.name), Tensor(spec.dtype, spec.shape, bytes)};
+  }
   for (const client::Answer& answer : answers.subspan(1)) {
     const client::Output& part = answer.outputs[index];
     if (spec.shape.empty() || part.shape.size() != spec.shape.size() ||
@@ -59,15 +63,17 @@ absl::StatusOr<NamedTensor> Join(absl::Span<const client::Answer> answers, size_
   }
   RETURN_IF_ERROR(Annotate(CheckShape(spec.shape, Emptiness::kAllowed), Quoted(spec.name)));
   Tensor tensor(spec.dtype, spec.shape);
-  std::byte* next = tensor.mutable_bytes().data();
+  auto* next = reinterpret_cast<char*>(tensor.mutable_bytes().data());
   for (const client::Answer& answer : answers)
-    next = std::ranges::copy(AsBytes(answer.outputs[index].bytes), next).out;
+    next += answer.outputs[index].bytes.copy(next, std::string::npos);
   return NamedTensor{Printable(spec.name), tensor};
 }
 
-absl::StatusOr<Outcome> OutcomeOf(absl::Span<const client::Answer> answers,
+absl::StatusOr<Outcome> OutcomeOf(std::vector<client::Answer> given,
                                   absl::Span<const int64_t> items) {
-  Outcome outcome = {.findings = answers[0].json};
+  const auto memory = std::make_shared<std::vector<client::Answer>>(std::move(given));
+  const absl::Span<client::Answer> answers = absl::MakeSpan(*memory);
+  Outcome outcome = {.findings = answers[0].json, .memory = memory};
   for (size_t i = 0; i < answers.size(); ++i) {
     if (answers[i].outputs.size() != answers[0].outputs.size())
       return absl::AbortedError("the model has changed between two requests");
@@ -137,7 +143,7 @@ absl::StatusOr<Outcome> ModelCaller::Infer(absl::Span<const NamedTensor> arrays)
     }
     ASSIGN_OR_RETURN(answers.emplace_back(), Send([&] { return client_.Infer(name_, inputs); }));
   }
-  return OutcomeOf(answers, items);
+  return OutcomeOf(std::move(answers), items);
 }
 
 absl::StatusOr<Outcome> ModelCaller::Detect(absl::string_view photo,
@@ -145,7 +151,7 @@ absl::StatusOr<Outcome> ModelCaller::Detect(absl::string_view photo,
   ASSIGN_OR_RETURN(const client::Answer answer, Send([&] {
                      return client_.Detect(name_, {photo.data(), photo.size()}, options);
                    }));
-  return OutcomeOf({&answer, 1}, {1});
+  return OutcomeOf({answer}, {1});
 }
 
 }  // namespace inferry

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ struct Outcome {
   std::vector<NamedTensor> outputs;
   std::string findings;  // For a photo, the answer's JSON.
   std::vector<Part> parts;
+  std::shared_ptr<void> memory;  // In which the outputs may lie.
 };
 
 // One model of a server, in the command's own types. Thread-safe.

@@ -50,8 +50,8 @@ absl::StatusOr<std::vector<NamedTensor>> ReadOneForEach(const std::vector<std::s
   std::vector<NamedTensor> inputs;
   for (const std::string& argument : arguments) {
     const auto [name, path] = ParseArgument(argument, specs);
-    ASSIGN_OR_RETURN(const std::string file, ReadInputFile(path));
-    ASSIGN_OR_RETURN(Tensor tensor, Annotate(ParseNpy(file), Quoted(path)));
+    ASSIGN_OR_RETURN(const FileBytes file, FileBytes::Read(path));
+    ASSIGN_OR_RETURN(Tensor tensor, Annotate(ParseNpy(file.view()), Quoted(path)));
     inputs.push_back({name.empty() ? specs[inputs.size()].name : name, std::move(tensor)});
   }
   return inputs;
@@ -135,8 +135,8 @@ absl::Status Save(const Outcome& outcome, bool is_photo, const ModelCaller& mode
   return WriteFile(result, file);
 }
 
-absl::Status SendPhoto(const ModelCaller& model, const std::string& file,
-                       const WorkOptions& options, bool json) {
+absl::Status SendPhoto(const ModelCaller& model, absl::string_view file, const WorkOptions& options,
+                       bool json) {
   ASSIGN_OR_RETURN(const Outcome answer,
                    Annotate(model.Detect(file, ResultFormat(model, options).photo_options()),
                             Printable(options.inputs[0])));
@@ -194,11 +194,11 @@ absl::Status SendOneRequest(const ModelCaller& model, const WorkOptions& options
     return SendArrays(model, inputs, options, json);
   }
   const std::string path = ParseArgument(options.inputs[0], model.inputs()).path;
-  ASSIGN_OR_RETURN(const std::string file, ReadInputFile(path));
+  ASSIGN_OR_RETURN(const FileBytes file, FileBytes::Read(path));
   // The server says what is wrong with a file that is no photo either.
-  if (!IsArrayFile(path, file)) return SendPhoto(model, file, options, json);
+  if (!IsArrayFile(path, file.view())) return SendPhoto(model, file.view(), options, json);
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> arrays,
-                   Annotate(ParseArrays(file), Quoted(path)));
+                   Annotate(ParseArrays(file.view()), Quoted(path)));
   return SendArrays(model, arrays, options, json);
 }
 

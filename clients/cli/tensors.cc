@@ -35,11 +35,21 @@ absl::StatusOr<std::vector<Shape>> ParseShapes(absl::Span<const std::string> tex
   return shapes;
 }
 
-absl::StatusOr<std::string> ReadInputFile(const std::filesystem::path& path) {
+absl::StatusOr<FileBytes> FileBytes::Read(const std::filesystem::path& path) {
+  const std::string action = "cannot read " + Quoted(path.string());
+  ASSIGN_OR_RETURN(const UniqueFd fd, OpenRegularFile(path));
   std::error_code error;
-  if (std::filesystem::file_size(path, error) > kLargestArrayFile && !error)
-    return InvalidArgument("cannot read ", Quoted(path.string()), ": it has more than 1 GiB");
-  return ReadFile(path);
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) return InvalidArgument(action, ": ", error.message());
+  if (size > kLargestArrayFile) return InvalidArgument(action, ": it has more than 1 GiB");
+  FileBytes file;
+  file.bytes_ = std::make_unique_for_overwrite<char[]>(size);  // NOLINT(*-avoid-c-arrays)
+  while (const ssize_t count = TEMP_FAILURE_RETRY(
+             read(fd.get(), file.bytes_.get() + file.size_, size - file.size_))) {
+    if (count < 0) return ErrnoError(action);
+    file.size_ += count;
+  }
+  return file;
 }
 
 bool IsArrayFile(const std::filesystem::path& path, absl::string_view contents) {
@@ -51,7 +61,7 @@ bool IsArrayFile(const std::filesystem::path& path, absl::string_view contents) 
 
 absl::StatusOr<std::vector<NamedTensor>> ParseArrays(absl::string_view file) {
   if (IsNpz(file)) return ParseNpz(file);
-  ASSIGN_OR_RETURN(const Tensor tensor, ParseNpy(file));
+  ASSIGN_OR_RETURN(const Tensor tensor, ParseNpy(file, NpyMemory::kBorrow));
   return std::vector<NamedTensor>{{"", tensor}};
 }
 

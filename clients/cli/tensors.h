@@ -2,6 +2,7 @@
 #define INFERRY_CLIENTS_CLI_TENSORS_H_
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -17,12 +18,23 @@ namespace inferry {
 absl::StatusOr<std::vector<Shape>> ParseShapes(absl::Span<const std::string> texts,
                                                absl::Span<const TensorSpec> inputs);
 
-// Refuses one of more than 1 GiB before reading it.
-absl::StatusOr<std::string> ReadInputFile(const std::filesystem::path& path);
+// A file's contents. They are copied once, as the pages of a mapping would raise SIGBUS if the file
+// were cut short meanwhile.
+class FileBytes {
+ public:
+  // Refuses one of more than 1 GiB before reading it.
+  static absl::StatusOr<FileBytes> Read(const std::filesystem::path& path);
+
+  absl::string_view view() const { return {bytes_.get(), size_}; }
+
+ private:
+  std::unique_ptr<char[]> bytes_;  // NOLINT(*-avoid-c-arrays): a vector would be zeroed first.
+  size_t size_ = 0;
+};
 
 // Whether a file is NumPy's by its first bytes, or claims to be by its name.
 bool IsArrayFile(const std::filesystem::path& path, absl::string_view contents);
-// Those of a .npz file, or the one of a .npy file, which has no name.
+// Those of a .npz file, or the one of a .npy file, which has no name and may lie in `file`.
 absl::StatusOr<std::vector<NamedTensor>> ParseArrays(absl::string_view file);
 
 absl::Status CreateFolders(const std::filesystem::path& folder);

@@ -77,7 +77,7 @@ int64_t ColumnMajorPosition(int64_t position, const Shape& shape) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> ParseNpy(absl::string_view file) {
+absl::StatusOr<Tensor> ParseNpy(absl::string_view file, NpyMemory memory) {
   ASSIGN_OR_RETURN(const absl::string_view header, ConsumeHeader(file));
   const absl::string_view type = FromValue(header, "descr").substr(0, 5);  // Such as '<f4'.
   if (absl::StrContains(header, "'|O")) return RefusePickle();
@@ -96,10 +96,14 @@ absl::StatusOr<Tensor> ParseNpy(absl::string_view file) {
 
   const bool column_major = absl::StartsWith(FromValue(header, "fortran_order"), "True");
   const size_t size = SizeOf(*dtype);
+  const bool is_plain = !column_major && type[1] != '>';
+  const std::byte* data = AsBytes(file).data();
+  if (is_plain && memory == NpyMemory::kBorrow && reinterpret_cast<uintptr_t>(data) % size == 0)
+    return Tensor(*dtype, shape, const_cast<std::byte*>(data));
   Tensor tensor(*dtype, shape);
   std::byte* element = tensor.mutable_bytes().data();
-  if (!column_major && type[1] != '>') {
-    std::ranges::copy(AsBytes(file), element);
+  if (is_plain) {
+    std::copy_n(data, file.size(), element);
     return tensor;
   }
   for (int64_t i = 0, count = ElementCount(shape); i < count; ++i, element += size) {

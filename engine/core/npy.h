@@ -10,7 +10,9 @@
 namespace inferry {
 
 // Reads NumPy's .npy format, versions 1 to 3, in either byte order and either axis order.
-absl::StatusOr<Tensor> ParseNpy(absl::string_view file);
+// With kBorrow, the tensor may lie in `file`: then it must not outlive that, or be changed.
+enum class NpyMemory { kOwn, kBorrow };
+absl::StatusOr<Tensor> ParseNpy(absl::string_view file, NpyMemory memory = NpyMemory::kOwn);
 
 std::string SerializeNpy(const Tensor& tensor);
 

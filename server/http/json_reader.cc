@@ -322,7 +322,7 @@ class InferReader {
       return key == "data" ? AppendStrings(member, raw) : absl::OkStatus();
     }));
     Tensor& stored = result_.parsed_inputs.emplace_back(DType::kUint8, Shape{std::ssize(raw)});
-    std::ranges::copy(AsBytes(raw), stored.mutable_bytes().begin());
+    std::copy_n(AsBytes(raw).data(), raw.size(), stored.mutable_bytes().data());
     result_.raw_inputs.back() = AsChars(stored.bytes());
     return absl::OkStatus();
   }

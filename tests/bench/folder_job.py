@@ -9,19 +9,21 @@ import filecmp
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
+sys.path.append(str(Path(__file__).resolve().parents[2] / "clients/python"))
 
+import inferry
 import numpy as np
 from harness import BIN, CACHE, SHARED, children_of
+from mixed_sizes import spread
 from onnx_builder import onnx_runtime
 from PIL import Image
 
@@ -29,24 +31,19 @@ MODEL = SHARED / "models/ppocr_v3_det_dbnet_dynamic.onnx"
 SIZES = [(height, width) for height in (320, 416, 512, 640) for width in (320, 416, 480, 576, 640)]
 PAGES = 2000
 ROUNDS = 3
-ENVIRONMENT = {**os.environ, "CACHE_DIRECTORY": str(CACHE)}
 
 
-def write_pages(folder, few):
+def write_pages(folder):
     scan = Image.open(SHARED / "images/page_text.png").convert("RGB")
     folder.mkdir()
-    few.mkdir()
     for i in range(PAGES):
         pixels = np.roll(np.asarray(scan.resize(SIZES[i % len(SIZES)][::-1])), i // len(SIZES), 1)
         np.save(folder / f"{i}.npy", np.float32(pixels.transpose(2, 0, 1) / 58 - 2).copy())
-        if i < PAGES // 10:
-            os.link(folder / f"{i}.npy", few / f"{i}.npy")
-    os.sync()
 
 
 def start(pages, out, *flags):
-    command = [BIN / "inferry", "run", MODEL, pages, "--out", out, "--split-cpu", "2", "--json"]
-    return subprocess.Popen([*command, *flags], stdout=subprocess.PIPE, env=ENVIRONMENT)
+    command = [BIN / "inferry", "run", MODEL, pages, "--split-cpu", "2", "--json", *flags]
+    return subprocess.Popen([*command, *(["--out", out] if out else [])], stdout=subprocess.PIPE)
 
 
 def peak_megabytes(pid):
@@ -58,7 +55,7 @@ def job(pages, out, *flags):
     process, peaks, pids = start(pages, out, *flags), {}, []
     while process.poll() is None:
         time.sleep(0.2)
-        if not pids and any(out.glob("*.npy")):
+        if not pids and out and any(out.glob("*.npy")):
             pids = [process.pid, *children_of(process.pid)]
         with suppress(OSError, IndexError):
             peaks |= {pid: peak_megabytes(pid) for pid in pids}
@@ -66,37 +63,50 @@ def job(pages, out, *flags):
     return json.load(process.stdout), [round(peak) for peak in peaks.values()]
 
 
-def engine_rate():
-    """Pages a second from `inferry bench`, on both cores at once, with no files and no queue."""
-
-    def on_core(core):
-        milliseconds = 0
-        for height, width in SIZES:
-            command = ["taskset", "-c", str(core), BIN / "inferry", "bench", MODEL, "--json"]
-            flags = ["--shape", f"1,3,{height},{width}", "--runs", "20", "--warm-up", "2"]
-            environment = {**ENVIRONMENT, "POCL_MAX_PTHREAD_COUNT": "1"}
-            printed = subprocess.check_output([*command, *flags], env=environment)
-            milliseconds += json.loads(printed)["median_ms"]
-        return len(SIZES) / milliseconds * 1000
-
-    with ThreadPoolExecutor(2) as pool:
-        return sum(pool.map(on_core, sorted(os.sched_getaffinity(0))[:2]))
+def rate_on_core(core, pages):
+    """Pages a second in the library, from memory to memory."""
+    os.sched_setaffinity(0, [core])
+    os.environ["POCL_MAX_PTHREAD_COUNT"] = "1"
+    session = inferry.Session(MODEL)
+    feeds = [{"x": np.load(pages / f"{i}.npy")[None]} for i in range(len(SIZES))]
+    seconds = np.zeros((41, len(feeds)))
+    for turn, i in np.ndindex(seconds.shape):
+        begun = time.perf_counter()
+        session.run(None, feeds[i])
+        seconds[turn, i] = time.perf_counter() - begun
+    return 1 / seconds[1:].mean()
 
 
-def report_speed(pages, few, out):
-    ratios = []
+def engine_rate(pages):
+    """On both cores at once, with no files and no queue."""
+    with ProcessPoolExecutor(2) as pool:
+        return sum(pool.map(rate_on_core, sorted(os.sched_getaffinity(0))[:2], [pages] * 2))
+
+
+def report_speed(pages, out):
+    ratios = {"with --out": [], "without": []}
     for _ in range(ROUNDS):
         shutil.rmtree(out, ignore_errors=True)
-        _, small = job(few, out)
-        shutil.rmtree(out)
-        own = engine_rate()
-        report, large = job(pages, out)
-        ratios.append(report["items_per_second"] / own)
-        print(f"pages/s: job {report['items_per_second']:.1f}, engine {own:.1f}")
-        print(f"  peak MB of the command and workers: {large}; with 200 pages: {small}")
-    print(
-        f"job over engine: {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-    )
+        os.sync()
+        saving, _ = job(pages, out)
+        own = engine_rate(pages)
+        rates = [report["items_per_second"] for report in (saving, job(pages, None)[0])]
+        print(f"pages/s: engine {own:.1f}, job with --out {rates[0]:.1f}, without {rates[1]:.1f}")
+        for values, rate in zip(ratios.values(), rates, strict=True):
+            values.append(rate / own)
+    for name, values in ratios.items():
+        print(f"job over engine, {name}: {spread(values)}")
+
+
+def report_memory(pages, scratch):
+    """A longer job meets larger batches by chance, unless all its pages have one size."""
+    for name, source in [("mixed sizes", lambda i: i), ("the largest", lambda _: len(SIZES) - 1)]:
+        for count in (PAGES // 10, PAGES):
+            with tempfile.TemporaryDirectory(dir=scratch) as folder:
+                for i in range(count):
+                    os.link(pages / f"{source(i)}.npy", f"{folder}/{i}.npy")
+                _, peaks = job(folder, Path(folder) / "out")
+            print(f"peak MB of the command and its workers, {count} pages of {name}: {peaks}")
 
 
 def report_results(pages, whole, out):
@@ -118,8 +128,11 @@ def report_results(pages, whole, out):
 
 
 if __name__ == "__main__":
+    os.environ["CACHE_DIRECTORY"] = str(CACHE)
+    os.environ["INFERRY_LIBRARY"] = str(BIN.parent / "lib/libinferry.so")
     with tempfile.TemporaryDirectory() as scratch:
-        pages, few, whole, resumed = (Path(scratch) / name for name in "abcd")
-        write_pages(pages, few)
-        report_speed(pages, few, whole)
+        pages, whole, resumed = (Path(scratch) / name for name in ("pages", "whole", "resumed"))
+        write_pages(pages)
+        report_speed(pages, whole)
+        report_memory(pages, scratch)
         report_results(pages, whole, resumed)

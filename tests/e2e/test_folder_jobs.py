@@ -115,7 +115,18 @@ def test_the_table_agrees_with_the_daemon_s_metrics(source):
                 assert times["mean"] == pytest.approx(seconds / count * 1e3, abs=1e-3)
                 assert times["min"] <= times["median"] <= times["p99"] <= times["max"]
         text = run("inferry", "infer", "shapes", source, "--url", server.url).stdout
-    assert text.split()[:10] == "device batches items items/s ms min mean median p99 max".split()
+    assert text.split()[:10] == [
+        "device",
+        "batches",
+        "items",
+        "items/s",
+        "ms",
+        "min",
+        "mean",
+        "median",
+        "p99",
+        "max",
+    ]
     assert "120 of 120 files done" in text
 
 

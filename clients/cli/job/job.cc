@@ -132,13 +132,13 @@ class Job {
 
   Ending Ask(const InputFile& input) const {
     if (!input.trouble.ok()) return {input.trouble};
-    absl::StatusOr<std::string> file = ReadInputFile(input.path);
+    const absl::StatusOr<FileBytes> file = FileBytes::Read(input.path);
     if (!file.ok()) return {file.status()};
     absl::StatusOr<Outcome> outcome;
     if (input.is_photo) {
-      outcome = model_.Detect(*file, format_.photo_options());
+      outcome = model_.Detect(file->view(), format_.photo_options());
     } else {
-      const auto arrays = ParseArrays(std::string(*std::move(file)));  // That frees the file.
+      const auto arrays = ParseArrays(file->view());
       if (!arrays.ok()) return {arrays.status()};
       outcome = model_.Infer(*arrays);
     }

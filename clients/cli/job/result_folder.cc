@@ -86,6 +86,8 @@ absl::Status ResultFolder::Write(const fs::path& name, absl::string_view content
   if (status.ok() && (fdatasync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0))
     status = ErrnoError("cannot write " + quoted);
   if (!status.ok()) unlink(draft.c_str());
+  // Its pages then serve the next result, and push no input out of the page cache.
+  posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
   return status;
 }
 

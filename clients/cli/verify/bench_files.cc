@@ -42,11 +42,12 @@ absl::StatusOr<Shape> ItemShape(const Shape& array, const TensorSpec& spec) {
 
 absl::StatusOr<Column> SplitArray(const Tensor& array, const TensorSpec& spec) {
   ASSIGN_OR_RETURN(const Shape shape, ItemShape(array.shape(), spec));
-  if (shape == array.shape()) return Column{array};
+  const size_t size = ByteCount(array.dtype(), shape);
+  const size_t count = size > 0 ? array.bytes().size() / size : 1;
   Column items;
-  for (auto rest = array.bytes(); !rest.empty(); rest.remove_prefix(items.back().bytes().size())) {
-    const absl::Span<std::byte> bytes = items.emplace_back(array.dtype(), shape).mutable_bytes();
-    std::memcpy(bytes.data(), rest.data(), bytes.size());
+  for (size_t i = 0; i < count; ++i) {
+    std::copy_n(array.bytes().data() + i * size, size,
+                items.emplace_back(array.dtype(), shape).mutable_bytes().data());
   }
   if (items.empty()) return InvalidArgument("the array is empty");
   return items;
@@ -102,10 +103,10 @@ absl::StatusOr<std::vector<Item>> ReadItems(absl::string_view flag,
   std::vector<Item> items;
   size_t next = 0;
   for (const std::string& path : paths) {
-    ASSIGN_OR_RETURN(const std::string file, ReadInputFile(path));
+    ASSIGN_OR_RETURN(const FileBytes file, FileBytes::Read(path));
     ASSIGN_OR_RETURN(
         const std::vector<Column> columns,
-        Annotate(SplitFile(path, file, specs.subspan(next, specs_per_file)), Quoted(path)));
+        Annotate(SplitFile(path, file.view(), specs.subspan(next, specs_per_file)), Quoted(path)));
     for (const Column& column : columns) {
       if (next == 0) items.resize(column.size());
       if (column.size() != items.size()) {
