@@ -1,8 +1,5 @@
 // The commands infer and run, which differ only in whose server they call.
 
-#include <algorithm>
-#include <filesystem>
-
 #include "clients/cli/commands.h"
 #include "clients/cli/connection.h"
 #include "clients/cli/job/job.h"
@@ -15,11 +12,11 @@
 namespace inferry {
 namespace {
 
-absl::Status Work(const ModelCaller& model, const WorkOptions& options, const JobSettings& settings,
+absl::Status Work(const ModelCaller& model, const WorkOptions& options, double wait_seconds,
                   bool json) {
   if (IsOneRequest(model, options)) return SendOneRequest(model, options, json);
   if (!options.drawing.empty()) return InvalidArgument("--draw needs one photo as the input");
-  return RunJob(model, options, settings, json);
+  return RunJob(model, options, wait_seconds, json);
 }
 
 }  // namespace
@@ -28,9 +25,7 @@ absl::Status Infer(const InferOptions& options, bool json) {
   ASSIGN_OR_RETURN(const client::Client client, Connect(options.connection));
   ASSIGN_OR_RETURN(const ModelCaller model,
                    ModelCaller::Create(client, options.model, options.wait_seconds));
-  JobSettings settings;
-  settings.patience = std::max(settings.patience, FromSeconds(options.wait_seconds));
-  return Work(model, options.work, settings, json);
+  return Work(model, options.work, options.wait_seconds, json);
 }
 
 absl::Status RunHere(const RunOptions& options, bool json) {
@@ -38,10 +33,10 @@ absl::Status RunHere(const RunOptions& options, bool json) {
   ASSIGN_OR_RETURN(const OwnServer server, StartOwnServer(options));
   ASSIGN_OR_RETURN(const ModelCaller model,
                    ModelCaller::Create(server.client, server.model_name, 0));
-  JobSettings settings;
-  if (options.local.kernels.precision == Precision::kFp16) settings.variant += " --precision fp16";
-  if (options.padding == "zeros") settings.variant += " --padding zeros";
-  return Work(model, options.work, settings, json);
+  WorkOptions work = options.work;
+  if (options.local.kernels.precision == Precision::kFp16) work.server_flags += " --precision fp16";
+  if (options.padding == "zeros") work.server_flags += " --padding zeros";
+  return Work(model, work, 0, json);
 }
 
 }  // namespace inferry

@@ -95,6 +95,11 @@ absl::StatusOr<ModelCaller> ModelCaller::Create(client::Client client, std::stri
   return caller;
 }
 
+bool ModelCaller::HasChanged() const {
+  const absl::StatusOr<ModelCaller> now = Create(client_, name_, 0);
+  return now.ok() && !now->sha256_.empty() && now->sha256_ != sha256_;
+}
+
 absl::Status ModelCaller::ReadFacts(const client::CallOptions& options) {
   ASSIGN_OR_RETURN(const client::ModelInfo info, client_.Metadata(name_, options));
   const absl::StatusOr<std::string> status = client_.Status(options);

@@ -50,6 +50,9 @@ class ModelCaller {
   bool has_decoder() const { return has_decoder_; }
   int device_count() const { return device_count_; }
 
+  // Whether the server says that it now has another file under the name.
+  bool HasChanged() const;
+
   // Fits the arrays to the inputs. More rows than a batch has go in several requests.
   absl::StatusOr<Outcome> Infer(absl::Span<const NamedTensor> arrays) const;
   absl::StatusOr<Outcome> Detect(absl::string_view photo, const client::CallOptions& options) const;

@@ -12,6 +12,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "clients/cli/findings.h"
+#include "clients/cli/job/recipe.h"
+#include "clients/cli/job/result_folder.h"
 #include "clients/cli/json.h"
 #include "clients/cli/result_format.h"
 #include "clients/cli/tensors.h"
@@ -118,21 +120,33 @@ void PrintAsJson(const Outcome& answer) {
 }
 
 absl::Status Save(const Outcome& outcome, bool is_photo, const ModelCaller& model,
-                  const WorkOptions& options) {
-  if (options.output_directory.empty()) return absl::OkStatus();
+                  WorkOptions options) {
+  const fs::path folder = options.output_directory;
+  if (folder.empty()) return absl::OkStatus();
   const ResultFormat format(model, options);
-  const fs::path first =
-      options.random ? "random" : ParseArgument(options.inputs[0], model.inputs()).path;
-  const fs::path result = options.output_directory / format.NameFor(first.filename(), is_photo);
-  for (const std::string& argument : options.inputs) {
-    if (std::error_code absent;
-        fs::equivalent(ParseArgument(argument, model.inputs()).path, result, absent))
-      return InvalidArgument("the result would replace the input ", Quoted(result.string()),
+  for (std::string& input : options.inputs) input = ParseArgument(input, model.inputs()).path;
+  const fs::path source = options.random ? "random" : fs::path(options.inputs[0]).filename();
+  const fs::path name = format.NameFor(source, is_photo);
+  const std::string quoted = Quoted((folder / name).string());
+  std::error_code absent;
+  for (const std::string& input : options.inputs) {
+    if (fs::equivalent(input, folder / name, absent))
+      return InvalidArgument("the result would replace the input ", quoted,
                              "; give --out another folder");
   }
   ASSIGN_OR_RETURN(const std::string file, format.Serialize(outcome, is_photo));
-  RETURN_IF_ERROR(CreateFolders(options.output_directory));
-  return WriteFile(result, file);
+  RETURN_IF_ERROR(CreateFolders(folder));
+  if (ResultFolder::IsOne(folder) || fs::is_empty(folder, absent)) {
+    ASSIGN_OR_RETURN(
+        const ResultFolder results,
+        ResultFolder::Open(folder, RecipeOf(model, options), ResultFolder::Earlier::kKept));
+    return results.Write(name, file);
+  }
+  // Among the user's files, only a name such as pets.jpg.json is surely that of a result.
+  if (name == source && fs::exists(folder / name, absent))
+    return InvalidArgument("the result would replace ", quoted,
+                           ", which no job wrote; give --out another folder");
+  return WriteFile(folder / name, file);
 }
 
 absl::Status SendPhoto(const ModelCaller& model, absl::string_view file, const WorkOptions& options,

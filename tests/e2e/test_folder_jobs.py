@@ -187,6 +187,7 @@ def test_bad_files_are_named_and_skipped(source, out, remote):
     os.truncate(source / "large.npy", 2**30 + 1)
     os.mkfifo(source / "pipe.npy")
     (source / "gone.npy").symlink_to("nowhere")
+    (source / "unmounted").symlink_to("nowhere")
     reasons = {
         "objects.npy": "pickle",
         "objects.npz": "pickle",
@@ -205,6 +206,7 @@ def test_bad_files_are_named_and_skipped(source, out, remote):
         "large.npy": "more than 1 GiB",
         "pipe.npy": "not a regular file",
         "gone.npy": "No such file",
+        "unmounted": "No such file",
     }
     status, report, errors = remote(source, "--out", out)
     assert (status, report["done"], report["failed"]) == (1, 3, len(reasons))
@@ -225,6 +227,7 @@ def test_what_a_walk_takes_and_leaves(source, remote):
     for _ in range(2):
         status, report, errors = remote(source, "--out", source / "results")
         assert (status, errors, report["files"], report["other_files"]) == (0, "", 3, 1)
+        assert report["result_folders"] == 1
         assert contents(source / "results").keys() == {"0.npy", "a/b/0.npy", "a/0.png.json"}
     assert remote(source / "a/b/", source / "0.npy", "--out", source.parent / "two")[0] == 0
     assert contents(source.parent / "two").keys() == {"0.npy", "b/0.npy"}
@@ -237,16 +240,21 @@ def test_no_input_and_no_foreign_file_is_replaced(source, out, tmp_path, remote)
     np.save(tmp_path / "other/in/twin.npz.npy", noise(1, 8, 8, 3))
     (tmp_path / "link").symlink_to(source)
     (tmp_path / "empty").mkdir()
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/0.npy").symlink_to(source / "0.npy")
     before = contents(tmp_path)
     for arguments, message in [
         ([source, "--out", tmp_path / "link"], "could replace the input"),
         ([source, "--out", tmp_path], "could replace the input"),
         ([source / "0.npy", "--out", source], "would replace the input"),
         ([source / "0.npy", source / "1.npy", "--out", source], "could replace the input"),
+        ([tmp_path / "other", "--out", tmp_path / "other/in"], "could replace the input"),
+        ([tmp_path / "links", "--out", source], "could replace the input"),
+        ([source / "0.npy", "--out", tmp_path / "other/in"], "which no job wrote"),
         ([source, "--out", tmp_path / "other/in"], "which no job wrote"),
         ([source, tmp_path / "other/in", "--out", out], "would have the same name"),
         ([tmp_path / "other/in", "--out", out], "would have the same name"),
-        ([source, "--out", source / "0.npy"], "cannot create"),
+        ([source, "--out", tmp_path / "other/in/0.npy"], "cannot create"),
         ([tmp_path / "empty"], "holds no .npy file"),
         ([tmp_path / "absent"], "No such file"),
     ]:
@@ -309,6 +317,36 @@ def test_resume_redoes_only_what_is_missing_or_stale(source, out, remote):
     with open(out / ".inferry/lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "another job is writing" in remote(source, "--out", out)[2]
+
+
+def test_one_file_s_result_counts_for_a_job_unless_its_source_differs(
+    source, out, tmp_path, remote
+):
+    fill(source, 3)
+    fill(tmp_path / "other", 3)
+    for name in ("0.npy", "1.npy"):
+        assert remote(source / name, "--out", out)[0] == 0
+    assert remote(source, "--out", out, "--resume")[1]["resumed"] == 2
+    assert "leave out --resume" in remote(tmp_path / "other", "--out", out, "--resume")[2]
+    assert remote(tmp_path / "other/0.npy", "--out", out)[0] == 0
+    assert "leave out --resume" in remote(source, "--out", out, "--resume")[2]
+
+
+def test_a_model_that_changes_fails_the_job(source, out, tmp_path):
+    fill(source, 12)
+    model = tmp_path / SHAPES.name
+    shutil.copy(SHAPES, model)
+    # The last four wait for a full batch, until the old model retires.
+    with (
+        Daemon(model, *UNTIL_FULL) as server,
+        started("infer", "shapes", source, "--out", out, "--url", server.url) as process,
+    ):
+        wait_until(lambda: any(out.glob("*.npy")))
+        model.write_bytes(SHAPES.read_bytes() + b"\0")
+        server.reload()
+        _, errors = process.communicate(timeout=PATIENCE_SECONDS)
+    assert (process.returncode, "model changed during the job" in errors) == (1, True)
+    assert "leave out --resume" in job("run", SHAPES, source, "--out", out, "--resume")[2]
 
 
 def test_resume_refuses_another_model_of_the_same_name(source, out, tmp_path):

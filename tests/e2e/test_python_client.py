@@ -3,10 +3,14 @@
 import asyncio
 import base64
 import inspect
+import os
 import re
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import inferry
 import numpy as np
@@ -346,3 +350,38 @@ def test_tls_client_certificates_and_tokens(tmp_path):
                     client.infer("shapes", IMAGE)
         with inferry.Client(daemon.http_url) as client, refuses(ConnectionError, "use https"):
             client.models()
+
+
+def test_a_huge_timeout_is_no_limit(client):
+    assert_classes(client.infer("shapes", IMAGE, timeout=sys.maxsize))
+
+
+FORKING = """
+import multiprocessing, sys, inferry, numpy as np
+client = inferry.Client(sys.argv[1], timeout=600)
+def echoes(number):
+    sent = np.full((1, 4), number, np.uint8)
+    return np.array_equal(*client.infer("echo", sent).values(), sent)
+assert echoes(0)
+with multiprocessing.get_context("fork").Pool(4) as pool:
+    assert all(pool.map(echoes, range(256), 1))
+assert echoes(1)
+"""
+
+
+def test_forked_children_get_their_own_answers_over_http(served):
+    environment = {**os.environ, "PYTHONPATH": str(Path(inferry.__file__).parents[1])}
+    command = [sys.executable, "-c", FORKING, f"http://{served.http_url}"]
+    subprocess.run(command, check=True, env=environment, timeout=PATIENCE_SECONDS)
+
+
+def test_closing_does_not_pass_for_cancelling():
+    async def close_meanwhile(daemon):
+        async with inferry.AsyncClient(daemon.url) as client:
+            call = asyncio.create_task(client.infer("shapes", IMAGE))
+            await asyncio.to_thread(wait_until, lambda: daemon.metric("inferry_queue_items"))
+        with refuses(inferry.InferryError, "the client is closed"):
+            await call
+
+    with Daemon(SHAPES, *UNTIL_FULL) as daemon:
+        asyncio.run(close_meanwhile(daemon))

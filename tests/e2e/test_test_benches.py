@@ -287,3 +287,15 @@ def test_text_for_open_axes_needs_a_shape(tmp_path):
 def test_a_quantized_model_is_not_simulated(shared):
     model = shared / "models/mlperf_tiny_resnet_cifar10_int8.tflite"
     assert "quantized already" in verify(model, "--precision", "fixed<16,6>")[2]
+
+
+def test_a_class_next_to_the_right_one_is_wrong(tmp_path):
+    b = OnnxBuilder()
+    model = model_file(tmp_path, b, b.ArgMax(b.input(1000)))
+    scores = np.zeros(1000, np.float32)
+    scores[[899, 900]] = 0.5, 0.501
+    flags = (model, "--input", *saved(tmp_path, scores=scores), "--precision", "fixed<8,2>")
+    status, report, _ = verify(*flags)
+    worst = report["outputs"][0]["worst"]
+    assert (status, worst["actual"], worst["expected"]) == (1, 899, 900)
+    assert verify(*flags, "--atol", 1)[0] == 0

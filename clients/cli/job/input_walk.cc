@@ -48,14 +48,18 @@ std::optional<InputFile> InputWalk::Visit(const fs::path& path, const fs::path& 
   const bool is_root = levels_.empty();
   if (!fs::is_directory(path, error)) {
     const std::optional<bool> is_photo = IsPhotoInput(path);
-    if (is_photo || is_root) return InputFile{path, name, is_photo.value_or(true)};
+    // What cannot be looked at may be a folder on a disk that is not mounted.
+    if (is_photo || is_root || error) return InputFile{path, name, is_photo.value_or(true)};
     ++other_files_;
     return std::nullopt;
   }
   const auto is_same = [&](const Level& level) { return fs::equivalent(level.path, path, error); };
   // A link to a folder further up would never end.
-  if (!is_root && (ResultFolder::IsOne(path) || std::ranges::any_of(levels_, is_same)))
+  if (std::ranges::any_of(levels_, is_same)) return std::nullopt;
+  if (!is_root && ResultFolder::IsOne(path)) {
+    ++result_folders_;
     return std::nullopt;
+  }
   const fs::directory_iterator first(path, error);
   levels_.push_back({path, name, first, error});
   return std::nullopt;

@@ -33,6 +33,7 @@ class InputWalk {
   std::optional<InputFile> Next();
 
   int64_t other_files() const { return other_files_; }
+  int64_t result_folders() const { return result_folders_; }
 
  private:
   struct Level {
@@ -49,6 +50,7 @@ class InputWalk {
   size_t next_root_ = 0;
   std::vector<Level> levels_;
   int64_t other_files_ = 0;
+  int64_t result_folders_ = 0;
 };
 
 }  // namespace inferry

@@ -15,6 +15,7 @@
 #include "absl/strings/match.h"
 #include "clients/cli/job/input_walk.h"
 #include "clients/cli/job/progress_bar.h"
+#include "clients/cli/job/recipe.h"
 #include "clients/cli/job/result_folder.h"
 #include "clients/cli/job/survey.h"
 #include "clients/cli/job/totals.h"
@@ -29,6 +30,8 @@ namespace {
 // Their stacks must fit in a 32-bit address space.
 constexpr int64_t kMostThreads = sizeof(void*) > 4 ? 256 : 64;
 constexpr uint64_t kMostBytesUnderWay = uint64_t{256} << 20;
+constexpr double kLeastPatienceSeconds = 30;
+constexpr std::chrono::seconds kModelCheckInterval(1);
 
 std::atomic<bool> is_interrupted = false;
 
@@ -44,17 +47,6 @@ void CatchInterruption() {
 bool ConcernsAllFiles(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsUnauthenticated(status) ||
          absl::IsPermissionDenied(status) || absl::IsNotFound(status);
-}
-
-std::string RecipeOf(const ModelCaller& model, const WorkOptions& options,
-                     const JobSettings& settings) {
-  std::string recipe = absl::StrCat(
-      "model ", model.sha256().empty() ? Quoted(model.name()) : model.sha256().substr(0, 16),
-      settings.variant, options.raw ? " --raw" : "");
-  if (options.min_confidence)
-    absl::StrAppend(&recipe, " --min-confidence ", *options.min_confidence);
-  if (options.max_results) absl::StrAppend(&recipe, " --max-results ", *options.max_results);
-  return recipe;
 }
 
 // Each of its threads takes a file at a time from the disk to the server and back, so that the
@@ -83,8 +75,14 @@ class Job {
       for (std::jthread& thread : threads) thread = std::jthread(&Job::Work, this);
     }
     bar_.Erase();
+    if (!IsStopping()) totals_.files = taken_;  // Files may have gone meanwhile.
     totals_.other_files = walk_.other_files();
+    totals_.result_folders = walk_.result_folders();
     totals_.Print(Seconds(Clock::now() - start_), json);
+    if (has_model_changed_ || model_.HasChanged()) {
+      if (results_ != nullptr) RETURN_IF_ERROR(results_->SetRecipe("a model that changed"));
+      return absl::AbortedError("the server's model changed during the job; run it again");
+    }
     const char* advice = results_ != nullptr ? "; --resume does the rest" : "";
     if (!fatal_.ok()) return {fatal_.code(), absl::StrCat(fatal_.message(), advice)};
     if (is_interrupted && totals_.settled() < totals_.files)
@@ -103,7 +101,7 @@ class Job {
     bool ends_job = false;
   };
 
-  bool IsStopping() const { return is_interrupted || !fatal_.ok(); }
+  bool IsStopping() const { return is_interrupted || has_model_changed_ || !fatal_.ok(); }
 
   std::optional<Task> Take() {
     std::unique_lock lock(mutex_);
@@ -158,7 +156,14 @@ class Job {
   }
 
   void Work() {
-    while (const std::optional<Task> task = Take()) Settle(*task, AskAndSave(task->input));
+    while (const std::optional<Task> task = Take()) {
+      Settle(*task, AskAndSave(task->input));
+      TimePoint due = next_model_check_;
+      if (const TimePoint now = Clock::now();
+          now >= due && next_model_check_.compare_exchange_strong(due, now + kModelCheckInterval) &&
+          model_.HasChanged())
+        has_model_changed_ = true;
+    }
   }
 
   void Settle(const Task& task, const Ending& ending) {
@@ -197,6 +202,8 @@ class Job {
   const Duration patience_;
   const ResultFolder* const results_;  // May be null.
   const TimePoint start_ = Clock::now();
+  std::atomic<TimePoint> next_model_check_ = start_ + kModelCheckInterval;
+  std::atomic<bool> has_model_changed_ = false;
 
   std::mutex mutex_;  // Guards the rest.
   std::condition_variable has_room_;
@@ -211,19 +218,19 @@ class Job {
 
 }  // namespace
 
-absl::Status RunJob(const ModelCaller& model, const WorkOptions& options,
-                    const JobSettings& settings, bool json) {
+absl::Status RunJob(const ModelCaller& model, const WorkOptions& options, double wait_seconds,
+                    bool json) {
   const ResultFormat format(model, options);
   ASSIGN_OR_RETURN(const int64_t files, Survey(options, format));
   std::optional<ResultFolder> results;
   if (!options.output_directory.empty()) {
-    ASSIGN_OR_RETURN(
-        results, ResultFolder::Open(options.output_directory, RecipeOf(model, options, settings),
-                                    options.resume));
+    using enum ResultFolder::Earlier;
+    ASSIGN_OR_RETURN(results, ResultFolder::Open(options.output_directory, RecipeOf(model, options),
+                                                 options.resume ? kResumed : kStale));
   }
   CatchInterruption();
-  return Job(model, format, options, settings.patience, files, results ? &*results : nullptr)
-      .Run(json);
+  const Duration patience = FromSeconds(std::max(wait_seconds, kLeastPatienceSeconds));
+  return Job(model, format, options, patience, files, results ? &*results : nullptr).Run(json);
 }
 
 }  // namespace inferry

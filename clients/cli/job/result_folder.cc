@@ -10,7 +10,7 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "clients/cli/tensors.h"
 #include "engine/core/status_macros.h"
@@ -42,7 +42,7 @@ std::optional<Times> TimesOf(const fs::path& file) {
 bool ResultFolder::IsOne(const fs::path& folder) { return TimesOf(folder / kLock).has_value(); }
 
 absl::StatusOr<ResultFolder> ResultFolder::Open(const fs::path& folder, const std::string& recipe,
-                                                bool resume) {
+                                                Earlier earlier) {
   const std::string name = Quoted(folder.string());
   RETURN_IF_ERROR(CreateFolders(folder));
   RETURN_IF_ERROR(CreateFolders(folder / kOwnFolder));
@@ -56,15 +56,18 @@ absl::StatusOr<ResultFolder> ResultFolder::Open(const fs::path& folder, const st
   RETURN_IF_ERROR(CreateFolders(folder / kDrafts));
 
   ResultFolder results(folder, std::move(lock));
-  const absl::StatusOr<std::string> earlier = ReadFile(folder / kRecipe);
-  if (!resume || !earlier.ok()) {
-    RETURN_IF_ERROR(results.Write(kRecipe, recipe + "\n"));
-  } else if (const absl::string_view text = absl::StripAsciiWhitespace(*earlier); text != recipe) {
+  const std::string old(absl::StripSuffix(ReadFile(folder / kRecipe).value_or(""), "\n"));
+  if (earlier == Earlier::kResumed && !old.empty() && old != recipe) {
     return absl::FailedPreconditionError(
-        absl::StrCat("the results in ", name, " are of ", Printable(text), ", and this job is of ",
+        absl::StrCat("the results in ", name, " are of ", Printable(old), ", and this job is of ",
                      recipe, "; leave out --resume to replace them"));
   }
+  if (earlier == Earlier::kStale || old != recipe) RETURN_IF_ERROR(results.SetRecipe(recipe));
   return results;
+}
+
+absl::Status ResultFolder::SetRecipe(const std::string& recipe) const {
+  return Write(kRecipe, recipe + "\n");
 }
 
 bool ResultFolder::HasFinished(const fs::path& name, const fs::path& input) const {

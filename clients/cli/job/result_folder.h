@@ -17,9 +17,19 @@ class ResultFolder {
  public:
   static bool IsOne(const std::filesystem::path& folder);
 
-  // Creates it if need be, and keeps other jobs out. To `resume`, it must have no other `recipe`.
+  // What becomes of the results that are there.
+  enum class Earlier {
+    kStale,
+    kResumed,  // They must be of the same recipe.
+    kKept,     // If they are of the same recipe, and else stale.
+  };
+
+  // Creates it if need be, and keeps other jobs out.
   static absl::StatusOr<ResultFolder> Open(const std::filesystem::path& folder,
-                                           const std::string& recipe, bool resume);
+                                           const std::string& recipe, Earlier earlier);
+
+  // Makes every result stale.
+  absl::Status SetRecipe(const std::string& recipe) const;
 
   // Whether the result was written with this recipe, after the input last changed.
   bool HasFinished(const std::filesystem::path& name, const std::filesystem::path& input) const;

@@ -20,9 +20,15 @@ absl::Status Clash(const fs::path& one, const fs::path& other) {
                          " would have the same name; rename one");
 }
 
+absl::Status InTheWay(const fs::path& input) {
+  return InvalidArgument("results could replace the input ", Quoted(input.string()),
+                         "; give --out a folder of its own");
+}
+
 bool LiesIn(const fs::path& path, const fs::path& folder) {
   std::error_code error;
   const fs::path inner = fs::canonical(path, error);
+  if (error) return false;
   const fs::path outer = fs::canonical(folder, error);
   return !error && std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
@@ -35,11 +41,7 @@ absl::Status CheckRoots(const WorkOptions& options, const ResultFormat& format) 
     const fs::path name = is_folder
                               ? OwnName(root)
                               : format.NameFor(OwnName(root), IsPhotoInput(root).value_or(true));
-    if (is_folder ? LiesIn(root, options.output_directory)
-                  : fs::equivalent(root, options.output_directory / name, ignored)) {
-      return InvalidArgument("results could replace the input ", Quoted(root.string()),
-                             "; give --out a folder of its own");
-    }
+    if (LiesIn(root, options.output_directory)) return InTheWay(root);
     if (const auto [entry, is_new] = roots.emplace(name, root); !is_new)
       return Clash(entry->second, root);
   }
@@ -57,6 +59,7 @@ absl::StatusOr<int64_t> Survey(const WorkOptions& options, const ResultFormat& f
   while (const std::optional<InputFile> input = walk.Next()) {
     ++count;
     if (folder.empty() || !input->trouble.ok()) continue;
+    if (LiesIn(input->path, folder)) return InTheWay(input->path);
     std::error_code ignored;
     // Such as a.npz and a.npz.npy.
     const fs::path twin = format.NameFor(input->path, input->is_photo);

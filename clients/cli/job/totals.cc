@@ -100,6 +100,7 @@ Json Totals::ToJson(double seconds) const {
           {"resumed", resumed},
           {"failed", failed},
           {"other_files", other_files},
+          {"result_folders", result_folders},
           {"seconds", seconds},
           {"items", items},
           {"items_per_second", static_cast<double>(items) / seconds},
@@ -115,6 +116,7 @@ void Totals::Print(double seconds, bool json) const {
   if (resumed > 0) std::cout << "; " << resumed << " were done before";
   if (failed > 0) std::cout << "; " << failed << " failed";
   if (other_files > 0) std::cout << "; " << other_files << " of other kinds left out";
+  if (result_folders > 0) std::cout << "; folders of results left out: " << result_folders;
   std::cout << "\n";
 }
 

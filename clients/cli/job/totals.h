@@ -37,7 +37,8 @@ class Totals {
   int64_t done = 0;
   int64_t resumed = 0;  // Finished by an earlier job.
   int64_t failed = 0;
-  int64_t other_files = 0;
+  int64_t other_files = 0;  // Left out, like the next.
+  int64_t result_folders = 0;
 
   int64_t settled() const { return done + resumed + failed; }
 

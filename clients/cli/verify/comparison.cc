@@ -70,7 +70,7 @@ Json Comparison::ToJson() const {
 
 absl::StatusOr<std::vector<Comparison>> CompareItems(absl::Span<const Item> actual,
                                                      absl::Span<const Item> expected,
-                                                     Tolerance tolerance) {
+                                                     const Tolerances& tolerances) {
   if (actual.size() != expected.size())
     return InvalidArgument("--input has ", actual.size(), " items, and --expect has ",
                            expected.size());
@@ -85,7 +85,8 @@ absl::StatusOr<std::vector<Comparison>> CompareItems(absl::Span<const Item> actu
                                " is expected");
       }
       comparisons[i].output = name;
-      Add(item, tensor, wanted, tolerance, comparisons[i]);
+      Add(item, tensor, wanted, IsIntegral(tensor.dtype()) ? tolerances.wholes : tolerances.reals,
+          comparisons[i]);
     }
   }
   return comparisons;

@@ -18,6 +18,10 @@ struct Tolerance {
   double relative;
   double absolute;
 };
+struct Tolerances {
+  Tolerance reals;
+  Tolerance wholes;
+};
 
 // One output over all items.
 struct Comparison {
@@ -43,7 +47,7 @@ struct Comparison {
 
 absl::StatusOr<std::vector<Comparison>> CompareItems(absl::Span<const Item> actual,
                                                      absl::Span<const Item> expected,
-                                                     Tolerance tolerance);
+                                                     const Tolerances& tolerances);
 
 }  // namespace inferry
 

@@ -33,8 +33,10 @@ absl::Status Judge(absl::Span<const Item> actual, absl::Span<const Item> expecte
   const bool is_fp32 = !options.simulated && options.local.kernels.precision == Precision::kFp32;
   const double usual = is_fp32 ? 1e-4 : 1e-2;
   const Tolerance tolerance = {options.rtol.value_or(usual), options.atol.value_or(usual)};
+  // A class next to the right one is not nearly right.
+  const Tolerance for_wholes = {options.rtol.value_or(0), options.atol.value_or(0)};
   ASSIGN_OR_RETURN(const std::vector<Comparison> comparisons,
-                   CompareItems(actual, expected, tolerance));
+                   CompareItems(actual, expected, {tolerance, for_wholes}));
   const auto failure =
       std::ranges::find_if(comparisons, [](const Comparison& each) { return each.mismatches > 0; });
   report.update({{"items", actual.size()},
@@ -48,9 +50,8 @@ absl::Status Judge(absl::Span<const Item> actual, absl::Span<const Item> expecte
   }
   if (json) PrintJson(report);
   if (failure == comparisons.end()) return absl::OkStatus();
-  return absl::DataLossError(absl::StrCat("output ", Quoted(failure->output),
-                                          " is not within rtol ", tolerance.relative, " and atol ",
-                                          tolerance.absolute));
+  return absl::DataLossError(
+      absl::StrCat("output ", Quoted(failure->output), " is not within the tolerance"));
 }
 
 Item Named(absl::Span<const Tensor> outputs, const Signature& signature) {

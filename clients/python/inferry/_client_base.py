@@ -4,6 +4,7 @@ Each operation is a generator. It yields a call to send or seconds to sleep, and
 drives it sends back the reply or throws in the error.
 """
 
+import os
 from collections.abc import Generator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -50,11 +51,18 @@ class ClientBase:
         self._inputs: dict[tuple[str, str], tuple[TensorSpec, ...]] = {}
         self._transports: dict[ProtocolName, Any] = {}
         self._is_closed = False
+        self._pid = os.getpid()
 
     @property
     def protocol(self) -> ProtocolName | None:
         """What the port has turned out to speak, or None before the first answer."""
         return self._protocol
+
+    def _leave_parent_s_connections(self) -> None:
+        """On a shared socket, a forked child would read others' answers. gRPC sees to its own."""
+        if self._pid != os.getpid():
+            self._pid = os.getpid()
+            self._transports.pop("http", None)
 
     def _check_open(self) -> None:
         if self._is_closed:

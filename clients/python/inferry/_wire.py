@@ -13,6 +13,8 @@ Method: TypeAlias = Literal[
 ]
 Json: TypeAlias = dict[str, Any]
 
+_LONGEST_SECONDS = 365 * 86400  # Far more would overflow the clocks of gRPC and of sockets.
+
 
 class Deadline:
     """One for all the calls that a client's method makes."""
@@ -21,7 +23,8 @@ class Deadline:
         if seconds is not None and not seconds > 0:
             raise InvalidArgumentError(f"timeout is {seconds}; give seconds above 0, or None")
         self._seconds = seconds
-        self._end = time.monotonic() + (seconds or math.inf)
+        is_endless = seconds is None or seconds > _LONGEST_SECONDS
+        self._end = time.monotonic() + (math.inf if is_endless else seconds or 0)
 
     def remaining(self) -> float | None:
         """None without a limit. Raises once it has passed."""

@@ -98,9 +98,15 @@ class AsyncClient(ClientBase):
                     await asyncio.sleep(step)
             except InferryError as error:
                 outcome = error
+            except asyncio.CancelledError:
+                # Closing a gRPC channel cancels its calls, though nobody has cancelled the task.
+                if (task := asyncio.current_task()) and not task.cancelling():
+                    self._check_open()
+                raise
 
     def _transport(self, protocol: ProtocolName) -> AsyncTransport:
         self._check_open()
+        self._leave_parent_s_connections()
         if protocol not in self._transports:
             if protocol == "grpc":
                 from ._grpc import AsyncGrpcTransport

@@ -1,5 +1,6 @@
 """Calls a daemon, and blocks for the answer."""
 
+import os
 import threading
 import time
 from collections.abc import Sequence
@@ -14,6 +15,10 @@ from .results import Detections, ModelMetadata, Outputs
 from .tensors import Feeds
 
 _OPENING = threading.Lock()
+# A child must not inherit it from a thread that holds it.
+os.register_at_fork(
+    before=_OPENING.acquire, after_in_parent=_OPENING.release, after_in_child=_OPENING.release
+)
 
 
 class Client(ClientBase):
@@ -106,6 +111,7 @@ class Client(ClientBase):
     def _transport(self, protocol: ProtocolName) -> Transport:
         with _OPENING:
             self._check_open()
+            self._leave_parent_s_connections()
             if protocol not in self._transports:
                 # These libraries are slow to import, and a Session needs neither.
                 if protocol == "grpc":

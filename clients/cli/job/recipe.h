@@ -1,0 +1,17 @@
+#ifndef INFERRY_CLIENTS_CLI_JOB_RECIPE_H_
+#define INFERRY_CLIENTS_CLI_JOB_RECIPE_H_
+
+#include <string>
+
+#include "clients/cli/commands.h"
+#include "clients/cli/model_caller.h"
+
+namespace inferry {
+
+// A line that names what results depend on, beside their own input: the model, the flags, and the
+// folders that their names start from.
+std::string RecipeOf(const ModelCaller& model, const WorkOptions& options);
+
+}  // namespace inferry
+
+#endif  // INFERRY_CLIENTS_CLI_JOB_RECIPE_H_
