@@ -31,7 +31,7 @@ def roots(*command):
 
 def packages(suite, architecture):
     found = sorted((ROOT / "build/packages" / suite).glob(f"*_{architecture}.deb"))
-    assert len(found) == 3, "deploy/packages.sh builds them"
+    assert len(found) == 4, "deploy/packages.sh builds them"
     return found
 
 

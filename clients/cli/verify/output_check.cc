@@ -150,9 +150,9 @@ absl::Status CheckFormat(const Model& model, const NumberFormat& format,
     if (options.expected.empty()) continue;
     ASSIGN_OR_RETURN(expected, ReadExpected(actual[0], options));
   }
-  const absl::Status verdict = Judge(
-      actual, expected, options, {{"precision", format.name()}, {"layers", LayerList(simulation)}},
-      LayerTable(simulation), json);
+  absl::Status verdict = Judge(actual, expected, options,
+                               {{"precision", format.name()}, {"layers", LayerList(simulation)}},
+                               LayerTable(simulation), json);
   const std::string overflow = FirstOverflow(simulation);
   if (overflow.empty()) return verdict;
   if (verdict.ok()) PrintNotes({overflow});
