@@ -9,6 +9,7 @@
 #include "engine/core/noise.h"
 #include "engine/core/status_macros.h"
 #include "engine/session/profile.h"
+#include "engine/session/sound_session.h"
 #include "engine/session/verify.h"
 #include "scheduler/ipc/messages.h"
 #include "scheduler/worker/check_model.h"
@@ -50,7 +51,9 @@ absl::StatusOr<bool> CheckLayers(Device& device, const CheckModel& check, worker
 }
 
 absl::Status TimeLayers(Device& device, const CheckModel& check, worker::Reply& reply) {
-  ASSIGN_OR_RETURN(const auto session, Session::Create(device, check.model));
+  // In bands, neighbours may share a launch, and one row would get the time of both.
+  ASSIGN_OR_RETURN(const auto session,
+                   CreateSoundSession(device, check.model, {.cache_percent = 0}));
   reply.set_kernels(session->DescribeKernels());
   WriteNotes(session->notes(), reply);
   const bool is_gpu = !device.info().is_cpu && !device.info().is_software_rasteriser;
