@@ -33,6 +33,10 @@ target_link_libraries(inferry_graph
   PUBLIC inferry_core PRIVATE "${FLATBUFFERS}" "${ONNX_PROTO}" protobuf::libprotobuf)
 set_source_files_properties(import/onnx_file.cc PROPERTIES
   COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
+if(INFERRY_SANITIZE MATCHES fuzzer)
+  set_source_files_properties(graph/constant_budget.cc PROPERTIES
+    COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+endif()
 
 # A model in another number format, for test benches.
 add_library(inferry_simulation STATIC simulation/number_format.cc simulation/simulation.cc)

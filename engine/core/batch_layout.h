@@ -22,7 +22,7 @@ inline constexpr size_t kBufferSlack = 128;
 inline constexpr size_t kMaxBufferBytes = (size_t{1} << 31) - 4096;
 
 // Where tensors lie in the memory that carries a batch to a device and back: all inputs, then all
-// outputs, each with its items back to back.
+// outputs, each with its items back to back and kBufferSlack after them.
 struct BatchLayout {
   struct Entry {
     size_t offset;

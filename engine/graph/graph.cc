@@ -62,6 +62,7 @@ ValueId Graph::AddValue(Value value) {
 }
 
 ValueId Graph::AddConstant(std::string name, Tensor data, Quantization quantization) {
+  budget.Spend(static_cast<double>(ElementCount(data.shape())));
   Value value{.name = std::move(name),
               .dtype = data.dtype(),
               .shape = data.shape(),

@@ -14,6 +14,7 @@
 #include "engine/core/dtype.h"
 #include "engine/core/shape.h"
 #include "engine/core/tensor.h"
+#include "engine/graph/constant_budget.h"
 #include "engine/graph/operator.h"
 
 namespace inferry {
@@ -92,6 +93,7 @@ struct Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::string format;
+  ConstantBudget budget;
 
   ValueId AddValue(Value value);
   ValueId AddConstant(std::string name, Tensor data, Quantization quantization = {});

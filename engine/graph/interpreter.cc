@@ -7,6 +7,21 @@
 #include "engine/graph/planned.h"
 
 namespace inferry {
+namespace {
+
+double StepsToEvaluate(const Graph& graph, const Node& node, absl::Span<const Tensor> inputs) {
+  const auto size = [&](ValueId id) {
+    return static_cast<double>(ElementCount(graph.values[id].shape));
+  };
+  double steps = size(node.outputs[0]) * node.op->StepsPerOutput(ShapesOf(inputs));
+  for (const ValueId id : node.outputs) steps += size(id);
+  // Moving elements visits only those that are moved.
+  if (node.op->domain() == Domain::kStored) return steps;
+  for (const ValueId id : node.inputs) steps += size(id);
+  return steps;
+}
+
+}  // namespace
 
 void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor> inputs,
                   absl::Span<Tensor> outputs) {
@@ -54,6 +69,7 @@ bool FoldNode(Graph& graph, const Node& node) {
   for (const ValueId id : node.outputs) {
     if (!IsKnown(graph.values[id].shape)) return false;
   }
+  if (!graph.budget.Spend(StepsToEvaluate(graph, node, inputs))) return false;
   for (const ValueId id : node.outputs) {
     Value& value = graph.values[id];
     value.is_constant = true;

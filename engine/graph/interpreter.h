@@ -18,7 +18,8 @@ namespace inferry {
 void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor> inputs,
                   absl::Span<Tensor> outputs);
 
-// Makes a node's outputs constants if nothing that they depend on is open. Returns whether it did.
+// Makes a node's outputs constants if nothing that they depend on is open, and the graph's
+// budget allows. Returns whether it did.
 bool FoldNode(Graph& graph, const Node& node);
 
 // Sees each node's results, and may replace them before later nodes read them.

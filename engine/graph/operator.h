@@ -90,6 +90,10 @@ class Operator {
 
   // The length of the weighted sum behind each element of the output, if there is one.
   virtual int64_t MultiplyAddsPerOutput(absl::Span<const Shape> /*inputs*/) const { return 0; }
+  // About how many elements the reference visits for each one of the output.
+  virtual double StepsPerOutput(absl::Span<const Shape> inputs) const {
+    return static_cast<double>(MultiplyAddsPerOutput(inputs));
+  }
 };
 
 using OperatorPtr = std::shared_ptr<const Operator>;

@@ -25,11 +25,13 @@ absl::StatusOr<std::vector<ValueId>> GraphWriter::Append(Node node,
       node.op != nullptr && EpilogueOf(*node.op) == nullptr && node.op->domain() != Domain::kStored;
   for (ValueId& id : node.inputs) {
     const Value& value = graph_.values[id];
+    RETURN_IF_ERROR(graph_.budget.status());
     if (widens && value.data && (value.type().is_per_axis() || value.dtype == DType::kFloat16))
       id = graph_.AddConstant("", ToReals(*value.data, value.quantization));
   }
   ASSIGN_OR_RETURN(std::vector<ValueId> outputs, graph_.AddNode(std::move(node), types));
   if (FoldNode(graph_, graph_.nodes.back())) graph_.nodes.pop_back();
+  RETURN_IF_ERROR(graph_.budget.status());
   return outputs;
 }
 

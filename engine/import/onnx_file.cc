@@ -75,11 +75,19 @@ std::optional<std::string> ExternalEntry(const onnx::TensorProto& tensor, const 
   return std::nullopt;
 }
 
+// Any number of tensors may name the same bytes, so they are paid for.
+struct ExternalSource {
+  const ExternalFiles& files;
+  ConstantBudget& budget;
+  std::set<const std::byte*> opened;
+};
+
 absl::StatusOr<absl::string_view> ExternalBytes(const onnx::TensorProto& tensor, size_t needed,
-                                                const ExternalFiles& external_files) {
+                                                ExternalSource& external) {
   const std::string location = ExternalEntry(tensor, "location").value_or("");
-  if (!external_files) return InvalidArgument("its data is in the file ", Quoted(location));
-  ASSIGN_OR_RETURN(const absl::Span<const std::byte> file, external_files(location));
+  if (!external.files) return InvalidArgument("its data is in the file ", Quoted(location));
+  ASSIGN_OR_RETURN(const absl::Span<const std::byte> file, external.files(location));
+  if (external.opened.insert(file.data()).second) external.budget.AllowForFile(file.size());
   uint64_t offset = 0;
   uint64_t length = 0;
   if (!absl::SimpleAtoi(ExternalEntry(tensor, "offset").value_or("0"), &offset) ||
@@ -90,6 +98,7 @@ absl::StatusOr<absl::string_view> ExternalBytes(const onnx::TensorProto& tensor,
     return InvalidArgument("the file ", Quoted(location), " is cut short: it has ", file.size(),
                            " bytes and the model needs ", length, " at offset ", offset);
   }
+  if (!external.budget.Spend(static_cast<double>(length))) return external.budget.status();
   return AsChars(file.subspan(offset, length));
 }
 
@@ -111,8 +120,7 @@ void Unpack(absl::string_view packed, OnnxType type, absl::Span<uint8_t> values)
 }
 
 // Takes the data out of `tensor`, so that a model is not held twice.
-absl::StatusOr<OnnxTensor> TakeTensor(onnx::TensorProto& tensor,
-                                      const ExternalFiles& external_files) {
+absl::StatusOr<OnnxTensor> TakeTensor(onnx::TensorProto& tensor, ExternalSource& external) {
   ASSIGN_OR_RETURN(const OnnxType type, OnnxTypeOf(tensor.data_type()));
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
@@ -130,7 +138,7 @@ absl::StatusOr<OnnxTensor> TakeTensor(onnx::TensorProto& tensor,
   }
   absl::string_view bytes = held;
   if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
-    ASSIGN_OR_RETURN(bytes, ExternalBytes(tensor, needed, external_files));
+    ASSIGN_OR_RETURN(bytes, ExternalBytes(tensor, needed, external));
   }
   if (bytes.size() != needed) {
     return InvalidArgument("its ", bytes.size(), " bytes do not fit shape ", ToString(shape),
@@ -152,7 +160,7 @@ OnnxTensor NumberTensor(DType dtype, const Shape& shape, const List& numbers) {
   return {tensor};
 }
 
-OnnxAttribute TakeAttribute(onnx::AttributeProto& given, const ExternalFiles& external_files) {
+OnnxAttribute TakeAttribute(onnx::AttributeProto& given, ExternalSource& external) {
   OnnxAttribute attribute = {InvalidArgument("it holds no numbers"),
                              {given.strings().begin(), given.strings().end()}};
   // Some writers leave out a value that is zero or empty, and give only its type.
@@ -166,7 +174,7 @@ OnnxAttribute TakeAttribute(onnx::AttributeProto& given, const ExternalFiles& ex
     case onnx::AttributeProto::FLOATS:
       return {NumberTensor(DType::kFloat32, {given.floats_size()}, given.floats())};
     case onnx::AttributeProto::TENSOR:
-      return {TakeTensor(*given.mutable_t(), external_files)};
+      return {TakeTensor(*given.mutable_t(), external)};
     case onnx::AttributeProto::STRING:
       attribute.texts = {given.s()};
       return attribute;
@@ -177,14 +185,14 @@ OnnxAttribute TakeAttribute(onnx::AttributeProto& given, const ExternalFiles& ex
 
 bool IsOwnDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-OnnxOperator TakeOperator(onnx::NodeProto& node, const ExternalFiles& external_files) {
+OnnxOperator TakeOperator(onnx::NodeProto& node, ExternalSource& external) {
   OnnxOperator op = {IsOwnDomain(node.domain()) ? node.op_type()
                                                 : absl::StrCat(node.domain(), ".", node.op_type()),
                      node.name(),
                      {node.input().begin(), node.input().end()},
                      {node.output().begin(), node.output().end()}};
   for (onnx::AttributeProto& attribute : *node.mutable_attribute())
-    op.attributes.emplace(attribute.name(), TakeAttribute(attribute, external_files));
+    op.attributes.emplace(attribute.name(), TakeAttribute(attribute, external));
   return op;
 }
 
@@ -219,7 +227,9 @@ absl::StatusOr<OnnxType> OnnxTypeOf(int64_t code) {
 }
 
 absl::StatusOr<OnnxFile> ReadOnnxFile(absl::Span<const std::byte> file,
-                                      const ExternalFiles& external_files) {
+                                      const ExternalFiles& external_files, ConstantBudget& budget) {
+  budget.AllowForFile(file.size());
+  ExternalSource external = {external_files, budget};
   onnx::ModelProto model;
   if (!Parse(file, model) || !model.has_graph() || model.opset_import().empty()) {
     return InvalidArgument("the ONNX file is cut short or damaged: its ", file.size(),
@@ -231,7 +241,7 @@ absl::StatusOr<OnnxFile> ReadOnnxFile(absl::Span<const std::byte> file,
   }
   onnx::GraphProto& graph = *model.mutable_graph();
   for (onnx::TensorProto& tensor : *graph.mutable_initializer())
-    result.initializers.emplace(tensor.name(), TakeTensor(tensor, external_files));
+    result.initializers.emplace(tensor.name(), TakeTensor(tensor, external));
   for (const auto& sparse : graph.sparse_initializer()) {
     result.initializers.emplace(
         sparse.values().name(),
@@ -244,7 +254,7 @@ absl::StatusOr<OnnxFile> ReadOnnxFile(absl::Span<const std::byte> file,
   }
   for (const auto& output : graph.output()) result.outputs.push_back(ReadPort(output));
   for (onnx::NodeProto& node : *graph.mutable_node())
-    result.operators.push_back(TakeOperator(node, external_files));
+    result.operators.push_back(TakeOperator(node, external));
   return result;
 }
 

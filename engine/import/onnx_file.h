@@ -60,7 +60,7 @@ struct OnnxFile {
 };
 
 absl::StatusOr<OnnxFile> ReadOnnxFile(absl::Span<const std::byte> file,
-                                      const ExternalFiles& external_files);
+                                      const ExternalFiles& external_files, ConstantBudget& budget);
 
 std::vector<std::string> ListOnnxExternalFiles(absl::Span<const std::byte> file);
 

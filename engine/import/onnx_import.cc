@@ -146,7 +146,7 @@ absl::Status ImportOperator(const OnnxOperator& op, OnnxScope& scope) {
 absl::StatusOr<Graph> ImportOnnx(absl::Span<const std::byte> file,
                                  const ExternalFiles& external_files) {
   OnnxScope scope{.graph = {.format = "onnx"}};
-  ASSIGN_OR_RETURN(scope.file, ReadOnnxFile(file, external_files));
+  ASSIGN_OR_RETURN(scope.file, ReadOnnxFile(file, external_files, scope.graph.budget));
   ASSIGN_OR_RETURN(const std::vector<const OnnxOperator*> operators, Schedule(scope.file));
   Obstacles obstacles("docs/onnx.md");
   for (const OnnxOperator* op : operators) {

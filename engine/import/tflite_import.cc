@@ -99,6 +99,7 @@ void MakeNamesUnique(std::vector<Port>& ports, absl::string_view fallback) {
 absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file) {
   ASSIGN_OR_RETURN(const tflite::Model* model, VerifyTflite(file));
   Graph graph{.format = "tflite"};
+  graph.budget.AllowForFile(file.size());
   TfliteReader reader(file, *model, graph);
   RETURN_IF_ERROR(CheckSupport(*model, reader));
   const tflite::Subgraph& subgraph = reader.subgraph();

@@ -145,6 +145,7 @@ absl::StatusOr<ValueId> TfliteReader::Read(int index) {
   ASSIGN_OR_RETURN(const tflite::Tensor* tensor, FileTensor(index));
   if (!value_of_tensor_[index]) {
     ASSIGN_OR_RETURN(const ElementType type, DeclaredType(index));
+    RETURN_IF_ERROR(graph_.budget.status());
     ASSIGN_OR_RETURN(Tensor data, Annotate(ReadConstant(*tensor, type.dtype), Describe(*tensor)));
     RETURN_IF_ERROR(Define(index, graph_.AddConstant("", std::move(data), type.quantization)));
   }

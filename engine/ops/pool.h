@@ -28,6 +28,9 @@ struct Pool final : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
   AxisFate Trace(const AxisQuery& query) const override;
+  double StepsPerOutput(absl::Span<const Shape> /*inputs*/) const override {
+    return static_cast<double>(window.y.size * window.x.size);
+  }
 
   Kind kind;
   Window window;

@@ -79,9 +79,11 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   RemoveDeadNodes(graph);
   FoldConstants(graph);
   ASSIGN_OR_RETURN(Signature signature, MakeSignature(graph, options.allow_batching));
+  RETURN_IF_ERROR(graph.budget.status());
   if (options.keep_layers) return Model{std::move(graph), std::move(signature), options.kernels};
 
   SinkTranspositions(graph);
+  RETURN_IF_ERROR(graph.budget.status());
   RecognizeActivations(graph);
   FoldIntoWeights(graph);
   FuseEpilogues(graph);
