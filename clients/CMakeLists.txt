@@ -2,8 +2,13 @@ include(ship_library.cmake)
 add_subdirectory(c)
 add_subdirectory(cpp)
 
-file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.cc)
+set(array_file_sources cli/npz.cc cli/verify/text_vectors.cc)
+add_library(inferry_array_files STATIC ${array_file_sources})
+target_link_libraries(inferry_array_files PUBLIC inferry_service PRIVATE PkgConfig::ZIP)
+
+file(GLOB_RECURSE command_sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS cli/*.cc)
+list(REMOVE_ITEM command_sources ${array_file_sources})
 add_executable(inferry ${command_sources})
 target_link_libraries(inferry PRIVATE
-  inferry_client_objects inferry_engine inferry_service inferry_simulation PkgConfig::ZIP
+  inferry_array_files inferry_client_objects inferry_engine inferry_service inferry_simulation
   spdlog::spdlog)

@@ -40,11 +40,19 @@ file(CONFIGURE OUTPUT "${GENERATED_DIR}/server/http/openapi.h" @ONLY
   CONTENT "inline constexpr char kOpenApi[] = R\"json(@openapi@)json\";\n")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS http/openapi.json)
 
-file(GLOB transport_sources CONFIGURE_DEPENDS grpc/*.cc http/*.cc net/*.cc security/*.cc)
+# HTTP's bodies, with no socket.
+set(body_sources
+  http/form.cc http/json_reader.cc http/json_writer.cc http/message.cc net/compression.cc)
+add_library(inferry_http_bodies STATIC ${body_sources})
+target_link_libraries(inferry_http_bodies PUBLIC inferry_service PRIVATE simdjson::simdjson ZLIB::ZLIB)
+
+file(GLOB transport_sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
+  grpc/*.cc http/*.cc net/*.cc security/*.cc)
+list(REMOVE_ITEM transport_sources ${body_sources})
 add_executable(inferryd
   check.cc daemon.cc flags.cc logging.cc main.cc status_line.cc systemd_notifier.cc
   ${transport_sources})
 target_link_libraries(inferryd PRIVATE
-  inferry_service inferry_health_grpc inferry_inference_grpc absl::synchronization Boost::headers OpenSSL::SSL
+  inferry_http_bodies inferry_health_grpc inferry_inference_grpc absl::synchronization Boost::headers OpenSSL::SSL
   PkgConfig::SYSTEMD simdjson::simdjson spdlog::spdlog ZLIB::ZLIB
   "${GRPC_REFLECTION}")

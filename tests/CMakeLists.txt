@@ -50,3 +50,5 @@ target_link_libraries(test-icd PRIVATE ${CMAKE_DL_LIBS})
 # tests/e2e/test_cpp_client.py builds it again, against the installed library.
 add_executable(client-call clients/call.cc)
 target_link_libraries(client-call PRIVATE inferry_client)
+
+add_subdirectory(fuzz)
