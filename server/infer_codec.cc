@@ -115,7 +115,7 @@ absl::StatusOr<Pieces> InputBytes(const inference::InferTensorContents& contents
 }
 
 absl::StatusOr<std::vector<GivenTensor>> GivenTensors(const inference::ModelInferRequest& request,
-                                                      const std::vector<Port>& ports) {
+                                                      const std::vector<ServedPort>& ports) {
   std::vector<GivenTensor> given;
   for (const Input& input : request.inputs()) {
     RETURN_IF_ERROR(RefuseSharedMemory(input.parameters()));
@@ -125,20 +125,20 @@ absl::StatusOr<std::vector<GivenTensor>> GivenTensors(const inference::ModelInfe
                              Quoted(input.datatype()),
                              "; the model's metadata gives the type that it takes, such as FP32");
     const Shape shape(input.shape().begin(), input.shape().end());
-    const auto port = std::ranges::find(ports, input.name(), &Port::name);
+    const auto port = std::ranges::find(ports, input.name(), &ServedPort::name);
     given.push_back({input.name(), *dtype, port == ports.end() ? shape : port->ToModel(shape)});
   }
   return given;
 }
 
 absl::StatusOr<std::vector<WantedOutput>> ChooseOutputs(const inference::ModelInferRequest& request,
-                                                        const std::vector<Port>& ports,
+                                                        const std::vector<ServedPort>& ports,
                                                         const char* extra_output) {
   std::vector<WantedOutput> chosen;
   for (const auto& output : request.outputs()) {
     RETURN_IF_ERROR(RefuseSharedMemory(output.parameters()));
     if (extra_output != nullptr && output.name() == extra_output) continue;
-    const auto port = std::ranges::find(ports, output.name(), &Port::name);
+    const auto port = std::ranges::find(ports, output.name(), &ServedPort::name);
     if (port == ports.end())
       return InvalidArgument("there is no output ", Quoted(output.name()), "; the outputs are ",
                              QuotedNames(ports));
@@ -148,7 +148,7 @@ absl::StatusOr<std::vector<WantedOutput>> ChooseOutputs(const inference::ModelIn
     chosen.push_back({&*port, classes});
   }
   if (chosen.empty() && extra_output == nullptr) {
-    for (const Port& port : ports) chosen.push_back({&port});
+    for (const ServedPort& port : ports) chosen.push_back({&port});
   }
   return chosen;
 }

@@ -17,7 +17,7 @@
 namespace inferry {
 
 struct WantedOutput {
-  const Port* port;
+  const ServedPort* port;
   uint64_t classes = 0;  // Above 0 asks for so many of the highest scores.
 };
 

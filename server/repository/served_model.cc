@@ -30,7 +30,7 @@ bool HoldTheSame(Shape a, Shape b) {
 }
 
 template <typename Listed>
-absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, Port& port) {
+absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, ServedPort& port) {
   const std::string type = absl::StrCat("TYPE_", NameOf(port.dtype));
   if (listed.data_type() != inference::TYPE_INVALID && DataType_Name(listed.data_type()) != type)
     return InvalidArgument("the config has ", DataType_Name(listed.data_type()),
@@ -73,17 +73,17 @@ absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, 
 
 // Those that the config lists come first.
 template <typename Listed>
-absl::StatusOr<std::vector<Port>> Arrange(const char* kind, const ServedModel& model,
-                                          const std::vector<TensorSpec>& specs,
-                                          const Listed& listed) {
-  std::vector<Port> ports;
+absl::StatusOr<std::vector<ServedPort>> Arrange(const char* kind, const ServedModel& model,
+                                                const std::vector<TensorSpec>& specs,
+                                                const Listed& listed) {
+  std::vector<ServedPort> ports;
   ports.reserve(specs.size());
   for (const TensorSpec& spec : specs)
     ports.push_back(
         {ports.size(), spec.name, spec.dtype, StackedShape(model.signature(), spec.shape, kOpen)});
   auto next = ports.begin();
   for (const auto& entry : listed) {
-    const auto port = std::ranges::find(ports, entry.name(), &Port::name);
+    const auto port = std::ranges::find(ports, entry.name(), &ServedPort::name);
     const std::string what = absl::StrCat(kind, " ", Quoted(entry.name()));
     if (port == ports.end())
       return InvalidArgument("the config has the ", what, " and the model has ",
@@ -97,11 +97,11 @@ absl::StatusOr<std::vector<Port>> Arrange(const char* kind, const ServedModel& m
 
 }  // namespace
 
-Shape Port::ToModel(const Shape& given) const {
+Shape ServedPort::ToModel(const Shape& given) const {
   return reshaped ? Carry(given, shape, *reshaped) : given;
 }
 
-Shape Port::FromModel(const Shape& computed) const {
+Shape ServedPort::FromModel(const Shape& computed) const {
   return reshaped ? Carry(computed, *reshaped, shape) : computed;
 }
 
@@ -126,7 +126,7 @@ absl::Status ServedModel::ArrangePorts() {
 void ServedModel::PrepareForPhotos() {
   absl::StatusOr<std::vector<std::string>> labels = std::vector<std::string>();
   const auto labelled =
-      std::ranges::find_if(outputs, [](const Port& port) { return !port.labels.empty(); });
+      std::ranges::find_if(outputs, [](const ServedPort& port) { return !port.labels.empty(); });
   if (labelled != outputs.end()) {
     labels = labelled->labels;
   } else if (!settings.photo_labels.empty()) {

@@ -17,7 +17,7 @@
 namespace inferry {
 
 // An input or an output as clients see it, which a Triton config may narrow or reshape.
-struct Port {
+struct ServedPort {
   // A shape that fits `shape` as the model takes it, and the reverse. Any other stays as it is.
   Shape ToModel(const Shape& given) const;
   Shape FromModel(const Shape& computed) const;
@@ -49,8 +49,8 @@ struct ServedModel {
   int64_t version = 1;
   const HostedModel* hosted = nullptr;
   std::shared_ptr<ModelMetrics> metrics;
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
+  std::vector<ServedPort> inputs;
+  std::vector<ServedPort> outputs;
   PhotoRecipe photo;
 };
 

@@ -1,4 +1,4 @@
-"""Runs each fuzz target for a while. tests/fuzz/run.sh builds what it needs, and passes on flags."""
+"""Runs each fuzz target for a while. tests/fuzz/run.sh builds them and passes its flags on."""
 
 import argparse
 import os

@@ -37,7 +37,7 @@ struct ConvProblem {
 
 // The size of quantized_conv.cl's stage: at least one tile, and one of few values, as it is a
 // macro.
-int64_t StageWords(const ConvProblem& problem, Tile tile) {
+int64_t StageWords(const ConvProblem& problem, WideTile tile) {
   constexpr uint64_t kUsual = 8192;
   return static_cast<int64_t>(
       std::max(kUsual, std::bit_ceil<uint64_t>(tile.rows * problem.words())));
@@ -46,7 +46,7 @@ int64_t StageWords(const ConvProblem& problem, Tile tile) {
 class ConvKernel final : public WeightedKernel {
  public:
   ConvKernel(int variant, PooledConstant weights, Clamp clamp, const ConvProblem& problem,
-             const WideTarget& target, Tile tile)
+             const WideTarget& target, WideTile tile)
       : WeightedKernel({variant, weights, clamp, problem.groups}),
         problem_(problem),
         target_(target),
@@ -101,7 +101,7 @@ class ConvKernel final : public WeightedKernel {
 
   ConvProblem problem_;
   WideTarget target_;
-  Tile tile_;
+  WideTile tile_;
 };
 
 }  // namespace
@@ -127,13 +127,13 @@ KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Nod
     problem.per_word = target.has_byte_products && has_one_zero_point ? 4 : 2;
     if (problem.per_word == 4) problem.weight_offset = 128 - UnsignedZeroPoint(weights.type());
   }
-  std::vector<Tile> tiles = TilesFor(target, problem.group_channels, pixels);
+  std::vector<WideTile> tiles = TilesFor(target, problem.group_channels, pixels);
   // Pairs take more registers than bytes: for their products, or on NEON for their halves.
-  std::erase_if(tiles, [&](Tile tile) {
+  std::erase_if(tiles, [&](WideTile tile) {
     const int64_t more = target.is_neon ? tile.vectors + tile.rows : 2;
     return problem.per_word == 2 && (tile.rows + 1) * tile.vectors + more > target.registers;
   });
-  const Tile tile = program.Choose(tiles);
+  const WideTile tile = program.Choose(tiles);
   ASSIGN_OR_RETURN(
       const PooledConstant packed,
       PackWeights(

@@ -18,7 +18,7 @@ constexpr int64_t kUsualStageFloats = 2560;
 
 // How picture_conv.cl's stage holds a stretch of an output row.
 struct StageLayout {
-  StageLayout(const Conv& conv, int64_t depth, Tile tile)
+  StageLayout(const Conv& conv, int64_t depth, WideTile tile)
       : planes(conv.reads_planes ? depth : 1), line_channels(depth / planes) {
     const WindowAxis& x = conv.window.x;
     const int64_t lines = conv.window.y.size * planes;
@@ -48,7 +48,7 @@ struct StageLayout {
 class PictureConvKernel final : public WeightedKernel {
  public:
   PictureConvKernel(int variant, PooledConstant weights, Clamp clamp, StageLayout layout,
-                    const WideTarget& target, Tile tile)
+                    const WideTarget& target, WideTile tile)
       : WeightedKernel({variant, weights, clamp, 1}),
         layout_(std::move(layout)),
         target_(target),
@@ -73,7 +73,7 @@ class PictureConvKernel final : public WeightedKernel {
  private:
   StageLayout layout_;
   WideTarget target_;
-  Tile tile_;
+  WideTile tile_;
 };
 
 }  // namespace
@@ -87,7 +87,7 @@ KernelOr CreatePictureConvKernel(ProgramBuilder& program, const Graph& graph, co
     return nullptr;
 
   const WideTarget& target = program.target();
-  const Tile tile = program.Choose(TilesFor(target, weights.shape[0], kOpen));
+  const WideTile tile = program.Choose(TilesFor(target, weights.shape[0], kOpen));
   ASSIGN_OR_RETURN(const PooledConstant packed,
                    PackWeights(program, graph, node, {.panel_vectors = tile.vectors}));
   const StageLayout layout(*conv, weights.shape.back(), tile);

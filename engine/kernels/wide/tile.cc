@@ -9,13 +9,13 @@ namespace {
 
 // Each keeps its sums, one row of weights and the broadcast input in registers. NEON needs a
 // register for each half of a quantized word of weights, and has room for fewer sums.
-std::vector<Tile> AllTiles(const WideTarget& target) {
+std::vector<WideTile> AllTiles(const WideTarget& target) {
   if (target.is_neon) return {{5, 4}, {6, 3}, {8, 2}, {8, 1}};
   if (target.registers >= 32) return {{6, 4}, {8, 3}, {8, 2}, {8, 1}};
   return {{6, 2}, {4, 3}, {8, 1}};
 }
 
-int64_t FewRows(Tile tile, int64_t pixels) { return pixels == 1 ? 1 : tile.rows / 2; }
+int64_t FewRows(WideTile tile, int64_t pixels) { return pixels == 1 ? 1 : tile.rows / 2; }
 
 // In half cycles, for one step of the sums. A core does two products and two loads a cycle, and a
 // product takes four cycles.
@@ -23,7 +23,7 @@ int64_t StepCost(int64_t rows, int64_t vectors) {
   return vectors == 0 ? 0 : std::max<int64_t>({rows * vectors, rows + vectors + 1, 8}) + 1;
 }
 
-int64_t Cost(Tile tile, int64_t vectors, int64_t pixels) {
+int64_t Cost(WideTile tile, int64_t vectors, int64_t pixels) {
   const auto across = [&](int64_t rows) {
     return vectors / tile.vectors * StepCost(rows, tile.vectors) +
            StepCost(rows, vectors % tile.vectors);
@@ -36,18 +36,18 @@ int64_t Cost(Tile tile, int64_t vectors, int64_t pixels) {
 
 }  // namespace
 
-std::vector<Tile> TilesFor(const WideTarget& target, int64_t channels, int64_t pixels) {
+std::vector<WideTile> TilesFor(const WideTarget& target, int64_t channels, int64_t pixels) {
   constexpr int64_t kManyPixels = 1200;
   const int64_t vectors = CeilDiv(channels, target.lanes);
-  std::vector<Tile> tiles = AllTiles(target);
-  std::erase_if(tiles, [&](Tile tile) { return tile.vectors > vectors; });
-  std::ranges::stable_sort(tiles, {}, [&](Tile tile) {
+  std::vector<WideTile> tiles = AllTiles(target);
+  std::erase_if(tiles, [&](WideTile tile) { return tile.vectors > vectors; });
+  std::ranges::stable_sort(tiles, {}, [&](WideTile tile) {
     return Cost(tile, vectors, pixels == kOpen || pixels > 64 ? kManyPixels : pixels);
   });
   return tiles;
 }
 
-void AddTileMacros(const WideTarget& target, Tile tile, int64_t channels, int64_t pixels,
+void AddTileMacros(const WideTarget& target, WideTile tile, int64_t channels, int64_t pixels,
                    Macros& macros) {
   macros["ROWS"] = absl::StrCat(tile.rows);
   macros["VECS"] = absl::StrCat(tile.vectors);

@@ -10,7 +10,7 @@
 namespace inferry {
 
 // The sums of a matrix product that stay in registers: pixels by vectors of output channels.
-struct Tile {
+struct WideTile {
   int64_t rows;
   int64_t vectors;
 
@@ -21,10 +21,10 @@ struct Tile {
 
 // The tiles that suit a number of channels, the likeliest to be fastest first. `pixels` may be
 // kOpen.
-std::vector<Tile> TilesFor(const WideTarget& target, int64_t channels, int64_t pixels);
+std::vector<WideTile> TilesFor(const WideTarget& target, int64_t channels, int64_t pixels);
 
 // Adds ROWS, VECS, LAST_VECS and FEW_ROWS.
-void AddTileMacros(const WideTarget& target, Tile tile, int64_t channels, int64_t pixels,
+void AddTileMacros(const WideTarget& target, WideTile tile, int64_t channels, int64_t pixels,
                    Macros& macros);
 
 }  // namespace inferry

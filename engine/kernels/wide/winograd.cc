@@ -19,7 +19,7 @@ constexpr int64_t kUsualSide = 40;  // Of an image whose size is open.
 
 struct Method {
   int64_t side;  // Of a patch, or 0 to leave the layer to conv.cl.
-  Tile tile;
+  WideTile tile;
 
   int64_t positions() const { return (side + 2) * (side + 2); }
 };
@@ -65,7 +65,7 @@ class WinogradKernel final : public WeightedKernel {
   std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& in = plan.shapes[node.inputs[kDataInput]];
     const Shape& out = plan.shapes[node.outputs[0]];
-    const Tile tile = method_.tile;
+    const WideTile tile = method_.tile;
     const int64_t depth = in[3];
     // An odd number of cache lines spreads a patch's positions over the cache's sets.
     const int64_t padded_depth = (CeilDiv<int64_t>(depth, 16) | 1) * 16;
