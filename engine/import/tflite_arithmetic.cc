@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "engine/import/tflite_rules.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/gather.h"
@@ -24,6 +25,21 @@ absl::Status ImportFunction(TfliteNode& node) {
     ASSIGN_OR_RETURN(clamp, ReadClamp(options->activation()));
   }
   return node.EmitOnInputs(Elementwise(kFunction, clamp), kFunction.arity);
+}
+
+template <const ScalarFunction& kFunction>
+absl::Status ImportExtreme(TfliteNode& node) {
+  return node.Emit(Elementwise(kFunction), {node.InputAsOutput(0), node.InputAsOutput(1)});
+}
+
+absl::Status ImportRescaling(TfliteNode& node) {
+  ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
+  if (const DType dtype = node.type(input).dtype; IsIntegral(dtype) && SizeOf(dtype) > 2) {
+    return absl::UnimplementedError(
+        absl::StrCat("a scale on ", NameOf(dtype),
+                     " is not supported; convert the model with 8-bit, 16-bit or FP32 inputs"));
+  }
+  return node.Emit(Elementwise(kIdentity), {input});
 }
 
 template <int kLow, int kHigh>
@@ -57,13 +73,15 @@ absl::Status ImportAddN(TfliteNode& node) {
   return node.EmitConverted(sum);
 }
 
-// Unlike in SELECT_V2, a condition with one axis runs along the first.
+// In the first version, a condition with one axis runs along the first.
+template <int kVersion>
 absl::Status ImportSelect(TfliteNode& node) {
-  ASSIGN_OR_RETURN(std::vector<ValueId> inputs, node.Inputs(3));
-  if (const int rank = Rank(node.shape(inputs[1])); Rank(node.shape(inputs[0])) == 1 && rank > 1) {
-    ASSIGN_OR_RETURN(inputs[0], node.Add(Unsqueeze((1U << rank) - 2), {inputs[0]}));
+  ASSIGN_OR_RETURN(ValueId condition, node.Input(0));
+  ASSIGN_OR_RETURN(const ValueId chosen, node.InputAsOutput(1));
+  if (const int rank = node.rank(chosen); kVersion == 1 && node.rank(condition) == 1 && rank > 1) {
+    ASSIGN_OR_RETURN(condition, node.Add(Unsqueeze((1U << rank) - 2), {condition}));
   }
-  return node.Emit(Elementwise(kSelect), inputs);
+  return node.Emit(Elementwise(kSelect), {condition, chosen, node.InputAsOutput(2)});
 }
 
 // A cast takes the stored numbers, whatever their quantization.
@@ -129,7 +147,7 @@ constexpr TfliteRule kRules[] = {
     {"CAST", ImportCast},
     {"CEIL", ImportFunction<kCeil>},
     {"COS", ImportFunction<kCos>},
-    {"DEQUANTIZE", ImportFunction<kIdentity>},
+    {"DEQUANTIZE", ImportRescaling},
     {"DIV", ImportFunction<kDivide>},
     {"ELU", ImportFunction<kElu>},
     {"EQUAL", ImportFunction<kEqual>},
@@ -151,15 +169,15 @@ constexpr TfliteRule kRules[] = {
     {"LOGICAL_OR", ImportFunction<kLogicalOr>},
     {"LOGISTIC", ImportFunction<kLogistic>},
     {"LOG_SOFTMAX", ImportNormalize<Normalize::Kind::kLogSoftmax>},
-    {"MAXIMUM", ImportFunction<kMaximum>},
+    {"MAXIMUM", ImportExtreme<kMaximum>},
     {"MEAN", ImportReduce<Reduce::Kind::kMean>},
-    {"MINIMUM", ImportFunction<kMinimum>},
+    {"MINIMUM", ImportExtreme<kMinimum>},
     {"MUL", ImportFunction<kMultiply>},
     {"NEG", ImportFunction<kNegate>},
     {"NOT_EQUAL", ImportFunction<kNotEqual>},
     {"POW", ImportFunction<kPower>},
     {"PRELU", ImportFunction<kPrelu>},
-    {"QUANTIZE", ImportFunction<kIdentity>},
+    {"QUANTIZE", ImportRescaling},
     {"REDUCE_ALL", ImportReduce<Reduce::Kind::kMin>},
     {"REDUCE_ANY", ImportReduce<Reduce::Kind::kMax>},
     {"REDUCE_MAX", ImportReduce<Reduce::Kind::kMax>},
@@ -171,8 +189,8 @@ constexpr TfliteRule kRules[] = {
     {"RELU_N1_TO_1", ImportClamp<-1, 1>},
     {"ROUND", ImportFunction<kRound>},
     {"RSQRT", ImportFunction<kRsqrt>},
-    {"SELECT", ImportSelect},
-    {"SELECT_V2", ImportFunction<kSelect>},
+    {"SELECT", ImportSelect<1>},
+    {"SELECT_V2", ImportSelect<2>},
     {"SIN", ImportFunction<kSin>},
     {"SOFTMAX", ImportSoftmax},
     {"SQRT", ImportFunction<kSqrt>},

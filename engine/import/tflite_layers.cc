@@ -1,5 +1,6 @@
 // Operators with weights or windows.
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <optional>
@@ -45,6 +46,20 @@ absl::StatusOr<ValueId> WeightsInput(TfliteNode& node, size_t position, int rank
   return weights;
 }
 
+// Files from before TFLite had INT8 keep the signed weights of a float layer in a UINT8 tensor.
+absl::StatusOr<ValueId> LayerWeights(TfliteNode& node, int rank) {
+  ASSIGN_OR_RETURN(const ValueId data, node.Input(kDataInput));
+  ASSIGN_OR_RETURN(const ValueId weights, WeightsInput(node, kWeightsInput, rank));
+  const ElementType type = node.type(weights);
+  if (node.type(data).dtype != DType::kFloat32 || type.dtype != DType::kUint8 ||
+      !type.is_quantized() || type.zero_point() != 0)
+    return weights;
+  ASSIGN_OR_RETURN(const Tensor stored, node.ConstantInput(kWeightsInput));
+  Tensor signed_bytes(DType::kInt8, stored.shape());
+  std::ranges::copy(stored.bytes(), signed_bytes.mutable_bytes().begin());
+  return node.graph().AddConstant("", signed_bytes, type.quantization);
+}
+
 // The bias as the node's input `position` has it, or zeros. An integer bias counts steps of the
 // input's scale times the weights', whatever the file says of it.
 absl::StatusOr<ValueId> ReadBias(TfliteNode& node, std::optional<size_t> position, ValueId data,
@@ -53,8 +68,11 @@ absl::StatusOr<ValueId> ReadBias(TfliteNode& node, std::optional<size_t> positio
   Quantization steps = node.type(weights).quantization;
   const bool can_be_integer = node.type(data).is_quantized() && !steps.scales.empty() &&
                               (steps.scales.size() == 1 || steps.axis == 0);
-  Tensor bias(can_be_integer ? DType::kInt32 : DType::kFloat32, {channels});
-  if (position && node.HasInput(*position)) {
+  const bool is_given = position && node.HasInput(*position);
+  // Weights that a request brings may claim any size.
+  if (!is_given && !node.is_constant(weights)) return node.Scalar(0);
+  Tensor bias(can_be_integer ? DType::kInt32 : DType::kFloat32, {is_given ? 0 : channels});
+  if (is_given) {
     ASSIGN_OR_RETURN(const ValueId given, node.Input(*position));
     if (!IsIntegral(node.type(given).dtype)) return given;
     ASSIGN_OR_RETURN(bias, node.ConstantInput(*position));
@@ -104,7 +122,7 @@ absl::Status EmitConv(TfliteNode& node, const Options& options, ValueId weights)
 
 absl::Status ImportConv(TfliteNode& node) {
   ASSIGN_OR_RETURN(const auto* options, Required(node.op().options_as_ConvOptions()));
-  ASSIGN_OR_RETURN(const ValueId weights, WeightsInput(node, kWeightsInput, 4));
+  ASSIGN_OR_RETURN(const ValueId weights, LayerWeights(node, 4));
   return EmitConv(node, *options, weights);
 }
 
@@ -126,7 +144,7 @@ absl::Status ImportDense(TfliteNode& node) {
   ASSIGN_OR_RETURN(const Clamp clamp, ReadClamp(options == nullptr ? tflite::Activation::NONE
                                                                    : options->activation()));
   ASSIGN_OR_RETURN(ValueId data, node.Input(kDataInput));
-  ASSIGN_OR_RETURN(const ValueId weights, WeightsInput(node, kWeightsInput, 2));
+  ASSIGN_OR_RETURN(const ValueId weights, LayerWeights(node, 2));
   ASSIGN_OR_RETURN(ValueId bias, ReadBias(node, kBiasInput, data, weights));
   if (node.is_constant(weights) && node.is_constant(bias))
     return EmitWeighted(node, Dense(keep_axes, {clamp}), data, weights, bias);
@@ -220,7 +238,7 @@ absl::Status ImportPool(TfliteNode& node) {
   ASSIGN_OR_RETURN(const auto* options, Required(node.op().options_as_PoolOptions()));
   ASSIGN_OR_RETURN(const Window window, ReadWindow(*options, options->height(), options->width()));
   ASSIGN_OR_RETURN(const Clamp clamp, ReadClamp(options->activation()));
-  return node.EmitOnInputs(Pool(kKind, window, clamp), 1);
+  return node.Emit(Pool(kKind, window, clamp), {node.InputAsOutput(0)});
 }
 
 constexpr TfliteRule kRules[] = {

@@ -121,13 +121,20 @@ absl::Status ImportSlice(TfliteNode& node) {
       node.AddBound(MakeSlice, {input}, {node.ShapeOf(input), node.Input(1), node.Input(2)}));
 }
 
+// Where a slice ends that goes `offset` positions on from `begin`, which may count from the end.
+std::optional<int64_t> EndAtOffset(double begin, double offset, double step) {
+  const double end = offset * step < 0 ? begin : begin + offset;
+  const bool leaves_axis = begin < 0 ? end >= 0 : end < 0;
+  return leaves_axis ? std::nullopt : std::optional(ToSizes({end})[0]);
+}
+
 // New axes are added first, then all axes are sliced, then the shrunk ones are dropped.
 absl::Status ImportStridedSlice(TfliteNode& node) {
   ASSIGN_OR_RETURN(const auto* options, Required(node.op().options_as_StridedSliceOptions()));
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
   ASSIGN_OR_RETURN(const ValueId begins, node.Input(1));
   const auto entries = static_cast<int>(ElementCount(node.shape(begins)));
-  const uint32_t listed = (1U << std::min(entries, kMaxRank + 1)) - 1;
+  const uint32_t listed = (1U << std::clamp(entries, 0, kMaxRank + 1)) - 1;
   const uint32_t ellipsis = options->ellipsis_mask() & listed;
   const uint32_t new_axes = options->new_axis_mask() & listed & ~ellipsis;
   const int rank = Rank(node.shape(input)) + std::popcount(new_axes);
@@ -166,8 +173,12 @@ absl::Status ImportStridedSlice(TfliteNode& node) {
         continue;
       }
       if (!has(begin_mask, i)) ranges[axis].begin = size(begin);
-      if (!has(end_mask, i)) ranges[axis].end = size(settings[1][i] + (end_is_offset ? begin : 0));
-      ranges[axis].step = size(settings[2][i]);
+      const double step = settings[2][i];
+      ranges[axis].step = size(step);
+      if (has(end_mask, i)) continue;
+      const double first = !has(begin_mask, i) ? begin : step < 0 ? -1 : 0;
+      ranges[axis].end =
+          end_is_offset ? EndAtOffset(first, settings[1][i], step) : size(settings[1][i]);
     }
     return Slice(ranges);
   };

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/core/text.h"
+#include "engine/import/tflite_names.h"
 #include "engine/ops/reshape.h"
 
 namespace inferry {
@@ -43,6 +44,15 @@ absl::StatusOr<std::vector<ValueId>> TfliteNode::Inputs(size_t count) {
   return inputs;
 }
 
+Operand TfliteNode::InputAsOutput(size_t position) {
+  ASSIGN_OR_RETURN(const ValueId id, Input(position));
+  ASSIGN_OR_RETURN(const ElementType output, OutputType());
+  const ElementType own = type(id);
+  return own.dtype == output.dtype && own.is_quantized() && output.is_quantized()
+             ? Relabel(id, output)
+             : id;
+}
+
 absl::StatusOr<Tensor> TfliteNode::ConstantInput(size_t position) {
   ASSIGN_OR_RETURN(const ValueId id, Input(position));
   const Value& value = graph().values[id];
@@ -79,7 +89,26 @@ absl::StatusOr<int64_t> TfliteNode::InputChannels() {
 
 absl::StatusOr<ElementType> TfliteNode::OutputType(size_t position) const {
   if (position >= output_count()) return InvalidArgument("output ", position, " is missing");
-  return reader_.DeclaredType(op_.outputs()->Get(position));
+  const auto is_int4 = [&](int index) {
+    const absl::StatusOr<const tflite::Tensor*> tensor = reader_.FileTensor(index);
+    return tensor.ok() && (*tensor)->element_type() == kTfliteInt4;
+  };
+  // Such values are held in bytes, so they can be moved, but nothing narrows them.
+  const int index = op_.outputs()->Get(position);
+  if (is_int4(index) && !(HasInput(0) && is_int4(op_.inputs()->Get(0)))) {
+    return absl::UnimplementedError(
+        "only constants can have 4 bits; convert the model with 8-bit activations");
+  }
+  return reader_.DeclaredType(index);
+}
+
+absl::Status TfliteNode::CheckKeepsScale(const ElementType& output) {
+  if (!output.is_whole() || inferry::SizeOf(output.dtype) <= 2) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const ValueId input, Input(0));
+  if (!type(input).is_quantized()) return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat("quantized ", NameOf(type(input).dtype), " cannot become ", NameOf(output.dtype),
+                   "; convert the model with 8-bit, 16-bit or FP32 results"));
 }
 
 absl::StatusOr<std::vector<uint8_t>> TfliteNode::CustomOptions() const {
@@ -92,6 +121,7 @@ absl::StatusOr<std::vector<uint8_t>> TfliteNode::CustomOptions() const {
 
 absl::Status TfliteNode::EmitConverted(const Operand& value) {
   ASSIGN_OR_RETURN(const ElementType output_type, OutputType());
+  RETURN_IF_ERROR(CheckKeepsScale(output_type));
   return EmitSame(Convert(value, output_type));
 }
 

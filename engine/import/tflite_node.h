@@ -41,6 +41,9 @@ class TfliteNode : public GraphWriter {
   bool HasInput(size_t position) const;
   absl::StatusOr<ValueId> Input(size_t position);
   absl::StatusOr<std::vector<ValueId>> Inputs(size_t count);
+  // For operators that LiteRT runs on the stored numbers: a quantized input takes the output's
+  // scale, whatever its own.
+  Operand InputAsOutput(size_t position);
   absl::StatusOr<Tensor> ConstantInput(size_t position);
   // A constant list of integers, which must have `count` of them if that is given.
   absl::StatusOr<Shape> IntegerInput(size_t position, std::optional<size_t> count = std::nullopt);
@@ -61,6 +64,7 @@ class TfliteNode : public GraphWriter {
   absl::Status Emit(const Op& op, const Operands& inputs, size_t position = 0) {
     ASSIGN_OR_RETURN(const ElementType output_type, OutputType(position));
     ASSIGN_OR_RETURN(const ValueId output, Add(op, inputs, output_type));
+    if (op.domain() != Domain::kStored) RETURN_IF_ERROR(CheckKeepsScale(output_type));
     return Define(position, output);
   }
 
@@ -81,6 +85,9 @@ class TfliteNode : public GraphWriter {
   absl::Status Define(size_t position, ValueId value);
 
  private:
+  // LiteRT rescales or keeps raw sums where a quantized operator gives wide integers.
+  absl::Status CheckKeepsScale(const ElementType& output);
+
   const tflite::Operator& op_;
   TfliteReader& reader_;
 };

@@ -35,7 +35,7 @@ Resize::Locator Locator(bool nearest, bool align_corners, bool half_pixel, bool 
 
 template <typename Options>
 absl::Status EmitResize(TfliteNode& node, const Options* given, bool nearest) {
-  ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
+  ASSIGN_OR_RETURN(const ValueId input, node.InputAsOutput(0));
   if (node.rank(input) != 4)
     return InvalidArgument("the input has shape ", ToString(node.shape(input)),
                            "; it must be [N,H,W,C]");

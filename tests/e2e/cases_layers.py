@@ -7,7 +7,7 @@ from graph_builder import Graph, Pair, Weights
 from graph_core import Shape
 from litert_runner import XNNPACK_KERNELS
 from number_formats import covering, per_tensor, symmetric
-from tflite_writer import Tensor
+from tflite_writer import Tensor, options
 
 ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1")
 IMAGE = (1, 9, 8, 13)
@@ -179,6 +179,36 @@ def dequantized_constants(g: Graph) -> list[Tensor]:
     ]
 
 
+def signed_weights_in_uint8(g: Graph) -> list[Tensor]:
+    """As in old dynamic-range files. LiteRT quantises these inputs without loss."""
+    x = g.input(1, 3, 2, 8, between=(-1.4, 1.4), multiple_of=1)
+
+    def weights(*shape: int) -> Tensor:
+        return g.literal(g.rng.uniform(0, 2.5, shape), "uint8", per_tensor(0.01, 0))
+
+    table = options("Conv2DOptions", strideH=1, strideW=1)
+    return [
+        g.dense(x, 5, depth=48, weights=weights(5, 48)),
+        g.apply("CONV_2D", [x, weights(4, 1, 1, 8), g.constant(4)], table),
+    ]
+
+
+def scales_that_litert_ignores(g: Graph) -> list[Tensor]:
+    """These operators work on the stored numbers, even if their tensors' scales differ."""
+    x, y = g.input(1, 4, 3, 5), g.input(1, 4, 3, 5, between=(-2, 3))
+    window = options("Pool2DOptions", strideH=1, strideW=1, filterHeight=2, filterWidth=2)
+    layers = [
+        ("AVERAGE_POOL_2D", [x], window),
+        ("MAX_POOL_2D", [x], window),
+        ("RESIZE_BILINEAR", [x, [5, 7]], options("ResizeBilinearOptions")),
+        ("RESIZE_NEAREST_NEIGHBOR", [x, [5, 7]], options("ResizeNearestNeighborOptions")),
+        ("MAXIMUM", [x, y], None),
+        ("MINIMUM", [x, y], None),
+        ("SELECT_V2", [g.input(1, 4, 3, 5, dtype="bool"), x, y], None),
+    ]
+    return [g.apply(*layer, quantization=covering(-20, 9, g.dtype)) for layer in layers]
+
+
 def mediapipe_upsampling(g: Graph) -> list[Tensor]:
     x = g.input(1, 4, 5, 13)
 
@@ -240,5 +270,7 @@ CASES: list[Case] = [
     ),
     Case("weights_dynamic_int4", conv_and_dense, weights=PER_CHANNEL_INT4),
     Case("weights_through_dequantize", dequantized_constants),
+    Case("weights_signed_in_uint8", signed_weights_in_uint8),
+    Case("scales_that_litert_ignores", scales_that_litert_ignores, dtype="uint8"),
     Case("mediapipe_transpose_conv", mediapipe_upsampling, resolver=XNNPACK_KERNELS),
 ]

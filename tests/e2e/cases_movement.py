@@ -72,6 +72,7 @@ def batched_strided_slices(g: Graph) -> list[Tensor]:
             x, [0, 2, 0], [0, 3, 0], [1, 1, 1], ellipsisMask=1, shrinkAxisMask=2, newAxisMask=4
         ),
         g.strided_slice(x, [0, 1, 2, 3], [1, 2, 3, 4], [1, 1, 1, 1], offset=True),
+        g.strided_slice(x, [0, -2, -7, 3], [1, 2, 3, 4], [1, 1, 1, 1], offset=True, beginMask=8),
     ]
 
 

@@ -56,7 +56,27 @@ def operator(name, *constants):
     return lambda writer, x: writer.operator(name, [x, *map(np.array, constants)], (1, 4))
 
 
+def requantized(*dtypes):
+    def build(writer, x):
+        for dtype in dtypes:
+            steps = Quantization((0.1,), (0,))
+            x = writer.operator("QUANTIZE", [x], (1, 4), dtype=dtype, quantization=steps)
+        return x
+
+    return build
+
+
+def raw_sums(writer, x):
+    operands = [requantized("int8")(writer, x), int8_weights(writer)]
+    table = options("BatchMatMulOptions", adjY=True)
+    return writer.operator("BATCH_MATMUL", operands, (1, 2), table, dtype="int32")
+
+
 REFUSALS = [
+    (requantized("int4"), "only constants can have 4 bits"),
+    (requantized("int16", "int32"), "quantized INT16 cannot become INT32"),
+    (lambda w, _: requantized("int8")(w, w.input("n", (1, 4), "int32")), "a scale on INT32"),
+    (raw_sums, "quantized INT8 cannot become INT32"),
     (lambda w, x: w.custom_operator("FlexErf", [x], [(1, 4)], {})[0], '"FlexErf".*TFLITE_BUILTINS'),
     (operator("WHILE"), "WHILE.*loops unrolled"),
     (operator("DENSIFY"), "DENSIFY.*without sparsity"),
