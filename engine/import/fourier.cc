@@ -3,6 +3,7 @@
 #include <cmath>
 #include <complex>
 #include <numbers>
+#include <vector>
 
 #include "engine/ops/conv.h"
 
@@ -13,16 +14,18 @@ Operand AddTransform(GraphWriter& writer, const Operand& input, const Transform&
   const int64_t depth = from_pairs ? 2 * samples : samples;
   const int64_t parts = to_reals ? 1 : 2;
   const auto period = static_cast<double>(length);
+  std::vector<std::complex<double>> turns(length);
+  for (int64_t i = 0; i < length; ++i) {
+    const double angle = 2 * std::numbers::pi * static_cast<double>(i) / period;
+    turns[i] = inverse ? std::polar(1 / period, angle) : std::polar(1.0, -angle);
+  }
   Tensor basis(DType::kFloat32, {parts * bins, depth});
   float* weight = basis.mutable_values<float>().data();
   for (int64_t row = 0; row < parts * bins; ++row) {
     for (int64_t sample = 0; sample < samples; ++sample) {
       // Most bins of a half spectrum stand for their mirror images too.
       const double copies = to_reals && sample > 0 && 2 * sample < length ? 2 : 1;
-      const double angle =
-          2 * std::numbers::pi * static_cast<double>(row / parts * sample % length) / period;
-      const std::complex<double> turn =
-          inverse ? std::polar(copies / period, angle) : std::polar(copies, -angle);
+      const std::complex<double> turn = copies * turns[row / parts * sample % length];
       const bool is_real = row % parts == 0;
       *weight++ = static_cast<float>(is_real ? turn.real() : turn.imag());
       if (from_pairs) *weight++ = static_cast<float>(is_real ? -turn.imag() : turn.real());

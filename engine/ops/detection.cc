@@ -127,8 +127,8 @@ class Detector {
         Consider(Scores(anchor)[label], anchor, label, candidates);
       }
       std::ranges::copy(Suppress(std::move(candidates), per_class), std::back_inserter(kept));
-      KeepBest(kept, options_.max_detections);
     }
+    KeepBest(kept, options_.max_detections);
     return kept;
   }
 
