@@ -62,11 +62,23 @@ absl::Status ImportMod(OnnxNode& node) {
       node.Apply(kSubtract, {a, node.Apply(kMultiply, {node.Apply(kUnsignedDivide, {a, b}), b})}));
 }
 
+// In FP32 a power of integers may fall just short, and dropping the fraction would then lose one.
+Operand WholePower(OnnxNode& node, ValueId base, ValueId real_exponent) {
+  const Operand is_whole =
+      node.Add(Elementwise(kEqual), {real_exponent, node.Apply(kFloor, {real_exponent})},
+               ElementType{DType::kBool});
+  const Operand exact = node.Apply(kPower, {base, node.Convert(real_exponent, {DType::kInt64})});
+  return node.Add(Elementwise(kSelect),
+                  {is_whole, exact, node.Apply(kPower, {base, real_exponent})}, node.type(base));
+}
+
 absl::Status ImportPow(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId base, node.Input(0));
   ASSIGN_OR_RETURN(const ValueId exponent, node.Input(1));
   if (ConstantNumber(node, exponent) == 2 && node.rank(exponent) <= node.rank(base))
     return node.Emit(node.Apply(kSquare, {base}));
+  if (node.type(base).is_whole() && !node.type(exponent).is_whole())
+    return node.Emit(WholePower(node, base, exponent));
   return node.Emit(node.Apply(kPower, {base, exponent}));
 }
 

@@ -185,12 +185,31 @@ Operand MaxPositions(OnnxNode& node, ValueId input, const Window& window, bool b
   return node.Apply(kAdd, {position, node.ReshapeTo(starts, node.List(sizes))});
 }
 
+// Where automatic padding comes out negative, ONNX Runtime shifts the windows of a pool inwards,
+// while the frameworks that write such files do not.
+absl::Status CheckAutomaticPadding(const Windows& windows, const Shape& input) {
+  if (windows.padding != Padding::kSame && windows.padding != Padding::kSameLower)
+    return absl::OkStatus();
+  for (size_t i = 0; i < windows.axes.size(); ++i) {
+    const WindowAxis& axis = windows.axes[i];
+    if (axis.size < 1 || axis.stride < 1 || axis.dilation < 1) continue;  // The pool says so.
+    const int64_t size = input[2 + i];
+    const int64_t from_last_window = size == kOpen ? axis.stride : (size - 1) % axis.stride + 1;
+    if (from_last_window - axis.span() < 2) continue;
+    return absl::UnimplementedError(
+        absl::StrCat("runtimes disagree about auto_pad with a stride of ", axis.stride,
+                     " and a window of ", axis.span(), "; export the model with pads"));
+  }
+  return absl::OkStatus();
+}
+
 template <bool kIsMax>
 absl::Status ImportPool(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
   if (!kIsMax || SizeOf(node.type(input).dtype) > 1) RETURN_IF_ERROR(node.RealInput(0).status());
   ASSIGN_OR_RETURN(Windows windows,
                    ReadWindows(node, input, node.Ints("kernel_shape"), node.HasOutput(1) ? 2 : 3));
+  RETURN_IF_ERROR(CheckAutomaticPadding(windows, node.shape(input)));
   if (node.Int("ceil_mode", 0) != 0 && windows.padding == Padding::kValid)
     windows.padding = Padding::kCeil;
   const Pool::Kind kind = kIsMax                                  ? Pool::Kind::kMax

@@ -15,6 +15,9 @@
 namespace inferry {
 namespace {
 
+// Each piece reads the whole list of sizes.
+constexpr size_t kMostPieces = 4096;
+
 absl::Status ImportConcat(OnnxNode& node) {
   ASSIGN_OR_RETURN(const std::vector<ValueId> inputs, node.Inputs());
   ASSIGN_OR_RETURN(const int axis, node.Axis(0, inputs[0]));
@@ -28,6 +31,8 @@ absl::Status ImportSplit(OnnxNode& node) {
   Operands settings = {node.SizeOf(input, axis)};
   if (const std::optional<Operand> sizes = node.ListInput(1, "split")) settings.push_back(*sizes);
   const size_t count = node.output_count();
+  if (count > kMostPieces)
+    return InvalidArgument("it has ", count, " outputs; the limit is ", kMostPieces);
   for (size_t piece = 0; piece < count; ++piece) {
     const auto make = [=](absl::Span<const Numbers> given) -> absl::StatusOr<Slice> {
       const double length = given[0][0];

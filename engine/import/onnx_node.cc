@@ -195,7 +195,7 @@ Operand OnnxNode::Unordered(const Operand& value, const ElementType& original) {
 
 Operand OnnxNode::Linear(const Operand& input, const Operand& weights) {
   ASSIGN_OR_RETURN(const ValueId matrix, weights);
-  if (is_constant(matrix) && rank(matrix) == 2)
+  if (is_constant(matrix) && rank(matrix) == 2 && !IsEmpty(shape(matrix)))
     return Add(Dense(true, {}), {input, matrix, Zeros({shape(matrix)[0]})});
   return Add(MatMul(), {input, MoveAxis(matrix, -1, -2)});
 }

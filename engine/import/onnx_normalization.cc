@@ -1,7 +1,6 @@
 // Normalisations and softmax. Most are written out as reductions and elementwise steps, which run
 // in any layout.
 
-#include <cfloat>
 #include <cmath>
 
 #include "engine/import/onnx_rules.h"
@@ -129,9 +128,10 @@ absl::Status ImportLpNormalization(OnnxNode& node) {
   if (p != 1 && p != 2) return InvalidArgument("p is ", p, "; it must be 1 or 2");
   const Operand sum =
       node.Fold(Reduce::Kind::kSum, node.Apply(p == 1 ? kAbs : kSquare, {x}), 1U << axis);
-  // A line of zeros stays one.
+  const Operand norm = p == 1 ? sum : node.Apply(kSqrt, {sum});
+  // A norm of 0 gives zeros, also where the values are only too small to square.
   return node.Emit(
-      node.Apply(kDivide, {x, node.Apply(p == 1 ? kIdentity : kSqrt, {sum}, {.low = FLT_MIN})}));
+      node.Apply(kDivide, {x, node.Apply(kSelect, {norm, norm, node.Scalar(INFINITY)})}));
 }
 
 absl::Status ImportLrn(OnnxNode& node) {

@@ -23,6 +23,8 @@ struct Parameters {
 
 absl::StatusOr<Parameters> ReadParameters(OnnxNode& node, ValueId input) {
   Parameters parameters = {.block_size = node.Int("block_size", 0)};
+  if (parameters.block_size < 0)
+    return InvalidArgument("block_size is ", parameters.block_size, "; it must be 0 or more");
   ASSIGN_OR_RETURN(parameters.scale, node.RealInput(1));
   if (node.HasInput(2)) {
     ASSIGN_OR_RETURN(parameters.zero_point, node.Input(2));

@@ -100,12 +100,13 @@ struct Target {
 };
 
 // The axes that may change. Exporters copy the batch and the channels into a list of sizes, so
-// where those cannot be compared at load they are taken to stay, and checked for each request.
+// where those cannot be compared at load they are taken to stay. The step that resizes the other
+// axes checks that for each request, so there must be one.
 std::vector<bool> ChangingAxes(const std::vector<Axis>& axes, const Shape& shape) {
   std::vector<bool> changes;
   changes.reserve(axes.size());
   for (const Axis& axis : axes) changes.push_back(!axis.is_unchanged());
-  if (axes.size() <= 2) return changes;
+  if (axes.size() <= 2 || std::count(changes.begin() + 1, changes.end(), true) == 0) return changes;
   if (axes[0].size == kUnsettled || (axes[0].size != kOpen && shape[0] == kOpen))
     changes[0] = false;
   if (axes[1].size == kUnsettled && shape[1] != kOpen && changes.back()) changes[1] = false;

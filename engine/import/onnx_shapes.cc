@@ -7,6 +7,7 @@
 
 #include "engine/graph/planned.h"
 #include "engine/import/onnx_rules.h"
+#include "engine/ops/generate.h"
 #include "engine/ops/rearrange.h"
 #include "engine/ops/reshape.h"
 
@@ -112,7 +113,13 @@ absl::Status ImportExpand(OnnxNode& node) {
 
 absl::Status ImportRange(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId start, node.Input(0));
-  return node.Emit(node.Range(start, node.Input(1), node.Input(2), node.type(start).dtype));
+  // Unlike TFLite, ONNX counts the steps of reals in double.
+  const auto make = [](absl::Span<const Numbers> bounds) -> absl::StatusOr<Generate> {
+    for (const Numbers& bound : bounds) RETURN_IF_ERROR(SizesOf(bound, 1).status());
+    return Generate::Range(bounds[0][0], bounds[1][0], bounds[2][0], /*in_float=*/false);
+  };
+  return node.Emit(
+      node.AddBound(make, {}, {start, node.Input(1), node.Input(2)}, node.type(start)));
 }
 
 constexpr OnnxRule kRules[] = {

@@ -38,11 +38,11 @@ Generate Generate::Listing(Shape shape, absl::Span<const double> numbers) {
 
 absl::StatusOr<Generate> Generate::Range(double start, double end, double step, bool in_float) {
   if (std::isnan(start) || std::isnan(end) || std::isnan(step)) return Generate({kOpen}, {});
-  // A range of reals is counted in float, as that rounding decides where it ends.
+  if (step == 0) return InvalidArgument("the range from ", start, " to ", end, " has the step 0");
   const double steps =
       in_float ? static_cast<float>(end - start) / static_cast<float>(step) : (end - start) / step;
   const double count = std::max(std::ceil(steps), 0.0);
-  if (step == 0 || !(count <= kMaxElements) || !std::isfinite(start + step)) {
+  if (!(count <= kMaxElements) || !std::isfinite(start + step)) {
     return InvalidArgument("the range from ", start, " to ", end, " by ", step, " has more than ",
                            kMaxElements, " elements");
   }

@@ -39,7 +39,8 @@ struct Generate final : Operator {
   };
 
   static Generate Listing(Shape shape, absl::Span<const double> numbers);
-  // From `start` up to `end`, which is left out. NaNs leave the length open.
+  // From `start` up to `end`, which is left out. NaNs leave the length open. With `in_float` the
+  // steps are counted in float, whose rounding may end the range one element earlier.
   static absl::StatusOr<Generate> Range(double start, double end, double step, bool in_float);
 
   Generate(Shape shape, std::vector<Run> runs) : shape(std::move(shape)), runs(std::move(runs)) {}

@@ -51,8 +51,9 @@ constexpr bool RoundsUp(T remainder, T divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0);
 }
 
-// A negative exponent gives 0.
+// A negative exponent drops the fraction, which leaves 0 of all but 1 and -1.
 constexpr int64_t Power(int64_t base, int64_t exponent, int64_t /*unused*/) {
+  if (exponent < 0 && (base == 1 || base == -1)) exponent &= 1;
   uint64_t result = exponent < 0 ? 0 : 1;
   for (uint64_t square = base; exponent > 0; exponent >>= 1, square *= square) {
     if ((exponent & 1) != 0) result *= square;
@@ -77,8 +78,8 @@ inline constexpr ScalarFunction
     kIdentity = INFERRY_ANY("Convert", 1, a, "a"),
     kZero = INFERRY_ANY("Zero", 1, 0, "(Number)(0)"),
     kNegate = INFERRY_ANY("Negate", 1, -scalar::Wrapping(a), "-a"),
-    kAbs = INFERRY_ANY("Abs", 1, a < 0 ? -scalar::Wrapping(a) : scalar::Wrapping(a),
-                       "a < 0 ? -a : a"),
+    kAbs = INFERRY_ANY("Abs", 1, a <= 0 ? 0 - scalar::Wrapping(a) : scalar::Wrapping(a),
+                       "a <= 0 ? 0 - a : a"),  // Both zeros give +0.
     kSquare = INFERRY_ANY("Square", 1, scalar::Wrapping(a) * a, "a * a"),
     kLogicalNot = INFERRY_ANY("Not", 1, a == 0, "TRUTH(a == 0)"),
     kFloor = {"Floor", 1, INFERRY_REAL(std::floor(a)), "floor(a)"},
@@ -133,7 +134,8 @@ inline constexpr ScalarFunction
     kUnsignedDivide = {"Divide", 2, INFERRY_REAL(a / b), "a / b",
                        INFERRY_WHOLE(b == 0 ? 0 : scalar::Wrapping(a) / scalar::Wrapping(b)),
                        "UnsignedDivide(a, b)"},
-    kPower = {"Power", 2, INFERRY_REAL(std::pow(a, b)), "pow(a, b)", scalar::Power, "Power(a, b)"},
+    kPower = {"Power", 2, INFERRY_REAL(std::pow(a, b)), "pow(a, b)", scalar::Power,
+              "Power(a, b < 0 && (a == 1 || a == -1) ? b & 1 : b)"},
     kPrelu = {"Prelu", 2, INFERRY_REAL(a < 0 ? a * b : a), "a < 0 ? a * b : a"},
     kHypot = {"Hypot", 2, INFERRY_REAL(std::hypot(a, b)), "hypot(a, b)"},
 

@@ -261,6 +261,23 @@ def attention(b, x):
     return [b.Transpose(b.Reshape(flat, b.Shape(steps)), perm=[1, 0, 2])]
 
 
+@case(("n", 3, 4), batched=False)
+def corner_values(b, x):
+    wholes = b.Cast(b.Clip(b.Mul(x, 3.0), -7.0, 7.0), to=TensorProto.INT64)
+    odd = b.Add(b.Mul(wholes, 2), 1)
+    negative_zeros = b.Mul(b.Neg(b.Abs(x)), 0.0)
+    return [
+        b.Sign(b.Reciprocal(b.Abs(negative_zeros))),
+        b.LpNormalization(b.Mul(x, 1e-25)),
+        b.Pow(b.Add(b.Abs(wholes), 1), [3.0, 17.0, -1.0, 0.7]),
+        b.Pow(odd, [-1, -2, -3, 0]),
+        b.Add(b.ReduceMax(x, keepdims=0), b.Range(0.0, 2.2, 0.2)),
+        b.QuantizeLinear(b.Cast(odd, to=TensorProto.FLOAT), 2.0, np.int8(3)),
+        b.Resize(x, None, None, [5, 3, 4]),
+        b.Resize(x, None, None, b.Mul(b.Shape(x), [2, 1, 1])),
+    ]
+
+
 def rows_as_real(b, x):
     return b.Cast(b.size(x, 0), to=TensorProto.FLOAT)
 

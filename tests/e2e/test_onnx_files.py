@@ -139,6 +139,13 @@ REFUSALS = [
     (lambda b, x: b.Reshape(x, b.input(2, dtype=np.int64)), '"input1" depends on the request'),
     (lambda b, x: b.Cast(x, to=TensorProto.BFLOAT16), "BFLOAT16 is not supported"),
     (lambda b, x: b.Abs(b.input(2, dtype=np.float64)), 'input "input1".*DOUBLE is not supported'),
+    (
+        lambda b, x: b.MaxPool(x, kernel_shape=[2, 2], strides=[4, 4], auto_pad="SAME_UPPER"),
+        "disagree about auto_pad with a stride of 4 and a window of 2; export the model with pads",
+    ),
+    (lambda b, x: b.Split(x, outputs=4097)[0], "4097 outputs; the limit is 4096"),
+    (lambda b, x: b.QuantizeLinear(x, np.ones((1, 3, 4, 4)), block_size=-1), "block_size is -1"),
+    (lambda b, x: b.Add(x, b.Range(0.0, 4.0, 0.0)), "from 0 to 4 has the step 0"),
     (lambda b, x: b.Add(x, "nowhere"), 'nothing computes the tensor "nowhere"'),
     (lambda b, x: b.Add(x, "Add0_0"), "cycle"),
 ]
