@@ -193,7 +193,7 @@ class Daemon:
     def reload(self):
         count = self.log().count(" reloaded\n")
         self.process.send_signal(signal.SIGHUP)
-        self.wait_for_log(rf"(?s)\A(?:.*? reloaded\n){{{count + 1}}}")
+        wait_until(lambda: len(self.wait_for_log(" reloaded\n")) > count)
 
     def http(self, method, path, body=None, headers=None):
         """The status, and the body as JSON."""

@@ -1,20 +1,37 @@
 """A client for loads: it sends messages that are already encoded, so it takes little of the CPU."""
 
+import os
 import re
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 import grpc
+from harness import process_status
 from tritonclient.grpc import service_pb2
-from tritonclient.utils import np_to_triton_dtype
+from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
 
 
 def encode(daemon, model, array, **fields):
     name = daemon.client.get_model_metadata(model).inputs[0].name
+    return encode_inputs(model, {name: array}, **fields)
+
+
+def encode_inputs(model, arrays, **fields):
     request = service_pb2.ModelInferRequest(model_name=model, **fields)
-    request.inputs.add(name=name, datatype=np_to_triton_dtype(array.dtype), shape=array.shape)
-    request.raw_input_contents.append(array.tobytes())
+    for name, array in arrays.items():
+        request.inputs.add(name=name, datatype=np_to_triton_dtype(array.dtype), shape=array.shape)
+        is_text = array.dtype == object
+        request.raw_input_contents.append(
+            serialize_byte_tensor(array).item() if is_text else array.tobytes()
+        )
     return request.SerializeToString()
+
+
+def open_channel(url):
+    """It has a connection of its own, and hides no failure by trying again."""
+    switches = {"enable_http_proxy": 0, "enable_retries": 0, "use_local_subchannel_pool": 1}
+    return grpc.insecure_channel(url, [(f"grpc.{name}", on) for name, on in switches.items()])
 
 
 def resident_mb(pid):
@@ -32,16 +49,34 @@ def activity(pid, ignored=()):
     return sum(int(row[2]) for row in rows), sum(int(row[0]) for row in rows)
 
 
+def is_asleep(pid):
+    """Whether no thread wants a core right now."""
+    states = filter(None, map(process_status, os.listdir(f"/proc/{pid}/task")))
+    return all(state != "R" for state, _ in states)
+
+
 def descriptors(pid):
     return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+
+class Footprint(NamedTuple):
+    resident_mb: float
+    descriptors: float
+    threads: float
+    mappings: float
+
+
+def footprint(pid):
+    threads = len(list(Path(f"/proc/{pid}/task").iterdir()))
+    mappings = Path(f"/proc/{pid}/maps").read_text().count("\n")
+    return Footprint(resident_mb(pid), descriptors(pid), threads, mappings)
 
 
 class Sender:
     """Keeps up to `window` calls under way. Leaving it waits for them all."""
 
     def __init__(self, url, window):
-        options = [("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0)]
-        self._channel = grpc.insecure_channel(url, options)
+        self._channel = open_channel(url)
         self._infer = self._channel.unary_unary(
             "/inference.GRPCInferenceService/ModelInfer",
             response_deserializer=service_pb2.ModelInferResponse.FromString,

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import struct
 from http.client import HTTPResponse
 
 INFER = "/v2/models/one/infer"
@@ -18,6 +19,10 @@ def body(**changes):
 def connect(url):
     host, port = url.split(":")
     return socket.create_connection((host, int(port)))
+
+
+def reset_on_close(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
 def head(length, *more):
