@@ -8,6 +8,7 @@
 #include "engine/core/status_macros.h"
 #include "engine/core/tensor.h"
 #include "engine/core/text.h"
+#include "scheduler/queue_full.h"
 
 namespace inferry {
 namespace {
@@ -86,18 +87,14 @@ absl::Status BatchQueue::Prepare(Request& request, TimePoint now) const {
 }
 
 absl::Status BatchQueue::CheckRoom(size_t requests, int64_t items, int64_t bytes) const {
-  if (options_.max_requests > 0 && requests > options_.max_requests) {
-    return absl::UnavailableError(absl::StrCat(
-        "the queue is full, with ", size(), " requests; try again later or raise max_queue_size"));
-  }
-  if (items > options_.max_items) {
-    return absl::UnavailableError(absl::StrCat("the queue is full, with ", items_,
-                                               " items; try again later or raise max_queue_items"));
-  }
-  if (bytes > options_.max_bytes) {
-    return absl::UnavailableError(absl::StrCat("the queue is full, with ", bytes_,
-                                               " bytes; try again later or raise max_queue_mb"));
-  }
+  const auto full = [](int64_t count, const char* unit, const char* key) {
+    return QueueFullError("the queue is full, with ", count, " ", unit,
+                          "; try again later or raise ", key);
+  };
+  if (options_.max_requests > 0 && requests > options_.max_requests)
+    return full(std::ssize(waiting_), "requests", "max_queue_size");
+  if (items > options_.max_items) return full(items_, "items", "max_queue_items");
+  if (bytes > options_.max_bytes) return full(bytes_, "bytes", "max_queue_mb");
   return absl::OkStatus();
 }
 
@@ -115,8 +112,8 @@ void BatchQueue::Push(std::unique_ptr<Request> request, std::vector<Refusal>& re
   }
   for (; size() > kept; waiting_.pop_back()) {
     Count(*waiting_.back(), -1);
-    refusals.push_back(
-        {std::move(waiting_.back()), Annotate(full, "a more urgent request took its place")});
+    refusals.push_back({std::move(waiting_.back()),
+                        QueueFullError("a more urgent request took its place: ", full.message())});
   }
   Insert(std::move(request));
 }

@@ -1,6 +1,7 @@
 #include "server/inference_service.h"
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -114,8 +115,10 @@ absl::Status InferenceService::ModelStatistics(const inference::ModelStatisticsR
                                                inference::ModelStatisticsResponse& response) const {
   if (!request.name().empty())
     RETURN_IF_ERROR(models_.Find(request.name(), request.version()).status());
-  for (const auto& [name, row] : models_.Rows()) {
-    if (!request.name().empty() && name != request.name()) continue;
+  using Rows = std::map<std::string, ModelTable::Row>;
+  const Rows rows = request.name().empty() ? models_.Rows()
+                                           : Rows{{request.name(), models_.RowOf(request.name())}};
+  for (const auto& [name, row] : rows) {
     for (const auto& [number, model] : row.serving) {
       const std::string version = absl::StrCat(number);
       if (!request.version().empty() && version != request.version()) continue;

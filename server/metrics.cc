@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "prometheus/text_serializer.h"
+#include "scheduler/queue_full.h"
 
 namespace inferry {
 namespace {
@@ -52,14 +52,14 @@ auto* Series(prometheus::Registry& registry, Builder builder, const std::string&
               .Add(labels, std::forward<Arguments>(arguments)...);
 }
 
-// The code is that of other refusals too; the words are BatchQueue's.
-bool IsQueueFull(const absl::Status& status) {
-  return absl::IsUnavailable(status) && absl::StrContains(status.message(), "the queue is full");
-}
-
 prometheus::Counter& QueueFull(prometheus::Registry& registry, const std::string& model) {
   return *Series(registry, prometheus::BuildCounter(), "queue_full_total",
                  "Requests refused or displaced because the queue was full", {{"model", model}});
+}
+
+prometheus::Family<prometheus::Gauge>& LoadFailures(prometheus::Registry& registry) {
+  return FamilyOf(registry, prometheus::BuildGauge(), "model_load_failed",
+                  "Whether the latest try to load the model failed");
 }
 
 }  // namespace
@@ -95,28 +95,22 @@ Metrics::Metrics(const std::vector<DeviceSpec>& devices) {
   }
 }
 
-std::string Metrics::Page() {
-  const TimePoint start = Clock::now();
-  // As prometheus-cpp's own server names them.
-  const auto series = [&](auto builder, const char* name, const char* help,
-                          const auto&... more) -> auto& {
-    return builder.Name(name).Help(help).Register(*registry_).Add({}, more...);
-  };
-  auto& scrapes = series(BuildCounter(), "exposer_scrapes_total", "Scrapes of this page");
-  auto& bytes =
-      series(BuildCounter(), "exposer_transferred_bytes_total", "Their size before compression");
-  auto& latencies = series(BuildSummary(), "exposer_request_latencies",
-                           "Their time in microseconds", Quantiles());
-  std::string page = prometheus::TextSerializer().Serialize(registry_->Collect());
-  scrapes.Increment();
-  bytes.Increment(static_cast<double>(page.size()));
-  latencies.Observe(Seconds(Clock::now() - start) * 1e6);
-  return page;
+std::string Metrics::Page() const {
+  return prometheus::TextSerializer().Serialize(registry_->Collect());
 }
 
 prometheus::Counter& Metrics::Requests(const std::string& model, absl::StatusCode code) {
   return *Series(*registry_, BuildCounter(), "requests_total", "Inference requests by gRPC status",
                  {{"model", model}, {"code", absl::StatusCodeToString(code)}});
+}
+
+void Metrics::OnLoadEnded(const std::string& model, bool has_failed) {
+  LoadFailures(*registry_).Add({{"model", model}}).Set(has_failed ? 1 : 0);
+}
+
+void Metrics::OnUnloaded(const std::string& model) {
+  auto& family = LoadFailures(*registry_);
+  family.Remove(&family.Add({{"model", model}}));
 }
 
 std::vector<std::string> Metrics::DevicesDown() const {

@@ -31,11 +31,15 @@ class Metrics final : public SchedulerObserver {
   explicit Metrics(const std::vector<DeviceSpec>& devices);
 
   const std::shared_ptr<prometheus::Registry>& registry() const { return registry_; }
-  // In Prometheus's text format. It counts as a scrape.
-  std::string Page();
+  // In Prometheus's text format.
+  std::string Page() const;
 
   // `model` is empty for one that does not exist.
   prometheus::Counter& Requests(const std::string& model, absl::StatusCode code);
+
+  // For the repository's thread. They cover a model that has no version to be counted for.
+  void OnLoadEnded(const std::string& model, bool has_failed);
+  void OnUnloaded(const std::string& model);
 
   // The labels of those with no running worker.
   std::vector<std::string> DevicesDown() const;

@@ -118,6 +118,19 @@ tests:
             exp_annotations: {summary: No device on a can run m}
       - {alertname: InferryModelCold, eval_time: 3m}
 
+  - name: a model stays broken, but not one that is mended soon
+    interval: 1m
+    input_series:
+      - {series: 'inferry_model_load_failed{instance="a", model="m"}', values: 1x5}
+      - {series: 'inferry_model_load_failed{instance="a", model="mended"}', values: 1 1 1 0x2}
+    alert_rule_test:
+      - {alertname: InferryLoadFailed, eval_time: 4m}
+      - alertname: InferryLoadFailed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {instance: a, model: m, severity: warning}
+            exp_annotations: {summary: m does not load on a}
+
   - name: a daemon serves nothing, but not one that compiled for long or is down
     interval: 1m
     input_series:

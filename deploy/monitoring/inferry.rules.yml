@@ -77,6 +77,14 @@ groups:
         annotations:
           summary: "No device on {{ $labels.instance }} can run {{ $labels.model }}"
 
+      # A model that is still being copied in may fail once.
+      - alert: InferryLoadFailed
+        expr: inferry_model_load_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} does not load on {{ $labels.instance }}"
+
       # As long as compiling a model may take.
       - alert: InferryNoModel
         expr: up{job="inferry"} == 1 unless on (job, instance) inferry_model_info

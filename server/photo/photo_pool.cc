@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "scheduler/queue_full.h"
 
 namespace inferry {
 
@@ -22,9 +22,8 @@ absl::Status PhotoPool::Admit(int64_t bytes, Job job) {
   if (is_closed_) return absl::UnavailableError("the server is shutting down");
   const size_t waiting = admitted_.size() + continued_.size();
   if (waiting >= kMostWaiting || (waiting > 0 && waiting_bytes_ + bytes > most_waiting_bytes_))
-    return absl::UnavailableError(
-        absl::StrCat("the queue is full, with ", waiting, " photos of ", waiting_bytes_,
-                     " bytes to decode; try again later or raise photo_threads"));
+    return QueueFullError("the queue is full, with ", waiting, " photos of ", waiting_bytes_,
+                          " bytes to decode; try again later or raise photo_threads");
   admitted_.push_back({std::move(job), bytes});
   waiting_bytes_ += bytes;
   ++unfinished_;

@@ -93,13 +93,11 @@ void ModelRepository::Rescan(Done done) {
 
 bool ModelRepository::IsReady() const {
   bool has_models = false;
-  for (const auto& [name, row] : table_.Rows()) {
-    for (const auto& [number, model] : row.serving) {
-      if (scheduler_.IsReady(*model->hosted)) return has_started_;
-      has_models = true;
-    }
-  }
-  return has_started_ && !has_models && !has_only_failures_;
+  const bool has_warm_model = table_.ServesAny([&](const ServedModel& model) {
+    has_models = true;
+    return scheduler_.IsReady(*model.hosted);
+  });
+  return has_started_ && (has_warm_model || (!has_models && !has_only_failures_));
 }
 
 inference::RepositoryIndexResponse ModelRepository::Index(bool only_ready) const {

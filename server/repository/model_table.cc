@@ -52,6 +52,16 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> ModelTable::Find(
       numbers.empty() ? "" : "; it has version ", absl::StrJoin(numbers, ", ").substr(0, 1000)));
 }
 
+bool ModelTable::ServesAny(absl::FunctionRef<bool(const ServedModel&)> test) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, row] : rows_) {
+    for (const auto& [number, model] : row.serving) {
+      if (test(*model)) return true;
+    }
+  }
+  return false;
+}
+
 ModelTable::Row ModelTable::RowOf(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   const auto row = rows_.find(name);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "server/repository/served_model.h"
@@ -35,6 +36,8 @@ class ModelTable {
   // reason, if it is not loaded. Holding the result delays an unload.
   absl::StatusOr<std::shared_ptr<const ServedModel>> Find(const std::string& name,
                                                           absl::string_view version) const;
+  // Whether `test` holds for some version that is served. It runs under the table's lock.
+  bool ServesAny(absl::FunctionRef<bool(const ServedModel&)> test) const;
   Row RowOf(const std::string& name) const;
   std::map<std::string, Row> Rows() const;
 

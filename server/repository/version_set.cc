@@ -41,6 +41,7 @@ absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
     spdlog::error("model {} {}: {}", name_, is_serving() ? "stays as it was" : "cannot be served",
                   reason);
     Publish({{"", "UNAVAILABLE", reason}});
+    metrics_.OnLoadEnded(name_, /*has_failed=*/true);
     return plan.status();
   }
   LogIgnored(plan->settings.triton.ignored);
@@ -75,6 +76,7 @@ absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
   if (next.empty()) next = loaded_;
   keep_newer_than(-1);
   Replace(std::move(next), absences);
+  metrics_.OnLoadEnded(name_, !first_failure.ok());
   return first_failure;
 }
 
@@ -137,7 +139,10 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
   return Loaded{{holder, &model}, holder->alive.get_future().share(), version.stamps};
 }
 
-void VersionSet::Unload(const std::string& reason) { Replace({}, {{"", "UNAVAILABLE", reason}}); }
+void VersionSet::Unload(const std::string& reason) {
+  Replace({}, {{"", "UNAVAILABLE", reason}});
+  metrics_.OnUnloaded(name_);
+}
 
 void VersionSet::MarkLoading() { Publish({{"", "LOADING", kLoading}}); }
 

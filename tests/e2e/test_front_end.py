@@ -114,4 +114,3 @@ def test_the_metrics_port_has_one_page(daemon):
         page = connection.getresponse()
         assert page.headers["Content-Type"].startswith("text/plain; version=0.0.4")
         assert b"inferry_build_info" in gzip.decompress(page.read())
-    assert daemon.metric("exposer_scrapes_total") >= 1

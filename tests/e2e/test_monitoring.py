@@ -15,6 +15,7 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 import yaml
 from harness import ROOT, SHAPES, UNTIL_FULL, Daemon, get, noise, substitute, wait_until
+from repositories import ROW, adder, write
 from tritonclient.utils import InferenceServerException
 
 MONITORING = ROOT / "deploy/monitoring"
@@ -144,6 +145,8 @@ def test_promtool_finds_no_fault_with_the_metrics(promtool, daemon):
     _, page = get(urlsplit(daemon.metrics_url).netloc, "/metrics")
     assert "inferry_requests_total" in page
     assert check(promtool, "check", "metrics", input=page) == ""
+    # It does not ask for one prefix.
+    assert all(sample.name.startswith("inferry_") for sample in daemon.samples())
 
 
 @pytest.mark.parametrize("title", PANELS)
@@ -234,3 +237,33 @@ def test_other_refusals_do_not_count_as_a_full_queue():
         wait_until(is_refused)
         assert daemon.metric("inferry_requests_total", model="shapes", code="UNAVAILABLE") == 1
         assert daemon.metric("inferry_queue_full_total") == 0
+
+
+def test_a_displaced_request_counts_as_a_full_queue(tmp_path):
+    write(tmp_path, {"one.onnx": adder(1), "config": "max_queue_items: 1"})
+    with (
+        ThreadPoolExecutor(2) as pool,
+        Daemon(tmp_path, "--config", tmp_path / "config", *UNTIL_FULL) as daemon,
+    ):
+        displaced = pool.submit(daemon.request, "one", ROW)
+        wait_until(lambda: daemon.metric("inferry_queue_items") == 1)
+        pool.submit(daemon.request, "one", ROW, priority=1)
+        assert "a more urgent request took its place" in str(displaced.exception())
+        assert daemon.metric("inferry_queue_full_total", model="one") == 1
+
+
+def test_a_failed_load_shows_until_the_model_is_mended_unloaded_or_deleted(tmp_path):
+    def failures():
+        samples = daemon.samples()
+        return {
+            s.labels["model"]: s.value for s in samples if s.name == "inferry_model_load_failed"
+        }
+
+    broken = {"b.onnx": "junk", "c/config.pbtxt": "{", "d.onnx": "junk"}
+    with Daemon(write(tmp_path, {"a.onnx": adder(1), **broken})) as daemon:
+        assert failures() == {"a": 0, "b": 1, "c": 1, "d": 1}
+        write(tmp_path, {"a.onnx": "junk", "b.onnx": adder(1)})
+        daemon.client.unload_model("c")
+        (tmp_path / "d.onnx").unlink()
+        daemon.reload()
+        assert failures() == {"a": 1, "b": 0}
