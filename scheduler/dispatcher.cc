@@ -44,6 +44,8 @@ void Dispatcher::Submit(int model, std::unique_ptr<Request> request, TimePoint n
   ModelState& state = models_.at(model);
   absl::Status status = state.queue.Prepare(*request, now);
   if (!status.ok()) return refusals_.push_back({std::move(request), status});
+  // It may have been cancelled while it was parsed, when no sweep could find it.
+  if (request->cancelled != nullptr && *request->cancelled) state.next_sweep = TimePoint::min();
   state.in_use = true;
   state.gaps.Add(now);
   if (request->urgency.is_timed()) {

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "engine/core/file.h"
 #include "engine/core/status_macros.h"
@@ -36,6 +38,20 @@ bool IsCompressed(const Pieces& message) {
 absl::Status CheckParsed(bool parsed, const Message& message) {
   return parsed ? absl::OkStatus()
                 : InvalidArgument("the message is no valid ", message.GetTypeName());
+}
+
+// Clients drop a status whose headers pass 8 KiB, and with it the code.
+std::string ShortEnoughToSend(absl::string_view message) {
+  constexpr size_t kLongestEncoded = 7000;
+  size_t encoded = 0;
+  for (size_t i = 0; i < message.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(message[i]);
+    const bool is_within_character = (byte & 0xc0) == 0x80;
+    if (encoded >= kLongestEncoded && !is_within_character)
+      return absl::StrCat(message.substr(0, i), "...");
+    encoded += absl::ascii_isprint(byte) && byte != '%' ? 1 : 3;  // Percent-encoded.
+  }
+  return std::string(message);
 }
 
 }  // namespace
@@ -200,7 +216,7 @@ void GrpcCall::OnSent(bool ok) {
 void GrpcCall::End(const absl::Status& status) {
   if (std::exchange(has_ended_, true)) return;
   wire_->stream.Finish(
-      {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
+      {static_cast<grpc::StatusCode>(status.code()), ShortEnoughToSend(status.message())},
       Then(&GrpcCall::OnFinished));
 }
 

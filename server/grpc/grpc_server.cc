@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
@@ -18,6 +19,7 @@
 #include "boost/asio/thread_pool.hpp"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "grpc/support/log.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/resource_quota.h"
 #include "grpcpp/server.h"
@@ -30,6 +32,7 @@
 #include "server/grpc/health.h"
 #include "server/grpc/stream_call.h"
 #include "server/net/acceptor.h"
+#include "spdlog/spdlog.h"
 
 namespace inferry {
 namespace {
@@ -245,6 +248,16 @@ void HandleEvents(grpc::ServerCompletionQueue* queue) {
     (*std::unique_ptr<GrpcEvent>(static_cast<GrpcEvent*>(tag)))(ok);
 }
 
+// gRPC's own lines would have another form than the rest of the log, and pass its level.
+void LogFromGrpc(gpr_log_func_args* line) {
+  // A client has reset its connection at once, as the checks of load balancers do.
+  const bool is_routine = absl::StartsWith(line->message, "Failed getpeername");
+  spdlog::log(is_routine                                 ? spdlog::level::debug
+              : line->severity == GPR_LOG_SEVERITY_ERROR ? spdlog::level::err
+                                                         : spdlog::level::info,
+              "gRPC: {}", Printable(line->message));
+}
+
 int Milliseconds(Duration duration) {
   return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(duration).count());
 }
@@ -273,6 +286,7 @@ class RunningServer final : public GrpcServer {
   absl::Status Listen(const ListenAddress& address) {
     // Debian's Abseil has it on, and it then records the order of every lock that gRPC takes.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    gpr_set_log_function(LogFromGrpc);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     const ClientLimits& limits = environment_.limits;
     grpc::ServerBuilder builder;

@@ -265,8 +265,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     deadline_ = kNever;
     ticket_ = environment_.open_calls.Open();
     const CancelFlag cancelled = std::make_shared<std::atomic<bool>>();
-    // A client that will send no more may well close its half and wait.
-    if (keeps_alive_) WatchForHangUp(cancelled);
+    WatchForHangUp(cancelled);
     // Only the thread of the sockets may hold the connection, lest another come to destroy it.
     self_ = shared_from_this();
     environment_.routes.Handle(std::move(request_), cancelled, [this](HttpResponse response) {
@@ -280,7 +279,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void WatchForHangUp(const CancelFlag& cancelled) {
     socket_.async_wait(Socket::wait_read, [self = shared_from_this(), cancelled](Error error) {
-      pollfd state = {self->socket_.native_handle(), POLLRDHUP, 0};
+      pollfd state = {self->socket_.native_handle(), 0, 0};
+      // A client that will send no more may well close its half and wait, so only a reset counts.
+      if (self->keeps_alive_) state.events = POLLRDHUP;
       if (!error && self->self_ != nullptr && poll(&state, 1, 0) > 0)
         self->environment_.routes.Cancel(cancelled);
     });

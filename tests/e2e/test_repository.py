@@ -117,6 +117,16 @@ def test_a_folder_with_only_broken_models_can_be_mended(tmp_path):
         assert daemon.client.is_server_ready()
 
 
+@pytest.mark.parametrize("letter", "x%")
+def test_a_reason_too_long_for_grpc_is_cut_and_keeps_its_code(tmp_path, letter):
+    files = {"m/1/model.onnx": adder(1), "m/config.pbtxt": f'max_batch_size: "{letter * 20_000}"'}
+    with Daemon(write(tmp_path, files), wait_for="mend the repository") as daemon:
+        with pytest.raises(InferenceServerException, match=r"INVALID_ARGUMENT.*config\.pbtxt:1:"):
+            daemon.client.load_model("m")
+        with pytest.raises(InferenceServerException, match=r"UNAVAILABLE.*config\.pbtxt:1:"):
+            daemon.client.infer("m", [])
+
+
 def test_the_old_version_answers_the_requests_that_it_has(tmp_path):
     write(tmp_path, {"m/1/model.onnx": adder(1)})
     with Daemon(tmp_path, *UNTIL_FULL) as daemon, ThreadPoolExecutor() as pool:

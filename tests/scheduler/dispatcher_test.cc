@@ -247,6 +247,17 @@ TEST_F(Dispatch, ACancelledRequestLeavesTheQueueAndIsNotRunAgain) {
   EXPECT_TRUE(FailsWith(Refused(), Code::kCancelled, "cancelled"));
 }
 
+TEST_F(Dispatch, ARequestThatWasCancelledOnItsWayToTheQueueIsNotRun) {
+  Start({10});
+  dispatcher_->NoteCancellation();
+  EXPECT_EQ(Next(1), std::nullopt);
+  std::unique_ptr<Request> request = Line(kWidth);
+  request->cancelled = std::make_shared<std::atomic<bool>>(true);
+  dispatcher_->Submit(0, std::move(request), At(2));
+  EXPECT_EQ(Next(2), std::nullopt);
+  EXPECT_TRUE(FailsWith(Refused(), Code::kCancelled, "cancelled"));
+}
+
 TEST_F(Dispatch, ATimeoutDoesNotFailARequestThatRunsAgain) {
   Start({10});
   Arrive(1, 0, {.start_by = At(1)});
