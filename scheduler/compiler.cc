@@ -2,14 +2,12 @@
 
 #include <sys/mman.h>
 
-#include <filesystem>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "engine/core/model_folder.h"
-#include "engine/core/scratch_directory.h"
 #include "engine/core/status_macros.h"
+#include "scheduler/driver_files.h"
 #include "scheduler/ipc/messages.h"
 #include "scheduler/ipc/notes.h"
 #include "scheduler/ipc/shared_memory.h"
@@ -94,16 +92,13 @@ void Compiler::Loop() {
 }
 
 absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const {
-  // The scratch folder still has the programs of models that are long gone.
-  std::error_code ignored;
-  if (std::filesystem::space(options_.scratch_directory, ignored).available < kLeastScratchBytes)
-    DiscardDriverCache(options_);
+  MakeRoomForDriverFiles(options_);
   Stage stage = Stage::kOpening;
   absl::StatusOr<CompiledModel> result = CompilePastHungBuilds(model, stage);
-  if (absl::IsAborted(result.status()) && !options_.scratch_directory.empty()) {
+  const bool has_lost_worker = absl::IsAborted(result.status()) || stage == Stage::kLostInNotes;
+  if (has_lost_worker && DiscardDriverFiles(options_)) {
     spdlog::warn("compiling {}: {}; trying again without the drivers' cache", model.name,
-                 std::string(result.status().message()));
-    DiscardDriverCache(options_);
+                 result.ok() ? result->file_notes.trouble : std::string(result.status().message()));
     result = CompilePastHungBuilds(model, stage);
   }
   if (result.ok() || absl::IsCancelled(result.status())) return result;
@@ -115,6 +110,8 @@ absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const 
                          ? ", and simpler kernels are tried only with a cache folder"
                          : ""));
   }
+  if (absl::IsAborted(result.status()) || absl::IsInternal(result.status()))
+    return ExplainByFullDisk(result.status(), options_);
   if (!absl::IsDeadlineExceeded(result.status())) return result;
   return absl::DeadlineExceededError(absl::StrCat("compiling it: ", result.status().message(),
                                                   "; compile_limit_seconds sets that"));
@@ -159,22 +156,13 @@ absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Sta
   compiled.notes = ReadNotes(reply);
   absl::StatusOr<ModelNotes> notes = AskForNotes(*process, model, options_.limits.load, cancel_fd_);
   if (absl::IsCancelled(notes.status())) return notes.status();
+  if (absl::IsAborted(notes.status())) stage = Stage::kLostInNotes;
   // The model runs all the same.
   compiled.file_notes = notes.ok()
                             ? *std::move(notes)
                             : ModelNotes{.trouble = absl::StrCat("its metadata could not be read: ",
                                                                  notes.status().message())};
   return compiled;
-}
-
-void DiscardDriverCache(const WorkerOptions& options) {
-  std::error_code ignored;
-  if (!options.cache_directory.empty())
-    std::filesystem::remove_all(DriverCacheDirectory(options.cache_directory), ignored);
-  if (options.scratch_directory.empty()) return;
-  // The folder itself is locked, and stays.
-  for (const auto& entry : std::filesystem::directory_iterator(options.scratch_directory, ignored))
-    std::filesystem::remove_all(entry.path(), ignored);
 }
 
 }  // namespace inferry

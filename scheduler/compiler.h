@@ -45,7 +45,7 @@ class Compiler {
 
  private:
   // How far a try got.
-  enum class Stage { kOpening, kLoading, kStuckInBuild };
+  enum class Stage { kOpening, kLoading, kStuckInBuild, kLostInNotes };
 
   void Loop();
   absl::StatusOr<CompiledModel> Compile(const HostedModel& model) const;
@@ -63,9 +63,6 @@ class Compiler {
   std::condition_variable changed_;
   std::thread thread_;
 };
-
-// For after a crash in loading: a driver may abort on a damaged file of its own.
-void DiscardDriverCache(const WorkerOptions& options);
 
 }  // namespace inferry
 

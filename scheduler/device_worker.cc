@@ -10,8 +10,8 @@
 #include "absl/strings/str_join.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
-#include "scheduler/compiler.h"
 #include "scheduler/device_account.h"
+#include "scheduler/driver_files.h"
 #include "scheduler/ipc/messages.h"
 #include "scheduler/memory_budget.h"
 #include "spdlog/spdlog.h"
@@ -188,7 +188,9 @@ void DeviceWorker::Run(Batch batch, Duration at_most) {
 void DeviceWorker::OnReadable() {
   const absl::StatusOr<worker::Reply> reply = process_->Receive();
   if (reply.ok()) return ReplaceIfFailed(Handle(*reply));
-  Replace({process_->was_killed() ? Loss::Kind::kKilled : Loss::Kind::kCrashed, reply.status()});
+  if (process_->was_killed()) return Replace({Loss::Kind::kKilled, reply.status()});
+  const bool was_loading = !pending_.empty() && pending_.front().kind == Pending::Kind::kLoad;
+  ReplaceIfFailed(was_loading ? ExplainByFullDisk(reply.status(), options_) : reply.status());
 }
 
 absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
@@ -369,8 +371,8 @@ void DeviceWorker::Replace(const Loss& loss) {
 void DeviceWorker::BlameLoad(int model, const Loss& loss) {
   ModelLoads::Entry& entry = loads_[model];
   // Once only, as other workers may be filling it again.
-  if (loss.kind == Loss::Kind::kCrashed && !std::exchange(entry.has_crashed, true)) {
-    DiscardDriverCache(options_);
+  if (loss.kind == Loss::Kind::kCrashed && !entry.has_crashed && DiscardDriverFiles(options_)) {
+    entry.has_crashed = true;
     loads_.OnCacheDiscarded();
   }
   loads_.Blame(model, loss, Clock::now());

@@ -61,14 +61,17 @@ bool CanSplit(const DeviceSpec& device) {
 }  // namespace
 
 absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options,
-                                                        std::vector<std::string>* skipped) {
+                                                        std::vector<std::string>* skipped,
+                                                        int cancel_fd) {
   std::vector<DeviceSpec> devices;
   for (const std::string& icd : InstalledIcds()) {
     ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start(options.program));
     worker::Command command;
     command.mutable_list_devices()->set_icd(icd);
     command.mutable_list_devices()->set_scratch_directory(options.scratch_directory);
-    const absl::StatusOr<worker::Reply> reply = process->Call(command, {}, kDiscoveryLimit);
+    const absl::StatusOr<worker::Reply> reply =
+        process->Call(command, {}, kDiscoveryLimit, cancel_fd);
+    if (absl::IsCancelled(reply.status())) return reply.status();
     if (!reply.ok()) {
       const std::string fault = absl::StrCat(Quoted(icd), ": ", reply.status().message());
       spdlog::warn("skipping the OpenCL driver {}", fault);
@@ -111,9 +114,9 @@ absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSp
   return At(devices, places);
 }
 
-absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options) {
+absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options, int cancel_fd) {
   ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start(options.program));
-  return process->Call(OpenCommand(device, options), {}, options.limits.open()).status();
+  return process->Call(OpenCommand(device, options), {}, options.limits.open(), cancel_fd).status();
 }
 
 absl::StatusOr<std::vector<DeviceSpec>> SplitCpus(const std::vector<DeviceSpec>& devices, int parts,

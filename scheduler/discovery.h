@@ -26,9 +26,10 @@ struct DeviceSpec {
 
 // Asks each installed driver in a process of its own, since one may crash or clash with another.
 // With no device at all, the error says what to install. What became of each driver that failed is
-// logged, and added to `skipped` if that is given.
-absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(
-    const WorkerOptions& options, std::vector<std::string>* skipped = nullptr);
+// logged, and added to `skipped` if that is given. CANCELLED once `cancel_fd` is readable.
+absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options,
+                                                        std::vector<std::string>* skipped = nullptr,
+                                                        int cancel_fd = -1);
 
 std::vector<DeviceStanding> StandingsOf(const std::vector<DeviceSpec>& devices);
 
@@ -42,7 +43,7 @@ absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSp
                                                       absl::Span<const std::string> required);
 
 // A driver may list a device that it then cannot open.
-absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options);
+absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options, int cancel_fd = -1);
 
 // Replaces each CPU that is no rasteriser by `parts` devices with `cores` divided among them.
 absl::StatusOr<std::vector<DeviceSpec>> SplitCpus(const std::vector<DeviceSpec>& devices, int parts,

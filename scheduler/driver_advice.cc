@@ -85,9 +85,11 @@ std::vector<DriverAdvice> AdviseOnUnusedGpus(const std::vector<DeviceSpec>& devi
   return advice;
 }
 
-absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevicesAndAdvise(
-    const WorkerOptions& options, std::vector<std::string>* skipped) {
-  absl::StatusOr<std::vector<DeviceSpec>> devices = DiscoverDevices(options, skipped);
+absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevicesAndAdvise(const WorkerOptions& options,
+                                                                 std::vector<std::string>* skipped,
+                                                                 int cancel_fd) {
+  absl::StatusOr<std::vector<DeviceSpec>> devices = DiscoverDevices(options, skipped, cancel_fd);
+  if (absl::IsCancelled(devices.status())) return devices;
   for (const auto& [text, is_opt_in] :
        AdviseOnUnusedGpus(devices.value_or(std::vector<DeviceSpec>())))
     spdlog::log(is_opt_in ? spdlog::level::info : spdlog::level::warn, "{}", text);

@@ -21,7 +21,7 @@ std::vector<DriverAdvice> AdviseOnUnusedGpus(const std::vector<DeviceSpec>& devi
 
 // DiscoverDevices, with that advice in the log.
 absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevicesAndAdvise(
-    const WorkerOptions& options, std::vector<std::string>* skipped = nullptr);
+    const WorkerOptions& options, std::vector<std::string>* skipped = nullptr, int cancel_fd = -1);
 
 }  // namespace inferry
 

@@ -1,6 +1,7 @@
 #include "server/daemon.h"
 
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -40,19 +41,25 @@ using config::Config;
 
 // For workers, models, metrics, and connections that are being refused.
 constexpr rlim_t kReservedFiles = 512;
+// gRPC aborts if it runs out while it starts.
+constexpr rlim_t kLeastFiles = 128;
 
-// Clients must not be able to use up the descriptors that a new worker needs.
-void FitConnectionsToFileLimit(Config& config) {
+absl::Status FitConnectionsToFileLimit(Config& config) {
   rlimit limit = {};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
-  const rlim_t room =
-      std::max<rlim_t>((limit.rlim_max - std::min(kReservedFiles, limit.rlim_max * 3 / 4)) / 2, 1);
-  if (room >= static_cast<rlim_t>(config.max_connections())) return;
+  if (limit.rlim_max < kLeastFiles) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the process may have only ", limit.rlim_max, " open files, and needs ",
+                     kLeastFiles, "; raise the hard limit, as with ulimit -n or LimitNOFILE"));
+  }
+  const rlim_t room = (limit.rlim_max - std::min(kReservedFiles, limit.rlim_max / 4 * 3)) / 2;
+  if (room >= static_cast<rlim_t>(config.max_connections())) return absl::OkStatus();
   spdlog::warn("max_connections is lowered to {}, as the process may have only {} open files", room,
                limit.rlim_max);
   config.set_max_connections(static_cast<int>(room));
+  return absl::OkStatus();
 }
 
 // Threads inherit the mask, so the signals wait for sigwait.
@@ -74,6 +81,15 @@ int AwaitSignal(const sigset_t& signals, std::optional<Duration> limit) {
   return std::max(sigtimedwait(&signals, nullptr, limit ? &timeout : nullptr), 0);
 }
 
+// CANCELLED on SIGTERM or SIGINT, since a driver may take minutes to answer.
+absl::StatusOr<std::vector<DeviceSpec>> SetUpDevicesUntilSignal(const Config& config,
+                                                                const WorkerOptions& options,
+                                                                sigset_t signals) {
+  sigdelset(&signals, SIGHUP);
+  const UniqueFd pending(signalfd(-1, &signals, SFD_CLOEXEC));
+  return SetUpDevices(config, options, pending.get());
+}
+
 void Reload(Access& access, ModelRepository& repository, SystemdNotifier& systemd) {
   systemd.BeginLoading();
   spdlog::info("reading certificates, tokens and models again");
@@ -92,7 +108,7 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   const std::string config_text = ReadFile(config_path).value_or("");
   SystemdNotifier systemd;
   systemd.SetStatus("Looking for devices");
-  FitConnectionsToFileLimit(config);
+  RETURN_IF_ERROR(FitConnectionsToFileLimit(config));
   ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
   // The metrics need no token, so they reach IPv6 only if that is asked for.
   ASSIGN_OR_RETURN(const ListenAddress metrics_host,
@@ -101,7 +117,9 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   Access access(config, host.IsLoopback());
   RETURN_IF_ERROR(access.Read());
   ASSIGN_OR_RETURN(const WorkerOptions worker_options, MakeWorkerOptions(config));
-  ASSIGN_OR_RETURN(const std::vector<DeviceSpec> devices, SetUpDevices(config, worker_options));
+  const auto found = SetUpDevicesUntilSignal(config, worker_options, signals);
+  if (!found.ok()) return absl::IsCancelled(found.status()) ? absl::OkStatus() : found.status();
+  const std::vector<DeviceSpec>& devices = *found;
 
   Metrics metrics(devices);
   ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(devices, worker_options, metrics));

@@ -74,11 +74,12 @@ absl::StatusOr<WorkerOptions> MakeWorkerOptions(const Config& config) {
 }
 
 absl::StatusOr<std::vector<DeviceSpec>> SetUpDevices(const Config& config,
-                                                     const WorkerOptions& options) {
+                                                     const WorkerOptions& options, int cancel_fd) {
   FitThreadsToQuota(config.split_cpu());
   const std::vector named(config.devices().begin(), config.devices().end());
   const std::vector required(config.required_devices().begin(), config.required_devices().end());
-  ASSIGN_OR_RETURN(const std::vector<DeviceSpec> found, DiscoverDevicesAndAdvise(options));
+  ASSIGN_OR_RETURN(const std::vector<DeviceSpec> found,
+                   DiscoverDevicesAndAdvise(options, nullptr, cancel_fd));
   ASSIGN_OR_RETURN(const std::vector<DeviceSpec> chosen, ChooseDevices(found, named, required));
   const std::vector<DeviceStanding> standings = StandingsOf(found);
   for (const DeviceSpec& device : found) {
@@ -91,7 +92,7 @@ absl::StatusOr<std::vector<DeviceSpec>> SetUpDevices(const Config& config,
     ASSIGN_OR_RETURN(const std::vector<DeviceSpec> needed, ChooseDevices(found, required, {}));
     for (const DeviceSpec& device : needed) {
       RETURN_IF_ERROR(Annotate(
-          CheckOpens(device, options),
+          CheckOpens(device, options, cancel_fd),
           absl::StrCat("the required device ", Quoted(device.info.name), " does not open")));
     }
   }

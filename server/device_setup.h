@@ -14,9 +14,11 @@ namespace inferry {
 absl::StatusOr<WorkerOptions> MakeWorkerOptions(const config::Config& config);
 
 // The devices that the settings ask for. The required ones have been opened once. It sets
-// variables for the workers, so call it while the process has one thread.
+// variables for the workers, so call it while the process has one thread. CANCELLED once
+// `cancel_fd` is readable.
 absl::StatusOr<std::vector<DeviceSpec>> SetUpDevices(const config::Config& config,
-                                                     const WorkerOptions& options);
+                                                     const WorkerOptions& options,
+                                                     int cancel_fd = -1);
 
 }  // namespace inferry
 

@@ -8,6 +8,7 @@
 #include "boost/asio/executor_work_guard.hpp"
 #include "boost/asio/io_context.hpp"
 #include "boost/asio/post.hpp"
+#include "boost/asio/steady_timer.hpp"
 #include "boost/asio/thread_pool.hpp"
 #include "engine/core/status_macros.h"
 #include "scheduler/discovery.h"
@@ -47,6 +48,8 @@ class RunningServer final : public HttpServer {
   }
 
   absl::Status Listen(const ListenAddress& address, absl::string_view flag) {
+    // Asio opens descriptors of its own with the first timer or socket, and throws if it cannot.
+    const asio::steady_timer first(sockets_);
     ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(address, flag, [this](UniqueFd socket) {
                        ServeHttpConnection(sockets_, environment_, std::move(socket));
                      }));

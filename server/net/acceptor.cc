@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <atomic>
@@ -20,11 +21,25 @@
 namespace inferry {
 namespace {
 
+// For starting workers, loading models and notifying systemd.
+constexpr rlim_t kSpareFiles = 32;
+
 void WarnNowAndThen(const std::string& message) {
   static std::atomic<TimePoint> quiet_until{TimePoint()};
   if (Clock::now() < quiet_until.load()) return;
   quiet_until = Clock::now() + std::chrono::seconds(10);
   spdlog::warn("{}", message);
+}
+
+// Linux hands out the lowest free number, so the highest ones stay free of clients.
+bool LeavesSpareFiles(const UniqueFd& connection) {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (static_cast<rlim_t>(connection.get()) + kSpareFiles < limit.rlim_cur) return true;
+  WarnNowAndThen(
+      absl::StrCat("refusing a client: the process has nearly all of the ", limit.rlim_cur,
+                   " open files that it may have; raise that with ulimit -n or LimitNOFILE"));
+  return false;
 }
 
 }  // namespace
@@ -39,7 +54,8 @@ absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Start(const ListenAddress& a
 }
 
 Acceptor::~Acceptor() {
-  shutdown(socket_.get(), SHUT_RDWR);  // From now on, accept fails with EINVAL.
+  stopping_ = true;
+  shutdown(socket_.get(), SHUT_RDWR);  // It ends the poll, and accept fails with EINVAL.
   thread_.join();
 }
 
@@ -51,9 +67,11 @@ int Acceptor::port() const {
 }
 
 void Acceptor::Loop() {
-  while (true) {
+  // With no descriptor left, accept fails before it looks at the socket.
+  while (!stopping_) {
     UniqueFd connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (connection.valid()) {
+      if (!LeavesSpareFiles(connection)) continue;
       const int on = 1;
       setsockopt(connection.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
       setsockopt(connection.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));

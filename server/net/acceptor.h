@@ -1,6 +1,7 @@
 #ifndef INFERRY_SERVER_NET_ACCEPTOR_H_
 #define INFERRY_SERVER_NET_ACCEPTOR_H_
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -13,7 +14,8 @@
 
 namespace inferry {
 
-// Takes a port's connections on a thread of its own, until it is destroyed.
+// Takes a port's connections on a thread of its own, until it is destroyed. It closes those
+// that would take one of the last descriptors that the process may have.
 class Acceptor {
  public:
   // Gets each socket, which does not block.
@@ -33,6 +35,7 @@ class Acceptor {
 
   UniqueFd socket_;
   Handler handler_;
+  std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };
 

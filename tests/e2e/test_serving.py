@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,8 @@ import grpc
 import numpy as np
 import pytest
 from harness import (
+    BIN,
+    FREE_PORTS,
     PATIENCE_SECONDS,
     SHAPES,
     UNTIL_FULL,
@@ -20,6 +23,7 @@ from harness import (
     make_inputs,
     noise,
     parameters_of,
+    run,
     wait_until,
 )
 from load import Sender, encode, resident_mb
@@ -91,6 +95,23 @@ def test_a_signal_during_compilation_ends_the_daemon_cleanly(tmp_path):
     with Daemon(SHAPES, cache=tmp_path, wait_for="gRPC on") as daemon:
         daemon.process.terminate()
         assert daemon.process.wait(PATIENCE_SECONDS) == 0
+
+
+@pytest.mark.parametrize("answering_workers", [0, 1])
+def test_a_signal_ends_the_daemon_while_a_driver_hangs_at_the_start(
+    icd, tmp_path, answering_workers
+):
+    """The first worker lists the devices, and the second opens the one that is required."""
+    shutil.copy(BIN / "inferryd", tmp_path)
+    (tmp_path / "inferry-worker").write_text(f"""#!/bin/sh
+        [ {answering_workers} = 1 ] && mkdir "$0.listed" 2>/dev/null && exec "{BIN}/inferry-worker"
+        kill -TERM $PPID
+        exec sleep 1000""")
+    (tmp_path / "inferry-worker").chmod(0o755)
+    flags = ("--require-devices", "cpu", *FREE_PORTS)
+    result = run(tmp_path / "inferryd", SHAPES, *flags, OCL_ICD_VENDORS=str(icd("pocl")))
+    assert result.returncode == 0, result.stderr
+    assert "did not answer" not in result.stderr
 
 
 def test_a_lone_request_does_not_wait_where_that_cannot_pay():

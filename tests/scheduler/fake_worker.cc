@@ -35,7 +35,7 @@ class FakeWorker {
       reply.set_id(command.id());
       WriteStatus(command.has_open_device()    ? Open(command.open_device(), fds)
                   : command.has_load_model()   ? Load(command.load_model(), fds[0], reply)
-                  : command.has_read_notes()   ? absl::OkStatus()
+                  : command.has_read_notes()   ? ReadNotes()
                   : command.has_unload_model() ? Unload(command.unload_model().model())
                                                : Run(command.run_batch(), reply),
                   reply);
@@ -57,6 +57,11 @@ class FakeWorker {
     is_compiler_ = command.low_priority();
     for (UniqueFd& fd : fds) slots_.emplace_back(std::move(fd));
     return IsOn(kUnplugged) ? absl::InternalError("the device is unplugged") : absl::OkStatus();
+  }
+
+  absl::Status ReadNotes() const {
+    if (unlink((icd_ + kKilledInNotes).c_str()) == 0) kill(getpid(), SIGKILL);
+    return absl::OkStatus();
   }
 
   absl::Status Unload(int model) {
