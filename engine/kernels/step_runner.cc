@@ -47,17 +47,16 @@ absl::StatusOr<Buffer> StepRunner::Upload(const Words& words) const {
   const absl::Span<const std::byte> bytes(reinterpret_cast<const std::byte*>(words.data()),
                                           words.size() * sizeof(int32_t));
   ASSIGN_OR_RETURN(Buffer buffer, device_.Allocate(std::max<size_t>(bytes.size(), 1)));
-  RETURN_IF_ERROR(device_.Write(buffer, 0, bytes));
+  RETURN_IF_ERROR(device_.Write(buffer, bytes));
   return buffer;
 }
 
 absl::Status StepRunner::Launch(const BuiltKernel& kernel, size_t work_items, size_t group_size,
-                                std::vector<ClEvent>* events) const {
+                                std::vector<ClEvent>& events) const {
   cl_event raw = nullptr;
-  const cl_int error =
-      clEnqueueNDRangeKernel(device_.queue(), kernel.get(), 1, nullptr, &work_items, &group_size, 0,
-                             nullptr, events != nullptr ? &raw : nullptr);
-  if (raw != nullptr) events->emplace_back(raw);
+  const cl_int error = clEnqueueNDRangeKernel(device_.queue(), kernel.get(), 1, nullptr,
+                                              &work_items, &group_size, 0, nullptr, &raw);
+  if (raw != nullptr) events.emplace_back(raw);
   return ClStatus(error, "clEnqueueNDRangeKernel");
 }
 

@@ -147,10 +147,9 @@ absl::StatusOr<Buffer> Device::AllocateImage(size_t width, size_t height, size_t
   return Counted(std::move(memory), bytes);
 }
 
-absl::Status Device::Write(const Buffer& buffer, size_t offset,
-                           absl::Span<const std::byte> bytes) const {
+absl::Status Device::Write(const Buffer& buffer, absl::Span<const std::byte> bytes) const {
   if (bytes.empty()) return absl::OkStatus();
-  return ClStatus(clEnqueueWriteBuffer(queue(), buffer.get(), CL_TRUE, offset, bytes.size(),
+  return ClStatus(clEnqueueWriteBuffer(queue(), buffer.get(), CL_TRUE, 0, bytes.size(),
                                        bytes.data(), 0, nullptr, nullptr),
                   "clEnqueueWriteBuffer");
 }
@@ -164,8 +163,7 @@ absl::Status Device::Fill(const Buffer& buffer, absl::FunctionRef<void(std::byte
   cl_event raw = nullptr;
   RETURN_IF_ERROR(ClStatus(clEnqueueUnmapMemObject(queue(), buffer.get(), data, 0, nullptr, &raw),
                            "clEnqueueUnmapMemObject"));
-  const ClEvent event(raw);
-  return ClStatus(clWaitForEvents(1, &raw), "filling a buffer");
+  return Await(ClEvent(raw), "filling a buffer");
 }
 
 EventTimes TimesOf(cl_event event) {

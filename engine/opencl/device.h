@@ -69,8 +69,8 @@ class Device {
   absl::StatusOr<Buffer> Allocate(size_t bytes);
   // Of RGBA pixels, whose channels are bytes, halves or floats as `channel_bytes` is 1, 2 or 4.
   absl::StatusOr<Buffer> AllocateImage(size_t width, size_t height, size_t channel_bytes);
-  // Returns once the bytes have been copied.
-  absl::Status Write(const Buffer& buffer, size_t offset, absl::Span<const std::byte> bytes) const;
+  // Returns once the bytes have been copied to the buffer's start.
+  absl::Status Write(const Buffer& buffer, absl::Span<const std::byte> bytes) const;
 
   // Lets `fill` write a whole buffer. Many writes would each wait for another thread's batch.
   absl::Status Fill(const Buffer& buffer, absl::FunctionRef<void(std::byte*)> fill) const;

@@ -18,4 +18,14 @@ absl::Status ClStatus(cl_int code, absl::string_view call) {
   }
 }
 
+absl::Status Await(const ClEvent& event, absl::string_view what) {
+  cl_event raw = event.get();
+  const cl_int code = clWaitForEvents(1, &raw);
+  if (code != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) return ClStatus(code, what);
+  // The command's own code tells a lack of memory from a fault.
+  cl_int own = code;
+  clGetEventInfo(raw, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(own), &own, nullptr);
+  return ClStatus(own < 0 ? own : code, what);
+}
+
 }  // namespace inferry

@@ -29,6 +29,10 @@ using ClEvent = ClHandle<cl_event, clReleaseEvent>;
 // Turns the result of the OpenCL function `call` into a status.
 absl::Status ClStatus(cl_int code, absl::string_view call);
 
+// Waits for a command and tells whether it has failed, which clFinish need not. Nor need the
+// commands after it fail.
+absl::Status Await(const ClEvent& event, absl::string_view what);
+
 }  // namespace inferry
 
 #endif  // INFERRY_ENGINE_OPENCL_HANDLE_H_

@@ -7,15 +7,6 @@
 #include "engine/core/status_macros.h"
 
 namespace inferry {
-namespace {
-
-// Unlike clFinish, it tells of a command that has failed.
-absl::Status Await(const ClEvent& event, absl::string_view what) {
-  cl_event raw = event.get();
-  return ClStatus(clWaitForEvents(1, &raw), what);
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<TransferBuffer>> TransferBuffer::Create(
     Device& device, absl::Span<std::byte> memory) {
@@ -29,13 +20,20 @@ absl::StatusOr<std::unique_ptr<TransferBuffer>> TransferBuffer::Create(
     buffer->TryToPin();
     return buffer;
   }
-  cl_int error = CL_SUCCESS;
-  buffer->wrapped_.reset(clCreateBuffer(device.context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
-                                        memory.size(), memory.data(), &error));
-  RETURN_IF_ERROR(ClStatus(error, "clCreateBuffer"));
-  RETURN_IF_ERROR(buffer->ToHost(0, 0).status());
-  RETURN_IF_ERROR(ClStatus(clFinish(device.queue()), "clFinish"));
+  RETURN_IF_ERROR(buffer->Wrap());
   return buffer;
+}
+
+absl::Status TransferBuffer::Wrap() {
+  wrapped_.reset();  // No two buffers may lie over the same memory.
+  cl_int error = CL_SUCCESS;
+  wrapped_.reset(clCreateBuffer(device_.context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
+                                memory_.size(), memory_.data(), &error));
+  RETURN_IF_ERROR(ClStatus(error, "clCreateBuffer"));
+  ASSIGN_OR_RETURN(const ClEvent mapping, ToHost(0, 0));
+  absl::Status status = Await(mapping, "mapping a batch's memory");
+  mapped_ = status.ok();
+  return status;
 }
 
 TransferBuffer::~TransferBuffer() {
@@ -59,6 +57,8 @@ void TransferBuffer::TryToPin() {
 
 absl::StatusOr<Timings> TransferBuffer::RoundTrip(size_t inputs_end, size_t outputs_end,
                                                   absl::FunctionRef<absl::Status()> compute) {
+  // After a map that failed, only a new buffer is sure to see what the host has written since.
+  if (device_.maps_transfers() && !mapped_) RETURN_IF_ERROR(Wrap());
   // Without event times, only waiting for the device tells the stages apart.
   absl::Status status;
   const auto stage_boundary = [&] {
@@ -78,11 +78,14 @@ absl::StatusOr<Timings> TransferBuffer::RoundTrip(size_t inputs_end, size_t outp
   const int64_t download_start = stage_boundary();
   // Also after a failure, so that the memory is the host's again.
   const absl::StatusOr<ClEvent> download = ToHost(inputs_end, outputs_end);
-  status.Update(download.status());
   status.Update(ClStatus(clFinish(queue_), "clFinish"));
   const int64_t end = NowNs();
+  const absl::Status arrival =
+      download.ok() ? Await(*download, "running a batch") : download.status();
+  mapped_ = device_.maps_transfers() && arrival.ok();
+  if (upload != nullptr) status.Update(Await(upload, "uploading"));
+  status.Update(arrival);
   RETURN_IF_ERROR(status);
-  RETURN_IF_ERROR(Await(*download, "running a batch"));
 
   Timings timings{.h2d_ns = upload_end - start, .d2h_ns = end - download_start};
   if (device_.has_event_times())
@@ -150,7 +153,6 @@ absl::StatusOr<ClEvent> TransferBuffer::ToHost(size_t begin, size_t end) {
     clEnqueueMapBuffer(queue_, get(), CL_FALSE, CL_MAP_READ | CL_MAP_WRITE, 0, memory_.size(), 0,
                        nullptr, &event, &error);
     RETURN_IF_ERROR(ClStatus(error, "clEnqueueMapBuffer"));
-    mapped_ = true;
   }
   return ClEvent(event);
 }

@@ -34,7 +34,7 @@ class TransferBuffer {
   bool is_pinned() const { return pinned_ != nullptr; }
 
   // Moves the bytes before `inputs_end` to the device, lets `compute` enqueue its work, and returns
-  // once the bytes from there to `outputs_end` are back.
+  // once the bytes from there to `outputs_end` are back. get() may change before `compute` runs.
   absl::StatusOr<Timings> RoundTrip(size_t inputs_end, size_t outputs_end,
                                     absl::FunctionRef<absl::Status()> compute);
 
@@ -55,6 +55,8 @@ class TransferBuffer {
   TransferBuffer(Device& device, absl::Span<std::byte> memory)
       : device_(device), queue_(device.queue()), memory_(memory), staging_(memory.data()) {}
 
+  // Makes the buffer over the memory, and maps it.
+  absl::Status Wrap();
   void TryToPin();
   // Copies between the memory and the pinned memory, if there is any, and gives the time taken.
   int64_t Stage(size_t end);

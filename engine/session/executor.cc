@@ -26,6 +26,11 @@ struct Unmapper {
 };
 using MappedRegion = std::unique_ptr<std::byte, Unmapper>;
 
+absl::Status AwaitAll(std::vector<ClEvent>& events) {
+  for (const ClEvent& event : std::exchange(events, {})) RETURN_IF_ERROR(Await(event, "a kernel"));
+  return absl::OkStatus();
+}
+
 void DropDeviceConstants(Graph& graph) {
   std::vector<bool> read_on_host(graph.values.size());
   for (const Node& node : graph.nodes) {
@@ -191,35 +196,41 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
     RETURN_IF_ERROR(activations_.GrowArena(part->memory.arena));
     inputs_end += part->memory.inputs.end;
   }
-  LaunchMemory memory = MemoryFor(transfer);
-  return transfer.RoundTrip(inputs_end, TransferBytes(parts) - kBufferSlack, [&] {
+  std::vector<ClEvent> events;
+  const auto run = [&] {
+    LaunchMemory memory = MemoryFor(transfer);
     size_t next_output = inputs_end;
     for (const ExecutionPlan* part : parts) {
       const BatchLayout& outputs = part->memory.outputs;
       memory.outputs_start = next_output - outputs.begin;
-      RETURN_IF_ERROR(RunStages(*part, memory));
+      RETURN_IF_ERROR(RunStages(*part, memory, events));
       memory.inputs_start += part->memory.inputs.end;
       next_output += outputs.end - outputs.begin;
     }
     return absl::OkStatus();
-  });
+  };
+  ASSIGN_OR_RETURN(const Timings timings,
+                   transfer.RoundTrip(inputs_end, TransferBytes(parts) - kBufferSlack, run));
+  RETURN_IF_ERROR(AwaitAll(events));
+  return timings;
 }
 
 absl::StatusOr<std::vector<int64_t>> Executor::TimeLaunches(const ExecutionPlan& plan,
                                                             TransferBuffer& transfer) {
   RETURN_IF_ERROR(activations_.GrowArena(plan.memory.arena));
-  const LaunchMemory memory = MemoryFor(transfer);
   std::vector<int64_t> times;
   const auto run = [&] {
+    const LaunchMemory memory = MemoryFor(transfer);
     RETURN_IF_ERROR(ClStatus(clFinish(device_.queue()), "clFinish"));
     for (const ExecutionPlan::Launch& launch : plan.launches) {
       const int64_t start = NowNs();
       std::vector<ClEvent> events;
-      RETURN_IF_ERROR(RunLaunch(plan, launch, memory, &events));
+      RETURN_IF_ERROR(RunLaunch(plan, launch, memory, events));
       RETURN_IF_ERROR(ClStatus(clFinish(device_.queue()), "clFinish"));
       int64_t device_ns = 0;
       for (const ClEvent& event : events) device_ns += DurationNs(event);
       times.push_back(device_.has_event_times() && !events.empty() ? device_ns : NowNs() - start);
+      RETURN_IF_ERROR(AwaitAll(events));
     }
     return absl::OkStatus();
   };
@@ -230,15 +241,17 @@ absl::StatusOr<std::vector<int64_t>> Executor::TimeLaunches(const ExecutionPlan&
 
 absl::Status Executor::Probe(const ExecutionPlan& plan, TransferBuffer& transfer, NodeProbe probe) {
   RETURN_IF_ERROR(activations_.GrowArena(plan.memory.arena));
-  const LaunchMemory memory = MemoryFor(transfer);
-  const auto read = [&](ValueId id) {
-    return ReadTensor(device_, memory, PlaceOf(TensorArgument{id}, plan), plan.memory.shapes[id]);
-  };
   const auto run = [&] {
+    const LaunchMemory memory = MemoryFor(transfer);
+    const auto read = [&](ValueId id) {
+      return ReadTensor(device_, memory, PlaceOf(TensorArgument{id}, plan), plan.memory.shapes[id]);
+    };
     auto launch = plan.launches.begin();
     for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
+      std::vector<ClEvent> events;
       if (launch != plan.launches.end() && launch->nodes[0] == node)
-        RETURN_IF_ERROR(RunLaunch(plan, *launch++, memory, nullptr));
+        RETURN_IF_ERROR(RunLaunch(plan, *launch++, memory, events));
+      RETURN_IF_ERROR(AwaitAll(events));
       if (graph_.nodes[node].writes_memory()) RETURN_IF_ERROR(probe(node, read));
     }
     return absl::OkStatus();
@@ -249,10 +262,11 @@ absl::Status Executor::Probe(const ExecutionPlan& plan, TransferBuffer& transfer
   return status;
 }
 
-absl::Status Executor::RunStages(const ExecutionPlan& plan, const LaunchMemory& memory) {
+absl::Status Executor::RunStages(const ExecutionPlan& plan, const LaunchMemory& memory,
+                                 std::vector<ClEvent>& events) {
   for (const auto& stage : plan.stages) {
     if (const auto* range = std::get_if<ExecutionPlan::StepRange>(&stage)) {
-      RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, memory, nullptr));
+      RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, memory, events));
     } else {
       RETURN_IF_ERROR(RunOnHost(*std::get<const Node*>(stage), plan, memory));
     }
@@ -261,7 +275,7 @@ absl::Status Executor::RunStages(const ExecutionPlan& plan, const LaunchMemory& 
 }
 
 absl::Status Executor::RunLaunch(const ExecutionPlan& plan, const ExecutionPlan::Launch& launch,
-                                 const LaunchMemory& memory, std::vector<ClEvent>* events) {
+                                 const LaunchMemory& memory, std::vector<ClEvent>& events) {
   const auto [first, end] = launch.steps;
   return first == end ? RunOnHost(graph_.nodes[launch.nodes[0]], plan, memory)
                       : runner_->Enqueue(plan.steps, first, end, memory, events);
@@ -271,6 +285,7 @@ absl::Status Executor::RunOnHost(const Node& node, const ExecutionPlan& plan,
                                  const LaunchMemory& launch_memory) {
   const MemoryPlan& memory = plan.memory;
   std::map<ValueId, MappedRegion> regions;
+  std::vector<ClEvent> mappings;
   const auto map_values = [&](const std::vector<ValueId>& ids, cl_map_flags flags) {
     for (const ValueId id : ids) {
       const Value& value = graph_.values[id];
@@ -280,17 +295,19 @@ absl::Status Executor::RunOnHost(const Node& node, const ExecutionPlan& plan,
       if (place.space == Location::Space::kOutput) place.offset += launch_memory.outputs_start;
       cl_mem buffer = launch_memory.buffers[place.index];
       cl_int error = CL_SUCCESS;
+      cl_event raw = nullptr;
       void* data = clEnqueueMapBuffer(device_.queue(), buffer, CL_FALSE, flags, place.offset,
                                       ByteCount(value.dtype, memory.shapes[id]) * memory.items, 0,
-                                      nullptr, nullptr, &error);
+                                      nullptr, &raw, &error);
       RETURN_IF_ERROR(ClStatus(error, "clEnqueueMapBuffer"));
+      mappings.emplace_back(raw);
       regions.emplace(id, MappedRegion(static_cast<std::byte*>(data), {device_.queue(), buffer}));
     }
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(map_values(node.inputs, CL_MAP_READ));
   RETURN_IF_ERROR(map_values(node.outputs, CL_MAP_WRITE_INVALIDATE_REGION));
-  RETURN_IF_ERROR(ClStatus(clFinish(device_.queue()), "clFinish"));
+  for (const ClEvent& mapping : mappings) RETURN_IF_ERROR(Await(mapping, "mapping a tensor"));
 
   const auto item_tensors = [&](const std::vector<ValueId>& ids, int64_t item) {
     std::vector<Tensor> tensors;

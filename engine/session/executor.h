@@ -97,9 +97,10 @@ class Executor {
   absl::StatusOr<std::vector<Step>> PlanSteps(ExecutionPlan& plan, Bands bands) const;
   absl::Status PlaceActivations(absl::Span<const int> times, ExecutionPlan& plan);
 
-  absl::Status RunStages(const ExecutionPlan& plan, const LaunchMemory& memory);
+  absl::Status RunStages(const ExecutionPlan& plan, const LaunchMemory& memory,
+                         std::vector<ClEvent>& events);
   absl::Status RunLaunch(const ExecutionPlan& plan, const ExecutionPlan::Launch& launch,
-                         const LaunchMemory& memory, std::vector<ClEvent>* events);
+                         const LaunchMemory& memory, std::vector<ClEvent>& events);
   absl::Status RunOnHost(const Node& node, const ExecutionPlan& plan, const LaunchMemory& memory);
 
   Device& device_;

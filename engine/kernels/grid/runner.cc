@@ -72,7 +72,7 @@ class GridRunner final : public StepRunner {
   }
 
   absl::Status Enqueue(const StepTable& table, int first, int end, const LaunchMemory& memory,
-                       std::vector<ClEvent>* events) override {
+                       std::vector<ClEvent>& events) override {
     int64_t unflushed_cost = 0;
     for (int step = first; step < end; ++step) {
       const StepTable::Entry& entry = table.entries[step];
@@ -136,7 +136,7 @@ class GridRunner final : public StepRunner {
 
   // A driver may make one job of all that it gets before a flush.
   absl::Status LaunchInPieces(const StepTable::Entry& entry, int64_t& unflushed_cost,
-                              std::vector<ClEvent>* events) const {
+                              std::vector<ClEvent>& events) const {
     const auto& [kernel, group_size, has_images] = variants_[entry.variant];
     const int64_t piece =
         std::clamp<int64_t>(longest_job_ / entry.unit_cost / group_size, 1, kMostGroups) *

@@ -1,12 +1,11 @@
 #include "engine/opencl/transfer_buffer.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <memory>
 
 #include "engine/core/file.h"
 #include "tests/support/graphs.h"
+#include "tests/support/stand_ins.h"
 
 namespace {
 int writes_to_fail = 0;
@@ -21,10 +20,9 @@ cl_int clEnqueueWriteBuffer(cl_command_queue command_queue, cl_mem buffer, cl_bo
     --writes_to_fail;
     return CL_OUT_OF_RESOURCES;
   }
-  const auto real =
-      reinterpret_cast<decltype(&clEnqueueWriteBuffer)>(dlsym(RTLD_NEXT, "clEnqueueWriteBuffer"));
-  return real(command_queue, buffer, blocking_write, offset, size, ptr, num_events_in_wait_list,
-              event_wait_list, event);
+  return inferry::Real(clEnqueueWriteBuffer, "clEnqueueWriteBuffer")(
+      command_queue, buffer, blocking_write, offset, size, ptr, num_events_in_wait_list,
+      event_wait_list, event);
 }
 
 namespace inferry {

@@ -1,13 +1,13 @@
 #include "tests/engine/session/miscompiler.h"
 
 #include <CL/cl.h>
-#include <dlfcn.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "tests/support/stand_ins.h"
 
 namespace {
 const inferry::Miscompiler* current = nullptr;
@@ -16,8 +16,7 @@ const inferry::Miscompiler* current = nullptr;
 // It takes the place of the ICD loader's function.
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char** strings,
                                      const size_t* lengths, cl_int* errcode_ret) {
-  const auto real = reinterpret_cast<decltype(&clCreateProgramWithSource)>(
-      dlsym(RTLD_NEXT, "clCreateProgramWithSource"));
+  const auto real = inferry::Real(clCreateProgramWithSource, "clCreateProgramWithSource");
   if (current == nullptr) return real(context, count, strings, lengths, errcode_ret);
   const std::string wrong = current->Rewrite(strings[0]);
   const char* text = wrong.c_str();

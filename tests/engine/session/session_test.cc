@@ -1,7 +1,5 @@
 #include "engine/session/session.h"
 
-#include <dlfcn.h>
-
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -12,16 +10,12 @@
 #include "engine/ops/rearrange.h"
 #include "engine/ops/reshape.h"
 #include "tests/support/graphs.h"
+#include "tests/support/stand_ins.h"
 
 // Stand-ins for drivers with poor profiling. They take the place of the ICD loader's functions.
 namespace {
 enum class Profiling { kReal, kRefused, kConstant };
 Profiling profiling = Profiling::kReal;
-
-template <typename Function>
-Function* Real(Function* /*stand_in*/, const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
-}
 }  // namespace
 
 cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device,
@@ -30,8 +24,8 @@ cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device,
     *errcode_ret = CL_INVALID_QUEUE_PROPERTIES;
     return nullptr;
   }
-  return Real(clCreateCommandQueue, "clCreateCommandQueue")(context, device, properties,
-                                                            errcode_ret);
+  return inferry::Real(clCreateCommandQueue, "clCreateCommandQueue")(context, device, properties,
+                                                                     errcode_ret);
 }
 
 cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info param_name,
@@ -41,7 +35,7 @@ cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info param_name,
     *static_cast<cl_ulong*>(param_value) = param_name - CL_PROFILING_COMMAND_QUEUED;
     return CL_SUCCESS;
   }
-  return Real(clGetEventProfilingInfo, "clGetEventProfilingInfo")(
+  return inferry::Real(clGetEventProfilingInfo, "clGetEventProfilingInfo")(
       event, param_name, param_value_size, param_value, param_value_size_ret);
 }
 
