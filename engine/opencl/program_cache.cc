@@ -1,5 +1,6 @@
 #include "engine/opencl/program_cache.h"
 
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -66,9 +67,9 @@ absl::StatusOr<ClProgram> FromSource(cl_context context, cl_device_id device,
   clGetProgramBuildInfo(program.get(), device, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
   std::string log(size, '\0');
   clGetProgramBuildInfo(program.get(), device, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
-  return absl::InternalError(absl::StrCat("the driver could not build the ", source.name,
-                                          " kernel (OpenCL error ", error,
-                                          "): ", Printable(log.substr(0, 2000))));
+  return absl::InternalError(
+      absl::StrCat("the driver could not build the ", source.name, " kernel (OpenCL error ", error,
+                   "): ", Printable(log.substr(0, std::min<size_t>(log.find('\0'), 2000)))));
 }
 
 struct Build {
@@ -154,6 +155,9 @@ std::filesystem::path ProgramCache::PathOf(absl::string_view name, absl::string_
 std::optional<std::string> ProgramCache::Load(absl::string_view name, absl::string_view key) const {
   if (directory_.empty()) return std::nullopt;
   const std::filesystem::path path = PathOf(name, key);
+  // Pruning keeps no such file, and it may be too large to read.
+  if (std::error_code ignored; std::filesystem::file_size(path, ignored) > most_bytes_)
+    return std::nullopt;
   const absl::StatusOr<std::string> file = ReadFile(path);
   if (!file.ok() || file->size() <= kDigestLength) return std::nullopt;
   std::string bytes = file->substr(kDigestLength);
@@ -167,7 +171,9 @@ absl::Status ProgramCache::Save(absl::string_view name, absl::string_view key,
   if (directory_.empty()) return absl::FailedPreconditionError("there is no cache folder");
   std::error_code ignored;
   std::filesystem::create_directories(ProgramDirectory(directory_), ignored);
-  absl::Status status = WriteFile(PathOf(name, key), absl::StrCat(Digest(bytes), bytes));
+  const std::filesystem::path path = PathOf(name, key);
+  rmdir(path.c_str());  // A file cannot be renamed over a folder.
+  absl::Status status = WriteFile(path, absl::StrCat(Digest(bytes), bytes));
   PruneCache(directory_, most_bytes_);
   return status;
 }
