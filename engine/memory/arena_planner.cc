@@ -18,7 +18,7 @@ struct PlacedBlock {
 };
 
 // The tightest gap among `blocks`, which are sorted by offset, else the room after them.
-std::optional<size_t> FindOffset(const std::vector<PlacedBlock>& blocks, const Lifetime& wanted,
+std::optional<size_t> FindOffset(absl::Span<const PlacedBlock> blocks, const Lifetime& wanted,
                                  size_t capacity) {
   std::optional<size_t> best;
   size_t best_gap = 0;
@@ -35,6 +35,44 @@ std::optional<size_t> FindOffset(const std::vector<PlacedBlock>& blocks, const L
   return best;
 }
 
+// The blocks of one buffer. A short lifetime is compared only with those near it in time, or else a
+// deep graph would take the square of its depth.
+class PlacedBlocks {
+ public:
+  void Add(const PlacedBlock& block) {
+    all_.blocks.push_back(block);
+    const int last = block.lifetime.last_step / kPeriod;
+    if (last >= std::ssize(periods_)) periods_.resize(last + 1);
+    for (int i = std::max(block.lifetime.first_step / kPeriod - 1, 0); i <= last; ++i)
+      periods_[i].blocks.push_back(block);
+  }
+
+  // Sorted by offset. Among them are all that are in use during `lifetime`.
+  absl::Span<const PlacedBlock> Near(const Lifetime& lifetime) {
+    const int first = lifetime.first_step / kPeriod;
+    if (first >= std::ssize(periods_)) return {};
+    return (lifetime.last_step / kPeriod <= first + 1 ? periods_[first] : all_).Sorted();
+  }
+
+ private:
+  static constexpr int kPeriod = 64;  // In steps.
+
+  struct List {
+    absl::Span<const PlacedBlock> Sorted() {
+      const auto added = blocks.begin() + std::exchange(sorted, std::ssize(blocks));
+      std::ranges::sort(added, blocks.end(), {}, &PlacedBlock::offset);
+      std::ranges::inplace_merge(blocks, added, {}, &PlacedBlock::offset);
+      return blocks;
+    }
+
+    std::vector<PlacedBlock> blocks;
+    ptrdiff_t sorted = 0;
+  };
+
+  List all_;
+  std::vector<List> periods_;  // Those in use in each period or in the next.
+};
+
 uint64_t MostInUse(absl::Span<const Lifetime> lifetimes) {
   std::map<int, int64_t> changes;
   for (const Lifetime& lifetime : lifetimes) {
@@ -50,7 +88,7 @@ uint64_t MostInUse(absl::Span<const Lifetime> lifetimes) {
 ArenaPlan PlaceInOrder(absl::Span<const Lifetime> lifetimes, const std::vector<size_t>& order,
                        size_t max_buffer_bytes) {
   ArenaPlan plan{.places = std::vector<ArenaPlace>(lifetimes.size())};
-  std::vector<std::vector<PlacedBlock>> buffers;
+  std::vector<PlacedBlocks> buffers;
   for (const size_t i : order) {
     const Lifetime& lifetime = lifetimes[i];
     for (int buffer = 0;; ++buffer) {
@@ -58,11 +96,10 @@ ArenaPlan PlaceInOrder(absl::Span<const Lifetime> lifetimes, const std::vector<s
         buffers.emplace_back();
         plan.buffer_bytes.push_back(0);
       }
-      std::vector<PlacedBlock>& blocks = buffers[buffer];
-      const std::optional<size_t> offset = FindOffset(blocks, lifetime, max_buffer_bytes);
+      const std::optional<size_t> offset =
+          FindOffset(buffers[buffer].Near(lifetime), lifetime, max_buffer_bytes);
       if (!offset) continue;
-      blocks.insert(std::ranges::upper_bound(blocks, *offset, {}, &PlacedBlock::offset),
-                    {lifetime, *offset});
+      buffers[buffer].Add({lifetime, *offset});
       plan.places[i] = {buffer, *offset};
       plan.buffer_bytes[buffer] = std::max(plan.buffer_bytes[buffer], *offset + lifetime.bytes);
       break;

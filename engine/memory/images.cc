@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <numeric>
 
 #include "engine/ops/conv.h"
@@ -63,11 +64,12 @@ ImagePlan PlanImages(absl::Span<const ImageLifetime> lifetimes, uint64_t max_byt
   std::ranges::stable_sort(order, std::greater<>(),
                            [&](size_t i) { return lifetimes[i].block.bytes(); });
   ImagePlan plan{.places = std::vector<int>(lifetimes.size())};
-  std::vector<std::vector<ImageLifetime>> users;
+  std::vector<std::map<int, int>> users;  // By block, each one's first step by its last.
   for (const size_t i : order) {
     const ImageLifetime& wanted = lifetimes[i];
-    const auto overlaps = [&](const ImageLifetime& other) {
-      return other.first_step <= wanted.last_step && wanted.first_step <= other.last_step;
+    const auto is_free = [&](size_t number) {
+      const auto next = users[number].lower_bound(wanted.first_step);
+      return next == users[number].end() || next->second > wanted.last_step;
     };
     size_t best = plan.blocks.size();
     uint64_t least_growth = wanted.block.bytes();
@@ -75,12 +77,12 @@ ImagePlan PlanImages(absl::Span<const ImageLifetime> lifetimes, uint64_t max_byt
       const ImageBlock& block = plan.blocks[number];
       const uint64_t grown = block.Covering(wanted.block).bytes();
       if (block.channel_bytes == wanted.block.channel_bytes && grown <= max_bytes &&
-          grown - block.bytes() < least_growth && std::ranges::none_of(users[number], overlaps))
+          grown - block.bytes() < least_growth && is_free(number))
         best = number, least_growth = grown - block.bytes();
     }
     if (best == plan.blocks.size()) plan.blocks.push_back(wanted.block), users.emplace_back();
     plan.blocks[best] = plan.blocks[best].Covering(wanted.block);
-    users[best].push_back(wanted);
+    users[best].emplace(wanted.last_step, wanted.first_step);
     plan.places[i] = static_cast<int>(best);
     plan.unshared_bytes += wanted.block.bytes();
     plan.planned_bytes += least_growth;

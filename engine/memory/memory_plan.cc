@@ -54,36 +54,6 @@ absl::Status CheckSizes(const Graph& graph, const MemoryPlan& plan) {
   return absl::OkStatus();
 }
 
-struct Use {
-  ValueId root;
-  int first_step;
-  int last_step;
-};
-
-// Those that are in no band, in the order of their first use.
-std::vector<Use> UsesOfActivations(const Graph& graph, absl::Span<const int> steps,
-                                   const MemoryPlan& plan) {
-  std::vector<Use> uses;
-  std::vector<int> use_of(graph.values.size(), -1);
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node& node = graph.nodes[i];
-    if (!node.writes_memory()) continue;
-    for (const auto* ids : {&node.inputs, &node.outputs}) {
-      for (const ValueId id : *ids) {
-        const ValueId root = plan.storage[id].root;
-        const Location::Space space = plan.locations[root].space;
-        if (space != Location::Space::kArena && space != Location::Space::kImage) continue;
-        if (use_of[root] < 0) {
-          use_of[root] = static_cast<int>(uses.size());
-          uses.push_back({root, steps[i], steps[i]});
-        }
-        uses[use_of[root]].last_step = steps[i];
-      }
-    }
-  }
-  return uses;
-}
-
 bool Fits(const ImageBlock& block, const MemoryLimits& limits) {
   return block.bytes() > 0 && block.bytes() <= limits.max_buffer_bytes &&
          block.width <= limits.max_image_width && block.height <= limits.max_image_height;
@@ -151,7 +121,9 @@ absl::Status PlaceActivations(const Graph& graph, absl::Span<const int> steps,
   std::vector<ImageLifetime> in_images;
   std::vector<ValueId> arena_values;
   std::vector<ValueId> image_values;
-  for (const auto& [id, first, last] : UsesOfActivations(graph, steps, plan)) {
+  for (const auto& [id, first, last] : UsesOfRoots(graph, plan.storage, steps)) {
+    const Location::Space space = plan.locations[id].space;
+    if (space != Location::Space::kArena && space != Location::Space::kImage) continue;
     const Shape& shape = plan.shapes[id];
     const DType dtype = graph.values[id].dtype;
     if (suits_image[id] && Fits(ImageBlock::For(shape, dtype, plan.items), limits)) {

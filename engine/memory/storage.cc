@@ -1,6 +1,7 @@
 #include "engine/memory/storage.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/ops/conv.h"
 #include "engine/ops/pool.h"
@@ -43,18 +44,24 @@ class Sharing {
     for (size_t i = 0; i < graph_.nodes.size(); ++i) {
       if (graph_.nodes[i].As<Slice>() != nullptr) PlaceSlice(i);
     }
-    std::vector<Storage> storage = parents_;
-    for (Storage& place : storage) {
-      for (; parents_[place.root].root != place.root; place.root = parents_[place.root].root)
+    // From the root down, so that a long row of joins is walked once.
+    std::vector<ValueId> path;
+    for (ValueId id = 0; id < std::ssize(parents_); ++id) {
+      for (ValueId at = id; !IsRoot(parents_[at].root); at = parents_[at].root) path.push_back(at);
+      for (; !path.empty(); path.pop_back()) {
+        Storage& place = parents_[path.back()];
         place.offset += parents_[place.root].offset;
+        place.root = parents_[place.root].root;
+      }
     }
-    return storage;
+    return std::move(parents_);
   }
 
  private:
   enum class Part { kScattered, kChannels, kRun };
 
   const Shape& shape(ValueId id) const { return resolution_.shapes[id]; }
+  bool IsRoot(ValueId id) const { return parents_[id].root == id; }
 
   std::vector<CopyRegion> Regions(size_t index) const {
     const Node& node = graph_.nodes[index];
@@ -140,6 +147,27 @@ class Sharing {
 std::vector<Storage> ShareStorage(const Graph& graph, const Resolution& resolution, int64_t items,
                                   int64_t alignment) {
   return Sharing(graph, resolution, items, alignment).Share();
+}
+
+std::vector<Use> UsesOfRoots(const Graph& graph, absl::Span<const Storage> storage,
+                             absl::Span<const int> steps) {
+  std::vector<Use> uses;
+  std::vector<int> use_of(graph.values.size(), -1);
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (!node.writes_memory()) continue;
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : *ids) {
+        const ValueId root = storage[id].root;
+        if (use_of[root] < 0) {
+          use_of[root] = static_cast<int>(uses.size());
+          uses.push_back({root, steps[i], steps[i]});
+        }
+        uses[use_of[root]].last_step = steps[i];
+      }
+    }
+  }
+  return uses;
 }
 
 }  // namespace inferry

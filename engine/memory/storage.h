@@ -23,6 +23,17 @@ struct Storage {
 std::vector<Storage> ShareStorage(const Graph& graph, const Resolution& resolution, int64_t items,
                                   int64_t alignment);
 
+// From which step to which a root's memory is in use, both included.
+struct Use {
+  ValueId root;
+  int first_step;
+  int last_step;
+};
+
+// In the order of their first use. `steps` says by node when it runs.
+std::vector<Use> UsesOfRoots(const Graph& graph, absl::Span<const Storage> storage,
+                             absl::Span<const int> steps);
+
 }  // namespace inferry
 
 #endif  // INFERRY_ENGINE_MEMORY_STORAGE_H_

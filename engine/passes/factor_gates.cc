@@ -1,6 +1,5 @@
 #include <memory>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "engine/core/status_macros.h"
@@ -34,28 +33,21 @@ std::optional<ValueId> GateOf(const Graph& graph, const Links& links, const Node
   return std::nullopt;
 }
 
-}  // namespace
-
-absl::Status FactorGates(Graph& graph) {
-  const Links links(graph);
-  // The links point into the old list, which moving keeps where it is.
-  const std::vector<Node> nodes = std::exchange(graph.nodes, {});
-  for (Node node : nodes) {
-    for (const size_t position : {0, 1}) {
-      const std::optional<ValueId> gate = GateOf(graph, links, node, position);
-      if (!gate) continue;
-      Tensor one(DType::kFloat32, {1});
-      one.mutable_values<float>()[0] = 1;
-      ASSIGN_OR_RETURN(const std::vector<ValueId> factor,
-                       graph.AddNode({std::make_shared<Elementwise>(kAdd),
-                                      {*gate, graph.AddConstant("", one)}}));
-      node.op = std::make_shared<Elementwise>(kMultiply, node.As<Elementwise>()->clamp);
-      node.inputs = {node.inputs[position], factor[0]};
-    }
-    graph.nodes.push_back(std::move(node));
+absl::Status FactorGate(Graph& graph, const Links& links, Node& node) {
+  for (const size_t position : {0, 1}) {
+    const std::optional<ValueId> gate = GateOf(graph, links, node, position);
+    if (!gate) continue;
+    const ValueId one = graph.AddConstant("", FromDoubles(DType::kFloat32, {1}, {1}));
+    ASSIGN_OR_RETURN(const std::vector<ValueId> factor,
+                     graph.AddNode({std::make_shared<Elementwise>(kAdd), {*gate, one}}));
+    node.op = std::make_shared<Elementwise>(kMultiply, node.As<Elementwise>()->clamp);
+    node.inputs = {node.inputs[position], factor[0]};
   }
-  RemoveDeadNodes(graph);
   return absl::OkStatus();
 }
+
+}  // namespace
+
+absl::Status FactorGates(Graph& graph) { return RewriteNodes(graph, FactorGate); }
 
 }  // namespace inferry

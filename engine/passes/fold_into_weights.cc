@@ -46,24 +46,22 @@ std::optional<Affine> AffineOf(const Graph& graph, const Node& node, size_t posi
   return std::nullopt;
 }
 
-// A new constant, since others may read the old one. Entries of `affine` repeat along its first
-// axis.
-ValueId Transformed(Graph& graph, ValueId id, int64_t rows, const Affine& affine) {
-  const Tensor& old = *graph.values[id].data;
-  Tensor result(DType::kFloat32, old.shape());
+// Entries of `affine` repeat along the constant's first axis. Others may read one of the model's
+// own, which is therefore copied. A copy has one reader, and changes in place.
+ValueId Transformed(Graph& graph, const Links& links, ValueId id, int64_t rows,
+                    const Affine& affine) {
+  const Tensor old = *graph.values[id].data;
+  if (!links.IsNew(id))
+    id = graph.AddConstant(graph.values[id].name, Tensor(DType::kFloat32, old.shape()));
   const int64_t length = ElementCount(old.shape()) / rows;
   const float* from = old.values<float>().data();
-  float* to = result.mutable_values<float>().data();
+  float* to = graph.values[id].data->mutable_values<float>().data();
   for (int64_t row = 0; row < rows; ++row) {
     const float factor = affine.factors[row % affine.factors.size()];
     const float offset = affine.offsets[row % affine.offsets.size()];
     for (int64_t i = 0; i < length; ++i) *to++ = *from++ * factor + offset;
   }
-  return graph.AddConstant(graph.values[id].name, result);
-}
-
-bool IsFloatConstant(const Value& value) {
-  return value.is_constant && value.dtype == DType::kFloat32;
+  return id;
 }
 
 // Whether a Conv's or a Dense's output is its bare weighted sum, which `affine` can go into.
@@ -74,18 +72,19 @@ bool CanTake(const Graph& graph, const Node* layer, const Affine& affine) {
          (!affine.scales() || IsFloatConstant(graph.values[layer->inputs[kWeightsInput]]));
 }
 
-void Apply(Graph& graph, Node& layer, const Affine& affine) {
+void Apply(Graph& graph, const Links& links, Node& layer, const Affine& affine) {
   const int64_t channels = graph.values[layer.inputs[kWeightsInput]].shape[0];
   if (affine.scales())
-    layer.inputs[kWeightsInput] = Transformed(graph, layer.inputs[kWeightsInput], channels, affine);
-  layer.inputs[kBiasInput] = Transformed(graph, layer.inputs[kBiasInput], channels, affine);
+    layer.inputs[kWeightsInput] =
+        Transformed(graph, links, layer.inputs[kWeightsInput], channels, affine);
+  layer.inputs[kBiasInput] = Transformed(graph, links, layer.inputs[kBiasInput], channels, affine);
 }
 
 // `producer` doing the work of `affine` and `clamp` too.
 std::optional<Node> Fold(Graph& graph, const Links& links, Node producer, const Affine& affine,
                          Clamp clamp) {
   if (CanTake(graph, &producer, affine)) {
-    Apply(graph, producer, affine);
+    Apply(graph, links, producer, affine);
     producer.op = WithEpilogue(*producer.op, {clamp});
     return producer;
   }
@@ -96,10 +95,10 @@ std::optional<Node> Fold(Graph& graph, const Links& links, Node producer, const 
   if (affine.scales()) {
     Node* patches = links.ProducerForOneReader(producer.inputs[0]);
     if (!CanTake(graph, patches, affine)) return std::nullopt;
-    Apply(graph, *patches, affine);
+    Apply(graph, links, *patches, affine);
   }
   const int64_t channels = ElementCount(graph.values[producer.inputs[1]].shape);
-  producer.inputs[1] = Transformed(graph, producer.inputs[1], channels, affine);
+  producer.inputs[1] = Transformed(graph, links, producer.inputs[1], channels, affine);
   producer.op =
       std::make_shared<OverlapAdd>(overlap->window, overlap->height, overlap->width, clamp);
   return producer;

@@ -82,10 +82,11 @@ class AxisTracker {
       sources_[graph_.inputs[source.port].value][source.axis] = {.input = source};
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
       const Node& node = graph_.nodes[index];
-      for (size_t input = 0; input < node.inputs.size(); ++input) {
+      const std::vector<Shape> inputs = Select(base_.shapes, node.inputs);
+      for (size_t input = 0; input < inputs.size(); ++input) {
         for (int axis = 0; axis < kMaxRank; ++axis) {
           for (size_t output = 0; output < node.outputs.size(); ++output)
-            Follow(index, input, axis, output);
+            Follow(index, {input, axis, inputs, base_.shapes[node.outputs[output]], output});
         }
       }
       if (node.As<Reshape>() != nullptr || node.As<Resize>() != nullptr) Regain(node);
@@ -108,19 +109,17 @@ class AxisTracker {
     return static_cast<double>(own_.resolution.shapes[id][axis] - size);
   }
 
-  void Follow(size_t index, size_t input, int axis, size_t output) {
-    const ValueId from = graph_.nodes[index].inputs[input];
-    const ValueId to = graph_.nodes[index].outputs[output];
+  void Follow(size_t index, const AxisQuery& query) {
+    const ValueId from = graph_.nodes[index].inputs[query.input];
+    const ValueId to = graph_.nodes[index].outputs[query.output_index];
+    const int axis = query.axis;
     if (!sources_[from][axis]) return;
-    Node node = graph_.nodes[index];
-    node.op = base_.ops[index];
-    const std::vector<Shape> inputs = Select(base_.shapes, node.inputs);
-    const AxisQuery query = {input, axis, inputs, base_.shapes[to], output};
+    const Node node = {.op = base_.ops[index], .bind = graph_.nodes[index].bind};
     const AxisFate fate = node.op->Trace(query);
     if (fate.kinship == Kinship::kNone || sources_[to][fate.axis] || Growth(to, fate.axis) <= 0)
       return;
     const auto* slice = node.As<Slice>();
-    const Node varied = graph_.Bound(index, own_.resolution);
+    const Node varied = {own_.resolution.ops[index]};
     if (slice != nullptr && axis < std::ssize(slice->ranges) &&
         slice->ranges[axis].begin != varied.As<Slice>()->ranges[axis].begin)
       return;

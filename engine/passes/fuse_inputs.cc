@@ -5,6 +5,7 @@
 
 #include "engine/ops/conv.h"
 #include "engine/ops/rearrange.h"
+#include "engine/ops/resize.h"
 #include "engine/passes/links.h"
 #include "engine/passes/passes.h"
 
@@ -29,22 +30,33 @@ const Pad* ZeroPadding(const Graph& graph, const Node* node) {
   return is_zero ? pad : nullptr;
 }
 
-// Padding takes an empty image, and a convolution does not. Only a slice can make an open size 0.
-bool MayBeEmpty(const Graph& graph, const Links& links, ValueId id) {
-  const auto is_slice = [](const Node& node) { return node.As<Slice>() != nullptr; };
-  const Shape& shape = graph.values[id].shape;
-  return IsEmpty(shape) || (!IsKnown(shape) && links.Producer(id) != nullptr &&
-                            std::ranges::any_of(graph.nodes, is_slice));
+// By value, whether it has no elements for some request. A slice or a setting can make an open
+// size 0.
+std::vector<bool> MayBeEmpty(const Graph& graph) {
+  std::vector<bool> result;
+  result.reserve(graph.values.size());
+  for (const Value& value : graph.values) result.push_back(IsEmpty(value.shape));
+  for (const Node& node : graph.nodes) {
+    if (node.As<Conv>() != nullptr || node.As<Resize>() != nullptr) continue;  // They refuse that.
+    const bool can_give_none =
+        node.bind || node.As<Slice>() != nullptr ||
+        std::ranges::any_of(node.inputs, [&](ValueId id) -> bool { return result[id]; });
+    for (const ValueId id : node.outputs)
+      result[id] = result[id] || (can_give_none && !IsKnown(graph.values[id].shape));
+  }
+  return result;
 }
 
-void FuseMargins(const Graph& graph, const Links& links, Node& node) {
+// Padding takes an empty image, and a convolution does not.
+void FuseMargins(const Graph& graph, const Links& links, const std::vector<bool>& may_be_empty,
+                 Node& node) {
   const Node* producer = links.Producer(node.inputs[kDataInput]);
   const Pad* pad = ZeroPadding(graph, producer);
   Conv conv = *node.As<Conv>();
   if (pad == nullptr || conv.window.padding != Padding::kValid || Rank(pad->before) != 4 ||
       pad->before[0] + pad->after[0] + pad->before[3] + pad->after[3] != 0 ||
       std::max(std::ranges::max(pad->before), std::ranges::max(pad->after)) > kWidestMargin ||
-      MayBeEmpty(graph, links, producer->inputs[0]))
+      may_be_empty[producer->inputs[0]])
     return;
   for (const int axis : {1, 2}) {
     WindowAxis& window = axis == 1 ? conv.window.y : conv.window.x;
@@ -177,9 +189,10 @@ void FusePicture(Graph& graph, const Links& links, Node& node) {
 
 void FuseInputs(Graph& graph) {
   const Links links(graph);
+  const std::vector<bool> may_be_empty = MayBeEmpty(graph);
   for (Node& node : graph.nodes) {
     if (Settled<Conv>(&node) == nullptr) continue;
-    FuseMargins(graph, links, node);
+    FuseMargins(graph, links, may_be_empty, node);
     if (node.inputs.size() > kResidualInput) FuseAddedChannels(graph, links, node);
     FusePicture(graph, links, node);
   }

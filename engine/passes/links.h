@@ -1,12 +1,20 @@
 #ifndef INFERRY_ENGINE_PASSES_LINKS_H_
 #define INFERRY_ENGINE_PASSES_LINKS_H_
 
+#include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "engine/core/status_macros.h"
 #include "engine/graph/graph.h"
 #include "engine/ops/elementwise.h"
+#include "engine/passes/passes.h"
 
 namespace inferry {
+
+inline bool IsFloatConstant(const Value& value) {
+  return value.is_constant && value.dtype == DType::kFloat32;
+}
 
 enum class Conversion { kQuantize, kDequantize };
 
@@ -30,10 +38,10 @@ class Links {
     }
   }
 
+  // Whether the pass has added the value.
+  bool IsNew(ValueId id) const { return id >= std::ssize(producers_); }
   // Null for an input or a constant.
-  Node* Producer(ValueId id) const {
-    return id < std::ssize(producers_) ? producers_[id] : nullptr;
-  }
+  Node* Producer(ValueId id) const { return IsNew(id) ? nullptr : producers_[id]; }
   // Null too if the value has more than one reader.
   Node* ProducerForOneReader(ValueId id) const {
     return Producer(id) != nullptr && readers_[id] == 1 ? Producer(id) : nullptr;
@@ -43,6 +51,21 @@ class Links {
   std::vector<int> readers_;
   std::vector<Node*> producers_;
 };
+
+// Lets `rewrite` change each node, and add nodes to the graph, which go before it. The links show
+// the nodes as they were.
+inline absl::Status RewriteNodes(
+    Graph& graph, absl::FunctionRef<absl::Status(Graph&, const Links&, Node&)> rewrite) {
+  const Links links(graph);
+  // The links point into the old list, which moving keeps where it is.
+  const std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (Node node : nodes) {
+    RETURN_IF_ERROR(rewrite(graph, links, node));
+    graph.nodes.push_back(std::move(node));
+  }
+  RemoveDeadNodes(graph);
+  return absl::OkStatus();
+}
 
 }  // namespace inferry
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "engine/core/status_macros.h"
@@ -29,12 +28,9 @@ bool StretchesPixel(const Graph& graph, const Node* node) {
 
 bool IsPlainPointwise(const Graph& graph, const Node& node) {
   const auto* conv = node.As<Conv>();
-  const auto is_float_constant = [&](ValueId id) {
-    return graph.values[id].is_constant && graph.values[id].dtype == DType::kFloat32;
-  };
-  return conv != nullptr && !node.bind && conv->groups == 1 && conv->window.y == WindowAxis{} &&
-         conv->window.x == WindowAxis{} && node.inputs.size() <= kResidualInput &&
-         is_float_constant(node.inputs[kWeightsInput]);
+  return conv != nullptr && !node.bind && conv->groups == 1 && conv->window.is_pointwise() &&
+         node.inputs.size() <= kResidualInput &&
+         IsFloatConstant(graph.values[node.inputs[kWeightsInput]]);
 }
 
 ValueId InputChannels(Graph& graph, ValueId weights, int64_t first, int64_t count) {
@@ -71,30 +67,23 @@ absl::Status Split(Graph& graph, const Node& concat, size_t position, const Node
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status SplitUniformChannels(Graph& graph) {
-  const Links links(graph);
-  // The links point into the old list, which moving keeps where it is.
-  const std::vector<Node> nodes = std::exchange(graph.nodes, {});
-  for (Node node : nodes) {
-    const Node* concat = IsPlainPointwise(graph, node)
-                             ? links.ProducerForOneReader(node.inputs[kDataInput])
-                             : nullptr;
-    if (concat != nullptr && concat->As<Concat>() != nullptr && concat->As<Concat>()->axis == 3 &&
-        concat->inputs.size() == 2) {
-      for (const size_t i : {0, 1}) {
-        const Node* resize = links.Producer(concat->inputs[i]);
-        const Value& other = graph.values[concat->inputs[1 - i]];
-        if (!StretchesPixel(graph, resize) || other.is_constant || other.shape[3] < 1) continue;
-        RETURN_IF_ERROR(Split(graph, *concat, i, *resize, node));
-        break;
-      }
-    }
-    graph.nodes.push_back(std::move(node));
+absl::Status SplitIfUniform(Graph& graph, const Links& links, Node& node) {
+  const Node* concat =
+      IsPlainPointwise(graph, node) ? links.ProducerForOneReader(node.inputs[kDataInput]) : nullptr;
+  if (concat == nullptr || concat->As<Concat>() == nullptr || concat->As<Concat>()->axis != 3 ||
+      concat->inputs.size() != 2)
+    return absl::OkStatus();
+  for (const size_t i : {0, 1}) {
+    const Node* resize = links.Producer(concat->inputs[i]);
+    const Value& other = graph.values[concat->inputs[1 - i]];
+    if (StretchesPixel(graph, resize) && !other.is_constant && other.shape[3] >= 1)
+      return Split(graph, *concat, i, *resize, node);
   }
-  RemoveDeadNodes(graph);
   return absl::OkStatus();
 }
+
+}  // namespace
+
+absl::Status SplitUniformChannels(Graph& graph) { return RewriteNodes(graph, SplitIfUniform); }
 
 }  // namespace inferry

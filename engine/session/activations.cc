@@ -1,6 +1,7 @@
 #include "engine/session/activations.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "engine/core/status_macros.h"
@@ -23,12 +24,13 @@ absl::Status Activations::GrowArena(const ArenaPlan& arena) {
 
 absl::StatusOr<std::vector<int>> Activations::GrowImages(const ImagePlan& plan) {
   std::vector<int> numbers;
+  std::map<size_t, int> untaken;  // By format, the first image that may be.
   for (const ImageBlock& wanted : plan.blocks) {
-    int number = 0;
+    int number = untaken[wanted.channel_bytes];
     while (number < std::ssize(images_) &&
-           (images_[number].block.channel_bytes != wanted.channel_bytes ||
-            std::ranges::count(numbers, number) > 0))
+           images_[number].block.channel_bytes != wanted.channel_bytes)
       ++number;
+    untaken[wanted.channel_bytes] = number + 1;
     numbers.push_back(number);
     const bool is_new = number == std::ssize(images_);
     const ImageBlock block = is_new ? wanted : images_[number].block.Covering(wanted);

@@ -22,18 +22,10 @@ bool GoesByRows(const Node& node, const MemoryPlan& plan, absl::Span<const Step>
 }
 
 void FindUsers(const Graph& graph, const MemoryPlan& plan, std::vector<RowStage>& stages) {
-  std::vector<int> first(graph.values.size(), -1);
-  std::vector<int> last(graph.values.size());
-  for (int i = 0; i < std::ssize(stages); ++i) {
-    const Node& node = graph.nodes[stages[i].node];
-    for (const auto* ids : {&node.inputs, &node.outputs}) {
-      for (const ValueId id : *ids) {
-        const ValueId root = plan.storage[id].root;
-        if (first[root] < 0) first[root] = i;
-        last[root] = i;
-      }
-    }
-  }
+  std::vector<int> stage_of(graph.nodes.size());
+  for (int i = 0; i < std::ssize(stages); ++i) stage_of[stages[i].node] = i;
+  std::vector<Use> uses(graph.values.size());
+  for (const Use& use : UsesOfRoots(graph, plan.storage, stage_of)) uses[use.root] = use;
   // Parts of a tensor that was reshaped in between do not agree on what a row of it is.
   std::vector<bool> has_mixed_rows(graph.values.size());
   for (const RowStage& stage : stages) {
@@ -42,8 +34,8 @@ void FindUsers(const Graph& graph, const MemoryPlan& plan, std::vector<RowStage>
   for (RowStage& stage : stages) {
     const bool is_inner =
         plan.locations[stage.root].space == Location::Space::kArena && !has_mixed_rows[stage.root];
-    stage.first_user = first[stage.root];
-    stage.last_user = is_inner ? last[stage.root] : static_cast<int>(stages.size());
+    stage.first_user = uses[stage.root].first_step;
+    stage.last_user = is_inner ? uses[stage.root].last_step : static_cast<int>(stages.size());
   }
 }
 

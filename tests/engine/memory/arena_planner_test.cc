@@ -24,10 +24,11 @@ TEST(ArenaPlanner, RefusesABlockThatNoBufferHolds) {
 TEST(ArenaPlanner, LiveBlocksNeverOverlapOrLeaveTheirBuffer) {
   std::mt19937 random(1);
   for (int round = 0; round < 300; ++round) {
+    const size_t stretch = 1 + round % 3 * 12;
     std::vector<Lifetime> blocks(1 + random() % 60);
     for (Lifetime& block : blocks) {
-      const int first = static_cast<int>(random() % 40);
-      block = {1 + random() % 1000, first, first + static_cast<int>(random() % 10)};
+      const int first = static_cast<int>(random() % (40 * stretch));
+      block = {1 + random() % 1000, first, first + static_cast<int>(random() % (10 * stretch))};
     }
     const size_t capacity = round % 2 == 0 ? 1500 : 1000000;
     const ArenaPlan plan = Must(PlanArena(blocks, capacity));

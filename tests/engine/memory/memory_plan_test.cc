@@ -85,7 +85,7 @@ TEST(MemoryPlan, NoTensorOfARandomGraphIsOverwrittenWhileItIsNeeded) {
         apart +=
             RoundUp(ByteCount(DType::kFloat32, plan.shapes[id]) * plan.items, kTensorAlignment);
     }
-    shared += plan.arena.planned_bytes < apart ? 1 : 0;
+    shared += plan.arena.planned_bytes < plan.arena.unshared_bytes ? 1 : 0;
     with_parts += plan.arena.unshared_bytes < apart ? 1 : 0;
 
     Memory memory(plan);

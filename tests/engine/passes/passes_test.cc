@@ -20,7 +20,6 @@ namespace {
 using testing::Contains;
 using testing::ElementsAre;
 using testing::Not;
-using testing::UnorderedElementsAre;
 
 // The operators that are left after all passes, which must not have changed the outputs.
 std::vector<std::string> Prepared(const Graph& graph) {
@@ -68,8 +67,8 @@ TEST(Fusion, DeclinesWhereItWouldChangeTheResult) {
   const Graph graph = b.Finish({also_output, b.Add(Elementwise(kTanh), {also_output}),
                                 b.Add(Elementwise(kAdd, {0, 1}), {clamped, x}),
                                 b.Add(Elementwise(kAdd), {b.AddConv(x, 4), broadcast})});
-  EXPECT_THAT(Prepared(graph),
-              UnorderedElementsAre("Conv", "Conv", "Mean", "Tanh", "Add", "Conv", "Add"));
+  // The last two are put off, as nothing reads them.
+  EXPECT_THAT(Prepared(graph), ElementsAre("Conv", "Conv", "Mean", "Add", "Conv", "Tanh", "Add"));
 }
 
 TEST(Fusion, TakesAResidualAfterTheFunctionButNothingAfterThat) {
@@ -105,6 +104,14 @@ TEST(Fusion, KeepsPaddingThatARequestMayLeaveAlone) {
       Must(PrepareModel(b.Finish({b.AddConv(padded, 4, Square(3, 1, Padding::kValid))})));
   EXPECT_THAT(Must(model.graph.Resolve({{1, 4, 6, 7}})).shapes[model.graph.outputs[0].value],
               ElementsAre(1, 2, 4, 4));
+}
+
+TEST(Fusion, TakesPaddingThatNoSliceCanLeaveAlone) {
+  GraphBuilder b;
+  const ValueId x = b.AddConv(b.Add(Slice(1, {4}), {b.Input({1, kOpen, 6, 7})}), 5);
+  const ValueId padded = AddPad(b, x, {0, 2, 0, 0}, {0, 2, 0, 0});
+  EXPECT_THAT(Prepared(b.Finish({b.AddConv(padded, 4, Square(3, 1, Padding::kValid))})),
+              ElementsAre("Slice", "Conv", "Conv"));
 }
 
 TEST(Fusion, TakesAResidualWithoutTheChannelsAddedAtItsEnd) {
@@ -309,6 +316,19 @@ TEST(Fusion, FoldsFactorsForEachChannelButNotForEachPixel) {
   const ValueId shifted = b.Add(Elementwise(kSubtract), {scaled, b.Constant({1})});
   EXPECT_THAT(Prepared(b.Finish({b.Add(Elementwise(kMultiply), {shifted, b.Constant({4, 1})})})),
               ElementsAre("Conv", "Multiply"));
+}
+
+TEST(Fusion, CopiesWeightsOnceForAnyNumberOfFactors) {
+  GraphBuilder b;
+  const ValueId conv = b.AddConv(b.Input({1, 4, 4, 4}), 4);
+  const Node twin = b.graph().nodes.back();
+  ValueId x = conv;
+  for (int i = 0; i < 5; ++i) x = b.Add(Elementwise(kMultiply), {x, b.Constant({4})});
+  Graph graph = b.Finish({x, b.Add(*twin.As<Conv>(), twin.inputs)});
+  EXPECT_THAT(Prepared(graph), ElementsAre("Conv", "Conv"));
+  const size_t values = graph.values.size();
+  FoldIntoWeights(graph);
+  EXPECT_EQ(graph.values.size(), values + 2);
 }
 
 // Chains of operators that let a transposition through, and some that do not.
