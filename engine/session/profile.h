@@ -2,6 +2,7 @@
 #define INFERRY_ENGINE_SESSION_PROFILE_H_
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -50,11 +51,11 @@ struct LaunchWork {
 LaunchWork WorkOf(const Graph& graph, const MemoryPlan& memory,
                   const ExecutionPlan::Launch& launch);
 
-// Of a list that is not empty.
+// Of a list that is not empty. 1 gives the largest.
 template <typename T>
 T Quantile(std::vector<T> values, double quantile) {
-  const auto chosen =
-      values.begin() + static_cast<int>(quantile * static_cast<double>(values.size()));
+  const auto rank = static_cast<ptrdiff_t>(quantile * static_cast<double>(values.size()));
+  const auto chosen = values.begin() + std::min(rank, std::ssize(values) - 1);
   std::ranges::nth_element(values, chosen);
   return *chosen;
 }
