@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_replace.h"
 #include "engine/core/status_macros.h"
 
 namespace inferry {
@@ -119,10 +117,12 @@ Macros EpilogueMacros(const WideTarget& target, const Graph& graph, const Node& 
       graph.values[node.inputs[kWeightsInput]].shape[0] / groups < target.lanes ? "1" : "0";
   if (!graph.values[node.outputs[0]].type().is_quantized()) {
     const ScalarFunction* function = EpilogueOf(*node.op)->function;
-    const std::string text =
-        absl::StrReplaceAll(function->real_opencl, {{"OnePlusExpOfMinus(a)", "divisor"}});
-    return {{"FUNCTION", text},
-            {"HAS_DIVISOR", text != function->real_opencl ? "1" : "0"},
+    // These two take their exponentials four vectors at a time.
+    const char* with_divisor = function == &kLogistic ? "1.0f / divisor"
+                               : function == &kSwish  ? "a / divisor"
+                                                      : nullptr;
+    return {{"FUNCTION", with_divisor != nullptr ? with_divisor : function->real_opencl},
+            {"HAS_DIVISOR", with_divisor != nullptr ? "1" : "0"},
             {"IS_SHORT", function == &kIdentity || function == &kHardSwish ? "1" : "0"},
             {"IS_NARROW", is_narrow},
             {"NUMBERS", "Reals"}};
