@@ -49,18 +49,25 @@ add_library(inferry_notes STATIC ${notes_sources} "${metadata_header}")
 target_link_libraries(inferry_notes
   PUBLIC inferry_core PRIVATE inferry_graph PkgConfig::ZIP protobuf::libprotobuf)
 
+# Runs kernels/`script`.cmake, which writes a C++ file from the files that follow.
+function(add_kernel_table variable script)
+  set(output "${GENERATED_DIR}/engine/kernels/${script}.cc")
+  add_custom_command(OUTPUT "${output}"
+    COMMAND "${CMAKE_COMMAND}" "-DDIRECTORY=${CMAKE_CURRENT_SOURCE_DIR}/kernels"
+            "-DOUTPUT=${output}" -P "${CMAKE_CURRENT_SOURCE_DIR}/kernels/${script}.cmake"
+    DEPENDS ${ARGN} kernels/${script}.cmake)
+  set(${variable} "${output}" PARENT_SCOPE)
+endfunction()
 file(GLOB_RECURSE kernel_texts CONFIGURE_DEPENDS kernels/*.cl)
-set(embedded_kernels "${GENERATED_DIR}/engine/kernels/sources.cc")
-add_custom_command(OUTPUT "${embedded_kernels}"
-  COMMAND "${CMAKE_COMMAND}" "-DDIRECTORY=${CMAKE_CURRENT_SOURCE_DIR}/kernels"
-          "-DOUTPUT=${embedded_kernels}" -P "${CMAKE_CURRENT_SOURCE_DIR}/kernels/embed.cmake"
-  DEPENDS ${kernel_texts} kernels/embed.cmake)
+add_kernel_table(embedded_kernels embed ${kernel_texts})
+file(GLOB creator_sources CONFIGURE_DEPENDS kernels/*.cc)
+add_kernel_table(kernel_creators list_creators ${creator_sources})
 
 pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc session/*.cc)
 list(FILTER device_sources EXCLUDE REGEX "session/model(_file)?\\.cc$")
-add_library(inferry_engine STATIC ${device_sources} "${embedded_kernels}")
+add_library(inferry_engine STATIC ${device_sources} "${embedded_kernels}" "${kernel_creators}")
 # Their loops over every weight take much of a load, and -O2 leaves those scalar.
 set_source_files_properties(kernels/wide/packing.cc kernels/winograd.cc PROPERTIES COMPILE_OPTIONS -O3)
 target_compile_definitions(inferry_engine PUBLIC CL_TARGET_OPENCL_VERSION=120)

@@ -1,5 +1,7 @@
 #include "engine/kernels/registry.h"
 
+#include <algorithm>
+#include <iterator>
 #include <vector>
 
 #include "engine/core/status_macros.h"
@@ -12,11 +14,7 @@ KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& n
                              ? std::vector{CreateGridDepthwiseKernel, CreateGridConvKernel}
                              : std::vector{CreatePictureConvKernel, CreateDepthwiseKernel,
                                            CreateWinogradKernel, CreateConvKernel};
-  creators.insert(creators.end(),
-                  {CreateElementwiseKernel, CreatePoolKernel, CreateReduceKernel, CreateCopyKernel,
-                   CreateNormalizeKernel, CreateGatherKernel, CreateRankingKernel,
-                   CreateResizeKernel, CreateMatMulKernel, CreateOverlapAddKernel,
-                   CreateGenerateKernel, CreateGridSampleKernel, CreateRecurrentKernel});
+  std::ranges::copy(CreatorsForBothFamilies(), std::back_inserter(creators));
   for (const auto create : creators) {
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, create(program, graph, node));
     if (kernel != nullptr) return kernel;
