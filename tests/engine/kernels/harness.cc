@@ -10,14 +10,6 @@
 namespace inferry {
 namespace {
 
-// More cores than the machine may have, so that work-items also run in turn. The last has none of
-// the paths that need a CPU.
-constexpr Target kWideTargets[] = {{"Neon", 4, 32, 4, true},
-                                   {"Sse", 4, 16, 2, true},
-                                   {"Avx2", 8, 16, 1, true},
-                                   {"Avx512", 16, 32, 3, true},
-                                   {"Portable", 1, 32, 2, false}};
-
 // A model's own inputs and outputs are never images, so this puts a copy between them and it.
 void CopyAtTheEdges(Graph& graph) {
   const auto copy = std::make_shared<Elementwise>(kIdentity);

@@ -29,6 +29,14 @@ struct Target {
   bool leaves_pieces_in_place() const { return is_cpu || is_grid(); }
 };
 
+// More cores than the machine may have, so that work-items also run in turn. The last has none of
+// the paths that need a CPU.
+inline constexpr Target kWideTargets[] = {{"Neon", 4, 32, 4, true},
+                                          {"Sse", 4, 16, 2, true},
+                                          {"Avx2", 8, 16, 1, true},
+                                          {"Avx512", 16, 32, 3, true},
+                                          {"Portable", 1, 32, 2, false}};
+
 // The first has so many cores that sums are shared out. The last is like a Pi 3's GPU.
 inline constexpr Target kGridTargets[] = {
     {"Card", 1, 32, 40, false, {.family = Family::kGrid}, 1024, 32 << 10},
