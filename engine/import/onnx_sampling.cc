@@ -129,7 +129,9 @@ absl::Status EmitResize(OnnxNode& node, const Target& target, Operands settings,
   ASSIGN_OR_RETURN(const std::vector<Axis> axes, target.Axes(known));
   const std::vector<bool> changes = ChangingAxes(axes, node.shape(input));
   const int rank = node.rank(input);
-  const bool is_channels_first = rank > 2 && !changes[1] && changes.back();
+  // Mostly an image is then resized to its own size, and should stay in its neighbours' layout.
+  const bool is_first_alone = std::ranges::count(changes, true) == 1 && changes[0];
+  const bool is_channels_first = rank > 2 && !changes[1] && (changes.back() || is_first_alone);
   const Shape order = MovingAxis(rank, 1, is_channels_first ? rank - 1 : 1);
 
   Operand value = is_channels_first ? node.Reorder(input, order) : input;

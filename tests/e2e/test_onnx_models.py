@@ -56,6 +56,14 @@ def test_a_channels_first_network_is_transposed_only_at_its_edges(tmp_path):
     assert steps == ["Conv", "Conv", "Nearest", "Concat", "Swish", "Transpose"]
 
 
+def test_an_image_that_is_resized_to_its_own_size_is_not_transposed_for_it(tmp_path):
+    b = OnnxBuilder()
+    image = b.Conv(b.input("n", 3, 8, 8), b.weights(6, 3, 1, 1))
+    same = b.Resize(image, None, None, b.Shape(image))
+    onnx.save(b.finish(b.Conv(same, b.weights(6, 6, 1, 1))), tmp_path / "m.onnx")
+    assert "Transpose" not in [name for name, _ in computed_steps(tmp_path / "m.onnx")][:-1]
+
+
 @pytest.mark.parametrize("name", ["ppocr_v3_det_dbnet_dynamic", "yolox_nano_coco_416"])
 def test_real_models_are_never_transposed(shared, name):
     steps = [name for name, _ in computed_steps(shared / f"models/{name}.onnx")]
