@@ -181,26 +181,28 @@ absl::Status ImportReciprocal(OnnxNode& node) {
   return node.Emit(node.Apply(kDivide, {node.Scalar(1), node.RealInput(0)}));
 }
 
-// These two attributes concern 8-bit reals.
-void IgnoreSaturation(OnnxNode& node) {
+absl::Status EmitCast(OnnxNode& node, const OnnxType& to) {
+  // These two attributes concern 8-bit reals.
   node.Ignore("saturate");
   node.Ignore("round_mode");
-}
-
-absl::Status ImportCast(OnnxNode& node) {
-  IgnoreSaturation(node);
-  ASSIGN_OR_RETURN(const OnnxType to, OnnxTypeOf(node.Int("to", 0)));
   if (to.bits != 0)
-    return absl::UnimplementedError(absl::StrCat("only constants can have ", to.bits, " bits"));
-  const Operand cast =
-      node.Convert(node.Input(0), {to.dtype == DType::kFloat64 ? DType::kFloat32 : to.dtype});
+    return absl::UnimplementedError(absl::StrCat("nothing can be cast to ", to.bits, " bits"));
+  ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
+  const ElementType type = {to.dtype == DType::kFloat64 ? DType::kFloat32 : to.dtype};
+  // Narrow values are held in bytes, but those that are bytes now must be told from them.
+  const Operand cast = node.BitsOf(input) != 0 ? node.Add(Elementwise(kIdentity), {input}, type)
+                                               : node.Convert(input, type);
   return node.Emit(to.dtype == DType::kFloat16 ? node.Convert(cast, {}) : cast);
 }
 
+absl::Status ImportCast(OnnxNode& node) {
+  ASSIGN_OR_RETURN(const OnnxType to, OnnxTypeOf(node.Int("to", 0)));
+  return EmitCast(node, to);
+}
+
 absl::Status ImportCastLike(OnnxNode& node) {
-  IgnoreSaturation(node);
   ASSIGN_OR_RETURN(const ValueId like, node.Input(1));
-  return node.Emit(node.Convert(node.Input(0), node.type(like)));
+  return EmitCast(node, {node.type(like).dtype, node.BitsOf(like)});
 }
 
 constexpr OnnxRule kRules[] = {

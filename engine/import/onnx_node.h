@@ -29,7 +29,7 @@ struct OnnxScope {
   OnnxFile file;
   Graph graph;
   std::map<std::string, ValueId> values;
-  std::map<ValueId, int> bits;  // Of the constants that have fewer than 8.
+  std::map<ValueId, int> bits;  // Of the values that have fewer than 8.
   // For plain integers and for dequantized constants, the same tensor with its quantization.
   std::map<ValueId, ValueId> quantized_twins;
 };
@@ -83,6 +83,8 @@ class OnnxNode : public GraphWriter {
   bool HasOutput(size_t position) const;
   // Does nothing for an output that the file leaves out.
   absl::Status Emit(const Operand& value, size_t position = 0);
+  // Of a value that has fewer than 8, and else 0.
+  int BitsOf(ValueId id) const { return scope_.bits.contains(id) ? scope_.bits.at(id) : 0; }
 
   // What was wrong with the attributes, or else `imported`.
   absl::Status Finish(const absl::Status& imported) const;

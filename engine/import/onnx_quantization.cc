@@ -98,8 +98,7 @@ absl::StatusOr<OnnxType> QuantizedType(OnnxNode& node, const Parameters& paramet
   const int64_t code = node.Int("output_dtype", 0);
   ASSIGN_OR_RETURN(OnnxType type, code != 0 ? OnnxTypeOf(code) : OnnxType{DType::kUint8});
   if (const std::optional<ValueId> zero = parameters.zero_point) {
-    const auto& bits = node.scope().bits;
-    type = {node.type(*zero).dtype, bits.contains(*zero) ? bits.at(*zero) : type.bits};
+    type = {node.type(*zero).dtype, std::max(node.BitsOf(*zero), type.bits)};
   }
   if (IsIntegral(type.dtype) && SizeOf(type.dtype) <= 2 && type.dtype != DType::kBool) return type;
   return InvalidArgument("nothing can be quantized to ", NameOf(type.dtype));
@@ -127,8 +126,10 @@ absl::Status ImportQuantize(OnnxNode& node) {
   const Operand zero = parameters.zero_point
                            ? Spread(node, parameters, *parameters.zero_point, input)
                            : node.Scalar(0);
-  return node.Emit(node.Add(Elementwise(kAdd, {least, least + count - 1}), {steps, zero},
-                            ElementType{to.dtype}));
+  ASSIGN_OR_RETURN(const ValueId stored, node.Add(Elementwise(kAdd, {least, least + count - 1}),
+                                                  {steps, zero}, ElementType{to.dtype}));
+  if (to.bits != 0) node.scope().bits[stored] = to.bits;
+  return node.Emit(stored);
 }
 
 constexpr OnnxRule kRules[] = {

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from onnx_builder import OnnxBuilder
 
 CASES = []
@@ -261,12 +261,15 @@ def attention(b, x):
     return [b.Transpose(b.Reshape(flat, b.Shape(steps)), perm=[1, 0, 2])]
 
 
-@case(("n", 3, 4), batched=False)
+@case(("n", 3, 4), opset=21, batched=False)
 def corner_values(b, x):
     wholes = b.Cast(b.Clip(b.Mul(x, 3.0), -7.0, 7.0), to=TensorProto.INT64)
     odd = b.Add(b.Mul(wholes, 2), 1)
     negative_zeros = b.Mul(b.Neg(b.Abs(x)), 0.0)
+    nibble = np.ones(1, helper.tensor_dtype_to_np_dtype(TensorProto.INT4))
+    zero_points = [b.Transpose(nibble), b.Cast(nibble, to=TensorProto.INT8)]
     return [
+        *(b.DequantizeLinear(b.QuantizeLinear(x, [0.1], z), [0.1], z) for z in zero_points),
         b.Sign(b.Reciprocal(b.Abs(negative_zeros))),
         b.LpNormalization(b.Mul(x, 1e-25)),
         b.Pow(b.Add(b.Abs(wholes), 1), [3.0, 17.0, -1.0, 0.7]),

@@ -143,6 +143,10 @@ REFUSALS = [
         lambda b, x: b.MaxPool(x, kernel_shape=[2, 2], strides=[4, 4], auto_pad="SAME_UPPER"),
         "disagree about auto_pad with a stride of 4 and a window of 2; export the model with pads",
     ),
+    (
+        lambda b, x: b.CastLike(x, b.QuantizeLinear(x, 1.0, output_dtype=TensorProto.INT4)),
+        "nothing can be cast to 4 bits",
+    ),
     (lambda b, x: b.Split(x, outputs=4097)[0], "4097 outputs; the limit is 4096"),
     (lambda b, x: b.QuantizeLinear(x, np.ones((1, 3, 4, 4)), block_size=-1), "block_size is -1"),
     (lambda b, x: b.Add(x, b.Range(0.0, 4.0, 0.0)), "from 0 to 4 has the step 0"),

@@ -18,7 +18,7 @@ REFUSED = {
     "resize_downsample_scales_linear_align_corners": "runtimes disagree",
     "training_dropout": "export the model for inference",
 }
-FOREIGN_TYPE = r"element type \w+ is not supported|only tensors are supported|can have [24] bits"
+FOREIGN_TYPE = r"element type \w+ is not supported|only tensors are supported|cast to [24] bits"
 
 
 def judge(case, result):
