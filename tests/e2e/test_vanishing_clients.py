@@ -29,7 +29,10 @@ def serve(folder, *flags):
 def server(tmp_path_factory):
     with serve(tmp_path_factory.mktemp("models")) as daemon:
         assert_serves(daemon)
+        before = descriptors(daemon.process.pid)
         yield daemon
+        # Also those that were gone before the daemon had taken them.
+        wait_until(lambda: descriptors(daemon.process.pid) <= before)
 
 
 @pytest.fixture(scope="module")
