@@ -3,27 +3,52 @@
 import hashlib
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
+import tempfile
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 # From version 22 it skips system headers, which took two thirds of its time.
 TIDY = "clang-tidy-22"
+CLANG = "clang++-22"
 FOR_GCC = [
     # The commands are GCC's, with warning flags that Clang does not know.
-    "--extra-arg=-Wno-unknown-warning-option",
+    "-Wno-unknown-warning-option",
     # Its library's stable_sort calls a deprecated function. The build refuses such calls of ours.
-    "--extra-arg=-Wno-deprecated-declarations",
+    "-Wno-deprecated-declarations",
 ]
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "inferry-tidy"
+# Precompiling takes as long as parsing the headers about this many times.
+FEWEST_FOR_PRECOMPILING = 4
+
+
+@dataclass
+class Source:
+    path: Path
+    flags: tuple[str, ...]
+    inputs: list[Path]
+    key: str
 
 
 @cache
 def digest(path: Path) -> bytes:
     return hashlib.sha256(path.read_bytes()).digest()
+
+
+@cache
+def library_includes(path: Path) -> list[str]:
+    """The headers of libraries that one of our files names. Generated files are not read."""
+    if not path.is_relative_to(ROOT) or path.is_relative_to(ROOT / "build"):
+        return []
+    names = re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE)
+    return [name for name in names if not (ROOT / name.split("/")[0]).is_dir()]
 
 
 def dependencies(build: Path) -> dict[Path, list[Path]]:
@@ -34,37 +59,67 @@ def dependencies(build: Path) -> dict[Path, list[Path]]:
     return {files[0]: files for files in lists}
 
 
-def check(build: Path, source: Path, key: str) -> bool:
-    if (PASSED / key).exists():
-        return True
-    command = [TIDY, "--quiet", *FOR_GCC, "-p", str(build), str(source)]
+def list_sources(build: Path) -> list[Source]:
+    version = subprocess.check_output([TIDY, "--version"])
+    inputs = dependencies(build)
+    sources: dict[Path, Source] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        path = Path(entry["file"])
+        if path.is_relative_to(build):
+            continue
+        key = hashlib.sha256(version + entry["command"].replace(str(ROOT), "").encode())
+        configs = [folder / ".clang-tidy" for folder in path.parents]
+        for read in inputs[path] + [config for config in configs if config.exists()]:
+            key.update(digest(read))
+        words = shlex.split(entry["command"])
+        flags = (*words[1 : words.index("-o")], *FOR_GCC)
+        sources[path] = Source(path, flags, inputs[path], key.hexdigest())
+    return list(sources.values())
+
+
+def precompile(group: list[Source], header: Path) -> list[str]:
+    """Flags that give sources with one command the libraries' headers that many of them read."""
+    if len(group) < FEWEST_FOR_PRECOMPILING:
+        return []
+    uses = Counter(
+        name
+        for source in group
+        for name in {name for path in source.inputs for name in library_includes(path)}
+    )
+    common = sorted(name for name, count in uses.items() if count * 3 >= len(group))
+    header.write_text("".join(f"#include <{name}>\n" for name in common))
+    command = [CLANG, *group[0].flags, "-w", "-fpch-instantiate-templates", "-xc++-header"]
+    subprocess.run([*command, str(header), "-o", f"{header}.pch"], check=True)
+    return ["-include-pch", f"{header}.pch"]
+
+
+def check(source: Source, precompiled: list[str]) -> bool:
+    command = [TIDY, "--quiet", str(source.path), "--", *source.flags, *precompiled]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode == 0:
-        (PASSED / key).touch()
+        (PASSED / source.key).touch()
     else:
         print(result.stdout or result.stderr, flush=True)
     return result.returncode == 0
 
 
 def main() -> int:
-    build = Path(sys.argv[1]).resolve()
     PASSED.mkdir(parents=True, exist_ok=True)
-    version = subprocess.check_output([TIDY, "--version"])
-    inputs = dependencies(build)
-    keys: dict[Path, str] = {}
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"])
-        if source.is_relative_to(build):
-            continue
-        key = hashlib.sha256(version + entry["command"].replace(str(ROOT), "").encode())
-        configs = [folder / ".clang-tidy" for folder in source.parents]
-        for path in inputs[source] + [config for config in configs if config.exists()]:
-            key.update(digest(path))
-        keys[source] = key.hexdigest()
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: check(build, source, keys[source]), keys))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
-    return 0 if results and all(results) else 1
+    sources = list_sources(Path(sys.argv[1]).resolve())
+    unchecked = [source for source in sources if not (PASSED / source.key).exists()]
+    print(f"clang-tidy: checking {len(unchecked)} files", flush=True)
+    groups: dict[tuple[str, ...], list[Source]] = defaultdict(list)
+    for source in unchecked:
+        groups[source.flags].append(source)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool,
+    ):
+        headers = [Path(folder, f"{number}.h") for number in range(len(groups))]
+        made = dict(zip(groups, pool.map(precompile, groups.values(), headers), strict=True))
+        results = list(pool.map(lambda source: check(source, made[source.flags]), unchecked))
+    print(f"clang-tidy: {len(sources) - results.count(False)} of {len(sources)} files are clean")
+    return 0 if sources and all(results) else 1
 
 
 if __name__ == "__main__":
