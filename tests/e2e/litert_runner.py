@@ -9,6 +9,24 @@ REFERENCE_KERNELS = OpResolverType.BUILTIN_REF
 XNNPACK_KERNELS = OpResolverType.BUILTIN
 
 
+def every_tensor(model: bytes, array: np.ndarray) -> dict[str, np.ndarray]:
+    """By name, from the reference kernels, for a model with one input."""
+    interpreter = Interpreter(
+        model_content=model,
+        experimental_op_resolver_type=REFERENCE_KERNELS,
+        experimental_preserve_all_tensors=True,
+    )
+    (spec,) = interpreter.get_input_details()
+    named = {
+        each["name"]: each["index"] for each in interpreter.get_tensor_details() if each["name"]
+    }
+    interpreter.resize_tensor_input(spec["index"], array.shape)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(spec["index"], array)
+    interpreter.invoke()
+    return {name: interpreter.get_tensor(index) for name, index in named.items()}
+
+
 def run_each(
     model: bytes, items: Iterable[Sequence[np.ndarray]], resolver: OpResolverType
 ) -> list[list[np.ndarray]]:

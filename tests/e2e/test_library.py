@@ -10,10 +10,11 @@ from multiprocessing.managers import BaseManager
 import numpy as np
 import onnx
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import Interpreter
 from case_model import Case
 from harness import BIN, CACHE, PATIENCE_SECONDS, SHAPES, litert, noise, substitute
 from library_binding import Library, LibraryError, prototypes
+from litert_runner import every_tensor
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -268,22 +269,13 @@ def test_types_have_their_sizes_and_names(library):
 
 def test_an_inner_tensor_matches_litert(library):
     image = noise(1, 20, 28, 3)
-    interpreter = Interpreter(
-        str(SHAPES),
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-        experimental_preserve_all_tensors=True,
-    )
-    indices = {spec["name"]: spec["index"] for spec in interpreter.get_tensor_details()}
-    interpreter.resize_tensor_input(indices["image"], image.shape)
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(indices["image"], image)
-    interpreter.invoke()
+    tensors = every_tensor(SHAPES.read_bytes(), image)
     fetch = ["conv_2d_8", "conv_2d_5"]
     session = library.open(SHAPES, fetch, cache_directory=CACHE)
     outputs = library.infer(session, {"image": image})
     assert list(outputs) == fetch
     for name in fetch:
-        assert_close(outputs[name], interpreter.get_tensor(indices[name]))
+        assert_close(outputs[name], tensors[name])
 
 
 def test_onnx_with_external_data_matches_onnx_runtime(library, tmp_path):

@@ -17,12 +17,13 @@ import inferry
 import numpy as np
 import onnx
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import Interpreter
 from case_model import Case
 from harness import BIN, CACHE, PATIENCE_SECONDS, ROOT, SHAPES, litert, noise
 from inferry import _compiled, _library
 from inferry.session import KEPT_FETCH_SETS
 from library_binding import prototypes
+from litert_runner import every_tensor
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 
 IMAGE = noise(1, 20, 28, 3)
@@ -112,17 +113,7 @@ def test_a_name_gives_an_array_and_a_list_a_list():
 
 @in_child
 def test_inner_tensors_match_litert_and_few_fetch_sets_are_kept():
-    interpreter = Interpreter(
-        str(SHAPES),
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-        experimental_preserve_all_tensors=True,
-    )
-    index = {spec["name"]: spec["index"] for spec in interpreter.get_tensor_details()}
-    interpreter.resize_tensor_input(index["image"], IMAGE.shape)
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(index["image"], IMAGE)
-    interpreter.invoke()
-
+    tensors = every_tensor(SHAPES.read_bytes(), IMAGE)
     made = []
 
     def watched(*arguments):
@@ -136,7 +127,7 @@ def test_inner_tensors_match_litert_and_few_fetch_sets_are_kept():
         a, b = "conv_2d_8", "conv_2d_5"
         fetches = [[a, b], [b, a, b], [a], [b], [a, "classes"], ["image", b], ["classes"]]
         for fetch in fetches:
-            expected = [interpreter.get_tensor(index[name]) for name in fetch]
+            expected = [tensors[name] for name in fetch]
             assert_close(session.run(fetch, {"image": IMAGE}), expected)
     assert [each() is not None for each in made] == [True, False, *[True] * KEPT_FETCH_SETS]
     session.close()
