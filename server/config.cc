@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "server/photo/decoder.h"
@@ -250,7 +249,7 @@ absl::StatusOr<config::Config> ParseConfig(absl::string_view text,
 
 absl::StatusOr<config::Photo> ReadPhotoSettings(const std::filesystem::path& file,
                                                 const config::Photo& overriding) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file));
   config::Photo photo;
   Places places;
   RETURN_IF_ERROR(ParseTextProto(text, file, photo, {.places = &places}));

@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
-#include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "server/config.h"
 #include "server/logging.h"
+#include "server/text_file.h"
 
 namespace inferry {
 namespace {
@@ -18,7 +18,7 @@ constexpr double kWatchSeconds = 2;
 
 absl::StatusOr<Config> ReadConfig(const std::string& path) {
   if (path.empty()) return Config();
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
   return ParseConfig(text, path);
 }
 

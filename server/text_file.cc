@@ -197,6 +197,12 @@ absl::StatusOr<std::string> NormalizeText(absl::string_view text) {
 }
 
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
+  constexpr uintmax_t kLargest = 16 << 20;  // A model's file is easily named by mistake.
+  std::error_code error;
+  if (const uintmax_t size = std::filesystem::file_size(path, error); !error && size > kLargest) {
+    return InvalidArgument(Quoted(path.string()), " has ", size,
+                           " bytes, and a text file may have 16 MiB");
+  }
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   return Annotate(NormalizeText(text), Printable(path.string()));
 }

@@ -114,7 +114,7 @@ void ListUnknownKeys(const nlohmann::json& object, const google::protobuf::Descr
 }  // namespace
 
 absl::StatusOr<TritonConfig> TritonConfig::FromFile(const std::filesystem::path& file) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file));
   TritonConfig config;
   RETURN_IF_ERROR(ParseTextProto(text, file, config.values, {.unknown_keys = &config.ignored}));
   return Checked(std::move(config));

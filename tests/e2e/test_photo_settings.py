@@ -30,8 +30,17 @@ LABEL_FILES = {
     "text": ('Kühe\n牛 🐄\n"a"\nb\\c\nd, e: f\n', ["Kühe", "牛 🐄", '"a"', "b\\c", "d, e: f"]),
     **{
         name: ("".join(f"{i}{mark}{word}\n" for i, word in enumerate(WORDS)), WORDS)
-        for name, mark in {"comma": ",", "colon": ": ", "tab": "\t", "spaces": "  "}.items()
+        for name, mark in {
+            "comma": ",",
+            "semicolon": ";",
+            "colon": ": ",
+            "tab": "\t",
+            "spaces": "  ",
+        }.items()
     },
+    "quoted": ("".join(f'"{i}","{word}"\n' for i, word in enumerate(WORDS)), WORDS),
+    "empty_cells": ("0;ant;\n;;\n1;bee;\n2;cow;\n3;dog;\n4;eel;\n;;\n", WORDS),
+    "marks": ("0,a\n1,,\n2,;\n3,b\n4,c\n", [*"a,;bc"]),
     "gaps": ("\ufeff0 ant\r\n2 sea cow\r\n4 eel\r\n", ["ant", "1", "sea cow", "3", "eel"]),
     "from_one": ("1:bee\n2:cow\n3:dog\n4:eel\n", ["0", *WORDS[1:]]),
     "coins": ("1 p\n2 p\n5 p\n10 p\n20 p\n", ["1 p", "2 p", "5 p", "10 p", "20 p"]),
