@@ -26,7 +26,8 @@ absl::Status CheckNames(const std::string& repository, const std::string& model)
   if (!repository.empty())
     return absl::UnimplementedError("repository_name is not supported; leave it empty");
   if (model.size() > kLongestName)
-    return InvalidArgument("the model's name has ", model.size(), " bytes");
+    return InvalidArgument("the model's name has ", model.size(), " bytes; the limit is ",
+                           kLongestName);
   return absl::OkStatus();
 }
 

@@ -13,6 +13,8 @@
 namespace inferry {
 namespace {
 
+constexpr size_t kLongestSignature = Channel::kMaxMessageBytes - 8192;
+
 // Their names must fit in one message.
 absl::Status AskFor(const std::vector<std::string>& names, worker::Reply& reply) {
   constexpr size_t kEntryBytes = 24;
@@ -89,6 +91,13 @@ absl::StatusOr<std::unique_ptr<Session>> ModelLoader::Step(worker::Reply& reply)
     reply.set_sample_ns(fastest_->ns);
   }
   *reply.mutable_signature() = ToMessage(session_->signature());
+  if (const size_t bytes = reply.signature().ByteSizeLong(); bytes > kLongestSignature) {
+    reply.clear_signature();
+    reply.clear_sample();
+    return InvalidArgument("the names and shapes of its inputs and outputs have ", bytes,
+                           " bytes and the limit is ", kLongestSignature,
+                           "; give it fewer, or shorter names");
+  }
   reply.set_kernels(session_->DescribeKernels());
   WriteNotes(session_->notes(), reply);
   return std::move(session_);

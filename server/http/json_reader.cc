@@ -30,6 +30,9 @@ constexpr int kMostEntries = 4096;
 constexpr float kHalfOverflow = 65520;
 
 absl::Status Malformed(simdjson::error_code error) {
+  if (error == simdjson::MEMALLOC)
+    return absl::ResourceExhaustedError(
+        "there is not enough memory to read the JSON; send binary tensors");
   return InvalidArgument("the JSON is malformed: ", simdjson::error_message(error));
 }
 

@@ -160,8 +160,10 @@ absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const M
                                               : "mean and std, or pixel_range");
   }
   if (!missing.empty())
-    return InvalidArgument("its file does not say how it takes a photo; set the photo settings ",
-                           absl::StrJoin(missing, "; "));
+    return InvalidArgument(
+        "its file does not say how it takes a photo; set the photo settings ",
+        absl::StrJoin(missing, "; "),
+        ". They go in NAME.photo.textproto beside the model; see docs/photo-models.md");
 
   ASSIGN_OR_RETURN(Tensor levels, MakeLevels(spec.dtype, channels, notes, settings));
   const bool keeps = settings.has_resize() && settings.resize() == config::Resize::keep;
