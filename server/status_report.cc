@@ -1,10 +1,15 @@
 #include "server/status_report.h"
 
+#include <openssl/sha.h>
+
+#include <array>
 #include <map>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 
 namespace inferry {
@@ -47,6 +52,16 @@ void Add(const std::string& name, const prometheus::ClientMetric& series, Totals
   }
 }
 
+// Of what an answer to a photo depends on beside the model's file.
+std::string PhotoDigest(const ServedModel& model) {
+  if (!model.photo.input.ok()) return "";
+  const std::string text = absl::StrCat(model.settings.photo.SerializeAsString(), "\n",
+                                        absl::StrJoin(model.photo.labels, "\n"));
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
+  return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size()});
+}
+
 }  // namespace
 
 std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, bool is_ready) {
@@ -59,7 +74,8 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
                  {"models", Json::array()},
                  {"devices", Json::array()}};
   const auto add_model = [&](const std::string& name, const ModelTable::Absence& standing,
-                             const PhotoRecipe* recipe) {
+                             const ServedModel* model) {
+    const PhotoRecipe* recipe = model != nullptr ? &model->photo : nullptr;
     Json entry = {{"name", name},
                   {"version", standing.version},
                   {"state", standing.state},
@@ -70,11 +86,12 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
     const bool has_decoder = recipe != nullptr && recipe->decoder != nullptr;
     entry["decoder"] = has_decoder ? std::string(recipe->decoder->name) : "";
     entry["photo_problem"] = recipe != nullptr ? std::string(recipe->status().message()) : "";
+    entry["photo_sha256"] = model != nullptr ? PhotoDigest(*model) : "";
     report["models"].push_back(entry);
   };
   for (const auto& [name, row] : table.Rows()) {
     for (const auto& [number, model] : row.serving)
-      add_model(name, {absl::StrCat(number), "READY"}, &model->photo);
+      add_model(name, {absl::StrCat(number), "READY"}, model.get());
     for (const ModelTable::Absence& absence : row.absences) add_model(name, absence, nullptr);
   }
   for (const auto& [label, device] : totals.devices) report["devices"].push_back(device);

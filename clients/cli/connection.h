@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "clients/cli/commands.h"
+#include "clients/cli/json.h"
 #include "clients/cpp/inferry/client.h"
 
 namespace inferry {
@@ -17,10 +18,16 @@ inline bool MayComeUp(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsNotFound(status);
 }
 
-// Makes a first, light call, and repeats it for `wait_seconds` while that holds. An error
-// says which flag may help.
-absl::Status CallFirst(const std::function<absl::Status(const client::CallOptions&)>& call,
-                       double wait_seconds);
+// Makes a first, light call, with a deadline to suit. An error says which flag may help.
+absl::Status CallFirst(const std::function<absl::Status(const client::CallOptions&)>& call);
+
+// The body of GET /status.
+absl::StatusOr<Json> FetchStatus(const client::Client& client);
+
+// Repeats `attempt` for up to `seconds` while the daemon or the model may yet come up. That ends
+// sooner if the daemon answers and has been loading nothing for 10 s.
+absl::Status WaitForModel(const client::Client& client,
+                          const std::function<absl::Status()>& attempt, double seconds);
 
 }  // namespace inferry
 

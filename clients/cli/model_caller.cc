@@ -91,13 +91,15 @@ absl::StatusOr<Outcome> OutcomeOf(std::vector<client::Answer> given,
 absl::StatusOr<ModelCaller> ModelCaller::Create(client::Client client, std::string name,
                                                 double wait_seconds) {
   ModelCaller caller(std::move(client), std::move(name));
-  RETURN_IF_ERROR(CallFirst(std::bind_front(&ModelCaller::ReadFacts, &caller), wait_seconds));
+  const auto attempt = [&] { return CallFirst(std::bind_front(&ModelCaller::ReadFacts, &caller)); };
+  RETURN_IF_ERROR(WaitForModel(caller.client_, attempt, wait_seconds));
   return caller;
 }
 
 bool ModelCaller::HasChanged() const {
   const absl::StatusOr<ModelCaller> now = Create(client_, name_, 0);
-  return now.ok() && !now->sha256_.empty() && now->sha256_ != sha256_;
+  return now.ok() && !now->sha256_.empty() &&
+         (now->sha256_ != sha256_ || now->photo_sha256_ != photo_sha256_);
 }
 
 absl::Status ModelCaller::ReadFacts(const client::CallOptions& options) {
@@ -121,6 +123,7 @@ absl::Status ModelCaller::ReadFacts(const client::CallOptions& options) {
       continue;
     newest = version;
     sha256_ = model.at("sha256");
+    photo_sha256_ = model.at("photo_sha256");
     has_decoder_ = !model.at("decoder").get<std::string>().empty();
   }
   return absl::OkStatus();

@@ -35,7 +35,7 @@ struct Outcome {
 // One model of a server, in the command's own types. Thread-safe.
 class ModelCaller {
  public:
-  // Waits for `wait_seconds` while the server or the model is unavailable.
+  // Waits for up to `wait_seconds` while the server or the model may yet come up.
   static absl::StatusOr<ModelCaller> Create(client::Client client, std::string name,
                                             double wait_seconds);
 
@@ -47,10 +47,11 @@ class ModelCaller {
 
   // Only inferryd tells these.
   const std::string& sha256() const { return sha256_; }
+  const std::string& photo_sha256() const { return photo_sha256_; }  // Of labels and settings.
   bool has_decoder() const { return has_decoder_; }
   int device_count() const { return device_count_; }
 
-  // Whether the server says that it now has another file under the name.
+  // Whether the server says that it now has another file, labels or photo settings under the name.
   bool HasChanged() const;
 
   // Fits the arrays to the inputs. More rows than a batch has go in several requests.
@@ -75,6 +76,7 @@ class ModelCaller {
   std::vector<std::string> output_names_;
   int64_t max_batch_size_ = 0;
   std::string sha256_;
+  std::string photo_sha256_;
   bool has_decoder_ = false;
   int device_count_ = 1;
   std::function<bool()> is_patient_;

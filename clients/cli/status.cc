@@ -17,16 +17,6 @@
 namespace inferry {
 namespace {
 
-absl::StatusOr<Json> Fetch(const client::Client& client) {
-  std::string report;
-  const auto call = [&](const client::CallOptions& options) -> absl::Status {
-    ASSIGN_OR_RETURN(report, client.Status(options));
-    return absl::OkStatus();
-  };
-  RETURN_IF_ERROR(CallFirst(call, 0));
-  return Json::parse(report);
-}
-
 std::string Cell(const Json& object, const char* key) {
   const Json value = object.value(key, Json(0));
   return value.is_string() ? Printable(value.get<std::string>()) : value.dump();
@@ -88,7 +78,7 @@ absl::Status Watch(const client::Client& client, bool json) {
   Json earlier = Json::object();
   TimePoint then;
   while (std::cout) {
-    const absl::StatusOr<Json> report = Fetch(client);
+    const absl::StatusOr<Json> report = FetchStatus(client);
     const TimePoint now = Clock::now();
     if (!report.ok() && !absl::IsUnavailable(report.status()) &&
         !absl::IsDeadlineExceeded(report.status()))
@@ -113,7 +103,7 @@ absl::Status Watch(const client::Client& client, bool json) {
 absl::Status ShowStatus(const StatusOptions& options, bool json) {
   ASSIGN_OR_RETURN(const client::Client client, Connect(options.connection));
   if (options.watch) return Watch(client, json);
-  ASSIGN_OR_RETURN(const Json report, Fetch(client));
+  ASSIGN_OR_RETURN(const Json report, FetchStatus(client));
   if (json) {
     PrintJson(report);
   } else {

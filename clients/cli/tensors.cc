@@ -41,7 +41,8 @@ absl::StatusOr<FileBytes> FileBytes::Read(const std::filesystem::path& path) {
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);
   if (error) return InvalidArgument(action, ": ", error.message());
-  if (size > kLargestArrayFile) return InvalidArgument(action, ": it has more than 1 GiB");
+  if (size > kLargestArrayFile)
+    return InvalidArgument(action, ": it has more than 1 GiB; split it into several files");
   FileBytes file;
   file.bytes_ = std::make_unique_for_overwrite<char[]>(size);  // NOLINT(*-avoid-c-arrays)
   while (const ssize_t count = TEMP_FAILURE_RETRY(

@@ -1,90 +1,25 @@
 """`inferry run` and `inferry infer` on folders."""
 
-import fcntl
 import json
 import os
 import pickle
 import pty
 import shutil
-import signal
-import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import numpy as np
 import onnx
 import pytest
 from harness import (
-    BIN,
-    CACHE,
-    FREE_PORTS,
-    PATIENCE_SECONDS,
     SHAPES,
-    UNTIL_FULL,
     Daemon,
-    children_of,
-    is_running,
-    litert,
     noise,
     run,
     wait_until,
 )
+from jobs import PICTURE, assert_result, contents, fill, job, started
 from numpy.lib.format import write_array
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
-
-PICTURE = SHAPES.with_suffix(".png")
-
-
-def job(*arguments):
-    result = run("inferry", *arguments, "--json")
-    return result.returncode, json.loads(result.stdout or "null"), result.stderr
-
-
-@contextmanager
-def started(*arguments, **streams):
-    environment = {**os.environ, "CACHE_DIRECTORY": str(CACHE)}
-    command = [BIN / "inferry", *map(str, arguments)]
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
-    with subprocess.Popen(command, env=environment, text=True, **streams) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def contents(folder):
-    names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return {
-        str(name): (folder / name).read_bytes() for name in names if name.parts[0] != ".inferry"
-    }
-
-
-def fill(folder, count):
-    folder.mkdir(parents=True, exist_ok=True)
-    images = {f"{i}.npy": noise(1, 8 + i % 7 * 4, 8 + i % 5 * 4, 3, seed=i) for i in range(count)}
-    for name, image in images.items():
-        np.save(folder / name, image)
-    return images
-
-
-def assert_result(path, image):
-    expected = [litert(SHAPES.read_bytes(), [row[None]])[0] for row in image]
-    assert_close([np.load(path)], [np.concatenate(expected)], 2e-5)
-
-
-@pytest.fixture
-def source(tmp_path):
-    (tmp_path / "in").mkdir()
-    return tmp_path / "in"
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def remote(daemon):
-    return lambda *arguments: job("infer", "shapes", *arguments, "--url", daemon.url)
 
 
 def test_both_ways_give_the_same_files(source, tmp_path, remote):
@@ -282,6 +217,18 @@ def test_photos_give_findings_or_tensors(shared, source, tmp_path):
     assert (classes[0, 0], scores[0, 0]) == (best["class"], pytest.approx(best["confidence"]))
 
 
+def test_a_model_that_takes_no_photos_says_so_once_and_takes_the_arrays(source, out, tmp_path):
+    shutil.copy(SHAPES, tmp_path / "bare.tflite")
+    images = fill(source, 3)
+    for number in range(40):
+        shutil.copy(PICTURE, source / f"{number}.png")
+    status, report, errors = job("run", tmp_path / "bare.tflite", source, "--out", out)
+    assert (status, report["failed"], contents(out).keys()) == (1, 40, images.keys())
+    reason, total = errors.splitlines()
+    assert "cannot take a photo" in reason
+    assert total == "inferry: 40 of 43 files failed, of which 40 as the model takes no photos"
+
+
 def test_several_inputs_and_outputs(source, tmp_path):
     b = OnnxBuilder()
     values, offsets = b.input("n", 4), b.input("n", 4, dtype=np.int32)
@@ -298,112 +245,6 @@ def test_several_inputs_and_outputs(source, tmp_path):
     result = np.load(tmp_path / "out/named.npz")
     outputs = [result[output.name] for output in model.graph.output]
     assert_close(outputs, onnx_runtime(model)(x, np.int32(k)))
-
-
-def test_resume_redoes_only_what_is_missing_or_stale(source, out, remote):
-    fill(source, 5)
-    older = noise(1, 8, 8, 3, seed=99)
-    np.save(source.parent / "older.npy", older)
-    assert remote(source, "--out", out, "--resume")[1]["done"] == 5
-    (out / "1.npy").unlink()
-    # File times tick coarsely.
-    wait_until(lambda: out.touch() or out.stat().st_mtime_ns > (out / "2.npy").stat().st_mtime_ns)
-    (source.parent / "older.npy").rename(source / "2.npy")
-    status, report, _ = remote(source, "--out", out, "--resume")
-    assert (status, report["done"], report["resumed"]) == (0, 2, 3)
-    assert_result(out / "2.npy", older)
-    assert "leave out --resume" in remote(source, "--out", out, "--resume", "--raw")[2]
-    assert remote(source, "--out", out)[1]["done"] == 5
-    with open(out / ".inferry/lock") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        assert "another job is writing" in remote(source, "--out", out)[2]
-
-
-def test_one_file_s_result_counts_for_a_job_unless_its_source_differs(
-    source, out, tmp_path, remote
-):
-    fill(source, 3)
-    fill(tmp_path / "other", 3)
-    for name in ("0.npy", "1.npy"):
-        assert remote(source / name, "--out", out)[0] == 0
-    assert remote(source, "--out", out, "--resume")[1]["resumed"] == 2
-    assert "leave out --resume" in remote(tmp_path / "other", "--out", out, "--resume")[2]
-    assert remote(tmp_path / "other/0.npy", "--out", out)[0] == 0
-    assert "leave out --resume" in remote(source, "--out", out, "--resume")[2]
-
-
-def test_a_model_that_changes_fails_the_job(source, out, tmp_path):
-    fill(source, 12)
-    model = tmp_path / SHAPES.name
-    shutil.copy(SHAPES, model)
-    # The last four wait for a full batch, until the old model retires.
-    with (
-        Daemon(model, *UNTIL_FULL) as server,
-        started("infer", "shapes", source, "--out", out, "--url", server.url) as process,
-    ):
-        wait_until(lambda: any(out.glob("*.npy")))
-        model.write_bytes(SHAPES.read_bytes() + b"\0")
-        server.reload()
-        _, errors = process.communicate(timeout=PATIENCE_SECONDS)
-    assert (process.returncode, "model changed during the job" in errors) == (1, True)
-    assert "leave out --resume" in job("run", SHAPES, source, "--out", out, "--resume")[2]
-
-
-def test_resume_refuses_another_model_of_the_same_name(source, out, tmp_path):
-    fill(source, 2)
-    assert job("run", SHAPES, source, "--out", out)[0] == 0
-    (tmp_path / SHAPES.name).write_bytes(SHAPES.read_bytes() + b"\0")
-    assert (
-        "leave out --resume"
-        in job("run", tmp_path / SHAPES.name, source, "--out", out, "--resume")[2]
-    )
-
-
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
-def test_a_job_that_is_ended_and_resumed_gives_the_same_files(shared, source, tmp_path, ending):
-    model = shared / "models/ppocr_v3_det_dbnet_dynamic.onnx"
-    for i in range(150):
-        np.save(source / f"{i}.npy", noise(3, 32 * (2 + i % 5), 32 * (2 + i % 3), seed=i))
-    command = ("run", model, source, "--split-cpu", 2, "--batch-size", 4, "--out")
-    assert job(*command, tmp_path / "whole")[0] == 0
-    whole, out = contents(tmp_path / "whole"), tmp_path / "out"
-    reference = onnx_runtime(str(model))
-    for name in list(whole)[::30]:
-        expected = reference(np.load(source / name)[None])
-        assert_close([np.load(tmp_path / "whole" / name)], expected, 1e-3)
-
-    with started(*command, out) as process:
-        wait_until(lambda: any(out.glob("*.npy")))
-        workers = children_of(process.pid)
-        process.send_signal(ending)
-        _, errors = process.communicate(timeout=PATIENCE_SECONDS)
-    assert (process.returncode, "interrupted; --resume" in errors) in [(-9, False), (1, True)]
-    wait_until(lambda: not any(map(is_running, workers)))
-    part = contents(out)
-    assert part.items() < whole.items()
-    status, report, _ = job(*command, out, "--resume")
-    assert (status, report["resumed"], report["done"]) == (0, len(part), 150 - len(part))
-    assert contents(out) == whole
-
-
-def test_a_job_outlasts_a_small_queue_and_a_daemon_s_restart(source, out, tmp_path):
-    images = fill(source, 60)
-    # The last four wait for a full batch, so the job cannot end before the kill.
-    (tmp_path / "config").write_text("max_queue_items: 8")
-    with (
-        Daemon(SHAPES, "--config", tmp_path / "config", *UNTIL_FULL) as first,
-        started(
-            "infer", "shapes", source, "--out", out, "--url", first.url, "--wait", 600
-        ) as process,
-    ):
-        wait_until(lambda: any(out.glob("*.npy")))
-        first.process.kill()
-        first.process.wait()
-        port = first.url.split(":")[1]
-        with Daemon(SHAPES, ports=("--grpc-port", port, *FREE_PORTS[2:])):
-            _, errors = process.communicate(timeout=PATIENCE_SECONDS)
-    assert (process.returncode, errors) == (0, "")
-    assert contents(out).keys() == images.keys()
 
 
 def test_a_terminal_gets_a_progress_bar(source, daemon):

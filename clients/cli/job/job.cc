@@ -88,7 +88,10 @@ class Job {
     if (is_interrupted && totals_.settled() < totals_.files)
       return absl::CancelledError(absl::StrCat("interrupted", advice));
     if (totals_.failed == 0) return absl::OkStatus();
-    return InvalidArgument(totals_.failed, " of ", totals_.files, " files failed");
+    return InvalidArgument(totals_.failed, " of ", totals_.files, " files failed",
+                           refused_photos_ > 0 ? absl::StrCat(", of which ", refused_photos_.load(),
+                                                              " as the model takes no photos")
+                                               : "");
   }
 
  private:
@@ -96,9 +99,15 @@ class Job {
     InputFile input;
     uint64_t bytes;
   };
+  enum class Kind {
+    kOwn,  // The outcome concerns this file alone.
+    kResumed,
+    kRefusesPhotos,  // Arrays may still work.
+    kEndsJob,
+  };
   struct Ending {
-    absl::StatusOr<Outcome> outcome;
-    bool ends_job = false;
+    absl::StatusOr<Outcome> outcome = absl::UnknownError("it was not sent");
+    Kind kind = Kind::kOwn;
   };
 
   bool IsStopping() const { return is_interrupted || has_model_changed_ || !fatal_.ok(); }
@@ -128,29 +137,39 @@ class Job {
     return format_.NameFor(input.name, input.is_photo);
   }
 
-  Ending Ask(const InputFile& input) const {
-    if (!input.trouble.ok()) return {input.trouble};
-    const absl::StatusOr<FileBytes> file = FileBytes::Read(input.path);
-    if (!file.ok()) return {file.status()};
+  Ending Ask(absl::string_view file, bool is_photo) const {
     absl::StatusOr<Outcome> outcome;
-    if (input.is_photo) {
-      outcome = model_.Detect(file->view(), format_.photo_options());
+    if (is_photo) {
+      outcome = model_.Detect(file, format_.photo_options());
     } else {
-      const auto arrays = ParseArrays(file->view());
+      const auto arrays = ParseArrays(file);
       if (!arrays.ok()) return {arrays.status()};
       outcome = model_.Infer(*arrays);
     }
-    const bool ends_job = ConcernsAllFiles(outcome.status());
-    return {std::move(outcome), ends_job};
+    const Kind kind = ConcernsAllFiles(outcome.status()) ? Kind::kEndsJob
+                      : is_photo && absl::IsFailedPrecondition(outcome.status())
+                          ? Kind::kRefusesPhotos
+                          : Kind::kOwn;
+    return {std::move(outcome), kind};
   }
 
   Ending AskAndSave(const InputFile& input) const try {
-    Ending ending = Ask(input);
+    if (!input.trouble.ok()) return {input.trouble};
+    if (input.is_photo && refused_photos_ > 0) return {.kind = Kind::kRefusesPhotos};
+    const absl::StatusOr<FileBytes> file = FileBytes::Read(input.path);
+    if (!file.ok()) return {file.status()};
+    if (resumes_ && results_->WasMadeFrom(ResultOf(input), file->view()))
+      return {.kind = Kind::kResumed};
+    Ending ending = Ask(file->view(), input.is_photo);
     if (!ending.outcome.ok() || results_ == nullptr) return ending;
-    const absl::StatusOr<std::string> file = format_.Serialize(*ending.outcome, input.is_photo);
-    const absl::Status saved = file.ok() ? results_->Write(ResultOf(input), *file) : file.status();
-    if (saved.ok()) return ending;
-    return {saved, absl::IsResourceExhausted(saved)};  // The disk is full.
+    const absl::StatusOr<std::string> result = format_.Serialize(*ending.outcome, input.is_photo);
+    if (!result.ok()) return {result.status()};
+    if (const absl::Status saved = results_->Write(ResultOf(input), *result); !saved.ok()) {
+      const bool is_disk_full = absl::IsResourceExhausted(saved);
+      return {saved, is_disk_full ? Kind::kEndsJob : Kind::kOwn};
+    }
+    results_->NoteOrigin(*result, file->view());
+    return ending;
   } catch (const std::exception& error) {
     return {absl::InternalError(Printable(error.what()))};
   }
@@ -170,8 +189,12 @@ class Job {
     const std::lock_guard lock(mutex_);
     bytes_under_way_ -= task.bytes;
     has_room_.notify_all();
-    if (ending.ends_job) {
+    if (ending.kind == Kind::kEndsJob) {
       fatal_.Update(ending.outcome.status());
+    } else if (ending.kind == Kind::kResumed) {
+      ++totals_.resumed;
+    } else if (ending.kind == Kind::kRefusesPhotos && refused_photos_++ > 0) {
+      ++totals_.failed;  // The first has told why.
     } else if (ending.outcome.ok()) {
       ++totals_.done;
       stuck_since_.reset();
@@ -204,6 +227,7 @@ class Job {
   const TimePoint start_ = Clock::now();
   std::atomic<TimePoint> next_model_check_ = start_ + kModelCheckInterval;
   std::atomic<bool> has_model_changed_ = false;
+  std::atomic<int64_t> refused_photos_ = 0;
 
   std::mutex mutex_;  // Guards the rest.
   std::condition_variable has_room_;

@@ -8,8 +8,8 @@
 
 namespace inferry {
 
-// A line that names what results depend on, beside their own input: the model, the flags, and the
-// folders that their names start from.
+// A line that names what results depend on, beside their own input: the model and its labels,
+// the flags, and the folders that their names start from.
 std::string RecipeOf(const ModelCaller& model, const WorkOptions& options);
 
 }  // namespace inferry

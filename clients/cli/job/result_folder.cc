@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
+#include <functional>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/strip.h"
@@ -24,6 +27,8 @@ namespace fs = std::filesystem;
 constexpr char kOwnFolder[] = ".inferry";
 constexpr char kRecipe[] = ".inferry/recipe";
 constexpr char kDrafts[] = ".inferry/drafts";
+constexpr char kOrigins[] =
+    ".inferry/origins";  // Eight bytes a result. Losing them costs only time.
 constexpr char kLock[] = ".inferry/lock";
 
 struct Times {
@@ -35,6 +40,12 @@ std::optional<Times> TimesOf(const fs::path& file) {
   struct stat info = {};
   if (stat(file.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return std::nullopt;
   return Times{absl::TimeFromTimespec(info.st_mtim), absl::TimeFromTimespec(info.st_ctim)};
+}
+
+uint64_t OriginOf(absl::string_view result, absl::string_view input) {
+  const std::hash<std::string_view> hash;
+  return std::rotl<uint64_t>(hash({result.data(), result.size()}), 32) ^
+         hash({input.data(), input.size()});
 }
 
 }  // namespace
@@ -63,10 +74,23 @@ absl::StatusOr<ResultFolder> ResultFolder::Open(const fs::path& folder, const st
                      recipe, "; leave out --resume to replace them"));
   }
   if (earlier == Earlier::kStale || old != recipe) RETURN_IF_ERROR(results.SetRecipe(recipe));
+  results.OpenOrigins();
   return results;
 }
 
+void ResultFolder::OpenOrigins() {
+  const std::string bytes = ReadFile(folder_ / kOrigins).value_or("");
+  earlier_origins_.resize(bytes.size() / sizeof(uint64_t));
+  bytes.copy(reinterpret_cast<char*>(earlier_origins_.data()),
+             earlier_origins_.size() * sizeof(uint64_t));
+  std::ranges::sort(earlier_origins_);
+  origins_file_ =
+      UniqueFd(open((folder_ / kOrigins).c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+}
+
 absl::Status ResultFolder::SetRecipe(const std::string& recipe) const {
+  if (unlink((folder_ / kOrigins).c_str()) != 0 && errno != ENOENT)
+    return ErrnoError("cannot write to " + Quoted(folder_.string()));
   return Write(kRecipe, recipe + "\n");
 }
 
@@ -76,6 +100,18 @@ bool ResultFolder::HasFinished(const fs::path& name, const fs::path& input) cons
   const std::optional<Times> recipe = TimesOf(folder_ / kRecipe);
   return result && source && recipe &&
          result->written >= std::max(source->changed, recipe->written);
+}
+
+bool ResultFolder::WasMadeFrom(const fs::path& name, absl::string_view input) const {
+  if (earlier_origins_.empty()) return false;
+  const absl::StatusOr<std::string> result = ReadFile(folder_ / name);
+  return result.ok() && std::ranges::binary_search(earlier_origins_, OriginOf(*result, input));
+}
+
+void ResultFolder::NoteOrigin(absl::string_view result, absl::string_view input) const {
+  const uint64_t origin = OriginOf(result, input);
+  WriteAll(origins_file_.get(), {reinterpret_cast<const char*>(&origin), sizeof(origin)})
+      .IgnoreError();
 }
 
 absl::Status ResultFolder::Write(const fs::path& name, absl::string_view contents) const {

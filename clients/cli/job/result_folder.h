@@ -1,8 +1,10 @@
 #ifndef INFERRY_CLIENTS_CLI_JOB_RESULT_FOLDER_H_
 #define INFERRY_CLIENTS_CLI_JOB_RESULT_FOLDER_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -34,14 +36,23 @@ class ResultFolder {
   // Whether the result was written with this recipe, after the input last changed.
   bool HasFinished(const std::filesystem::path& name, const std::filesystem::path& input) const;
 
+  // Whether an earlier job with this recipe made the result from these very bytes. File times
+  // cannot tell a chmod from a copy that keeps the old date.
+  bool WasMadeFrom(const std::filesystem::path& name, absl::string_view input) const;
+  void NoteOrigin(absl::string_view result, absl::string_view input) const;
+
   absl::Status Write(const std::filesystem::path& name, absl::string_view contents) const;
 
  private:
   ResultFolder(std::filesystem::path folder, UniqueFd lock)
       : folder_(std::move(folder)), lock_(std::move(lock)) {}
 
+  void OpenOrigins();
+
   std::filesystem::path folder_;
   UniqueFd lock_;
+  UniqueFd origins_file_;
+  std::vector<uint64_t> earlier_origins_;  // Sorted.
 };
 
 }  // namespace inferry
