@@ -7,7 +7,7 @@
 
 namespace inferry {
 
-// What the clients of one port may take. docs/security.md has the refusals.
+// What the clients of one port may take. docs/limits.md has the refusals.
 struct ClientLimits {
   size_t request_bytes;  // As sent, and once decompressed.
   size_t buffer_bytes;   // For all requests that are on their way in.

@@ -57,6 +57,7 @@ absl::Status Call(std::vector<std::string> words) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  std::ios::sync_with_stdio(false);  // Or a large photo is read byte by byte.
   const absl::Status status = Call({argv, argv + argc});
   if (!status.ok()) std::cerr << status << "\n";
   return status.raw_code();

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, SHAPES, SHARED, Daemon
+from limits_table import Limit
+
+pytest_plugins = ["jobs"]
 
 
 def lacking(reason):
@@ -76,3 +79,13 @@ def daemon():
     """Serves the bundled model on two devices."""
     with Daemon(SHAPES, "--split-cpu", 2) as running:
         yield running
+
+
+@pytest.fixture
+def limit(request):
+    """A row of docs/limits.md, for a test under `@trial`, which must meet all that the row says."""
+    row = Limit(*request.param)
+    failures = request.session.testsfailed
+    yield row
+    has_failed = request.session.testsfailed > failures
+    assert has_failed or not row.unseen, f"the trial has not met {row.unseen}"

@@ -2,6 +2,8 @@
 
 import os
 import re
+import select
+import socket
 import threading
 from pathlib import Path
 from typing import NamedTuple
@@ -34,9 +36,13 @@ def open_channel(url):
     return grpc.insecure_channel(url, [(f"grpc.{name}", on) for name, on in switches.items()])
 
 
-def resident_mb(pid):
+def resident_mb(pid, field="VmRSS"):
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) * 1024 / 1e6
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+
+def peak_mb(pid):
+    return resident_mb(pid, "VmHWM")
 
 
 def activity(pid, ignored=()):
@@ -70,6 +76,26 @@ def footprint(pid):
     threads = len(list(Path(f"/proc/{pid}/task").iterdir()))
     mappings = Path(f"/proc/{pid}/maps").read_text().count("\n")
     return Footprint(resident_mb(pid), descriptors(pid), threads, mappings)
+
+
+def stall_an_upload(url, message, passed_bytes, stack):
+    """Sends a request through a relay that lets only its start through. Gives when it has."""
+    listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    channel = grpc.insecure_channel(
+        f"127.0.0.1:{listener.getsockname()[1]}", [("grpc.enable_http_proxy", 0)]
+    )
+    stack.callback(channel.close)
+    call = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer").future(message)
+    stack.callback(call.cancel)
+    near = stack.enter_context(listener.accept()[0])
+    far = stack.enter_context(socket.create_connection(url.rsplit(":", 1)))
+    while passed_bytes > 0 and not call.done():
+        for source in select.select([near, far], [], [], 0.1)[0]:
+            data = source.recv(1 << 16)
+            if not data:
+                return
+            (far if source is near else near).sendall(data)
+            passed_bytes -= len(data) if source is near else 0
 
 
 class Sender:

@@ -182,30 +182,29 @@ def classes_of(image):
     return litert(SHAPES.read_bytes(), [np.float32(image)])[0]
 
 
-@example("README.md", "sudo apt install")
-def a_copied_model_is_served(block, reader):
-    wait = f"until {curl('8000/v2/models/model/ready')}; do sleep 0.1; done"
-    assert "classes" in reader.run(block, after=[wait, "inferry infer model --random"])[-1]
-
-
 @example("README.md", "deploy/quickstart.sh")
 def the_quick_start_shows_a_result(block, reader):
     assert_names_the_shapes(reader.run(block)[0])
 
 
 @example("README.md", "inferryd deploy/demo")
-def the_daemon_answers_on_its_three_ports(block, reader):
-    _, answer, findings, page, metrics = reader.run(
-        block, after=[curl("8000/"), curl("8002/metrics")]
-    )
-    assert_finds_the_dogs(answer)
-    assert findings.count("dog") == 2
-    assert_drawn_on(reader, "pets.jpg")
+def the_daemon_has_its_page_and_metrics(block, reader):
+    *_, page, metrics = reader.run(block, after=[curl("8000/"), curl("8002/metrics")])
     assert "<html" in page and "inferry_requests_total" in metrics
 
 
-@example("README.md", "import tritonclient")
-def tensors_go_as_to_triton(block, reader):
+@example("README.md", "curl -F")
+def photos_are_answered_three_ways(block, reader):
+    answer, findings, _ = reader.run(block, "inferryd deploy/demo/shapes.tflite")
+    assert_names_the_shapes(answer)
+    assert_names_the_shapes(findings)
+    assert_drawn_on(reader, "deploy/demo/shapes.png")
+    assert (reader.folder / "found/pets.jpg.json").exists()
+
+
+@example("README.md", "import inferry")
+@example("docs/serving.md", "import tritonclient")
+def tensors_are_answered(block, reader):
     assert reader.python(block.text) == "(1, 36, 36, 4)\n"
 
 
@@ -361,7 +360,7 @@ def the_tree_is_served_as_its_notes_say(block, reader):
 
 @example("docs/security.md", "Bearer")
 def the_header_carries_the_token(block, reader):
-    (unguarded,) = blocks_with("README.md", "import tritonclient")
+    (unguarded,) = blocks_with("docs/serving.md", "import tritonclient")
     token = "a-long-enough-token-for-this"
     before = f"echo {token} >tokens; inferryd shapes.tflite --token-file tokens"
     given = f"""{unguarded.text.split("result =")[0]}

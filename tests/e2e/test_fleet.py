@@ -40,7 +40,7 @@ FLEET = ROOT / "deploy/fleet"
 # Without what needs root and the user that Debian's package makes.
 HAPROXY_CONFIG = re.sub(r"(?m)^ +(user|group|chroot) .*\n", "", (FLEET / "haproxy.cfg").read_text())
 DOCKERFILE = (FLEET / "Dockerfile").read_text().replace("\\\n", " ")
-CONFIGURATION = (ROOT / "docs/configuration.md").read_text()
+SCHEMA = (ROOT / "protos/config.proto").read_text()
 MANUAL = (ROOT / "docs/fleet.md").read_text()
 CLIENTS = {"grpc": over_grpc, "http": over_http}
 
@@ -298,7 +298,7 @@ def of_kind(kind):
 
 
 def default_of(key):
-    return int(re.search(rf"(?m)^\| `{key}` \|[^|]*\| (\d+) ", CONFIGURATION)[1])
+    return int(re.search(rf" {key} = \d+ \[default = (\d+)", SCHEMA)[1])
 
 
 (DEPLOYMENT,) = of_kind("Deployment")

@@ -1,14 +1,10 @@
 """Batching, overload, deadlines and shutdown."""
 
 import os
-import select
 import shutil
 import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
 
-import grpc
 import numpy as np
 import pytest
 from harness import (
@@ -189,36 +185,3 @@ def test_the_memory_of_a_burst_is_given_back(tmp_path):
             os.kill(worker, signal.SIGCONT)
         assert daemon.metric("inferry_requests_total", code="OK") == 200
         wait_until(lambda: resident_mb(daemon.process.pid) < before + 60)
-
-
-def stall_an_upload(url, message, passed_bytes, stack):
-    """Sends a request through a relay that lets only its start through. Gives when it has."""
-    listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-    channel = grpc.insecure_channel(
-        f"127.0.0.1:{listener.getsockname()[1]}", [("grpc.enable_http_proxy", 0)]
-    )
-    stack.callback(channel.close)
-    call = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer").future(message)
-    stack.callback(call.cancel)
-    near = stack.enter_context(listener.accept()[0])
-    far = stack.enter_context(socket.create_connection(url.rsplit(":", 1)))
-    while passed_bytes > 0 and not call.done():
-        for source in select.select([near, far], [], [], 0.1)[0]:
-            data = source.recv(1 << 16)
-            if not data:
-                return
-            (far if source is near else near).sendall(data)
-            passed_bytes -= len(data) if source is near else 0
-
-
-def test_stalled_uploads_cannot_take_more_than_the_quota(tmp_path):
-    (tmp_path / "config").write_text("max_request_mb: 8 grpc_buffer_mb: 32")
-    with Daemon(SHAPES, "--config", tmp_path / "config") as daemon, ExitStack() as stack:
-        message = encode(daemon, "shapes", noise(1, 800, 800, 3))
-        before = resident_mb(daemon.process.pid)
-        for _ in range(30):
-            with suppress(ConnectionError):
-                stall_an_upload(daemon.url, message, 7_000_000, stack)
-        assert resident_mb(daemon.process.pid) - before < 100  # They come to 210.
-        image = noise(1, 16, 16, 3)
-        assert_right(daemon.request("shapes", image), image)

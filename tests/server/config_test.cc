@@ -45,14 +45,6 @@ TEST(Config, EveryExampleIsValidAndItsModelsExist) {
   EXPECT_GE(examples, 2);
 }
 
-TEST(Config, EveryKeyIsDocumented) {
-  const std::string page = Must(ReadFile(INFERRY_SOURCE_DIR "/docs/configuration.md"));
-  for (const auto* message : {config::Config::descriptor(), config::Model::descriptor()}) {
-    for (int i = 0; i < message->field_count(); ++i)
-      EXPECT_THAT(page, testing::HasSubstr("`" + message->field(i)->name() + "`"));
-  }
-}
-
 TEST(Config, ErrorsHaveTheLine) {
   EXPECT_TRUE(IsInvalid(ParseConfig("# ports\r\ngrpc_port: 1\r\ngrcp_port: 2\r\n", "c"), "c:3:"));
   EXPECT_TRUE(IsInvalid(ParseConfig("model {\n  pth: \"a\"\n}", "c"), "\"pth\""));
