@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 import tritonclient.grpc as triton
 from certificates import Identity
-from harness import get, noise, wait_until
-from limits_table import DEFAULT, MIB, limited, trial
+from harness import FREE_PORTS, get, noise, run, wait_until
+from limits_table import DEFAULT, MIB, capped, limited, trial
 from load import encode, peak_mb, stall_an_upload
 from raw_http import INFER, answer, body, connect, head
 from repositories import ROW
@@ -64,6 +64,18 @@ def test_connections(limit, hold, tmp_path):
         close(held)
         wait_until(lambda: is_admitted(late))
         assert "warning refusing a client" in daemon.log()
+
+
+@trial("The least open files that the daemon starts with")
+def test_open_files(limit, tmp_path):
+    def with_files(count):
+        prlimit, *rest = capped("inferryd")
+        return (prlimit, f"--nofile={count}", *rest)
+
+    with limited(tmp_path, program=with_files(limit.value)) as daemon:
+        assert daemon.infer("one", ROW)[0].tolist() == (ROW + 1).tolist()
+    for count in (limit.value - 1, 16):
+        limit.refused(run(*with_files(count), tmp_path, *FREE_PORTS))
 
 
 @trial("Connections past that which are told so")

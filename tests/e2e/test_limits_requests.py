@@ -15,7 +15,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 from harness import UNTIL_FULL, noise, wait_until
 from limits_table import DEFAULT, GIB, MIB, limited, trial
-from load import encode, peak_mb, resident_mb
+from load import encode, open_channel, peak_mb, resident_mb
 from onnx_builder import OnnxBuilder
 from raw_http import INFER, answer, body, connect, head, tensor
 from repositories import ROW, adder, index
@@ -121,8 +121,8 @@ def test_header(limit, usual):
 def test_metadata(limit, usual):
     assert usual.client.is_server_ready(headers={"cookie": "x" * (limit.value - 1000)})
     for size in (limit.value, MIB):
-        with limit.refusal():
-            usual.client.is_server_ready(headers={"cookie": "x" * size})
+        with open_channel(usual.url) as channel, limit.refusal():
+            channel.unary_unary(f"{SERVICE}/ServerReady")(b"", metadata=[("cookie", "x" * size)])
 
 
 @trial("Depth of JSON")
