@@ -15,7 +15,7 @@ import tritonclient.grpc as triton
 from certificates import Identity
 from harness import FREE_PORTS, get, noise, run, wait_until
 from limits_table import DEFAULT, MIB, capped, limited, trial
-from load import encode, peak_mb, stall_an_upload
+from load import descriptors, encode, peak_mb, stall_an_upload
 from raw_http import INFER, answer, body, connect, head
 from repositories import ROW
 from tritonclient.utils import InferenceServerException
@@ -66,12 +66,22 @@ def test_connections(limit, hold, tmp_path):
         assert "warning refusing a client" in daemon.log()
 
 
+def with_files(count):
+    prlimit, *rest = capped("inferryd")
+    return (prlimit, f"--nofile={count}", *rest)
+
+
+@trial("Open files that clients must leave free")
+def test_spare_files(limit, hold, tmp_path):
+    with limited(tmp_path, program=with_files(128)) as daemon:
+        for url in (daemon.http_url, daemon.url):
+            assert hold(url, 500)[-1].recv(1) == b""
+        wait_until(lambda: descriptors(daemon.process.pid) == 128 - limit.value)
+        limit.logged(daemon.log())
+
+
 @trial("The least open files that the daemon starts with")
 def test_open_files(limit, tmp_path):
-    def with_files(count):
-        prlimit, *rest = capped("inferryd")
-        return (prlimit, f"--nofile={count}", *rest)
-
     with limited(tmp_path, program=with_files(limit.value)) as daemon:
         assert daemon.infer("one", ROW)[0].tolist() == (ROW + 1).tolist()
     for count in (limit.value - 1, 16):

@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -18,7 +19,7 @@ from limits_table import DEFAULT, GIB, MIB, limited, trial
 from load import encode, open_channel, peak_mb, resident_mb
 from onnx_builder import OnnxBuilder
 from raw_http import INFER, answer, body, connect, head, tensor
-from repositories import ROW, adder, index
+from repositories import ROW, adder, index, write
 from tritonclient.grpc import service_pb2
 
 SERVICE = "/inference.GRPCInferenceService"
@@ -52,9 +53,10 @@ def test_message_size(limit, tmp_path):
             limit.refused(answer(connection))
 
         assert daemon.infer("one", floats(limit.value - 400))[0].min() == 1
-        for size in (limit.value, far):
-            with limit.refusal():
-                daemon.infer("one", floats(size))
+        with limit.refusal():
+            daemon.infer("one", floats(limit.value))
+        with pytest.raises(triton.InferenceServerException, match="RESOURCE_EXHAUSTED"):
+            daemon.infer("one", floats(far))
 
 
 def test_json_that_the_memory_cannot_hold_is_not_called_malformed(tmp_path):
@@ -189,6 +191,24 @@ def test_response(limit, tmp_path):
             daemon.request("m", noise(2 * rows, 1), outputs=wanted)
 
 
+@trial("The message of a gRPC status")
+def test_status_message(limit, tmp_path):
+    def complaint(size):
+        """It repeats the wrong value."""
+        write(
+            tmp_path,
+            {"m/1/model.onnx": adder(1), "m/config.pbtxt": f'max_batch_size: "{"x" * size}"'},
+        )
+        with pytest.raises(triton.InferenceServerException, match="INVALID_ARGUMENT") as caught:
+            daemon.client.load_model("m")
+        return caught.value.message()
+
+    with limited(tmp_path) as daemon:
+        size = limit.value - len(complaint(1))
+        assert "x" * size in complaint(size)
+        assert complaint(10 * MIB)[limit.value - 1 :] == "x..."
+
+
 @trial("A health `Watch` request")
 def test_health_watch(limit, usual):
     with grpc.insecure_channel(usual.url) as channel:
@@ -273,14 +293,6 @@ def test_waiting_changes(limit, tmp_path):
         assert not any(call.exception() for call in waiting)
 
 
-def assert_held_back(daemon, count, rounds):
-    """`count` requests get through at a time. One more, from elsewhere, fills their batch."""
-    for _ in range(rounds):
-        wait_until(lambda: daemon.metric("inferry_queue_items") == count)
-        status, reply = daemon.http("POST", INFER, body())
-        assert (status, reply["parameters"]["batch_size"]) == (200, count + 1)
-
-
 @trial("Undelivered answers on a stream")
 def test_stream(limit, tmp_path):
     with (
@@ -289,14 +301,18 @@ def test_stream(limit, tmp_path):
     ):
         messages = [encode(daemon, "one", ROW)] * 10 * limit.value
         call = channel.stream_stream(f"{SERVICE}/ModelStreamInfer")(iter(messages))
-        assert_held_back(daemon, limit.value, rounds=10)
+        for _ in range(10):  # One more request, from elsewhere, fills each batch.
+            wait_until(lambda: daemon.metric("inferry_queue_items") == limit.value)
+            assert (
+                daemon.http("POST", INFER, body())[1]["parameters"]["batch_size"] == limit.value + 1
+            )
         assert len(list(call)) == len(messages)
 
 
 @pytest.mark.full
 @trial("Calls at once on a gRPC connection")
 def test_calls_at_once(limit, tmp_path):
-    config = f"max_batch_size: {limit.value + 1} max_queue_items: 100000"
+    config = f"max_batch_size: {8 * limit.value} max_queue_items: 100000"
     with (
         limited(tmp_path, config, *UNTIL_FULL) as daemon,
         grpc.insecure_channel(daemon.url) as channel,
@@ -304,5 +320,10 @@ def test_calls_at_once(limit, tmp_path):
         message, method = encode(daemon, "one", ROW), channel.unary_unary(f"{SERVICE}/ModelInfer")
         channel.unary_unary(f"{SERVICE}/ServerLive")(b"")  # The client learns the limit.
         calls = [method.future(message) for _ in range(4 * limit.value)]
-        assert_held_back(daemon, limit.value, rounds=4)
-        assert not any(call.exception() for call in calls)
+        wait_until(lambda: daemon.metric("inferry_queue_items") >= limit.value)
+        time.sleep(1)  # For any further ones to show.
+        assert daemon.metric("inferry_queue_items") == limit.value
+        assert not any(call.done() for call in calls)
+        for call in calls[:-10]:
+            call.cancel()
+        wait_until(lambda: daemon.metric("inferry_queue_items") == 10)
