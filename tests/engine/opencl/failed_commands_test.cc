@@ -1,7 +1,9 @@
 // Commands that a driver accepts and then ends with an error, as when a GPU is reset. Only their
 // own events need tell of it.
 
+#include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "engine/graph/interpreter.h"
 #include "engine/ops/detection.h"
@@ -18,7 +20,7 @@ int maps_left = -1;
 cl_int failure = CL_OUT_OF_RESOURCES;
 
 bool FailsNow(int& left, cl_command_queue queue, cl_event* event) {
-  if (left < 0 || left-- > 0) return false;
+  if (std::exchange(left, std::max(left - 1, -1)) != 0) return false;
   cl_context context = nullptr;
   clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), static_cast<void*>(&context),
                         nullptr);
@@ -68,13 +70,13 @@ class FailedCommands : public testing::Test {
     ExpectRight();
   }
 
-  absl::StatusOr<Session::Result> Run() {
+  absl::StatusOr<Session::Result> RunNoise() {
     input_ = RandomTensor({1, 12, 4}, random_);
     return session_->Run({{"v0", input_}});
   }
 
   void ExpectRight() {
-    const absl::StatusOr<Session::Result> result = Run();
+    const absl::StatusOr<Session::Result> result = RunNoise();
     ASSERT_TRUE(result.ok()) << result.status();
     EXPECT_TRUE(IsClose(result->outputs[0].tensor, Must(Interpret(graph_, {input_}))[0]));
   }
@@ -91,14 +93,16 @@ TEST_F(FailedCommands, FailTheirBatchAndNotTheNext) {
   failure = CL_OUT_OF_RESOURCES;
   for (const int launch : {0, 1}) {
     launches_left = launch;
-    EXPECT_TRUE(FailsWith(Run(), absl::StatusCode::kInternal, "a kernel failed with OpenCL error"));
+    EXPECT_TRUE(
+        FailsWith(RunNoise(), absl::StatusCode::kInternal, "a kernel failed with OpenCL error"));
     ExpectRight();
   }
   // The step on the host has one tensor to read and four to write. Then the outputs come back.
   failure = CL_OUT_OF_HOST_MEMORY;
   for (int map = 0; map < 6; ++map) {
     maps_left = map;
-    EXPECT_TRUE(FailsWith(Run(), absl::StatusCode::kResourceExhausted, "out of memory")) << map;
+    EXPECT_TRUE(FailsWith(RunNoise(), absl::StatusCode::kResourceExhausted, "out of memory"))
+        << map;
     ExpectRight();
   }
 }
