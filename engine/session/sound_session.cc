@@ -1,5 +1,6 @@
 #include "engine/session/sound_session.h"
 
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <string>
@@ -81,7 +82,7 @@ class Search {
     for (const WrongResult& result : *wrong) RETURN_IF_ERROR(AfterWrongResult(*set, result));
     if (!wrong->empty()) return nullptr;
     verdict_.has_passed = true;
-    if (is_worth_keeping_) SaveVerdict(device_, key_, verdict_).IgnoreError();
+    if (is_worth_keeping_ && RefusalsLast()) SaveVerdict(device_, key_, verdict_).IgnoreError();
     return session;
   }
 
@@ -109,12 +110,20 @@ class Search {
         RETURN_IF_ERROR(StepDown(kernel.status().message()));
       } else {
         tuning().dropped.insert(set.program.variants()[i].Key());
+        refused_.push_back(sources[i]);
         // Each hang costs the whole limit, and a process.
         tuning().is_plain |= device_.programs().has_hung_build();
         Note(kernel.status().message(), "trying a simpler variant");
       }
     }
     return built.size() == sources.size();
+  }
+
+  // One that builds now had a passing cause, such as a full disk.
+  bool RefusalsLast() const {
+    return std::ranges::none_of(refused_, [&](const ProgramSource& source) {
+      return device_.programs().GetKernel(source).ok();
+    });
   }
 
   absl::Status AfterWrongResult(const KernelSet& set, const WrongResult& result) {
@@ -168,6 +177,7 @@ class Search {
   const Model& model_;
   std::string key_;
   Verdict verdict_;
+  std::vector<ProgramSource> refused_;  // Grid programs that did not build.
   // Not after a fault that a full disk or a busy host may explain, and that costs much speed.
   bool is_worth_keeping_ = true;
 };

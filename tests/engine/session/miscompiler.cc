@@ -34,7 +34,9 @@ Miscompiler::~Miscompiler() { current = nullptr; }
 
 std::string Miscompiler::Rewrite(const std::string& source) const {
   const auto has = [&](const std::string& mark) { return absl::StrContains(source, mark); };
-  return std::ranges::all_of(marks_, has) ? absl::StrReplaceAll(source, {{from_, to_}}) : source;
+  if (programs_left_ == 0 || !std::ranges::all_of(marks_, has)) return source;
+  --programs_left_;
+  return absl::StrReplaceAll(source, {{from_, to_}});
 }
 
 }  // namespace inferry

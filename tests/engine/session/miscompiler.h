@@ -1,6 +1,7 @@
 #ifndef INFERRY_TESTS_ENGINE_SESSION_MISCOMPILER_H_
 #define INFERRY_TESTS_ENGINE_SESSION_MISCOMPILER_H_
 
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -15,12 +16,16 @@ class Miscompiler {
   Miscompiler& operator=(const Miscompiler&) = delete;
   ~Miscompiler();
 
+  // Later programs are built as they are.
+  void StopAfter(int programs) { programs_left_ = programs; }
+
   std::string Rewrite(const std::string& source) const;
 
  private:
   std::string from_;
   std::string to_;
   std::vector<std::string> marks_;
+  mutable int programs_left_ = std::numeric_limits<int>::max();
 };
 
 }  // namespace inferry

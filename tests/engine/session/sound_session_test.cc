@@ -36,6 +36,7 @@ class SoundSessions : public testing::Test {
                    Must(Interpret(model_.graph, {inputs[0].tensor}))[0]);
   }
 
+  const std::filesystem::path& folder() const { return folder_; }
   int builds() { return device_->programs().built_from_source(); }
 
  private:
@@ -86,6 +87,16 @@ TEST_F(SoundSessions, ReturnToWideKernelsWhenTheyBuildAgain) {
     EXPECT_THAT(Must(Load())->DescribeKernels(), HasSubstr("grid"));
   }
   EXPECT_EQ(Must(Load())->DescribeKernels(), "wide kernels");
+}
+
+TEST_F(SoundSessions, RememberAGridBuildThatFailsOnlyIfItFailsAgain) {
+  for (const int failures : {1, 2}) {
+    Miscompiler driver("kernel void", "kernel voyd", {"#define VECS 2"});
+    driver.StopAfter(failures);
+    std::filesystem::remove_all(folder());
+    EXPECT_THAT(Must(Load({Family::kGrid}))->notes(), ElementsAre(HasSubstr("could not build")));
+    EXPECT_EQ(Must(Load({Family::kGrid}))->notes().empty(), failures == 1);
+  }
 }
 
 TEST_F(SoundSessions, NoticeOneWrongElementOfTwoHundred) {
