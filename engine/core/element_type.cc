@@ -43,18 +43,20 @@ T Saturate(double value) {
   return static_cast<T>(value);
 }
 
+// Halves go to the even step, as in the kernels and as ONNX defines.
 double Steps(float real, const Quantization& quantization) {
-  return std::round(real / quantization.scales[0]) +
+  return std::nearbyint(real / quantization.scales[0]) +
          static_cast<double>(quantization.zero_points[0]);
 }
 
 }  // namespace
 
 int64_t Quantize(float real, const ElementType& type) {
+  const double steps = std::round(real / type.scale()) + static_cast<double>(type.zero_point());
   int64_t result = 0;
   VisitNumberType(type.dtype, [&]<typename T>(T) {
     // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8_t is a number here.
-    result = static_cast<int64_t>(Saturate<T>(Steps(real, type.quantization)));
+    result = static_cast<int64_t>(Saturate<T>(steps));
   });
   return result;
 }

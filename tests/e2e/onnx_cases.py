@@ -265,6 +265,7 @@ def attention(b, x):
 def corner_values(b, x):
     wholes = b.Cast(b.Clip(b.Mul(x, 3.0), -7.0, 7.0), to=TensorProto.INT64)
     odd = b.Add(b.Mul(wholes, 2), 1)
+    halves = np.float32([0.5, 1.5, 2.5, -0.5])
     negative_zeros = b.Mul(b.Neg(b.Abs(x)), 0.0)
     nibble = np.ones(1, helper.tensor_dtype_to_np_dtype(TensorProto.INT4))
     zero_points = [b.Transpose(nibble), b.Cast(nibble, to=TensorProto.INT8)]
@@ -276,6 +277,7 @@ def corner_values(b, x):
         b.Pow(odd, [-1, -2, -3, 0]),
         b.Add(b.ReduceMax(x, keepdims=0), b.Range(0.0, 2.2, 0.2)),
         b.QuantizeLinear(b.Cast(odd, to=TensorProto.FLOAT), 2.0, np.int8(3)),
+        b.Add(wholes, b.Cast(b.QuantizeLinear(halves, 1.0, np.int8(0)), to=TensorProto.INT64)),
         b.Resize(x, None, None, [5, 3, 4]),
         b.Resize(x, None, None, b.Mul(b.Shape(x), [2, 1, 1])),
     ]
