@@ -30,6 +30,7 @@
 #include "server/grpc/call.h"
 #include "server/grpc/credentials.h"
 #include "server/grpc/health.h"
+#include "server/grpc/reflection_limit.h"
 #include "server/grpc/stream_call.h"
 #include "server/net/acceptor.h"
 #include "spdlog/spdlog.h"
@@ -290,6 +291,7 @@ class RunningServer final : public GrpcServer {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     const ClientLimits& limits = environment_.limits;
     grpc::ServerBuilder builder;
+    LimitReflectionStreams(builder);
     builder.SetMaxReceiveMessageSize(static_cast<int>(limits.request_bytes));
     builder.SetResourceQuota(grpc::ResourceQuota("inferry").Resize(limits.buffer_bytes));
     // gRPC would decompress a message whole before it looks at the size.
