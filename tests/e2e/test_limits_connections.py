@@ -7,12 +7,14 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from itertools import takewhile
+from pathlib import Path
 
 import grpc
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
 from certificates import Identity
+from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from harness import FREE_PORTS, get, noise, run, wait_until
 from limits_table import DEFAULT, MIB, capped, limited, trial
 from load import descriptors, encode, peak_mb, stall_an_upload
@@ -112,6 +114,35 @@ def test_scrapers(limit, hold, tmp_path):
         hold(address, 10 * limit.value)
         held[-1].sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
         assert held[-1].recv(12) == b"HTTP/1.1 200"
+
+
+@trial("Open streams of gRPC's reflection")
+def test_reflection_streams(limit, tmp_path):
+    done = threading.Event()
+
+    def requests():
+        yield reflection_pb2.ServerReflectionRequest(list_services="")
+        done.wait()
+
+    def is_answered(stream):
+        with suppress(grpc.RpcError):
+            return next(stream).list_services_response.service
+
+    with limited(tmp_path) as daemon, grpc.insecure_channel(daemon.url) as channel:
+        threads = Path(f"/proc/{daemon.process.pid}/task")
+        before = len(list(threads.iterdir()))
+        call = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo
+        try:
+            held = [call(requests()) for _ in range(limit.value)]
+            assert all(map(is_answered, held))
+            for _ in range(10 * limit.value):
+                with limit.refusal():
+                    next(call(requests()))
+            wait_until(lambda: len(list(threads.iterdir())) <= before + limit.value + 4)
+            assert daemon.client.is_server_live()
+        finally:
+            done.set()
+        wait_until(lambda: is_answered(call(requests())))
 
 
 @trial("HTTP bodies on their way in", 2, DEFAULT)

@@ -6,13 +6,10 @@ With -s, the tests print the CPU time of each step too.
 import os
 import resource
 import signal
-import threading
 from contextlib import ExitStack, contextmanager
 
-import grpc
 import numpy as np
 import pytest
-from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from harness import PATIENCE_SECONDS, Daemon, get, wait_until
 from load import Footprint, activity, descriptors, encode_inputs, footprint, open_channel
 from raw_http import answer, body, connect, head
@@ -110,36 +107,3 @@ def test_100_models(tmp_path):
     # For each further model, in the daemon and in its worker.
     allowed = [Footprint(0.2, 1.05, 0.05, 1), Footprint(0.5, 0.05, 0.05, 10)]
     assert ((many - few) / 90 <= allowed).all(), (few, many)
-
-
-def test_open_reflection_streams_cannot_use_up_the_threads(daemon):
-    done = threading.Event()
-
-    def requests():
-        yield reflection_pb2.ServerReflectionRequest(list_services="")
-        done.wait()
-
-    def threads():
-        return len(os.listdir(f"/proc/{daemon.process.pid}/task"))
-
-    def refusal(stream):
-        try:
-            assert next(stream).list_services_response.service
-        except grpc.RpcError as error:
-            assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
-            return error.details()
-
-    before = threads()
-    with grpc.insecure_channel(daemon.url) as channel, ExitStack() as stack:
-        stack.callback(done.set)
-        call = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo
-        streams, refusals = [], []
-        for _ in range(200):
-            streams.append(call(requests()))
-            refusals.append(refusal(streams[-1]))
-        assert refusals[:32] == [None] * 32
-        assert all("limit of 32 open reflection streams" in text for text in refusals[32:])
-        wait_until(lambda: threads() <= before + 36)
-        assert daemon.client.is_server_live()
-        done.set()
-        wait_until(lambda: refusal(call(requests())) is None)
