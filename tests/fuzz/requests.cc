@@ -126,8 +126,8 @@ bool FuzzHttpBody(absl::string_view input) {
   if (header == "repository") return ReadRepositoryBody(body).ok();
 
   InferBody read;
-  if (!ReadInferBody(body, std::min(body.find('\0'), body.size()), kBodyLimit, read).ok())
-    return false;
+  const size_t json_size = std::min(body.find('\0'), body.size());
+  if (!ReadInferBody(body.erase(json_size, 1), json_size, kBodyLimit, read).ok()) return false;
   std::vector<Pieces> raw_inputs;
   raw_inputs.reserve(read.raw_inputs.size());
   for (const absl::string_view raw : read.raw_inputs) raw_inputs.push_back({AsBytes(raw)});

@@ -213,8 +213,8 @@ def http_bodies():
                 for name, datatype, array in inputs
             ]
             outputs = [http.InferRequestedOutput("y", binary, class_count=int(binary))]
-            body, _ = http.InferenceServerClient.generate_request_body(tensors, outputs, "1")
-            yield b"json\n" + body
+            body, size = http.InferenceServerClient.generate_request_body(tensors, outputs, "1")
+            yield b"json\n" + (body if size is None else body[:size] + b"\0" + body[size:])
     yield b'json\n{"inputs":[{"name":"x","datatype":"FP32","shape":[2,1],"data":[[NaN],[-1e3]]}]}'
     yield b'repository\n{"ready": true, "parameters": {"config": "{}", "a": 1.5}}'
     yield from (
