@@ -19,6 +19,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${INF
 # GCC 12 sees overlapping copies in plain string concatenation, and uninitialised bytes in every
 # empty optional and InlinedVector. clang-tidy's analyzer looks for real ones.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+# The stable_sort of GCC 12's library calls a deprecated function, which only Clang reports.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 if(INFERRY_WERROR AND CMAKE_CXX_COMPILER_ID STREQUAL GNU
    AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   # GCC 14 is sure of one of each, in moving an empty InlinedVector and a vector.

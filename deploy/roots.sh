@@ -13,14 +13,19 @@ make_root() {
 }
 
 # Usage: in_root FOLDER COMMAND...
-# What it mounts and starts lives in namespaces of its own, and ends with the command.
+# What it mounts and starts lives in namespaces of its own, and ends with the command. The folder
+# becomes their real root, because the kernel refuses user namespaces in a plain chroot.
 in_root() {
   # shellcheck disable=SC2016  # The inner shell expands them.
   unshare --mount --pid --fork --kill-child sh -ec '
     root=$1 && shift
+    mount --bind "$root" "$root"
+    mount -t devpts -o newinstance,ptmxmode=666 devpts "$root/dev/pts"
+    mount -t tmpfs tmpfs "$root/dev/shm"
     mount -t proc proc "$root/proc"
     mount -t sysfs -o ro sysfs "$root/sys"
-    exec chroot "$root" env -i PATH=/usr/sbin:/usr/bin HOME=/root LC_ALL=C.UTF-8 \
+    cd "$root" && mount --move . /
+    exec chroot . env -i PATH=/usr/sbin:/usr/bin HOME=/root LC_ALL=C.UTF-8 \
       DEBIAN_FRONTEND=noninteractive "$@"' sh "$@"
 }
 
