@@ -34,7 +34,7 @@ struct FixedModel {
 
 // One that takes photos, one with two inputs, and one for each type.
 const std::list<FixedModel>& Models() {
-  static const std::list<FixedModel>* const kModels = [] {
+  static const std::list<FixedModel>* const all = [] {
     auto* models = new std::list<FixedModel>;
     const TensorSpec scores = {"y", DType::kFloat32, {1, 4}};
     models->emplace_back(Signature{{{"x", DType::kUint8, {1, kOpen, kOpen, 3}}}, {scores}, true});
@@ -46,7 +46,7 @@ const std::list<FixedModel>& Models() {
     }
     return models;
   }();
-  return *kModels;
+  return *all;
 }
 
 // The scheduler copies by the shape, and trusts that the bytes are there.

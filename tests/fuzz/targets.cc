@@ -5,7 +5,7 @@
 namespace inferry::fuzz {
 
 const Target& FindTarget(absl::string_view name) {
-  static const Target kTargets[] = {
+  static constexpr Target kTargets[] = {
       {"tflite", FuzzModel, nullptr, true},
       {"onnx", FuzzModel, OnnxSchema},
       {"notes", FuzzNotes, nullptr, true},

@@ -15,8 +15,8 @@ constexpr size_t kSlotBytes = size_t{1} << 16;
 // The daemon pads a request for the model that the worker described, and crops what it reports.
 bool SplitBatch(const Signature& signature, const BatchShape& sample,
                 const worker::BatchResult& result) {
-  static SharedMemory* const kSlot = new SharedMemory(SharedMemory::Create().value());
-  Require(kSlot->Reserve(kSlotBytes).ok());
+  static SharedMemory* const slot = new SharedMemory(SharedMemory::Create().value());
+  Require(slot->Reserve(kSlotBytes).ok());
   const auto layout = LayOutBatch(signature.inputs, sample.inputs, sample.items, 0);
   if (!layout.ok() || layout->end > kSlotBytes / 4) return false;
 
@@ -27,8 +27,8 @@ bool SplitBatch(const Signature& signature, const BatchShape& sample,
   for (const auto& [port, axis] : signature.paddable_axes)
     request.shape.inputs[port][axis] = CeilDiv<int64_t>(sample.inputs[port][axis], 2);
   const Collation collation = Arrange(signature, {}, batch);
-  if (!Collate(signature, batch, collation, *kSlot).ok()) return false;
-  const auto responses = Split(signature, batch, collation, result, Duration(1000), *kSlot);
+  if (!Collate(signature, batch, collation, *slot).ok()) return false;
+  const auto responses = Split(signature, batch, collation, result, Duration(1000), *slot);
   if (!responses.ok()) return false;
   for (size_t i = 0; i < signature.outputs.size(); ++i) {
     const Response::Output& output = responses->front().outputs[i];
