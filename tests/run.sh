@@ -18,7 +18,9 @@ build/venv/bin/pytest
 if (($# == 1)); then
   build sanitize -DINFERRY_TESTS=ON
   # GCC 12's runtime may misjudge a loaded library's thread-local memory, and then crashes at exit.
-  ASAN_OPTIONS=intercept_tls_get_addr=0 LSAN_OPTIONS="suppressions=$PWD/tests/lsan.supp" \
+  # It would also unmap the signal stack that LLVM gives a thread that builds a program.
+  ASAN_OPTIONS=intercept_tls_get_addr=0:use_sigaltstack=0 \
+    LSAN_OPTIONS="suppressions=$PWD/tests/lsan.supp" \
     ctest --test-dir build/sanitize --parallel "$(nproc)" --output-on-failure --no-tests=error
   # Debian's gRPC and PoCL are not built for it, and the simulations have one thread.
   build sanitize-threads
