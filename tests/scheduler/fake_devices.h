@@ -29,13 +29,13 @@ class FakeDevices : public testing::Test {
  protected:
   // No limit can run out unless the test sets it.
   void Start() {
-    scheduler_ =
-        Must(Scheduler::Create(devices_,
-                               {.program = DefaultWorkerProgram().parent_path() / "fake-worker",
-                                .cache_directory = cache_directory_,
-                                .limits = limits_,
-                                .memory_budget = memory_budget_},
-                               metrics_));
+    scheduler_ = Must(Scheduler::Create(
+        devices_,
+        {.program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("fake-worker"),
+         .cache_directory = cache_directory_,
+         .limits = limits_,
+         .memory_budget = memory_budget_},
+        metrics_));
   }
 
   // `devices` is "a", "b" or "ab".
