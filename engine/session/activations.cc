@@ -39,7 +39,8 @@ absl::StatusOr<std::vector<int>> Activations::GrowImages(const ImagePlan& plan) 
       return absl::ResourceExhaustedError("an image for all sizes so far would be too large");
     ASSIGN_OR_RETURN(Buffer memory,
                      device_.AllocateImage(block.width, block.height, block.channel_bytes));
-    (is_new ? images_.emplace_back() : images_[number]) = {block, std::move(memory)};
+    if (is_new) images_.emplace_back();
+    images_[number] = {block, std::move(memory)};
   }
   return numbers;
 }
