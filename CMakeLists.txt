@@ -1,6 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 
-find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+find_program(CCACHE ccache)
+if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  # It otherwise preprocesses each file first, and keeps none that had precompiled headers.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+    env CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
+endif()
 project(inferry VERSION 0.1.0 LANGUAGES CXX)
 
 option(INFERRY_TESTS "Build the unit tests" OFF)
@@ -21,10 +26,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${INF
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 # The stable_sort of GCC 12's library calls a deprecated function, which only Clang reports.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
-if(INFERRY_WERROR AND CMAKE_CXX_COMPILER_ID STREQUAL GNU
-   AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
-  # GCC 14 is sure of one of each, in moving an empty InlinedVector and a vector.
-  add_compile_options(-Wno-error=uninitialized -Wno-error=free-nonheap-object)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # GCC 14 wrongly finds one of each, in moving an empty InlinedVector and a vector.
+  add_compile_options(-Wno-uninitialized -Wno-free-nonheap-object)
 endif()
 add_compile_definitions(_FILE_OFFSET_BITS=64 INFERRY_VERSION="${PROJECT_VERSION}")
 add_link_options(LINKER:--as-needed)
@@ -44,6 +48,17 @@ include(GNUInstallDirs)
 find_package(absl REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+
+# Parsing these takes half of a small file's time. It pays from about ten files, and leaves 100 MB
+# a target. Clang goes without, so that a build of the fuzzers shows a missing #include.
+function(precompile_headers target)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <bitset> <chrono> <cmath> <filesystem> <functional> <map> <memory> <optional>
+      <string> <vector> <absl/container/inlined_vector.h> <absl/status/statusor.h>
+      <absl/strings/str_cat.h> <absl/strings/str_format.h> <absl/types/span.h> ${ARGN})
+  endif()
+endfunction()
 
 add_subdirectory(protos)
 add_subdirectory(engine)

@@ -59,6 +59,14 @@ def dependencies(build: Path) -> dict[Path, list[Path]]:
     return {files[0]: files for files in lists}
 
 
+def split_precompiled(command: str) -> tuple[str, Path | None]:
+    """A command without GCC's precompiled header, which Clang cannot read, and its source."""
+    found = re.search(r" -Winvalid-pch -include (.+/cmake_pch\.hxx\"?)", command)
+    if not found:
+        return command, None
+    return command.replace(found[0], ""), Path(shlex.split(found[1])[0] + ".cxx")
+
+
 def list_sources(build: Path) -> list[Source]:
     version = subprocess.check_output([TIDY, "--version"])
     inputs = dependencies(build)
@@ -67,11 +75,13 @@ def list_sources(build: Path) -> list[Source]:
         path = Path(entry["file"])
         if path.is_relative_to(build):
             continue
-        key = hashlib.sha256(version + entry["command"].replace(str(ROOT), "").encode())
+        command, precompiled = split_precompiled(entry["command"])
+        key = hashlib.sha256(version + command.replace(str(ROOT), "").encode())
         configs = [folder / ".clang-tidy" for folder in path.parents]
-        for read in inputs[path] + [config for config in configs if config.exists()]:
+        headers = inputs[precompiled] if precompiled else []
+        for read in inputs[path] + headers + [config for config in configs if config.exists()]:
             key.update(digest(read))
-        words = shlex.split(entry["command"])
+        words = shlex.split(command)
         flags = (*words[1 : words.index("-o")], *FOR_GCC)
         sources[path] = Source(path, flags, inputs[path], key.hexdigest())
     return list(sources.values())

@@ -12,3 +12,4 @@ add_executable(inferry ${command_sources})
 target_link_libraries(inferry PRIVATE
   inferry_array_files inferry_client_objects inferry_engine inferry_service inferry_simulation
   spdlog::spdlog)
+precompile_headers(inferry <nlohmann/json.hpp>)

@@ -9,6 +9,7 @@ add_library(inferry_core STATIC
   core/shape.cc core/signature.cc core/text.cc)
 target_link_libraries(inferry_core PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
+precompile_headers(inferry_core)
 
 find_program(FLATC flatc REQUIRED)
 function(add_flatbuffer_header variable folder name)
@@ -31,7 +32,8 @@ find_library(ONNX_PROTO onnx_proto REQUIRED)
 find_package(Protobuf REQUIRED)
 target_link_libraries(inferry_graph
   PUBLIC inferry_core PRIVATE "${FLATBUFFERS}" "${ONNX_PROTO}" protobuf::libprotobuf)
-set_source_files_properties(import/onnx_file.cc PROPERTIES
+precompile_headers(inferry_graph)
+set_source_files_properties(import/onnx_file.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
 if(INFERRY_SANITIZE MATCHES fuzzer)
   set_source_files_properties(graph/constant_budget.cc PROPERTIES
@@ -69,6 +71,8 @@ file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc sess
 list(FILTER device_sources EXCLUDE REGEX "session/model(_file)?\\.cc$")
 add_library(inferry_engine STATIC ${device_sources} "${embedded_kernels}" "${kernel_creators}")
 # Their loops over every weight take much of a load, and -O2 leaves those scalar.
-set_source_files_properties(kernels/wide/packing.cc kernels/winograd.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(kernels/wide/packing.cc kernels/winograd.cc PROPERTIES
+  COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
+precompile_headers(inferry_engine)
 target_compile_definitions(inferry_engine PUBLIC CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(inferry_engine PUBLIC inferry_graph PkgConfig::OPENCL PRIVATE PkgConfig::XXHASH)

@@ -16,11 +16,12 @@ add_library(inferry_scheduler STATIC
   worker_process.cc)
 target_link_libraries(inferry_scheduler PUBLIC inferry_dispatch inferry_ipc absl::time
   Threads::Threads PRIVATE spdlog::spdlog)
+precompile_headers(inferry_scheduler <google/protobuf/message.h>)
 
 # Relative, so that an installed tree can be moved.
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBEXECDIR BASE_DIRECTORY "${CMAKE_INSTALL_FULL_BINDIR}"
   OUTPUT_VARIABLE libexec_from_bin)
-set_source_files_properties(worker_process.cc PROPERTIES
+set_source_files_properties(worker_process.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS INFERRY_WORKER_FOLDER="${libexec_from_bin}/inferry")
 
 add_executable(inferry-worker

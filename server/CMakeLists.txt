@@ -12,7 +12,8 @@ file(GLOB image_sources CONFIGURE_DEPENDS image/*.cc)
 add_library(inferry_image STATIC ${image_sources})
 target_link_libraries(inferry_image PUBLIC inferry_core PRIVATE PkgConfig::CODECS)
 # -O2 leaves their loops over every pixel scalar.
-set_source_files_properties(image/resampler.cc photo/photo_input.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(image/resampler.cc photo/photo_input.cc PROPERTIES
+  COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 # Everything but the transports.
 file(GLOB_RECURSE service_sources CONFIGURE_DEPENDS photo/*.cc repository/*.cc)
@@ -24,6 +25,7 @@ target_link_libraries(inferry_service
   PUBLIC inferry_image inferry_scheduler inferry_config_proto inferry_inference_proto
          prometheus-cpp::core
   PRIVATE OpenSSL::Crypto spdlog::spdlog)
+precompile_headers(inferry_service <google/protobuf/message.h>)
 
 file(GLOB page_files CONFIGURE_DEPENDS page/*)
 set(page_entries "")
@@ -56,3 +58,4 @@ target_link_libraries(inferryd PRIVATE
   inferry_http_bodies inferry_health_grpc inferry_inference_grpc absl::synchronization Boost::headers OpenSSL::SSL
   PkgConfig::SYSTEMD simdjson::simdjson spdlog::spdlog ZLIB::ZLIB
   "${GRPC_REFLECTION}")
+precompile_headers(inferryd <future> <google/protobuf/message.h>)

@@ -8,6 +8,7 @@ function(add_unit_tests name)
   target_compile_definitions(${name} PRIVATE
     INFERRY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" INFERRY_TEST_CACHE="${PROJECT_BINARY_DIR}/test-cache")
   target_link_libraries(${name} PRIVATE GTest::gmock_main)
+  precompile_headers(${name} <random> <gmock/gmock.h>)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
 endfunction()
 
