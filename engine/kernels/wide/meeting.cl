@@ -13,7 +13,8 @@ typedef struct {
 #define FUTEX_WAKE_PRIVATE 129
 
 // Linux's futex call, without a time limit. Where it does nothing, a waiting core spins on.
-INLINE void Futex(volatile global int* word, long operation, long value) {
+// Out of line, since PoCL 6 aborts on any assembly in the kernel's own body.
+STEP Futex(volatile global int* word, long operation, long value) {
 #ifdef __x86_64__
   long result = 202;
   __asm__ volatile("xor %%r10d, %%r10d\n\tsyscall"
