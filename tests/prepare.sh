@@ -57,9 +57,14 @@ for tool in actionlint docker-compose grpcurl; do
   from_conda "build/$tool" "$tool"
 done
 unpack build/drivers/debian mesa-opencl-icd
-unpack build/drivers/debian oclgrind
+# Debian 13 has none. Apt's lists are there by now.
+if [[ -e build/drivers/debian/oclgrind.unpacked ]] || apt-cache show oclgrind &>/dev/null; then
+  unpack build/drivers/debian oclgrind
+fi
 from_conda build/drivers/conda pocl-cpu
+from_conda build/drivers/conda-6 pocl-cpu=6.0
 offer_driver rusticl build/drivers/debian/usr/lib/*/libRusticlOpenCL.so.1
 offer_driver oclgrind build/drivers/debian/usr/lib/oclgrind/liboclgrind-rt-icd.so
 offer_driver pocl-conda build/drivers/conda/lib/libpocl.so.2
+offer_driver pocl-6 build/drivers/conda-6/lib/libpocl.so.2
 build release -DINFERRY_TESTS=ON ${CI:+-DINFERRY_WERROR=ON}

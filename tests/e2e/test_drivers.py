@@ -111,6 +111,15 @@ def test_goldens(icd, setup, names):
 
 
 @pytest.mark.usefixtures("shared")
+def test_goldens_on_the_pocl_of_debian_13(icd):
+    # Unlike 3 and 7, it mistakes assembly in a kernel's body for a call of its own.
+    with serve(icd("pocl-6"), *model_files(SMALL_MODELS)) as server:
+        assert_conforms(server, SMALL_MODELS)
+        for name in SMALL_MODELS:
+            assert_kernels(server, name, "wide kernels")
+
+
+@pytest.mark.usefixtures("shared")
 def test_mobilenet_goldens_with_image_storage(icd):
     names = MOBILENETS + QUANTIZED_MOBILENETS
     with serve(icd("pocl"), *model_files(names), "--storage", "image") as server:

@@ -13,7 +13,7 @@ typedef struct {
 #define FUTEX_WAKE_PRIVATE 129
 
 // Linux's futex call, without a time limit. Where it does nothing, a waiting core spins on.
-// Out of line, since PoCL 6 aborts on any assembly in the kernel's own body.
+// Out of line, since PoCL 5 and 6 abort on assembly in the kernel's own body.
 STEP Futex(volatile global int* word, long operation, long value) {
 #ifdef __x86_64__
   long result = 202;
