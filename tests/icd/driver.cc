@@ -33,7 +33,7 @@ FindFunction WrapPocl() {
   void* library = dlopen("libpocl.so.2", RTLD_NOW);
   Require(library != nullptr, "load PoCL");
   const auto find = reinterpret_cast<FindFunction>(dlsym(library, "clGetExtensionFunctionAddress"));
-  const auto list = reinterpret_cast<cl_api_clGetPlatformIDs>(find("clIcdGetPlatformIDsKHR"));
+  const auto list = reinterpret_cast<decltype(&clGetPlatformIDs)>(find("clIcdGetPlatformIDsKHR"));
   cl_platform_id platform = nullptr;
   Require(list(1, &platform, nullptr) == CL_SUCCESS, "find PoCL's platform");
 
