@@ -90,10 +90,10 @@ Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const 
   const Shape shape = {channels, window.y.size, window.x.size, input[3] / groups};
   const float scale = 0.008F / std::sqrt(static_cast<float>(shape[1] * shape[2] * shape[3]));
   const ElementType data = is_signed ? Int8() : Uint8();
-  ElementType weights = {data.dtype, {{scale}, {is_signed ? 0 : 101}}};
-  for (int64_t i = 1; is_signed && i < channels; ++i) {
+  ElementType weights = {data.dtype};
+  for (int64_t i = 0; i < (is_signed ? channels : 1); ++i) {
     weights.quantization.scales.push_back(scale * static_cast<float>(1 + i % 3));
-    weights.quantization.zero_points.push_back(0);
+    weights.quantization.zero_points.push_back(is_signed ? 0 : 101);
   }
   ElementType bias = {DType::kInt32, weights.quantization};
   for (float& step : bias.quantization.scales) step *= data.scale();
