@@ -65,6 +65,9 @@ class Reader:
         for number, size in enumerate(PAGE_SIZES):
             np.save(self.folder / f"pages/{number}.npy", noise(1, 3, *size, seed=number))
 
+    def add_tool(self, program):
+        self._path.append(Path(program).parent)
+
     def shell(self, *commands, before=""):
         """What each command prints. All must succeed, and each server must stop cleanly."""
         outputs = [self._logs / f"{number}.txt" for number in range(len(commands))]

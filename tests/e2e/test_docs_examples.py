@@ -98,13 +98,15 @@ def check_of(block):
 
 
 @pytest.fixture
-def reader(shared, tmp_path, prometheus, docker_compose):
+def reader(shared, tmp_path, prometheus):
     stand_ins = {start: entry.stand_in for start, entry in NOT_RUN.items()}
-    return Reader(tmp_path, stand_ins, tools=[prometheus, docker_compose])
+    return Reader(tmp_path, stand_ins, tools=[prometheus])
 
 
 @pytest.mark.parametrize("block", [b for b in BLOCKS if b.kind != "diagram"], ids=repr)
-def test_example(block, reader):
+def test_example(block, reader, request):
+    if "docker compose" in block.text:
+        reader.add_tool(request.getfixturevalue("docker_compose"))
     check_of(block)(block, reader)
 
 

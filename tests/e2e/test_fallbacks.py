@@ -10,7 +10,7 @@ import onnx
 import pytest
 import test_operators
 from case_model import Case
-from harness import SETTLED, UNTIL_FULL, Daemon, noise, parameters_of
+from harness import SETTLED, UNTIL_FULL, Daemon, noise, parameters_of, run
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from posed_device import PosedDevice
 from tritonclient.utils import InferenceServerException
@@ -18,6 +18,7 @@ from tritonclient.utils import InferenceServerException
 CONV = '"grid/conv.cl"'
 WIDE = '"wide/steps.cl"'
 SIMPLEST = "#define ROWS 1\n"
+STAGED = "#define USES_LOCAL 1"
 IMAGES = "#define HAS_IMAGES 1"
 
 FAILS = {"replacement": "#error the compiler gives up\n"}
@@ -115,13 +116,19 @@ def test_work_groups_keep_to_the_limit(vendors, serve, limits, flags, most):
 
 
 @pytest.mark.parametrize(("local_bytes", "is_used"), [(32 << 10, True), (16, False), (0, False)])
-def test_local_memory_is_used_where_there_is_enough(vendors, serve, local_bytes, is_used):
-    device = PosedDevice(vendors, discrete=True, local_memory_bytes=local_bytes)
+def test_local_memory_is_used_where_there_is_enough(icd, vendors, serve, local_bytes, is_used):
+    harmless = {"text": STAGED, "replacement": STAGED}
+    device = PosedDevice(
+        vendors, discrete=True, local_memory_bytes=local_bytes, build_faults=[harmless]
+    )
     with serve(device) as server:
         assert_serves(server, 64)
         assert fallbacks_of(server) == ""
+    assert bool(device.notes("fault source")) == is_used
+    # PoCL 6 gives every kernel's local memory as 0.
+    drivers = run("inferry", "devices", OCL_ICD_VENDORS=str(icd("pocl"))).stdout
     _, _, used = device.launches()
-    assert any(used) == is_used
+    assert any(used) == (is_used and "Portable Computing Language 6." not in drivers)
 
 
 def test_a_launch_of_over_65535_groups_is_split(vendors, serve):

@@ -174,11 +174,12 @@ def test_resume_refuses_other_labels_or_photo_settings(source, out, tmp_path, na
 def test_a_full_disk_ends_the_job_with_whole_results(source, out, tmp_path, daemon):
     images = fill(source, 60)
     (disk := tmp_path / "disk").mkdir()
-    *prefix, _ = after_mounting(f"mount -t tmpfs -o size=64k disk {disk}")
-    script = f"""set -- {BIN}/inferry infer shapes {source} --out {disk} --url {daemon.url}
+    *prefix, _ = after_mounting(f"mount -t tmpfs -o size=1m disk {disk}")
+    script = f"""set -- {BIN}/inferry infer shapes {source} --out {disk}/out --url {daemon.url}
+        head -c 960K /dev/zero >{disk}/ballast
         "$@" && exit 9
-        cp -a {disk} {tmp_path}/part
-        mount -o remount,size=1m {disk} && "$@" --resume && cp -a {disk} {out}"""
+        cp -a {disk}/out {tmp_path}/part
+        rm {disk}/ballast && "$@" --resume && cp -a {disk}/out {out}"""
     result = subprocess.run([*prefix, "sh", "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     (complaint,) = result.stderr.splitlines()
