@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 import socket
+import ssl
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -321,6 +322,20 @@ def test_a_model_that_is_replaced_gets_its_new_types(tmp_path):
                 np.testing.assert_array_equal(echoed, dtype([[value]]), strict=True)
 
 
+@pytest.fixture
+def strict_tls(monkeypatch):
+    """As Python has it from 3.13."""
+    create = ssl.create_default_context
+
+    def create_strict(**options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", create_strict)
+
+
+@pytest.mark.usefixtures("strict_tls")
 def test_tls_client_certificates_and_tokens(tmp_path):
     authority, stranger = Identity(tmp_path, "authority"), Identity(tmp_path, "stranger")
     server, user = (Identity(tmp_path, name, authority) for name in ("server", "user"))

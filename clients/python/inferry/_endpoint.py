@@ -29,6 +29,9 @@ class Tls:
         culprit = f"ca {self.ca}"
         try:
             context = ssl.create_default_context(cafile=self.ca)
+            if self.ca:
+                # Python 3.13 alone refuses what `openssl req -x509` makes, for want of a key usage.
+                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if self.certificate:
                 culprit = f"certificate {self.certificate} with key {self.key or self.certificate}"
                 # With no password at all, OpenSSL would ask for one at the terminal.
