@@ -29,6 +29,9 @@ add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   # GCC 14 wrongly finds one of each, in moving an empty InlinedVector and a vector.
   add_compile_options(-Wno-uninitialized -Wno-free-nonheap-object)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # With precompiled headers, GCC 12 sees a copy of 2^63 bytes in assigning "1" to a string.
+  add_compile_options(-Wno-stringop-overflow)
 endif()
 add_compile_definitions(_FILE_OFFSET_BITS=64 INFERRY_VERSION="${PROJECT_VERSION}")
 add_link_options(LINKER:--as-needed)
