@@ -101,7 +101,7 @@ Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const 
   GraphBuilder b;
   const std::vector<ValueId> inputs = {b.Input(input, data), b.Constant(shape, weights),
                                        b.Constant({channels}, bias)};
-  return b.Finish({b.Add(Conv(window, groups, {clamp}), inputs, {data})});
+  return b.Finish({b.Add(Conv(window, groups, {clamp}), inputs, {&data, 1})});
 }
 
 FoundDevice TestDevice() {
