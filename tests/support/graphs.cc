@@ -2,8 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 
 namespace inferry {
+namespace {
+
+// Apart from the daemons' cache, and with room for every driver, so that a second run finds
+// its programs.
+constexpr char kCacheDirectory[] = INFERRY_TEST_CACHE "/units";
+constexpr uint64_t kCacheBytes = uint64_t{1} << 30;
+
+}  // namespace
 
 Tensor RandomTensor(const Shape& shape, std::mt19937& random, const ElementType& type) {
   Tensor tensor(type.dtype, shape);
@@ -105,7 +114,7 @@ Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const 
 }
 
 FoundDevice TestDevice() {
-  ConfigureDrivers("", INFERRY_TEST_CACHE);
+  ConfigureDrivers("", kCacheDirectory);
   const std::vector<FoundDevice> devices = FindDevices();
   const auto cpu = std::ranges::find_if(devices, [](const FoundDevice& device) {
     return device.info.is_cpu && !device.info.is_software_rasteriser;
@@ -115,7 +124,8 @@ FoundDevice TestDevice() {
 
 std::unique_ptr<Device> OpenTestDevice(const FoundDevice& found, TransferMode transfer) {
   // Oclgrind takes build options from the environment, which the cache's key leaves out.
-  return Must(Device::Open(found, {IsSimulated(found.info) ? "" : INFERRY_TEST_CACHE, transfer}));
+  const char* const directory = IsSimulated(found.info) ? "" : kCacheDirectory;
+  return Must(Device::Open(found, {directory, transfer, kCacheBytes}));
 }
 
 }  // namespace inferry
