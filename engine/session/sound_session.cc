@@ -192,9 +192,15 @@ absl::StatusOr<std::string> KeyOf(Device& device, const Model& model, const Tuni
 
 absl::StatusOr<std::unique_ptr<Session>> CreateSoundSession(Device& device, const Model& model,
                                                             const Tuning& tuning) {
-  ASSIGN_OR_RETURN(std::string key, KeyOf(device, model, tuning));
-  Verdict verdict = LoadVerdict(device, key).value_or(Verdict{.tuning = tuning});
-  return Search(device, model, std::move(key), std::move(verdict)).Run();
+  ASSIGN_OR_RETURN(const std::string key, KeyOf(device, model, tuning));
+  const Verdict fresh = {.tuning = tuning};
+  Verdict verdict = LoadVerdict(device, key).value_or(fresh);
+  const bool is_handed_over = !verdict.has_passed && !verdict.notes.empty();
+  auto session = Search(device, model, key, std::move(verdict)).Run();
+  // A busy host can make a build look hung, and that must not cost the model at every later load.
+  if (is_handed_over && absl::IsInternal(session.status()))
+    SaveVerdict(device, key, fresh).IgnoreError();
+  return session;
 }
 
 }  // namespace inferry

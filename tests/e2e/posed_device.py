@@ -12,9 +12,14 @@ class PosedDevice:
         link = vendors / name
         link.symlink_to(BIN / "libtest-icd.so")
         link.with_suffix(".icd").write_text(f"{link}\n")
-        link.with_suffix(".json").write_text(json.dumps({"name": name, **settings}))
+        self._name = name
         self._log = link.with_suffix(".log")
+        self.set_up(**settings)
         self.forget()
+
+    def set_up(self, **settings):
+        """Replaces the settings, for the processes that start from now on."""
+        self._log.with_suffix(".json").write_text(json.dumps({"name": self._name, **settings}))
 
     def forget(self):
         self._log.write_text("")

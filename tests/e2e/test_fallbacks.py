@@ -209,6 +209,24 @@ def test_a_bad_variant_gives_way_to_a_simpler_one_and_is_not_tried_again(
     assert device.notes("source") == []
 
 
+def test_one_slow_build_does_not_cost_a_model_for_good(vendors, models, serve):
+    b = OnnxBuilder()
+    onnx.save(b.finish(b.Neg(b.input(1, 100))), models / "negation.onnx")
+    config = "build_limit_seconds: 15"
+    # This kernel has no simpler variant.
+    slow = {"having": ['"grid/elementwise.cl"'], "hang_seconds": 600}
+    device = PosedDevice(vendors, build_faults=[slow])
+    with serve(device, config=config) as server:
+        assert not server.client.is_model_ready("negation")
+        assert "no kernel works on this device" in server.log()
+
+    device.set_up()
+    with serve(device, config=config) as server:
+        x = noise(1, 100)
+        np.testing.assert_array_equal(server.infer("negation", x)[0], -x)
+        assert fallbacks_of(server) == ""
+
+
 @pytest.mark.parametrize("fault", [FAILS, LEAKS], ids=["fails", "is_wrong"])
 def test_bad_image_kernels_give_way_to_buffers(vendors, serve, fault):
     device = PosedDevice(vendors, build_faults=[{"having": [IMAGES], **fault}])
