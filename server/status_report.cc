@@ -4,7 +4,6 @@
 
 #include <array>
 #include <map>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -20,7 +19,6 @@ using Json = nlohmann::ordered_json;
 struct Totals {
   std::map<std::string, Json> devices;
   std::map<std::string, std::map<std::string, int64_t>> models;
-  std::map<std::pair<std::string, std::string>, std::string> sha256;  // By name and version.
 };
 
 void Add(const std::string& name, const prometheus::ClientMetric& series, Totals& totals) {
@@ -42,8 +40,6 @@ void Add(const std::string& name, const prometheus::ClientMetric& series, Totals
   } else if (name == "inferry_device_stage_seconds") {
     device()["batches"] = series.histogram.sample_count;
     device()[labels["stage"] + "_seconds"] = series.histogram.sample_sum;
-  } else if (name == "inferry_model_info") {
-    totals.sha256[{labels["model"], labels["version"]}] = labels["sha256"];
   } else if (name == "inferry_queue_items") {
     totals.models[labels["model"]]["queue_items"] = gauge;
   } else if (name == "inferry_requests_total") {
@@ -80,7 +76,7 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
                   {"version", standing.version},
                   {"state", standing.state},
                   {"reason", standing.reason},
-                  {"sha256", totals.sha256[{name, standing.version}]}};
+                  {"sha256", model != nullptr ? model->sha256 : ""}};
     for (const char* key : {"queue_items", "requests", "failures"})
       entry[key] = totals.models[name][key];
     const bool has_decoder = recipe != nullptr && recipe->decoder != nullptr;

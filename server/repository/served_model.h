@@ -47,6 +47,7 @@ struct ServedModel {
 
   ModelSettings settings;
   int64_t version = 1;
+  std::string sha256;  // Of the model's file.
   const HostedModel* hosted = nullptr;
   std::shared_ptr<ModelMetrics> metrics;
   std::vector<ServedPort> inputs;

@@ -118,6 +118,7 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
   ServedModel& model = holder->model;
   model = {.settings = settings,
            .version = version.number,
+           .sha256 = sha256,
            .metrics = std::make_shared<ModelMetrics>(metrics_, name_)};
   ASSIGN_OR_RETURN(
       model.hosted,
@@ -153,11 +154,12 @@ void VersionSet::Replace(Versions next, const std::vector<ModelTable::Absence>& 
   });
   std::vector<ModelTable::Absence> meanwhile;
   for (const auto& [number, old] : leaving) {
-    scheduler_.Retire(*old.model->hosted);
     if (!loaded_.contains(number))
       meanwhile.push_back({absl::StrCat(number), "UNLOADING", "it is being unloaded"});
   }
   Publish(std::move(meanwhile));
+  // Only now, so that a client whose answer this hastens finds the new model in the status.
+  for (const auto& [number, old] : leaving) scheduler_.Retire(*old.model->hosted);
   for (auto& [number, old] : leaving) {
     const HostedModel& hosted = *std::exchange(old.model, nullptr)->hosted;
     old.released.wait();
