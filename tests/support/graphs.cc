@@ -110,6 +110,7 @@ Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const 
   GraphBuilder b;
   const std::vector<ValueId> inputs = {b.Input(input, data), b.Constant(shape, weights),
                                        b.Constant({channels}, bias)};
+  // A span, since GCC 14 gives a false -Warray-bounds for the list {data}.
   return b.Finish({b.Add(Conv(window, groups, {clamp}), inputs, {&data, 1})});
 }
 
