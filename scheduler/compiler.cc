@@ -117,7 +117,7 @@ absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const 
                                                   "; compile_limit_seconds sets that"));
 }
 
-// A worker that gets stuck says FAILED_PRECONDITION if it has left a simpler choice in the cache.
+// A worker that gets stuck says FAILED_PRECONDITION if the next can go on from the cache.
 absl::StatusOr<CompiledModel> Compiler::CompilePastHungBuilds(const HostedModel& model,
                                                               Stage& stage) const {
   for (int tries = 1;; ++tries) {

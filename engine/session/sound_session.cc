@@ -21,10 +21,25 @@ namespace {
 // Tries one tuning after another, each simpler than the last.
 class Search {
  public:
-  Search(Device& device, const Model& model, std::string key, Verdict verdict)
-      : device_(device), model_(model), key_(std::move(key)), verdict_(std::move(verdict)) {}
+  Search(Device& device, const Model& model, std::string key, const Tuning& first)
+      : device_(device),
+        model_(model),
+        key_(std::move(key)),
+        start_{.tuning = first},
+        verdict_(LoadVerdict(device, key_).value_or(start_)) {}
 
   absl::StatusOr<std::unique_ptr<Session>> Run() {
+    absl::StatusOr<std::unique_ptr<Session>> session = TryInTurn();
+    // A busy host can make builds look hung, and that must not cost the model at every later load.
+    if (verdict_.has_timed_out && absl::IsInternal(session.status()))
+      SaveVerdict(device_, key_, start_).IgnoreError();
+    return session;
+  }
+
+ private:
+  Tuning& tuning() { return verdict_.tuning; }
+
+  absl::StatusOr<std::unique_ptr<Session>> TryInTurn() {
     if (std::exchange(verdict_.has_passed, false)) {
       auto session = Session::Create(device_, model_, tuning(), Notes());
       if (session.ok()) return session;
@@ -38,10 +53,8 @@ class Search {
     }
   }
 
- private:
-  Tuning& tuning() { return verdict_.tuning; }
-
-  absl::Status HandOver(const std::string& cause) {
+  absl::Status HandOver(absl::string_view cause) {
+    verdict_.has_timed_out = true;
     return SaveVerdict(device_, key_, verdict_).ok() ? absl::FailedPreconditionError(cause)
                                                      : absl::InternalError(cause);
   }
@@ -82,6 +95,7 @@ class Search {
     for (const WrongResult& result : *wrong) RETURN_IF_ERROR(AfterWrongResult(*set, result));
     if (!wrong->empty()) return nullptr;
     verdict_.has_passed = true;
+    verdict_.has_timed_out = false;
     if (is_worth_keeping_ && RefusalsLast()) SaveVerdict(device_, key_, verdict_).IgnoreError();
     return session;
   }
@@ -105,6 +119,9 @@ class Search {
       absl::StatusOr<BuiltKernel> kernel = device_.programs().GetKernel(sources[i]);
       if (kernel.ok()) {
         built.push_back(*std::move(kernel));
+      } else if (device_.programs().has_hung_build() && !verdict_.has_timed_out) {
+        // The host may only have been busy, so the next process tries the same kernels.
+        return HandOver(kernel.status().message());
       } else if (!set.program.grid()) {
         is_worth_keeping_ = false;
         RETURN_IF_ERROR(StepDown(kernel.status().message()));
@@ -176,6 +193,7 @@ class Search {
   Device& device_;
   const Model& model_;
   std::string key_;
+  const Verdict start_;
   Verdict verdict_;
   std::vector<ProgramSource> refused_;  // Grid programs that did not build.
   // Not after a fault that a full disk or a busy host may explain, and that costs much speed.
@@ -193,14 +211,7 @@ absl::StatusOr<std::string> KeyOf(Device& device, const Model& model, const Tuni
 absl::StatusOr<std::unique_ptr<Session>> CreateSoundSession(Device& device, const Model& model,
                                                             const Tuning& tuning) {
   ASSIGN_OR_RETURN(const std::string key, KeyOf(device, model, tuning));
-  const Verdict fresh = {.tuning = tuning};
-  Verdict verdict = LoadVerdict(device, key).value_or(fresh);
-  const bool is_handed_over = !verdict.has_passed && !verdict.notes.empty();
-  auto session = Search(device, model, key, std::move(verdict)).Run();
-  // A busy host can make a build look hung, and that must not cost the model at every later load.
-  if (is_handed_over && absl::IsInternal(session.status()))
-    SaveVerdict(device, key, fresh).IgnoreError();
-  return session;
+  return Search(device, model, key, tuning).Run();
 }
 
 }  // namespace inferry

@@ -54,6 +54,7 @@ std::optional<Verdict> Parse(const std::optional<std::string>& text) {
                       .is_plain = numbers[4] != 0}};
   for (absl::string_view line : lines) {
     verdict.has_passed |= line == "passed";
+    verdict.has_timed_out |= line == "timed out";
     if (absl::ConsumePrefix(&line, "dropped ")) {
       verdict.tuning.dropped.emplace(line);
     } else if (absl::ConsumePrefix(&line, "note ")) {
@@ -101,6 +102,7 @@ absl::Status SaveVerdict(Device& device, const std::string& key, const Verdict& 
     absl::StrAppend(&text, "note ", note, "\n");
   }
   if (verdict.has_passed) text += "passed\n";
+  if (verdict.has_timed_out) text += "timed out\n";
   return device.programs().Save(kVerdictName, key, text);
 }
 

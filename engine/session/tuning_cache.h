@@ -21,6 +21,7 @@ absl::Status SaveTuning(Device& device, const Model& model, const Tuning& tuning
 struct Verdict {
   Tuning tuning;
   bool has_passed = false;
+  bool has_timed_out = false;      // A process left this search at a build's time limit.
   std::vector<std::string> notes;  // What went wrong on the way.
 };
 

@@ -10,7 +10,7 @@ import onnx
 import pytest
 import test_operators
 from case_model import Case
-from harness import SETTLED, UNTIL_FULL, Daemon, noise, parameters_of, run
+from harness import SETTLED, UNTIL_FULL, Daemon, noise, parameters_of, run, wait_until
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from posed_device import PosedDevice
 from tritonclient.utils import InferenceServerException
@@ -209,7 +209,23 @@ def test_a_bad_variant_gives_way_to_a_simpler_one_and_is_not_tried_again(
     assert device.notes("source") == []
 
 
-def test_one_slow_build_does_not_cost_a_model_for_good(vendors, models, serve):
+def test_one_slow_build_changes_no_kernel(vendors, serve):
+    slow = {"having": [CONV], "lacking": [SIMPLEST], "hang_seconds": 600}
+    device = PosedDevice(vendors, build_faults=[slow])
+
+    def recover():
+        wait_until(lambda: device.notes("fault hang"))
+        device.set_up()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(recover)
+        with serve(device, config="build_limit_seconds: 15") as server:
+            assert_serves(server)
+            assert "within 15 s; trying again in a new worker" in server.log()
+            assert fallbacks_of(server) == ""
+
+
+def test_slow_builds_do_not_cost_a_model_for_good(vendors, models, serve):
     b = OnnxBuilder()
     onnx.save(b.finish(b.Neg(b.input(1, 100))), models / "negation.onnx")
     config = "build_limit_seconds: 15"
