@@ -1,8 +1,22 @@
 #include "engine/core/device_info.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 
+#include "absl/strings/match.h"
+
 namespace inferry {
+
+bool ShadowsHostMemory(const DeviceInfo& info) {
+  return std::ranges::any_of(std::array{"Mali", "V3D"},
+                             [&](const char* mark) { return absl::StrContains(info.name, mark); });
+}
+
+bool MapsTransfers(TransferMode mode, const DeviceInfo& info) {
+  if (mode != TransferMode::kAuto) return mode == TransferMode::kMap;
+  return info.shares_host_memory && !ShadowsHostMemory(info);
+}
 
 std::filesystem::path DefaultCacheDirectory() {
   const auto variable = [](const char* name) -> std::filesystem::path {

@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-// How tensors cross between the host and a device. kAuto maps where the two share memory.
+// How tensors cross between the host and a device. kAuto maps where that copies nothing.
 enum class TransferMode { kAuto, kMap, kCopy };
 
 // A driver that builds one grid kernel for longer counts as hung. A model's one wide program gets
@@ -34,6 +34,8 @@ struct DeviceInfo {
   int max_image_height = 0;
   bool has_int64 = true;
   bool has_half_arithmetic = false;
+  // On NVIDIA's own driver, which takes inline PTX: such as 86 for 8.6. Otherwise 0.
+  int compute_capability = 0;
   // Of a CPU, and not from the driver either. The default cache is a Raspberry Pi 5's.
   bool has_byte_products = false;
   uint64_t core_cache_bytes = 512 << 10;
@@ -43,9 +45,11 @@ struct DeviceInfo {
   std::string pci_address;  // Such as "0000:03:00.0".
 };
 
-inline bool MapsTransfers(TransferMode mode, const DeviceInfo& info) {
-  return mode == TransferMode::kAuto ? info.shares_host_memory : mode == TransferMode::kMap;
-}
+// Whether the driver keeps a second copy of a buffer that was made over the host's memory, and
+// copies all of it at each map and unmap.
+bool ShadowsHostMemory(const DeviceInfo& info);
+
+bool MapsTransfers(TransferMode mode, const DeviceInfo& info);
 
 // Where compiled programs go by default: systemd's cache directory for the service, else the
 // user's. Empty if there is neither.

@@ -36,7 +36,8 @@ std::optional<GridTarget> ChooseGrid(const DeviceInfo& info, const KernelOptions
                     .local_memory_bytes = info.local_memory_bytes,
                     .uses_images = storage == StorageKind::kImage && info.max_image_width > 0,
                     .has_int64 = info.has_int64,
-                    .has_half_arithmetic = info.has_half_arithmetic};
+                    .has_half_arithmetic = info.has_half_arithmetic,
+.compute_capability = info.compute_capability};
 }
 
 std::vector<std::string> AdviseOn(const DeviceInfo& info, const KernelOptions& options) {
@@ -60,7 +61,9 @@ MemoryLimits LimitsFor(const DeviceInfo& info, size_t max_buffer_bytes,
   if (!grid)
     return {.max_buffer_bytes = max_buffer_bytes,
             .keeps_tensors_apart = !WideTarget(info).chains_steps};
-  if (!grid->uses_images) return {max_buffer_bytes, GridTarget::kLanes};
+  // Tensor cores are fed 16 aligned bytes at a time, which are eight halves.
+  if (!grid->uses_images)
+    return {max_buffer_bytes, grid->has_tensor_cores() ? 8 : GridTarget::kLanes};
   return {max_buffer_bytes, GridTarget::kLanes, info.max_image_width, info.max_image_height};
 }
 

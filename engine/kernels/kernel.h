@@ -115,6 +115,14 @@ struct GridTarget {
   bool uses_images;
   bool has_int64;
   bool has_half_arithmetic;
+  int compute_capability = 0;
+
+  // PTX has them from Ampere on, with the asynchronous copies that feed them.
+  bool has_tensor_cores() const { return compute_capability >= 80; }
+  // Only on the data-centre chips are three TF32 products faster than one in FP32.
+  bool has_fast_tf32() const {
+    return compute_capability == 80 || compute_capability == 90 || compute_capability / 10 == 10;
+  }
 };
 
 // The vectors that a grid kernel makes of some channels.

@@ -33,7 +33,7 @@ std::string Definitions(const Macros& macros) {
 }
 
 ProgramSource GridProgram(Variant variant) {
-  for (const char* name : {"HAS_IMAGES", "IS_ALIGNED", "USES_LONG"})
+  for (const char* name : {"HAS_IMAGES", "IS_ALIGNED", "USES_LONG", "USES_PTX"})
     variant.macros.emplace(name, "0");
   ProgramSource program = {
       variant.file,

@@ -66,9 +66,10 @@ class StepRunner {
   virtual absl::StatusOr<StepTable> Encode(absl::Span<const Step> steps, size_t buffers,
                                            const Resolver& resolve) = 0;
 
-  // Enqueues the steps from `first` up to `end`, and appends the launches' events.
+  // Enqueues the steps from `first` up to `end`, and appends the launches' events unless
+  // `events` is null.
   virtual absl::Status Enqueue(const StepTable& table, int first, int end,
-                               const LaunchMemory& memory, std::vector<ClEvent>& events) = 0;
+                               const LaunchMemory& memory, std::vector<ClEvent>* events) = 0;
 
  protected:
   explicit StepRunner(Device& device) : device_(device) {}
@@ -88,7 +89,7 @@ class StepRunner {
   }
 
   absl::Status Launch(const BuiltKernel& kernel, size_t work_items, size_t group_size,
-                      std::vector<ClEvent>& events) const;
+                      std::vector<ClEvent>* events) const;
 
  private:
   Device& device_;

@@ -108,6 +108,13 @@ std::string PciAddress(cl_device_id device, const Extensions& extensions) {
                          pci.pci_function);
 }
 
+int ComputeCapability(cl_device_id device) {
+  constexpr cl_device_info kMajor = 0x4000;
+  constexpr cl_device_info kMinor = 0x4001;
+  return static_cast<int>(10 * DeviceValue<cl_uint>(device, kMajor) +
+                          DeviceValue<cl_uint>(device, kMinor));
+}
+
 bool IsUsable(cl_device_id device) {
   return DeviceValue<cl_bool>(device, CL_DEVICE_AVAILABLE) != CL_FALSE &&
          DeviceValue<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) != CL_FALSE;
@@ -139,6 +146,7 @@ DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
   info.has_int64 = Text(clGetDeviceInfo, device, CL_DEVICE_PROFILE) != "EMBEDDED_PROFILE" ||
                    extensions.contains("cles_khr_int64");
   info.has_half_arithmetic = extensions.contains("cl_khr_fp16");
+  if (info.driver.starts_with("NVIDIA CUDA")) info.compute_capability = ComputeCapability(device);
   info.vendor_id = DeviceValue<cl_uint>(device, CL_DEVICE_VENDOR_ID);
   info.uuid = Uuid(device, extensions);
   info.pci_address = PciAddress(device, extensions);

@@ -17,7 +17,7 @@ absl::StatusOr<std::unique_ptr<TransferBuffer>> TransferBuffer::Create(
     // Wide kernels load from the gaps between tensors, and those between outputs come back.
     RETURN_IF_ERROR(device.Fill(
         buffer->copy_, [&](std::byte* data) { std::fill_n(data, memory.size(), std::byte{0}); }));
-    buffer->TryToPin();
+    if (!ShadowsHostMemory(device.info())) buffer->TryToPin();
     return buffer;
   }
   RETURN_IF_ERROR(buffer->Wrap());
@@ -38,21 +38,18 @@ absl::Status TransferBuffer::Wrap() {
 
 TransferBuffer::~TransferBuffer() {
   if (mapped_) clEnqueueUnmapMemObject(queue_, get(), memory_.data(), 0, nullptr, nullptr);
-  if (is_pinned()) clEnqueueUnmapMemObject(queue_, pinned_.get(), staging_, 0, nullptr, nullptr);
+  if (is_pinned()) clEnqueueUnmapMemObject(queue_, pinned_.get(), memory_.data(), 0, nullptr, nullptr);
   clFinish(queue_);  // The memory may go once this returns.
 }
 
-// Drivers pin what they allocate on the host. It stays mapped, and is only ever used as host
-// memory.
+// Drivers pin the memory under such a buffer. It stays mapped, and no kernel uses it.
 void TransferBuffer::TryToPin() {
-  ClMemory pinned(clCreateBuffer(device_.context(), CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR,
-                                 memory_.size(), nullptr, nullptr));
-  if (pinned == nullptr) return;
-  void* data = clEnqueueMapBuffer(queue_, pinned.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
-                                  memory_.size(), 0, nullptr, nullptr, nullptr);
-  if (data == nullptr) return;
-  pinned_ = std::move(pinned);
-  staging_ = static_cast<std::byte*>(data);
+  ClMemory pinned(clCreateBuffer(device_.context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
+                                 memory_.size(), memory_.data(), nullptr));
+  if (pinned != nullptr &&
+      clEnqueueMapBuffer(queue_, pinned.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                         memory_.size(), 0, nullptr, nullptr, nullptr) != nullptr)
+    pinned_ = std::move(pinned);
 }
 
 absl::StatusOr<Timings> TransferBuffer::RoundTrip(size_t inputs_end, size_t outputs_end,
@@ -67,7 +64,6 @@ absl::StatusOr<Timings> TransferBuffer::RoundTrip(size_t inputs_end, size_t outp
   };
   const std::optional<Upload> ahead = std::exchange(ahead_, std::nullopt);
   const bool is_there = ahead && ahead->end >= inputs_end;
-  const int64_t before_ns = is_there ? ahead->ns : Stage(inputs_end);
   const int64_t start = NowNs();
   ClEvent upload;
   if (!is_there) {
@@ -91,43 +87,27 @@ absl::StatusOr<Timings> TransferBuffer::RoundTrip(size_t inputs_end, size_t outp
   if (device_.has_event_times())
     timings = {.h2d_ns = is_there ? 0 : DurationNs(upload), .d2h_ns = DurationNs(*download)};
   timings.compute_ns = std::max<int64_t>(0, end - start - timings.h2d_ns - timings.d2h_ns);
-  timings.h2d_ns += before_ns;
-  timings.d2h_ns += Unstage(inputs_end, outputs_end);
+  if (is_there) timings.h2d_ns += ahead->ns;
   return timings;
 }
 
 void TransferBuffer::SendAhead(size_t inputs_end) {
   ahead_.reset();
   if (device_.upload_queue() == nullptr || inputs_end > memory_.size()) return;
-  const int64_t staging_ns = Stage(inputs_end);
   const int64_t start = NowNs();
   // Waiting here spares the queues a dependency on each other, and needs no event times.
   const absl::StatusOr<ClEvent> upload = ToDevice(device_.upload_queue(), inputs_end);
   if (!upload.ok() || !Await(*upload, "uploading").ok()) return;
   // The host's clock also counts any wait behind the other queue.
   ahead_ = {inputs_end,
-            staging_ns + (device_.has_event_times() ? DurationNs(*upload) : NowNs() - start)};
-}
-
-int64_t TransferBuffer::Stage(size_t end) {
-  if (!is_pinned()) return 0;
-  const int64_t start = NowNs();
-  std::copy_n(memory_.data(), end, staging_);
-  return NowNs() - start;
-}
-
-int64_t TransferBuffer::Unstage(size_t begin, size_t end) {
-  if (!is_pinned()) return 0;
-  const int64_t start = NowNs();
-  std::copy(staging_ + begin, staging_ + end, memory_.data() + begin);
-  return NowNs() - start;
+            device_.has_event_times() ? DurationNs(*upload) : NowNs() - start};
 }
 
 absl::StatusOr<ClEvent> TransferBuffer::ToDevice(cl_command_queue queue, size_t end) {
   cl_event event = nullptr;
   if (wrapped_ == nullptr) {
     RETURN_IF_ERROR(
-        ClStatus(clEnqueueWriteBuffer(queue, get(), CL_FALSE, 0, std::max<size_t>(end, 1), staging_,
+        ClStatus(clEnqueueWriteBuffer(queue, get(), CL_FALSE, 0, std::max<size_t>(end, 1), memory_.data(),
                                       0, nullptr, &event),
                  "clEnqueueWriteBuffer"));
   } else {
@@ -144,7 +124,7 @@ absl::StatusOr<ClEvent> TransferBuffer::ToHost(size_t begin, size_t end) {
   if (wrapped_ == nullptr) {
     RETURN_IF_ERROR(ClStatus(
         clEnqueueReadBuffer(queue_, get(), CL_FALSE, begin, std::max<size_t>(end - begin, 1),
-                            staging_ + begin, 0, nullptr, &event),
+                            memory_.data() + begin, 0, nullptr, &event),
         "clEnqueueReadBuffer"));
   } else {
     // All of it, since the next batch's inputs may lie anywhere. A buffer made over host memory

@@ -15,8 +15,8 @@
 namespace inferry {
 
 // Host memory that carries batches to a device and back. A device that maps transfers computes in
-// that very memory. Any other gets a buffer of the same size, and the tensors are copied by way of
-// pinned memory, which a card reads at the speed of its bus.
+// that very memory. Any other gets a buffer of the same size and copies a batch's bytes. The host
+// memory is then pinned, so that a card reads it at the speed of its bus.
 //
 // The memory is the host's except during RoundTrip and SendAhead.
 class TransferBuffer {
@@ -53,14 +53,11 @@ class TransferBuffer {
   };
 
   TransferBuffer(Device& device, absl::Span<std::byte> memory)
-      : device_(device), queue_(device.queue()), memory_(memory), staging_(memory.data()) {}
+      : device_(device), queue_(device.queue()), memory_(memory) {}
 
   // Makes the buffer over the memory, and maps it.
   absl::Status Wrap();
   void TryToPin();
-  // Copies between the memory and the pinned memory, if there is any, and gives the time taken.
-  int64_t Stage(size_t end);
-  int64_t Unstage(size_t begin, size_t end);
   // Both only enqueue, and return the command's event. OpenCL cannot move nothing, so at least one
   // byte moves.
   absl::StatusOr<ClEvent> ToDevice(cl_command_queue queue, size_t end);
@@ -75,7 +72,6 @@ class TransferBuffer {
 
   Buffer copy_;
   ClMemory pinned_;
-  std::byte* staging_;  // Where the driver copies from and to: `pinned_`, or else `memory_`.
   std::optional<Upload> ahead_;
 };
 

@@ -1,14 +1,23 @@
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <vector>
 
 #include "engine/ops/conv.h"
 #include "engine/ops/elementwise.h"
+#include "engine/ops/reshape.h"
 #include "engine/passes/links.h"
 #include "engine/passes/passes.h"
 
 namespace inferry {
 namespace {
+
+// The product of the other sizes, if just one is open.
+std::optional<int64_t> CountBesideOpenAxis(Shape shape) {
+  if (std::ranges::count(shape, kOpen) != 1) return std::nullopt;
+  std::ranges::replace(shape, kOpen, 1);
+  return ElementCount(shape);
+}
 
 // Every value's shape, with a negative number for each open size. Equal numbers stand for sizes
 // that are equal in any request.
@@ -31,6 +40,12 @@ std::vector<Shape> NameOpenSizes(const Graph& graph) {
         if (fate.kinship >= Kinship::kSameSize)
           sources[fate.axis].insert(shapes[node.inputs[i]][axis]);
       }
+    }
+    // A reshape keeps the count of elements.
+    if (node.As<ShapeChange>() != nullptr && CountBesideOpenAxis(output) > 0 &&
+        CountBesideOpenAxis(output) == CountBesideOpenAxis(inputs[0])) {
+      sources[std::ranges::find(output, kOpen) - output.begin()] = {
+          std::ranges::min(shapes[node.inputs[0]])};
     }
     // Of two open sizes, either may be the 1 that is broadcast.
     for (size_t axis = 0; axis < output.size(); ++axis) {

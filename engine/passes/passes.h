@@ -41,8 +41,18 @@ std::vector<Follower> FindFollowers(const Graph& graph, absl::Span<const PortAxi
 // around a channels-first model's layers cancel and only the graph's edges keep theirs.
 void SinkTranspositions(Graph& graph);
 
-// Replaces the chains of operators that exporters write for SiLU and hard swish by one each.
+// Replaces the chains of operators that exporters write for SiLU, hard swish and GELU by one each.
 void RecognizeActivations(Graph& graph);
+
+// The same for layer norm and RMS norm along the last axis, with their scale and bias.
+void RecognizeNorms(Graph& graph);
+
+// The same for two products around a softmax, with their factors, their mask and the transpositions
+// that split heads. It leaves the one that joins them for SinkTranspositions to cancel.
+absl::Status FuseAttention(Graph& graph);
+
+// Makes one Dense of the three that project a tensor to the Q, K and V of an Attention.
+absl::Status PackProjections(Graph& graph);
 
 // Folds constant factors and offsets for each channel, such as batch normalisation's, into the
 // weights before them.

@@ -264,9 +264,12 @@ absl::Status Executor::Probe(const ExecutionPlan& plan, TransferBuffer& transfer
 
 absl::Status Executor::RunStages(const ExecutionPlan& plan, const LaunchMemory& memory,
                                  std::vector<ClEvent>& events) {
+  // On NVIDIA's driver an event doubles the cost of a launch, and a kernel's fault fails every later
+  // command anyway.
+  std::vector<ClEvent>* const watched = device_.info().compute_capability > 0 ? nullptr : &events;
   for (const auto& stage : plan.stages) {
     if (const auto* range = std::get_if<ExecutionPlan::StepRange>(&stage)) {
-      RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, memory, events));
+      RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, memory, watched));
     } else {
       RETURN_IF_ERROR(RunOnHost(*std::get<const Node*>(stage), plan, memory));
     }
@@ -278,7 +281,7 @@ absl::Status Executor::RunLaunch(const ExecutionPlan& plan, const ExecutionPlan:
                                  const LaunchMemory& memory, std::vector<ClEvent>& events) {
   const auto [first, end] = launch.steps;
   return first == end ? RunOnHost(graph_.nodes[launch.nodes[0]], plan, memory)
-                      : runner_->Enqueue(plan.steps, first, end, memory, events);
+                      : runner_->Enqueue(plan.steps, first, end, memory, &events);
 }
 
 absl::Status Executor::RunOnHost(const Node& node, const ExecutionPlan& plan,

@@ -82,12 +82,15 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   RETURN_IF_ERROR(graph.budget.status());
   if (options.keep_layers) return Model{std::move(graph), std::move(signature), options.kernels};
 
+  RETURN_IF_ERROR(FuseAttention(graph));
   SinkTranspositions(graph);
   RETURN_IF_ERROR(graph.budget.status());
   RecognizeActivations(graph);
+  RecognizeNorms(graph);
   FoldIntoWeights(graph);
   FuseEpilogues(graph);
   FuseQuantization(graph);
+  RETURN_IF_ERROR(PackProjections(graph));
   RETURN_IF_ERROR(SplitUniformChannels(graph));
   FuseInputs(graph);
   RETURN_IF_ERROR(FactorGates(graph));

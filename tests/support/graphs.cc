@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 
 namespace inferry {
 namespace {
 
 // Apart from the daemons' cache, and with room for every driver, so that a second run finds
 // its programs.
-constexpr char kCacheDirectory[] = INFERRY_TEST_CACHE "/units";
+std::string CacheDirectory() {
+  const char* const given = std::getenv("INFERRY_TEST_CACHE");
+  return absl::StrCat(given != nullptr ? given : INFERRY_TEST_CACHE, "/units");
+}
 constexpr uint64_t kCacheBytes = uint64_t{1} << 30;
 
 }  // namespace
@@ -115,7 +119,7 @@ Graph QuantizedConv(bool is_signed, const Shape& input, int64_t channels, const 
 }
 
 FoundDevice TestDevice() {
-  ConfigureDrivers("", kCacheDirectory);
+  ConfigureDrivers("", CacheDirectory());
   const std::vector<FoundDevice> devices = FindDevices();
   const auto cpu = std::ranges::find_if(devices, [](const FoundDevice& device) {
     return device.info.is_cpu && !device.info.is_software_rasteriser;
@@ -125,7 +129,7 @@ FoundDevice TestDevice() {
 
 std::unique_ptr<Device> OpenTestDevice(const FoundDevice& found, TransferMode transfer) {
   // Oclgrind takes build options from the environment, which the cache's key leaves out.
-  const char* const directory = IsSimulated(found.info) ? "" : kCacheDirectory;
+  const std::string directory = IsSimulated(found.info) ? "" : CacheDirectory();
   return Must(Device::Open(found, {directory, transfer, kCacheBytes}));
 }
 

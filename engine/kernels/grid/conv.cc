@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "engine/core/status_macros.h"
@@ -17,8 +16,8 @@ namespace {
 
 class GridConvKernel final : public WeightedKernel {
  public:
-  GridConvKernel(const Parts& parts, const Product& product)
-      : WeightedKernel(parts), product_(product), header_slices_(parts.groups * product.slices()) {}
+  GridConvKernel(const Parts& parts, const ProductPtr& product)
+      : WeightedKernel(parts), product_(product), header_slices_(parts.groups * product->slices()) {}
 
   std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& out = plan.shapes[node.outputs[0]];
@@ -27,15 +26,15 @@ class GridConvKernel final : public WeightedKernel {
     const auto* conv = node.As<Conv>();
     if (conv == nullptr) {
       AppendGeometry({}, {1, 1, pixels, 1}, {1, 1, pixels, 1}, step);
-      return product_.Plan(step, {pixels, 1, header_slices_});
+      return product_->Plan(step, {pixels, 1, header_slices_});
     }
     AppendGeometry(conv->window, conv->ChannelsLast(plan.shapes[node.inputs[kDataInput]]), out,
                    step);
-    return product_.Plan(step, {pixels, conv->window.y.size * conv->window.x.size, header_slices_});
+    return product_->Plan(step, {pixels, conv->window.y.size * conv->window.x.size, header_slices_});
   }
 
  private:
-  Product product_;
+  ProductPtr product_;
   int64_t header_slices_;
 };
 
@@ -43,6 +42,7 @@ class GridConvKernel final : public WeightedKernel {
 
 KernelOr CreateGridConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   if (EpilogueOf(*node.op) == nullptr) return nullptr;
+  RETURN_IF_ERROR(CheckPackable(graph, node));
   const auto* conv = node.As<Conv>();
   const Window window = conv != nullptr ? conv->window : Window();
   const int64_t groups = conv != nullptr ? conv->groups : 1;
@@ -50,32 +50,26 @@ KernelOr CreateGridConvKernel(ProgramBuilder& program, const Graph& graph, const
   const int64_t depth = weights.back();
   const int64_t group_channels = weights[0] / groups;
 
-  // No tile stands for Winograd's method.
-  std::vector<std::optional<Product::Tile>> ways;
-  for (const Product::Tile tile : Product::TilesFor(*program.grid(), group_channels,
-                                                    PixelsOf(graph.values[node.outputs[0]].shape)))
-    ways.emplace_back(tile);
-  if (const WinogradFit fit = FitOfGridWinograd(graph, node); fit != WinogradFit::kNone)
+  // No product stands for Winograd's method.
+  std::vector<ProductPtr> ways =
+      ProductsFor(*program.grid(), {groups, group_channels, depth,
+                                    PixelsOf(graph.values[node.outputs[0]].shape),
+                                    OperandsOf(graph, node)});
+  if (const WinogradFit fit = FitOfGridWinograd(*program.grid(), graph, node); fit != WinogradFit::kNone)
     ways.emplace(fit == WinogradFit::kGood ? ways.begin() : ways.end() - 1);
-  const std::optional<Product::Tile> tile = program.Choose(ways);
-  if (!tile) return CreateGridWinogradKernel(program, graph, node);
+  const ProductPtr product = program.Choose(ways);
+  if (product == nullptr) return CreateGridWinogradKernel(program, graph, node);
 
-  const Product product(*program.grid(), *tile, groups, group_channels, depth);
   ASSIGN_OR_RETURN(const PooledConstant packed,
-                   PackSlices(program, graph, node,
-                              {groups, product.slices(), window.y.size * window.x.size, depth,
-                               RoundUp(depth, GridTarget::kLanes)}));
+                   PackSlices(program, graph, node, product->Layout(window.y.size * window.x.size)));
   Macros macros = LayerMacros(*program.grid(), graph, node);
-  // The plainest way asks the least of a driver.
-  if (tile->rows == 1) macros["IN_HALVES"] = "0";
-  product.AddMacros(macros);
   AddSliceMacros(program, graph, node, {depth, group_channels, ResidualChannels(graph, node)},
                  macros);
   macros["POINTWISE"] = window.is_pointwise() ? "1" : "0";
   macros["PLANAR"] = conv != nullptr && conv->reads_planes ? "1" : "0";
   macros["IS_BARE"] = "0";
   return std::make_unique<GridConvKernel>(
-      WeightedKernel::Parts{program.AddVariant("conv", macros), packed, LayerClamp(graph, node),
+      WeightedKernel::Parts{product->AddVariant(program, macros), packed, LayerClamp(graph, node),
                             groups},
       product);
 }

@@ -1,14 +1,14 @@
-// Convolution as a matrix product. A work-item sums ROWS pixels by VECS slices of output channels,
+// Convolution as a matrix product, with no local memory. A work-item sums ROWS pixels by VECS slices of output channels,
 // in steps of four input channels of one tap. The weights are [group][step][4][slice].
 //
 // Units go by blocks: `block_x` work-items side by side take neighbouring slices, so that they read
-// weights and write outputs together, and `block_y` such rows take neighbouring pixels. With
-// USES_LOCAL a block is a work-group, which fetches each input and weight once, into local memory.
+// weights and write outputs together, and `block_y` such rows take neighbouring pixels.
 //
-// PLANAR input is [N,C,H,W]. A product that IS_BARE has no header to apply.
+// A product that IS_BARE has no header to apply.
 
 #include "grid/fold.cl"
 #include "grid/layer.cl"
+#include "grid/patch.cl"
 
 typedef struct {
   Fold fold;
@@ -17,28 +17,6 @@ typedef struct {
   int block_x, block_y, blocks_across;  // The last is for one group.
   Geometry geometry;
 } Arguments;
-
-typedef struct {
-  int image, top, left;
-} Origin;
-
-INLINE Factor ReadPixel(SOURCE(input), const Geometry* g, Origin origin, int tap_y, int tap_x,
-                        int channel, int room, int depth) {
-  const int y = origin.top + tap_y * g->dilation_y, x = origin.left + tap_x * g->dilation_x;
-  if (!POINTWISE && ((uint)y >= (uint)g->in_height || (uint)x >= (uint)g->in_width)) return 0;
-#if PLANAR
-  const int plane = g->in_height * g->in_width;
-  const int at = origin.image * depth * plane + y * g->in_width + x;
-  float planes[4];
-  UNROLL for (int n = 0; n < 4; ++n) {
-    planes[n] = 0;
-    if (n < room) planes[n] = ReadReals(PASS(input), (Spot)(at + n * plane, 0), 1, TYPE_0).s0;
-  }
-  return (Factor)(planes[0], planes[1], planes[2], planes[3]);
-#else
-  return ReadFactor(PASS(input), SpotOf(input, origin.image * g->in_height + y, x, channel), room);
-#endif
-}
 
 INLINE void Accumulate(Number sums[ROWS * VECS], int v, const Factor pixels[ROWS], Factor w0,
                        Factor w1, Factor w2, Factor w3) {
@@ -52,17 +30,9 @@ INLINE void Accumulate(Number sums[ROWS * VECS], int v, const Factor pixels[ROWS
   }
 }
 
-#if USES_LOCAL
-#define BLOCK_X 8
-#define BLOCK_Y (GROUP_SIZE / BLOCK_X)
-__attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
-#endif
-kernel void
-run(STEP, BUFFER(scratch), LAYER_PARAMETERS) {
+kernel void run(STEP, BUFFER(scratch), LAYER_PARAMETERS) {
   const int unit = UNIT;
-#if !USES_LOCAL
   if (unit >= end_unit) return;
-#endif
   global const Arguments* args = ARGUMENTS;
   const Geometry geometry = args->geometry, *g = &geometry;
   const int groups = args->layer.groups, depth = args->depth, block_x = args->block_x;
@@ -77,12 +47,7 @@ run(STEP, BUFFER(scratch), LAYER_PARAMETERS) {
   const int first_pixel = (rest / groups * args->block_y + y) * ROWS;
 
   Origin origins[ROWS];
-  UNROLL for (int r = 0; r < ROWS; ++r) {
-    const int pixel = min(first_pixel + r, args->pixels - 1), row = pixel / g->out_width;
-    origins[r].image = row / g->out_height;
-    origins[r].top = row % g->out_height * g->stride_y - g->pad_top;
-    origins[r].left = pixel % g->out_width * g->stride_x - g->pad_left;
-  }
+  UNROLL for (int r = 0; r < ROWS; ++r) origins[r] = OriginOf(g, min(first_pixel + r, args->pixels - 1));
   PIXEL_VIEW(input, args->layer.input, g->in_width, groups * depth);
   global const char* header = weights_data + args->layer.weights.offset;
   global const char* weights = header + args->header_slices * HEADER_VECTORS * 16;
@@ -99,34 +64,6 @@ run(STEP, BUFFER(scratch), LAYER_PARAMETERS) {
   Number sums[ROWS * VECS];
   UNROLL for (int s = 0; s < ROWS * VECS; ++s) sums[s] = 0;
   Factor pixels[ROWS];
-#if USES_LOCAL
-  // One more in a row spreads a column over the memory's banks.
-  local Factor staged_pixels[BLOCK_Y * ROWS][BLOCK_X + 1];
-  local Factor staged_weights[BLOCK_X * 4][BLOCK_X * VECS];
-  for (int step = first_step; step < end_step; step += BLOCK_X) {
-    const int tap = (step + x) / tap_steps;
-    UNROLL for (int r = 0; r < ROWS; ++r) {
-      staged_pixels[y * ROWS + r][x] =
-          step + x < end_step ? PIXEL(r, tap / g->size_x, tap % g->size_x, (step + x) % tap_steps)
-                              : (Factor)(0);
-    }
-    for (int k = y; k < BLOCK_X * 4; k += BLOCK_Y) {
-      UNROLL for (int v = 0; v < VECS; ++v) {
-        staged_weights[k][v * BLOCK_X + x] =
-            step + k / 4 < end_step ? WEIGHT(step, k, v * BLOCK_X + x) : (Factor)(0);
-      }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = 0; i < BLOCK_X; ++i) {
-      UNROLL for (int r = 0; r < ROWS; ++r) pixels[r] = staged_pixels[y * ROWS + r][i];
-      UNROLL for (int v = 0; v < VECS; ++v) {
-#define STAGED(k) staged_weights[i * 4 + k][v * BLOCK_X + x]
-        Accumulate(sums, v, pixels, STAGED(0), STAGED(1), STAGED(2), STAGED(3));
-      }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-  }
-#else
   int tap_step = first_step % tap_steps;
   int tap_x = first_step / tap_steps % g->size_x, tap_y = first_step / tap_steps / g->size_x;
   NO_UNROLL for (int step = first_step; step < end_step; ++step) {
@@ -140,7 +77,6 @@ run(STEP, BUFFER(scratch), LAYER_PARAMETERS) {
     if (!POINTWISE && tap_step == tap_steps) tap_step = 0, ++tap_x;
     if (!POINTWISE && tap_x == g->size_x) tap_x = 0, ++tap_y;
   }
-#endif
   FINISH_SUMS(Number, sums, ROWS * VECS)
 
   OUTPUT_VIEWS(g->out_width);

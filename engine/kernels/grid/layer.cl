@@ -41,9 +41,21 @@ INLINE Factor ReadFactor(SOURCE(input), Spot spot, int room) {
   PIXEL_VIEW(residual, args->layer.residual, width, args->layer.residual_channels); \
   PIXEL_VIEW(output, args->layer.output, width, args->layer.channels)
 
-// From a sum to the output: the bias, the residual, the clamp and FUNCTION.
-INLINE void Finish(Number sum, global const Layer* layer, global const char* header, int slice,
-                   SOURCE(residual), SINK(output), int row, int column, int channel, int room) {
+// Zeros where the layer has none.
+INLINE Vec ResidualAt(global const Layer* layer, SOURCE(residual), int row, int column, int channel,
+                      int room) {
+#ifdef TYPE_3
+  if (channel < layer->residual_channels) {
+    return ReadReals(PASS(residual), SpotOf(residual, row, column, channel),
+                     min(room, Room(layer->residual_channels - channel)), TYPE_3);
+  }
+#endif
+  return 0;
+}
+
+// From a sum to the output: the bias, the residual in `added`, the clamp and FUNCTION.
+INLINE void FinishWith(Number sum, Vec added, global const Layer* layer, global const char* header,
+                       int slice, SINK(output), int row, int column, int channel, int room) {
   global const Number* own = (global const Number*)header + slice * HEADER_VECTORS;
   const Spot spot = SpotOf(output, row, column, channel);
 #if QUANTIZED
@@ -51,16 +63,15 @@ INLINE void Finish(Number sum, global const Layer* layer, global const char* hea
   WriteInts(ClampSteps(steps, layer->low, layer->high, output.zero_point), PASS(output), spot, room,
             OUT_TYPE);
 #else
-  Vec added = 0;
-#ifdef TYPE_3
-  if (channel < layer->residual_channels) {
-    added = ReadReals(PASS(residual), SpotOf(residual, row, column, channel),
-                      min(room, Room(layer->residual_channels - channel)), TYPE_3);
-  }
-#endif
   const Vec a =
       Clamp(sum + own[0] + (layer->residual_is_last ? (Vec)(0) : added), layer->low, layer->high);
   WriteReals((FUNCTION) + (layer->residual_is_last ? added : (Vec)(0)), PASS(output), spot, room,
              OUT_TYPE);
 #endif
+}
+
+INLINE void Finish(Number sum, global const Layer* layer, global const char* header, int slice,
+                   SOURCE(residual), SINK(output), int row, int column, int channel, int room) {
+  FinishWith(sum, ResidualAt(layer, PASS(residual), row, column, channel, room), layer, header,
+             slice, PASS(output), row, column, channel, room);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -20,14 +21,15 @@ class SlicePacker {
         weights_(*graph.values[node.inputs[kWeightsInput]].data),
         zero_points_(graph.values[node.inputs[kWeightsInput]].quantization.zero_points),
         bias_(*graph.values[node.inputs[kBiasInput]].data),
-        factors_(OutputFactors(graph, node)) {}
+        factors_(OutputFactors(graph, node)),
+ input_(graph.values[node.inputs[kDataInput]].type()) {}
 
   int64_t elements() const {
     return layout_.groups * layout_.taps * layout_.padded_depth * width();
   }
   size_t bytes() const {
     return header_words() * sizeof(int32_t) +
-           elements() * std::max<size_t>(SizeOf(weights_.dtype()), 2);
+           elements() * (keeps_bytes() ? 1 : std::max<size_t>(SizeOf(weights_.dtype()), 2));
   }
 
   void operator()(std::byte* memory) const {
@@ -41,12 +43,14 @@ class SlicePacker {
       const int64_t slice = group * layout_.slices + lane / kLanes;
       PackHeader(channel, header + slice * header_vectors() * kLanes + lane % kLanes);
       PackChannel(channel, header + header_words(),
-                  group * layout_.taps * layout_.padded_depth * width() + lane);
+                  group * layout_.taps * layout_.padded_depth * width() + lane * layout_.interleave);
     }
   }
 
  private:
   bool is_quantized() const { return !factors_.empty(); }
+  bool keeps_bytes() const { return layout_.interleave == kBytesInChunk; }
+  int64_t channel_elements() const { return ElementCount(weights_.shape()) / weights_.shape()[0]; }
   int64_t width() const { return layout_.slices * kLanes; }
   int64_t header_vectors() const { return is_quantized() ? 3 : 1; }
   int64_t header_words() const { return layout_.groups * width() * header_vectors(); }
@@ -57,15 +61,21 @@ class SlicePacker {
     if (!is_quantized()) return;
     column[kLanes] = factors_[EntryOf(channel)].multiplier;
     column[2 * kLanes] = factors_[EntryOf(channel)].shifts;
+    if (!keeps_bytes()) return;
+    const auto own = weights_.values<int8_t>().subspan(channel * channel_elements(), channel_elements());
+    const int64_t zero = input_.zero_point() - (input_.dtype == DType::kUint8 ? 128 : 0);
+    column[0] = static_cast<int32_t>(column[0] - zero * std::accumulate(own.begin(), own.end(), int64_t{0}));
   }
 
   void PackChannel(int64_t channel, void* packed, int64_t first) const {
-    const int64_t start = channel * (ElementCount(weights_.shape()) / weights_.shape()[0]);
+    const int64_t start = channel * channel_elements();
     const auto write = [&]<typename Word, typename Stored>(Word zero, const Stored* from) {
       for (int64_t tap = 0; tap < layout_.taps; ++tap) {
         Word* to = static_cast<Word*>(packed) + first + tap * layout_.padded_depth * width();
-        for (int64_t i = 0; i < layout_.depth; ++i)
-          to[i * width()] = static_cast<Word>(*from++ - zero);
+        for (int64_t i = 0; i < layout_.depth; ++i) {
+          const int64_t within = i & (layout_.interleave - 1);
+          to[(i - within) * width() + within] = static_cast<Word>(*from++ - zero);
+        }
       }
     };
     const auto zero = static_cast<int16_t>(is_quantized() ? zero_points_[EntryOf(channel)] : 0);
@@ -77,6 +87,8 @@ class SlicePacker {
       write(0.0F, &weights_.values<float>()[start]);
     } else if (weights_.dtype() == DType::kFloat16) {
       write(zero, &weights_.values<int16_t>()[start]);
+    } else if (keeps_bytes()) {
+      write(int8_t{0}, &weights_.values<int8_t>()[start]);
     } else if (weights_.dtype() == DType::kInt8) {
       write(zero, &weights_.values<int8_t>()[start]);
     } else {
@@ -89,6 +101,7 @@ class SlicePacker {
   std::vector<int64_t> zero_points_;
   Tensor bias_;
   std::vector<FixedPoint> factors_;
+  ElementType input_;
 };
 
 }  // namespace

@@ -8,6 +8,8 @@
 
 namespace inferry {
 
+inline constexpr int64_t kBytesInChunk = 16;
+
 // What layer.cl needs, but for AddSliceMacros.
 Macros LayerMacros(const GridTarget& target, const Graph& graph, const Node& node);
 
@@ -20,6 +22,9 @@ struct SliceLayout {
   int64_t depth;
   int64_t padded_depth;
   WeightsTransform transform;  // If set, the taps are those that it makes.
+  // So many steps of the depth lie together for each channel. With kBytesInChunk, quantized weights
+  // stay bytes, and the bias makes up for the zero point of an input that is read as signed.
+  int64_t interleave = 1;
 };
 
 absl::StatusOr<PooledConstant> PackSlices(ProgramBuilder& program, const Graph& graph,

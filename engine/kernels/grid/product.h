@@ -3,34 +3,38 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
+#include "engine/kernels/grid/packing.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/program_builder.h"
 
 namespace inferry {
 
-// How conv.cl shares out a matrix product.
+// The types of a layer's input and weights, as far as they decide how it can be multiplied.
+enum class Operands {
+  kFloats,         // Both FP32.
+  kBoundedFloats,  // The same, with weights that ptx.cl can split into TF32 parts.
+  kHalves,         // Both FP16.
+  kBytes,          // Quantized, with signed weights whose zero point is 0.
+  kMixed,
+};
+
+// Of a Conv or a Dense with constant weights.
+Operands OperandsOf(const Graph& graph, const Node& node);
+
+struct ProductShape {
+  int64_t groups;
+  int64_t group_channels;
+  int64_t depth;
+  int64_t pixels;  // Of one item. It may be kOpen.
+  Operands operands;
+};
+
+// One way to compute a layer as a matrix product.
 class Product {
  public:
-  struct Tile {
-    int64_t rows;     // Pixels.
-    int64_t vectors;  // Slices of output channels.
-    bool uses_local = false;
-  };
-
-  // The likeliest to be fastest first, and the plainest last. `pixels` may be kOpen.
-  static std::vector<Tile> TilesFor(const GridTarget& target, int64_t group_channels,
-                                    int64_t pixels);
-
-  Product(const GridTarget& target, Tile tile, int64_t groups, int64_t group_channels,
-          int64_t depth);
-
-  // Of one group, as the weights are to be packed.
-  int64_t slices() const { return blocks_across_ * block_x_ * tile_.vectors; }
-
-  void AddMacros(Macros& macros) const;
-
   struct Sizes {
     int64_t pixels;
     int64_t taps;
@@ -38,17 +42,30 @@ class Product {
     size_t scratch_start = 0;
   };
 
-  // `step` has a Layer and then a Geometry as its arguments.
-  std::vector<Step> Plan(Step step, const Sizes& sizes) const;
+  virtual ~Product() = default;
 
- private:
-  GridTarget target_;
-  Tile tile_;
-  int64_t groups_;
-  int64_t depth_;
-  int64_t block_x_;
-  int64_t blocks_across_;
+  virtual SliceLayout Layout(int64_t taps) const = 0;
+  // Of one group, as the weights are packed.
+  int64_t slices() const { return Layout(1).slices; }
+
+  // `macros` are those of layer.cl and patch.cl, and IS_BARE.
+  virtual int AddVariant(ProgramBuilder& program, Macros macros) const = 0;
+
+  // `step` has a Layer and then a Geometry as its arguments.
+  virtual std::vector<Step> Plan(Step step, const Sizes& sizes) const = 0;
+
+ protected:
+  static constexpr int64_t kGeometryFields = 12;
 };
+
+using ProductPtr = std::shared_ptr<const Product>;
+
+// The likeliest to be fastest first, and the plainest last.
+std::vector<ProductPtr> ProductsFor(const GridTarget& target, const ProductShape& shape);
+
+// Its two parts: the ways of tiled_conv.cl, of which there may be none, and those of conv.cl.
+std::vector<ProductPtr> TiledProductsFor(const GridTarget& target, const ProductShape& shape);
+std::vector<ProductPtr> DirectProductsFor(const GridTarget& target, const ProductShape& shape);
 
 }  // namespace inferry
 

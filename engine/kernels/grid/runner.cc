@@ -26,6 +26,8 @@ enum Where { kAtOffset, kAmongInputs, kAmongOutputs, kInImage };
 // Vector operations for each compute unit in one job. Linux resets a Pi's or a Mali's GPU after
 // 500 ms, and this is 130 MFLOP.
 constexpr int64_t kLongestJob = 1 << 24;
+// A card with memory of its own is at least this much faster, and short launches would not fill it.
+constexpr int64_t kCardFactor = 16;
 // A Pi's GPU has no more, and no query tells.
 constexpr int64_t kMostGroups = 65535;
 // What a work-item takes to find its place.
@@ -44,7 +46,7 @@ class GridRunner final : public StepRunner {
   GridRunner(Device& device, const ProgramBuilder& program, std::vector<BuiltKernel> kernels,
              Buffer unused_image)
       : StepRunner(device),
-        longest_job_(kLongestJob * program.grid()->cores),
+        longest_job_(kLongestJob * program.grid()->cores * (device.info().shares_host_memory ? 1 : kCardFactor)),
         unused_image_(std::move(unused_image)) {
     for (size_t i = 0; i < kernels.size(); ++i) {
       const auto size =
@@ -72,7 +74,7 @@ class GridRunner final : public StepRunner {
   }
 
   absl::Status Enqueue(const StepTable& table, int first, int end, const LaunchMemory& memory,
-                       std::vector<ClEvent>& events) override {
+                       std::vector<ClEvent>* events) override {
     int64_t unflushed_cost = 0;
     for (int step = first; step < end; ++step) {
       const StepTable::Entry& entry = table.entries[step];
@@ -136,7 +138,7 @@ class GridRunner final : public StepRunner {
 
   // A driver may make one job of all that it gets before a flush.
   absl::Status LaunchInPieces(const StepTable::Entry& entry, int64_t& unflushed_cost,
-                              std::vector<ClEvent>& events) const {
+                              std::vector<ClEvent>* events) const {
     const auto& [kernel, group_size, has_images] = variants_[entry.variant];
     const int64_t piece =
         std::clamp<int64_t>(longest_job_ / entry.unit_cost / group_size, 1, kMostGroups) *

@@ -77,6 +77,22 @@ int64_t AddWordMacro(const ProgramBuilder& program, DType dtype, Macros& macros)
   return GridTarget::kLanes * bytes;
 }
 
+bool HasTeamsFor(const ProgramBuilder& program, int64_t length) {
+  constexpr int64_t kWarp = 32;
+  const std::optional<GridTarget>& grid = program.grid();
+  return grid && grid->group_size % kWarp == 0 && length >= kTeam * GridTarget::kLanes &&
+         grid->group_size * sizeof(float) < grid->local_memory_bytes;
+}
+
+void AddTeamMacros(const ProgramBuilder& program, int64_t team, Macros& macros) {
+  const std::optional<GridTarget>& grid = program.grid();
+  if (!grid) return;
+  macros["TEAM"] = absl::StrCat(team);
+  if (team == 1) return;
+  macros["GROUP_SIZE"] = absl::StrCat(grid->group_size);
+  macros["USES_PTX"] = grid->compute_capability > 0 ? "1" : "0";
+}
+
 std::vector<Step> FoldInStages(const Step& step, const FoldShape& shape) {
   Stage last{};
   return Stages(step, shape, last);

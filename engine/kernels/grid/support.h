@@ -26,6 +26,12 @@ absl::Status AddWholeMacros(const ProgramBuilder& program, const Graph& graph,
 // WORD, for a kernel that only moves elements. Gives the bytes in a unit's four words.
 int64_t AddWordMacro(const ProgramBuilder& program, DType dtype, Macros& macros);
 
+// The work-items that share a line in lines.cl, if not one.
+inline constexpr int64_t kTeam = 16;
+// Whether the device can run such teams, and lines of this length keep them busy.
+bool HasTeamsFor(const ProgramBuilder& program, int64_t length);
+void AddTeamMacros(const ProgramBuilder& program, int64_t team, Macros& macros);
+
 struct FoldShape {
   // A work-item takes no more members than this, since llvmpipe ends loops after 65,535 turns in
   // all and a GPU has few other ways to fill its cores.

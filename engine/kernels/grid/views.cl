@@ -7,11 +7,12 @@
 // of four. With HAS_IMAGES, each of the graph's tensors may be an image instead of a buffer.
 
 #define STEP                                                                              \
-  global const int *table, int arguments, int first_unit, int end_unit, int round_number, \
+  global const int *restrict table, int arguments, int first_unit, int end_unit, int round_number, \
       int inputs_start, int outputs_start
 #define UNIT (first_unit + (int)get_global_id(0))
 #define ARGUMENTS ((global const Arguments*)(table + arguments))
-#define BUFFER(name) global char* name##_data
+// Tensors may share a buffer, but no launch writes bytes that it also reaches by another name.
+#define BUFFER(name) global char* restrict name##_data
 
 // Images cannot be members of a struct, so they travel beside their views.
 #if HAS_IMAGES

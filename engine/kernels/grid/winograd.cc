@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "engine/core/status_macros.h"
@@ -28,11 +29,11 @@ class GridWinogradKernel final : public WeightedKernel {
     int outputs;
   };
 
-  GridWinogradKernel(Variants variants, PooledConstant weights, Clamp clamp, const Product& product,
+  GridWinogradKernel(Variants variants, PooledConstant weights, Clamp clamp, ProductPtr product,
                      size_t scratch_bytes)
       : WeightedKernel({variants.inputs, weights, clamp, 1}),
         variants_(variants),
-        product_(product),
+        product_(std::move(product)),
         scratch_bytes_(scratch_bytes) {}
 
   std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
@@ -71,22 +72,23 @@ class GridWinogradKernel final : public WeightedKernel {
         .arguments = {ScratchArgument(), ScratchArgument(), ScratchArgument{sums_start}, weights(),
                       kPositions * channels, kPositions, int64_t{0}, int64_t{0}, 0.0F, 0.0F}};
     AppendGeometry({}, {1, 1, patches, 1}, {1, 1, patches, 1}, step);
-    return product_.Plan(step, {patches, 1, product_.slices(), end});
+    return product_->Plan(step, {patches, 1, product_->slices(), end});
   }
 
   Variants variants_;
-  Product product_;
+  ProductPtr product_;
   size_t scratch_bytes_;
 };
 
 }  // namespace
 
-WinogradFit FitOfGridWinograd(const Graph& graph, const Node& node) {
+WinogradFit FitOfGridWinograd(const GridTarget& target, const Graph& graph, const Node& node) {
   if (!SuitsWinograd(graph, node)) return WinogradFit::kNone;
   const Shape& weights = graph.values[node.inputs[kWeightsInput]].shape;
   if (kPositions * weights[0] * weights[3] > kMostTransformedWeights) return WinogradFit::kNone;
   const int64_t pixels = PixelsOf(graph.values[node.outputs[0]].shape);
-  return std::min(weights[0], weights[3]) >= 32 && (pixels == kOpen || pixels >= 32 * kSide * kSide)
+  // Tensor cores multiply faster than the transforms can move their data.
+  return !target.has_fast_tf32() && std::min(weights[0], weights[3]) >= 32 && (pixels == kOpen || pixels >= 32 * kSide * kSide)
              ? WinogradFit::kGood
              : WinogradFit::kWorthTiming;
 }
@@ -96,12 +98,12 @@ KernelOr CreateGridWinogradKernel(ProgramBuilder& program, const Graph& graph, c
   const Shape& weights = graph.values[node.inputs[kWeightsInput]].shape;
   const int64_t channels = weights[0];
   const int64_t depth = weights[3];
-  const Product product(target, Product::TilesFor(target, channels, kOpen).front(), kPositions,
-                        channels, depth);
-  ASSIGN_OR_RETURN(const PooledConstant packed,
-                   PackSlices(program, graph, node,
-                              {1, product.slices(), kPositions, depth,
-                               RoundUp(depth, GridTarget::kLanes), WinogradWeights(kSide, depth)}));
+  const ProductPtr product =
+      ProductsFor(target, {kPositions, channels, depth, kOpen, OperandsOf(graph, node)}).front();
+  SliceLayout layout = product->Layout(kPositions);
+  layout.groups = 1;  // The product's groups are the taps.
+  layout.transform = WinogradWeights(kSide, depth);
+  ASSIGN_OR_RETURN(const PooledConstant packed, PackSlices(program, graph, node, layout));
 
   Macros macros = LayerMacros(target, graph, node);
   AddSliceMacros(program, graph, node, {depth, channels, ResidualChannels(graph, node)}, macros);
@@ -111,13 +113,12 @@ KernelOr CreateGridWinogradKernel(ProgramBuilder& program, const Graph& graph, c
                            {"IN_HALVES", "0"},   {"POINTWISE", "1"}, {"PLANAR", "0"},
                            {"IS_BARE", "1"}};
   if (macros.contains("IS_ALIGNED")) product_macros["IS_ALIGNED"] = "1";
-  product.AddMacros(product_macros);
   const auto transform = [&](const char* is_output) {
     macros["IS_OUTPUT"] = is_output;
     return program.AddVariant("winograd", macros);
   };
   return std::make_unique<GridWinogradKernel>(
-      GridWinogradKernel::Variants{transform("0"), program.AddVariant("conv", product_macros),
+      GridWinogradKernel::Variants{transform("0"), product->AddVariant(program, product_macros),
                                    transform("1")},
       packed, LayerClamp(graph, node), product,
       std::min(kMostScratchBytes, program.constants().max_buffer_bytes() / 2));

@@ -6,7 +6,7 @@
 namespace inferry {
 
 enum class WinogradFit { kNone, kWorthTiming, kGood };
-WinogradFit FitOfGridWinograd(const Graph& graph, const Node& node);
+WinogradFit FitOfGridWinograd(const GridTarget& target, const Graph& graph, const Node& node);
 
 // For a node that has some fit.
 KernelOr CreateGridWinogradKernel(ProgramBuilder& program, const Graph& graph, const Node& node);

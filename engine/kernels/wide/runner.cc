@@ -62,7 +62,7 @@ class WideRunner final : public StepRunner {
   }
 
   absl::Status Enqueue(const StepTable& table, int first, int end, const LaunchMemory& memory,
-                       std::vector<ClEvent>& events) override {
+                       std::vector<ClEvent>* events) override {
     RETURN_IF_ERROR(SetArgument(kernel_, kScratch, scratch_.get()));
     RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kScratchBytes, scratch_.size() / target_.cores));
     RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kInputsStart, memory.inputs_start));
@@ -129,7 +129,7 @@ class WideRunner final : public StepRunner {
     return absl::OkStatus();
   }
 
-  absl::Status LaunchSteps(int first, int end, int64_t work_items, std::vector<ClEvent>& events) {
+  absl::Status LaunchSteps(int first, int end, int64_t work_items, std::vector<ClEvent>* events) {
     RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kFirstStep, first));
     RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kEndStep, end));
     return Launch(kernel_, work_items, 1, events);

@@ -152,22 +152,3 @@ INLINE Vec OnePlusExpOfMinus(Vec x) {
   OnePlusExpsOfMinus(&x, &result, 1);
   return result;
 }
-
-#if LANES == 16
-#define FOLD_TO_FOUR(f, v) f(f((v).lo.lo, (v).lo.hi), f((v).hi.lo, (v).hi.hi))
-#elif LANES == 8
-#define FOLD_TO_FOUR(f, v) f((v).lo, (v).hi)
-#else
-#define FOLD_TO_FOUR(f, v) (v)
-#endif
-#define PLUS(a, b) ((a) + (b))
-
-INLINE float SumOfLanes(Vec value) {
-  const float4 four = FOLD_TO_FOUR(PLUS, value);
-  return (four.x + four.y) + (four.z + four.w);
-}
-
-INLINE float MaxOfLanes(Vec value) {
-  const float4 four = FOLD_TO_FOUR(fmax, value);
-  return fmax(fmax(four.x, four.y), fmax(four.z, four.w));
-}

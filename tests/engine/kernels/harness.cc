@@ -60,7 +60,9 @@ void Kernels::UseByteProducts(bool enabled) {
   found.info.is_cpu &= GetParam().is_cpu;
   found.info.max_work_group_size =
       std::min(found.info.max_work_group_size, GetParam().max_work_group_size);
-  found.info.local_memory_bytes = GetParam().local_memory_bytes;
+  // A real card keeps its own, and so runs the tiles that it would serve with.
+  if (found.info.local_memory_bytes == 0 || GetParam().local_memory_bytes == 0)
+    found.info.local_memory_bytes = GetParam().local_memory_bytes;
   found.info.has_int64 &= GetParam().has_int64;
   placeholder_ = Buffer();
   device_ = OpenTestDevice(found, TransferMode::kMap);
@@ -158,6 +160,7 @@ void Kernels::CheckConv(const Shape& input, int64_t channels, const Window& wind
 }
 
 INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kWideTargets), NameOfTarget);
+INSTANTIATE_TEST_SUITE_P(Grid, GridKernels, testing::ValuesIn(kGridTargets), NameOfTarget);
 INSTANTIATE_TEST_SUITE_P(Grid, Kernels, testing::ValuesIn(kGridTargets), NameOfTarget);
 
 }  // namespace inferry

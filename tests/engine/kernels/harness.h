@@ -113,6 +113,9 @@ class Kernels : public testing::TestWithParam<Target> {
   std::mt19937 random_{1};
 };
 
+// For what the wide family lacks, such as halves.
+class GridKernels : public Kernels {};
+
 }  // namespace inferry
 
 #endif  // INFERRY_TESTS_ENGINE_KERNELS_HARNESS_H_

@@ -1,5 +1,8 @@
 // The convolutions that have kernels of their own, and each way that a tuning may choose.
 
+#include <cmath>
+#include <vector>
+
 #include "engine/ops/elementwise.h"
 #include "engine/ops/rearrange.h"
 #include "tests/engine/kernels/harness.h"
@@ -51,6 +54,44 @@ TEST_P(Kernels, EveryTile) {
     }
     EXPECT_GE(planned().most_ways, 2);
   }
+}
+
+// Whole chunks of the depth are fetched in another way than ragged ones, and a long sum over few
+// pixels is shared out.
+TEST_P(GridKernels, ProductsOfEachTypeInEveryWay) {
+  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+    UseTuning({{way}});
+    ExpectMatchesReference(QuantizedConv(true, {1, 9, 9, 48}, 64, Square(3, 2), 2));
+    CheckConv({1, 11, 13, 136}, 128, Square(2, 2), 1, {{0, 2}});
+  }
+  UseHalves();
+  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+    UseTuning({std::vector(4, way)});
+    GraphBuilder b;
+    const ValueId first = b.AddConv(b.Input({1, 9, 11, 5}), 72);
+    const ValueId second = b.AddConv(b.AddConv(first, 30, Square(3)), 72, Square(2));
+    ExpectMatchesReference(b.Finish({b.Add(Elementwise(kAdd), {first, second})}));
+  }
+}
+
+// On tensor cores a float is multiplied in parts, which must not turn an infinity into a NaN.
+TEST_P(Kernels, ProductsKeepInfinitiesAndNansToTheirPixel) {
+  for (const float scale : {0.1F, 1e30F}) {
+    GraphBuilder b;
+    const ValueId x = b.Add(Elementwise(kAbs), {b.Input({1, 40, 8})});
+    const ValueId weights = b.Add(Elementwise(kAbs), {b.Constant({16, 8}, scale)});
+    std::vector<float> first(24, 1);
+    first[1] = INFINITY, first[10] = NAN, first[20] = 3e38;
+    ExpectMatchesReference(b.Finish({b.Add(Dense(true, {}), {x, weights, b.Constant({16})})}), first);
+  }
+}
+
+TEST_P(GridKernels, UnsignedInputsMeetSignedWeights) {
+  Graph graph = QuantizedConv(true, {1, 5, 7, 20}, 24, Square(3), 1);
+  Value& input = graph.values[graph.inputs[0].value];
+  input.dtype = DType::kUint8;
+  input.quantization.zero_points = {141};
+  ExpectMatchesReference(graph);
 }
 
 TEST_P(Kernels, ResidualsThatAreNarrowOrComeLast) {

@@ -55,10 +55,6 @@ TEST_P(Kernels, SmallTensorsThatFillTheirMemory) {
   Check(Normalize(Normalize::Kind::kSoftmax), {{1024, 2}});
 }
 
-// The wide family has no halves.
-class GridKernels : public Kernels {};
-INSTANTIATE_TEST_SUITE_P(Grid, GridKernels, testing::ValuesIn(kGridTargets), NameOfTarget);
-
 TEST_P(GridKernels, SmallNetworksInHalves) {
   UseItems(2);
   UseHalves();

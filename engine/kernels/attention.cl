@@ -1,0 +1,18 @@
+// The arguments that all kernels of attention take. A head has DEPTH elements in Q and K, and
+// VALUE_DEPTH in V. Without HAS_MASK, `mask` is the queries again.
+
+typedef struct {
+  TensorRef query, key, value, mask, output;
+  Axes sizes, strides[5];  // The matrices' places, in the order above.
+  int row_strides[5], starts[3];
+  int queries, keys, mask_column_stride;
+  float scale;
+} $Attention;
+
+// Where a matrix of tensor number `n` starts.
+INLINE int $MatrixStart(global const $Attention* op, int matrix, const int n) {
+  return StridedPosition(matrix, op->sizes, op->strides[n]) + (n < 3 ? op->starts[n] : 0);
+}
+
+// What scores are measured from. While all so far are masked, any finite number serves.
+INLINE Vec $Baseline(Vec peak) { return peak == -INFINITY ? (Vec)(0) : peak; }
