@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
@@ -19,13 +20,14 @@ namespace inferry {
 namespace {
 
 constexpr std::chrono::seconds kDiscoveryLimit(30);
+constexpr char kSystemIcds[] = "/etc/OpenCL/vendors";
 
 // Follows the ICD loader: OCL_ICD_VENDORS names a folder of ICD files, or one driver.
 std::vector<std::string> InstalledIcds() {
   const char* vendors = std::getenv("OCL_ICD_VENDORS");
   const char* vendor_path = std::getenv("OPENCL_VENDOR_PATH");
   std::filesystem::path folder =
-      vendor_path != nullptr && *vendor_path != '\0' ? vendor_path : "/etc/OpenCL/vendors";
+      vendor_path != nullptr && *vendor_path != '\0' ? vendor_path : kSystemIcds;
   std::error_code error;
   if (vendors != nullptr && *vendors != '\0') {
     if (!std::filesystem::is_directory(vendors, error)) return {vendors};
@@ -35,7 +37,14 @@ std::vector<std::string> InstalledIcds() {
   for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
     if (entry.path().extension() == ".icd") files.insert(entry.path());
   }
-  return {files.begin(), files.end()};
+  std::vector<std::string> icds(files.begin(), files.end());
+  // A container gets NVIDIA's device nodes and library, but not its ICD file. It goes last, so that
+  // the other devices keep their numbers.
+  const auto is_nvidia = [](const std::string& file) { return absl::StrContains(file, "nvidia"); };
+  if (folder == kSystemIcds && std::filesystem::exists("/dev/nvidiactl", error) &&
+      std::ranges::none_of(icds, is_nvidia))
+    icds.emplace_back("libnvidia-opencl.so.1");
+  return icds;
 }
 
 std::vector<ListedDevice> Listed(const std::vector<DeviceSpec>& devices) {

@@ -21,6 +21,10 @@ target_compile_options(neon-program PRIVATE -O1)
 target_compile_definitions(neon-program PRIVATE INFERRY_TEST_CACHE="${PROJECT_BINARY_DIR}/test-cache")
 target_link_libraries(neon-program PRIVATE inferry_engine GTest::gmock)
 
+# For tests/codegen/gpu_spills.py.
+add_executable(gpu-programs codegen/gpu_programs.cc)
+target_link_libraries(gpu-programs PRIVATE inferry_engine GTest::gmock)
+
 add_executable(fake-worker scheduler/fake_worker.cc)
 target_link_libraries(fake-worker PRIVATE inferry_ipc)
 

@@ -26,8 +26,8 @@ unpack() {
     dpkg-deb --field "$folder/$package"_*.deb Depends >"$folder/$package.unpacked"
     rm "$folder/$package"_*.deb
   fi
-  # The libjs packages serve only the web pages.
-  mapfile -t libraries < <(tr , '\n' <"$folder/$package.unpacked" | awk '$1 ~ /^lib/ && $1 !~ /^libjs/ { print $1 }')
+  # The libjs packages serve only the web pages, and those with +llvm are virtual.
+  mapfile -t libraries < <(tr , '\n' <"$folder/$package.unpacked" | awk '$1 ~ /^lib/ && $1 !~ /^libjs|[+]llvm/ { print $1 }')
   install_packages "${libraries[@]}"
 }
 
@@ -60,6 +60,12 @@ unpack build/drivers/debian mesa-opencl-icd
 # Debian 13 has none. Apt's lists are there by now.
 if [[ -e build/drivers/debian/oclgrind.unpacked ]] || apt-cache show oclgrind &>/dev/null; then
   unpack build/drivers/debian oclgrind
+fi
+# For compiling the GPUs' kernels without one: the clang of Mesa's libclc, and Intel's compiler, which
+# Debian 13 lacks.
+install_packages "clang-$(grep -oP -m1 'libclc-\K[0-9]+' build/drivers/debian/mesa-opencl-icd.unpacked)"
+if [[ -e build/drivers/debian/intel-opencl-icd.unpacked ]] || apt-cache show intel-opencl-icd &>/dev/null; then
+  unpack build/drivers/debian intel-opencl-icd
 fi
 from_conda build/drivers/conda pocl-cpu
 from_conda build/drivers/conda-6 pocl-cpu=6.0

@@ -95,6 +95,7 @@ KernelOr CreateAttentionKernel(ProgramBuilder& program, const Graph& graph, cons
   Macros macros = TypeMacros(graph, node);
   macros.insert({{"DEPTH", absl::StrCat(depth)},
                  {"VALUE_DEPTH", absl::StrCat(value_depth)},
+{"ZEROES_NANS", op->zeroes_nans ? "1" : "0"},
                  {"HAS_MASK", node.inputs.size() > Attention::kMask ? "1" : "0"}});
   AddSliceMacros(program, graph, node, {depth, value_depth}, macros);
   const std::optional<GridTarget>& grid = program.grid();

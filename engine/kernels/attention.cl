@@ -16,3 +16,8 @@ INLINE int $MatrixStart(global const $Attention* op, int matrix, const int n) {
 
 // What scores are measured from. While all so far are masked, any finite number serves.
 INLINE Vec $Baseline(Vec peak) { return peak == -INFINITY ? (Vec)(0) : peak; }
+
+// With ZEROES_NANS, zeros where the softmax is NaN.
+INLINE Vec $Result(Vec sums, Vec total) {
+  return ZEROES_NANS ? (total > 0 ? sums / total : (Vec)(0)) : sums / total;
+}

@@ -115,6 +115,7 @@ struct GridTarget {
   bool uses_images;
   bool has_int64;
   bool has_half_arithmetic;
+  bool stores_halves = false;
   int compute_capability = 0;
 
   // PTX has them from Ampere on, with the asynchronous copies that feed them.

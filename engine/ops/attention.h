@@ -45,6 +45,8 @@ struct Attention final : Operator {
   Shape output_order;
   // The three inputs are one tensor, with Q, K and V side by side along its last axis.
   bool is_packed = false;
+  // A query whose softmax is NaN, as when all its keys are masked, gives zeros. PyTorch does this.
+  bool zeroes_nans = false;
 };
 
 }  // namespace inferry

@@ -27,12 +27,14 @@ class AttentionMatcher : Matcher {
 
   absl::Status Fuse(Node& node, const Orders& wanted) {
     if (As<MatMul>(&node) == nullptr) return absl::OkStatus();
-    const Node* softmax = Before(node.inputs[0]);
+    Attention op;
+    const Node* softmax = Maker(WithNans(node.inputs[0]));
+    op.zeroes_nans = softmax != nullptr;
+    if (!op.zeroes_nans) softmax = Before(node.inputs[0]);
     const auto* normalize = As<Normalize>(softmax);
     if (normalize == nullptr || normalize->kind != Normalize::Kind::kSoftmax || normalize->beta != 1)
       return absl::OkStatus();
     const Node* sum = Step(Before(softmax->inputs[0]), kAdd);
-    Attention op;
     const Node* product = Before(Unscaled((sum != nullptr ? sum : softmax)->inputs[0], op.scale));
     if (As<MatMul>(product) == nullptr) return absl::OkStatus();
 
@@ -60,6 +62,22 @@ class AttentionMatcher : Matcher {
   }
 
  private:
+  // x, if the value is where(x != x, 0, x).
+  std::optional<ValueId> WithNans(ValueId id) const {
+    const auto applying = [&](ValueId result, const ScalarFunction& function) -> const Node* {
+      const Node* node = Before(result);
+      const Elementwise* op = node != nullptr ? node->As<Elementwise>() : nullptr;
+      return op != nullptr && op->function == &function && op->clamp == Clamp() ? node : nullptr;
+    };
+    const Node* select = applying(id, kSelect);
+    if (Scalar(Input(select, 1)) != 0) return std::nullopt;
+    const ValueId x = select->inputs[2];
+    const Node* test = applying(select->inputs[0], kNotEqual);
+    if (test == nullptr || test->inputs != std::vector{x, x} || value(x).shape != value(id).shape)
+      return std::nullopt;
+    return x;
+  }
+
   // The value before its constant factors, which go into `scale`.
   ValueId Unscaled(ValueId id, float& scale) const {
     while (true) {

@@ -4,7 +4,7 @@ Usage: gpu.py INFERRY MODELS [--device gpu] [--only NAME] [--out FOLDER]
 
 It needs PyTorch for CUDA, torchvision, transformers and onnx. MODELS is a folder with YOLOX-nano
 and DBNet. The other three are exported here, with random weights. Each time is the median from
-pageable host memory to host memory. PyTorch gets the faster of its two memory formats, and no TF32.
+pinned host memory to host memory. PyTorch gets the faster of its two memory formats, and no TF32.
 """
 
 import argparse
@@ -72,14 +72,15 @@ def load(name, models, folder):
 
 @torch.inference_mode()
 def torch_ms(network, x, dtype):
-    medians = []
+    medians, x = [], x.pin_memory()
     for layout in (torch.contiguous_format, torch.channels_last)[: 1 + (x.dim() == 4)]:
         network.to("cuda", dtype, memory_format=layout)
-        times = []
+        times, answer = [], None
         for _ in range(5 + RUNS):
             start = time.perf_counter()
-            on_card = x.cuda().to(dtype, memory_format=layout) if x.dim() == 4 else x.cuda()
-            network(on_card).float().cpu()
+            on_card = x.cuda(non_blocking=True)
+            y = network(on_card.to(dtype, memory_format=layout) if x.dim() == 4 else on_card).float()
+            answer = y.cpu().pin_memory() if answer is None else answer.copy_(y)
             times.append(time.perf_counter() - start)
         medians.append(statistics.median(times[5:]) * 1000)
     return min(medians)
@@ -93,8 +94,8 @@ def inferry(args, precision, *words):
 def distance(args, precision, path, x, expected):
     np.save(args.out / "x.npy", x.numpy())
     with tempfile.TemporaryDirectory() as folder:
-        inferry(args, precision, "run", path, args.out / "x.npy", "--save", f"{folder}/y.npz")
-        (actual,) = np.load(f"{folder}/y.npz").values()
+        inferry(args, precision, "run", path, args.out / "x.npy", "--out", folder)
+        (actual,) = map(np.load, Path(folder).glob("*.npy"))
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 

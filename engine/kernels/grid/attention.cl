@@ -47,5 +47,5 @@ kernel void run(STEP, BUFFER(scratch), HEAD_PARAMETERS) {
     LATER(Vec, VALUE_SLICES + 1)[VALUE_SLICES] = (Vec)(peak, total, 0.0f, 0.0f);
     return;
   }
-  UNROLL for (int s = 0; s < VALUE_SLICES; ++s) WRITE_RESULT(sums[s] / total, row, s);
+  UNROLL for (int s = 0; s < VALUE_SLICES; ++s) WRITE_RESULT(Result(sums[s], total), row, s);
 }

@@ -25,12 +25,12 @@ INLINE int EarlierUnit(global const Fold* fold, int unit, int i) {
 }
 
 #define FOR_SHARE(i, applies)                                                      \
-  NO_UNROLL for (int i = PartOf(&args->fold, unit), share_step = args->fold.parts, \
+  for (int i = PartOf(&args->fold, unit), share_step = args->fold.parts, \
                  share_end = (applies) ? args->fold.count : 0;                     \
                  i < share_end; i += share_step)
 // The first stage runs the one loop, and later stages the other.
-#define FOR_MEMBERS(i) FOR_SHARE(i, args->fold.is_first)
-#define FOR_PARTS(i) FOR_SHARE(i, !args->fold.is_first)
+#define FOR_MEMBERS(i) NO_UNROLL FOR_SHARE(i, args->fold.is_first)
+#define FOR_PARTS(i) NO_UNROLL FOR_SHARE(i, !args->fold.is_first)
 
 // A unit's `size` values of a type in scratch memory.
 #define EARLIER(Type, i, size)                            \

@@ -12,10 +12,11 @@ Operands OperandsOf(const Graph& graph, const Node& node) {
   if (input.type().is_quantized()) {
     const bool is_symmetric = std::ranges::all_of(weights.quantization.zero_points,
                                                   [](int64_t zero) { return zero == 0; });
-    return weights.dtype == DType::kInt8 && is_symmetric ? Operands::kBytes : Operands::kMixed;
+    return weights.dtype == DType::kInt8 && is_symmetric ? Operands::kBytes : Operands::kOther;
   }
-  if (input.dtype != weights.dtype) return Operands::kMixed;
-  if (input.dtype == DType::kFloat16) return Operands::kHalves;
+  if (weights.dtype == DType::kFloat16)
+    return input.dtype == DType::kFloat16 ? Operands::kHalves : Operands::kHalfWeights;
+  if (input.dtype != DType::kFloat32) return Operands::kOther;
   return std::ranges::all_of(weights.data->values<float>(),
                              [](float weight) { return std::abs(weight) <= 1024; })
              ? Operands::kBoundedFloats

@@ -18,7 +18,8 @@ enum class Operands {
   kBoundedFloats,  // The same, with weights that ptx.cl can split into TF32 parts.
   kHalves,         // Both FP16.
   kBytes,          // Quantized, with signed weights whose zero point is 0.
-  kMixed,
+  kHalfWeights,    // An FP32 input, such as the model's own.
+  kOther,
 };
 
 // Of a Conv or a Dense with constant weights.

@@ -26,6 +26,10 @@ typedef float Scalar;
 // Swizzled, so that one chunk of eight neighbouring rows lies in all banks. Rows that are a
 // multiple of eight apart have the same order.
 INLINE int Slot(int row, int chunk) { return row * CHUNKS + (chunk ^ (row >> 1 & 3)); }
+// In the order of global memory. An asynchronous copy that scatters takes several times as long.
+INLINE int WeightSlot(int channel, int chunk) {
+  return BLOCK_PIXELS * CHUNKS + chunk * BLOCK_CHANNELS + channel;
+}
 
 #if ON_TENSOR_CORES
 // A warp takes 16 pixels of each layer, and a vector of sums is its share of 8 channels.
@@ -37,7 +41,7 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
   }
   UNROLL for (int c = 0; c < COLUMNS; ++c) {
     const uint4 weights =
-        LoadMatrices(tile + Slot(id % 8, id / 8 % 4) + (BLOCK_PIXELS + 8 * c) * CHUNKS);
+        LoadMatrices(tile + WeightSlot(id % 8 + 8 * c, id / 8 % 4));
     UNROLL for (int l = 0; l < LAYERS; ++l) {
 #if PER_CHUNK == 4
       // Three products keep FP32's accuracy. Tensor cores round their sums towards zero, so the
@@ -45,7 +49,7 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
       const Tf32Pair a = SplitTf32(pixels[l][0], false), b = SplitTf32(pixels[l][1], false);
       const Tf32Pair w = SplitTf32(weights, true);
       Vec part = MultiplyTf32(a.low, w.high.lo, MultiplyTf32(b.low, w.high.hi, (Vec)(0)));
-      part = MultiplyTf32(a.high, w.low.lo, MultiplyTf32(b.high, w.low.hi, part));
+      if (TYPE_1 == FP32) part = MultiplyTf32(a.high, w.low.lo, MultiplyTf32(b.high, w.low.hi, part));
       sums[l][c] += MultiplyTf32(a.high, w.high.lo, MultiplyTf32(b.high, w.high.hi, part));
 #else
 #define MULTIPLY JOIN(Multiply, WORDS)
@@ -95,7 +99,7 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
     UNROLL for (int r = 0; r < ROWS; ++r) pixels[r] =
         AsNumber(tile[Slot(id / 8, k) + r * (GROUP_SIZE / 8) * CHUNKS]);
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
-      const Number weights = AsNumber(tile[Slot(id % 8, k) + (BLOCK_PIXELS + 8 * c) * CHUNKS]);
+      const Number weights = AsNumber(tile[WeightSlot(id % 8 + 8 * c, k)]);
       UNROLL for (int l = 0; l < LAYERS; ++l) {
 #define DOT(r) Dot(pixels[4 * l + r], weights, sums[l][c].s##r)
         sums[l][c] = (Number)(DOT(0), DOT(1), DOT(2), DOT(3));

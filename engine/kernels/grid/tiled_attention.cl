@@ -56,7 +56,7 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, HE
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    _Pragma("unroll 2") for (int s = 0; s < DEPTH_SLICES; ++s) {
+    UNROLL_BY(2) for (int s = 0; s < DEPTH_SLICES; ++s) {
       Vec k[4];
       UNROLL for (int j = 0; j < 4; ++j) k[j] = keys[(x + 8 * j) * PITCH + s];
       FOR_ROWS {
@@ -81,7 +81,7 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, HE
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    _Pragma("unroll 2") for (int i = 0; i < 8; ++i) {
+    UNROLL_BY(2) for (int i = 0; i < 8; ++i) {
       UNROLL for (int s = 0; s < OWN_SLICES; ++s) {
         Vec v[4];
         UNROLL for (int j = 0; j < 4; ++j) v[j] = values[((i + 8 * j) * OWN_SLICES + s) * 8 + x];
@@ -100,7 +100,7 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, HE
     const float total = SumOfLanes(shares[own * 2] + shares[own * 2 + 1]);
     UNROLL for (int s = 0; s < OWN_SLICES; ++s) {
       if (first_query + own <= last_query && s * 8 + x < VALUE_SLICES)
-        WRITE_RESULT(sums[r][s] / total, first_query + own, s * 8 + x);
+        WRITE_RESULT(Result(sums[r][s], total), first_query + own, s * 8 + x);
     }
   }
 }

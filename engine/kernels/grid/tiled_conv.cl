@@ -100,7 +100,7 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, LA
     stage = stage == STAGES - 1 ? 0 : stage + 1;
     uint4 fetched[PIXEL_LOADS + WEIGHT_LOADS];
 #define PIXEL_SLOT(i) (filled + Slot(id / CHUNKS, id % CHUNKS) + (i)*GROUP_SIZE)
-#define WEIGHT_SLOT(n) (filled + Slot(BLOCK_PIXELS + (n) % BLOCK_CHANNELS, (n) / BLOCK_CHANNELS))
+#define WEIGHT_SLOT(n) (filled + WeightSlot(n, 0))
     const bool has_pixels = chunk + id % CHUNKS < end_chunk;
     const int channel = group * depth + within * PER_CHUNK;
     UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
@@ -187,7 +187,7 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, LA
     if (UNIT >= end_unit || left <= 0) return;
     const Vec added = ResidualAt(layer, residual, 0, pixel, channel, Room(left));
     Number sum = 0;
-    _Pragma("unroll 4") for (int part = 0; part < parts; ++part) sum +=
+    UNROLL_BY(4) for (int part = 0; part < parts; ++part) sum +=
         partials[part * pixels * groups * slices + UNIT];
     Put(sum, added, layer, header, slice, output, pixel, channel, Room(left));
   }

@@ -32,6 +32,10 @@ struct Tiling {
   int64_t columns;  // Output channels for each work-item: 2, 4 or 8.
 };
 
+bool AreFloats(Operands operands) {
+  return operands == Operands::kFloats || operands == Operands::kBoundedFloats;
+}
+
 class TiledProduct final : public Product {
  public:
   TiledProduct(const GridTarget& target, const ProductShape& shape, Tiling tiling)
@@ -109,10 +113,8 @@ class TiledProduct final : public Product {
   // An asynchronous copy converts nothing, pads only with zeros, and takes whole chunks. A picture
   // may have its channels first.
   bool is_async() const {
-    const bool are_floats =
-        shape_.operands == Operands::kFloats || shape_.operands == Operands::kBoundedFloats;
     return tiling_.method != Method::kPortable && target_.has_tensor_cores() &&
-           (are_floats || per_chunk() == 8) && shape_.depth % per_chunk() == 0 &&
+           (AreFloats(shape_.operands) || per_chunk() == 8) && shape_.depth % per_chunk() == 0 &&
            shape_.depth > kFewChannels;
   }
 
@@ -124,13 +126,12 @@ class TiledProduct final : public Product {
 // The fastest first.
 std::vector<Method> MethodsFor(const GridTarget& target, Operands operands) {
   constexpr int kFirstWithByteProducts = 61;
+  const bool are_bytes = operands == Operands::kBytes;
+  const bool suit_tf32 = operands == Operands::kBoundedFloats || operands == Operands::kHalfWeights;
   std::vector<Method> methods;
-  if (target.has_tensor_cores() && (operands == Operands::kHalves || operands == Operands::kBytes ||
-                                    (operands == Operands::kBoundedFloats && target.has_fast_tf32())))
+  if (suit_tf32 ? target.has_fast_tf32() : target.has_tensor_cores() && (are_bytes || operands == Operands::kHalves))
     methods.push_back(Method::kTensorCores);
-  if (operands == Operands::kBytes
-          ? target.compute_capability >= kFirstWithByteProducts
-          : target.has_tensor_cores() && operands != Operands::kHalves && operands != Operands::kMixed)
+  if (are_bytes ? target.compute_capability >= kFirstWithByteProducts : target.has_tensor_cores() && AreFloats(operands))
     methods.push_back(Method::kPtx);
   methods.push_back(Method::kPortable);
   return methods;
@@ -146,7 +147,7 @@ int64_t ColumnsFor(int64_t channels) {
 
 std::vector<ProductPtr> TiledProductsFor(const GridTarget& target, const ProductShape& shape) {
   if (target.uses_images || target.group_size % (kAcross * kAcross) != 0 ||
-      (shape.pixels != kOpen && shape.pixels < kFewestPixels) ||
+      (shape.pixels != kOpen && shape.pixels < kFewestPixels && !target.has_tensor_cores()) ||
       (shape.groups > 1 && shape.group_channels < kAcross))
     return {};
   std::vector<ProductPtr> products;
@@ -155,12 +156,13 @@ std::vector<ProductPtr> TiledProductsFor(const GridTarget& target, const Product
     if (product->FitsLocalMemory()) products.push_back(std::move(product));
   };
   const int64_t columns = ColumnsFor(shape.group_channels);
+  const int64_t rows = shape.pixels != kOpen && shape.pixels <= target.group_size / 2 ? 4 : 8;
   for (const Method method : MethodsFor(target, shape.operands)) {
     const bool is_best = products.empty();
-    add({method, 8, columns});
+    add({method, rows, columns});
     if (!is_best) continue;
-    add({method, 4, columns});
-    if (columns > 2) add({method, 8, columns / 2});
+    add({method, rows == 8 ? 4 : 8, columns});
+    if (columns > 2) add({method, rows, columns / 2});
   }
   return products;
 }

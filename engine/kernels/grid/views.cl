@@ -9,6 +9,8 @@
 #define STEP                                                                              \
   global const int *restrict table, int arguments, int first_unit, int end_unit, int round_number, \
       int inputs_start, int outputs_start
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(unroll count)
 #define UNIT (first_unit + (int)get_global_id(0))
 #define ARGUMENTS ((global const Arguments*)(table + arguments))
 // Tensors may share a buffer, but no launch writes bytes that it also reaches by another name.

@@ -57,10 +57,9 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
         sums[d] = sums[d] * decay + sum;
       }
     }
-    const Vec factor = 1.0f / total;
     NO_UNROLL for (int d = 0; d < VALUE_DEPTH; ++d) {
       float lanes[LANES];
-      JOIN(vstore, LANES)(sums[d] * factor, 0, lanes);
+      JOIN(vstore, LANES)($Result(sums[d], total), 0, lanes);
       for (int n = 0; n < rows; ++n) output[n * args->row_strides[4] + d] = lanes[n];
     }
   }

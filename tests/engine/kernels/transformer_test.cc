@@ -33,13 +33,17 @@ class BlockBuilder : public GraphBuilder {
   }
 
   // Of [B,L,H,D] tensors. There is no mask if it is negative.
-  ValueId Attend(ValueId q, ValueId k, ValueId v, ValueId mask = -1) {
+  ValueId Attend(ValueId q, ValueId k, ValueId v, ValueId mask = -1, bool zeroes_nans = false) {
     const Transpose swap({0, 2, 1, 3});
     ValueId scores =
         With(kDivide, Add(MatMul(), {Add(swap, {q}), Add(Transpose({0, 2, 3, 1}), {k})}),
              std::sqrt(static_cast<float>(shape(q).back())));
     if (mask >= 0) scores = Apply(kAdd, {scores, mask});
-    const ValueId weights = Add(Normalize(Normalize::Kind::kSoftmax), {scores});
+    ValueId weights = Add(Normalize(Normalize::Kind::kSoftmax), {scores});
+    if (zeroes_nans) {
+      const ValueId is_nan = Add(Elementwise(kNotEqual), {weights, weights}, {{DType::kBool}});
+      weights = Add(Elementwise(kSelect), {is_nan, Constant({}, 0.0F), weights}, {{DType::kFloat32}});
+    }
     return Add(swap, {Add(MatMul(), {weights, Add(swap, {v})})});
   }
 
@@ -108,10 +112,13 @@ TEST_P(Kernels, AttentionMasksAsSoftmaxDoes) {
   first[kKeys - 1] = 0;
   first.resize(3 * kKeys, -3.4e38F);
   first.push_back(NAN);
+  for (const bool zeroes_nans : {false, true}) {
   BlockBuilder b;
   const ValueId mask = b.Input({5, kKeys});
   const ValueId keys = b.Input({1, kKeys, 2, 32});
-  ExpectMatchesReference(b.Finish({b.Attend(b.Input({1, 5, 2, 32}), keys, keys, mask)}), first);
+  ExpectMatchesReference(b.Finish({b.Attend(b.Input({1, 5, 2, 32}), keys, keys, mask, zeroes_nans)}), first);
+EXPECT_THAT(planned().launches, ElementsAre("Attention"));
+}
 }
 
 TEST_P(Kernels, AttentionCopiesOnlyHeadsThatAreNotSideBySide) {
