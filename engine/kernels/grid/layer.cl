@@ -62,6 +62,9 @@ INLINE void FinishWith(Number sum, Vec added, global const Layer* layer, global 
   const Ints steps = Rescale(sum + own[0], own[1], own[2]);
   WriteInts(ClampSteps(steps, layer->low, layer->high, output.zero_point), PASS(output), spot, room,
             OUT_TYPE);
+#elif !defined(TYPE_3)
+  const Vec a = Clamp(sum + own[0], layer->low, layer->high);
+  WriteReals(FUNCTION, PASS(output), spot, room, OUT_TYPE);
 #else
   const Vec a =
       Clamp(sum + own[0] + (layer->residual_is_last ? (Vec)(0) : added), layer->low, layer->high);

@@ -8,7 +8,7 @@ typedef struct {
 INLINE Origin OriginOf(const Geometry* g, int pixel) {
   Origin origin = {0, 0, pixel};
   if (POINTWISE && !PLANAR && !HAS_IMAGES) return origin;
-  const int row = pixel / g->out_width;
+  const uint row = (uint)pixel / g->out_width;
   origin.image = row / g->out_height;
   origin.top = row % g->out_height * g->stride_y - g->pad_top;
   origin.left = pixel % g->out_width * g->stride_x - g->pad_left;

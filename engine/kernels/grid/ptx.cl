@@ -4,9 +4,10 @@
 #if USES_PTX
 INLINE uint SharedAddress(local const uint4* pointer) { return (uint)(size_t)pointer; }
 
-// Starts to copy 16 bytes, or zeros.
+// Starts to copy 16 bytes, or else zeros, and then `from` may be any address. They pass through
+// the first-level cache, which takes a tenth to a fifth off ResNet-50.
 INLINE void CopyAsync(local uint4* to, global const char* from, bool is_there) {
-  __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+  __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
                    :
                    : "r"(SharedAddress(to)), "l"(from), "r"(is_there ? 16 : 0)
                    : "memory");

@@ -41,7 +41,7 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
   }
   UNROLL for (int c = 0; c < COLUMNS; ++c) {
     const uint4 weights =
-        LoadMatrices(tile + WeightSlot(id % 8 + 8 * c, id / 8 % 4));
+        LoadMatrices(tile + WeightSlot(id % 8, id / 8 % 4) + 8 * c);
     UNROLL for (int l = 0; l < LAYERS; ++l) {
 #if PER_CHUNK == 4
       // Three products keep FP32's accuracy. Tensor cores round their sums towards zero, so the
@@ -97,9 +97,9 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
   NO_UNROLL for (int k = 0; k < CHUNKS; ++k) {
     Number pixels[ROWS];
     UNROLL for (int r = 0; r < ROWS; ++r) pixels[r] =
-        AsNumber(tile[Slot(id / 8, k) + r * (GROUP_SIZE / 8) * CHUNKS]);
+        AsNumber((tile + Slot(id / 8, k))[r * (GROUP_SIZE / 8) * CHUNKS]);
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
-      const Number weights = AsNumber(tile[WeightSlot(id % 8 + 8 * c, k)]);
+      const Number weights = AsNumber((tile + WeightSlot(id % 8, k))[8 * c]);
       UNROLL for (int l = 0; l < LAYERS; ++l) {
 #define DOT(r) Dot(pixels[4 * l + r], weights, sums[l][c].s##r)
         sums[l][c] = (Number)(DOT(0), DOT(1), DOT(2), DOT(3));

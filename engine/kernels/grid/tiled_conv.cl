@@ -79,9 +79,13 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, LA
   const int end_chunk = min(first_chunk + args->share * CHUNKS, chunks);
   PIXEL_VIEW(input, layer->input, g->in_width, groups * depth);
   global const char* weights = header + args->header_slices * HEADER_VECTORS * 16;
+  const int first_weight = group * chunks * width + first_channel + id % BLOCK_CHANNELS;
   Origin origins[PIXEL_LOADS];
-  UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) origins[i] =
-      OriginOf(g, min(first_pixel + (i * GROUP_SIZE + id) / CHUNKS, pixels - 1));
+  int starts[PIXEL_LOADS];
+  UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
+    const Origin origin = origins[i] = OriginOf(g, min(first_pixel + (i * GROUP_SIZE + id) / CHUNKS, pixels - 1));
+    starts[i] = SpotOf(input, origin.image * g->in_height + origin.top, origin.left, 0).x;
+  }
   // The chunk of the inputs that this work-item fetches next.
   int within = first_chunk + id % CHUNKS, tap_x = 0, tap_y = 0;
   if (!POINTWISE) {
@@ -98,36 +102,39 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, LA
   NO_UNROLL for (int chunk = first_chunk; chunk < end; chunk += CHUNKS) {
     local uint4* filled = tiles + stage * STAGE_CHUNKS;
     stage = stage == STAGES - 1 ? 0 : stage + 1;
-    uint4 fetched[PIXEL_LOADS + WEIGHT_LOADS];
-#define PIXEL_SLOT(i) (filled + Slot(id / CHUNKS, id % CHUNKS) + (i)*GROUP_SIZE)
-#define WEIGHT_SLOT(n) (filled + WeightSlot(n, 0))
+    local uint4* pixel_slots = filled + Slot(id / CHUNKS, id % CHUNKS);
+    local uint4* weight_slots = filled + WeightSlot(id, 0);
     const bool has_pixels = chunk + id % CHUNKS < end_chunk;
     const int channel = group * depth + within * PER_CHUNK;
-    UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
+#define IS_WEIGHT(i) ((i)*GROUP_SIZE + id < BLOCK_CHANNELS * CHUNKS)
+#define WEIGHT_CHUNK(i) (chunk + id / BLOCK_CHANNELS + (i) * (GROUP_SIZE / BLOCK_CHANNELS))
+#define HAS_WEIGHTS(i) (WEIGHT_CHUNK(i) < end_chunk)
+#define WEIGHT_INDEX(i) (uint)(first_weight + WEIGHT_CHUNK(i) * width)
 #if IS_ASYNC
-      const int y = origins[i].top + tap_y * g->dilation_y;
-      const int x = origins[i].left + tap_x * g->dilation_x;
-      const int at = SpotOf(input, origins[i].image * g->in_height + y, x, channel).x;
-      const bool is_there = has_pixels && IsInside(g, y, x);
-      CopyAsync(PIXEL_SLOT(i), input.data + (uint)(is_there ? at : 0) * (16 / PER_CHUNK), is_there);
+    if (chunk < end_chunk) {
+      const int down = tap_y * g->dilation_y, across = tap_x * g->dilation_x;
+      const int tap_start = SpotOf(input, down, across, channel).x;
+      UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) CopyAsync(
+          pixel_slots + i * GROUP_SIZE, input.data + (uint)((starts[i] + tap_start) * (16 / PER_CHUNK)),
+          has_pixels && IsInside(g, origins[i].top + down, origins[i].left + across));
+      UNROLL for (int i = 0; i < WEIGHT_LOADS; ++i) {
+        if (IS_WEIGHT(i))
+          CopyAsync(weight_slots + i * GROUP_SIZE, weights + WEIGHT_INDEX(i) * 16, HAS_WEIGHTS(i));
+      }
+    }
 #else
-      fetched[i] = has_pixels ? ReadChunk(input, g, origins[i], tap_y, tap_x, channel,
+    uint4 next_pixels[PIXEL_LOADS], next_weights[WEIGHT_LOADS];
+    UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
+      next_pixels[i] = has_pixels ? ReadChunk(input, g, origins[i], tap_y, tap_x, channel,
                                           depth - within * PER_CHUNK, depth)
                               : (uint4)(0);
-#endif
     }
     UNROLL for (int i = 0; i < WEIGHT_LOADS; ++i) {
-      const int n = i * GROUP_SIZE + id, own = chunk + n / BLOCK_CHANNELS;
-      const uint at = (group * chunks + min(own, chunks - 1)) * width + first_channel +
-                      n % BLOCK_CHANNELS;
-#if IS_ASYNC
-      if (n < BLOCK_CHANNELS * CHUNKS) CopyAsync(WEIGHT_SLOT(n), weights + at * 16, own < end_chunk);
-#else
-      fetched[PIXEL_LOADS + i] = own >= end_chunk ? (uint4)(0)
-                                 : PER_CHUNK == 4 ? as_uint4(WeightAt(weights, at))
-                                                  : ((global const uint4*)weights)[at];
-#endif
+      next_weights[i] = !HAS_WEIGHTS(i)  ? (uint4)(0)
+                        : PER_CHUNK == 4 ? as_uint4(WeightAt(weights, WEIGHT_INDEX(i)))
+                                         : ((global const uint4*)weights)[WEIGHT_INDEX(i)];
     }
+#endif
     for (within += CHUNKS; !POINTWISE && within >= tap_chunks; within -= tap_chunks) {
       if (++tap_x == g->size_x) tap_x = 0, ++tap_y;
     }
@@ -138,19 +145,13 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, LA
     CommitCopies();
     AwaitAllButLastGroup();
 #else
-    UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) * PIXEL_SLOT(i) = fetched[i];
+    UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) pixel_slots[i * GROUP_SIZE] = next_pixels[i];
     UNROLL for (int i = 0; i < WEIGHT_LOADS; ++i) {
-      const int n = i * GROUP_SIZE + id;
-      if (n < BLOCK_CHANNELS * CHUNKS) *WEIGHT_SLOT(n) = fetched[PIXEL_LOADS + i];
+      if (IS_WEIGHT(i)) weight_slots[i * GROUP_SIZE] = next_weights[i];
     }
 #endif
     barrier(CLK_LOCAL_MEM_FENCE);
   }
-#if IS_ASYNC
-  CommitCopies();
-  AwaitAllButLastGroup();
-  barrier(CLK_LOCAL_MEM_FENCE);
-#endif
 
   // The sums change hands through local memory, so that neighbours write neighbouring slices.
   const int across = BLOCK_CHANNELS / 4, down = GROUP_SIZE / across;
@@ -162,8 +163,9 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, LA
     UNROLL for (int c = 0; c < COLUMNS; ++c) sums[0][c] = sums[LAYERS - 1][c];
     // All at once, so that they wait for memory together.
     Vec added[COLUMNS];
-    UNROLL for (int i = 0; i < COLUMNS; ++i) {
-      added[i] = parts == 1 && left > 0 ? ResidualAt(layer, residual, 0, min(first + i * down, pixels - 1), channel, Room(left)) : (Vec)(0);
+    UNROLL for (int i = 0; i < COLUMNS; ++i) added[i] = 0;
+    if (parts == 1 && left > 0 && channel < layer->residual_channels) {
+      UNROLL for (int i = 0; i < COLUMNS; ++i) added[i] = ResidualAt(layer, residual, 0, min(first + i * down, pixels - 1), channel, Room(left));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int i = 0; i < COLUMNS; ++i) {

@@ -18,11 +18,7 @@ constexpr int64_t kAcross = 8;
 constexpr int64_t kVectorBytes = 16;
 
 constexpr int64_t kFewestPixels = 16;
-// Of a part of a sum. Below the first, sharing a sum out saves less than its launch costs.
-constexpr int64_t kFewestStepsToSplit = 16;
-constexpr int64_t kFewestSteps = 4;
-constexpr int64_t kMostSteps = 512;
-constexpr int64_t kBlocksPerCore = 2;
+constexpr int64_t kMostSteps = 512;  // For one work-group, which bounds how long a launch must be.
 
 enum class Method { kPortable, kPtx, kTensorCores };
 
@@ -31,6 +27,23 @@ struct Tiling {
   int64_t rows;     // Pixels for each work-item: 4 or 8.
   int64_t columns;  // Output channels for each work-item: 2, 4 or 8.
 };
+
+// The steps for each part of a sum. Parts spread few blocks evenly over the cores, but take one more
+// launch. The costs are in steps, as timed on an H100.
+int64_t ShareOf(int64_t steps, int64_t blocks, int64_t cores) {
+  constexpr int64_t kMostParts = 32;
+  const auto cost = [&](int64_t share) {
+    const int64_t parts = CeilDiv(steps, share);
+    const double per_core = std::max(static_cast<double>(CeilDiv(blocks * parts, cores)), 1.3);
+    return per_core * static_cast<double>(share + (parts > 1 ? 7 : 4)) + (parts > 1 ? 8 : 0);
+  };
+  int64_t best = CeilDiv(steps, CeilDiv(steps, kMostSteps));
+  for (int64_t parts = 2; parts <= kMostParts; ++parts) {
+    const int64_t share = std::min(CeilDiv(steps, parts), kMostSteps);
+    if (cost(share) < cost(best)) best = share;
+  }
+  return best;
+}
 
 bool AreFloats(Operands operands) {
   return operands == Operands::kFloats || operands == Operands::kBoundedFloats;
@@ -74,11 +87,7 @@ class TiledProduct final : public Product {
   std::vector<Step> Plan(Step step, const Sizes& sizes) const override {
     const int64_t blocks = CeilDiv(sizes.pixels, block_pixels()) * shape_.groups * blocks_across();
     const int64_t steps = CeilDiv(sizes.taps * CeilDiv(shape_.depth, per_chunk()), kChunksInStep);
-    // Few blocks would leave cores idle, so their sums are shared out too.
-    const int64_t wanted = steps < kFewestStepsToSplit || blocks > target_.cores
-                               ? 1
-                               : target_.cores * kBlocksPerCore / blocks;
-    const int64_t share = std::clamp(CeilDiv(steps, wanted), kFewestSteps, kMostSteps);
+    const int64_t share = ShareOf(steps, blocks, target_.cores);
     const int64_t parts = CeilDiv(steps, share);
     const int64_t vectors = sizes.pixels * shape_.groups * slices();
     if (parts > 1) step.scratch_bytes = sizes.scratch_start + parts * vectors * kVectorBytes;
