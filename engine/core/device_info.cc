@@ -1,7 +1,5 @@
 #include "engine/core/device_info.h"
 
-#include <algorithm>
-#include <array>
 #include <cstdlib>
 
 #include "absl/strings/match.h"
@@ -9,8 +7,7 @@
 namespace inferry {
 
 bool ShadowsHostMemory(const DeviceInfo& info) {
-  return std::ranges::any_of(std::array{"Mali", "V3D"},
-                             [&](const char* mark) { return absl::StrContains(info.name, mark); });
+  return absl::StrContains(info.name, "Mali");
 }
 
 bool MapsTransfers(TransferMode mode, const DeviceInfo& info) {

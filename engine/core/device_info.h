@@ -15,6 +15,11 @@ enum class TransferMode { kAuto, kMap, kCopy };
 // ten times as long.
 inline constexpr std::chrono::seconds kDefaultBuildLimit(120);
 
+// PCI vendor ids.
+inline constexpr uint32_t kAmd = 0x1002;
+inline constexpr uint32_t kIntel = 0x8086;
+inline constexpr uint32_t kNvidia = 0x10de;
+
 // What a driver says about a device. Plain data, so processes without a driver can hold it.
 struct DeviceInfo {
   std::string name;
@@ -36,6 +41,8 @@ struct DeviceInfo {
   bool has_half_arithmetic = false;
   // On NVIDIA's own driver, which takes inline PTX: such as 86 for 8.6. Otherwise 0.
   int compute_capability = 0;
+  // On Intel's own driver, where a kernel can ask for it: 8 or 16. Otherwise 0.
+  int smallest_sub_group = 0;
   // Of a CPU, and not from the driver either. The default cache is a Raspberry Pi 5's.
   bool has_byte_products = false;
   uint64_t core_cache_bytes = 512 << 10;

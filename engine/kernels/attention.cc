@@ -36,6 +36,8 @@ uint64_t LocalBytes(int64_t queries, int64_t depth, int64_t value_depth) {
 std::vector<int64_t> GridWays(const GridTarget& target, int64_t depth, int64_t value_depth) {
   std::vector<int64_t> ways;
   for (const int64_t rows : {4, 2, 1}) {
+    // An Intel work-item has half of the others' registers.
+    if (target.vendor_id == kIntel && rows * CeilDiv(Slices(value_depth), kAcross) > 2 && rows > 1) continue;
     if (target.group_size % kAcross == 0 &&
         LocalBytes(target.group_size / kAcross * rows, depth, value_depth) < target.local_memory_bytes)
       ways.push_back(rows);
@@ -103,7 +105,8 @@ KernelOr CreateAttentionKernel(ProgramBuilder& program, const Graph& graph, cons
   const int64_t rows = grid ? program.Choose(GridWays(*grid, depth, value_depth)) : 0;
   if (grid && rows > 0) {
     sharing = {grid->group_size / kAcross * rows, grid->group_size, false};
-    macros.insert({{"ROWS", absl::StrCat(rows)}, {"GROUP_SIZE", absl::StrCat(grid->group_size)}});
+    macros["ROWS"] = absl::StrCat(rows);
+ AddGroupMacros(*grid, macros);
   }
   return MakeKernel(std::bind_front(
       PlanSteps, program.AddVariant(rows > 0 ? "tiled_attention" : "attention", macros), sharing));

@@ -38,7 +38,9 @@ std::optional<GridTarget> ChooseGrid(const DeviceInfo& info, const KernelOptions
                     .has_int64 = info.has_int64,
                     .has_half_arithmetic = info.has_half_arithmetic,
 .stores_halves = options.precision == Precision::kFp16,
-.compute_capability = info.compute_capability};
+.vendor_id = info.vendor_id,
+.compute_capability = info.compute_capability,
+.smallest_sub_group = info.smallest_sub_group};
 }
 
 std::vector<std::string> AdviseOn(const DeviceInfo& info, const KernelOptions& options) {

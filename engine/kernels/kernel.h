@@ -116,7 +116,9 @@ struct GridTarget {
   bool has_int64;
   bool has_half_arithmetic;
   bool stores_halves = false;
+  uint32_t vendor_id = 0;
   int compute_capability = 0;
+  int smallest_sub_group = 0;
 
   // PTX has them from Ampere on, with the asynchronous copies that feed them.
   bool has_tensor_cores() const { return compute_capability >= 80; }

@@ -115,6 +115,18 @@ int ComputeCapability(cl_device_id device) {
                           DeviceValue<cl_uint>(device, kMinor));
 }
 
+int SmallestSubGroup(cl_device_id device, const Extensions& extensions) {
+  constexpr cl_device_info kIntelSizes = 0x4108;
+  if (!extensions.contains("cl_intel_subgroups") ||
+      !extensions.contains("cl_intel_required_subgroup_size"))
+    return 0;
+  const auto sizes = DeviceValue<std::array<size_t, 16>>(device, kIntelSizes);
+  for (const int size : {8, 16}) {
+    if (std::ranges::count(sizes, size) > 0) return size;
+  }
+  return 0;
+}
+
 bool IsUsable(cl_device_id device) {
   return DeviceValue<cl_bool>(device, CL_DEVICE_AVAILABLE) != CL_FALSE &&
          DeviceValue<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) != CL_FALSE;
@@ -137,7 +149,10 @@ DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
   };
   info.is_software_rasteriser = IsSoftwareRasteriser(info.name);
   info.max_work_group_size = LargestWorkGroup(device);
-  if (DeviceValue<cl_uint>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL)
+  info.vendor_id = DeviceValue<cl_uint>(device, CL_DEVICE_VENDOR_ID);
+  // Rusticl calls every device's local memory global, also where it is on the chip.
+  if (DeviceValue<cl_uint>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL ||
+      (!info.is_cpu && std::set{kAmd, kIntel, kNvidia}.contains(info.vendor_id)))
     info.local_memory_bytes = DeviceValue<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE);
   if (DeviceValue<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT) != CL_FALSE) {
     info.max_image_width = ToInt(DeviceValue<size_t>(device, CL_DEVICE_IMAGE2D_MAX_WIDTH));
@@ -147,7 +162,7 @@ DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
                    extensions.contains("cles_khr_int64");
   info.has_half_arithmetic = extensions.contains("cl_khr_fp16");
   if (info.driver.starts_with("NVIDIA CUDA")) info.compute_capability = ComputeCapability(device);
-  info.vendor_id = DeviceValue<cl_uint>(device, CL_DEVICE_VENDOR_ID);
+  if (!info.is_cpu) info.smallest_sub_group = SmallestSubGroup(device, extensions);
   info.uuid = Uuid(device, extensions);
   info.pci_address = PciAddress(device, extensions);
 #if defined(__x86_64__) || defined(__arm__)

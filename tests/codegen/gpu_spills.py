@@ -69,7 +69,9 @@ def for_nvidia(source, chip):
 
 
 def for_amd(source, chip):
-    text = assembly(source, "amdgcn--amdhsa", f"-mcpu={chip}", "-nogpulib")
+    # libclc lacks the conversions of halves, and a call would count as a large stack.
+    casts = [f"-Dconvert_{to}(x)=__builtin_convertvector(x, {to})" for to in ("half4", "float4")]
+    text = assembly(source, "amdgcn--amdhsa", f"-mcpu={chip}", "-nogpulib", *casts)
     return Needs(
         number(r"\.vgpr_count:\s+(\d+)", text),
         number(r"\.private_segment_fixed_size:\s+(\d+)", text),
@@ -82,7 +84,7 @@ def for_intel(source, chip):
     settings = {"cwd": source.parent, "env": {"LD_LIBRARY_PATH": str(libraries)}}
     command = [OCLOC, "compile", "-file", source, "-device", chip, "-options", " ".join(OPTIONS)]
     output_of(*command, "--format", "zebin", "-output_no_suffix", "-output", "zebin", **settings)
-    text = next(source.parent.glob("zebin*")).read_bytes().decode("latin-1")
+    text = source.with_name("zebin").read_bytes().decode("latin-1")
     return Needs(
         number(r"grf_count:\s+(\d+)", text),
         sum(map(int, re.findall(r"usage:\s+\w+_space\s+size:\s+(\d+)", text))),

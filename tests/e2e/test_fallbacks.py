@@ -18,7 +18,7 @@ from tritonclient.utils import InferenceServerException
 CONV = '"grid/conv.cl"'
 WIDE = '"wide/steps.cl"'
 SIMPLEST = "#define ROWS 1\n"
-STAGED = "#define USES_LOCAL 1"
+STAGED = '"grid/tiled_conv.cl"'
 IMAGES = "#define HAS_IMAGES 1"
 
 FAILS = {"replacement": "#error the compiler gives up\n"}

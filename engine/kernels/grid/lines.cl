@@ -4,13 +4,8 @@
 
 #if TEAM == 1
 #define TEAM_KERNEL kernel
-#elif defined(cl_intel_subgroups) && defined(cl_intel_required_subgroup_size)
-#define TEAM_KERNEL                                      \
-  __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) \
-  __attribute__((intel_reqd_sub_group_size(TEAM))) kernel
-#define SHUFFLE_XOR intel_sub_group_shuffle_xor
 #else
-#define TEAM_KERNEL __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel
+#define TEAM_KERNEL GROUP_KERNEL
 #endif
 
 #if USES_PTX
@@ -19,6 +14,8 @@ INLINE float ShuffleXor(float value, int lanes) {
   return value;
 }
 #define SHUFFLE_XOR ShuffleXor
+#elif defined(INTEL_SUB_GROUP)
+#define SHUFFLE_XOR intel_sub_group_shuffle_xor
 #elif TEAM > 1 && defined(__AMDGCN__)
 #define SHUFFLE_XOR(value, lanes) \
   as_float(__builtin_amdgcn_ds_bpermute((get_local_id(0) ^ (lanes)) * 4, as_int(value)))

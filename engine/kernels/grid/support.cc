@@ -77,6 +77,12 @@ int64_t AddWordMacro(const ProgramBuilder& program, DType dtype, Macros& macros)
   return GridTarget::kLanes * bytes;
 }
 
+void AddGroupMacros(const GridTarget& target, Macros& macros, int64_t team) {
+  macros["GROUP_SIZE"] = absl::StrCat(target.group_size);
+  if (target.smallest_sub_group > 0)
+    macros["INTEL_SUB_GROUP"] = absl::StrCat(std::max<int64_t>(target.smallest_sub_group, team));
+}
+
 bool HasTeamsFor(const ProgramBuilder& program, int64_t length) {
   constexpr int64_t kWarp = 32;
   const std::optional<GridTarget>& grid = program.grid();
@@ -89,7 +95,7 @@ void AddTeamMacros(const ProgramBuilder& program, int64_t team, Macros& macros) 
   if (!grid) return;
   macros["TEAM"] = absl::StrCat(team);
   if (team == 1) return;
-  macros["GROUP_SIZE"] = absl::StrCat(grid->group_size);
+  AddGroupMacros(*grid, macros, team);
   macros["USES_PTX"] = grid->compute_capability > 0 ? "1" : "0";
 }
 

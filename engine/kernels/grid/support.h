@@ -26,6 +26,9 @@ absl::Status AddWholeMacros(const ProgramBuilder& program, const Graph& graph,
 // WORD, for a kernel that only moves elements. Gives the bytes in a unit's four words.
 int64_t AddWordMacro(const ProgramBuilder& program, DType dtype, Macros& macros);
 
+// For a GROUP_KERNEL. Intel's sub-groups are as small as they can be, but at least `team`.
+void AddGroupMacros(const GridTarget& target, Macros& macros, int64_t team = 1);
+
 // The work-items that share a line in lines.cl, if not one.
 inline constexpr int64_t kTeam = 16;
 // Whether the device can run such teams, and lines of this length keep them busy.

@@ -72,16 +72,25 @@ INLINE void StoreLayer(const Number sums[COLUMNS], int id, local Scalar* layer) 
   }
 }
 #else
+#if defined(__AMDGCN__) && defined(__has_builtin)
+#if __has_builtin(__builtin_amdgcn_sdot4)
+#define AMD_DOT(a, b, sum) __builtin_amdgcn_sdot4(a, b, sum, false)
+#elif __has_builtin(__builtin_amdgcn_sudot4)
+#define AMD_DOT(a, b, sum) __builtin_amdgcn_sudot4(true, a, true, b, sum, false)
+#endif
+#endif
+
 INLINE Scalar MultiplyAdd(Scalar a, Scalar b, Scalar sum) {
 #if PER_CHUNK == 4
   return a * b + sum;
 #elif USES_PTX
   __asm__("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
   return sum;
+#elif defined(AMD_DOT)
+  return AMD_DOT(a, b, sum);
 #elif defined(__opencl_c_integer_dot_product_input_4x8bit)
   return dot(as_char4(a), as_char4(b)) + sum;
 #else
-  // AMD's and Intel's compilers make one instruction of this, where the chip has it.
   const int4 x = convert_int4(as_char4(a)), y = convert_int4(as_char4(b));
   return x.s3 * y.s3 + (x.s2 * y.s2 + (x.s1 * y.s1 + (x.s0 * y.s0 + sum)));
 #endif

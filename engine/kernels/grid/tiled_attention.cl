@@ -17,7 +17,7 @@ INLINE float Dot(Vec a, Vec b, float sum) {
   return a.s3 * b.s3 + (a.s2 * b.s2 + (a.s1 * b.s1 + (a.s0 * b.s0 + sum)));
 }
 
-__attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, HEAD_PARAMETERS) {
+GROUP_KERNEL void run(STEP, HEAD_PARAMETERS) {
   local Vec queries[BLOCK_QUERIES * PITCH], keys[32 * PITCH], values[32 * 8 * OWN_SLICES];
   local Vec weights[BLOCK_QUERIES * 9], shares[BLOCK_QUERIES * 2];
   global const Attention* op = ARGUMENTS;

@@ -55,7 +55,7 @@ INLINE void Put(Number sum, Vec added, global const Layer* layer, global const c
 #endif
 }
 
-__attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void run(STEP, LAYER_PARAMETERS,
+GROUP_KERNEL void run(STEP, LAYER_PARAMETERS,
                                                                         BUFFER(scratch)) {
   local uint4 tiles[LARGER(STAGES * STAGE_CHUNKS, LAYER_PIXELS * SUMS_PITCH / 4)];
   global const Arguments* args = ARGUMENTS;

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/batch_layout.h"
 #include "engine/kernels/grid/product.h"
+#include "engine/kernels/grid/support.h"
 
 namespace inferry {
 namespace {
@@ -73,8 +73,8 @@ class TiledProduct final : public Product {
 
   int AddVariant(ProgramBuilder& program, Macros macros) const override {
     macros["IN_HALVES"] = "0";
-    macros.insert({{"GROUP_SIZE", absl::StrCat(target_.group_size)},
-                   {"ROWS", absl::StrCat(tiling_.rows)},
+    AddGroupMacros(target_, macros);
+    macros.insert({                   {"ROWS", absl::StrCat(tiling_.rows)},
                    {"COLUMNS", absl::StrCat(tiling_.columns)},
                    {"PER_CHUNK", absl::StrCat(per_chunk())},
                    {"STAGES", absl::StrCat(stages())},
@@ -164,8 +164,13 @@ std::vector<ProductPtr> TiledProductsFor(const GridTarget& target, const Product
     auto product = std::make_shared<TiledProduct>(target, shape, tiling);
     if (product->FitsLocalMemory()) products.push_back(std::move(product));
   };
-  const int64_t columns = ColumnsFor(shape.group_channels);
-  const int64_t rows = shape.pixels != kOpen && shape.pixels <= target.group_size / 2 ? 4 : 8;
+  // An Intel work-item has half of the others' registers. Bytes take more where a chip has to
+  // unpack them.
+  const bool is_intel = target.vendor_id == kIntel;
+  const bool may_unpack = shape.operands == Operands::kBytes && target.compute_capability == 0;
+  const bool has_few_pixels = shape.pixels != kOpen && shape.pixels <= target.group_size / 2;
+  const int64_t rows = is_intel || may_unpack || has_few_pixels ? 4 : 8;
+  const int64_t columns = std::min<int64_t>(ColumnsFor(shape.group_channels), is_intel ? 4 : 8);
   for (const Method method : MethodsFor(target, shape.operands)) {
     const bool is_best = products.empty();
     add({method, rows, columns});

@@ -16,6 +16,15 @@
 // Tensors may share a buffer, but no launch writes bytes that it also reaches by another name.
 #define BUFFER(name) global char* restrict name##_data
 
+// Starts a kernel whose work-groups have GROUP_SIZE work-items. Left to itself, Intel's compiler runs
+// up to 32 of them in one thread's registers, and spills.
+#define FIXED_GROUPS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+#ifdef INTEL_SUB_GROUP
+#define GROUP_KERNEL FIXED_GROUPS __attribute__((intel_reqd_sub_group_size(INTEL_SUB_GROUP))) kernel
+#else
+#define GROUP_KERNEL FIXED_GROUPS kernel
+#endif
+
 // Images cannot be members of a struct, so they travel beside their views.
 #if HAS_IMAGES
 #define INPUT(name) BUFFER(name), read_only image2d_t name##_image

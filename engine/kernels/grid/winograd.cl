@@ -15,9 +15,8 @@ typedef struct {
 // values[index], without the memory that indexing would take.
 INLINE Vec Picked(const Vec* values, const int count, int index) {
   Vec value = values[0];
-  UNROLL for (int i = 1; i < POINTS; ++i) {
-    if (i < count && i == index) value = values[i];
-  }
+  // A branch or a scalar condition would be turned back into indexing.
+  UNROLL for (int i = 1; i < count; ++i) value = bitselect(value, values[i], as_float4((Ints)(-(i == index))));
   return value;
 }
 

@@ -11,8 +11,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr uint32_t kAmd = 0x1002;
-constexpr uint32_t kIntel = 0x8086;
 constexpr char kPocl[] = "Portable Computing Language 3.1";
 
 DeviceInfo Cpu(const char* driver) { return {.name = "x", .driver = driver, .is_cpu = true}; }
