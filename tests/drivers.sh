@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs all operator tests, and real models, with the grid kernels and on other OpenCL drivers.
 # It needs what tests/run.sh installs and builds, and with a cold cache it compiles for hours.
-# Usage: tests/drivers.sh [pocl-grid] [rusticl] [pocl-conda] [units]
+# Usage: tests/drivers.sh [pocl-grid] [rusticl] [pocl-conda] [units] [spills]
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -32,7 +32,7 @@ check_driver() {
   check "models on $1" "$icd" tests/e2e/test_drivers.py -m drivers -k "$1"
 }
 
-(($# > 0)) || set -- pocl-grid rusticl pocl-conda units
+(($# > 0)) || set -- pocl-grid rusticl pocl-conda units spills
 for part in "$@"; do
   case "$part" in
     pocl-grid)
@@ -45,8 +45,11 @@ for part in "$@"; do
       check "unit tests on rusticl and Oclgrind" /etc/OpenCL/vendors/pocl.icd \
         tests/e2e/test_kernels_elsewhere.py -m drivers
       ;;
+    spills)
+      check "the GPU makers' compilers" /etc/OpenCL/vendors/pocl.icd tests/e2e/test_gpu_code.py -m drivers
+      ;;
     *)
-      echo "Usage: $0 [pocl-grid] [rusticl] [pocl-conda] [units]" >&2
+      echo "Usage: $0 [pocl-grid] [rusticl] [pocl-conda] [units] [spills]" >&2
       exit 2
       ;;
   esac

@@ -9,7 +9,7 @@
 namespace inferry {
 
 // (x - mean) / sqrt(variance + epsilon) * scale + bias along the last axis. RMS norm takes the mean
-// to be 0. Only a pass makes it, once the model's signature is known.
+// to be 0.
 // Inputs: [...,C], and the constants scale [C] and bias [C].
 struct LayerNorm final : Operator {
   // One work-item may take a whole line.

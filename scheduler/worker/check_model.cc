@@ -11,7 +11,9 @@
 #include "engine/core/status_macros.h"
 #include "engine/import/graph_writer.h"
 #include "engine/ops/conv.h"
+#include "engine/ops/layer_norm.h"
 #include "engine/ops/matmul.h"
+#include "engine/ops/normalize.h"
 #include "engine/ops/overlap_add.h"
 #include "engine/ops/pool.h"
 #include "engine/ops/reduce.h"
@@ -104,6 +106,13 @@ absl::Status WriteLayers(LayerWriter& w) {
   }));
   RETURN_IF_ERROR(w.AddLayer("matrix product", {{1, 4, 128, 64}, {1, 4, 64, 128}},
                              [&](const auto& x) { return w.Add(MatMul(), x); }));
+  RETURN_IF_ERROR(w.AddLayer("attention", {{1, 4, 128, 64}}, [&](const auto& x) {
+    const Operand scores = w.Add(MatMul(), {x[0], w.Reorder(x[0], {0, 1, 3, 2})});
+    return w.Add(MatMul(), {w.Add(Normalize(Normalize::Kind::kSoftmax), {scores}), x[0]});
+  }));
+  RETURN_IF_ERROR(w.AddLayer("layer norm", {{1, 4, 128, 384}}, [&](const auto& x) {
+    return w.Add(LayerNorm(1e-5F, false), {x[0], w.Reals({384}, 1), w.Reals({384}, 1)});
+  }));
   RETURN_IF_ERROR(w.AddLayer("pooling", {{1, 56, 56, 64}}, [&](const auto& x) {
     return w.Add(Pool(Pool::Kind::kAverage, Square(3, 2), {}), x);
   }));

@@ -8,7 +8,7 @@ import pytest
 from harness import SHAPES, run
 from posed_device import PosedDevice
 
-LAYERS = 8
+LAYERS = 10
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import onnx
 import pytest
-from harness import Daemon, run
+from encoders import encoder
+from harness import Daemon, noise, run
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from onnx_cases import CASES, SIZES, batch_norm
 from onnxruntime import quantization
@@ -32,6 +33,21 @@ def test_matches_onnx_runtime(server, case):
 def computed_steps(path):
     steps = json.loads(run("inferry", "inspect", path, "--json").stdout)["steps"]
     return [(step["operator"], step["datatype"]) for step in steps if step["runs_on"] == "device"]
+
+
+@pytest.mark.parametrize("is_recent", [False, True])
+def test_an_encoder_block_takes_seven_steps(tmp_path, is_recent):
+    model, path = encoder(is_recent), tmp_path / "block.onnx"
+    onnx.save(model, path)
+    operators = " ".join(operator for operator, _ in computed_steps(path))
+    assert operators == "Dense Attention Dense LayerNorm Dense Dense LayerNorm"
+    with Daemon(path) as server:
+        for length in (1, 7, 150):
+            mask = np.zeros((3, length), np.float32)
+            mask[1, length // 2 + 1 :] = -np.inf
+            mask[2] = -np.inf if is_recent else np.finfo(np.float32).min
+            inputs = noise(3, length, 96), mask
+            assert_close(server.infer("block", *inputs), onnx_runtime(model)(*inputs))
 
 
 def small_network():

@@ -9,6 +9,7 @@
 
 namespace {
 int writes_to_fail = 0;
+size_t bytes_written = 0;
 }  // namespace
 
 // A stand-in for a driver whose uploads fail. It takes the place of the ICD loader's function.
@@ -20,6 +21,7 @@ cl_int clEnqueueWriteBuffer(cl_command_queue command_queue, cl_mem buffer, cl_bo
     --writes_to_fail;
     return CL_OUT_OF_RESOURCES;
   }
+  bytes_written += size;
   return inferry::Real(clEnqueueWriteBuffer, "clEnqueueWriteBuffer")(
       command_queue, buffer, blocking_write, offset, size, ptr, num_events_in_wait_list,
       event_wait_list, event);
@@ -78,6 +80,21 @@ TEST(Transfers, EachBatchGetsItsOwnInputsInBothModes) {
       EXPECT_TRUE(echo.Gave(value));
     }
   }
+}
+
+// Its driver would copy all of a buffer that lies over the host's memory.
+TEST(Transfers, AMaliGetsOnlyTheBytesOfItsBatch) {
+  FoundDevice mali = TestDevice();
+  mali.info.name = "Mali-G610 r0p0";
+  mali.info.shares_host_memory = true;
+  const auto device = OpenTestDevice(mali);
+  Echo echo(*device);
+  EXPECT_FALSE(echo.transfer().is_pinned());
+  echo.Fill(7);
+  bytes_written = 0;
+  Must(echo.Run());
+  EXPECT_TRUE(echo.Gave(7));
+  EXPECT_EQ(bytes_written, kBytes);
 }
 
 TEST(Transfers, TheNextBatchArrivesWhileThisOneHoldsTheDevice) {
