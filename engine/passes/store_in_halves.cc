@@ -121,12 +121,28 @@ void KeepWhatLeadsToCounts(const Graph& graph, TypeGroups& groups) {
   }
 }
 
+// A quantized model keeps in floats what its converter found delicate, such as a spectrogram.
+void KeepWhatLeadsToQuantization(const Graph& graph, TypeGroups& groups) {
+  std::vector<bool> leads(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::ranges::none_of(node->outputs, [&](ValueId id) {
+          return leads[id] || graph.values[id].type().is_quantized();
+        }))
+      continue;
+    for (const ValueId id : node->inputs) {
+      leads[id] = true;
+      groups.Keep(id);
+    }
+  }
+}
+
 }  // namespace
 
 void StoreInHalves(Graph& graph) {
   TypeGroups groups(graph.values.size());
   KeepWhatFollowsFromCounts(graph, groups);
   KeepWhatLeadsToCounts(graph, groups);
+  KeepWhatLeadsToQuantization(graph, groups);
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.settings) groups.Keep(id);
     if (!node.is_planned) NoteNeeds(graph, node, groups);

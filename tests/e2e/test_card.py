@@ -77,7 +77,7 @@ def test_uploads_overlap_with_the_batch_before(tmp_path):
     x = b.input(1, 64, 256, 256)
     for _ in range(200):
         x = b.Tanh(b.Conv(x, b.weights(64, 64, 3, 3) / 2, b.weights(64), pads=[1] * 4))
-    model = b.finish(b.GlobalAveragePool(x))
+    model = b.finish(b.Slice(x, [0, 0], [4, 4], [2, 3]))
     onnx.save(model, tmp_path / "deep.onnx")
     image = noise(1, 64, 256, 256)
     with Daemon(tmp_path / "deep.onnx", "--devices", "gpu", "--max-batch", 1) as server:
@@ -89,7 +89,9 @@ def test_uploads_overlap_with_the_batch_before(tmp_path):
         stages = ("h2d_us", "compute_us", "d2h_us", "worker_us")
         print(name, {stage: statistics.median(row[stage] for row in rows) for stage in stages})
     # An upload that is no part of its batch's time in the worker ran during the batch before.
-    assert any(t["h2d_us"] + t["compute_us"] + t["d2h_us"] > t["worker_us"] for t in times["together"])
+    hidden = [t["h2d_us"] + t["compute_us"] + t["d2h_us"] > t["worker_us"] for t in times["together"]]
+    print(f"{sum(hidden)} of {len(hidden)} uploads overlapped")
+    assert any(hidden)
     expected = onnx_runtime(model)(image)
     for result in together:
         assert_close([result.as_numpy(model.graph.output[0].name)], expected, 1e-4)

@@ -14,8 +14,10 @@ Operands OperandsOf(const Graph& graph, const Node& node) {
                                                   [](int64_t zero) { return zero == 0; });
     return weights.dtype == DType::kInt8 && is_symmetric ? Operands::kBytes : Operands::kOther;
   }
-  if (weights.dtype == DType::kFloat16)
-    return input.dtype == DType::kFloat16 ? Operands::kHalves : Operands::kHalfWeights;
+  if (weights.dtype == DType::kFloat16) {
+    const bool is_planar = node.As<Conv>() != nullptr && node.As<Conv>()->reads_planes;
+    return input.dtype == DType::kFloat16 && !is_planar ? Operands::kHalves : Operands::kHalfWeights;
+  }
   if (input.dtype != DType::kFloat32) return Operands::kOther;
   return std::ranges::all_of(weights.data->values<float>(),
                              [](float weight) { return std::abs(weight) <= 1024; })

@@ -18,7 +18,7 @@ enum class Operands {
   kBoundedFloats,  // The same, with weights that ptx.cl can split into TF32 parts.
   kHalves,         // Both FP16.
   kBytes,          // Quantized, with signed weights whose zero point is 0.
-  kHalfWeights,    // An FP32 input, such as the model's own.
+  kHalfWeights,    // An input that is FP32, or has its channels first.
   kOther,
 };
 

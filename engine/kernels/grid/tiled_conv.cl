@@ -26,6 +26,10 @@ typedef struct {
 #define PIXEL_LOADS (ROWS / 2)
 #define WEIGHT_LOADS ((BLOCK_CHANNELS * CHUNKS + GROUP_SIZE - 1) / GROUP_SIZE)
 
+#if PLANAR && (PER_CHUNK != 4 || IS_ASYNC)
+#error "Only ReadPixel takes channels first."
+#endif
+
 // The input channels from `channel` on, of which `left` exist, under one tap.
 INLINE uint4 ReadChunk(View input, const Geometry* g, Origin origin, int tap_y, int tap_x,
                        int channel, int left, int depth) {

@@ -74,6 +74,14 @@ TEST_P(GridKernels, ProductsOfEachTypeInEveryWay) {
   }
 }
 
+TEST_P(GridKernels, PicturesOfHalvesWithTheirChannelsFirst) {
+  UseHalves();
+  GraphBuilder b;
+  const ValueId planes = b.Add(Elementwise(kTanh), {b.Input({1, 3, 9, 11})});
+  ExpectMatchesReference(b.Finish({b.AddConv(b.Add(Transpose({0, 2, 3, 1}), {planes}), 16, Square(3))}));
+  EXPECT_THAT(planned().launches, testing::ElementsAre("Tanh", "Conv"));
+}
+
 // On tensor cores a float is multiplied in parts, which must not turn an infinity into a NaN.
 TEST_P(Kernels, ProductsKeepInfinitiesAndNansToTheirPixel) {
   for (const float scale : {0.1F, 1e30F}) {
