@@ -6,9 +6,7 @@
 
 namespace inferry {
 
-bool ShadowsHostMemory(const DeviceInfo& info) {
-  return absl::StrContains(info.name, "Mali");
-}
+bool ShadowsHostMemory(const DeviceInfo& info) { return absl::StrContains(info.name, "Mali"); }
 
 bool MapsTransfers(TransferMode mode, const DeviceInfo& info) {
   if (mode != TransferMode::kAuto) return mode == TransferMode::kMap;

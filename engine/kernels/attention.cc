@@ -37,16 +37,18 @@ std::vector<int64_t> GridWays(const GridTarget& target, int64_t depth, int64_t v
   std::vector<int64_t> ways;
   for (const int64_t rows : {4, 2, 1}) {
     // An Intel work-item has half of the others' registers.
-    if (target.vendor_id == kIntel && rows * CeilDiv(Slices(value_depth), kAcross) > 2 && rows > 1) continue;
-    if (target.group_size % kAcross == 0 &&
-        LocalBytes(target.group_size / kAcross * rows, depth, value_depth) < target.local_memory_bytes)
+    if (target.vendor_id == kIntel && rows * CeilDiv(Slices(value_depth), kAcross) > 2 && rows > 1)
+      continue;
+    if (target.group_size % kAcross == 0 && LocalBytes(target.group_size / kAcross * rows, depth,
+                                                       value_depth) < target.local_memory_bytes)
       ways.push_back(rows);
   }
   ways.push_back(0);
   return ways;
 }
 
-std::vector<Step> PlanSteps(int variant, Sharing sharing, const Node& node, const MemoryPlan& plan) {
+std::vector<Step> PlanSteps(int variant, Sharing sharing, const Node& node,
+                            const MemoryPlan& plan) {
   const Attention& op = *node.As<Attention>();
   const Attention::Layout layout = op.LayoutFor(Select(plan.shapes, node.inputs));
   std::vector<ValueId> tensors = node.inputs;
@@ -97,7 +99,7 @@ KernelOr CreateAttentionKernel(ProgramBuilder& program, const Graph& graph, cons
   Macros macros = TypeMacros(graph, node);
   macros.insert({{"DEPTH", absl::StrCat(depth)},
                  {"VALUE_DEPTH", absl::StrCat(value_depth)},
-{"ZEROES_NANS", op->zeroes_nans ? "1" : "0"},
+                 {"ZEROES_NANS", op->zeroes_nans ? "1" : "0"},
                  {"HAS_MASK", node.inputs.size() > Attention::kMask ? "1" : "0"}});
   AddSliceMacros(program, graph, node, {depth, value_depth}, macros);
   const std::optional<GridTarget>& grid = program.grid();
@@ -106,7 +108,7 @@ KernelOr CreateAttentionKernel(ProgramBuilder& program, const Graph& graph, cons
   if (grid && rows > 0) {
     sharing = {grid->group_size / kAcross * rows, grid->group_size, false};
     macros["ROWS"] = absl::StrCat(rows);
- AddGroupMacros(*grid, macros);
+    AddGroupMacros(*grid, macros);
   }
   return MakeKernel(std::bind_front(
       PlanSteps, program.AddVariant(rows > 0 ? "tiled_attention" : "attention", macros), sharing));

@@ -37,10 +37,10 @@ std::optional<GridTarget> ChooseGrid(const DeviceInfo& info, const KernelOptions
                     .uses_images = storage == StorageKind::kImage && info.max_image_width > 0,
                     .has_int64 = info.has_int64,
                     .has_half_arithmetic = info.has_half_arithmetic,
-.stores_halves = options.precision == Precision::kFp16,
-.vendor_id = info.vendor_id,
-.compute_capability = info.compute_capability,
-.smallest_sub_group = info.smallest_sub_group};
+                    .stores_halves = options.precision == Precision::kFp16,
+                    .vendor_id = info.vendor_id,
+                    .compute_capability = info.compute_capability,
+                    .smallest_sub_group = info.smallest_sub_group};
 }
 
 std::vector<std::string> AdviseOn(const DeviceInfo& info, const KernelOptions& options) {
@@ -66,7 +66,8 @@ MemoryLimits LimitsFor(const DeviceInfo& info, size_t max_buffer_bytes,
             .keeps_tensors_apart = !WideTarget(info).chains_steps};
   // Tensor cores are fed 16 aligned bytes at a time, which are eight halves.
   if (!grid->uses_images)
-    return {max_buffer_bytes, grid->has_tensor_cores() && grid->stores_halves ? 8 : GridTarget::kLanes};
+    return {max_buffer_bytes,
+            grid->has_tensor_cores() && grid->stores_halves ? 8 : GridTarget::kLanes};
   return {max_buffer_bytes, GridTarget::kLanes, info.max_image_width, info.max_image_height};
 }
 

@@ -54,8 +54,9 @@ absl::StatusOr<Buffer> StepRunner::Upload(const Words& words) const {
 absl::Status StepRunner::Launch(const BuiltKernel& kernel, size_t work_items, size_t group_size,
                                 std::vector<ClEvent>* events) const {
   cl_event raw = nullptr;
-  const cl_int error = clEnqueueNDRangeKernel(device_.queue(), kernel.get(), 1, nullptr,
-                                              &work_items, &group_size, 0, nullptr, events != nullptr ? &raw : nullptr);
+  const cl_int error =
+      clEnqueueNDRangeKernel(device_.queue(), kernel.get(), 1, nullptr, &work_items, &group_size, 0,
+                             nullptr, events != nullptr ? &raw : nullptr);
   if (events != nullptr && raw != nullptr) events->emplace_back(raw);
   return ClStatus(error, "clEnqueueNDRangeKernel");
 }

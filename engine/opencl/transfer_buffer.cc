@@ -38,7 +38,8 @@ absl::Status TransferBuffer::Wrap() {
 
 TransferBuffer::~TransferBuffer() {
   if (mapped_) clEnqueueUnmapMemObject(queue_, get(), memory_.data(), 0, nullptr, nullptr);
-  if (is_pinned()) clEnqueueUnmapMemObject(queue_, pinned_.get(), memory_.data(), 0, nullptr, nullptr);
+  if (is_pinned())
+    clEnqueueUnmapMemObject(queue_, pinned_.get(), memory_.data(), 0, nullptr, nullptr);
   clFinish(queue_);  // The memory may go once this returns.
 }
 
@@ -99,16 +100,15 @@ void TransferBuffer::SendAhead(size_t inputs_end) {
   const absl::StatusOr<ClEvent> upload = ToDevice(device_.upload_queue(), inputs_end);
   if (!upload.ok() || !Await(*upload, "uploading").ok()) return;
   // The host's clock also counts any wait behind the other queue.
-  ahead_ = {inputs_end,
-            device_.has_event_times() ? DurationNs(*upload) : NowNs() - start};
+  ahead_ = {inputs_end, device_.has_event_times() ? DurationNs(*upload) : NowNs() - start};
 }
 
 absl::StatusOr<ClEvent> TransferBuffer::ToDevice(cl_command_queue queue, size_t end) {
   cl_event event = nullptr;
   if (wrapped_ == nullptr) {
     RETURN_IF_ERROR(
-        ClStatus(clEnqueueWriteBuffer(queue, get(), CL_FALSE, 0, std::max<size_t>(end, 1), memory_.data(),
-                                      0, nullptr, &event),
+        ClStatus(clEnqueueWriteBuffer(queue, get(), CL_FALSE, 0, std::max<size_t>(end, 1),
+                                      memory_.data(), 0, nullptr, &event),
                  "clEnqueueWriteBuffer"));
   } else {
     RETURN_IF_ERROR(

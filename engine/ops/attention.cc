@@ -102,7 +102,8 @@ void Attention::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
       for (double& sum : sums) sum += weight * *v++;
     }
     float* output = outputs[0].mutable_values<float>().data() + at(kOutput, query);
-    for (const double sum : sums) *output++ = zeroes_nans && std::isnan(total) ? 0 : static_cast<float>(sum / total);
+    for (const double sum : sums)
+      *output++ = zeroes_nans && std::isnan(total) ? 0 : static_cast<float>(sum / total);
   }
 }
 

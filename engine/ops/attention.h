@@ -39,8 +39,8 @@ struct Attention final : Operator {
   Layout LayoutFor(absl::Span<const Shape> inputs) const;
 
   float scale = 1;
-  // Q, K and V are these transpositions of the inputs, and the output is that of the result, so that
-  // heads need no copies. Each leaves the last axis where it is.
+  // Q, K and V are these transpositions of the inputs, and the output is that of the result, so
+  // that heads need no copies. Each leaves the last axis where it is.
   std::array<Shape, 3> input_orders;
   Shape output_order;
   // The three inputs are one tensor, with Q, K and V side by side along its last axis.

@@ -19,7 +19,9 @@ namespace {
 // For a value, the order that a reader transposes it to.
 using Orders = std::map<ValueId, Shape>;
 
-bool KeepsLastAxis(const Shape& order) { return Rank(order) > 0 && order.back() == Rank(order) - 1; }
+bool KeepsLastAxis(const Shape& order) {
+  return Rank(order) > 0 && order.back() == Rank(order) - 1;
+}
 
 class AttentionMatcher : Matcher {
  public:
@@ -32,7 +34,8 @@ class AttentionMatcher : Matcher {
     op.zeroes_nans = softmax != nullptr;
     if (!op.zeroes_nans) softmax = Before(node.inputs[0]);
     const auto* normalize = As<Normalize>(softmax);
-    if (normalize == nullptr || normalize->kind != Normalize::Kind::kSoftmax || normalize->beta != 1)
+    if (normalize == nullptr || normalize->kind != Normalize::Kind::kSoftmax ||
+        normalize->beta != 1)
       return absl::OkStatus();
     const Node* sum = Step(Before(softmax->inputs[0]), kAdd);
     const Node* product = Before(Unscaled((sum != nullptr ? sum : softmax)->inputs[0], op.scale));

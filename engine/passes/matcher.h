@@ -10,8 +10,8 @@
 
 namespace inferry {
 
-// Walks back through chains of FP32 operators. Each method passes on a null or an empty argument, so
-// calls can nest.
+// Walks back through chains of FP32 operators. Each method passes on a null or an empty argument,
+// so calls can nest.
 class Matcher {
  public:
   Matcher(const Graph& graph, const Links& links) : graph_(graph), links_(links) {}

@@ -24,7 +24,8 @@ ValueId Interleaved(Graph& graph, const Projections& layers, WeightedInput input
   float* next = all.mutable_values<float>().data();
   for (int64_t head = 0; head < heads; ++head) {
     for (const Node* layer : layers)
-      next = std::copy_n(&graph.values[layer->inputs[input]].data->values<float>()[head * run], run, next);
+      next = std::copy_n(&graph.values[layer->inputs[input]].data->values<float>()[head * run], run,
+                         next);
   }
   return graph.AddConstant("", all);
 }
@@ -56,10 +57,11 @@ absl::Status Pack(Graph& graph, const Links& links, Node& node) {
       return absl::OkStatus();
   }
   const int64_t heads = split[split.size() - 2];
-  ASSIGN_OR_RETURN(const std::vector<ValueId> projected,
-                   graph.AddNode({layers[0]->op,
-                                  {layers[0]->inputs[0], Interleaved(graph, layers, kWeightsInput, heads),
-                                   Interleaved(graph, layers, kBiasInput, heads)}}));
+  ASSIGN_OR_RETURN(
+      const std::vector<ValueId> projected,
+      graph.AddNode({layers[0]->op,
+                     {layers[0]->inputs[0], Interleaved(graph, layers, kWeightsInput, heads),
+                      Interleaved(graph, layers, kBiasInput, heads)}}));
   const auto reshape = std::make_shared<Reshape>(Shape{heads, 3 * split.back()}, Rank(split) - 2);
   ASSIGN_OR_RETURN(const std::vector<ValueId> packed, graph.AddNode({reshape, projected}));
   for (const ValueId id : {projected[0], packed[0]})

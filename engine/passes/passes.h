@@ -87,8 +87,8 @@ void CascadePools(Graph& graph);
 void PutOffLightNodes(Graph& graph);
 
 // Makes weights and activations FP16, which rounds them. Inputs, outputs, biases, other constants,
-// coordinates, recurrent layers, what feeds quantized layers and what the host reads stay FP32. Only grid kernels run the
-// result.
+// coordinates, recurrent layers, what feeds quantized layers and what the host reads stay FP32.
+// Only grid kernels run the result.
 void StoreInHalves(Graph& graph);
 
 // Gives every output memory of its own, by copying those that are an input, a constant or another

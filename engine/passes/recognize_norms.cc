@@ -17,7 +17,7 @@ class NormMatcher : Matcher {
 
   // y / sqrt(mean(y * y) + epsilon), where y is x - mean(x), or x for RMS norm.
   void Recognize(Node& node) {
-    const Node* root = Step(&node, kDivide) != nullptr ? Step(Maker(node.inputs[1]), kSqrt)
+    const Node* root = Step(&node, kDivide) != nullptr     ? Step(Maker(node.inputs[1]), kSqrt)
                        : Step(&node, kMultiply) != nullptr ? Step(Maker(node.inputs[1]), kRsqrt)
                                                            : nullptr;
     const Node* sum = Step(Maker(Input(root)), kAdd);
@@ -39,7 +39,8 @@ class NormMatcher : Matcher {
     if (!scales && Step(&node, kAdd) == nullptr) return;
     const Node* norm = Before(node.inputs[0]);
     const Value& constant = value(node.inputs[1]);
-    if (As<LayerNorm>(norm) == nullptr || !IsFloatConstant(constant) || constant.shape.empty()) return;
+    if (As<LayerNorm>(norm) == nullptr || !IsFloatConstant(constant) || constant.shape.empty())
+      return;
     const int64_t channels = value(norm->inputs[1]).shape[0];
     if (constant.shape.back() != channels || ElementCount(constant.shape) != channels) return;
     const Numbers terms = graph_.NumbersOf(node.inputs[1]);

@@ -264,8 +264,8 @@ absl::Status Executor::Probe(const ExecutionPlan& plan, TransferBuffer& transfer
 
 absl::Status Executor::RunStages(const ExecutionPlan& plan, const LaunchMemory& memory,
                                  std::vector<ClEvent>& events) {
-  // On NVIDIA's driver an event doubles the cost of a launch, and a kernel's fault fails every later
-  // command anyway.
+  // On NVIDIA's driver an event doubles the cost of a launch, and a kernel's fault fails every
+  // later command anyway.
   std::vector<ClEvent>* const watched = device_.info().compute_capability > 0 ? nullptr : &events;
   for (const auto& stage : plan.stages) {
     if (const auto* range = std::get_if<ExecutionPlan::StepRange>(&stage)) {

@@ -79,7 +79,9 @@ def torch_ms(network, x, dtype):
         for _ in range(5 + RUNS):
             start = time.perf_counter()
             on_card = x.cuda(non_blocking=True)
-            y = network(on_card.to(dtype, memory_format=layout) if x.dim() == 4 else on_card).float()
+            y = network(
+                on_card.to(dtype, memory_format=layout) if x.dim() == 4 else on_card
+            ).float()
             answer = y.cpu().pin_memory() if answer is None else answer.copy_(y)
             times.append(time.perf_counter() - start)
         medians.append(statistics.median(times[5:]) * 1000)

@@ -20,7 +20,11 @@ DeviceInfo CardOf(const std::string& maker) {
   const std::map<std::string, DeviceInfo> cards = {
       {"nvidia", {.local_memory_bytes = 48 << 10, .compute_capability = 90, .vendor_id = kNvidia}},
       {"amd", {.local_memory_bytes = 64 << 10, .has_half_arithmetic = true, .vendor_id = kAmd}},
-      {"intel", {.local_memory_bytes = 64 << 10, .has_half_arithmetic = true, .smallest_sub_group = 8, .vendor_id = kIntel}}};
+      {"intel",
+       {.local_memory_bytes = 64 << 10,
+        .has_half_arithmetic = true,
+        .smallest_sub_group = 8,
+        .vendor_id = kIntel}}};
   DeviceInfo card = cards.at(maker);
   card.max_work_group_size = 256;
   return card;

@@ -84,12 +84,17 @@ def test_uploads_overlap_with_the_batch_before(tmp_path):
         alone = [server.request("deep", image) for _ in range(10)]
         with ThreadPoolExecutor(4) as pool:
             together = list(pool.map(lambda _: server.request("deep", image), range(40)))
-    times = {"alone": list(map(parameters_of, alone)), "together": list(map(parameters_of, together))}
+    times = {
+        "alone": list(map(parameters_of, alone)),
+        "together": list(map(parameters_of, together)),
+    }
     for name, rows in times.items():
         stages = ("h2d_us", "compute_us", "d2h_us", "worker_us")
         print(name, {stage: statistics.median(row[stage] for row in rows) for stage in stages})
     # An upload that is no part of its batch's time in the worker ran during the batch before.
-    hidden = [t["h2d_us"] + t["compute_us"] + t["d2h_us"] > t["worker_us"] for t in times["together"]]
+    hidden = [
+        t["h2d_us"] + t["compute_us"] + t["d2h_us"] > t["worker_us"] for t in times["together"]
+    ]
     print(f"{sum(hidden)} of {len(hidden)} uploads overlapped")
     assert any(hidden)
     expected = onnx_runtime(model)(image)

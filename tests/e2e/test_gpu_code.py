@@ -45,5 +45,7 @@ def test_an_oversized_tile_is_found(tmp_path, maker, chip):
     programs = gpu_spills.programs_for(maker, encoders(tmp_path, 64))
     text = next(text for key, text in programs.items() if key.startswith("tiled_attention"))
     oversized = text.replace("#define OWN_SLICES ((VALUE_SLICES + 7) / 8)", "#define OWN_SLICES 4")
-    oversized = oversized.replace("#define DOWN (GROUP_SIZE / 8)", "#define DOWN 1\n#define ROWS 24")
+    oversized = oversized.replace(
+        "#define DOWN (GROUP_SIZE / 8)", "#define DOWN 1\n#define ROWS 24"
+    )
     assert gpu_spills.needs_of(maker, chip, oversized).spilled_bytes > 0

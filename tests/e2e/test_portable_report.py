@@ -17,7 +17,10 @@ def shell(script, *arguments):
 def root(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare") / "root"
     assert shell('make_root "$1" bookworm --include=pocl-opencl-icd', folder) == 0
-    assert shell('tests/portable/pack.sh "$1/pack.tar.gz"; tar xf "$1/pack.tar.gz" -C "$1"', folder) == 0
+    assert (
+        shell('tests/portable/pack.sh "$1/pack.tar.gz"; tar xf "$1/pack.tar.gz" -C "$1"', folder)
+        == 0
+    )
     yield folder
     shell('remove_root "$1"', folder)
 
@@ -35,7 +38,10 @@ def test_every_check_passes(root):
 
 
 def test_a_wrong_kernel_fails_it_and_the_rest_goes_on(root):
-    right, wrong = b"return other > value ? other : value;", b"return other > value ? other : other;"
+    right, wrong = (
+        b"return other > value ? other : value;",
+        b"return other > value ? other : other;",
+    )
     for program in (root / "inferry-report/bin").iterdir():
         program.write_bytes(program.read_bytes().replace(right, wrong))
     status, text = report(root, "120")

@@ -17,7 +17,9 @@ namespace {
 class GridConvKernel final : public WeightedKernel {
  public:
   GridConvKernel(const Parts& parts, const ProductPtr& product)
-      : WeightedKernel(parts), product_(product), header_slices_(parts.groups * product->slices()) {}
+      : WeightedKernel(parts),
+        product_(product),
+        header_slices_(parts.groups * product->slices()) {}
 
   std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& out = plan.shapes[node.outputs[0]];
@@ -30,7 +32,8 @@ class GridConvKernel final : public WeightedKernel {
     }
     AppendGeometry(conv->window, conv->ChannelsLast(plan.shapes[node.inputs[kDataInput]]), out,
                    step);
-    return product_->Plan(step, {pixels, conv->window.y.size * conv->window.x.size, header_slices_});
+    return product_->Plan(step,
+                          {pixels, conv->window.y.size * conv->window.x.size, header_slices_});
   }
 
  private:
@@ -51,17 +54,18 @@ KernelOr CreateGridConvKernel(ProgramBuilder& program, const Graph& graph, const
   const int64_t group_channels = weights[0] / groups;
 
   // No product stands for Winograd's method.
-  std::vector<ProductPtr> ways =
-      ProductsFor(*program.grid(), {groups, group_channels, depth,
-                                    PixelsOf(graph.values[node.outputs[0]].shape),
-                                    OperandsOf(graph, node)});
-  if (const WinogradFit fit = FitOfGridWinograd(*program.grid(), graph, node); fit != WinogradFit::kNone)
+  std::vector<ProductPtr> ways = ProductsFor(
+      *program.grid(), {groups, group_channels, depth,
+                        PixelsOf(graph.values[node.outputs[0]].shape), OperandsOf(graph, node)});
+  if (const WinogradFit fit = FitOfGridWinograd(*program.grid(), graph, node);
+      fit != WinogradFit::kNone)
     ways.emplace(fit == WinogradFit::kGood ? ways.begin() : ways.end() - 1);
   const ProductPtr product = program.Choose(ways);
   if (product == nullptr) return CreateGridWinogradKernel(program, graph, node);
 
-  ASSIGN_OR_RETURN(const PooledConstant packed,
-                   PackSlices(program, graph, node, product->Layout(window.y.size * window.x.size)));
+  ASSIGN_OR_RETURN(
+      const PooledConstant packed,
+      PackSlices(program, graph, node, product->Layout(window.y.size * window.x.size)));
   Macros macros = LayerMacros(*program.grid(), graph, node);
   AddSliceMacros(program, graph, node, {depth, group_channels, ResidualChannels(graph, node)},
                  macros);

@@ -1,5 +1,6 @@
-// Convolution as a matrix product, with no local memory. A work-item sums ROWS pixels by VECS slices of output channels,
-// in steps of four input channels of one tap. The weights are [group][step][4][slice].
+// Convolution as a matrix product, with no local memory. A work-item sums ROWS pixels by VECS
+// slices of output channels, in steps of four input channels of one tap. The weights are
+// [group][step][4][slice].
 //
 // Units go by blocks: `block_x` work-items side by side take neighbouring slices, so that they read
 // weights and write outputs together, and `block_y` such rows take neighbouring pixels.
@@ -47,7 +48,8 @@ kernel void run(STEP, BUFFER(scratch), LAYER_PARAMETERS) {
   const int first_pixel = (rest / groups * args->block_y + y) * ROWS;
 
   Origin origins[ROWS];
-  UNROLL for (int r = 0; r < ROWS; ++r) origins[r] = OriginOf(g, min(first_pixel + r, args->pixels - 1));
+  UNROLL for (int r = 0; r < ROWS; ++r) origins[r] =
+      OriginOf(g, min(first_pixel + r, args->pixels - 1));
   PIXEL_VIEW(input, args->layer.input, g->in_width, groups * depth);
   global const char* header = weights_data + args->layer.weights.offset;
   global const char* weights = header + args->header_slices * HEADER_VECTORS * 16;

@@ -24,10 +24,10 @@ INLINE int EarlierUnit(global const Fold* fold, int unit, int i) {
   return fold->by_part ? result * fold->count + i : i * fold->results + result;
 }
 
-#define FOR_SHARE(i, applies)                                                      \
+#define FOR_SHARE(i, applies)                                            \
   for (int i = PartOf(&args->fold, unit), share_step = args->fold.parts, \
-                 share_end = (applies) ? args->fold.count : 0;                     \
-                 i < share_end; i += share_step)
+           share_end = (applies) ? args->fold.count : 0;                 \
+       i < share_end; i += share_step)
 // The first stage runs the one loop, and later stages the other.
 #define FOR_MEMBERS(i) NO_UNROLL FOR_SHARE(i, args->fold.is_first)
 #define FOR_PARTS(i) NO_UNROLL FOR_SHARE(i, !args->fold.is_first)

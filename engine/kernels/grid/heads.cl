@@ -7,14 +7,14 @@
 #define HEAD_PARAMETERS INPUT(query), INPUT(key), INPUT(value), INPUT(mask), OUTPUT(output)
 
 // Declares a tensor's view, and the start and row stride of one matrix in it.
-#define MATRIX(name, n)                 \
-  PIXEL_VIEW(name, op->name, 0, 0);     \
+#define MATRIX(name, n)             \
+  PIXEL_VIEW(name, op->name, 0, 0); \
   const int name##_start = MatrixStart(op, matrix, n), name##_stride = op->row_strides[n]
-#define MATRICES      \
-  MATRIX(query, 0);   \
-  MATRIX(key, 1);     \
-  MATRIX(value, 2);   \
-  MATRIX(mask, 3);    \
+#define MATRICES    \
+  MATRIX(query, 0); \
+  MATRIX(key, 1);   \
+  MATRIX(value, 2); \
+  MATRIX(mask, 3);  \
   MATRIX(output, 4)
 
 #define HEAD_SPOT(name, row, column) (Spot)(name##_start + (row)*name##_stride + (column), 0)
@@ -29,5 +29,6 @@
 #else
 #define MASK(row, column) 0.0f
 #endif
-#define WRITE_RESULT(result, row, slice) \
-  WriteReals(result, output, HEAD_SPOT(output, row, (slice)*4), Room(VALUE_DEPTH - (slice)*4), OUT_TYPE)
+#define WRITE_RESULT(result, row, slice)                                                       \
+  WriteReals(result, output, HEAD_SPOT(output, row, (slice)*4), Room(VALUE_DEPTH - (slice)*4), \
+             OUT_TYPE)

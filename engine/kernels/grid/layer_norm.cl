@@ -26,9 +26,12 @@ TEAM_KERNEL void run(STEP, INPUT(input), INPUT(scale), INPUT(bias), OUTPUT(outpu
     const Vec centred = KeepLanes(READ_SLICE(i) - mean, Room(length - i), 0);
     squares += centred * centred;
   }
-  const float factor = rsqrt(OverTeam(SumOfLanes(squares), exchange, false) / length + args->epsilon);
+  const float factor =
+      rsqrt(OverTeam(SumOfLanes(squares), exchange, false) / length + args->epsilon);
   FOR_SLICES(i) {
-    WRITE_SLICE((READ_SLICE(i) - mean) * factor * ReadReals(scale, (Spot)(i, 0), Room(length - i), TYPE_1) +
-                    ReadReals(bias, (Spot)(i, 0), Room(length - i), TYPE_2), i);
+    WRITE_SLICE(
+        (READ_SLICE(i) - mean) * factor * ReadReals(scale, (Spot)(i, 0), Room(length - i), TYPE_1) +
+            ReadReals(bias, (Spot)(i, 0), Room(length - i), TYPE_2),
+        i);
   }
 }

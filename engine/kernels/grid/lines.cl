@@ -47,9 +47,9 @@ INLINE float OverTeam(float value, local float* exchange, const bool is_max) {
 }
 
 // These need `length`. A work-item past the last line has no slices.
-#define FOR_SLICES(i)                                                                          \
-  UNROLL_BY(4) for (int i = UNIT % TEAM * 4, end = UNIT < end_unit ? length : 0; i < end; \
-                           i += TEAM * 4)
+#define FOR_SLICES(i) \
+  UNROLL_BY(4)        \
+  for (int i = UNIT % TEAM * 4, end = UNIT < end_unit ? length : 0; i < end; i += TEAM * 4)
 #define LINE_SPOT(i) (Spot)(UNIT / TEAM * length + (i), 0)
 #define READ_SLICE(i) ReadReals(input, LINE_SPOT(i), Room(length - (i)), TYPE_0)
 #define WRITE_SLICE(value, i) WriteReals(value, output, LINE_SPOT(i), Room(length - (i)), OUT_TYPE)

@@ -22,7 +22,7 @@ class SlicePacker {
         zero_points_(graph.values[node.inputs[kWeightsInput]].quantization.zero_points),
         bias_(*graph.values[node.inputs[kBiasInput]].data),
         factors_(OutputFactors(graph, node)),
- input_(graph.values[node.inputs[kDataInput]].type()) {}
+        input_(graph.values[node.inputs[kDataInput]].type()) {}
 
   int64_t elements() const {
     return layout_.groups * layout_.taps * layout_.padded_depth * width();
@@ -42,8 +42,9 @@ class SlicePacker {
       const int64_t lane = channel % group_channels;
       const int64_t slice = group * layout_.slices + lane / kLanes;
       PackHeader(channel, header + slice * header_vectors() * kLanes + lane % kLanes);
-      PackChannel(channel, header + header_words(),
-                  group * layout_.taps * layout_.padded_depth * width() + lane * layout_.interleave);
+      PackChannel(
+          channel, header + header_words(),
+          group * layout_.taps * layout_.padded_depth * width() + lane * layout_.interleave);
     }
   }
 
@@ -62,9 +63,11 @@ class SlicePacker {
     column[kLanes] = factors_[EntryOf(channel)].multiplier;
     column[2 * kLanes] = factors_[EntryOf(channel)].shifts;
     if (!keeps_bytes()) return;
-    const auto own = weights_.values<int8_t>().subspan(channel * channel_elements(), channel_elements());
+    const auto own =
+        weights_.values<int8_t>().subspan(channel * channel_elements(), channel_elements());
     const int64_t zero = input_.zero_point() - (input_.dtype == DType::kUint8 ? 128 : 0);
-    column[0] = static_cast<int32_t>(column[0] - zero * std::accumulate(own.begin(), own.end(), int64_t{0}));
+    column[0] = static_cast<int32_t>(column[0] -
+                                     zero * std::accumulate(own.begin(), own.end(), int64_t{0}));
   }
 
   void PackChannel(int64_t channel, void* packed, int64_t first) const {

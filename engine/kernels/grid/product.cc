@@ -16,7 +16,8 @@ Operands OperandsOf(const Graph& graph, const Node& node) {
   }
   if (weights.dtype == DType::kFloat16) {
     const bool is_planar = node.As<Conv>() != nullptr && node.As<Conv>()->reads_planes;
-    return input.dtype == DType::kFloat16 && !is_planar ? Operands::kHalves : Operands::kHalfWeights;
+    return input.dtype == DType::kFloat16 && !is_planar ? Operands::kHalves
+                                                        : Operands::kHalfWeights;
   }
   if (input.dtype != DType::kFloat32) return Operands::kOther;
   return std::ranges::all_of(weights.data->values<float>(),

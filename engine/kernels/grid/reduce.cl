@@ -22,11 +22,14 @@ kernel void run(STEP, BUFFER(scratch), INPUT(input), OUTPUT(output)) {
   const int first = StridedPosition(position, args->kept_sizes, args->kept_strides);
   VIEW(input);
   Number total = NEUTRAL;
-#define MERGE(at) total = Merged(total, ReadNumbers(PASS(input), SpotAt(input, first + (at)), cell.room, TYPE_0))
+#define MERGE(at) \
+  total = Merged(total, ReadNumbers(PASS(input), SpotAt(input, first + (at)), cell.room, TYPE_0))
   // Along one axis, several loads can wait for memory together.
   const bool is_line = args->reduced_sizes[LAST_AXIS] == args->count;
-  UNROLL_BY(8) FOR_SHARE(i, args->fold.is_first && is_line) MERGE(i * args->reduced_strides[LAST_AXIS]);
-  NO_UNROLL FOR_SHARE(i, args->fold.is_first && !is_line) MERGE(StridedPosition(i, args->reduced_sizes, args->reduced_strides));
+  UNROLL_BY(8)
+  FOR_SHARE(i, args->fold.is_first && is_line) MERGE(i * args->reduced_strides[LAST_AXIS]);
+  NO_UNROLL FOR_SHARE(i, args->fold.is_first && !is_line)
+      MERGE(StridedPosition(i, args->reduced_sizes, args->reduced_strides));
   UNROLL_BY(8) FOR_SHARE(i, !args->fold.is_first) total = Merged(total, *EARLIER(Number, i, 1));
   if (args->fold.parts > 1) {
     *LATER(Number, 1) = total;

@@ -46,7 +46,8 @@ class GridRunner final : public StepRunner {
   GridRunner(Device& device, const ProgramBuilder& program, std::vector<BuiltKernel> kernels,
              Buffer unused_image)
       : StepRunner(device),
-        longest_job_(kLongestJob * program.grid()->cores * (device.info().shares_host_memory ? 1 : kCardFactor)),
+        longest_job_(kLongestJob * program.grid()->cores *
+                     (device.info().shares_host_memory ? 1 : kCardFactor)),
         unused_image_(std::move(unused_image)) {
     for (size_t i = 0; i < kernels.size(); ++i) {
       const auto size =

@@ -1,6 +1,6 @@
-// The product of two tiles in local memory: BLOCK_PIXELS rows of inputs, then BLOCK_CHANNELS rows of
-// weights. A row has CHUNKS chunks of four words, and a chunk PER_CHUNK elements: floats or ints,
-// halves, or signed bytes.
+// The product of two tiles in local memory: BLOCK_PIXELS rows of inputs, then BLOCK_CHANNELS rows
+// of weights. A row has CHUNKS chunks of four words, and a chunk PER_CHUNK elements: floats or
+// ints, halves, or signed bytes.
 //
 // A work-item has ROWS by COLUMNS sums, as vectors. They come in LAYERS, each of which covers the
 // next LAYER_PIXELS pixels of the block.
@@ -40,8 +40,7 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
         tile + Slot(id / 32 * 16 + id % 16, 2 * k + id / 16 % 2) + l * LAYER_PIXELS * CHUNKS);
   }
   UNROLL for (int c = 0; c < COLUMNS; ++c) {
-    const uint4 weights =
-        LoadMatrices(tile + WeightSlot(id % 8, id / 8 % 4) + 8 * c);
+    const uint4 weights = LoadMatrices(tile + WeightSlot(id % 8, id / 8 % 4) + 8 * c);
     UNROLL for (int l = 0; l < LAYERS; ++l) {
 #if PER_CHUNK == 4
       // Three products keep FP32's accuracy. Tensor cores round their sums towards zero, so the
@@ -49,7 +48,8 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
       const Tf32Pair a = SplitTf32(pixels[l][0], false), b = SplitTf32(pixels[l][1], false);
       const Tf32Pair w = SplitTf32(weights, true);
       Vec part = MultiplyTf32(a.low, w.high.lo, MultiplyTf32(b.low, w.high.hi, (Vec)(0)));
-      if (TYPE_1 == FP32) part = MultiplyTf32(a.high, w.low.lo, MultiplyTf32(b.high, w.low.hi, part));
+      if (TYPE_1 == FP32)
+        part = MultiplyTf32(a.high, w.low.lo, MultiplyTf32(b.high, w.low.hi, part));
       sums[l][c] += MultiplyTf32(a.high, w.high.lo, MultiplyTf32(b.high, w.high.hi, part));
 #else
 #define MULTIPLY JOIN(Multiply, WORDS)
@@ -58,7 +58,8 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
 #else
 #define WORDS Halves
 #endif
-      sums[l][c] = MULTIPLY(pixels[l][1], weights.hi, MULTIPLY(pixels[l][0], weights.lo, sums[l][c]));
+      sums[l][c] =
+          MULTIPLY(pixels[l][1], weights.hi, MULTIPLY(pixels[l][0], weights.lo, sums[l][c]));
 #endif
     }
   }

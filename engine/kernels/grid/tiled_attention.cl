@@ -1,6 +1,6 @@
 // Attention with an online softmax through local memory. A work-group takes a block of one head's
-// queries, and 32 keys at a time. Eight neighbouring work-items share ROWS queries: each scores four
-// of the keys, and sums every eighth slice of the values.
+// queries, and 32 keys at a time. Eight neighbouring work-items share ROWS queries: each scores
+// four of the keys, and sums every eighth slice of the values.
 
 #include "grid/heads.cl"
 
@@ -50,8 +50,8 @@ GROUP_KERNEL void run(STEP, HEAD_PARAMETERS) {
     Vec scores[ROWS], masks[ROWS];
     FOR_ROWS {
       const int row = min(first_query + own, last_query);
-      masks[r] = (Vec)(MASK(row, there.s0), MASK(row, there.s1), MASK(row, there.s2),
-                       MASK(row, there.s3));
+      masks[r] =
+          (Vec)(MASK(row, there.s0), MASK(row, there.s1), MASK(row, there.s2), MASK(row, there.s3));
       scores[r] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -40,7 +40,8 @@ INLINE uint4 ReadChunk(View input, const Geometry* g, Origin origin, int tap_y, 
   const int at = SpotOf(input, origin.image * g->in_height + y, x, channel).x;
   if (!IsInside(g, y, x)) left = 0;
 #if PER_CHUNK == 8
-#define HALVES(n) (left > n ? as_uint2(Load_ushort(input.data, at + n, Room(left - n))) : (uint2)(0))
+#define HALVES(n) \
+  (left > n ? as_uint2(Load_ushort(input.data, at + n, Room(left - n))) : (uint2)(0))
   return (uint4)(HALVES(0), HALVES(4));
 #else
   const uint padding = (input.zero_point & 0xff) * 0x01010101u;
@@ -59,8 +60,7 @@ INLINE void Put(Number sum, Vec added, global const Layer* layer, global const c
 #endif
 }
 
-GROUP_KERNEL void run(STEP, LAYER_PARAMETERS,
-                                                                        BUFFER(scratch)) {
+GROUP_KERNEL void run(STEP, LAYER_PARAMETERS, BUFFER(scratch)) {
   local uint4 tiles[LARGER(STAGES * STAGE_CHUNKS, LAYER_PIXELS * SUMS_PITCH / 4)];
   global const Arguments* args = ARGUMENTS;
   global const Layer* layer = &args->layer;
@@ -87,7 +87,8 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS,
   Origin origins[PIXEL_LOADS];
   int starts[PIXEL_LOADS];
   UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
-    const Origin origin = origins[i] = OriginOf(g, min(first_pixel + (i * GROUP_SIZE + id) / CHUNKS, pixels - 1));
+    const Origin origin = origins[i] =
+        OriginOf(g, min(first_pixel + (i * GROUP_SIZE + id) / CHUNKS, pixels - 1));
     starts[i] = SpotOf(input, origin.image * g->in_height + origin.top, origin.left, 0).x;
   }
   // The chunk of the inputs that this work-item fetches next.
@@ -101,7 +102,8 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS,
   UNROLL for (int s = 0; s < LAYERS * COLUMNS; ++s) sums[s / COLUMNS][s % COLUMNS] = 0;
   const int ahead = (STAGES - 1) * CHUNKS;
   // A finishing launch skips the loops. PoCL miscompiles a return before a barrier.
-  const int end = args->is_finishing ? 0 : end_chunk + ahead, layers = args->is_finishing ? 0 : LAYERS;
+  const int end = args->is_finishing ? 0 : end_chunk + ahead,
+            layers = args->is_finishing ? 0 : LAYERS;
   int stage = 0;
   NO_UNROLL for (int chunk = first_chunk; chunk < end; chunk += CHUNKS) {
     local uint4* filled = tiles + stage * STAGE_CHUNKS;
@@ -118,9 +120,10 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS,
     if (chunk < end_chunk) {
       const int down = tap_y * g->dilation_y, across = tap_x * g->dilation_x;
       const int tap_start = SpotOf(input, down, across, channel).x;
-      UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) CopyAsync(
-          pixel_slots + i * GROUP_SIZE, input.data + (uint)((starts[i] + tap_start) * (16 / PER_CHUNK)),
-          has_pixels && IsInside(g, origins[i].top + down, origins[i].left + across));
+      UNROLL for (int i = 0; i < PIXEL_LOADS; ++i)
+          CopyAsync(pixel_slots + i * GROUP_SIZE,
+                    input.data + (uint)((starts[i] + tap_start) * (16 / PER_CHUNK)),
+                    has_pixels && IsInside(g, origins[i].top + down, origins[i].left + across));
       UNROLL for (int i = 0; i < WEIGHT_LOADS; ++i) {
         if (IS_WEIGHT(i))
           CopyAsync(weight_slots + i * GROUP_SIZE, weights + WEIGHT_INDEX(i) * 16, HAS_WEIGHTS(i));
@@ -130,8 +133,8 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS,
     uint4 next_pixels[PIXEL_LOADS], next_weights[WEIGHT_LOADS];
     UNROLL for (int i = 0; i < PIXEL_LOADS; ++i) {
       next_pixels[i] = has_pixels ? ReadChunk(input, g, origins[i], tap_y, tap_x, channel,
-                                          depth - within * PER_CHUNK, depth)
-                              : (uint4)(0);
+                                              depth - within * PER_CHUNK, depth)
+                                  : (uint4)(0);
     }
     UNROLL for (int i = 0; i < WEIGHT_LOADS; ++i) {
       next_weights[i] = !HAS_WEIGHTS(i)  ? (uint4)(0)
@@ -169,7 +172,8 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS,
     Vec added[COLUMNS];
     UNROLL for (int i = 0; i < COLUMNS; ++i) added[i] = 0;
     if (parts == 1 && left > 0 && channel < layer->residual_channels) {
-      UNROLL for (int i = 0; i < COLUMNS; ++i) added[i] = ResidualAt(layer, residual, 0, min(first + i * down, pixels - 1), channel, Room(left));
+      UNROLL for (int i = 0; i < COLUMNS; ++i) added[i] =
+          ResidualAt(layer, residual, 0, min(first + i * down, pixels - 1), channel, Room(left));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int i = 0; i < COLUMNS; ++i) {
@@ -179,7 +183,8 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS,
       if (parts > 1) {
         partials[((part * pixels + pixel) * groups + group) * slices + slice] = sum;
       } else {
-        Put(sum, added[i], layer, header, group * slices + slice, output, pixel, channel, Room(left));
+        Put(sum, added[i], layer, header, group * slices + slice, output, pixel, channel,
+            Room(left));
       }
     }
     // At the end: PoCL miscompiles a loop with barriers that ends in branches.
@@ -193,7 +198,8 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS,
     if (UNIT >= end_unit || left <= 0) return;
     const Vec added = ResidualAt(layer, residual, 0, pixel, channel, Room(left));
     Number sum = 0;
-    UNROLL_BY(4) for (int part = 0; part < parts; ++part) sum +=
+    UNROLL_BY(4)
+    for (int part = 0; part < parts; ++part) sum +=
         partials[part * pixels * groups * slices + UNIT];
     Put(sum, added, layer, header, slice, output, pixel, channel, Room(left));
   }

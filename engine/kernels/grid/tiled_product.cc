@@ -28,8 +28,8 @@ struct Tiling {
   int64_t columns;  // Output channels for each work-item: 2, 4 or 8.
 };
 
-// The steps for each part of a sum. Parts spread few blocks evenly over the cores, but take one more
-// launch. The costs are in steps, as timed on an H100.
+// The steps for each part of a sum. Parts spread few blocks evenly over the cores, but take one
+// more launch. The costs are in steps, as timed on an H100.
 int64_t ShareOf(int64_t steps, int64_t blocks, int64_t cores) {
   constexpr int64_t kMostParts = 32;
   const auto cost = [&](int64_t share) {
@@ -74,7 +74,7 @@ class TiledProduct final : public Product {
   int AddVariant(ProgramBuilder& program, Macros macros) const override {
     macros["IN_HALVES"] = "0";
     AddGroupMacros(target_, macros);
-    macros.insert({                   {"ROWS", absl::StrCat(tiling_.rows)},
+    macros.insert({{"ROWS", absl::StrCat(tiling_.rows)},
                    {"COLUMNS", absl::StrCat(tiling_.columns)},
                    {"PER_CHUNK", absl::StrCat(per_chunk())},
                    {"STAGES", absl::StrCat(stages())},
@@ -138,9 +138,11 @@ std::vector<Method> MethodsFor(const GridTarget& target, Operands operands) {
   const bool are_bytes = operands == Operands::kBytes;
   const bool suit_tf32 = operands == Operands::kBoundedFloats || operands == Operands::kHalfWeights;
   std::vector<Method> methods;
-  if (suit_tf32 ? target.has_fast_tf32() : target.has_tensor_cores() && (are_bytes || operands == Operands::kHalves))
+  if (suit_tf32 ? target.has_fast_tf32()
+                : target.has_tensor_cores() && (are_bytes || operands == Operands::kHalves))
     methods.push_back(Method::kTensorCores);
-  if (are_bytes ? target.compute_capability >= kFirstWithByteProducts : target.has_tensor_cores() && AreFloats(operands))
+  if (are_bytes ? target.compute_capability >= kFirstWithByteProducts
+                : target.has_tensor_cores() && AreFloats(operands))
     methods.push_back(Method::kPtx);
   methods.push_back(Method::kPortable);
   return methods;

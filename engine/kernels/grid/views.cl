@@ -6,7 +6,7 @@
 // no memory outside a tensor is touched. With IS_ALIGNED, vectors are whole and start at multiples
 // of four. With HAS_IMAGES, each of the graph's tensors may be an image instead of a buffer.
 
-#define STEP                                                                              \
+#define STEP                                                                                       \
   global const int *restrict table, int arguments, int first_unit, int end_unit, int round_number, \
       int inputs_start, int outputs_start
 #define PRAGMA(text) _Pragma(#text)
@@ -16,8 +16,8 @@
 // Tensors may share a buffer, but no launch writes bytes that it also reaches by another name.
 #define BUFFER(name) global char* restrict name##_data
 
-// Starts a kernel whose work-groups have GROUP_SIZE work-items. Left to itself, Intel's compiler runs
-// up to 32 of them in one thread's registers, and spills.
+// Starts a kernel whose work-groups have GROUP_SIZE work-items. Left to itself, Intel's compiler
+// runs up to 32 of them in one thread's registers, and spills.
 #define FIXED_GROUPS __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 #ifdef INTEL_SUB_GROUP
 #define GROUP_KERNEL FIXED_GROUPS __attribute__((intel_reqd_sub_group_size(INTEL_SUB_GROUP))) kernel

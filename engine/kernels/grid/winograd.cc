@@ -88,7 +88,8 @@ WinogradFit FitOfGridWinograd(const GridTarget& target, const Graph& graph, cons
   if (kPositions * weights[0] * weights[3] > kMostTransformedWeights) return WinogradFit::kNone;
   const int64_t pixels = PixelsOf(graph.values[node.outputs[0]].shape);
   // Tensor cores multiply faster than the transforms can move their data.
-  return !target.has_fast_tf32() && std::min(weights[0], weights[3]) >= 32 && (pixels == kOpen || pixels >= 32 * kSide * kSide)
+  return !target.has_fast_tf32() && std::min(weights[0], weights[3]) >= 32 &&
+                 (pixels == kOpen || pixels >= 32 * kSide * kSide)
              ? WinogradFit::kGood
              : WinogradFit::kWorthTiming;
 }

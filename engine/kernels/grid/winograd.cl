@@ -16,7 +16,8 @@ typedef struct {
 INLINE Vec Picked(const Vec* values, const int count, int index) {
   Vec value = values[0];
   // A branch or a scalar condition would be turned back into indexing.
-  UNROLL for (int i = 1; i < count; ++i) value = bitselect(value, values[i], as_float4((Ints)(-(i == index))));
+  UNROLL for (int i = 1; i < count; ++i) value =
+      bitselect(value, values[i], as_float4((Ints)(-(i == index))));
   return value;
 }
 

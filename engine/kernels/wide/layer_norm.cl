@@ -22,6 +22,7 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
     }
     const float factor = 1.0f / sqrt(SumOfLanes(squares) / length + args->epsilon);
     for (int i = 0; i < length; i += LANES)
-      StoreUpTo((Load(line + i) - mean) * factor * Load(scale + i) + Load(bias + i), output + i, length - i);
+      StoreUpTo((Load(line + i) - mean) * factor * Load(scale + i) + Load(bias + i), output + i,
+                length - i);
   }
 }

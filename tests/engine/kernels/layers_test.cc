@@ -78,7 +78,8 @@ TEST_P(GridKernels, PicturesOfHalvesWithTheirChannelsFirst) {
   UseHalves();
   GraphBuilder b;
   const ValueId planes = b.Add(Elementwise(kTanh), {b.Input({1, 3, 9, 11})});
-  ExpectMatchesReference(b.Finish({b.AddConv(b.Add(Transpose({0, 2, 3, 1}), {planes}), 16, Square(3))}));
+  ExpectMatchesReference(
+      b.Finish({b.AddConv(b.Add(Transpose({0, 2, 3, 1}), {planes}), 16, Square(3))}));
   EXPECT_THAT(planned().launches, testing::ElementsAre("Tanh", "Conv"));
 }
 
@@ -90,7 +91,8 @@ TEST_P(Kernels, ProductsKeepInfinitiesAndNansToTheirPixel) {
     const ValueId weights = b.Add(Elementwise(kAbs), {b.Constant({16, 8}, scale)});
     std::vector<float> first(24, 1);
     first[1] = INFINITY, first[10] = NAN, first[20] = 3e38;
-    ExpectMatchesReference(b.Finish({b.Add(Dense(true, {}), {x, weights, b.Constant({16})})}), first);
+    ExpectMatchesReference(b.Finish({b.Add(Dense(true, {}), {x, weights, b.Constant({16})})}),
+                           first);
   }
 }
 

@@ -28,8 +28,9 @@ class BlockBuilder : public GraphBuilder {
   }
   ValueId Project(ValueId x, int64_t channels) {
     const int64_t depth = shape(x).back();
-    return Add(Dense(true, {}), {x, Constant({channels, depth}, 1 / std::sqrt(static_cast<float>(depth))),
-                                 Constant({channels})});
+    return Add(Dense(true, {}),
+               {x, Constant({channels, depth}, 1 / std::sqrt(static_cast<float>(depth))),
+                Constant({channels})});
   }
 
   // Of [B,L,H,D] tensors. There is no mask if it is negative.
@@ -42,7 +43,8 @@ class BlockBuilder : public GraphBuilder {
     ValueId weights = Add(Normalize(Normalize::Kind::kSoftmax), {scores});
     if (zeroes_nans) {
       const ValueId is_nan = Add(Elementwise(kNotEqual), {weights, weights}, {{DType::kBool}});
-      weights = Add(Elementwise(kSelect), {is_nan, Constant({}, 0.0F), weights}, {{DType::kFloat32}});
+      weights =
+          Add(Elementwise(kSelect), {is_nan, Constant({}, 0.0F), weights}, {{DType::kFloat32}});
     }
     return Add(swap, {Add(MatMul(), {weights, Add(swap, {v})})});
   }
@@ -113,12 +115,13 @@ TEST_P(Kernels, AttentionMasksAsSoftmaxDoes) {
   first.resize(3 * kKeys, -3.4e38F);
   first.push_back(NAN);
   for (const bool zeroes_nans : {false, true}) {
-  BlockBuilder b;
-  const ValueId mask = b.Input({5, kKeys});
-  const ValueId keys = b.Input({1, kKeys, 2, 32});
-  ExpectMatchesReference(b.Finish({b.Attend(b.Input({1, 5, 2, 32}), keys, keys, mask, zeroes_nans)}), first);
-EXPECT_THAT(planned().launches, ElementsAre("Attention"));
-}
+    BlockBuilder b;
+    const ValueId mask = b.Input({5, kKeys});
+    const ValueId keys = b.Input({1, kKeys, 2, 32});
+    ExpectMatchesReference(
+        b.Finish({b.Attend(b.Input({1, 5, 2, 32}), keys, keys, mask, zeroes_nans)}), first);
+    EXPECT_THAT(planned().launches, ElementsAre("Attention"));
+  }
 }
 
 TEST_P(Kernels, AttentionCopiesOnlyHeadsThatAreNotSideBySide) {

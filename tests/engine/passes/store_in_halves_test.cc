@@ -72,7 +72,8 @@ TEST(StoreInHalves, LeavesWhatFeedsAQuantizedLayer) {
   const ValueId spectrum = b.Add(Elementwise(kAbs), {b.AddConv(b.Input({1, 4, 4, 3}), 8)});
   const ValueId bytes = b.Add(Elementwise(kIdentity), {spectrum}, {Int8()});
   const ValueId after = b.Add(Elementwise(kIdentity), {bytes}, {ElementType()});
-  EXPECT_THAT(HalvesOf(b.Finish({b.Add(Elementwise(kTanh), {after})})), testing::ElementsAre(after));
+  EXPECT_THAT(HalvesOf(b.Finish({b.Add(Elementwise(kTanh), {after})})),
+              testing::ElementsAre(after));
 }
 
 TEST(StoreInHalves, LeavesAMaskFiniteUpToItsSoftmax) {
