@@ -1,7 +1,5 @@
 """Times five networks on a GPU, beside eager PyTorch with cuDNN on the same card.
 
-Usage: gpu.py INFERRY MODELS [--device gpu] [--only NAME] [--out FOLDER]
-
 It needs PyTorch for CUDA, torchvision, transformers and onnx. MODELS is a folder with YOLOX-nano
 and DBNet. The other three are exported here, with random weights. Each time is the median from
 pinned host memory to host memory. PyTorch gets the faster of its two memory formats, and no TF32.

@@ -5,7 +5,7 @@ SiLU and hard swish become one call each, as in the modules that the files were 
 
 import onnx
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 from onnx import helper, numpy_helper
 
 

@@ -7,7 +7,7 @@ from onnx_builder import OnnxBuilder
 def encoder(is_recent, heads=3, depth=32):
     """Takes tokens [n,length,heads*depth] and a mask [n,length] to add to the scores.
 
-    A recent export has LayerNormalization, and scaled_dot_product_attention's factors and NaN guard.
+    A recent export has LayerNormalization, and the factors and NaN guard of fused attention.
     """
     b = OnnxBuilder(17 if is_recent else 13)
     width = heads * depth

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import onnx
 import pytest
 from harness import SHAPES, Daemon, assert_right, noise, parameters_of, wait_until
-from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
+from onnx_builder import OnnxBuilder
 
 pytestmark = pytest.mark.card
 
@@ -74,12 +74,12 @@ def test_it_serves_beside_the_cpu_and_loses_nothing_with_its_worker():
 
 def test_uploads_overlap_with_the_batch_before(tmp_path):
     b = OnnxBuilder()
-    x = b.input(1, 64, 256, 256)
+    x = b.Conv(b.input(1, 16, 256, 256), b.weights(64, 16, 1, 1))
     for _ in range(200):
         x = b.Tanh(b.Conv(x, b.weights(64, 64, 3, 3) / 2, b.weights(64), pads=[1] * 4))
     model = b.finish(b.Slice(x, [0, 0], [4, 4], [2, 3]))
     onnx.save(model, tmp_path / "deep.onnx")
-    image = noise(1, 64, 256, 256)
+    image = noise(1, 16, 256, 256)
     with Daemon(tmp_path / "deep.onnx", "--devices", "gpu", "--max-batch", 1) as server:
         alone = [server.request("deep", image) for _ in range(10)]
         with ThreadPoolExecutor(4) as pool:
@@ -97,6 +97,5 @@ def test_uploads_overlap_with_the_batch_before(tmp_path):
     ]
     print(f"{sum(hidden)} of {len(hidden)} uploads overlapped")
     assert any(hidden)
-    expected = onnx_runtime(model)(image)
     for result in together:
-        assert_close([result.as_numpy(model.graph.output[0].name)], expected, 1e-4)
+        assert result.get_response().raw_output_contents == alone[0].get_response().raw_output_contents

@@ -43,9 +43,10 @@ choose_libraries() {
   cp "$pack/lib/loader" "$bin"
   export INFERRY_PACK="$pack" INFERRY_LOADER="$bin/loader"
   for program in "$pack"/bin/*; do
-    # shellcheck disable=SC2016  # The wrapper expands them.
-    printf '%s\n' '#!/bin/sh' 'exec "$INFERRY_LOADER" --library-path "$INFERRY_PACK/lib:${LD_LIBRARY_PATH:-}" \' \
-      '  "$INFERRY_PACK/bin/${0##*/}" "$@"' >"$bin/${program##*/}"
+    cat >"$bin/${program##*/}" <<'END'
+#!/bin/sh
+exec "$INFERRY_LOADER" --library-path "$INFERRY_PACK/lib:${LD_LIBRARY_PATH:-}" "$INFERRY_PACK/bin/${0##*/}" "$@"
+END
     chmod +x "$bin/${program##*/}"
   done
 }
@@ -83,17 +84,17 @@ check() {
     *) verdict=FAILED ;;
   esac
   echo "| $title | $verdict |" | tee -a "$work/summary"
-  printf '\n## %s: %s\n\n```\n%s\n```\n' "$title" "$verdict" "$(cat "$log")" >>"$work/details"
+  printf '\n## %s: %s\n\n~~~\n%s\n~~~\n' "$title" "$verdict" "$(cat "$log")" >>"$work/details"
 }
 
 check_model() {
   name=${1##*/}
   if [ -d "$pack/goldens/$name" ]; then
-    check "$name against its goldens" 45 "$bin/inferry" verify "$1" --device $device --rtol 1e-3 --atol 1e-3 \
+    check "$name against its goldens" 45 "$bin/inferry" verify "$1" --device "$device" --rtol 1e-3 --atol 1e-3 \
       --input "$pack/goldens/$name"/input_*.npy --expect "$pack/goldens/$name"/output_*.npy
   fi
   for precision in $precisions; do
-    check "$name, each layer in $precision" 45 "$bin/inferry" verify "$1" --device $device --precision "$precision"
+    check "$name, each layer in $precision" 45 "$bin/inferry" verify "$1" --device "$device" --precision "$precision"
   done
 }
 
@@ -112,14 +113,14 @@ check_operators() {
 choose_libraries
 if choose_driver; then
   precisions=fp32 tests='Wide/*/Avx2'
-  [ $device = cpu ] || precisions="fp32 fp16" tests='Grid/*/Card'
-  check "the device" 25 "$bin/inferry" devices --report --device $device
+  [ "$device" = cpu ] || precisions="fp32 fp16" tests='Grid/*/Card'
+  check "the device" 25 "$bin/inferry" devices --report --device "$device"
   for model in "$pack"/models/*; do check_model "$model"; done
   check_operators
   for model in "$pack"/models/*; do
-    check "${model##*/}, times by layer" 100 "$bin/inferry" bench "$model" --device $device --layers
+    check "${model##*/}, times by layer" 100 "$bin/inferry" bench "$model" --device "$device" --layers
   done
-  check "tuning" 100 "$bin/inferry" tune "$pack/models/mobilenet_v1_025_224_f32.tflite" --device $device
+  check "tuning" 100 "$bin/inferry" tune "$pack/models/mobilenet_v1_025_224_f32.tflite" --device "$device"
 else
   check "finding a driver" 100 "$bin/inferry" devices --report
   echo "| finding a GPU or a CPU | FAILED |" >>"$work/summary"
