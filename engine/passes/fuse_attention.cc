@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <memory>
@@ -21,6 +22,17 @@ using Orders = std::map<ValueId, Shape>;
 
 bool KeepsLastAxis(const Shape& order) {
   return Rank(order) > 0 && order.back() == Rank(order) - 1;
+}
+
+// Not where a few queries would pay for a copy of all keys, as with a transposed cache, nor where
+// several matrices of values share their scores.
+bool IsWorthFusing(const Shape& scores, const Shape& result, bool copies_keys) {
+  constexpr int64_t kFewQueries = 16;
+  const int64_t queries = result[result.size() - 2];
+  if (copies_keys && queries != kOpen && queries < kFewQueries) return false;
+  return Rank(scores) == Rank(result) &&
+         std::equal(scores.begin(), scores.end() - 2, result.begin(),
+                    [](int64_t own, int64_t wanted) { return own != 1 || wanted == 1; });
 }
 
 class AttentionMatcher : Matcher {
@@ -54,6 +66,9 @@ class AttentionMatcher : Matcher {
     op.input_orders = {op.output_order, MovingAxis(rank, rank - 1, rank - 2), op.output_order};
     for (const auto port : {Attention::kQuery, Attention::kKey, Attention::kValue})
       RETURN_IF_ERROR(TakeStored(port, op, inputs[port]));
+    const bool copies_keys = links().IsNew(inputs[Attention::kKey]);
+    if (!IsWorthFusing(value(node.inputs[0]).shape, value(node.outputs[0]).shape, copies_keys))
+      return absl::OkStatus();
     if (sum != nullptr) inputs.push_back(sum->inputs[1]);
     // The result is made as its reader wants it. Turning it back then cancels against that reader.
     const auto found = wanted.find(node.outputs[0]);

@@ -16,6 +16,7 @@ class Matcher {
  public:
   Matcher(const Graph& graph, const Links& links) : graph_(graph), links_(links) {}
 
+  const Links& links() const { return links_; }
   const Value& value(ValueId id) const { return graph_.values[id]; }
 
   // The node that makes a value which nothing else reads.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -44,6 +45,7 @@ class NormMatcher : Matcher {
     const int64_t channels = value(norm->inputs[1]).shape[0];
     if (constant.shape.back() != channels || ElementCount(constant.shape) != channels) return;
     const Numbers terms = graph_.NumbersOf(node.inputs[1]);
+    if (!std::ranges::all_of(terms, [](double term) { return std::isfinite(term); })) return;
     Numbers scale = graph_.NumbersOf(norm->inputs[1]);
     Numbers bias = graph_.NumbersOf(norm->inputs[2]);
     for (int64_t i = 0; i < channels; ++i) {

@@ -199,8 +199,8 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS, BUFFER(scratch)) {
     const Vec added = ResidualAt(layer, residual, 0, pixel, channel, Room(left));
     Number sum = 0;
     UNROLL_BY(4)
-    for (int part = 0; part < parts; ++part) sum +=
-        partials[part * pixels * groups * slices + UNIT];
+    for (int part = 0; part < parts; ++part)
+      sum += partials[part * pixels * groups * slices + UNIT];
     Put(sum, added, layer, header, slice, output, pixel, channel, Room(left));
   }
 }

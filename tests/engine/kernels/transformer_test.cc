@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <string>
 #include <vector>
 
 #include "engine/ops/elementwise.h"
@@ -124,12 +125,27 @@ TEST_P(Kernels, AttentionMasksAsSoftmaxDoes) {
   }
 }
 
-TEST_P(Kernels, AttentionCopiesOnlyHeadsThatAreNotSideBySide) {
+TEST_P(Kernels, AttentionCopiesTransposedKeysOnlyWhereThatPays) {
+  struct Case {
+    int64_t queries, value_matrices;
+    std::vector<std::string> launches;
+  };
+  for (const Case& c : {Case{19, 1, {"Transpose", "Attention"}},
+                        {1, 1, {"MatMul", "Softmax", "MatMul"}},
+                        {19, 4, {"MatMul", "Softmax", "MatMul"}}}) {
+    BlockBuilder b;
+    const ValueId scores = b.Add(MatMul(), {b.Input({1, c.queries, 7}), b.Input({1, 7, 11})});
+    const ValueId weights = b.Add(Normalize(Normalize::Kind::kSoftmax), {scores});
+    ExpectMatchesReference(
+        b.Finish({b.Add(MatMul(), {weights, b.Input({c.value_matrices, 11, 41})})}));
+    EXPECT_EQ(planned().launches, c.launches);
+  }
+}
+
+TEST_P(Kernels, AnInfiniteScaleAfterANormStaysInfinite) {
   BlockBuilder b;
-  const ValueId scores = b.Add(MatMul(), {b.Input({3, 9, 7}), b.Input({3, 7, 11})});
-  ExpectMatchesReference(b.Finish({b.Add(
-      MatMul(), {b.Add(Normalize(Normalize::Kind::kSoftmax), {scores}), b.Input({3, 11, 41})})}));
-  EXPECT_THAT(planned().launches, ElementsAre("Transpose", "Attention"));
+  const ValueId scale = b.graph().AddConstant("", FloatTensor({3}, {1, INFINITY, 2}));
+  ExpectMatchesReference(b.Finish({b.Apply(kMultiply, {b.Norm(b.Input({2, 3}), true), scale})}));
 }
 
 TEST_P(Kernels, Norms) {
