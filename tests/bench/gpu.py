@@ -22,6 +22,8 @@ from torch_graph import TorchGraph
 PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16}
 # The relative L2 distance from PyTorch's fp32 answer.
 TOLERANCES = {"fp32": 1e-3, "fp16": 5e-2}
+# YOLOX takes pixels up to 255. On a black picture, halves are off by 9% in PyTorch too.
+PIXEL_SCALES = {"YOLOX-nano": 255}
 RUNS = 30
 
 
@@ -115,7 +117,7 @@ def main():
     for name in args.only:
         network, path = load(name, args.models, args.out)
         shape = NETWORKS[name][1]
-        x = sample(shape, 2)
+        x = sample(shape, 2) * PIXEL_SCALES.get(name, 1)
         with torch.inference_mode():
             expected = network.cuda()(x.cuda()).cpu().numpy()
         for precision, dtype in PRECISIONS.items():

@@ -48,4 +48,5 @@ def test_a_wrong_kernel_fails_it_and_the_rest_goes_on(root):
     assert status == 1
     for title in ("the device", "mnist.onnx against its goldens", "mnist.onnx, each layer in fp32"):
         assert f"| {title} | FAILED |" in text
+    assert "| WRONG |" in text and "wrongly" in text
     assert "| tuning |" in text
