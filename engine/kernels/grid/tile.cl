@@ -26,7 +26,7 @@ typedef float Scalar;
 // Swizzled, so that one chunk of eight neighbouring rows lies in all banks. Rows that are a
 // multiple of eight apart have the same order.
 INLINE int Slot(int row, int chunk) { return row * CHUNKS + (chunk ^ (row >> 1 & 3)); }
-// In the order of global memory. An asynchronous copy that scatters takes several times as long.
+// In the order of global memory, since an asynchronous copy that scatters is slower.
 INLINE int WeightSlot(int channel, int chunk) {
   return BLOCK_PIXELS * CHUNKS + chunk * BLOCK_CHANNELS + channel;
 }
