@@ -127,6 +127,14 @@ int SmallestSubGroup(cl_device_id device, const Extensions& extensions) {
   return 0;
 }
 
+// Rusticl calls every device's local memory global, also where it is on the chip. Its first release
+// limits kernels to work-groups that are too small for tiles.
+bool HasUsableLocalMemory(cl_device_id device, const DeviceInfo& info) {
+  return DeviceValue<cl_uint>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL ||
+         (!info.is_cpu && std::set{kAmd, kIntel, kNvidia}.contains(info.vendor_id) &&
+          !info.driver.starts_with("rusticl 22."));
+}
+
 bool IsUsable(cl_device_id device) {
   return DeviceValue<cl_bool>(device, CL_DEVICE_AVAILABLE) != CL_FALSE &&
          DeviceValue<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) != CL_FALSE;
@@ -150,9 +158,7 @@ DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
   info.is_software_rasteriser = IsSoftwareRasteriser(info.name);
   info.max_work_group_size = LargestWorkGroup(device);
   info.vendor_id = DeviceValue<cl_uint>(device, CL_DEVICE_VENDOR_ID);
-  // Rusticl calls every device's local memory global, also where it is on the chip.
-  if (DeviceValue<cl_uint>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL ||
-      (!info.is_cpu && std::set{kAmd, kIntel, kNvidia}.contains(info.vendor_id)))
+  if (HasUsableLocalMemory(device, info))
     info.local_memory_bytes = DeviceValue<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE);
   if (DeviceValue<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT) != CL_FALSE) {
     info.max_image_width = ToInt(DeviceValue<size_t>(device, CL_DEVICE_IMAGE2D_MAX_WIDTH));

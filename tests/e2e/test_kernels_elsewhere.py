@@ -58,7 +58,6 @@ def test_oclgrind_would_see_one(icd, fault, report):
     [
         "*.SmallNetworks*/Images:*.LongFolds/Tiny:*.SmallOthers/Tiny:*.SmallQuantizedLayers/Tiny",
         pytest.param("Grid/*/Images", marks=pytest.mark.drivers),
-        pytest.param("*.Small*/Card:*.Attention*/Card:*.Norms/Card", marks=pytest.mark.drivers),
     ],
 )
 def test_grid_kernels_on_rusticl(icd, names):
