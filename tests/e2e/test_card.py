@@ -98,4 +98,6 @@ def test_uploads_overlap_with_the_batch_before(tmp_path):
     print(f"{sum(hidden)} of {len(hidden)} uploads overlapped")
     assert any(hidden)
     for result in together:
-        assert result.get_response().raw_output_contents == alone[0].get_response().raw_output_contents
+        assert (
+            result.get_response().raw_output_contents == alone[0].get_response().raw_output_contents
+        )
