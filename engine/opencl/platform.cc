@@ -130,9 +130,10 @@ int SmallestSubGroup(cl_device_id device, const Extensions& extensions) {
 // Rusticl calls every device's local memory global, also where it is on the chip. Its first release
 // limits kernels to work-groups that are too small for tiles.
 bool HasUsableLocalMemory(cl_device_id device, const DeviceInfo& info) {
-  return DeviceValue<cl_uint>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL ||
-         (!info.is_cpu && std::set{kAmd, kIntel, kNvidia}.contains(info.vendor_id) &&
-          !info.driver.starts_with("rusticl 22."));
+  if (!info.driver.starts_with("rusticl"))
+    return DeviceValue<cl_uint>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL;
+  return !info.is_cpu && std::set{kAmd, kIntel, kNvidia}.contains(info.vendor_id) &&
+         !info.driver.starts_with("rusticl 22.");
 }
 
 bool IsUsable(cl_device_id device) {

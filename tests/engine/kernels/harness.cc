@@ -57,6 +57,7 @@ void Kernels::UseByteProducts(bool enabled) {
   found.info.native_float_lanes = GetParam().lanes;
   found.info.vector_registers = GetParam().registers;
   found.info.compute_units = GetParam().cores;
+  if (found.info.is_cpu) found.info.vendor_id = 0;  // Or the host's maker would choose the tiles.
   found.info.is_cpu &= GetParam().is_cpu;
   found.info.max_work_group_size =
       std::min(found.info.max_work_group_size, GetParam().max_work_group_size);
