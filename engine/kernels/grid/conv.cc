@@ -54,9 +54,10 @@ KernelOr CreateGridConvKernel(ProgramBuilder& program, const Graph& graph, const
   const int64_t group_channels = weights[0] / groups;
 
   // No product stands for Winograd's method.
-  std::vector<ProductPtr> ways = ProductsFor(
-      *program.grid(), {groups, group_channels, depth,
-                        PixelsOf(graph.values[node.outputs[0]].shape), OperandsOf(graph, node)});
+  std::vector<ProductPtr> ways =
+      ProductsFor(*program.grid(),
+                  {groups, group_channels, depth, PixelsOf(graph.values[node.outputs[0]].shape),
+                   OperandTypesOf(graph, node)});
   if (const WinogradFit fit = FitOfGridWinograd(*program.grid(), graph, node);
       fit != WinogradFit::kNone)
     ways.emplace(fit == WinogradFit::kGood ? ways.begin() : ways.end() - 1);

@@ -6,24 +6,25 @@
 
 namespace inferry {
 
-Operands OperandsOf(const Graph& graph, const Node& node) {
+OperandTypes OperandTypesOf(const Graph& graph, const Node& node) {
   const Value& input = graph.values[node.inputs[kDataInput]];
   const Value& weights = graph.values[node.inputs[kWeightsInput]];
   if (input.type().is_quantized()) {
     const bool is_symmetric = std::ranges::all_of(weights.quantization.zero_points,
                                                   [](int64_t zero) { return zero == 0; });
-    return weights.dtype == DType::kInt8 && is_symmetric ? Operands::kBytes : Operands::kOther;
+    return weights.dtype == DType::kInt8 && is_symmetric ? OperandTypes::kBytes
+                                                         : OperandTypes::kOther;
   }
   if (weights.dtype == DType::kFloat16) {
     const bool is_planar = node.As<Conv>() != nullptr && node.As<Conv>()->reads_planes;
-    return input.dtype == DType::kFloat16 && !is_planar ? Operands::kHalves
-                                                        : Operands::kHalfWeights;
+    return input.dtype == DType::kFloat16 && !is_planar ? OperandTypes::kHalves
+                                                        : OperandTypes::kHalfWeights;
   }
-  if (input.dtype != DType::kFloat32) return Operands::kOther;
+  if (input.dtype != DType::kFloat32) return OperandTypes::kOther;
   return std::ranges::all_of(weights.data->values<float>(),
                              [](float weight) { return std::abs(weight) <= 1024; })
-             ? Operands::kBoundedFloats
-             : Operands::kFloats;
+             ? OperandTypes::kBoundedFloats
+             : OperandTypes::kFloats;
 }
 
 std::vector<ProductPtr> ProductsFor(const GridTarget& target, const ProductShape& shape) {

@@ -13,7 +13,7 @@
 namespace inferry {
 
 // The types of a layer's input and weights, as far as they decide how it can be multiplied.
-enum class Operands {
+enum class OperandTypes {
   kFloats,         // Both FP32.
   kBoundedFloats,  // The same, with weights that ptx.cl can split into TF32 parts.
   kHalves,         // Both FP16.
@@ -23,14 +23,14 @@ enum class Operands {
 };
 
 // Of a Conv or a Dense with constant weights.
-Operands OperandsOf(const Graph& graph, const Node& node);
+OperandTypes OperandTypesOf(const Graph& graph, const Node& node);
 
 struct ProductShape {
   int64_t groups;
   int64_t group_channels;
   int64_t depth;
   int64_t pixels;  // Of one item. It may be kOpen.
-  Operands operands;
+  OperandTypes operands;
 };
 
 // One way to compute a layer as a matrix product.

@@ -46,7 +46,7 @@ GROUP_KERNEL void run(STEP, HEAD_PARAMETERS) {
       const int row = first + n / (8 * OWN_SLICES), slice = n % (8 * OWN_SLICES);
       values[n] = row < key_count && slice < VALUE_SLICES ? VALUE(row, slice) : (Vec)(0);
     }
-    const Ints columns = first + x + 8 * LaneNumbers(), there = min(columns, key_count - 1);
+    const Ints columns = first + x + 8 * LaneNumbers(), there = min(columns, (Ints)(key_count - 1));
     Vec scores[ROWS], masks[ROWS];
     FOR_ROWS {
       const int row = min(first_query + own, last_query);

@@ -45,8 +45,8 @@ int64_t ShareOf(int64_t steps, int64_t blocks, int64_t cores) {
   return best;
 }
 
-bool AreFloats(Operands operands) {
-  return operands == Operands::kFloats || operands == Operands::kBoundedFloats;
+bool AreFloats(OperandTypes operands) {
+  return operands == OperandTypes::kFloats || operands == OperandTypes::kBoundedFloats;
 }
 
 class TiledProduct final : public Product {
@@ -115,8 +115,9 @@ class TiledProduct final : public Product {
   int64_t stages() const { return is_async() ? 3 : 2; }
 
   int64_t per_chunk() const {
-    if (shape_.operands == Operands::kBytes) return kBytesInChunk;
-    return shape_.operands == Operands::kHalves && tiling_.method == Method::kTensorCores ? 8 : 4;
+    if (shape_.operands == OperandTypes::kBytes) return kBytesInChunk;
+    return shape_.operands == OperandTypes::kHalves && tiling_.method == Method::kTensorCores ? 8
+                                                                                              : 4;
   }
 
   // An asynchronous copy converts nothing, pads only with zeros, and takes whole chunks. A picture
@@ -133,13 +134,14 @@ class TiledProduct final : public Product {
 };
 
 // The fastest first.
-std::vector<Method> MethodsFor(const GridTarget& target, Operands operands) {
+std::vector<Method> MethodsFor(const GridTarget& target, OperandTypes operands) {
   constexpr int kFirstWithByteProducts = 61;
-  const bool are_bytes = operands == Operands::kBytes;
-  const bool suit_tf32 = operands == Operands::kBoundedFloats || operands == Operands::kHalfWeights;
+  const bool are_bytes = operands == OperandTypes::kBytes;
+  const bool suit_tf32 =
+      operands == OperandTypes::kBoundedFloats || operands == OperandTypes::kHalfWeights;
   std::vector<Method> methods;
   if (suit_tf32 ? target.has_fast_tf32()
-                : target.has_tensor_cores() && (are_bytes || operands == Operands::kHalves))
+                : target.has_tensor_cores() && (are_bytes || operands == OperandTypes::kHalves))
     methods.push_back(Method::kTensorCores);
   if (are_bytes ? target.compute_capability >= kFirstWithByteProducts
                 : target.has_tensor_cores() && AreFloats(operands))
@@ -169,7 +171,7 @@ std::vector<ProductPtr> TiledProductsFor(const GridTarget& target, const Product
   // An Intel work-item has half of the others' registers. Bytes take more where a chip has to
   // unpack them.
   const bool is_intel = target.vendor_id == kIntel;
-  const bool may_unpack = shape.operands == Operands::kBytes && target.compute_capability == 0;
+  const bool may_unpack = shape.operands == OperandTypes::kBytes && target.compute_capability == 0;
   const bool has_few_pixels = shape.pixels != kOpen && shape.pixels <= target.group_size / 2;
   const int64_t rows = is_intel || may_unpack || has_few_pixels ? 4 : 8;
   const int64_t columns = std::min<int64_t>(ColumnsFor(shape.group_channels), is_intel ? 4 : 8);
