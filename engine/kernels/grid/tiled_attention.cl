@@ -46,12 +46,14 @@ GROUP_KERNEL void run(STEP, HEAD_PARAMETERS) {
       const int row = first + n / (8 * OWN_SLICES), slice = n % (8 * OWN_SLICES);
       values[n] = row < key_count && slice < VALUE_SLICES ? VALUE(row, slice) : (Vec)(0);
     }
-    const Ints columns = first + x + 8 * LaneNumbers(), there = min(columns, (Ints)(key_count - 1));
+    const Ints columns = first + x + 8 * LaneNumbers();
     Vec scores[ROWS], masks[ROWS];
     FOR_ROWS {
       const int row = min(first_query + own, last_query);
-      masks[r] =
-          (Vec)(MASK(row, there.s0), MASK(row, there.s1), MASK(row, there.s2), MASK(row, there.s3));
+      float terms[4];
+      UNROLL for (int j = 0; j < 4; ++j) terms[j] =
+          MASK(row, min(first + x + 8 * j, key_count - 1));
+      masks[r] = (Vec)(terms[0], terms[1], terms[2], terms[3]);
       scores[r] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
