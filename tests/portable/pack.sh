@@ -25,6 +25,9 @@ install --strip "${PROGRAMS[@]}" "$pack/bin"
 install tests/portable/report.sh "$pack"
 ldd "${PROGRAMS[@]}" | awk '$2 == "=>" { print $3 }' | sort -u | xargs cp --dereference -t "$pack/lib"
 cp --dereference "$(ldd "${PROGRAMS[0]}" | awk '$1 ~ /^\// { print $1 }')" "$pack/lib/loader"
+# Older drivers link these, which must come from the same C library as the rest.
+libc=$(ldd "${PROGRAMS[0]}" | awk '$1 == "libc.so.6" { print $3 }')
+cp --dereference "${libc%/*}"/lib{dl.so.2,pthread.so.0,rt.so.1,util.so.1} "$pack/lib"
 for model in "${FLOAT_MODELS[@]}" "${QUANTIZED_MODELS[@]}"; do
   cp --no-preserve=mode "../shared/models/$model" "$pack/models"
 done
