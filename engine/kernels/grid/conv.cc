@@ -57,7 +57,7 @@ KernelOr CreateGridConvKernel(ProgramBuilder& program, const Graph& graph, const
   std::vector<ProductPtr> ways =
       ProductsFor(*program.grid(),
                   {groups, group_channels, depth, PixelsOf(graph.values[node.outputs[0]].shape),
-                   OperandTypesOf(graph, node)});
+                   OperandTypesOf(*program.grid(), graph, node)});
   if (const WinogradFit fit = FitOfGridWinograd(*program.grid(), graph, node);
       fit != WinogradFit::kNone)
     ways.emplace(fit == WinogradFit::kGood ? ways.begin() : ways.end() - 1);

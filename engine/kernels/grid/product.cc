@@ -6,7 +6,7 @@
 
 namespace inferry {
 
-OperandTypes OperandTypesOf(const Graph& graph, const Node& node) {
+OperandTypes OperandTypesOf(const GridTarget& target, const Graph& graph, const Node& node) {
   const Value& input = graph.values[node.inputs[kDataInput]];
   const Value& weights = graph.values[node.inputs[kWeightsInput]];
   if (input.type().is_quantized()) {
@@ -21,6 +21,8 @@ OperandTypes OperandTypesOf(const Graph& graph, const Node& node) {
                                                         : OperandTypes::kHalfWeights;
   }
   if (input.dtype != DType::kFloat32) return OperandTypes::kOther;
+  // Only tensor cores need the bound, and finding it reads every weight.
+  if (!target.has_fast_tf32()) return OperandTypes::kFloats;
   return std::ranges::all_of(weights.data->values<float>(),
                              [](float weight) { return std::abs(weight) <= 1024; })
              ? OperandTypes::kBoundedFloats

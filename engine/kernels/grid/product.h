@@ -23,7 +23,7 @@ enum class OperandTypes {
 };
 
 // Of a Conv or a Dense with constant weights.
-OperandTypes OperandTypesOf(const Graph& graph, const Node& node);
+OperandTypes OperandTypesOf(const GridTarget& target, const Graph& graph, const Node& node);
 
 struct ProductShape {
   int64_t groups;

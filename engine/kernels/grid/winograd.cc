@@ -100,7 +100,7 @@ KernelOr CreateGridWinogradKernel(ProgramBuilder& program, const Graph& graph, c
   const int64_t channels = weights[0];
   const int64_t depth = weights[3];
   const ProductPtr product =
-      ProductsFor(target, {kPositions, channels, depth, kOpen, OperandTypesOf(graph, node)})
+      ProductsFor(target, {kPositions, channels, depth, kOpen, OperandTypesOf(target, graph, node)})
           .front();
   SliceLayout layout = product->Layout(kPositions);
   layout.groups = 1;  // The product's groups are the taps.
