@@ -2,9 +2,10 @@ cmake_minimum_required(VERSION 3.25)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  # It otherwise preprocesses each file first, and keeps none that had precompiled headers.
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-    env CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
+  # Without these, it preprocesses each file first, keeps none that had precompiled headers, and
+  # shares nothing between clones.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros
+    "CCACHE_BASEDIR=${CMAKE_CURRENT_SOURCE_DIR}" "${CCACHE}")
 endif()
 project(inferry VERSION 0.1.0 LANGUAGES CXX)
 

@@ -1,4 +1,7 @@
-"""Runs clang-tidy on a build's sources, skipping those that passed with the very same inputs."""
+"""Runs clang-tidy on a build's sources, skipping those that passed with the very same inputs.
+
+Usage: tidy.py BUILD_FOLDER CACHE_FOLDER
+"""
 
 import hashlib
 import json
@@ -24,7 +27,7 @@ FOR_GCC = [
     # Its library's stable_sort calls a deprecated function. The build refuses such calls of ours.
     "-Wno-deprecated-declarations",
 ]
-PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "inferry-tidy"
+MOST_CACHE_ENTRIES = 5000
 # Precompiling takes as long as parsing the headers about this many times.
 FEWEST_FOR_PRECOMPILING = 4
 
@@ -43,6 +46,12 @@ def digest(path: Path) -> bytes:
 
 
 @cache
+def resolve(build: Path, name: str) -> Path:
+    """ccache makes the paths in Ninja's records relative."""
+    return (build / name).resolve()
+
+
+@cache
 def library_includes(path: Path) -> list[str]:
     """The headers of libraries that one of our files names. Generated files are not read."""
     if not path.is_relative_to(ROOT) or path.is_relative_to(ROOT / "build"):
@@ -55,7 +64,7 @@ def dependencies(build: Path) -> dict[Path, list[Path]]:
     """Each source with every file that its compilation read, from Ninja's records."""
     listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps"], text=True)
     blocks = (block.splitlines()[1:] for block in listing.split("\n\n"))
-    lists = ([build / line.strip() for line in block] for block in blocks if block)
+    lists = ([resolve(build, line.strip()) for line in block] for block in blocks if block)
     return {files[0]: files for files in lists}
 
 
@@ -68,7 +77,8 @@ def split_precompiled(command: str) -> tuple[str, Path | None]:
 
 
 def list_sources(build: Path) -> list[Source]:
-    version = subprocess.check_output([TIDY, "--version"])
+    # The version's later lines name the CPU.
+    version = subprocess.check_output([TIDY, "--version"]).splitlines()[0] + digest(Path(__file__))
     inputs = dependencies(build)
     sources: dict[Path, Source] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
@@ -103,20 +113,40 @@ def precompile(group: list[Source], header: Path) -> list[str]:
     return ["-include-pch", f"{header}.pch"]
 
 
-def check(source: Source, precompiled: list[str]) -> bool:
+def check(source: Source, precompiled: list[str], passed: Path) -> bool:
     command = [TIDY, "--quiet", str(source.path), "--", *source.flags, *precompiled]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode == 0:
-        (PASSED / source.key).touch()
+        (passed / source.key).touch()
     else:
         print(result.stdout or result.stderr, flush=True)
     return result.returncode == 0
 
 
+def unseen_files(sources: list[Source]) -> list[Path]:
+    """Our C++ files that no compilation reads, so that clang-tidy would pass over them."""
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "*.cc", "*.h"]
+    names = subprocess.check_output(command, cwd=ROOT, text=True).split("\0")[:-1]
+    seen = {path for source in sources for path in source.inputs}
+    return [ROOT / name for name in names if ROOT / name not in seen]
+
+
+def prune(passed: Path, sources: list[Source]) -> None:
+    in_use = {source.key for source in sources}
+    entries = sorted(passed.iterdir(), key=lambda path: (path.name in in_use, path.stat().st_mtime))
+    for entry in entries[:-MOST_CACHE_ENTRIES]:
+        entry.unlink()
+
+
 def main() -> int:
-    PASSED.mkdir(parents=True, exist_ok=True)
-    sources = list_sources(Path(sys.argv[1]).resolve())
-    unchecked = [source for source in sources if not (PASSED / source.key).exists()]
+    build, passed = (Path(argument).resolve() for argument in sys.argv[1:])
+    passed.mkdir(parents=True, exist_ok=True)
+    sources = list_sources(build)
+    if unseen := unseen_files(sources):
+        print("clang-tidy cannot check these, since no target builds them:", *unseen, sep="\n")
+        return 1
+    prune(passed, sources)
+    unchecked = [source for source in sources if not (passed / source.key).exists()]
     print(f"clang-tidy: checking {len(unchecked)} files", flush=True)
     groups: dict[tuple[str, ...], list[Source]] = defaultdict(list)
     for source in unchecked:
@@ -127,9 +157,11 @@ def main() -> int:
     ):
         headers = [Path(folder, f"{number}.h") for number in range(len(groups))]
         made = dict(zip(groups, pool.map(precompile, groups.values(), headers), strict=True))
-        results = list(pool.map(lambda source: check(source, made[source.flags]), unchecked))
+        results = list(
+            pool.map(lambda source: check(source, made[source.flags], passed), unchecked)
+        )
     print(f"clang-tidy: {len(sources) - results.count(False)} of {len(sources)} files are clean")
-    return 0 if sources and all(results) else 1
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

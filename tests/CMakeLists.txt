@@ -1,25 +1,30 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Only this file's command names the clone's path, so that ccache can share the others.
+add_library(test_paths STATIC support/paths.cc)
+target_compile_definitions(test_paths PRIVATE INFERRY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
 function(add_unit_tests name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
   add_executable(${name} ${sources})
   target_compile_options(${name} PRIVATE -O1)
-  target_compile_definitions(${name} PRIVATE
-    INFERRY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" INFERRY_TEST_CACHE="${PROJECT_BINARY_DIR}/test-cache")
-  target_link_libraries(${name} PRIVATE GTest::gmock_main)
+  target_link_libraries(${name} PRIVATE GTest::gmock_main test_paths)
   precompile_headers(${name} <random> <gmock/gmock.h>)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 endfunction()
 
-add_unit_tests(engine-tests engine/*.cc support/*.cc)
-target_link_libraries(engine-tests PRIVATE inferry_engine ${CMAKE_DL_LIBS})
+add_library(test_graphs STATIC support/graphs.cc)
+target_compile_options(test_graphs PRIVATE -O1)
+target_link_libraries(test_graphs PUBLIC inferry_engine GTest::gmock PRIVATE test_paths)
+
+add_unit_tests(engine-tests engine/*.cc)
+target_link_libraries(engine-tests PRIVATE test_graphs ${CMAKE_DL_LIBS})
 
 # For tests/codegen/spills.py.
-add_executable(neon-program codegen/neon_program.cc support/graphs.cc)
+add_executable(neon-program codegen/neon_program.cc)
 target_compile_options(neon-program PRIVATE -O1)
-target_compile_definitions(neon-program PRIVATE INFERRY_TEST_CACHE="${PROJECT_BINARY_DIR}/test-cache")
-target_link_libraries(neon-program PRIVATE inferry_engine GTest::gmock)
+target_link_libraries(neon-program PRIVATE test_graphs)
 
 # For tests/codegen/gpu_spills.py.
 add_executable(gpu-programs codegen/gpu_programs.cc)

@@ -7,8 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 OPERATOR_TESTS=(tests/e2e/test_{operators,onnx_models,onnx_node_cases}.py)
 # One daemon compiles every operator's model before it is ready.
-export INFERRY_TEST_PATIENCE=14400
-export INFERRY_TEST_STRICT=1
+export PYTEST_TIMEOUT=14400
 
 failed=()
 

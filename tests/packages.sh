@@ -7,4 +7,4 @@ source deploy/common.sh
 
 deploy/packages.sh
 install_packages cpio e2fsprogs ipxe-qemu kmod qemu-system-arm qemu-system-x86
-build/venv/bin/pytest -m packages -s "$@"
+PYTEST_TIMEOUT=${PYTEST_TIMEOUT:-3600} build/venv/bin/pytest -m packages -s "$@"

@@ -3,10 +3,16 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import ROOT, SHAPES, SHARED, Daemon
+from harness import CACHE, COMPILING_SECONDS, PATIENCE_SECONDS, ROOT, SHAPES, SHARED, Daemon
 from limits_table import Limit
 
 pytest_plugins = ["jobs"]
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_long = item.get_closest_marker("many_kernels") or item.get_closest_marker("card")
+        item.add_marker(pytest.mark.timeout(COMPILING_SECONDS if is_long else PATIENCE_SECONDS))
 
 
 def lacking(reason):
@@ -72,6 +78,12 @@ def icd():
         return path if path.exists() else lacking(f"needs the driver {name}")
 
     return find
+
+
+@pytest.fixture
+def pocl_cache(monkeypatch):
+    """For tests that start with an empty cache. PoCL need not compile the same source again."""
+    monkeypatch.setenv("POCL_CACHE_DIR", str(CACHE / "pocl"))
 
 
 @pytest.fixture(scope="module")

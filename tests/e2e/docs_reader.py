@@ -78,8 +78,8 @@ class Reader:
                 shlex.join(["source", f"{HERE}/docs_{name}.sh"])
                 for name in ("sandbox", "stand_ins")
             ),
-            # `cmake --install` writes to the build, and the kernel cache lies there.
-            shlex.join(["isolate", str(self._scratch), str(BIN.parent)]),
+            # `cmake --install` writes to the build.
+            shlex.join(["isolate", *map(str, (self._scratch, BIN.parent, CACHE))]),
             before,
             *(
                 f"{{ :\n{command}\n}} >{shlex.quote(str(output))} 2>&1"
@@ -154,6 +154,7 @@ class Reader:
             "HOME": self.home,
             "TMPDIR": self._scratch / "tmp",
             "CACHE_DIRECTORY": CACHE,
+            "POCL_CACHE_DIR": CACHE / "pocl",
             "CHECKOUT": ROOT,
             "LOGS": self._logs,
         }

@@ -2,7 +2,6 @@
 
 The tests can be run on another driver or with other kernels, as tests/drivers.sh does:
 OCL_ICD_VENDORS chooses the driver, and every daemon gets the flags in INFERRY_TEST_FLAGS.
-With INFERRY_TEST_STRICT, a daemon must not have had to fall back on other kernels.
 """
 
 import json
@@ -26,7 +25,7 @@ from tritonclient.utils import np_to_triton_dtype
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "build/release/bin"
-CACHE = ROOT / "build/release/test-cache"
+CACHE = (ROOT / "build/test-cache").resolve()
 SHARED = ROOT.parent / "shared"
 SHAPES = ROOT / "deploy/demo/shapes.tflite"
 SSD = "ssd_mobilenet_v1_coco_300_f32"
@@ -40,12 +39,14 @@ SETTLED = r" ready\n|no model could be loaded"
 # A batch then leaves only when it is full, so a test decides what meets.
 UNTIL_FULL = ("--max-delay-ms", 60_000, "--always-wait")
 
-# Ends a test that would hang. It is far above anything that a slow machine needs.
-PATIENCE_SECONDS = int(os.environ.get("INFERRY_TEST_PATIENCE", "1800"))
+# Ends a test that would hang, and each wait in its threads.
+PATIENCE_SECONDS = int(os.environ.get("PYTEST_TIMEOUT", "300"))
+# For a daemon that compiles a hundred models into an empty cache.
+COMPILING_SECONDS = 4 * PATIENCE_SECONDS
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def wait_until(condition, seconds=PATIENCE_SECONDS):
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.005)
@@ -139,6 +140,8 @@ def noise(*shape, seed=0):
 
 
 class Daemon:
+    """Unless `may_fall_back`, a kernel that fails the engine's own check fails the test."""
+
     def __init__(
         self,
         *arguments,
@@ -147,7 +150,9 @@ class Daemon:
         ports=FREE_PORTS,
         program=(BIN / "inferryd",),
         environment=None,
+        may_fall_back=False,
     ):
+        self._may_fall_back = may_fall_back
         self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
         self.process = subprocess.Popen(
             [*program, *map(str, arguments + EXTRA_FLAGS + ports), "--cache-dir", cache],
@@ -156,7 +161,7 @@ class Daemon:
             env={**os.environ, **(environment or {})},
         )
         try:
-            self.wait_for_log(wait_for)
+            self.wait_for_log(wait_for, COMPILING_SECONDS)
             self.url, self.metrics_url = self.wait_for_log(r"gRPC on (\S+), metrics on (\S+)")[0]
             self.http_url = self.wait_for_log(r"HTTP on https?://(\S+)\n")[0]
         except BaseException:
@@ -170,11 +175,14 @@ class Daemon:
     def __exit__(self, *_):
         if self.process.poll() is None:
             self.process.send_signal(signal.SIGTERM)
-            assert self.process.wait(PATIENCE_SECONDS) == 0, self.log()
+            try:
+                assert self.process.wait(PATIENCE_SECONDS) == 0, self.log()
+            finally:
+                self.process.kill()
         fallbacks = self.fallbacks()
         self.client.close()
         self._log.close()
-        assert not (fallbacks and os.environ.get("INFERRY_TEST_STRICT")), "\n".join(fallbacks)
+        assert self._may_fall_back or not fallbacks, "\n".join(fallbacks)
 
     def log(self):
         return Path(self._log.name).read_text()
@@ -183,12 +191,12 @@ class Daemon:
         """The warnings of kernels that gave way to others, which right answers would hide."""
         return re.findall(r"warning model .*(?:; trying |cannot be had).*", self.log())
 
-    def wait_for_log(self, pattern):
+    def wait_for_log(self, pattern, seconds=PATIENCE_SECONDS):
         def matches():
             assert self.process.poll() is None, self.log()
             return re.findall(pattern, self.log())
 
-        return wait_until(matches)
+        return wait_until(matches, seconds)
 
     def reload(self):
         count = self.log().count(" reloaded\n")

@@ -10,13 +10,7 @@ from posed_device import PosedDevice
 
 LAYERS = 10
 
-
-@pytest.fixture(scope="module", autouse=True)
-def pocl_cache(tmp_path_factory):
-    """A report builds everything anew, but PoCL need not compile the same source again."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
-        yield
+pytestmark = pytest.mark.usefixtures("pocl_cache")
 
 
 def inferry(vendors, *arguments):

@@ -15,11 +15,16 @@ from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from posed_device import PosedDevice
 from tritonclient.utils import InferenceServerException
 
+pytestmark = pytest.mark.usefixtures("pocl_cache")
+
 CONV = '"grid/conv.cl"'
 WIDE = '"wide/steps.cl"'
 SIMPLEST = "#define ROWS 1\n"
 STAGED = '"grid/tiled_conv.cl"'
 IMAGES = "#define HAS_IMAGES 1"
+
+# Several times what PoCL takes for a grid kernel on a busy host.
+BUILD_LIMIT = "build_limit_seconds: 6"
 
 FAILS = {"replacement": "#error the compiler gives up\n"}
 # The second work-item repeats the first, so only a few results are missing.
@@ -58,14 +63,6 @@ def kernels_of(server, device="gpu0"):
     return re.findall(rf"info model network on {device}: (.*)", server.log())[-1]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def pocl_cache(tmp_path_factory):
-    """Each test starts with an empty cache, but PoCL need not compile the same source again."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
-        yield
-
-
 @pytest.fixture
 def vendors(tmp_path, monkeypatch):
     (tmp_path / "vendors").mkdir()
@@ -86,7 +83,8 @@ def serve(tmp_path, models):
     def start(device, *flags, config=""):
         (tmp_path / "config").write_text(config)
         flags = ["--config", tmp_path / "config", *flags]
-        with Daemon(models, *flags, cache=tmp_path / "cache", wait_for=SETTLED) as server:
+        options = {"cache": tmp_path / "cache", "wait_for": SETTLED, "may_fall_back": True}
+        with Daemon(models, *flags, **options) as server:
             assert server.client.is_model_ready("network"), server.log()
             yield server
             # A fallback must not hide a broken limit, nor a new worker a crash.
@@ -189,7 +187,7 @@ def test_without_a_profiling_queue_the_host_s_clock_times_the_stages(vendors, se
     [
         (FAILS, "", "the compiler gives up"),
         (SKIPS, "", "wrong"),
-        ({"hang_seconds": 600}, "build_limit_seconds: 15", "within 15 s"),
+        ({"hang_seconds": 600}, BUILD_LIMIT, "within 6 s"),
     ],
     ids=["fails", "is_wrong", "hangs"],
 )
@@ -219,25 +217,24 @@ def test_one_slow_build_changes_no_kernel(vendors, serve):
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(recover)
-        with serve(device, config="build_limit_seconds: 15") as server:
+        with serve(device, config=BUILD_LIMIT) as server:
             assert_serves(server)
-            assert "within 15 s; trying again in a new worker" in server.log()
+            assert "within 6 s; trying again in a new worker" in server.log()
             assert fallbacks_of(server) == ""
 
 
 def test_slow_builds_do_not_cost_a_model_for_good(vendors, models, serve):
     b = OnnxBuilder()
     onnx.save(b.finish(b.Neg(b.input(1, 100))), models / "negation.onnx")
-    config = "build_limit_seconds: 15"
     # This kernel has no simpler variant.
     slow = {"having": ['"grid/elementwise.cl"'], "hang_seconds": 600}
     device = PosedDevice(vendors, build_faults=[slow])
-    with serve(device, config=config) as server:
+    with serve(device, config=BUILD_LIMIT) as server:
         assert not server.client.is_model_ready("negation")
         assert "no kernel works on this device" in server.log()
 
     device.set_up()
-    with serve(device, config=config) as server:
+    with serve(device, config=BUILD_LIMIT) as server:
         x = noise(1, 100)
         np.testing.assert_array_equal(server.infer("negation", x)[0], -x)
         assert fallbacks_of(server) == ""

@@ -31,11 +31,18 @@ def under_oclgrind(icd, names, options="", tracks_values=True):
 
 
 @pytest.mark.parametrize(
-    "target", ["Portable", "Card", "Images", pytest.param("Tiny", marks=pytest.mark.drivers)]
+    "names",
+    [
+        "*.Small*/Portable",
+        "*.Small*/Images",
+        "*.Small*/Card-*InEveryWay*",
+        pytest.param("*.Small*InEveryWay/Card", marks=pytest.mark.drivers),
+        pytest.param("*.Small*/Tiny", marks=pytest.mark.drivers),
+    ],
 )
-def test_oclgrind_sees_no_bad_access(icd, target):
+def test_oclgrind_sees_no_bad_access(icd, names):
     # It does not follow values through images, and takes all that are read from one as unwritten.
-    result, reports = under_oclgrind(icd, f"*.Small*/{target}", tracks_values=target != "Images")
+    result, reports = under_oclgrind(icd, names, tracks_values="Images" not in names)
     assert reports == ""
     assert result.returncode == 0, result.stdout
 

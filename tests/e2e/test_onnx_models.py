@@ -11,6 +11,8 @@ from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from onnx_cases import CASES, SIZES, batch_norm
 from onnxruntime import quantization
 
+pytestmark = pytest.mark.many_kernels
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

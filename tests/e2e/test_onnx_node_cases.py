@@ -9,6 +9,8 @@ import pytest
 from harness import Daemon, make_inputs, run
 from node_cases import OPERATORS, merge, node_cases
 
+pytestmark = pytest.mark.many_kernels
+
 CASES_PER_MODEL = 60
 
 # Every case that is refused although the protocol has its types, with what the error must say.

@@ -5,6 +5,8 @@ import pytest
 from harness import Daemon
 from operator_cases import CASES
 
+pytestmark = pytest.mark.many_kernels
+
 FLOAT_TOLERANCE = 1e-5
 
 

@@ -6,6 +6,8 @@ import pytest
 from harness import ROOT, SSD, Daemon
 from PIL import Image
 
+pytestmark = pytest.mark.many_kernels
+
 
 @pytest.fixture(scope="module")
 def server(shared):

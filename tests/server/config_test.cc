@@ -9,6 +9,7 @@
 #include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "server/repository/catalog.h"
+#include "tests/support/paths.h"
 #include "tests/support/status.h"
 
 namespace inferry {
@@ -34,7 +35,7 @@ absl::Status Check(const std::string& text) {
 
 TEST(Config, EveryExampleIsValidAndItsModelsExist) {
   int examples = 0;
-  for (const auto& file : std::filesystem::directory_iterator(INFERRY_SOURCE_DIR "/config")) {
+  for (const auto& file : std::filesystem::directory_iterator(SourceDirectory() / "config")) {
     const config::Config config = Must(ParseConfig(Must(ReadFile(file)), file));
     EXPECT_TRUE(CheckConfig(config).ok()) << file;
     EXPECT_FALSE(Must(ListModels(config)).empty()) << file;

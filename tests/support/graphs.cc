@@ -3,17 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
+
+#include "tests/support/paths.h"
 
 namespace inferry {
 namespace {
 
 // Apart from the daemons' cache, and with room for every driver, so that a second run finds
 // its programs.
-std::string CacheDirectory() {
-  const char* const given = std::getenv("INFERRY_TEST_CACHE");
-  return absl::StrCat(given != nullptr ? given : INFERRY_TEST_CACHE, "/units");
-}
+std::string CacheDirectory() { return TestCacheDirectory() / "units"; }
 constexpr uint64_t kCacheBytes = uint64_t{1} << 30;
 
 }  // namespace

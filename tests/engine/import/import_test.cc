@@ -6,13 +6,14 @@
 #include "engine/core/file.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/session/model.h"
+#include "tests/support/paths.h"
 #include "tests/support/status.h"
 
 namespace inferry {
 namespace {
 
 std::string BundledModel() {
-  return Must(ReadFile(INFERRY_SOURCE_DIR "/deploy/demo/shapes.tflite"));
+  return Must(ReadFile(SourceDirectory() / "deploy/demo/shapes.tflite"));
 }
 
 TEST(Import, ReadsOpenAxes) {

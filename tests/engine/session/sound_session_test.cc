@@ -18,15 +18,12 @@ using testing::IsEmpty;
 
 class SoundSessions : public testing::Test {
  protected:
-  SoundSessions() { std::filesystem::remove_all(folder_); }
-  ~SoundSessions() override { std::filesystem::remove_all(folder_); }
-
   absl::StatusOr<std::unique_ptr<Session>> Load(const KernelOptions& options = {}) {
     GraphBuilder b;
     const ValueId inner = b.AddConv(b.Input({1, 5, 5, 8}), 8, {}, 1, {{-1, 2}});
     model_ = Must(PrepareModel(b.Finish({b.Add(Elementwise(kMaximum), {inner, b.Constant({8})})}),
                                {.kernels = options}));
-    device_ = Must(Device::Open(TestDevice(), {folder_}));
+    device_ = Must(Device::Open(TestDevice(), {folder()}));
     return Session::Create(*device_, model_);
   }
 
@@ -36,12 +33,11 @@ class SoundSessions : public testing::Test {
                    Must(Interpret(model_.graph, {inputs[0].tensor}))[0]);
   }
 
-  const std::filesystem::path& folder() const { return folder_; }
+  const std::filesystem::path& folder() const { return folder_.path(); }
   int builds() { return device_->programs().built_from_source(); }
 
  private:
-  std::filesystem::path folder_ = std::filesystem::path(INFERRY_TEST_CACHE) /
-                                  testing::UnitTest::GetInstance()->current_test_info()->name();
+  TemporaryFolder folder_;
   Model model_;
   std::unique_ptr<Device> device_;
 };

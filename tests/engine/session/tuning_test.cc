@@ -16,19 +16,16 @@ Model SmallModel(int64_t channels) {
 
 class Tunings : public testing::Test {
  protected:
-  ~Tunings() override { std::filesystem::remove_all(folder_); }
-
   std::unique_ptr<Device> Open(int cores) {
     FoundDevice found = TestDevice();
     found.info.compute_units = cores;
-    return Must(Device::Open(found, {folder_}));
+    return Must(Device::Open(found, {folder()}));
   }
 
-  const std::filesystem::path& folder() const { return folder_; }
+  const std::filesystem::path& folder() const { return folder_.path(); }
 
  private:
-  std::filesystem::path folder_ = std::filesystem::path(INFERRY_TEST_CACHE) /
-                                  testing::UnitTest::GetInstance()->current_test_info()->name();
+  TemporaryFolder folder_;
 };
 
 TEST_F(Tunings, HoldForOneGraphAndNumberOfCores) {
