@@ -6,7 +6,7 @@ set(data "${CMAKE_INSTALL_DATADIR}/inferry")
 install(TARGETS inferryd inferry)
 install(TARGETS inferry-worker DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/inferry")
 
-install(FILES systemd/inferry.service DESTINATION lib/systemd/system)
+install(FILES systemd/inferry.service systemd/inferry-nvidia.service DESTINATION lib/systemd/system)
 install(FILES systemd/inferry.sysusers DESTINATION lib/sysusers.d RENAME inferry.conf)
 install(FILES systemd/inferry.textproto systemd/inferry.default
   demo/shapes.labels.txt demo/shapes.photo.textproto demo/shapes.png demo/shapes.tflite

@@ -2,11 +2,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)  # For libinferry.
 add_compile_options(-fno-semantic-interposition)
 
 # The plain types that every part of Inferry shares. No OpenCL and no model formats.
-add_library(inferry_core STATIC
-  core/batch_layout.cc core/cache_pruning.cc core/device_choice.cc core/device_info.cc
-  core/device_twins.cc core/dtype.cc core/element_type.cc core/file.cc core/kernel_option_names.cc
-  core/kernel_options.cc core/model_folder.cc core/noise.cc core/npy.cc core/scratch_directory.cc
-  core/shape.cc core/signature.cc core/text.cc)
+file(GLOB core_sources CONFIGURE_DEPENDS core/*.cc)
+add_library(inferry_core STATIC ${core_sources})
 target_link_libraries(inferry_core PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
 precompile_headers(inferry_core)

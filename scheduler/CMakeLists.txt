@@ -12,7 +12,7 @@ target_link_libraries(inferry_dispatch PUBLIC inferry_core absl::str_format)
 find_package(spdlog REQUIRED GLOBAL)
 add_library(inferry_scheduler STATIC
   blame.cc collate.cc compiler.cc corner.cc deployment.cc device_worker.cc discovery.cc
-  driver_advice.cc driver_files.cc host_limits.cc memory_budget.cc model_loads.cc scheduler.cc
+  driver_advice.cc driver_files.cc memory_budget.cc model_loads.cc scheduler.cc
   worker_process.cc)
 target_link_libraries(inferry_scheduler PUBLIC inferry_dispatch inferry_ipc absl::time
   Threads::Threads PRIVATE spdlog::spdlog)

@@ -28,9 +28,13 @@ double Capacity(const CostModel& cost, Duration time, int64_t batch_work) {
 // could wait.
 bool HasTimeFor(const Request& request, const BatchQueue& queue, absl::Span<const Lane> lanes,
                 double share) {
-  const int64_t most_requests = std::min(queue.options().max_batch_items / request.shape.items,
-                                         queue.options().max_batch_bytes / request.work);
-  const int64_t batch_work = request.work * std::max<int64_t>(most_requests, 1);
+  // Batches are made of what waits, which may be far larger than this request.
+  const auto requests = static_cast<int64_t>(queue.size()) + 1;
+  const int64_t mean_work = (queue.work() + request.work) / requests;
+  const int64_t most_requests =
+      std::min(queue.options().max_batch_items * requests / (queue.items() + request.shape.items),
+               queue.options().max_batch_bytes / mean_work);
+  const int64_t batch_work = mean_work * std::max<int64_t>(most_requests, 1);
   double capacity = 0;
   for (const Lane& lane : lanes) {
     const Duration slack = lane.LatestStart(request) - request.arrived;

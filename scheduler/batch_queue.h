@@ -89,6 +89,7 @@ class BatchQueue {
   size_t size() const { return waiting_.size(); }
   const Request& operator[](size_t position) const { return *waiting_[position]; }
   int64_t items() const { return items_; }
+  int64_t work() const { return work_; }
   // The work that a new request of this priority would wait behind.
   int64_t WorkAhead(uint64_t priority) const;
 

@@ -52,6 +52,7 @@ class PaddingWriter {
       : zero_(WholeTensor(IsIntegral(spec.dtype) ? spec.dtype : DType::kInt64, {},
                           {spec.zero_point})),
         element_bytes_(static_cast<int64_t>(SizeOf(spec.dtype))),
+        start_(start),
         next_(start) {}
 
   void Write(const Pieces& bytes, const Shape& shape, const Shape& padded) {
@@ -66,7 +67,11 @@ class PaddingWriter {
     Fill(ElementCount(padded) - written);
   }
 
-  void FillUpTo(const std::byte* end) { Fill((end - next_) / element_bytes_); }
+  // The items that only fill a batch repeat its first, since zeros may be divisors.
+  void FillUpTo(const std::byte* end, size_t item_bytes) {
+    if (next_ == start_) Fill((end - next_) / element_bytes_);
+    while (next_ < end) next_ = std::copy_n(start_, item_bytes, next_);
+  }
 
  private:
   void Fill(int64_t count) {
@@ -80,6 +85,7 @@ class PaddingWriter {
 
   Tensor zero_;
   int64_t element_bytes_;
+  const std::byte* start_;
   std::byte* next_;
 };
 
@@ -147,6 +153,7 @@ absl::StatusOr<worker::RunBatch> Collate(const Signature& signature, const Batch
   RETURN_IF_ERROR(slot.Reserve(layouts.back().end));
   worker::RunBatch command;
   command.set_model(batch.model);
+  command.set_is_probe(batch.is_probe);
   command.set_input_bytes(layouts.back().end);
   for (size_t p = 0; p < layouts.size(); ++p) {
     const BatchShape& part = collation.parts[p];
@@ -163,7 +170,7 @@ absl::StatusOr<worker::RunBatch> Collate(const Signature& signature, const Batch
                      StackedShape(signature, request.shape.inputs[i], request.shape.items),
                      StackedShape(signature, part.inputs[i], request.shape.items));
       }
-      writer.FillUpTo(slot.bytes().data() + offset + part.items * item_bytes);
+      writer.FillUpTo(slot.bytes().data() + offset + part.items * item_bytes, item_bytes);
     }
   }
   return command;

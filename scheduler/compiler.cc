@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -92,6 +93,8 @@ void Compiler::Loop() {
 }
 
 absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const {
+  spdlog::info("compiling model {} for {}; the first time can take minutes", model.name,
+               device_.info.name);
   MakeRoomForDriverFiles(options_);
   Stage stage = Stage::kOpening;
   absl::StatusOr<CompiledModel> result = CompilePastHungBuilds(model, stage);
@@ -138,6 +141,7 @@ absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Sta
   open.mutable_open_device()->set_low_priority(true);
   RETURN_IF_ERROR(process->Call(open, {}, options_.limits.open(), cancel_fd_).status());
   stage = Stage::kLoading;
+  const TimePoint start = Clock::now();
   CompiledModel compiled;
   const auto load = [&] {
     absl::StatusOr<worker::Reply> reply =
@@ -152,8 +156,9 @@ absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Sta
     ASSIGN_OR_RETURN(reply, load());
   }
   ASSIGN_OR_RETURN(compiled.signature, FromMessage(reply.signature()));
-  compiled.device_bytes = reply.device_memory_bytes();
-  compiled.notes = ReadNotes(reply);
+  const Duration took = Clock::now() - start;
+  compiled.report = {reply.device_memory_bytes(), took,
+                     std::clamp<Duration>(Duration(reply.sample_ns()), {}, took), ReadNotes(reply)};
   absl::StatusOr<ModelNotes> notes = AskForNotes(*process, model, options_.limits.load, cancel_fd_);
   if (absl::IsCancelled(notes.status())) return notes.status();
   if (absl::IsAborted(notes.status())) stage = Stage::kLostInNotes;

@@ -18,9 +18,8 @@ namespace inferry {
 
 struct CompiledModel {
   Signature signature;
-  ExternalData external;      // The files that the worker asked for.
-  uint64_t device_bytes = 0;  // With room for one item.
-  std::vector<std::string> notes;
+  ExternalData external;  // The files that the worker asked for.
+  LoadReport report;
   ModelNotes file_notes;
 };
 

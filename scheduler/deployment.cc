@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "engine/core/host_limits.h"
 #include "engine/core/status_macros.h"
-#include "scheduler/host_limits.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -29,8 +29,8 @@ bool Deployment::OnCompiled(int number, absl::StatusOr<CompiledModel> result, Wo
   for (Site& site : sites_) {
     const bool is_meant = workers[site.device]->spec().number == number;
     if (is_meant) site.compilation = result.status();
-    if (result.ok() && (is_meant || is_first)) site.bytes = result->device_bytes;
-    if (result.ok() && is_meant) site.notes = result->notes;
+    if (is_first) site.report.device_bytes = result->report.device_bytes;
+    if (result.ok() && is_meant) site.report = result->report;
     has_others |= !is_meant;
   }
   if (!result.ok() && has_others && !is_leaving_) {
@@ -49,8 +49,8 @@ void Deployment::HandOver(Site& site, Workers workers) {
     return workers[other.device]->spec().info.shares_host_memory;
   });
   DeviceWorker& worker = *workers[site.device];
-  const absl::Status status = worker.AddModel(
-      model_, site.bytes, FreeHostMemory() / std::max<int64_t>(sharers, 1), site.notes);
+  const absl::Status status =
+      worker.AddModel(model_, site.report, FreeHostMemory() / std::max<int64_t>(sharers, 1));
   site.is_handed_over = status.ok();
   if (status.ok()) return;
   site.compilation = Annotate(status, absl::StrCat("device ", worker.spec().label));

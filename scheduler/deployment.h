@@ -50,10 +50,9 @@ class Deployment {
   struct Site {
     int device;
     std::optional<absl::Status> compilation;
-    uint64_t bytes = 0;
+    LoadReport report;
     bool is_handed_over = false;
     bool had_no_room = false;
-    std::vector<std::string> notes;  // The compiling worker's.
   };
 
   void HandOver(Site& site, Workers workers);

@@ -45,13 +45,12 @@ DeviceWorker::DeviceWorker(int index, DeviceSpec spec, WorkerOptions options, Li
       listener_(listener),
       observer_(observer) {}
 
-absl::Status DeviceWorker::AddModel(const HostedModel& model, uint64_t bytes, uint64_t free_on_host,
-                                    const std::vector<std::string>& notes) {
+absl::Status DeviceWorker::AddModel(const HostedModel& model, const LoadReport& report,
+                                    uint64_t free_on_host) {
   const MemoryBudget budget = {options_.memory_budget, std::max(memory_bytes_, loads_.bytes()),
                                free_on_host};
-  RETURN_IF_ERROR(budget.Check(spec_.info, bytes));
-  loads_.Add(model, bytes);
-  loads_[model.id].notes = notes;
+  RETURN_IF_ERROR(budget.Check(spec_.info, report.device_bytes));
+  loads_.Add(model, report);
   return absl::OkStatus();
 }
 
@@ -143,15 +142,19 @@ absl::Status DeviceWorker::LoadNextModel() {
     command.mutable_unload_model()->set_model(model.id);
     return process_->Send(std::move(command));
   }
-  const Duration limit = limits.WatchUpTo(limits.load, entry->took, entry->failures);
   // Sharing the device with batches, it may be slower than ever before.
   if (began && Clock::now() - *began > limits.load) {
     return absl::DeadlineExceededError(absl::StrFormat(
         "the worker has been loading model %s for %.1f s", model.name, Seconds(limits.load)));
   }
   const bool in_background =
-      began || (loads_.has_warm_model() && entry->failures == 0 && !entry->was_interrupted);
-  Await({Pending::Kind::kLoad, limit, model.id});
+      began || (loads_.has_warm_model() &&
+                (entry->has_hung || (entry->failures == 0 && !entry->was_interrupted)));
+  // Other models wait for the command. In the background, it runs the sample at most once.
+  std::optional<Duration> usual = entry->took;
+  if (!usual && loads_.has_warm_model())
+    usual = in_background ? entry->report.sample_time : entry->report.load_time;
+  Await({Pending::Kind::kLoad, limits.WatchUpTo(limits.load, usual, entry->failures), model.id});
   listener_.OnLoadBegun(index_, in_background ? kShortStep : entry->took.value_or(kFirstLoadGuess));
   worker::Command command = model.LoadCommand(model.external);
   command.mutable_load_model()->set_in_background(in_background);
@@ -254,7 +257,7 @@ absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
 void DeviceWorker::LogKernels(const worker::Reply& reply, const ModelLoads::Entry& entry) const {
   const std::string subject = absl::StrCat("model ", entry.model->name, " on ", spec_.label);
   // A worker that finds its kernels in the cache need not have met what the compiling one did.
-  std::vector<std::string> notes = entry.notes;
+  std::vector<std::string> notes = entry.report.notes;
   for (const std::string& note : ReadNotes(reply)) {
     if (std::ranges::count(notes, note) == 0) notes.push_back(note);
   }

@@ -51,10 +51,9 @@ class DeviceWorker {
 
   const DeviceSpec& spec() const { return spec_; }
 
-  // These three never call the listener. A model that takes `bytes` of the device's memory is
-  // refused if that would pass the budget. `notes` are logged once it is loaded.
-  absl::Status AddModel(const HostedModel& model, uint64_t bytes, uint64_t free_on_host,
-                        const std::vector<std::string>& notes);
+  // These three never call the listener. A model that would pass the memory budget is refused. The
+  // report's notes are logged once it is loaded.
+  absl::Status AddModel(const HostedModel& model, const LoadReport& report, uint64_t free_on_host);
   // The model gets no more batches. It must live until a call gives true.
   bool RemoveModel(int model);
   Outlook OutlookOf(int model) const;

@@ -10,6 +10,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "scheduler/ipc/messages.h"
@@ -22,7 +23,8 @@ namespace {
 constexpr std::chrono::seconds kDiscoveryLimit(30);
 constexpr char kSystemIcds[] = "/etc/OpenCL/vendors";
 
-// Follows the ICD loader: OCL_ICD_VENDORS names a folder of ICD files, or one driver.
+// Follows the ICD loaders: OCL_ICD_VENDORS names a folder of ICD files, or one driver, and
+// OCL_ICD_FILENAMES lists more libraries.
 std::vector<std::string> InstalledIcds() {
   const char* vendors = std::getenv("OCL_ICD_VENDORS");
   const char* vendor_path = std::getenv("OPENCL_VENDOR_PATH");
@@ -38,6 +40,10 @@ std::vector<std::string> InstalledIcds() {
     if (entry.path().extension() == ".icd") files.insert(entry.path());
   }
   std::vector<std::string> icds(files.begin(), files.end());
+  if (const char* libraries = std::getenv("OCL_ICD_FILENAMES")) {
+    for (const absl::string_view library : absl::StrSplit(libraries, ':', absl::SkipEmpty()))
+      icds.emplace_back(library);
+  }
   // A container gets NVIDIA's device nodes and library, but not its ICD file. It goes last, so that
   // the other devices keep their numbers.
   const auto is_nvidia = [](const std::string& file) { return absl::StrContains(file, "nvidia"); };

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,14 @@ namespace inferry {
 struct ExternalData {
   UniqueFd bytes;  // Sealed.
   std::vector<worker::ExternalFile> files;
+};
+
+// What the compiling worker learned of a model on its device.
+struct LoadReport {
+  uint64_t device_bytes = 0;  // With room for one item.
+  std::optional<Duration> load_time;
+  std::optional<Duration> sample_time;
+  std::vector<std::string> notes;  // What was given up.
 };
 
 // What it takes to load a model into any worker, at any time.

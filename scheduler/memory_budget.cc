@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "engine/core/host_limits.h"
 #include "engine/core/status_macros.h"
-#include "scheduler/host_limits.h"
 
 namespace inferry {
 namespace {

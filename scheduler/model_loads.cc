@@ -13,7 +13,7 @@ constexpr std::chrono::milliseconds kAskAgain(10);
 
 uint64_t ModelLoads::bytes() const {
   uint64_t sum = 0;
-  for (const auto& [id, entry] : entries_) sum += entry.bytes;
+  for (const auto& [id, entry] : entries_) sum += entry.report.device_bytes;
   return sum;
 }
 
@@ -66,7 +66,7 @@ void ModelLoads::OnLoaded(int model, Duration took) {
   unfinished_.reset();
   Entry& entry = entries_.at(model);
   entry = {.model = entry.model,
-           .bytes = entry.bytes,
+           .report = entry.report,
            .outlook = {.loaded = true},
            .took = took,
            .has_loaded = true,
@@ -85,6 +85,7 @@ void ModelLoads::OnRefused(int model, const absl::Status& reason, TimePoint now)
 void ModelLoads::Blame(int model, const Loss& loss, TimePoint now) {
   Entry& entry = entries_.at(model);
   ++entry.failures;
+  entry.has_hung = loss.kind == Loss::Kind::kHung;
   entry.guilt += loss.guilt();
   entry.outlook.trouble = loss.reason;
   if (entry.guilt < Loss::kGuiltToConvict) return;
@@ -107,7 +108,11 @@ void ModelLoads::OnWorkerLost(absl::string_view device) {
 }
 
 void ModelLoads::OnCacheDiscarded() {
-  for (auto& [id, entry] : entries_) entry.took.reset();
+  for (auto& [id, entry] : entries_) {
+    entry.took.reset();
+    entry.report.load_time.reset();
+    entry.report.sample_time.reset();
+  }
 }
 
 }  // namespace inferry

@@ -25,25 +25,25 @@ class ModelLoads {
  public:
   struct Entry {
     const HostedModel* model;
-    uint64_t bytes = 0;  // On the device, at least.
+    LoadReport report;
     Outlook outlook;
     std::optional<Duration> took;  // The last time that it loaded, with the cache as it is now.
     bool has_loaded = false;       // In some worker. It is then worth trying again and again.
     bool is_timed = false;         // This worker has run it, so its cost is known.
-    int failures = 0;              // Since it last loaded, like the next two.
+    int failures = 0;              // Since it last loaded, like the next three.
     int guilt = 0;
     bool has_crashed = false;
+    bool has_hung = false;
     bool was_interrupted = false;  // It loads in one piece, so that a fault can be pinned on it.
     bool is_leaving = false;
     TimePoint next_try;
     TimePoint last_used;
-    TimePoint last_lost;             // When a worker was last lost in a batch of it.
-    std::vector<std::string> notes;  // From compiling it, until it has loaded.
+    TimePoint last_lost;  // When a worker was last lost in a batch of it.
   };
 
   // `model` must live until it is erased.
-  void Add(const HostedModel& model, uint64_t bytes) {
-    entries_.emplace(model.id, Entry{&model, bytes});
+  void Add(const HostedModel& model, const LoadReport& report) {
+    entries_.emplace(model.id, Entry{&model, report});
   }
   void Erase(int model) { entries_.erase(model); }
   bool contains(int model) const { return entries_.contains(model); }

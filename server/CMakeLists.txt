@@ -18,9 +18,9 @@ set_source_files_properties(image/resampler.cc photo/photo_input.cc PROPERTIES
 # Everything but the transports.
 file(GLOB_RECURSE service_sources CONFIGURE_DEPENDS photo/*.cc repository/*.cc)
 add_library(inferry_service STATIC
-  classification.cc config.cc device_setup.cc heap_trimmer.cc infer_codec.cc inference_service.cc
-  labels.cc metrics.cc split_request.cc statistics.cc status_report.cc text_file.cc token_file.cc
-  ${service_sources})
+  classification.cc config.cc device_setup.cc failure_log.cc heap_trimmer.cc infer_codec.cc
+  inference_service.cc labels.cc metrics.cc split_request.cc statistics.cc status_report.cc
+  text_file.cc token_file.cc ${service_sources})
 target_link_libraries(inferry_service
   PUBLIC inferry_image inferry_scheduler inferry_config_proto inferry_inference_proto
          prometheus-cpp::core
@@ -52,8 +52,8 @@ file(GLOB transport_sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEP
   grpc/*.cc http/*.cc net/*.cc security/*.cc)
 list(REMOVE_ITEM transport_sources ${body_sources})
 add_executable(inferryd
-  check.cc daemon.cc flags.cc logging.cc main.cc status_line.cc systemd_notifier.cc
-  ${transport_sources})
+  check.cc daemon.cc flags.cc logging.cc main.cc process_limits.cc status_line.cc
+  systemd_notifier.cc ${transport_sources})
 target_link_libraries(inferryd PRIVATE
   inferry_http_bodies inferry_health_grpc inferry_inference_grpc absl::synchronization Boost::headers OpenSSL::SSL
   PkgConfig::SYSTEMD simdjson::simdjson spdlog::spdlog ZLIB::ZLIB

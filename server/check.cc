@@ -7,9 +7,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "engine/core/file.h"
+#include "engine/core/model_format.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "scheduler/discovery.h"
+#include "server/labels.h"
 #include "server/net/listen_address.h"
 #include "server/repository/catalog.h"
 #include "server/security/access.h"
@@ -17,19 +19,30 @@
 namespace inferry {
 namespace {
 
+absl::Status CheckFormat(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const UniqueFd file, OpenRegularFile(path));
+  ASSIGN_OR_RETURN(const Mapping mapping, Mapping::ReadOnly(file.get()));
+  const absl::Status status = DetectModelFormat(mapping.bytes()).status();
+  const bool is_config = !status.ok() && path.extension() == ".textproto";
+  return Annotate(
+      is_config ? InvalidArgument("it is no model; a config file goes after --config") : status,
+      Quoted(path.string()));
+}
+
 absl::Status CheckModel(const std::string& name, const FoundModel& found,
                         const config::Config& config) {
   ASSIGN_OR_RETURN(const ModelPlan plan, ModelPlan::Read(name, found, config, std::nullopt));
-  const auto& [values, ignored] = plan.settings.triton;
-  if (!plan.settings.labels.empty())
-    RETURN_IF_ERROR(OpenRegularFile(plan.settings.labels).status());
+  const auto& [values, ignored, is_given] = plan.settings.triton;
+  for (const std::filesystem::path& file : {plan.settings.labels, plan.settings.photo_labels}) {
+    if (!file.empty()) RETURN_IF_ERROR(ReadLabels(file).status());
+  }
   for (const inference::ModelOutput& output : values.output()) {
     if (!output.label_filename().empty())
-      RETURN_IF_ERROR(OpenRegularFile(plan.settings.folder / output.label_filename()).status());
+      RETURN_IF_ERROR(ReadLabels(plan.settings.folder / output.label_filename()).status());
   }
   for (size_t i = 0; i < plan.wanted; ++i) {
     ASSIGN_OR_RETURN(const std::filesystem::path file, plan.versions[i].file);
-    RETURN_IF_ERROR(OpenRegularFile(file).status());
+    RETURN_IF_ERROR(CheckFormat(file));
     std::cout << "model " << name << ": " << Printable(file.string()) << "\n";
   }
   if (!ignored.empty())
@@ -66,6 +79,10 @@ absl::Status CheckDaemon(const config::Config& config) {
       first_failure.Update(InvalidArgument("load_model names ", Quoted(name),
                                            ", which the repository does not have"));
   }
+  if (const std::string name = Printable(config.default_detector());
+      !name.empty() && !catalog.models.contains(name))
+    first_failure.Update(InvalidArgument("default_detector names ", Quoted(name),
+                                         ", which the repository does not have"));
   RETURN_IF_ERROR(first_failure);
   std::cout << "the settings are valid\n";
   return absl::OkStatus();

@@ -291,6 +291,13 @@ absl::Status CheckConfig(const config::Config& config) {
   if (config.has_tls_cert() != config.has_tls_key() ||
       (config.has_tls_client_ca() && !config.has_tls_cert()))
     return InvalidArgument("TLS needs both tls_cert and tls_key");
+  for (const std::string& host : config.allowed_hosts()) {
+    if (host.empty() || host.find_first_of("/, ") != std::string::npos ||
+        (host != "*" && host.find('*') != std::string::npos))
+      return InvalidArgument("an entry of allowed_hosts is ", Quoted(host),
+                             "; write one name, such ",
+                             "as \"nvr.example\" or \"nvr.example:8443\", or \"*\" for all");
+  }
   if (!config.load_model().empty() && !config.explicit_loading())
     return InvalidArgument("load_model needs explicit_loading (--model-control-mode explicit)");
   return absl::OkStatus();

@@ -1,6 +1,5 @@
 #include "server/daemon.h"
 
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -28,6 +27,7 @@
 #include "server/inference_service.h"
 #include "server/metrics.h"
 #include "server/net/listen_address.h"
+#include "server/process_limits.h"
 #include "server/repository/model_repository.h"
 #include "server/security/access.h"
 #include "server/status_line.h"
@@ -39,28 +39,9 @@ namespace {
 
 using config::Config;
 
-// For workers, models, metrics, and connections that are being refused.
-constexpr rlim_t kReservedFiles = 512;
-// gRPC aborts if it runs out while it starts.
-constexpr rlim_t kLeastFiles = 128;
-
-absl::Status FitConnectionsToFileLimit(Config& config) {
-  rlimit limit = {};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-  if (limit.rlim_max < kLeastFiles) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the process may have only ", limit.rlim_max, " open files, and needs ",
-                     kLeastFiles, "; raise the hard limit, as with ulimit -n or LimitNOFILE"));
-  }
-  const rlim_t room = (limit.rlim_max - std::min(kReservedFiles, limit.rlim_max / 4 * 3)) / 2;
-  if (room >= static_cast<rlim_t>(config.max_connections())) return absl::OkStatus();
-  spdlog::warn("max_connections is lowered to {}, as the process may have only {} open files", room,
-               limit.rlim_max);
-  config.set_max_connections(static_cast<int>(room));
-  return absl::OkStatus();
-}
+// How long clients may read their answers after the last batch, whatever is left of the grace.
+constexpr std::chrono::seconds kShortestDelivery(1);
+constexpr std::chrono::seconds kLongestDelivery(10);
 
 // Threads inherit the mask, so the signals wait for sigwait.
 sigset_t BlockSignals() {
@@ -90,6 +71,13 @@ absl::StatusOr<std::vector<DeviceSpec>> SetUpDevicesUntilSignal(const Config& co
   return SetUpDevices(config, options, pending.get());
 }
 
+// Choosing logs the choice.
+void AnnounceDetector(InferenceService& service) {
+  const absl::StatusOr<std::string> name = service.ChooseDetector();
+  if (name.ok() && absl::IsNotFound(service.CheckModelReady(*name, "")))
+    spdlog::warn("default_detector names {}, which the repository does not have", Quoted(*name));
+}
+
 void Reload(Access& access, ModelRepository& repository, SystemdNotifier& systemd) {
   systemd.BeginLoading();
   spdlog::info("reading certificates, tokens and models again");
@@ -108,7 +96,7 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   const std::string config_text = ReadFile(config_path).value_or("");
   SystemdNotifier systemd;
   systemd.SetStatus("Looking for devices");
-  RETURN_IF_ERROR(FitConnectionsToFileLimit(config));
+  RETURN_IF_ERROR(FitToProcessLimits(config));
   ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
   // The metrics need no token, so they reach IPv6 only if that is asked for.
   ASSIGN_OR_RETURN(const ListenAddress metrics_host,
@@ -153,6 +141,7 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
           return;
         }
         if (repository.IsReady()) {
+          AnnounceDetector(service);
           spdlog::info("ready");
         } else {
           spdlog::warn("no model could be loaded; mend the repository and send SIGHUP");
@@ -194,6 +183,10 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   scheduler->Stop(std::max<Duration>(end - Clock::now(), {}));
   service.FinishPhotos(kNever);
   repository.Stop();
+  const TimePoint now = Clock::now();
+  const TimePoint delivery_end = std::clamp(end, now + kShortestDelivery, now + kLongestDelivery);
+  for (HttpServer* server : {http.get(), metrics_server.get()}) server->DeliverUntil(delivery_end);
+  grpc->DeliverUntil(delivery_end);
   return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;
 }
 

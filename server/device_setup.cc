@@ -12,11 +12,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/core/cache_pruning.h"
+#include "engine/core/host_limits.h"
 #include "engine/core/scratch_directory.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "scheduler/driver_advice.h"
-#include "scheduler/host_limits.h"
 #include "scheduler/worker_process.h"
 #include "server/config.h"
 #include "spdlog/spdlog.h"
@@ -45,7 +45,8 @@ void PrepareCache(const std::filesystem::path& directory, uint64_t most_bytes) {
   }
 }
 
-// A step waits for all its threads, so those that a quota holds back would stall the others.
+// A step waits for all its threads, so those that a quota holds back would stall the others. Each
+// worker heeds the quota, but the parts of a CPU must also share it.
 void FitThreadsToQuota(int cpu_parts) {
   const std::optional<double> quota = CpuQuota();
   if (!quota || *quota >= static_cast<double>(UsableCores().size())) return;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/str_replace.h"
 #include "engine/core/status_macros.h"
 #include "server/config.h"
 #include "server/logging.h"
@@ -71,6 +72,12 @@ void AddSecuritySettings(CLI::App& app, Config& flags) {
   app.add_option_function<std::string>(
       "--admin-token-file", [&](const auto& value) { flags.set_admin_token_file(value); },
       "Tokens that may also load and unload");
+  app.add_option_function<std::vector<std::string>>(
+         "--allowed-hosts",
+         [&](const auto& names) { flags.mutable_allowed_hosts()->Add(names.begin(), names.end()); },
+         "With no tokens, other names for the Host and Origin headers, such as a proxy's")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   app.add_flag_callback(
       "--allow-remote-control", [&] { flags.set_allow_remote_control(true); },
       "With no tokens, let remote clients load and unload");
@@ -82,7 +89,7 @@ void AddChoice(CLI::App& app, Config& flags, const std::string& key, const std::
   std::vector<std::string> names(field->enum_type()->value_count());
   for (int i = 0; i < std::ssize(names); ++i) names[i] = field->enum_type()->value(i)->name();
   app.add_option_function<std::string>(
-         "--" + key,
+         "--" + absl::StrReplaceAll(key, {{"_", "-"}}),
          [&flags, field](const std::string& name) {
            Config::GetReflection()->SetEnum(&flags, field,
                                             field->enum_type()->FindValueByName(name));
@@ -159,12 +166,14 @@ void AddSettings(CLI::App& app, Config& flags) {
   AddChoice(app, flags, "transfer", "How tensors reach a device (auto)");
   app.add_option_function<std::string>(
       "--default-detector", [&](const auto& value) { flags.set_default_detector(value); },
-      "The model for /v1/vision/detection (the only detector)");
+      "The model for /v1/vision/detection (the first detector)");
+  AddChoice(app, flags, "log_level", "The least that is logged (info)");
 }
 
 void Override(Config& config, const Config& flags) {
   if (!flags.devices().empty()) config.clear_devices();
   if (!flags.required_devices().empty()) config.clear_required_devices();
+  if (!flags.allowed_hosts().empty()) config.clear_allowed_hosts();
   for (config::Model& model : *config.mutable_model()) {
     if (flags.has_max_batch_size()) model.clear_max_batch_size();
     if (flags.has_max_delay_ms()) model.clear_max_delay_ms();

@@ -197,8 +197,11 @@ absl::StatusOr<RequestOptions> DecodeOptions(const inference::ModelInferRequest&
   if (batching.priority_levels() > 0 && decoded.priority > batching.priority_levels())
     decoded.priority = 0;
   ASSIGN_OR_RETURN(uint64_t microseconds, CountParameter(request.parameters(), "timeout"));
-  if (microseconds == 0)
-    microseconds = batching.default_queue_policy().default_timeout_microseconds();
+  // As in Triton, whose clients may send a timeout that has never had an effect.
+  if (const inference::ModelQueuePolicy& policy = batching.default_queue_policy();
+      model.settings.triton.is_given && (!policy.allow_timeout_override() || microseconds == 0 ||
+                                         microseconds > policy.default_timeout_microseconds()))
+    microseconds = policy.default_timeout_microseconds();
   if (microseconds > 0) decoded.timeout = FromSeconds(static_cast<double>(microseconds) / 1e6);
   return decoded;
 }

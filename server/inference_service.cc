@@ -10,10 +10,10 @@
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "server/infer_codec.h"
-#include "server/photo/detectors.h"
 #include "server/photo/photo_call.h"
 #include "server/repository/model_description.h"
 #include "server/status_report.h"
+#include "server/within_memory.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -60,7 +60,7 @@ InferenceService::InferenceService(ModelRepository& repository, Scheduler& sched
       models_(repository.table()),
       scheduler_(scheduler),
       metrics_(metrics),
-      default_detector_(Printable(config.default_detector())),
+      named_detector_(Printable(config.default_detector())),
       max_photo_megapixels_(config.max_photo_megapixels()),
       photos_(config.has_photo_threads() ? config.photo_threads()
                                          : std::clamp<size_t>(UsableCores().size() / 2, 2, 8),
@@ -138,11 +138,11 @@ std::string InferenceService::StatusReport() const {
 
 std::vector<std::string> InferenceService::Detectors() const { return ListDetectors(models_); }
 
-absl::StatusOr<std::string> InferenceService::DefaultDetector() const {
-  if (!default_detector_.empty()) return default_detector_;
-  // During the start, the first to load would pass for the only one.
+absl::StatusOr<std::string> InferenceService::ChooseDetector() {
+  if (!named_detector_.empty()) return named_detector_;
+  // During the start, the first to load would pass for the first by name.
   if (!repository_.IsReady()) return absl::UnavailableError("the models are not ready");
-  return OnlyDetector(models_);
+  return default_detector_.Choose(models_);
 }
 
 absl::Status InferenceService::RepositoryIndex(const inference::RepositoryIndexRequest& request,
@@ -181,6 +181,13 @@ bool InferenceService::HasAmpleRoom(const inference::ModelInferRequest& request)
   return scheduler_.HasAmpleRoom(*(*model)->hosted, items, bytes);
 }
 
+void InferenceService::CountRefusal(const std::string& model, const absl::Status& status) {
+  const bool is_known = !model.empty() && !absl::IsNotFound(status) &&
+                        !absl::IsNotFound(models_.Find(model, "").status());
+  metrics_.Requests(is_known ? model : "", status.code()).Increment();
+  failures_.Add(is_known ? model : "", status);
+}
+
 void InferenceService::Infer(const inference::ModelInferRequest& request, const Call& call,
                              inference::ModelInferResponse& response, Done done) {
   const TimePoint start = Clock::now();
@@ -188,17 +195,15 @@ void InferenceService::Infer(const inference::ModelInferRequest& request, const 
   if (!found.ok()) {
     spdlog::debug("request {} failed: {}", Quoted(request.id()),
                   std::string(found.status().message()));
-    metrics_
-        .Requests(absl::IsNotFound(found.status()) ? "" : request.model_name(),
-                  found.status().code())
-        .Increment();
+    CountRefusal(request.model_name(), found.status());
     return done(found.status());
   }
   const std::shared_ptr<const ServedModel>& model = *found;
   const int64_t held_bytes = static_cast<int64_t>(request.SpaceUsedLong()) + call.other_bytes;
   auto finish = Begin(model, request, held_bytes, start, response, std::move(done));
   if (IsPhotoRequest(request)) {
-    absl::StatusOr<PhotoRequest> photo = DecodePhotoRequest(request, call.raw_inputs, *model);
+    absl::StatusOr<PhotoRequest> photo =
+        DecodePhotoRequest(request, call.raw_inputs, *model, call.photo_client);
     if (!photo.ok()) return finish(photo.status());
     const Urgency urgency = UrgencyOf(photo->options, start, call.deadline);
     return StartPhotoCall({*model, *std::move(photo), max_photo_megapixels_, start, urgency,
@@ -213,8 +218,9 @@ void InferenceService::Infer(const inference::ModelInferRequest& request, const 
                  narrowed = std::move(decoded->narrowed),
                  outputs =
                      std::move(decoded->options.outputs)](const absl::StatusOr<Response>& result) {
-    const absl::Status status =
-        result.ok() ? EncodeResponse(*result, served, outputs, response) : result.status();
+    const absl::Status status = WithinMemory([&] {
+      return result.ok() ? EncodeResponse(*result, served, outputs, response) : result.status();
+    });
     return status.ok() ? finish(result) : finish(status);
   };
   scheduler_.Submit(*model->hosted,
@@ -240,6 +246,7 @@ std::function<void(const absl::StatusOr<Response>&)> InferenceService::Begin(
     } else {
       spdlog::debug("model {}: request {} failed: {}", name, Quoted(request.id()),
                     std::string(result.status().message()));
+      failures_.Add(name, result.status());
     }
     model->metrics->OnRequest(result, Clock::now() - start);
     trimmer_.Count(-held_bytes);

@@ -10,9 +10,12 @@
 #include "absl/strings/string_view.h"
 #include "protos/inference.pb.h"
 #include "scheduler/scheduler.h"
+#include "server/failure_log.h"
 #include "server/heap_trimmer.h"
 #include "server/metrics.h"
+#include "server/photo/detectors.h"
 #include "server/photo/photo_pool.h"
+#include "server/photo/photo_request.h"
 #include "server/repository/model_repository.h"
 
 namespace inferry {
@@ -27,6 +30,8 @@ class InferenceService {
   InferenceService(ModelRepository& repository, Scheduler& scheduler, Metrics& metrics,
                    const config::Config& config = {});
 
+  // For a caller in this process, which reports its own failures.
+  void MuteFailures() { failures_.Mute(); }
   // Requests are still served after this, while load balancers take note.
   void AnnounceShutdown() { is_leaving_ = true; }
   // Takes no more photos, and waits for those that are being decoded, until `deadline`. Call it
@@ -51,7 +56,7 @@ class InferenceService {
 
   // The models that find objects in photos, and the one for a client that names none.
   std::vector<std::string> Detectors() const;
-  absl::StatusOr<std::string> DefaultDetector() const;
+  absl::StatusOr<std::string> ChooseDetector();
 
   // It reads the disk.
   absl::Status RepositoryIndex(const inference::RepositoryIndexRequest& request,
@@ -66,11 +71,15 @@ class InferenceService {
     // In place of the request's raw contents, so that they need not be copied there.
     std::vector<Pieces> raw_inputs;
     int64_t other_bytes = 0;  // What the transport holds beside the request.
+    PhotoClient photo_client = PhotoClient::kOther;
   };
 
   // Both messages, and the raw inputs, must live until `done`.
   void Infer(const inference::ModelInferRequest& request, const Call& call,
              inference::ModelInferResponse& response, Done done);
+  // Counts and logs an inference request that fails before it gets to Infer. `model` may be any
+  // text.
+  void CountRefusal(const std::string& model, const absl::Status& status);
   // Ends the calls that have this flag early, unless they are being computed or are over.
   void Cancel(const CancelFlag& flag) { scheduler_.Cancel(flag); }
   // Whether the request would leave its model's queue half empty, for senders that can be slowed
@@ -87,9 +96,11 @@ class InferenceService {
   const ModelTable& models_;
   Scheduler& scheduler_;
   Metrics& metrics_;
+  FailureLog failures_;
   HeapTrimmer trimmer_;
   std::atomic<bool> is_leaving_ = false;
-  const std::string default_detector_;
+  const std::string named_detector_;
+  DefaultDetector default_detector_;
   const double max_photo_megapixels_;
   PhotoPool photos_;
 };

@@ -1,7 +1,9 @@
 #include "server/labels.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -30,33 +32,88 @@ absl::string_view WithoutQuotes(absl::string_view label) {
   return is_stray ? label.substr(0, label.size() - 1) : label;
 }
 
+// A line that is not empty, and what it would mean in a numbered file.
+struct Row {
+  size_t line;
+  absl::string_view text;
+  std::optional<size_t> number;
+  char separator = 0;
+  absl::string_view name;
+};
+
+void ReadNumber(Row& row) {
+  const size_t end = row.text.find_first_of(",;:\t ");
+  if (end == row.text.npos) return;
+  // A data frame saves its whole numbers as 1.0.
+  const std::pair<absl::string_view, absl::string_view> parts =
+      absl::StrSplit(WithoutQuotes(row.text.substr(0, end)), absl::MaxSplits('.', 1));
+  size_t number = 0;
+  if (!std::ranges::all_of(parts.first, absl::ascii_isdigit) ||
+      parts.second.find_first_not_of('0') != parts.second.npos ||
+      !absl::SimpleAtoi(parts.first, &number) || number >= kMostClasses)
+    return;
+  row.number = number;
+  row.separator = row.text[end];
+  row.name = WithoutQuotes(absl::StripAsciiWhitespace(row.text.substr(end + 1)));
+}
+
 // A spreadsheet may also write empty rows, and an empty last column.
-std::vector<absl::string_view> WithoutEmptyCells(const Labels& lines) {
-  std::vector<absl::string_view> rows(lines.begin(), lines.end());
-  std::erase_if(rows,
-                [](absl::string_view row) { return row.find_first_not_of(",;") == row.npos; });
-  if (std::ranges::all_of(
-          rows, [](absl::string_view row) { return row.back() == ',' || row.back() == ';'; })) {
-    for (absl::string_view& row : rows) row.remove_suffix(1);
+std::vector<Row> RowsOf(const Labels& lines) {
+  std::vector<Row> rows;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    if (lines[i].find_first_not_of(",;") != std::string::npos) rows.push_back({i + 1, lines[i]});
+  }
+  const bool has_empty_column = std::ranges::all_of(
+      rows, [](const Row& row) { return row.text.back() == ',' || row.text.back() == ';'; });
+  for (Row& row : rows) {
+    if (has_empty_column) row.text.remove_suffix(1);
+    ReadNumber(row);
   }
   return rows;
 }
 
-// Nothing unless every line has a number in front, so that "1 euro" stays a label.
-std::optional<Labels> ByNumber(const Labels& lines) {
-  Labels labels;
-  for (const absl::string_view line : WithoutEmptyCells(lines)) {
-    const size_t end = line.find_first_of(",;:\t ");
-    const absl::string_view digits = WithoutQuotes(line.substr(0, end));
-    size_t number = 0;
-    if (end == line.npos || !std::ranges::all_of(digits, absl::ascii_isdigit) ||
-        !absl::SimpleAtoi(digits, &number) || number < labels.size() || number >= kMostClasses ||
-        (labels.empty() && line[end] == ' ' && number != 0))
-      return std::nullopt;
-    labels.resize(number);
-    labels.emplace_back(WithoutQuotes(absl::StripAsciiWhitespace(line.substr(end + 1))));
+// Whether the numbers in front are classes, and not parts of labels such as "2 cars", "1,000 yen"
+// and "16:9". Where they could be either, they must run from 0 and have names that differ.
+bool IsNumbered(const std::vector<Row>& rows) {
+  std::set<size_t> numbers;
+  std::map<absl::string_view, size_t> names;
+  size_t numbered = 0;
+  size_t commonest = 0;
+  bool could_be_text = true;
+  for (const Row& row : rows) {
+    if (!row.number) continue;
+    ++numbered;
+    numbers.insert(*row.number);
+    commonest = std::max(commonest, ++names[absl::StripSuffix(row.name, "s")]);
+    const absl::string_view rest = row.text.substr(row.text.find(row.separator) + 1);
+    could_be_text &= row.separator == ' ' || (absl::StrContains(",:", row.separator) &&
+                                              !rest.empty() && absl::ascii_isdigit(rest[0]));
   }
-  return labels.empty() ? std::nullopt : std::optional(labels);
+  if (2 * numbered <= rows.size()) return false;
+  return !could_be_text || (*numbers.begin() == 0 && 2 * numbers.size() > *numbers.rbegin() &&
+                            (commonest == 1 || 2 * commonest <= numbered));
+}
+
+absl::StatusOr<Labels> ByNumber(absl::Span<const Row> rows) {
+  // A table's heading, such as "id,name".
+  if (!rows[0].number && rows[1].separator != ' ' &&
+      absl::StrContains(rows[0].text, rows[1].separator) &&
+      std::ranges::none_of(rows[0].text.substr(0, rows[0].text.find(rows[1].separator)),
+                           absl::ascii_isdigit))
+    rows.remove_prefix(1);
+  Labels labels;
+  std::map<size_t, size_t> lines;  // By class.
+  for (const Row& row : rows) {
+    if (!row.number)
+      return InvalidArgument("line ", row.line, " is ", Quoted(row.text),
+                             ", and the other lines have a class number and a label; mend it");
+    if (const auto [earlier, is_new] = lines.emplace(*row.number, row.line); !is_new)
+      return InvalidArgument("lines ", earlier->second, " and ", row.line,
+                             " both have the class number ", *row.number, "; mend one");
+    labels.resize(std::max(labels.size(), *row.number + 1));
+    labels[*row.number] = std::string(row.name);
+  }
+  return labels;
 }
 
 bool IsAtMostOneCharacter(const std::string& label) {
@@ -89,7 +146,8 @@ absl::StatusOr<Labels> ParseLabels(absl::string_view text) {
     if (space != lines.end()) labels[space - lines.begin()] = " ";
   }
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
-  return ByNumber(labels).value_or(labels);
+  const std::vector<Row> rows = RowsOf(labels);
+  return IsNumbered(rows) ? ByNumber(rows) : labels;
 }
 
 bool IsName(absl::string_view label) { return !label.empty() && label != "???"; }

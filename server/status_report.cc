@@ -69,6 +69,7 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
                  {"ready", is_ready},
                  {"models", Json::array()},
                  {"devices", Json::array()}};
+  const ModelSettings absent;
   const auto add_model = [&](const std::string& name, const ModelTable::Absence& standing,
                              const ServedModel* model) {
     const PhotoRecipe* recipe = model != nullptr ? &model->photo : nullptr;
@@ -83,6 +84,11 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
     entry["decoder"] = has_decoder ? std::string(recipe->decoder->name) : "";
     entry["photo_problem"] = recipe != nullptr ? std::string(recipe->status().message()) : "";
     entry["photo_sha256"] = model != nullptr ? PhotoDigest(*model) : "";
+    entry["max_results"] = has_decoder ? recipe->options.max_results : 0;
+    const ModelSettings& settings = model != nullptr ? model->settings : absent;
+    entry["precision"] = settings.kernels.precision == Precision::kFp16 ? "fp16" : "fp32";
+    entry["pads_with_zeros"] = settings.queue.padding == PaddingMode::kZeros;
+    entry["pad_multiple"] = settings.queue.pad_multiple;
     report["models"].push_back(entry);
   };
   for (const auto& [name, row] : table.Rows()) {

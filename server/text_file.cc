@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "engine/core/file.h"
 #include "engine/core/status_macros.h"
@@ -62,13 +64,35 @@ std::string Suggestion(const std::string& key, const Descriptor& scope) {
   return nearest.empty() ? "" : absl::StrCat("; did you mean ", Quoted(nearest), "?");
 }
 
+// The key as it is written from the top of the file, as in "model { photo { mean: ... } }".
+std::optional<std::string> FindNested(const std::string& key, const Descriptor& scope) {
+  if (const FieldDescriptor* field = scope.FindFieldByName(key))
+    return key + (field->message_type() == nullptr ? ": ..." : " { ... }");
+  for (int i = 0; i < scope.field_count(); ++i) {
+    const Descriptor* inner = scope.field(i)->message_type();
+    if (const auto found = inner == nullptr ? std::nullopt : FindNested(key, *inner))
+      return absl::StrCat(scope.field(i)->name(), " { ", *found, " }");
+  }
+  return std::nullopt;
+}
+
+std::string NoSuchKey(const std::string& key, const Descriptor& scope, const Descriptor& root) {
+  const std::string start = absl::StrCat("there is no key ", Quoted(key));
+  if (absl::EqualsIgnoreCase(key, root.name()))
+    return absl::StrCat(start, "; write this file's keys without ", key, " { } around them");
+  if (root.FindFieldByName(key) != nullptr) return start + " here; write it outside all braces";
+  if (const auto place = FindNested(key, root)) return start + " here; write " + *place;
+  return start + Suggestion(key, scope);
+}
+
 // Protobuf's parser reports a wrong key or value at the token after it, and cannot skip every kind
 // of unknown key. This goes before it, and leaves it the known keys, each in its old place.
 class KeyChecker {
  public:
   KeyChecker(const std::string& text, const Descriptor& root, std::vector<std::string>* unknown,
              FirstError& error)
-      : stream_(text.data(), static_cast<int>(text.size())),
+      : lines_(absl::StrSplit(text, '\n')),
+        stream_(text.data(), static_cast<int>(text.size())),
         tokens_(&stream_, &error),
         scopes_{{&root}},
         unknown_(unknown),
@@ -87,6 +111,8 @@ class KeyChecker {
         } else if (scope.message != nullptr && !FindKey(scope)) {
           continue;
         }
+      } else if (token().text == ":") {
+        CheckQuotes(scope.field);
       } else if (token().text == "[" || token().text == "]") {
         scope.in_list = token().text == "[";
       } else if (token().text == "{" || token().text == "<") {
@@ -128,8 +154,7 @@ class KeyChecker {
     scope.field = scope.message->FindFieldByName(token().text);
     if (scope.field != nullptr) return true;
     if (unknown_ == nullptr) {
-      Fail(absl::StrCat("there is no key ", Quoted(token().text),
-                        Suggestion(token().text, *scope.message)));
+      Fail(NoSuchKey(token().text, *scope.message, *scopes_[0].message));
     } else {
       unknown_->push_back(scope.path + token().text);
       SkipKeyAndValue();
@@ -157,6 +182,26 @@ class KeyChecker {
     if (!Skip(",")) Skip(";");
   }
 
+  // It looks past the colon in the text itself, since a value such as 0.0.0.0 is no token.
+  void CheckQuotes(const FieldDescriptor* field) {
+    if (field == nullptr || field->message_type() != nullptr) return;
+    absl::string_view rest = lines_[token().line];
+    int column = 0;
+    for (; !rest.empty() && (column < token().end_column || absl::ascii_isblank(rest[0]));
+         rest.remove_prefix(1))
+      column += rest[0] == '\t' ? kTabWidth - column % kTabWidth : 1;
+    if (rest.empty() || absl::StrContains("[#", rest[0])) return;
+    const bool is_quoted = absl::StrContains("\"'", rest[0]);
+    if (is_quoted == (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING)) return;
+    const absl::string_view value = is_quoted ? rest.substr(1, rest.find(rest[0], 1) - 1)
+                                              : rest.substr(0, rest.find_first_of(" \t}#"));
+    error_.AddError(
+        token().line, column,
+        absl::StrCat("the value of ", field->name(), is_quoted ? " takes no" : " must stand in",
+                     " quotes; write ", field->name(), ": ",
+                     is_quoted ? std::string(value) : Quoted(value)));
+  }
+
   void CheckValue(const FieldDescriptor* field) {
     if (field == nullptr) return;
     const auto* choices = field->enum_type();
@@ -176,6 +221,9 @@ class KeyChecker {
     Fail(absl::StrCat(given, "; it must be one of ", list));
   }
 
+  static constexpr int kTabWidth = 8;  // As the tokenizer counts columns.
+
+  const std::vector<absl::string_view> lines_;
   google::protobuf::io::ArrayInputStream stream_;
   Tokenizer tokens_;
   std::vector<Scope> scopes_;

@@ -92,7 +92,6 @@ struct WorkOptions {
   std::string drawing;
   std::optional<double> min_confidence;
   std::optional<int> max_results;
-  std::string server_flags;  // Those of run that change results.
 };
 
 struct InferOptions {

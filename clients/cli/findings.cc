@@ -71,9 +71,12 @@ void PrintFindings(const Json& answer) {
     std::cout << "\n";
   }
   if (answer.at("predictions").empty()) std::cout << "nothing found\n";
+  // Everybody knows that a classifier has more classes.
+  if (answer.value("truncated", false) && answer.at("decoder") != "classes")
+    std::cout << "more were found; --max-results raises the limit\n";
 }
 
-absl::StatusOr<std::string> DrawFindings(absl::string_view photo, const Json& answer) {
+absl::StatusOr<Image> DrawFindings(absl::string_view photo, const Json& answer) {
   ASSIGN_OR_RETURN(const auto file, PhotoFile::Open(photo, kMostMegapixels));
   const auto [width, height] = file->size();
   const double scale = std::min(kLongestDrawnSide / std::max(width, height), 1.0);
@@ -92,7 +95,7 @@ absl::StatusOr<std::string> DrawFindings(absl::string_view photo, const Json& an
     if (!finding.contains("corners"))
       canvas.DrawCaption(Caption(finding), outline.empty() ? Pixel{} : outline[0], colour(finding));
   }
-  return EncodePng(image);
+  return image;
 }
 
 }  // namespace inferry

@@ -1,11 +1,10 @@
 #ifndef INFERRY_CLIENTS_CLI_FINDINGS_H_
 #define INFERRY_CLIENTS_CLI_FINDINGS_H_
 
-#include <string>
-
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "clients/cli/json.h"
+#include "server/image/image.h"
 
 namespace inferry {
 
@@ -13,8 +12,8 @@ namespace inferry {
 
 void PrintFindings(const Json& answer);
 
-// The photo as a viewer shows it, with the findings on it, as a PNG file.
-absl::StatusOr<std::string> DrawFindings(absl::string_view photo, const Json& answer);
+// The photo as a viewer shows it, with the findings on it.
+absl::StatusOr<Image> DrawFindings(absl::string_view photo, const Json& answer);
 
 }  // namespace inferry
 

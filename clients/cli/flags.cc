@@ -78,7 +78,8 @@ void AddWorkOptions(CLI::App& command, WorkOptions& options) {
       ->needs(inputs);
   command.add_flag("--raw", options.raw, "For photos, give the model's tensors, not its findings");
   command
-      .add_option("--draw", options.drawing, "Write the photo with its findings to this PNG file")
+      .add_option("--draw", options.drawing,
+                  "Write the photo with its findings to this PNG or JPEG file")
       ->excludes(random);
   command
       .add_option("--min-confidence", options.min_confidence,

@@ -33,10 +33,7 @@ absl::Status RunHere(const RunOptions& options, bool json) {
   ASSIGN_OR_RETURN(const OwnServer server, StartOwnServer(options));
   ASSIGN_OR_RETURN(const ModelCaller model,
                    ModelCaller::Create(server.client, server.model_name, 0));
-  WorkOptions work = options.work;
-  if (options.local.kernels.precision == Precision::kFp16) work.server_flags += " --precision fp16";
-  if (options.padding == "zeros") work.server_flags += " --padding zeros";
-  return Work(model, work, 0, json);
+  return Work(model, options.work, 0, json);
 }
 
 }  // namespace inferry

@@ -86,6 +86,13 @@ absl::StatusOr<Outcome> OutcomeOf(std::vector<client::Answer> given,
   return outcome;
 }
 
+std::string FlagsOf(const Json& model) {
+  const int multiple = model.value("pad_multiple", 1);
+  return absl::StrCat(model.value("precision", "") == "fp16" ? " --precision fp16" : "",
+                      model.value("pads_with_zeros", false) ? " --padding zeros" : "",
+                      multiple > 1 ? absl::StrCat(" --pad-multiple ", multiple) : "");
+}
+
 }  // namespace
 
 absl::StatusOr<ModelCaller> ModelCaller::Create(client::Client client, std::string name,
@@ -99,7 +106,8 @@ absl::StatusOr<ModelCaller> ModelCaller::Create(client::Client client, std::stri
 bool ModelCaller::HasChanged() const {
   const absl::StatusOr<ModelCaller> now = Create(client_, name_, 0);
   return now.ok() && !now->sha256_.empty() &&
-         (now->sha256_ != sha256_ || now->photo_sha256_ != photo_sha256_);
+         (now->sha256_ != sha256_ || now->photo_sha256_ != photo_sha256_ ||
+          now->server_flags_ != server_flags_);
 }
 
 absl::Status ModelCaller::ReadFacts(const client::CallOptions& options) {
@@ -124,6 +132,7 @@ absl::Status ModelCaller::ReadFacts(const client::CallOptions& options) {
     newest = version;
     sha256_ = model.at("sha256");
     photo_sha256_ = model.at("photo_sha256");
+    server_flags_ = FlagsOf(model);
     has_decoder_ = !model.at("decoder").get<std::string>().empty();
   }
   return absl::OkStatus();

@@ -48,10 +48,12 @@ class ModelCaller {
   // Only inferryd tells these.
   const std::string& sha256() const { return sha256_; }
   const std::string& photo_sha256() const { return photo_sha256_; }  // Of labels and settings.
+  // The server's settings that change results, as flags with a space before each.
+  const std::string& server_flags() const { return server_flags_; }
   bool has_decoder() const { return has_decoder_; }
   int device_count() const { return device_count_; }
 
-  // Whether the server says that it now has another file, labels or photo settings under the name.
+  // Whether the server says that it now has other files, labels or settings under the name.
   bool HasChanged() const;
 
   // Fits the arrays to the inputs. More rows than a batch has go in several requests.
@@ -77,6 +79,7 @@ class ModelCaller {
   int64_t max_batch_size_ = 0;
   std::string sha256_;
   std::string photo_sha256_;
+  std::string server_flags_;
   bool has_decoder_ = false;
   int device_count_ = 1;
   std::function<bool()> is_patient_;

@@ -23,6 +23,8 @@
 #include "engine/core/npy.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "server/image/jpeg_writer.h"
+#include "server/image/png_writer.h"
 
 namespace inferry {
 namespace {
@@ -119,8 +121,9 @@ void PrintAsJson(const Outcome& answer) {
   PrintJson(report);
 }
 
-absl::Status Save(const Outcome& outcome, bool is_photo, const ModelCaller& model,
-                  WorkOptions options) {
+// `input_file` has the bytes that it was made from, if they were one file.
+absl::Status Save(const Outcome& outcome, absl::string_view input_file, bool is_photo,
+                  const ModelCaller& model, WorkOptions options) {
   const fs::path folder = options.output_directory;
   if (folder.empty()) return absl::OkStatus();
   const ResultFormat format(model, options);
@@ -140,6 +143,7 @@ absl::Status Save(const Outcome& outcome, bool is_photo, const ModelCaller& mode
     ASSIGN_OR_RETURN(
         const ResultFolder results,
         ResultFolder::Open(folder, RecipeOf(model, options), ResultFolder::Earlier::kKept));
+    results.NoteOrigin(file, input_file);
     return results.Write(name, file);
   }
   // Among the user's files, only a name such as pets.jpg.json is surely that of a result.
@@ -149,12 +153,26 @@ absl::Status Save(const Outcome& outcome, bool is_photo, const ModelCaller& mode
   return WriteFile(folder / name, file);
 }
 
+bool HasExtension(const std::string& path, std::initializer_list<absl::string_view> extensions) {
+  return std::ranges::any_of(extensions, [&](absl::string_view extension) {
+    return absl::EndsWithIgnoreCase(path, extension);
+  });
+}
+
+absl::Status CheckDrawing(const std::string& drawing, const std::string& input) {
+  if (std::error_code absent; fs::equivalent(drawing, input, absent))
+    return InvalidArgument("--draw would replace the input ", Quoted(input), "; name another file");
+  if (fs::path(drawing).has_extension() && !HasExtension(drawing, {".png", ".jpg", ".jpeg"}))
+    return InvalidArgument("--draw writes .png or .jpg files, and not ", Quoted(drawing));
+  return absl::OkStatus();
+}
+
 absl::Status SendPhoto(const ModelCaller& model, absl::string_view file, const WorkOptions& options,
                        bool json) {
   ASSIGN_OR_RETURN(const Outcome answer,
                    Annotate(model.Detect(file, ResultFormat(model, options).photo_options()),
                             Printable(options.inputs[0])));
-  RETURN_IF_ERROR(Save(answer, true, model, options));
+  RETURN_IF_ERROR(Save(answer, file, true, model, options));
   if (answer.findings.empty()) {
     (json ? PrintAsJson : PrintAsText)(answer);
     return absl::OkStatus();
@@ -167,15 +185,18 @@ absl::Status SendPhoto(const ModelCaller& model, absl::string_view file, const W
     PrintFigures(answer);
   }
   if (options.drawing.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::string png, DrawFindings(file, findings));
-  return WriteFile(options.drawing, png);
+  ASSIGN_OR_RETURN(const Image image, DrawFindings(file, findings));
+  ASSIGN_OR_RETURN(const std::string bytes, HasExtension(options.drawing, {".jpg", ".jpeg"})
+                                                ? EncodeJpeg(image)
+                                                : EncodePng(image));
+  return WriteFile(options.drawing, bytes);
 }
 
 absl::Status SendArrays(const ModelCaller& model, const std::vector<NamedTensor>& arrays,
-                        const WorkOptions& options, bool json) {
+                        absl::string_view file, const WorkOptions& options, bool json) {
   if (!options.drawing.empty()) return InvalidArgument("--draw needs one photo as the input");
   ASSIGN_OR_RETURN(const Outcome answer, model.Infer(arrays));
-  RETURN_IF_ERROR(Save(answer, false, model, options));
+  RETURN_IF_ERROR(Save(answer, file, false, model, options));
   if (options.random && !json) {
     for (const auto& [name, tensor] : arrays)
       std::cout << "sent " << Printable(name) << " " << ToString(tensor.shape()) << "\n";
@@ -205,15 +226,16 @@ absl::Status SendOneRequest(const ModelCaller& model, const WorkOptions& options
     ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
                      options.random ? MakeUpInputs(options.shapes, model.inputs())
                                     : ReadOneForEach(options.inputs, model.inputs()));
-    return SendArrays(model, inputs, options, json);
+    return SendArrays(model, inputs, "", options, json);
   }
   const std::string path = ParseArgument(options.inputs[0], model.inputs()).path;
+  RETURN_IF_ERROR(CheckDrawing(options.drawing, path));
   ASSIGN_OR_RETURN(const FileBytes file, FileBytes::Read(path));
   // The server says what is wrong with a file that is no photo either.
   if (!IsArrayFile(path, file.view())) return SendPhoto(model, file.view(), options, json);
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> arrays,
                    Annotate(ParseArrays(file.view()), Quoted(path)));
-  return SendArrays(model, arrays, options, json);
+  return SendArrays(model, arrays, file.view(), options, json);
 }
 
 }  // namespace inferry

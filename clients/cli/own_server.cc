@@ -35,7 +35,9 @@ class DirectTransport final : public client::Transport {
       : metrics_(std::move(metrics)),
         scheduler_(std::move(scheduler)),
         repository_(config, *scheduler_, *metrics_),
-        service_(repository_, *scheduler_, *metrics_, config) {}
+        service_(repository_, *scheduler_, *metrics_, config) {
+    service_.MuteFailures();
+  }
 
   ~DirectTransport() override {
     scheduler_->Stop({});

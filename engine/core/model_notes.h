@@ -26,7 +26,8 @@ struct ModelNotes {
   int height = 0;
   Steps input_steps;
 
-  std::string decoder;  // Or the exporter's word for a kind of model that has none.
+  std::string decoder;    // Or the exporter's word for a kind of model that has none.
+  std::string yolo_head;  // As the photo setting.
   std::vector<Steps> output_steps;
   // Where a detection operator's boxes, classes, scores and count are among the outputs.
   std::vector<int> detection_outputs;

@@ -14,11 +14,20 @@
 
 namespace inferry {
 
+// What the graph shows of an output's values, for any input.
+enum class ValueKind {
+  kUnknown,
+  kProbabilities,  // From 0 to 1.
+  kLogits,         // The sums of a layer, or logarithms of probabilities.
+  kClassNumbers,   // The positions that an ArgMax picks, in any type.
+};
+
 struct TensorSpec {
   std::string name;
   DType dtype = DType::kFloat32;
   Shape shape;             // Of one item. May have open axes.
   int64_t zero_point = 0;  // The stored value that stands for zero.
+  ValueKind kind = ValueKind::kUnknown;
 
   bool operator==(const TensorSpec&) const = default;
 };

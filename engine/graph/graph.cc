@@ -175,6 +175,10 @@ absl::StatusOr<Resolution> Graph::Resolve(absl::Span<const Shape> input_shapes) 
         return InvalidArgument("its settings give it the shape ", ToString(made[i]));
       shapes[node.outputs[i]] = made[i];
     }
+    if (node.op->checks_operand() && !IsCheckedAtRun(node)) {
+      RETURN_IF_ERROR(node.op->CheckOperand(operands, numbers_of(node.inputs[1]),
+                                            values[node.inputs[1]].type().zero_point()));
+    }
     if (node.is_planned) {
       Node bound = node;
       bound.op = result.ops.back();

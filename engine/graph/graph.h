@@ -112,6 +112,11 @@ struct Graph {
   // kWhole only if the node's inputs are whole numbers.
   Domain DomainOf(const Node& node) const;
 
+  // Whether only a run tells if the node's checked operand passes. Resolve checks the others.
+  bool IsCheckedAtRun(const Node& node) const {
+    return node.op->checks_operand() && !node.is_planned && !values[node.inputs[1]].is_constant;
+  }
+
   std::vector<Shape> InputShapes() const;
 
   // Infers shapes and computes planned values. Inputs with open axes give what is known of them.

@@ -21,6 +21,16 @@ double StepsToEvaluate(const Graph& graph, const Node& node, absl::Span<const Te
   return steps;
 }
 
+// A node that fails is not folded, so that Resolve reports it.
+bool FailsOnItsOperand(const Graph& graph, const Node& node) {
+  if (!node.op->checks_operand() || graph.IsCheckedAtRun(node)) return false;
+  const Value& operand = graph.values[node.inputs[1]];
+  return !node.op
+              ->CheckOperand({graph.values[node.inputs[0]].shape, operand.shape},
+                             graph.NumbersOf(node.inputs[1]), operand.type().zero_point())
+              .ok();
+}
+
 }  // namespace
 
 void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor> inputs,
@@ -51,6 +61,7 @@ void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor>
 }
 
 bool FoldNode(Graph& graph, const Node& node) {
+  if (FailsOnItsOperand(graph, node)) return false;
   if (node.is_planned) {
     Value& value = graph.values[node.outputs[0]];
     if (!IsSettled(*value.planned)) return false;

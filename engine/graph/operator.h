@@ -85,6 +85,16 @@ class Operator {
   // InferShapes, the first output is not empty, and every element of the outputs is written.
   virtual void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const = 0;
 
+  // Whether some values of the second input, such as an index out of range, fail the run. A kernel
+  // cannot fail, so it and Evaluate give zeros there, and the host checks that operand.
+  virtual bool checks_operand() const { return false; }
+  // `values` are as stored, of any number of items. NaNs and open sizes pass.
+  virtual absl::Status CheckOperand(absl::Span<const Shape> /*inputs*/,
+                                    absl::Span<const double> /*values*/,
+                                    int64_t /*zero_point*/) const {
+    return absl::OkStatus();
+  }
+
   // What becomes of an input's axis. This decides what is a batch and which outputs are cropped.
   virtual AxisFate Trace(const AxisQuery& /*query*/) const { return {}; }
 

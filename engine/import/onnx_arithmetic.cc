@@ -47,19 +47,25 @@ absl::Status ImportIsNan(OnnxNode& node) {
   return node.Emit(node.Add(Elementwise(kNotEqual), {x, x}, ElementType{DType::kBool}));
 }
 
+// Of the node's two inputs.
+Operand Division(OnnxNode& node, const ScalarFunction& function) {
+  using enum Elementwise::Refusal;
+  ASSIGN_OR_RETURN(const ValueId divisor, node.Input(1));
+  return node.Add(Elementwise(function, {}, node.type(divisor).is_whole() ? kZeroDivisor : kNone),
+                  {node.Input(0), divisor});
+}
+
 absl::Status ImportDiv(OnnxNode& node) {
-  const Operand a = node.Input(0);
-  return node.Emit(node.Apply(IsUint64(node, a) ? kUnsignedDivide : kDivide, {a, node.Input(1)}));
+  return node.Emit(Division(node, IsUint64(node, node.Input(0)) ? kUnsignedDivide : kDivide));
 }
 
 absl::Status ImportMod(OnnxNode& node) {
   const Operand a = node.Input(0);
   const Operand b = node.Input(1);
   const bool truncates = node.Int("fmod", 0) != 0;
-  if (!IsUint64(node, a))
-    return node.Emit(node.Apply(truncates ? kRemainder : kFloorModulo, {a, b}));
+  if (!IsUint64(node, a)) return node.Emit(Division(node, truncates ? kRemainder : kFloorModulo));
   return node.Emit(
-      node.Apply(kSubtract, {a, node.Apply(kMultiply, {node.Apply(kUnsignedDivide, {a, b}), b})}));
+      node.Apply(kSubtract, {a, node.Apply(kMultiply, {Division(node, kUnsignedDivide), b})}));
 }
 
 // In FP32 a power of integers may fall just short, and dropping the fraction would then lose one.
@@ -230,9 +236,9 @@ constexpr OnnxRule kRules[] = {
     {"Less", ImportComparison<kLess>},
     {"LessOrEqual", ImportComparison<kLessEqual>},
     {"Log", ImportReal<kLog>},
-    {"Max", ImportVariadic<kMaximum>},
+    {"Max", ImportVariadic<kMaximumOrNan>},
     {"Mean", ImportMean},
-    {"Min", ImportVariadic<kMinimum>},
+    {"Min", ImportVariadic<kMinimumOrNan>},
     {"Mish", ImportMish},
     {"Mod", ImportMod},
     {"Mul", ImportBinary<kMultiply>},

@@ -79,8 +79,12 @@ absl::Status ImportSlice(OnnxNode& node) {
       ASSIGN_OR_RETURN(lists[i], SizesOf(given[i], axes.size()));
     }
     std::vector<Slice::Range> ranges(rank);
-    for (size_t i = 0; i < axes.size(); ++i)
-      ranges[axes[i]] = {lists[0][i], lists[1][i], lists[2][i]};
+    for (size_t i = 0; i < axes.size(); ++i) {
+      Slice::Range& range = ranges[axes[i]];
+      range = {lists[0][i], lists[1][i], lists[2][i], /*clamps_begin=*/lists[2][i] < 0};
+      // For ONNX Runtime, the largest integer means the end of the axis in either direction.
+      if (range.step < 0 && range.step != kUnsettled && range.end == INT32_MAX) range.end.reset();
+    }
     return Slice(ranges);
   };
   return node.Emit(node.AddBound(make, {input}, settings));
@@ -161,14 +165,14 @@ absl::Status ImportGather(OnnxNode& node) {
   const Operand data = node.Input(0);
   ASSIGN_OR_RETURN(const int axis, node.Axis(0, data));
   return node.Emit(
-      node.Add(Gather::AlongAxis(axis, 0).CountingFromTheEnd(), {data, node.Input(1)}));
+      node.Add(Gather::AlongAxis(axis, 0).CountingFromTheEnd().Checked(), {data, node.Input(1)}));
 }
 
 absl::Status ImportGatherNd(OnnxNode& node) {
   const auto batch_axes =
       static_cast<int>(std::clamp<int64_t>(node.Int("batch_dims", 0), -1, kMaxRank));
-  return node.Emit(
-      node.Add(Gather::ByTuples(batch_axes).CountingFromTheEnd(), {node.Input(0), node.Input(1)}));
+  return node.Emit(node.Add(Gather::ByTuples(batch_axes).CountingFromTheEnd().Checked(),
+                            {node.Input(0), node.Input(1)}));
 }
 
 // With its axis last, this is a gather whose other axes are all shared.
@@ -190,7 +194,8 @@ absl::Status ImportGatherElements(OnnxNode& node) {
     ASSIGN_OR_RETURN(data, node.AddBound(make, {data}, {node.ShapeOf(indices)}));
   }
   return node.Emit(node.MoveAxis(
-      node.Add(Gather::AlongAxis(last, last).CountingFromTheEnd(), {data, indices}), -1, axis));
+      node.Add(Gather::AlongAxis(last, last).CountingFromTheEnd().Checked(), {data, indices}), -1,
+      axis));
 }
 
 absl::Status ImportSpaceToDepth(OnnxNode& node) {

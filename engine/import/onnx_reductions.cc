@@ -32,7 +32,7 @@ absl::StatusOr<Reduction> ReadReduction(OnnxNode& node) {
 Operand Reduced(OnnxNode& node, Kind kind, const Operand& value, const Reduction& how) {
   ASSIGN_OR_RETURN(const ValueId input, value);
   const ElementType type = node.type(input);
-  const Reduce op(kind, how.axes, how.keep_axes);
+  const Reduce op(kind, how.axes, how.keep_axes, /*propagates_nan=*/true);
   if (const Shape output = op.InferShapes({node.shape(input)})->front();
       IsEmpty(node.shape(input)) && IsKnown(output)) {
     const double most = type.dtype == DType::kBool ? 1 : INFINITY;

@@ -84,11 +84,8 @@ absl::Status ImportSqueeze(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
   ASSIGN_OR_RETURN(const Shape listed, node.ConstantList(1, "axes"));
   const Shape shape = node.shape(input);
-  ASSIGN_OR_RETURN(AxisSet axes, ResolveAxes(listed, shape));
-  // The rank may not depend on the request, so open axes stay.
-  for (size_t axis = 0; listed.empty() && axis < shape.size(); ++axis)
-    axes[axis] = shape[axis] == 1;
-  return node.Emit(node.Add(Squeeze(axes), {input}));
+  ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxes(listed, shape));
+  return node.Emit(node.Add(axes.any() ? Squeeze(axes) : Squeeze::AllOnes(shape), {input}));
 }
 
 absl::Status ImportUnsqueeze(OnnxNode& node) {

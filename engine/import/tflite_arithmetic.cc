@@ -14,7 +14,10 @@
 namespace inferry {
 namespace {
 
-template <const ScalarFunction& kFunction>
+using enum Elementwise::Refusal;
+
+// The refusal holds for integers, quantized ones too.
+template <const ScalarFunction& kFunction, Elementwise::Refusal kRefusal = kNone>
 absl::Status ImportFunction(TfliteNode& node) {
   const tflite::Operator& op = node.op();
   Clamp clamp;
@@ -24,12 +27,15 @@ absl::Status ImportFunction(TfliteNode& node) {
     if (options == nullptr) continue;
     ASSIGN_OR_RETURN(clamp, ReadClamp(options->activation()));
   }
-  return node.EmitOnInputs(Elementwise(kFunction, clamp), kFunction.arity);
+  ASSIGN_OR_RETURN(const std::vector<ValueId> inputs, node.Inputs(kFunction.arity));
+  const bool is_integer = IsIntegral(node.type(inputs.back()).dtype);
+  return node.Emit(Elementwise(kFunction, clamp, is_integer ? kRefusal : kNone), inputs);
 }
 
+// Beside a NaN, LiteRT gives its second operand and these functions their first.
 template <const ScalarFunction& kFunction>
 absl::Status ImportExtreme(TfliteNode& node) {
-  return node.Emit(Elementwise(kFunction), {node.InputAsOutput(0), node.InputAsOutput(1)});
+  return node.Emit(Elementwise(kFunction), {node.InputAsOutput(1), node.InputAsOutput(0)});
 }
 
 absl::Status ImportRescaling(TfliteNode& node) {
@@ -148,13 +154,13 @@ constexpr TfliteRule kRules[] = {
     {"CEIL", ImportFunction<kCeil>},
     {"COS", ImportFunction<kCos>},
     {"DEQUANTIZE", ImportRescaling},
-    {"DIV", ImportFunction<kDivide>},
+    {"DIV", ImportFunction<kDivide, kZeroDivisor>},
     {"ELU", ImportFunction<kElu>},
     {"EQUAL", ImportFunction<kEqual>},
     {"EXP", ImportFunction<kExp>},
     {"FLOOR", ImportFunction<kFloor>},
-    {"FLOOR_DIV", ImportFunction<kFloorDivide>},
-    {"FLOOR_MOD", ImportFunction<kFloorModulo>},
+    {"FLOOR_DIV", ImportFunction<kFloorDivide, kZeroDivisor>},
+    {"FLOOR_MOD", ImportFunction<kFloorModulo, kZeroDivisor>},
     {"GELU", ImportGelu},
     {"GREATER", ImportFunction<kGreater>},
     {"GREATER_EQUAL", ImportFunction<kGreaterEqual>},
@@ -175,7 +181,7 @@ constexpr TfliteRule kRules[] = {
     {"MUL", ImportFunction<kMultiply>},
     {"NEG", ImportFunction<kNegate>},
     {"NOT_EQUAL", ImportFunction<kNotEqual>},
-    {"POW", ImportFunction<kPower>},
+    {"POW", ImportFunction<kPower, kNegativeExponent>},
     {"PRELU", ImportFunction<kPrelu>},
     {"QUANTIZE", ImportRescaling},
     {"REDUCE_ALL", ImportReduce<Reduce::Kind::kMin>},

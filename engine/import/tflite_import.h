@@ -9,7 +9,7 @@
 
 namespace inferry {
 
-// Translates the main subgraph of a file that has TFLite's identifier.
+// Translates the served subgraph of a file that has TFLite's identifier.
 absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file);
 
 }  // namespace inferry

@@ -303,12 +303,13 @@ absl::Status ImportGather(TfliteNode& node) {
   ASSIGN_OR_RETURN(const int axis,
                    ResolveAxis(options == nullptr ? 0 : options->axis(), node.shape(inputs[0])));
   const int batch_axes = options == nullptr ? 0 : options->batch_axes();
-  return node.Emit(Gather::AlongAxis(axis, batch_axes < 0 ? batch_axes + Rank(node.shape(inputs[1]))
-                                                          : batch_axes),
-                   inputs);
+  const int shared = batch_axes < 0 ? batch_axes + Rank(node.shape(inputs[1])) : batch_axes;
+  return node.Emit(Gather::AlongAxis(axis, shared).Checked(), inputs);
 }
 
-absl::Status ImportGatherNd(TfliteNode& node) { return node.EmitOnInputs(Gather::ByTuples(), 2); }
+absl::Status ImportGatherNd(TfliteNode& node) {
+  return node.EmitOnInputs(Gather::ByTuples().Checked(), 2);
+}
 
 constexpr TfliteRule kRules[] = {
     {"BATCH_TO_SPACE_ND", ImportBatchBlocks<Reblock::Kind::kBatchToSpace>},

@@ -76,6 +76,16 @@ void UnpackInt4(absl::Span<const std::byte> packed, absl::Span<int8_t> values) {
 
 }  // namespace
 
+uint32_t ServedSubgraph(const tflite::Model& model) {
+  const size_t count = Length(model.signatures());
+  for (size_t i = 0; i < count; ++i) {
+    const tflite::SignatureDef& signature = *model.signatures()->Get(i);
+    if (count == 1 || flatbuffers::GetString(signature.key()) == "serving_default")
+      return signature.subgraph();
+  }
+  return 0;
+}
+
 absl::StatusOr<const tflite::Model*> VerifyTflite(absl::Span<const std::byte> file) {
   // A larger file keeps its weights after the FlatBuffer.
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()),
@@ -90,6 +100,7 @@ absl::StatusOr<const tflite::Model*> VerifyTflite(absl::Span<const std::byte> fi
                            "; only 3 exists in released converters");
   }
   if (Length(model->subgraphs()) == 0) return InvalidArgument("the TFLite file holds no graph");
+  RETURN_IF_ERROR(Entry(model->subgraphs(), ServedSubgraph(*model), "subgraph").status());
   return model;
 }
 

@@ -37,17 +37,22 @@ absl::StatusOr<const T*> Entry(const flatbuffers::Vector<flatbuffers::Offset<T>>
   return table->Get(index);
 }
 
-// For a file that has TFLite's identifier. The result has a subgraph.
+// That of the signature `serving_default`, or else of the only signature, or else the first.
+uint32_t ServedSubgraph(const tflite::Model& model);
+
+// For a file that has TFLite's identifier. The result has the subgraph that is served.
 absl::StatusOr<const tflite::Model*> VerifyTflite(absl::Span<const std::byte> file);
 
-// Turns the tensors of a verified file's main subgraph into values of a graph.
+// Turns the tensors of a verified file's served subgraph into values of a graph.
 class TfliteReader {
  public:
   // All three must outlive the reader.
   TfliteReader(absl::Span<const std::byte> file, const tflite::Model& model, Graph& graph);
 
   Graph& graph() { return graph_; }
-  const tflite::Subgraph& subgraph() const { return *model_.subgraphs()->Get(0); }
+  const tflite::Subgraph& subgraph() const {
+    return *model_.subgraphs()->Get(ServedSubgraph(model_));
+  }
 
   absl::StatusOr<const tflite::Tensor*> FileTensor(int index) const;
 

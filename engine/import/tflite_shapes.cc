@@ -23,13 +23,9 @@ absl::Status ImportSqueeze(TfliteNode& node) {
   const tflite::SqueezeOptions* options = node.op().options_as_SqueezeOptions();
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
   const Shape shape = node.shape(input);
-  ASSIGN_OR_RETURN(AxisSet axes,
+  ASSIGN_OR_RETURN(const AxisSet axes,
                    ResolveAxes(ToShape(options == nullptr ? nullptr : options->axes()), shape));
-  if (axes.none()) {
-    // The rank may not depend on the request, so open axes stay.
-    for (size_t axis = 0; axis < shape.size(); ++axis) axes[axis] = shape[axis] == 1;
-  }
-  return node.Emit(Squeeze(axes), {input});
+  return node.Emit(axes.any() ? Squeeze(axes) : Squeeze::AllOnes(shape), {input});
 }
 
 absl::Status ImportExpandDims(TfliteNode& node) {

@@ -28,4 +28,10 @@ absl::StatusOr<std::string> ReadFromAppendedZip(absl::Span<const std::byte> file
   return *std::move(bytes);
 }
 
+std::string FirstInAppendedZip(absl::Span<const std::byte> file) {
+  const Zip<zip_t> archive = OpenZip(AsChars(file));
+  const char* name = archive == nullptr ? nullptr : zip_get_name(archive.get(), 0, 0);
+  return name == nullptr ? "" : name;
+}
+
 }  // namespace inferry

@@ -13,6 +13,9 @@ namespace inferry {
 absl::StatusOr<std::string> ReadFromAppendedZip(absl::Span<const std::byte> file,
                                                 const std::string& name);
 
+// The name of its first member, or nothing.
+std::string FirstInAppendedZip(absl::Span<const std::byte> file);
+
 }  // namespace inferry
 
 #endif  // INFERRY_ENGINE_NOTES_APPENDED_ZIP_H_

@@ -12,8 +12,6 @@ namespace inferry {
 namespace {
 
 constexpr size_t kDetectionOutputs = 4;
-// Where Ultralytics keeps its properties, in new exports and in old ones.
-constexpr const char* kExporterFiles[] = {"metadata.json", "temp_meta.txt"};
 
 // FlatBuffers leave out empty vectors.
 template <typename T>
@@ -119,7 +117,8 @@ absl::Status ReadTfliteNotes(absl::Span<const std::byte> file, ModelNotes& notes
                      reader.Bytes(buffer->data(), buffer->offset(), buffer->size()));
     RETURN_IF_ERROR(ReadMetadata(bytes, file, notes));
   }
-  for (const char* name : kExporterFiles) {
+  // Where Ultralytics keeps its properties, in new exports and in old ones.
+  for (const std::string& name : {std::string("metadata.json"), FirstInAppendedZip(file)}) {
     const absl::StatusOr<std::string> text = ReadFromAppendedZip(file, name);
     if (!absl::IsNotFound(text.status()))
       return text.ok() ? ReadUltralyticsNotes(*text, notes) : text.status();

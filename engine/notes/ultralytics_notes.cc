@@ -79,6 +79,23 @@ absl::Status ReadNames(absl::string_view text, ModelNotes& notes) {
   return absl::OkStatus();
 }
 
+bool IsTrue(absl::string_view literal) { return absl::EqualsIgnoreCase(literal, "true"); }
+
+bool HasSuppression(absl::string_view export_arguments) {
+  const auto entries = Entries(export_arguments);
+  return entries.ok() && std::ranges::any_of(*entries, [](const auto& entry) {
+           return entry.first == "nms" && IsTrue(entry.second);
+         });
+}
+
+// A description reads "Ultralytics NAME model trained on PATH", and the path may hold any word.
+bool IsDetr(const std::string& head, const std::string& description) {
+  const std::string architecture =
+      head.empty() ? description.substr(0, description.find(" model")) : head;
+  return absl::StrContains(
+      absl::StrReplaceAll(absl::AsciiStrToLower(architecture), {{"-", ""}, {"_", ""}}), "rtdetr");
+}
+
 }  // namespace
 
 absl::Status ReadUltralyticsNotes(const Properties& properties, ModelNotes& notes) {
@@ -94,9 +111,12 @@ absl::Status ReadUltralyticsNotes(const Properties& properties, ModelNotes& note
                 : absl::OkStatus();
   if (!is_whole) return names;
   // It passes for a detector, but its rows mean something else.
-  const bool is_detr =
-      absl::StrContains(absl::AsciiStrToLower(value("head") + value("description")), "detr");
-  const std::string task = is_detr ? "RT-DETR" : value("task");
+  const std::string task = IsDetr(value("head"), value("description")) ? "RT-DETR" : value("task");
+  if (IsTrue(value("end2end")) || HasSuppression(value("args"))) {
+    notes.yolo_head = "end_to_end";
+  } else if (!value("end2end").empty()) {
+    notes.yolo_head = "plain";
+  }
   notes.channels = "rgb";
   notes.means = {0};
   notes.deviations = {255};

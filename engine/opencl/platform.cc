@@ -18,6 +18,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "engine/core/file.h"
+#include "engine/core/host_limits.h"
 #include "engine/core/scratch_directory.h"
 #include "engine/core/text.h"
 #include "engine/opencl/host_cpu.h"
@@ -187,20 +189,31 @@ void SetDefault(const char* name, const std::string& value) {
   setenv(name, value.c_str(), /*replace=*/0);
 }
 
+// ocl-icd takes one driver in the first variable. Khronos's loader, which CUDA installs, finds no
+// folder there, and takes the library from the second.
+void SelectDriver(const std::string& icd) {
+  const std::string library = icd.ends_with(".icd") ? ReadFile(icd).value_or("") : icd;
+  setenv("OCL_ICD_VENDORS", icd.c_str(), /*replace=*/1);
+  setenv("OCL_ICD_FILENAMES", std::string(absl::StripAsciiWhitespace(library)).c_str(),
+         /*replace=*/1);
+}
+
 }  // namespace
 
 void ConfigureDrivers(const std::string& icd, const std::filesystem::path& cache_directory,
                       std::filesystem::path scratch_directory) {
-  if (!icd.empty()) setenv("OCL_ICD_VENDORS", icd.c_str(), /*replace=*/1);
+  if (!icd.empty()) SelectDriver(icd);
   // PoCL would hide every integer division by zero in the process.
   SetDefault("POCL_SIGFPE_HANDLER", "0");
   // Otherwise PoCL compiles again at launch, per launch size, and its binaries lack that code.
   SetDefault("POCL_WORK_GROUP_SPECIALIZATION", "0");
   // PoCL 7 declares the image functions only with this macro, which OpenCL C 1.2 does not have.
   SetDefault("POCL_EXTRA_BUILD_FLAGS", "-D__opencl_c_images=1");
-  // PoCL starts a thread for each of the machine's cores, not for each of ours.
+  // PoCL starts a thread for each of the machine's cores, whatever our affinity and quota.
   if (cpu_set_t cores; sched_getaffinity(0, sizeof(cores), &cores) == 0) {
-    SetDefault("POCL_MAX_PTHREAD_COUNT", absl::StrCat(CPU_COUNT(&cores)));
+    const double count = CPU_COUNT(&cores);
+    SetDefault("POCL_MAX_PTHREAD_COUNT",
+               absl::StrCat(static_cast<int>(std::clamp(CpuQuota().value_or(count), 1.0, count))));
   }
   if (scratch_directory.empty()) scratch_directory = ScratchDirectory(cache_directory).value_or("");
   // Our own binaries have all that PoCL keeps there.

@@ -1,5 +1,6 @@
 #include "engine/ops/elementwise.h"
 
+#include <algorithm>
 #include <array>
 
 #include "engine/core/status_macros.h"
@@ -41,6 +42,17 @@ absl::StatusOr<std::vector<Shape>> Elementwise::InferShapes(absl::Span<const Sha
 void Elementwise::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
   if (outputs[0].dtype() == DType::kInt64) return Apply<int64_t>(*this, inputs, outputs[0]);
   Apply<float>(*this, inputs, outputs[0]);
+}
+
+absl::Status Elementwise::CheckOperand(absl::Span<const Shape> /*inputs*/,
+                                       absl::Span<const double> values, int64_t zero_point) const {
+  if (refusal == Refusal::kZeroDivisor &&
+      std::ranges::count(values, static_cast<double>(zero_point)) > 0)
+    return InvalidArgument("an integer is divided by zero");
+  if (refusal == Refusal::kNegativeExponent &&
+      std::ranges::any_of(values, [](double exponent) { return exponent < 0; }))
+    return InvalidArgument("an integer has a negative exponent");
+  return absl::OkStatus();
 }
 
 AxisFate TraceBroadcast(const AxisQuery& query) {

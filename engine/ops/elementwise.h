@@ -14,8 +14,12 @@ AxisFate TraceBroadcast(const AxisQuery& query);
 
 // clamp(function(inputs...)), with NumPy's broadcasting.
 struct Elementwise final : Operator {
-  explicit Elementwise(const ScalarFunction& function, Clamp clamp = {})
-      : function(&function), clamp(clamp) {}
+  // The second operand that fails a run.
+  enum class Refusal { kNone, kZeroDivisor, kNegativeExponent };
+
+  explicit Elementwise(const ScalarFunction& function, Clamp clamp = {},
+                       Refusal refusal = Refusal::kNone)
+      : function(&function), clamp(clamp), refusal(refusal) {}
 
   absl::string_view name() const override;
   Domain domain() const override {
@@ -23,11 +27,15 @@ struct Elementwise final : Operator {
   }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+  bool checks_operand() const override { return refusal != Refusal::kNone; }
+  absl::Status CheckOperand(absl::Span<const Shape> inputs, absl::Span<const double> values,
+                            int64_t zero_point) const override;
 
   AxisFate Trace(const AxisQuery& query) const override { return TraceBroadcast(query); }
 
   const ScalarFunction* function;
   Clamp clamp;
+  Refusal refusal;
 };
 
 absl::StatusOr<Shape> BroadcastShape(absl::Span<const Shape> inputs);

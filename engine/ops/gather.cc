@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "absl/strings/str_format.h"
 #include "engine/core/status_macros.h"
 
 namespace inferry {
@@ -22,6 +23,21 @@ absl::StatusOr<std::vector<Shape>> Gather::InferShapes(absl::Span<const Shape> i
   output.insert(output.end(), indices.begin() + batch_axes, indices.end() - (by_tuples ? 1 : 0));
   output.insert(output.end(), data.begin() + axis + indexed, data.end());
   return One(output);
+}
+
+absl::Status Gather::CheckOperand(absl::Span<const Shape> inputs, absl::Span<const double> values,
+                                  int64_t /*zero_point*/) const {
+  const int64_t indexed = by_tuples ? inputs[1].back() : 1;
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const int64_t size = inputs[0][axis + i % indexed];
+    const int64_t least = wraps ? -size : 0;
+    if (size != kOpen &&
+        (values[i] < static_cast<double>(least) || values[i] >= static_cast<double>(size))) {
+      return InvalidArgument("the index ", absl::StrFormat("%.0f", values[i]),
+                             " is out of range; it must be ", least, " to ", size - 1);
+    }
+  }
+  return absl::OkStatus();
 }
 
 AxisFate Gather::Trace(const AxisQuery& query) const {

@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-// Picks slices of the first input by the indices in the second. An index out of range gives zeros.
+// Picks slices of the first input by the indices in the second.
 struct Gather final : Operator {
   // The data as [batches, outer, indexed..., slice] and the indices as [batches, picks, indexed
   // axes] give [batches, outer, picks, slice].
@@ -34,6 +34,13 @@ struct Gather final : Operator {
     return result;
   }
 
+  // For indices that come from the model or a request, and may be out of range.
+  Gather Checked() const {
+    Gather result = *this;
+    result.is_checked = true;
+    return result;
+  }
+
   absl::string_view name() const override { return "Gather"; }
   Domain domain() const override { return Domain::kStored; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
@@ -41,6 +48,9 @@ struct Gather final : Operator {
     return inputs[0] == outputs[0] && IsIntegral(inputs[1]);
   }
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+  bool checks_operand() const override { return is_checked; }
+  absl::Status CheckOperand(absl::Span<const Shape> inputs, absl::Span<const double> values,
+                            int64_t zero_point) const override;
   AxisFate Trace(const AxisQuery& query) const override;
 
   Layout LayoutOf(const Shape& data, const Shape& indices) const;
@@ -49,6 +59,7 @@ struct Gather final : Operator {
   int batch_axes;
   bool by_tuples;
   bool wraps = false;  // A negative index counts from the end.
+  bool is_checked = false;
 };
 
 }  // namespace inferry

@@ -51,7 +51,8 @@ ResolvedRange Resolve(const Slice::Range& range, int64_t size) {
     return std::clamp<int64_t>(*given < 0 ? *given + size : *given, forwards ? 0 : -1,
                                forwards ? size : size - 1);
   };
-  const int64_t first = bound(range.begin, forwards ? 0 : size - 1);
+  int64_t first = bound(range.begin, forwards ? 0 : size - 1);
+  if (range.clamps_begin && size > 0) first = std::max<int64_t>(first, 0);
   const int64_t distance = bound(range.end, forwards ? size : -1) - first;
   return {first,
           std::max<int64_t>(0, CeilDiv(forwards ? distance : -distance, std::abs(range.step)))};
@@ -127,7 +128,7 @@ std::vector<CopyRegion> Concat::Regions(absl::Span<const Shape> inputs, const Sh
 absl::StatusOr<std::vector<Shape>> Slice::InferShapes(absl::Span<const Shape> inputs) const {
   Shape output = inputs[0];
   for (size_t axis = 0; axis < ranges.size(); ++axis) {
-    const auto& [begin, end, step] = ranges[axis];
+    const auto& [begin, end, step, clamps_begin] = ranges[axis];
     if (begin == kUnsettled || end == kUnsettled || step == kUnsettled) {
       output[axis] = kOpen;
       continue;

@@ -54,6 +54,7 @@ struct Slice final : Rearrange {
     std::optional<int64_t> begin;
     std::optional<int64_t> end;
     int64_t step = 1;
+    bool clamps_begin = false;  // As in ONNX: going backwards from before the axis gives its first.
 
     bool operator==(const Range&) const = default;
   };

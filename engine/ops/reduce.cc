@@ -47,8 +47,9 @@ absl::string_view Reduce::name() const {
 }
 
 const ScalarFunction& Reduce::function() const {
-  constexpr const ScalarFunction* kFunctions[] = {&kAdd, &kAdd, &kMultiply, &kMinimum, &kMaximum};
-  return *kFunctions[static_cast<int>(kind)];
+  if (kind == Kind::kMin) return propagates_nan ? kMinimumOrNan : kMinimum;
+  if (kind == Kind::kMax) return propagates_nan ? kMaximumOrNan : kMaximum;
+  return kind == Kind::kProduct ? kMultiply : kAdd;
 }
 
 absl::StatusOr<std::vector<Shape>> Reduce::InferShapes(absl::Span<const Shape> inputs) const {

@@ -12,7 +12,8 @@ namespace inferry {
 struct Reduce final : Operator {
   enum class Kind { kMean, kSum, kProduct, kMin, kMax };
 
-  Reduce(Kind kind, AxisSet axes, bool keep_axes) : kind(kind), axes(axes), keep_axes(keep_axes) {}
+  Reduce(Kind kind, AxisSet axes, bool keep_axes, bool propagates_nan = false)
+      : kind(kind), axes(axes), keep_axes(keep_axes), propagates_nan(propagates_nan) {}
 
   absl::string_view name() const override;
   Domain domain() const override { return Domain::kWhole; }
@@ -25,7 +26,8 @@ struct Reduce final : Operator {
 
   Kind kind;
   AxisSet axes;
-  bool keep_axes;  // Reduced axes stay, with size 1.
+  bool keep_axes;       // Reduced axes stay, with size 1.
+  bool propagates_nan;  // Otherwise a NaN may lose against a number in kMin and kMax.
 };
 
 }  // namespace inferry

@@ -65,10 +65,22 @@ absl::StatusOr<std::vector<Shape>> ComplexView::InferShapes(absl::Span<const Sha
   return One(output);
 }
 
+Squeeze Squeeze::AllOnes(const Shape& input) {
+  Squeeze result(AxisSet{});
+  for (int axis = 0; axis < Rank(input); ++axis) result.axes[axis] = input[axis] == 1;
+  result.has_implicit_axes = true;
+  return result;
+}
+
 absl::StatusOr<std::vector<Shape>> Squeeze::InferShapes(absl::Span<const Shape> inputs) const {
   Shape output;
   for (size_t axis = 0; axis < inputs[0].size(); ++axis) {
     const int64_t size = inputs[0][axis];
+    if (open_axes[axis] && size == 1) {
+      return InvalidArgument("it names no axes, so it would also drop the open axis ", axis,
+                             " of shape ", ToString(inputs[0]),
+                             "; send a size above 1, or export the model with the axes named");
+    }
     if (!axes[axis]) {
       output.push_back(size);
     } else if (size != 1 && size != kOpen) {

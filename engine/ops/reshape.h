@@ -58,11 +58,15 @@ struct ComplexView final : ShapeChange {
 // Drops axes of size 1.
 struct Squeeze final : ShapeChange {
   explicit Squeeze(AxisSet axes) : axes(axes) {}
+  // What a file means by a squeeze without axes.
+  static Squeeze AllOnes(const Shape& input);
 
   absl::string_view name() const override { return "Squeeze"; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
 
   AxisSet axes;
+  bool has_implicit_axes = false;
+  AxisSet open_axes;  // They stay, and so must not have size 1.
 };
 
 }  // namespace inferry

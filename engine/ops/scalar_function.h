@@ -40,7 +40,7 @@ constexpr ScalarFunction OfAnyNumber(const char* name, int arity, Generic /*func
 constexpr uint64_t Wrapping(int64_t value) { return value; }
 constexpr float Wrapping(float value) { return value; }
 
-// Dividing by 0 gives 0, since a request must not be able to trap.
+// Dividing by 0 must not trap. It gives 0, and Elementwise::CheckOperand fails the request.
 constexpr int64_t Divide(int64_t a, int64_t b) {
   return b == 0 ? 0 : b == -1 ? static_cast<int64_t>(-Wrapping(a)) : a / b;
 }
@@ -117,6 +117,10 @@ inline constexpr ScalarFunction
                                      "(a - b) * (a - b)"),
     kMinimum = INFERRY_ANY("Minimum", 2, std::min(a, b), "b < a ? b : a"),
     kMaximum = INFERRY_ANY("Maximum", 2, std::max(a, b), "b > a ? b : a"),
+    kMinimumOrNan = {"Minimum", 2, INFERRY_REAL(b < a || std::isnan(b) ? b : a),
+                     "b < a || b != b ? b : a", INFERRY_WHOLE(std::min(a, b)), "b < a ? b : a"},
+    kMaximumOrNan = {"Maximum", 2, INFERRY_REAL(b > a || std::isnan(b) ? b : a),
+                     "b > a || b != b ? b : a", INFERRY_WHOLE(std::max(a, b)), "b > a ? b : a"},
     kDivide = {"Divide", 2, INFERRY_REAL(a / b), "Quotient(a, b)",
                INFERRY_WHOLE(scalar::Divide(a, b)), "Divide(a, b)"},
     kFloorDivide = {"FloorDivide", 2, INFERRY_REAL(std::floor(a / b)), "floor(Quotient(a, b))",

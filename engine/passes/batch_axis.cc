@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -123,6 +124,13 @@ class RowTracker {
   std::vector<std::optional<RowPlace>> places_;
 };
 
+std::set<int64_t> SizesAboveOne(const Resolution& resolution) {
+  std::set<int64_t> sizes;
+  for (const Shape& shape : resolution.shapes) sizes.insert(shape.begin(), shape.end());
+  sizes.erase(sizes.begin(), sizes.upper_bound(1));
+  return sizes;
+}
+
 // `sample` has one row in every input, and some of those axes are open.
 bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
   const Resolution single = *graph.Resolve(sample);
@@ -136,10 +144,15 @@ bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
       std::ranges::all_of(declared, [](const Shape& shape) { return shape[0] == kOpen; });
   // Several counts, so that no constant passes for the rows by chance, and large ones, for a model
   // that keeps only its first rows. A graph that cannot take more rows is in truth fixed at 1.
-  return std::ranges::all_of(std::array{2, 3, 17, 256, 4096, 65536}, [&](int64_t rows) {
+  bool takes_some = false;
+  const auto stay_apart = [&](int64_t rows) {
     const absl::StatusOr<Resolution> many = resolve(rows);
+    takes_some |= many.ok();
     return !many.ok() || (all_open && RowTracker(graph, rows, *many, &single).RowsStayApart());
-  });
+  };
+  if (!std::ranges::all_of(std::array{2, 3, 17, 256, 4096, 65536}, stay_apart)) return false;
+  // A window of frames broadcasts one row, and otherwise takes only the count of a constant's rows.
+  return takes_some || std::ranges::all_of(SizesAboveOne(single), stay_apart);
 }
 
 }  // namespace

@@ -34,6 +34,16 @@ absl::Status Specialize(Graph& graph, absl::Span<const Shape> input_shapes);
 // open axis. Otherwise gives 0.
 int64_t FindBatchRows(const Graph& graph);
 
+// For each output, what the operators before it show of its values. It reads unfused graphs.
+std::vector<ValueKind> InferOutputKinds(const Graph& graph);
+
+// Makes each Squeeze without axes refuse a size of 1 on the axes that are open for these inputs.
+// The format would drop such an axis, and a tensor's rank cannot depend on the request.
+void GuardSqueezes(Graph& graph, absl::Span<const Shape> input_shapes);
+
+// Keeps the computed operands that the host checks after a run. It is the last pass.
+absl::Status RetainCheckedOperands(Graph& graph);
+
 // The outputs' axes that run along one of the given axes of the inputs.
 std::vector<Follower> FindFollowers(const Graph& graph, absl::Span<const PortAxis> input_axes);
 

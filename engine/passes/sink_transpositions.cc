@@ -46,7 +46,7 @@ OperatorPtr ForStoredAxes(const Node& node, const Shape& order) {
   if (const auto* op = node.As<Reduce>()) {
     AxisSet axes;
     for (size_t axis = 0; axis < order.size(); ++axis) axes[order[axis]] = op->axes[axis];
-    return std::make_shared<Reduce>(op->kind, axes, op->keep_axes);
+    return std::make_shared<Reduce>(op->kind, axes, op->keep_axes, op->propagates_nan);
   }
   return nullptr;
 }
@@ -173,6 +173,8 @@ class Sinker {
 
   bool Reshaped(const Node& node) {
     if (node.As<ShapeChange>() == nullptr || node.As<ComplexView>() != nullptr || node.bind)
+      return false;
+    if (const auto* squeeze = node.As<Squeeze>(); squeeze != nullptr && squeeze->open_axes.any())
       return false;
     const View view = ViewOf(node.inputs[0]);
     if (view.is_plain()) return false;

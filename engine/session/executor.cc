@@ -13,6 +13,7 @@
 #include "engine/graph/interpreter.h"
 #include "engine/kernels/family.h"
 #include "engine/kernels/wide/chain_schedule.h"
+#include "engine/session/operand_checks.h"
 
 namespace inferry {
 namespace {
@@ -35,6 +36,7 @@ void DropDeviceConstants(Graph& graph) {
   std::vector<bool> read_on_host(graph.values.size());
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.settings) read_on_host[id] = true;
+    if (node.op->checks_operand()) read_on_host[node.inputs[1]] = true;
     if (node.placement() != Placement::kHost && !node.is_planned) continue;
     for (const ValueId id : node.inputs) read_on_host[id] = true;
   }
@@ -61,7 +63,11 @@ Executor::Executor(Device& device, const Graph& graph, KernelSet& set, int cache
       ways_(std::move(set.ways)),
       kernels_(std::move(set.kernels)),
       constant_places_(std::move(set.constants)),
-      activations_(device, limits_.keeps_tensors_apart) {}
+      activations_(device, limits_.keeps_tensors_apart) {
+  for (const Node& node : graph.nodes) {
+    if (graph.IsCheckedAtRun(node)) checked_nodes_.push_back(&node);
+  }
+}
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph& graph,
                                                            const KernelOptions& options,
@@ -185,7 +191,7 @@ LaunchMemory Executor::MemoryFor(const TransferBuffer& transfer) const {
   return memory;
 }
 
-absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer) {
+absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer, InputKind kind) {
   if (transfer.memory().size() < TransferBytes(parts)) {
     return absl::ResourceExhaustedError(absl::StrCat("the batch needs ", TransferBytes(parts),
                                                      " bytes of transfer memory and has ",
@@ -197,6 +203,7 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
     inputs_end += part->memory.inputs.end;
   }
   std::vector<ClEvent> events;
+  OperandChecks checks(device_, graph_, transfer.memory());
   const auto run = [&] {
     LaunchMemory memory = MemoryFor(transfer);
     size_t next_output = inputs_end;
@@ -204,6 +211,11 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
       const BatchLayout& outputs = part->memory.outputs;
       memory.outputs_start = next_output - outputs.begin;
       RETURN_IF_ERROR(RunStages(*part, memory, events));
+      for (const Node* node : checked_nodes_) {
+        if (kind == InputKind::kSynthetic) break;
+        RETURN_IF_ERROR(checks.Fetch(*node, part->memory,
+                                     PlaceOf(TensorArgument{node->inputs[1]}, *part), memory));
+      }
       memory.inputs_start += part->memory.inputs.end;
       next_output += outputs.end - outputs.begin;
     }
@@ -212,6 +224,7 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
   ASSIGN_OR_RETURN(const Timings timings,
                    transfer.RoundTrip(inputs_end, TransferBytes(parts) - kBufferSlack, run));
   RETURN_IF_ERROR(AwaitAll(events));
+  RETURN_IF_ERROR(checks.Check());
   return timings;
 }
 

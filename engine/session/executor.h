@@ -47,6 +47,10 @@ struct ExecutionPlan {
 // one's inputs, laid out as its plan says, and then each one's outputs.
 using BatchParts = absl::Span<const ExecutionPlan* const>;
 
+// A request fails on an index out of range or a divisor of zero. Zeros and noise, which only warm
+// or test the kernels, do not.
+enum class InputKind { kRequest, kSynthetic };
+
 size_t TransferBytes(BatchParts parts);
 
 // Sees a node once it has run, and may read its inputs and outputs that are not constants.
@@ -68,7 +72,7 @@ class Executor {
 
   // Returns once the outputs are in `transfer`. The arena grows to the largest plan so far, so a
   // plan that has run before allocates nothing.
-  absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer);
+  absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer, InputKind kind);
 
   // Runs the plan's launches one by one, and gives the nanoseconds of each.
   absl::StatusOr<std::vector<int64_t>> TimeLaunches(const ExecutionPlan& plan,
@@ -111,6 +115,7 @@ class Executor {
   int64_t band_bytes_;  // Of a core's cache. With 0 there are no bands.
   std::vector<int> ways_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // By node; null for those without a kernel.
+  std::vector<const Node*> checked_nodes_;
   std::unique_ptr<StepRunner> runner_;
   std::map<ValueId, PooledConstant> constant_places_;
   std::vector<Buffer> constants_;

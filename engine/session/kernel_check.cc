@@ -156,7 +156,7 @@ absl::StatusOr<std::vector<WrongResult>> CheckKernels(Session& session, const Mo
   ASSIGN_OR_RETURN(const Session::Result probed, session.Probe(inputs, check));
   if (!wrong.empty() || set.program.grid()) return wrong;
 
-  ASSIGN_OR_RETURN(const Session::Result served, session.Run(inputs));
+  ASSIGN_OR_RETURN(const Session::Result served, session.Run(inputs, InputKind::kSynthetic));
   for (size_t i = 0; i < served.outputs.size() && wrong.empty(); ++i) {
     if (const auto error = ErrorOf(served.outputs[i].tensor, probed.outputs[i].tensor,
                                    graph.values[graph.outputs[i].value].type(),

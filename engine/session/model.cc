@@ -61,12 +61,15 @@ absl::StatusOr<Signature> MakeSignature(Graph& graph, bool allow_batching) {
                       .paddable_axes = PaddableAxes(graph, rows > 0),
                       .format = graph.format};
   if (signature.batched) RETURN_IF_ERROR(Specialize(graph, WithRows(graph, 1)));
+  GuardSqueezes(graph, rows > 0 ? WithRows(graph, 1) : graph.InputShapes());
   if (!signature.paddable_axes.empty())
     signature.followers = FindFollowers(graph, signature.paddable_axes);
   ASSIGN_OR_RETURN(signature.inputs, SpecsOf(graph, signature, graph.inputs));
   ASSIGN_OR_RETURN(signature.outputs, SpecsOf(graph, signature, graph.outputs));
   for (size_t i = 0; i < graph.inputs.size(); ++i)
     signature.inputs[i].zero_point = ZeroPointOf(graph, graph.inputs[i].value);
+  const std::vector<ValueKind> kinds = InferOutputKinds(graph);
+  for (size_t i = 0; i < kinds.size(); ++i) signature.outputs[i].kind = kinds[i];
   return signature;
 }
 
@@ -78,6 +81,7 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   for (Port& output : graph.outputs) output.value = graph.OnDevice(output.value);
   RemoveDeadNodes(graph);
   FoldConstants(graph);
+  RETURN_IF_ERROR(graph.Resolve(graph.InputShapes()).status());
   ASSIGN_OR_RETURN(Signature signature, MakeSignature(graph, options.allow_batching));
   RETURN_IF_ERROR(graph.budget.status());
   if (options.keep_layers) return Model{std::move(graph), std::move(signature), options.kernels};
@@ -100,6 +104,7 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   RETURN_IF_ERROR(SeparateOutputs(graph));
   RemoveUnusedValues(graph);
   if (options.kernels.precision == Precision::kFp16) StoreInHalves(graph);
+  RETURN_IF_ERROR(RetainCheckedOperands(graph));
   return Model{std::move(graph), std::move(signature), options.kernels};
 }
 

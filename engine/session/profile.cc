@@ -37,7 +37,8 @@ absl::StatusOr<Rehearsal> Rehearsal::Create(Device& device, Session& session,
 
 absl::StatusOr<Rehearsal::Sample> Rehearsal::Run() {
   const auto start = std::chrono::steady_clock::now();
-  ASSIGN_OR_RETURN(const Timings timings, session_->Run({plan_.get()}, *transfer_));
+  ASSIGN_OR_RETURN(const Timings timings,
+                   session_->Run({plan_.get()}, *transfer_, InputKind::kSynthetic));
   return Sample{std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count(),
                 timings};
 }

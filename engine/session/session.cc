@@ -71,8 +71,8 @@ absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Session::Prepare(const Batc
   return plans_.emplace_front(std::make_shared<ExecutionPlan>(std::move(plan)));
 }
 
-absl::StatusOr<Timings> Session::Run(BatchParts parts, TransferBuffer& transfer) {
-  return executor_->Run(parts, transfer);
+absl::StatusOr<Timings> Session::Run(BatchParts parts, TransferBuffer& transfer, InputKind kind) {
+  return executor_->Run(parts, transfer, kind);
 }
 
 absl::StatusOr<std::vector<Shape>> Session::InferOutputs(const std::vector<Shape>& inputs) const {
@@ -90,8 +90,11 @@ absl::Status Session::PutInputs(absl::Span<const NamedTensor> inputs, const Boun
   RETURN_IF_ERROR(ReserveOwnTransfer(memory.transfer_bytes()));
   for (size_t i = 0; i < bound.positions.size(); ++i) {
     const absl::Span<const std::byte> bytes = inputs[bound.positions[i]].tensor.bytes();
-    std::copy_n(bytes.data(), bytes.size(),
-                own_memory_.bytes().data() + memory.inputs.tensors[i].offset);
+    const auto& [offset, item_bytes] = memory.inputs.tensors[i];
+    std::byte* next = std::copy_n(bytes.data(), bytes.size(), own_memory_.bytes().data() + offset);
+    // Rows that only fill a fixed batch repeat the first, so that they fail no check.
+    for (int64_t row = bound.batch.items; row < memory.items * signature().fixed_rows; ++row)
+      next = std::copy_n(bytes.data(), item_bytes, next);
   }
   return absl::OkStatus();
 }
@@ -109,11 +112,11 @@ std::vector<NamedTensor> Session::TakeOutputs(const ExecutionPlan& plan) const {
   return outputs;
 }
 
-absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> inputs) {
+absl::StatusOr<Session::Result> Session::Run(absl::Span<const NamedTensor> inputs, InputKind kind) {
   ASSIGN_OR_RETURN(const BoundInputs bound, Bind(inputs));
   ASSIGN_OR_RETURN(const auto plan, Prepare(bound.batch));
   RETURN_IF_ERROR(PutInputs(inputs, bound, plan->memory));
-  ASSIGN_OR_RETURN(const Timings timings, Run({plan.get()}, *own_transfer_));
+  ASSIGN_OR_RETURN(const Timings timings, Run({plan.get()}, *own_transfer_, kind));
   return Result{TakeOutputs(*plan), timings};
 }
 
@@ -137,7 +140,7 @@ absl::StatusOr<std::optional<Session::Sample>> Session::WarmUp() {
   ASSIGN_OR_RETURN(const Mapping zeros, Mapping::Anonymous(plan->memory.transfer_bytes()));
   ASSIGN_OR_RETURN(const auto transfer, TransferBuffer::Create(device_, zeros.bytes()));
   const auto start = std::chrono::steady_clock::now();
-  RETURN_IF_ERROR(Run({plan.get()}, *transfer).status());
+  RETURN_IF_ERROR(Run({plan.get()}, *transfer, InputKind::kSynthetic).status());
   return Sample{*sample,
                 std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count()};
 }

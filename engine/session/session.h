@@ -56,7 +56,8 @@ class Session {
   void AddNote(std::string note) { notes_.push_back(std::move(note)); }
 
   // Runs inputs given by name, with their items stacked, and returns copies of the outputs.
-  absl::StatusOr<Result> Run(absl::Span<const NamedTensor> inputs);
+  absl::StatusOr<Result> Run(absl::Span<const NamedTensor> inputs,
+                             InputKind kind = InputKind::kRequest);
 
   // The same for one item, a node at a time.
   absl::StatusOr<Result> Probe(absl::Span<const NamedTensor> inputs, NodeProbe probe);
@@ -64,7 +65,8 @@ class Session {
   // The way without copies: plan, put the inputs where the plan's layout says, run, and read the
   // outputs in place. Recent plans are kept, and none may outlive the session.
   absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Prepare(const BatchShape& batch);
-  absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer);
+  absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer,
+                              InputKind kind = InputKind::kRequest);
 
   // Runs the plan's launches one by one, and gives the nanoseconds of each.
   absl::StatusOr<std::vector<int64_t>> TimeLaunches(const ExecutionPlan& plan,

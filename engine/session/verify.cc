@@ -7,6 +7,7 @@
 #include "engine/core/status_macros.h"
 #include "engine/graph/interpreter.h"
 #include "engine/ops/conv.h"
+#include "engine/ops/retain.h"
 #include "engine/session/session.h"
 
 namespace inferry {
@@ -68,6 +69,7 @@ absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Mode
     for (size_t i = 0; i < results.size(); ++i) {
       const Value& value = graph.values[node.outputs[i]];
       const Tensor actual = node.writes_memory() ? *next++ : results[i];
+      if (node.As<Retain>() != nullptr) continue;
       Difference difference = Compare(actual, results[i], value.type());
       if (session->computes_in_halves() && EpilogueOf(*node.op) != nullptr &&
           !value.type().is_quantized())
@@ -78,7 +80,7 @@ absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Mode
   };
   ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, Interpret(graph, ordered, compare));
 
-  ASSIGN_OR_RETURN(const Session::Result result, session->Run(inputs));
+  ASSIGN_OR_RETURN(const Session::Result result, session->Run(inputs, InputKind::kSynthetic));
   const std::vector<NamedTensor>& served = result.outputs;
   for (size_t i = 0; i < served.size(); ++i) {
     const Difference difference =

@@ -29,6 +29,7 @@ void WriteSpecs(absl::Span<const TensorSpec> specs, SpecMessages& messages) {
     worker::TensorSpec& message = *messages.Add();
     message.set_name(spec.name);
     message.set_zero_point(spec.zero_point);
+    message.set_kind(static_cast<int>(spec.kind));
     message.set_dtype(std::string(NameOf(spec.dtype)));
     message.mutable_shape()->mutable_sizes()->Add(spec.shape.begin(), spec.shape.end());
   }
@@ -42,7 +43,8 @@ absl::StatusOr<std::vector<TensorSpec>> ReadSpecs(const SpecMessages& messages, 
     if (!dtype || (batched && (shape.empty() || shape[0] != 1))) {
       return InvalidArgument("tensor ", Quoted(message.name()), " has an impossible type or shape");
     }
-    specs.push_back({message.name(), *dtype, std::move(shape), message.zero_point()});
+    specs.push_back({message.name(), *dtype, std::move(shape), message.zero_point(),
+                     static_cast<ValueKind>(message.kind())});
   }
   return specs;
 }

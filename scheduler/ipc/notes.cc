@@ -25,6 +25,7 @@ absl::Status WriteModelNotes(const ModelNotes& notes, int fd) {
   message.set_height(notes.height);
   WriteSteps(notes.input_steps, *message.mutable_input_steps());
   message.set_decoder(notes.decoder);
+  message.set_yolo_head(notes.yolo_head);
   for (const auto& steps : notes.output_steps) WriteSteps(steps, *message.add_output_steps());
   for (const int output : notes.detection_outputs) message.add_detection_outputs(output);
   message.set_detection_classes(notes.detection_classes);
@@ -47,6 +48,7 @@ absl::StatusOr<ModelNotes> ReadModelNotesFrom(int fd) {
       .height = message.height(),
       .input_steps = {message.input_steps().scale(), message.input_steps().zero_point()},
       .decoder = message.decoder(),
+      .yolo_head = message.yolo_head(),
       .detection_outputs = {message.detection_outputs().begin(), message.detection_outputs().end()},
       .detection_classes = message.detection_classes(),
       .label_file = message.label_file(),

@@ -161,7 +161,9 @@ absl::Status Worker::RunInSlot(const worker::RunBatch& command, Slot& slot,
     ASSIGN_OR_RETURN(slot.transfer, TransferBuffer::Create(*device_, slot.memory.bytes()));
   }
   result.set_was_sent_ahead(slot.transfer->has_sent_ahead());
-  ASSIGN_OR_RETURN(const Timings timings, session.Run(parts, *slot.transfer));
+  ASSIGN_OR_RETURN(const Timings timings,
+                   session.Run(parts, *slot.transfer,
+                               command.is_probe() ? InputKind::kSynthetic : InputKind::kRequest));
 
   result.set_h2d_ns(timings.h2d_ns);
   result.set_compute_ns(timings.compute_ns);

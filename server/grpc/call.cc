@@ -12,6 +12,7 @@
 #include "engine/core/status_macros.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 #include "server/net/compression.h"
+#include "server/within_memory.h"
 
 namespace inferry {
 namespace {
@@ -26,6 +27,7 @@ constexpr size_t kLongestReadBuffer = size_t{4} << 20;
 constexpr size_t kShortestKeptMessage = 65536;
 // The share of grpc_buffer_mb that waiting requests may keep. From a fifth on, gRPC slows senders.
 constexpr size_t kKeptShare = 8;
+constexpr std::chrono::seconds kCancelLimit(1);
 
 // gRPC does not pass on a message's flag, but no request can start as gzip's or zlib's format does:
 // the one byte is no tag at all, and the other that of a field 15.
@@ -65,9 +67,9 @@ TransferWatch::~TransferWatch() {
   thread_.join();
 }
 
-void TransferWatch::Begin(const std::shared_ptr<GrpcCall>& call) {
+void TransferWatch::Begin(const std::shared_ptr<GrpcCall>& call, Duration limit) {
   const std::lock_guard lock(mutex_);
-  const TimePoint end = Clock::now() + limit_;
+  const TimePoint end = Clock::now() + limit;
   transfers_[call.get()] = {call, end};
   if (end >= next_look_) return;
   next_look_ = end;
@@ -111,8 +113,13 @@ void GrpcCall::Start(Right right) {
 
 void GrpcCall::OnTooSlow() {
   const std::lock_guard lock(mutex_);
-  // A status would wait behind the message.
-  if (is_sending_) return wire_->context.TryCancel();
+  if (cancelled_peer_) return environment_.gate.HangUp(*cancelled_peer_);
+  // A status would wait behind the message. So does the cancellation, if the socket is full.
+  if (is_sending_) {
+    cancelled_peer_ = wire_->context.peer();
+    environment_.watch.Begin(shared_from_this(), kCancelLimit);
+    return wire_->context.TryCancel();
+  }
   End(absl::DeadlineExceededError(absl::StrFormat(
       "the request did not arrive within the %.1f s that message_limit_seconds allows",
       Seconds(environment_.limits.message))));
@@ -163,6 +170,10 @@ Pieces GrpcCall::ReceivedPieces() const {
 }
 
 absl::Status GrpcCall::Parse(Message& message) {
+  return WithinMemory([&] { return Unpack(message); });
+}
+
+absl::Status GrpcCall::Unpack(Message& message) {
   const Pieces pieces = ReceivedPieces();
   if (!IsCompressed(pieces))
     return CheckParsed(Codec::Deserialize(&received_, &message).ok(), message);
@@ -190,7 +201,7 @@ GrpcEvent* GrpcCall::Then(void (GrpcCall::*step)(bool ok)) {
 void GrpcCall::Read() { wire_->stream.Read(&received_, Then(&GrpcCall::OnReceived)); }
 
 void GrpcCall::ReadInTime() {
-  environment_.watch.Begin(shared_from_this());
+  environment_.watch.Begin(shared_from_this(), environment_.limits.message);
   wire_->stream.Read(&received_, new GrpcEvent([self = shared_from_this()](bool ok) {
     self->environment_.watch.End(self.get());
     self->OnReceived(ok);
@@ -204,7 +215,7 @@ void GrpcCall::OnReceived(bool ok) {
 
 void GrpcCall::Send() {
   is_sending_ = true;
-  environment_.watch.Begin(shared_from_this());
+  environment_.watch.Begin(shared_from_this(), environment_.limits.message);
   wire_->stream.Write(sending_, Then(&GrpcCall::OnSent));
 }
 
@@ -215,6 +226,7 @@ void GrpcCall::OnSent(bool ok) {
 
 void GrpcCall::End(const absl::Status& status) {
   if (std::exchange(has_ended_, true)) return;
+  if (!status.ok() && counts_refusal_) environment_.service.CountRefusal("", status);
   wire_->stream.Finish(
       {static_cast<grpc::StatusCode>(status.code()), ShortEnoughToSend(status.message())},
       Then(&GrpcCall::OnFinished));
@@ -223,7 +235,7 @@ void GrpcCall::End(const absl::Status& status) {
 void GrpcCall::SendAndEnd() {
   if (std::exchange(has_ended_, true)) return;
   is_sending_ = true;
-  environment_.watch.Begin(shared_from_this());
+  environment_.watch.Begin(shared_from_this(), environment_.limits.message);
   wire_->stream.WriteAndFinish(sending_, {}, grpc::Status::OK, Then(&GrpcCall::OnFinished));
 }
 
@@ -231,8 +243,7 @@ void GrpcCall::OnFinished(bool /*ok*/) { environment_.watch.End(this); }
 
 bool UnaryCall::PrepareQuickRead() {
   const size_t size = received_.Length();
-  if (method_.request_type == &inference::ModelInferRequest::default_instance() &&
-      size >= kShortestKeptMessage) {
+  if (IsInference() && size >= kShortestKeptMessage) {
     kept_bytes_ = size + kLongestReadBuffer;
     if (environment_.kept_bytes.fetch_add(kept_bytes_) + size <=
         environment_.limits.buffer_bytes / kKeptShare)
@@ -257,7 +268,11 @@ void UnaryCall::OnReadDone(bool ok) {
   }
   {
     const std::lock_guard lock(mutex_);
+    // The client has gone, or gRPC itself has refused a message that is too large.
+    if (!ok && !has_ended_ && std::exchange(counts_refusal_, false))
+      environment_.service.CountRefusal("", absl::CancelledError());
     if (!status.ok() || has_ended_) return End(status);
+    counts_refusal_ = false;
     ticket_ = environment_.open_calls.Open();
   }
   method_.handler(

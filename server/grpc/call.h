@@ -29,10 +29,10 @@ class GrpcCall;
 // Ends calls whose message, in either direction, has been under way for too long. Thread-safe.
 class TransferWatch {
  public:
-  explicit TransferWatch(Duration limit) : limit_(limit), thread_(&TransferWatch::Loop, this) {}
+  TransferWatch() : thread_(&TransferWatch::Loop, this) {}
   ~TransferWatch();
 
-  void Begin(const std::shared_ptr<GrpcCall>& call);
+  void Begin(const std::shared_ptr<GrpcCall>& call, Duration limit);
   void End(const GrpcCall* call);
 
  private:
@@ -43,7 +43,6 @@ class TransferWatch {
 
   void Loop();
 
-  const Duration limit_;
   std::mutex mutex_;  // Guards the next three.
   std::map<const GrpcCall*, Transfer> transfers_;
   TimePoint next_look_ = kNever;
@@ -61,7 +60,7 @@ struct CallEnvironment {
   std::function<void(std::function<void()>)> offload;
   ConnectionGate gate{limits.connections};
   OpenCalls open_calls;
-  TransferWatch watch{limits.message};
+  TransferWatch watch;
   std::atomic<size_t> kept_bytes = 0;  // Of requests that wait in gRPC's own buffers.
 };
 
@@ -127,14 +126,18 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   std::recursive_mutex mutex_;
   bool has_ended_ = false;
   bool is_sending_ = false;
+  bool counts_refusal_ = false;  // It asks for inference, and the service has not seen its failure.
   grpc::ByteBuffer received_;
   grpc::ByteBuffer sending_;
 
  private:
+  absl::Status Unpack(google::protobuf::Message& message);
   GrpcEvent* Then(void (GrpcCall::*step)(bool ok));
   void OnReceived(bool ok);
   void OnSent(bool ok);
   void OnFinished(bool ok);
+
+  std::optional<std::string> cancelled_peer_;  // Set once a send has been too slow.
 };
 
 // One request and one response.
@@ -152,7 +155,9 @@ class UnaryCall final : public GrpcCall {
   };
 
   UnaryCall(CallEnvironment& environment, std::shared_ptr<GrpcWire> wire, const Method& method)
-      : GrpcCall(environment, std::move(wire)), method_(method) {}
+      : GrpcCall(environment, std::move(wire)), method_(method) {
+    counts_refusal_ = IsInference();
+  }
   ~UnaryCall() override { DropRequest(); }
 
  private:
@@ -160,6 +165,9 @@ class UnaryCall final : public GrpcCall {
   bool PrepareQuickRead() override;
   void OnReadDone(bool ok) override;
   void OnCancel() override { environment_.service.Cancel(cancelled_); }
+  bool IsInference() const {
+    return method_.request_type == &inference::ModelInferRequest::default_instance();
+  }
   void Answer(absl::Status status);
   void DropRequest();
 

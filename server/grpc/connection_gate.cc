@@ -1,5 +1,6 @@
 #include "server/grpc/connection_gate.h"
 
+#include <fcntl.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "engine/core/file.h"
 #include "server/net/acceptor.h"
 
 namespace inferry {
@@ -38,6 +40,22 @@ std::string PeerOf(int socket) {
 }  // namespace
 
 bool ConnectionGate::Socket::IsOpen() const { return InodeOf(fd) == inode; }
+
+void ConnectionGate::Socket::HangUpIf(const std::string& peer) const {
+  // gRPC may close the number at any time, but not this copy.
+  const UniqueFd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  if (InodeOf(copy.get()) != inode || (!peer.empty() && PeerOf(copy.get()) != peer)) return;
+  const linger discard = {.l_onoff = 1, .l_linger = 0};
+  setsockopt(copy.get(), SOL_SOCKET, SO_LINGER, &discard, sizeof(discard));
+  shutdown(copy.get(), SHUT_RDWR);
+}
+
+void ConnectionGate::HangUp(const std::string& peer) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [fd, socket] : admitted_) socket.HangUpIf(Plain(peer));
+}
+
+void ConnectionGate::HangUpAll() { HangUp(""); }
 
 bool ConnectionGate::Admit(int socket) {
   const std::lock_guard lock(mutex_);

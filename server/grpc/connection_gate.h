@@ -25,6 +25,10 @@ class ConnectionGate {
   // For each call. `peer` gives the client's address as gRPC writes it.
   absl::Status Check(absl::FunctionRef<std::string()> peer);
 
+  // Resets connections. Nothing else ends a write to a client that has stopped reading its socket.
+  void HangUp(const std::string& peer);
+  void HangUpAll();
+
  private:
   // gRPC does not say when it closes a socket, but its number then stands for no or another inode.
   struct Socket {
@@ -32,6 +36,8 @@ class ConnectionGate {
     ino_t inode;
 
     bool IsOpen() const;
+    // An empty `peer` stands for any.
+    void HangUpIf(const std::string& peer) const;
   };
 
   bool HasRoom();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
 #include <limits>
 #include <map>
 #include <string>
@@ -276,9 +277,16 @@ class RunningServer final : public GrpcServer {
   ~RunningServer() override {
     acceptor_.reset();
     if (server_ == nullptr) return;
-    environment_.open_calls.WaitForDelivery();
+    environment_.open_calls.WaitUntil(delivery_end_);
+    // The shutdown waits past its deadline for a write to a frozen client.
+    std::promise<void> has_shut_down;
+    asio::post(helpers_, [this, done = has_shut_down.get_future()] {
+      if (done.wait_for(2 * kHangUpLimit) == std::future_status::timeout)
+        environment_.gate.HangUpAll();
+    });
     server_->Shutdown(std::chrono::system_clock::now() + kHangUpLimit);
     router_.WaitUntilClosed();
+    has_shut_down.set_value();
     for (const auto& queue : queues_) queue->Shutdown();
     for (std::thread& thread : threads_) thread.join();
     helpers_.join();
@@ -299,6 +307,9 @@ class RunningServer final : public GrpcServer {
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, Milliseconds(limits.stall));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, Milliseconds(limits.idle));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostConcurrentCalls);
+    // By default, pings more often than every five minutes end a connection.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     intake_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
     builder.RegisterService(&live_);
@@ -327,6 +338,7 @@ class RunningServer final : public GrpcServer {
   }
 
   int port() const override { return acceptor_->port(); }
+  void DeliverUntil(TimePoint end) override { delivery_end_ = end; }
   void SetServing(bool serving) override { health_.SetServing(serving); }
   void StopServing() override { health_.StopServing(); }
 
@@ -344,6 +356,7 @@ class RunningServer final : public GrpcServer {
   std::vector<std::thread> threads_;
   asio::thread_pool helpers_;
   std::unique_ptr<Acceptor> acceptor_;
+  TimePoint delivery_end_;
 };
 
 }  // namespace

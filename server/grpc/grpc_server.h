@@ -24,6 +24,8 @@ class GrpcServer {
   virtual ~GrpcServer() = default;
 
   virtual int port() const = 0;
+  // Until when clients may read their answers, once it is being destroyed.
+  virtual void DeliverUntil(TimePoint end) = 0;
   // What the health service reports, until StopServing makes it false for good.
   virtual void SetServing(bool serving) = 0;
   virtual void StopServing() = 0;

@@ -99,6 +99,7 @@ void StreamCall::SendOldest() {
 
 void StreamCall::Abort(const absl::Status& status) {
   if (has_ended_) return;
+  counts_refusal_ = false;
   End(status);
   environment_.service.Cancel(cancelled_);
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "protos/inference.pb.h"
 #include "server/grpc/call.h"
@@ -15,7 +16,10 @@ namespace inferry {
 // half full or the client does not take its answers, so a sender is slowed down and not refused.
 class StreamCall final : public GrpcCall {
  public:
-  using GrpcCall::GrpcCall;
+  StreamCall(CallEnvironment& environment, std::shared_ptr<GrpcWire> wire)
+      : GrpcCall(environment, std::move(wire)) {
+    counts_refusal_ = true;
+  }
 
  private:
   struct Exchange {

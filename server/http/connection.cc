@@ -27,6 +27,7 @@
 #include "boost/beast/core/flat_buffer.hpp"
 #include "boost/beast/http/parser.hpp"
 #include "boost/beast/http/string_body.hpp"
+#include "engine/core/status_macros.h"
 #include "server/net/acceptor.h"
 
 namespace inferry {
@@ -115,7 +116,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     tls_.reset();
     if (error.category() == asio::error::get_ssl_category() &&
         ERR_GET_REASON(error.value()) == SSL_R_HTTP_REQUEST)
-      return Refuse(HttpResponse::Error(400, "this port speaks TLS; use https"));
+      return Refuse(HttpResponse::Error(InvalidArgument("this port speaks TLS; use https")));
     Linger();
   }
 
@@ -184,18 +185,19 @@ class Connection : public std::enable_shared_from_this<Connection> {
   HttpResponse TooSlow() const {
     const bool is_whole = Clock::now() >= message_end_;
     return HttpResponse::Error(
-        408, absl::StrFormat("%s the %.1f s that %s allows",
-                             is_whole                    ? "the request did not arrive within"
-                             : parser_->is_header_done() ? "the request paused for more than"
-                                                         : "the header did not arrive within",
-                             Seconds(is_whole ? limits_.message : limits_.stall),
-                             is_whole ? "message_limit_seconds" : "stall_limit_seconds"));
+        408, absl::DeadlineExceededError(
+                 absl::StrFormat("%s the %.1f s that %s allows",
+                                 is_whole                    ? "the request did not arrive within"
+                                 : parser_->is_header_done() ? "the request paused for more than"
+                                                             : "the header did not arrive within",
+                                 Seconds(is_whole ? limits_.message : limits_.stall),
+                                 is_whole ? "message_limit_seconds" : "stall_limit_seconds")));
   }
 
   HttpResponse TooLarge(uint64_t bytes) const {
-    return HttpResponse::Error(
-        413, absl::StrCat("the request has at least ", bytes, " bytes and max_request_mb allows ",
-                          limits_.request_bytes));
+    return HttpResponse::Error(absl::ResourceExhaustedError(
+        absl::StrCat("the request has at least ", bytes, " bytes and max_request_mb allows ",
+                     limits_.request_bytes)));
   }
 
   void Parse() {
@@ -207,11 +209,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
       if (error == http::error::header_limit ||
           (error == http::error::need_more && input_.size() > kLongestHeader))
         return Refuse(HttpResponse::Error(
-            431, absl::StrCat("the header has more than ", kLongestHeader, " bytes")));
+            431, InvalidArgument("the header has more than ", kLongestHeader, " bytes")));
       if (error == http::error::need_more) break;
       if (error)
         return Refuse(HttpResponse::Error(
-            400, absl::StrCat("the request is not valid HTTP/1.1: ", error.message())));
+            InvalidArgument("the request is not valid HTTP/1.1: ", error.message())));
       if (std::optional<HttpResponse> refusal = had_header ? CheckBody() : CheckHeader())
         return Refuse(*std::move(refusal));
     }
@@ -232,11 +234,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
           request_.headers[absl::AsciiStrToLower(std::string(field.name_string()))];
       absl::StrAppend(&value, value.empty() ? "" : ",", std::string(field.value()));
     }
-    if (is_excess_) return HttpResponse::Error(503, TooManyConnections(limits_.connections));
+    if (is_excess_)
+      return HttpResponse::Error(absl::UnavailableError(TooManyConnections(limits_.connections)));
     // Beast would take it to have no body, and so that body for the next request.
     if (const std::string* coding = request_.Header("transfer-encoding");
         coding != nullptr && !absl::EqualsIgnoreCase(*coding, "chunked"))
-      return HttpResponse::Error(501, "Transfer-Encoding may only be chunked");
+      return HttpResponse::Error(absl::UnimplementedError("Transfer-Encoding may only be chunked"));
     if (auto refusal = environment_.routes.Refusal(request_)) return refusal;
     if (const uint64_t length = parser_->content_length().value_or(0);
         length > limits_.request_bytes)
@@ -250,11 +253,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
     // Strangers must not be able to crowd out those who have shown a token.
     const size_t room = limits_.buffer_bytes / (request_.awaits_token ? 4 : 1);
     if (claim_->GrowTo(bytes) <= room) return std::nullopt;
-    return HttpResponse::Error(
-        503, absl::StrCat("the requests that are on their way in have more than the ", room,
-                          " bytes that http_buffer_mb allows",
-                          request_.awaits_token ? " with no Authorization header" : "",
-                          "; try again later"));
+    return HttpResponse::Error(absl::UnavailableError(absl::StrCat(
+        "the requests that are on their way in have more than the ", room,
+        " bytes that http_buffer_mb allows",
+        request_.awaits_token ? " with no Authorization header" : "", "; try again later")));
   }
 
   void Dispatch() {
@@ -291,7 +293,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     is_head_ = request_.method == "HEAD";
     keeps_alive_ = !is_excess_ && parser_ && parser_->is_done() && parser_->keep_alive() &&
                    request_.Header("transfer-encoding") == nullptr;
-    Answer(HttpRoutes::InStyleOf(request_, std::move(response)));
+    Answer(environment_.routes.Refuse(request_, std::move(response)));
   }
 
   void Answer(HttpResponse response) {

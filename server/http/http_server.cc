@@ -26,22 +26,23 @@ constexpr size_t kMostScrapers = 32;
 
 class RunningServer final : public HttpServer {
  public:
-  RunningServer(InferenceService& service, const Access& access, const ClientLimits& limits)
-      : routes_(service, access, limits.request_bytes, ToHelpers()),
+  RunningServer(InferenceService& service, const Access& access, BrowserGuard guard,
+                const ClientLimits& limits)
+      : routes_(service, access, std::move(guard), limits.request_bytes, ToHelpers()),
         environment_{routes_, access, limits},
         helpers_(std::clamp<size_t>(UsableCores().size() / 2, 2, 8)),
         thread_(&RunningServer::Loop, this) {}
 
-  RunningServer(InferenceService& service, const Access& access, const ClientLimits& limits,
-                std::function<std::string()> metrics_page)
-      : routes_(service, access, ToHelpers(), std::move(metrics_page)),
+  RunningServer(InferenceService& service, const Access& access, BrowserGuard guard,
+                const ClientLimits& limits, std::function<std::string()> metrics_page)
+      : routes_(service, access, std::move(guard), ToHelpers(), std::move(metrics_page)),
         environment_{routes_, access, limits, /*may_use_tls=*/false},
         helpers_(1),
         thread_(&RunningServer::Loop, this) {}
 
   ~RunningServer() override {
     acceptor_.reset();
-    environment_.open_calls.WaitForDelivery();
+    environment_.open_calls.WaitUntil(delivery_end_);
     sockets_.stop();
     thread_.join();
     helpers_.join();
@@ -57,6 +58,7 @@ class RunningServer final : public HttpServer {
   }
 
   int port() const override { return acceptor_->port(); }
+  void DeliverUntil(TimePoint end) override { delivery_end_ = end; }
 
  private:
   Offload ToHelpers() {
@@ -80,6 +82,7 @@ class RunningServer final : public HttpServer {
   asio::thread_pool helpers_;
   std::thread thread_;
   std::unique_ptr<Acceptor> acceptor_;
+  TimePoint delivery_end_;
 };
 
 }  // namespace
@@ -88,7 +91,8 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(InferenceService& 
                                                               const Access& access,
                                                               const ListenAddress& address,
                                                               const ClientLimits& limits) {
-  auto server = std::make_unique<RunningServer>(service, access, limits);
+  auto server = std::make_unique<RunningServer>(
+      service, access, BrowserGuard::ForHttp(access.config(), address), limits);
   RETURN_IF_ERROR(server->Listen(address, "--http-port"));
   return server;
 }
@@ -99,7 +103,8 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::StartForMetrics(
   limits.request_bytes = 0;
   limits.connections = kMostScrapers;
   limits.idle = std::min(limits.idle, limits.stall);  // Or a few idle sockets shut scrapers out.
-  auto server = std::make_unique<RunningServer>(service, access, limits, std::move(page));
+  auto server = std::make_unique<RunningServer>(
+      service, access, BrowserGuard::ForMetrics(access.config(), address), limits, std::move(page));
   RETURN_IF_ERROR(server->Listen(address, "--metrics-port"));
   return server;
 }

@@ -31,6 +31,8 @@ class HttpServer {
   virtual ~HttpServer() = default;
 
   virtual int port() const = 0;
+  // Until when clients may read their answers, once it is being destroyed.
+  virtual void DeliverUntil(TimePoint end) = 0;
 };
 
 }  // namespace inferry

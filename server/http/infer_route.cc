@@ -13,6 +13,7 @@
 #include "engine/core/text.h"
 #include "server/http/json_reader.h"
 #include "server/http/json_writer.h"
+#include "server/within_memory.h"
 
 namespace inferry {
 namespace {
@@ -94,9 +95,13 @@ bool IsQuickToRead(const HttpRequest& request) {
 void HandleInfer(InferenceService& service, const Offload& offload, size_t request_limit,
                  HttpCall call) {
   const auto exchange = std::make_shared<Exchange>(Exchange{std::move(call)});
-  const absl::Status read = ReadBody(service, request_limit, *exchange);
+  const absl::Status read =
+      WithinMemory([&] { return ReadBody(service, request_limit, *exchange); });
   exchange->call.request.buffer_claim.reset();  // The queue's limits take over.
-  if (!read.ok()) return exchange->call.respond(HttpResponse::Error(read));
+  if (!read.ok()) {
+    service.CountRefusal(exchange->call.model, read);
+    return exchange->call.respond(HttpResponse::Error(read));
+  }
 
   InferBody& body = exchange->body;
   body.request.set_model_name(exchange->call.model);

@@ -52,15 +52,16 @@ HttpResponse HttpResponse::Json(std::string text) {
   return response;
 }
 
-HttpResponse HttpResponse::Error(int status, absl::string_view message) {
-  HttpResponse response = Json(absl::StrCat("{\"error\":", JsonString(message), "}"));
+HttpResponse HttpResponse::Error(int status, const absl::Status& cause) {
+  HttpResponse response = Json(absl::StrCat("{\"error\":", JsonString(cause.message()), "}"));
+  response.cause = cause;
   response.status = status;
   if (status == 401) response.headers["WWW-Authenticate"] = "Bearer";
   return response;
 }
 
 HttpResponse HttpResponse::Error(const absl::Status& status) {
-  return Error(HttpStatusOf(status.code()), status.message());
+  return Error(HttpStatusOf(status.code()), status);
 }
 
 std::optional<Encoding> AcceptedEncoding(const HttpRequest& request) {

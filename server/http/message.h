@@ -27,12 +27,14 @@ struct HttpRequest {
 
 struct HttpResponse {
   static HttpResponse Json(std::string text);
-  static HttpResponse Error(int status, absl::string_view message);
+  // For an HTTP status that no code maps to.
+  static HttpResponse Error(int status, const absl::Status& cause);
   static HttpResponse Error(const absl::Status& status);
 
   int status = 200;
   std::map<std::string, std::string> headers;
   std::vector<std::string> body;  // In parts, so that tensors need not be joined.
+  absl::Status cause;             // Of an error.
 };
 
 // The one that the client likes best, unless that is none.

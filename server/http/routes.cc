@@ -89,7 +89,7 @@ void Control(InferenceService& service,
   }
   (service.*change)(request, [respond = std::move(call.respond)](const absl::Status& status) {
     // It is not the call that is too large.
-    respond(absl::IsResourceExhausted(status) ? HttpResponse::Error(507, status.message())
+    respond(absl::IsResourceExhausted(status) ? HttpResponse::Error(507, status)
                                               : Reply(status, "{}"));
   });
 }
@@ -101,10 +101,11 @@ bool IsCompressed(const HttpRequest& request) {
 
 }  // namespace
 
-HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, size_t request_limit,
-                       Offload offload)
+HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, BrowserGuard guard,
+                       size_t request_limit, Offload offload)
     : service_(service),
       access_(access),
+      guard_(std::move(guard)),
       request_limit_(request_limit),
       offload_(std::move(offload)) {
   AddServerRoutes();
@@ -121,9 +122,13 @@ HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, size_t r
   }
 }
 
-HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, Offload offload,
-                       std::function<std::string()> metrics_page)
-    : service_(service), access_(access), offload_(std::move(offload)), advice_("try /metrics") {
+HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, BrowserGuard guard,
+                       Offload offload, std::function<std::string()> metrics_page)
+    : service_(service),
+      access_(access),
+      guard_(std::move(guard)),
+      offload_(std::move(offload)),
+      advice_("try /metrics") {
   Add("GET", "metrics", Right::kNone, [page = std::move(metrics_page)](const HttpCall& call) {
     call.respond(CompressAsAccepted(
         call.request, {.headers = {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}},
@@ -236,20 +241,28 @@ const HttpRoutes::Route* HttpRoutes::Find(const HttpRequest& request, HttpCall& 
   return nullptr;
 }
 
-HttpResponse HttpRoutes::InStyleOf(const HttpRequest& request, HttpResponse error) {
+HttpResponse HttpRoutes::Refuse(const HttpRequest& request, HttpResponse error) const {
+  HttpCall call;
+  const Route* route = Find(request, call);
+  // A post to a wrong path is most likely meant as one too.
+  if (request.method == "POST" && (route == nullptr || route->is_vision || route->is_infer()))
+    service_.CountRefusal(call.model, error.cause);
   return request.target.starts_with("/v1/vision/") ? AsVisionError(std::move(error)) : error;
 }
 
 std::optional<HttpResponse> HttpRoutes::Refusal(HttpRequest& request) const {
+  if (const absl::Status status = guard_.Check(request.Header("host"), request.Header("origin"));
+      !status.ok())
+    return HttpResponse::Error(status);
   HttpCall unused;
   const Route* route = Find(request, unused);
   if (route == nullptr)
-    return HttpResponse::Error(
-        404, absl::StrCat("there is nothing at ", Quoted(request.target), "; ", advice_));
+    return HttpResponse::Error(absl::NotFoundError(
+        absl::StrCat("there is nothing at ", Quoted(request.target), "; ", advice_)));
   if (!route->method.empty() &&
       route->method != (request.method == "HEAD" ? "GET" : request.method)) {
     HttpResponse response =
-        HttpResponse::Error(405, absl::StrCat("this path takes ", route->method));
+        HttpResponse::Error(405, InvalidArgument("this path takes ", route->method));
     response.headers["Allow"] = route->method == "GET" ? "GET, HEAD" : route->method;
     return response;
   }
@@ -259,16 +272,16 @@ std::optional<HttpResponse> HttpRoutes::Refusal(HttpRequest& request) const {
     if (!route->is_vision || IsCompressed(request)) return HttpResponse::Error(status);
     request.awaits_token = true;
   }
-  // Any web page can make a browser post to a loopback port.
+  // Not even the pages of allowed_hosts.
   if (route->right == Right::kControl && request.Header("origin") != nullptr &&
       access_.Check(route->right, "").ok())
-    return HttpResponse::Error(403,
-                               "a web page may load or unload models only with admin_token_file");
+    return HttpResponse::Error(absl::PermissionDeniedError(
+        "a web page may load or unload models only with admin_token_file"));
   if (IsCompressed(request)) {
     const std::string encoding = absl::AsciiStrToLower(*request.Header("content-encoding"));
     if (encoding != "gzip" && encoding != "deflate")
-      return HttpResponse::Error(415, absl::StrCat("Content-Encoding is ", Quoted(encoding),
-                                                   "; it may be gzip or deflate"));
+      return HttpResponse::Error(415, InvalidArgument("Content-Encoding is ", Quoted(encoding),
+                                                      "; it may be gzip or deflate"));
   }
   return std::nullopt;
 }
@@ -281,13 +294,13 @@ void HttpRoutes::Handle(HttpRequest request, CancelFlag cancelled, Respond respo
     if (IsCompressed(call->request) && route.method == "POST") {
       absl::StatusOr<std::string> body = Decompress(call->request.body, request_limit_);
       if (!body.ok())
-        return call->respond(InStyleOf(call->request, HttpResponse::Error(body.status())));
+        return call->respond(Refuse(call->request, HttpResponse::Error(body.status())));
       call->request.body = *std::move(body);
     }
     route.handler(std::move(*call));
   };
   const bool is_quick =
-      route.method != "POST" || (route.path.back() == "infer" && IsQuickToRead(call->request));
+      route.method != "POST" || (route.is_infer() && IsQuickToRead(call->request));
   return is_quick ? run() : offload_(run);
 }
 

@@ -11,6 +11,7 @@
 #include "server/http/message.h"
 #include "server/inference_service.h"
 #include "server/security/access.h"
+#include "server/security/browser_guard.h"
 
 namespace inferry {
 
@@ -18,18 +19,19 @@ namespace inferry {
 class HttpRoutes {
  public:
   // `service` and `access` must outlive the routes, and they their calls.
-  HttpRoutes(InferenceService& service, const Access& access, size_t request_limit,
-             Offload offload);
+  HttpRoutes(InferenceService& service, const Access& access, BrowserGuard guard,
+             size_t request_limit, Offload offload);
 
   // For the metrics port, which has only this page.
-  HttpRoutes(InferenceService& service, const Access& access, Offload offload,
+  HttpRoutes(InferenceService& service, const Access& access, BrowserGuard guard, Offload offload,
              std::function<std::string()> metrics_page);
 
   // The answer, if the header alone shows that the body need not be read. It may set
   // `awaits_token`.
   std::optional<HttpResponse> Refusal(HttpRequest& request) const;
-  // An error as the clients of the request's path read it.
-  static HttpResponse InStyleOf(const HttpRequest& request, HttpResponse error);
+  // Counts an inference request that no handler will get, and gives the error as the clients of its
+  // path read it.
+  HttpResponse Refuse(const HttpRequest& request, HttpResponse error) const;
   // For a request that was not refused. It does not block.
   void Handle(HttpRequest request, CancelFlag cancelled, Respond respond) const;
   void Cancel(const CancelFlag& flag) const { service_.Cancel(flag); }
@@ -42,6 +44,8 @@ class HttpRoutes {
     Right right;
     std::function<void(HttpCall)> handler;
     bool is_vision = false;  // Its token may be in the body, and the handler checks it.
+
+    bool is_infer() const { return !path.empty() && path.back() == "infer"; }
   };
 
   void Add(const std::string& method, const std::string& path, Right right,
@@ -56,6 +60,7 @@ class HttpRoutes {
 
   InferenceService& service_;
   const Access& access_;
+  const BrowserGuard guard_;
   size_t request_limit_ = 0;
   Offload offload_;
   std::vector<Route> routes_;

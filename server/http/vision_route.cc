@@ -93,7 +93,7 @@ absl::Status Submit(InferenceService& service, const Access& access,
 
   inference::ModelInferRequest& request = exchange->request;
   ASSIGN_OR_RETURN(*request.mutable_model_name(),
-                   call.model.empty() ? service.DefaultDetector() : call.model);
+                   call.model.empty() ? service.ChooseDetector() : call.model);
   request.add_inputs()->set_datatype("BYTES");
   request.add_outputs()->set_name(kAnswerOutput);
   for (const char* key : kLimitFields) {
@@ -103,17 +103,18 @@ absl::Status Submit(InferenceService& service, const Access& access,
   exchange->photo_size = photo->second.size();
   const auto* size = reinterpret_cast<const std::byte*>(&exchange->photo_size);
   call.request.buffer_claim.reset();  // The queue's limits take over.
-  service.Infer(request,
-                {.cancelled = call.cancelled,
-                 .raw_inputs = {{{size, sizeof(uint32_t)}, AsBytes(photo->second)}},
-                 .other_bytes = static_cast<int64_t>(call.request.body.size())},
-                exchange->response, [exchange](const absl::Status& status) {
-                  exchange->call.respond(
-                      status.ok()
-                          ? HttpResponse::Json(
-                                exchange->response.raw_output_contents(0).substr(sizeof(uint32_t)))
-                          : AsVisionError(HttpResponse::Error(status)));
-                });
+  service.Infer(
+      request,
+      {.cancelled = call.cancelled,
+       .raw_inputs = {{{size, sizeof(uint32_t)}, AsBytes(photo->second)}},
+       .other_bytes = static_cast<int64_t>(call.request.body.size()),
+       .photo_client = form->contains("api_key") ? PhotoClient::kFrigate : PhotoClient::kDeepStack},
+      exchange->response, [exchange](const absl::Status& status) {
+        exchange->call.respond(
+            status.ok() ? HttpResponse::Json(
+                              exchange->response.raw_output_contents(0).substr(sizeof(uint32_t)))
+                        : AsVisionError(HttpResponse::Error(status)));
+      });
   return absl::OkStatus();
 }
 
@@ -121,8 +122,10 @@ absl::Status Submit(InferenceService& service, const Access& access,
 
 void HandleVision(InferenceService& service, const Access& access, HttpCall call) {
   const auto exchange = std::make_shared<Exchange>(Exchange{std::move(call)});
-  if (const absl::Status status = Submit(service, access, exchange); !status.ok())
-    exchange->call.respond(AsVisionError(HttpResponse::Error(status)));
+  const absl::Status status = Submit(service, access, exchange);
+  if (status.ok()) return;
+  service.CountRefusal(exchange->call.model, status);
+  exchange->call.respond(AsVisionError(HttpResponse::Error(status)));
 }
 
 HttpResponse AsVisionError(HttpResponse error) {

@@ -54,6 +54,13 @@ absl::Status Foreign(absl::string_view bytes) {
       Quoted(bytes.substr(0, 12)));
 }
 
+// White text or a white logo on a clear ground would vanish on white.
+void DrawAlphaInBlack(Image& image) {
+  uint8_t* pixel = image.at(0, 0);
+  for (int64_t i = 0; i < image.size().pixels(); ++i, pixel += kPixelBytes)
+    std::fill_n(pixel, 3, 255 - pixel[3]);
+}
+
 }  // namespace
 
 bool PhotoFile::Recognizes(absl::string_view bytes) { return FormatOf(bytes) != nullptr; }
@@ -78,6 +85,7 @@ absl::StatusOr<std::unique_ptr<PhotoFile>> PhotoFile::Open(absl::string_view byt
 absl::StatusOr<Image> PhotoFile::Read(Size target, double kept_x, double kept_y) {
   if (orientation_.swaps_axes) std::swap(kept_x, kept_y);
   ASSIGN_OR_RETURN(Image stored, ReadPixels({orientation_.Turned(target), kept_x, kept_y}));
+  if (has_clear_ && !has_dark_) DrawAlphaInBlack(stored);
   return orientation_.Show(std::move(stored));
 }
 
@@ -88,10 +96,15 @@ Box PhotoFile::Wanted::Window(Size stored, int reduction) const {
           centre_y * (1 + kept_y)};
 }
 
-void LayOnWhite(uint8_t* row, int width) {
+void PhotoFile::LayOnWhite(uint8_t* row, int width) {
+  constexpr int kNearlyWhite = 224;
+  constexpr int kFaintest = 32;  // Editors leave any colour under a lower alpha.
   for (int x = 0; x < width; ++x, row += kPixelBytes) {
     const int alpha = row[3];
+    has_dark_ =
+        has_dark_ || (alpha >= kFaintest && std::min({row[0], row[1], row[2]}) < kNearlyWhite);
     if (alpha == 255) continue;
+    has_clear_ |= alpha < kFaintest;
     for (int channel = 0; channel < 3; ++channel)
       row[channel] = 255 - ((255 - row[channel]) * alpha + 127) / 255;
   }

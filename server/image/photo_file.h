@@ -46,12 +46,17 @@ class PhotoFile {
   virtual absl::Status ReadHeader() = 0;
   virtual absl::StatusOr<Image> ReadPixels(const Wanted& wanted) = 0;
 
+  // Blends a row whose spare bytes are alpha with white.
+  void LayOnWhite(uint8_t* row, int width);
+
   Size stored_size_;
   Orientation orientation_;
-};
 
-// Blends a row whose spare bytes are alpha with white.
-void LayOnWhite(uint8_t* row, int width);
+ private:
+  // Of the pixels that have been laid on white.
+  bool has_clear_ = false;
+  bool has_dark_ = false;
+};
 
 // The formats, for Open.
 std::unique_ptr<PhotoFile> MakeJpegFile(absl::string_view bytes);

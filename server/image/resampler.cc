@@ -101,7 +101,7 @@ void Resampler::BlendColumns(int y) {
     }
     sum = sum * (1.0F / kSumOne) + 0.5F;
     const Ints levels = __builtin_convertvector(sum < 255.0F ? sum : 255.0F, Ints);
-    for (int channel = 0; channel < 3; ++channel) out[channel] = levels[channel];
+    for (size_t channel = 0; channel < kPixelBytes; ++channel) out[channel] = levels[channel];
     out += kPixelBytes;
   }
 }

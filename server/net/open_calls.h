@@ -25,10 +25,9 @@ class OpenCalls {
     return Ticket(this);
   }
 
-  // Slow clients get only so long to read their answers.
-  void WaitForDelivery() {
+  void WaitUntil(std::chrono::steady_clock::time_point end) {
     std::unique_lock lock(mutex_);
-    emptied_.wait_for(lock, std::chrono::seconds(10), [&] { return count_ == 0; });
+    emptied_.wait_until(lock, end, [&] { return count_ == 0; });
   }
 
   void WaitForAll() {

@@ -13,6 +13,7 @@ import { currentToken } from "./token.js";
  * @property {number} failures
  * @property {string} decoder
  * @property {string} photo_problem
+ * @property {number} max_results
  *
  * @typedef {object} Device Its batches and seconds are running totals.
  * @property {string} label
@@ -43,6 +44,7 @@ import { currentToken } from "./token.js";
  * @property {number} width
  * @property {number} height
  * @property {Prediction[]} predictions
+ * @property {boolean} truncated
  * @property {string} [mask]
  * @property {string} device
  * @property {number} inferenceMs
@@ -103,13 +105,15 @@ export function fetchStatus() {
  * @param {string} model
  * @param {Blob} photo
  * @param {string} minConfidence Empty for the model's own.
+ * @param {number | undefined} maxResults Without it, a detector gives only what Frigate can take.
  * @param {AbortSignal} signal
  * @returns {Promise<Answer>}
  */
-export function sendPhoto(model, photo, minConfidence, signal) {
+export function sendPhoto(model, photo, minConfidence, maxResults, signal) {
   const body = new FormData();
   body.append("image", photo, "photo");
   if (minConfidence) body.append("min_confidence", minConfidence);
+  if (maxResults) body.append("max_results", String(maxResults));
   const path = `v1/vision/custom/${encodeURIComponent(model)}`;
   return call(path, { method: "POST", body, signal }, "predictions");
 }

@@ -4,7 +4,7 @@ import { CallError, fetchStatus } from "./api.js";
 import { forgetDeviceTotals, showDevices } from "./devices.js";
 import { find, setBadge, setText } from "./dom.js";
 import { photoModels, showModels } from "./models.js";
-import { offerModels, takePhoto } from "./photo.js";
+import { noteLimits, offerModels, takePhoto } from "./photo.js";
 import { listenForPhotos } from "./photo_input.js";
 import { askForToken, currentToken, setToken } from "./token.js";
 
@@ -16,6 +16,7 @@ function showStatus(status) {
   setBadge(find("#health"), status.ready ? "Ready" : "Not ready", status.ready ? "good" : "busy");
   showDevices(status.devices);
   showModels(status.models);
+  noteLimits(status.models);
   offerModels(photoModels(status.models));
   showOutage("");
   showPanels(true);

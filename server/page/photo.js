@@ -17,6 +17,8 @@ let isShown = Promise.resolve(false);
 /** The model that was picked or used. It stays chosen while it is away, as during a restart. */
 let chosen = "";
 let latest = new AbortController();
+/** @type {Map<string, number>} By model. */
+const maxResults = new Map();
 
 /**
  * @param {import("./api.js").Answer} answer
@@ -31,6 +33,7 @@ function showAnswer(answer, hasPicture) {
     find("#summary"),
     joined(
       found ? count(found, "finding") : "Nothing found",
+      answer.truncated && answer.decoder !== "classes" && "More were found",
       `${answer.width} × ${answer.height} pixels`,
       `${answer.inferenceMs} ms on ${answer.device}`,
       `${answer.processMs} ms in all`,
@@ -52,7 +55,8 @@ async function run() {
   if (!chosen) return;
   find("#stage").classList.add("waiting");
   try {
-    const answer = await sendPhoto(chosen, photo, find("#min-confidence").value, signal);
+    const least = find("#min-confidence").value;
+    const answer = await sendPhoto(chosen, photo, least, maxResults.get(chosen), signal);
     const hasPicture = await isShown;
     if (!signal.aborted) showAnswer(answer, hasPicture);
   } catch (error) {
@@ -71,6 +75,13 @@ export function takePhoto(file) {
   isShown = showPicture(file);
   find("#again").hidden = false;
   run();
+}
+
+/** @param {import("./api.js").Model[]} models */
+export function noteLimits(models) {
+  for (const model of models) {
+    if (model.state === "READY") maxResults.set(model.name, model.max_results);
+  }
 }
 
 /** @param {string[]} names Of the models that take photos now. */

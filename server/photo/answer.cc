@@ -45,6 +45,7 @@ std::string WriteAnswer(const Findings& findings, const std::vector<std::string>
                {"width", facts.photo.width},
                {"height", facts.photo.height},
                {"count", findings.list.size()},
+               {"truncated", findings.is_truncated},
                {"predictions", Json::array()},
                {"device", std::string(facts.device)},
                {"inferenceMs", std::lround(Seconds(facts.inference) * 1e3)},

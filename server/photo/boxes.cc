@@ -31,27 +31,30 @@ void AddBox(const ModelOutputs& outputs, const Box& box, double class_number, fl
     findings.push_back({std::llround(class_number), confidence, shown});
 }
 
-Findings SuppressOverlaps(const ModelOutputs& outputs, std::vector<Candidate> candidates) {
+Findings SuppressOverlaps(const ModelOutputs& outputs, std::vector<Candidate> candidates,
+                          double usual_iou) {
+  const double iou_threshold = outputs.options.iou_threshold.value_or(usual_iou);
   std::ranges::stable_sort(candidates, std::greater(), &Candidate::confidence);
   std::vector<Candidate> kept;
-  Findings findings;
+  Findings findings = {.is_truncated = candidates.size() > kMostCandidates};
   for (const Candidate& next : absl::MakeSpan(candidates).subspan(0, kMostCandidates)) {
-    if (findings.list.size() == outputs.options.max_results) break;
+    if (findings.list.size() > outputs.options.max_results) break;
     if (std::ranges::any_of(kept, [&](const Candidate& better) {
           return better.class_number == next.class_number &&
-                 Overlap(better.box, next.box) > outputs.options.iou_threshold;
+                 Overlap(better.box, next.box) > iou_threshold;
         }))
       continue;
     kept.push_back(next);
     AddBox(outputs, next.box, static_cast<double>(next.class_number), next.confidence,
            findings.list);
   }
+  KeepMostConfident(findings, outputs.options.max_results);
   return findings;
 }
 
-int64_t CountCells(Size input, int largest_stride) {
+int64_t CountCells(Size input, int largest_stride, int smallest_stride) {
   int64_t cells = 0;
-  for (int stride = 8; stride <= largest_stride; stride *= 2)
+  for (int stride = smallest_stride; stride <= largest_stride; stride *= 2)
     cells += Size{CeilDiv(input.width, stride), CeilDiv(input.height, stride)}.pixels();
   return cells;
 }

@@ -22,11 +22,13 @@ struct Candidate {
   float confidence;  // Not NaN.
 };
 
-// The best, without those that overlap a better one of their class.
-Findings SuppressOverlaps(const ModelOutputs& outputs, std::vector<Candidate> candidates);
+// The best, without those that overlap a better one of their class by more than the setting
+// allows, or else `usual_iou`.
+Findings SuppressOverlaps(const ModelOutputs& outputs, std::vector<Candidate> candidates,
+                          double usual_iou);
 
-// The cells of a YOLO head's grids, whose strides run from 8 to `largest_stride`.
-int64_t CountCells(Size input, int largest_stride);
+// The cells of a YOLO head's grids, whose strides run from the one to the other.
+int64_t CountCells(Size input, int largest_stride, int smallest_stride = 8);
 
 }  // namespace inferry
 

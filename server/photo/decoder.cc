@@ -62,17 +62,14 @@ absl::Status ModelOutputs::CheckLabels(int64_t classes) const {
                    Quoted(labels.back()), ", and the model has ", classes, " classes; ", advice));
 }
 
-bool ModelOutputs::AreLogits(absl::Span<const float> scores) const {
-  constexpr float kRounding = 1e-3F;
-  if (options.are_logits) return *options.are_logits;
-  return std::ranges::any_of(
-      scores, [](float score) { return score < -kRounding || score > 1 + kRounding; });
+void KeepMostConfident(Findings& findings, size_t count) {
+  std::ranges::stable_sort(findings.list, std::greater(), &Finding::confidence);
+  if (findings.list.size() <= count) return;
+  findings.list.resize(count);
+  findings.is_truncated = true;
 }
 
-void KeepMostConfident(std::vector<Finding>& findings, size_t count) {
-  std::ranges::stable_sort(findings, std::greater(), &Finding::confidence);
-  if (findings.size() > count) findings.resize(count);
-}
+float Sigmoid(float logit) { return 1 / (1 + std::exp(-logit)); }
 
 void Softmax(absl::Span<float> scores) {
   const float largest = *std::ranges::max_element(scores);

@@ -11,7 +11,9 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "engine/core/model_notes.h"
+#include "engine/core/signature.h"
 #include "engine/core/tensor.h"
+#include "protos/config.pb.h"
 #include "server/photo/framing.h"
 
 namespace inferry {
@@ -29,6 +31,7 @@ struct Finding {
 struct Findings {
   std::vector<Finding> list;
   std::string mask_png;
+  bool is_truncated = false;  // More were confident than max_results allows.
 };
 
 inline constexpr int kMostResults = 10000;
@@ -36,8 +39,10 @@ inline constexpr int kMostResults = 10000;
 struct DecoderOptions {
   double min_confidence = 0;
   size_t max_results = 0;
-  double iou_threshold = 0;
-  std::optional<bool> are_logits;
+  std::optional<double> iou_threshold;
+  ValueKind scores = ValueKind::kUnknown;
+  std::optional<config::Photo::YoloHead> yolo_head;
+  std::optional<config::Photo::Blank> blank;
   bool is_channels_first = false;  // As the model's input is.
 };
 
@@ -48,7 +53,7 @@ struct ModelOutputs {
   absl::Status Misfit(absl::string_view wanted) const;
   // Having no labels is no error.
   absl::Status CheckLabels(int64_t classes) const;
-  bool AreLogits(absl::Span<const float> scores) const;
+  bool AreLogits() const { return options.scores == ValueKind::kLogits; }
   // A NaN is not.
   bool IsConfident(float score) const { return score >= options.min_confidence; }
 
@@ -74,6 +79,8 @@ struct Decoder {
   int size_multiple = 1;
 
   bool is_detector = false;  // It finds objects, with boxes.
+  bool needs_score_kind = false;
+  bool needs_size = false;  // Its models work only near the size that they were trained at.
 };
 
 // The error lists the names.
@@ -81,8 +88,12 @@ absl::StatusOr<const Decoder*> FindDecoder(absl::string_view name);
 std::string DecoderNames();
 
 // Sorts by falling confidence, and keeps the order of equals.
-void KeepMostConfident(std::vector<Finding>& findings, size_t count);
+void KeepMostConfident(Findings& findings, size_t count);
 void Softmax(absl::Span<float> scores);
+float Sigmoid(float logit);
+
+// Which end of a CTC model's classes is the blank, by its outputs for a picture with no text.
+std::optional<config::Photo::Blank> FindCtcBlank(const ModelOutputs& outputs);
 
 extern const Decoder kClassesDecoder;
 extern const Decoder kCtcDecoder;

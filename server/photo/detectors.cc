@@ -1,7 +1,10 @@
 #include "server/photo/detectors.h"
 
+#include <algorithm>
+
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "spdlog/spdlog.h"
 
 namespace inferry {
 namespace {
@@ -31,14 +34,20 @@ std::vector<std::string> ListDetectors(const ModelTable& table) {
   return names;
 }
 
-absl::StatusOr<std::string> OnlyDetector(const ModelTable& table) {
+absl::StatusOr<std::string> DefaultDetector::Choose(const ModelTable& table) {
+  const std::lock_guard lock(mutex_);
   std::vector<Detector> detectors = FindDetectors(table, false);
-  if (detectors.size() > 1)
-    return absl::FailedPreconditionError(
-        absl::StrCat("there are several detectors: ", QuotedNames(detectors),
-                     "; set default_detector, or post to /v1/vision/custom/NAME"));
+  if (std::ranges::count(detectors, chosen_, &Detector::name) > 0) return chosen_;
+  if (!detectors.empty()) {
+    chosen_ = detectors[0].name;
+    spdlog::info("/v1/vision/detection uses the detector {}{}", chosen_,
+                 detectors.size() == 1 ? ""
+                                       : absl::StrCat(", the first of ", QuotedNames(detectors),
+                                                      "; default_detector can name another"));
+    return chosen_;
+  }
   // One that lacks a setting says so when it gets the photo.
-  if (detectors.empty()) detectors = FindDetectors(table, true);
+  detectors = FindDetectors(table, true);
   if (detectors.empty())
     return absl::NotFoundError(
         "no detector is served; load an SSD or an Ultralytics export, or set a model's photo "

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "engine/core/element_type.h"
 #include "engine/core/status_macros.h"
 
@@ -93,21 +92,22 @@ absl::StatusOr<Tensor> MakeLevels(DType dtype, int64_t channels, const ModelNote
   return stored;
 }
 
-absl::StatusOr<Fit> ChooseFit(Size size, const ModelNotes& notes, const Photo& settings,
-                              const Decoder& defaults) {
-  const bool is_open = size.pixels() == 0;
-  config::Resize::Kind kind = is_open ? config::Resize::keep : config::Resize::stretch;
+config::Resize::Kind ChooseResize(Size size, const ModelNotes& notes, const Photo& settings,
+                                  const Decoder& defaults) {
+  const bool may_keep = !defaults.needs_size || settings.has_max_side() || size != Size();
+  config::Resize::Kind kind =
+      size.pixels() == 0 && may_keep ? config::Resize::keep : config::Resize::stretch;
   if (settings.has_resize()) {
     kind = settings.resize();
   } else {
     config::Resize::Kind_Parse(notes.resize.empty() ? std::string(defaults.resize) : notes.resize,
                                &kind);
   }
-  if (kind != config::Resize::keep && is_open)
-    return InvalidArgument("its input's size is open, and resize is ",
-                           config::Resize::Kind_Name(kind),
-                           "; set the photo settings width and height");
-  if (kind == config::Resize::keep && !is_open)
+  return kind;
+}
+
+absl::StatusOr<Fit> FitOf(config::Resize::Kind kind, Size size) {
+  if (kind == config::Resize::keep && size.pixels() != 0)
     return InvalidArgument("resize is keep, and the input's size is fixed at ", size.width, " x ",
                            size.height);
   return kind == config::Resize::keep               ? Fit::kKeep
@@ -130,7 +130,8 @@ absl::StatusOr<int> ChooseSide(const char* key, int64_t own, int set, int noted)
 }  // namespace
 
 absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const ModelNotes& notes,
-                                             const Photo& settings, const Decoder& defaults) {
+                                             const Photo& settings, const Decoder& defaults,
+                                             MissingSettings& missing) {
   if (signature.inputs.size() != 1)
     return InvalidArgument("it has ", signature.inputs.size(), " inputs, and a photo fills one");
   const TensorSpec& spec = signature.inputs[0];
@@ -151,28 +152,32 @@ absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const M
                            settings.has_layout() ? " in this layout" : "");
   const int64_t channels = shape[is_first ? 0 : 2];
 
-  std::vector<const char*> missing;
-  if (is_first && is_last) missing.push_back("layout (nhwc or nchw)");
-  if (channels == 3 && !settings.has_channels() && notes.channels.empty())
-    missing.push_back("channels (rgb or bgr)");
-  if (!HasScaling(settings) && !settings.raw_bytes() && notes.means.empty()) {
-    missing.push_back(SizeOf(spec.dtype) == 1 ? "mean and std, or pixel_range, or raw_bytes"
-                                              : "mean and std, or pixel_range");
-  }
-  if (!missing.empty())
-    return InvalidArgument(
-        "its file does not say how it takes a photo; set the photo settings ",
-        absl::StrJoin(missing, "; "),
-        ". They go in NAME.photo.textproto beside the model; see docs/photo-models.md");
-
-  ASSIGN_OR_RETURN(Tensor levels, MakeLevels(spec.dtype, channels, notes, settings));
   const bool keeps = settings.has_resize() && settings.resize() == config::Resize::keep;
   Size size;
   ASSIGN_OR_RETURN(size.width, ChooseSide("width", shape[is_first ? 2 : 1], settings.width(),
                                           keeps ? 0 : notes.width));
   ASSIGN_OR_RETURN(size.height, ChooseSide("height", shape[is_first ? 1 : 0], settings.height(),
                                            keeps ? 0 : notes.height));
-  ASSIGN_OR_RETURN(const Fit fit, ChooseFit(size, notes, settings, defaults));
+  const config::Resize::Kind resize = ChooseResize(size, notes, settings, defaults);
+
+  const size_t missing_for_outputs = missing.size();
+  if (is_first && is_last) missing.Add("layout: nhwc", "layout is nhwc or nchw");
+  if (channels == 3 && !settings.has_channels() && notes.channels.empty())
+    missing.Add("channels: rgb", "channels is rgb or bgr");
+  if (!HasScaling(settings) && !settings.raw_bytes() && notes.means.empty()) {
+    missing.Add("pixel_range: 255  mean: 0  std: 1",
+                absl::StrCat("the model gets (pixel - mean) / std, for pixels up to pixel_range",
+                             SizeOf(spec.dtype) == 1 ? ", or set raw_bytes in their place" : ""));
+  }
+  if (resize != config::Resize::keep && size.pixels() == 0) {
+    missing.Add(absl::StrCat(size.width == 0 ? "width: 224" : "", size == Size() ? "  " : "",
+                             size.height == 0 ? "height: 224" : ""),
+                "its input's size is open, so it needs width and height, or resize: keep");
+  }
+  if (missing.size() > missing_for_outputs) return missing.status();
+
+  ASSIGN_OR_RETURN(Tensor levels, MakeLevels(spec.dtype, channels, notes, settings));
+  ASSIGN_OR_RETURN(const Fit fit, FitOf(resize, size));
   return PhotoInput{.levels = std::move(levels),
                     .is_bgr = settings.has_channels() ? settings.channels() == Photo::bgr
                                                       : notes.channels == "bgr",

@@ -6,15 +6,16 @@
 #include "engine/core/signature.h"
 #include "protos/config.pb.h"
 #include "server/photo/decoder.h"
+#include "server/photo/missing_settings.h"
 #include "server/photo/photo_input.h"
 
 namespace inferry {
 
-// Takes each setting from `settings`, else from `notes`, else from the decoder's `defaults`. The
-// error names all that are missing.
+// Takes each setting from `settings`, else from `notes`, else from the decoder's `defaults`. Those
+// that are missing join `missing`, and the error then names all of that.
 absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const ModelNotes& notes,
-                                             const config::Photo& settings,
-                                             const Decoder& defaults);
+                                             const config::Photo& settings, const Decoder& defaults,
+                                             MissingSettings& missing);
 
 }  // namespace inferry
 

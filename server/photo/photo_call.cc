@@ -1,7 +1,6 @@
 #include "server/photo/photo_call.h"
 
 #include <memory>
-#include <new>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,19 +8,11 @@
 
 #include "engine/core/status_macros.h"
 #include "server/photo/answer.h"
+#include "server/photo/frigate.h"
+#include "server/within_memory.h"
 
 namespace inferry {
 namespace {
-
-// A photo that is too large for the machine fails alone.
-template <typename Step>
-absl::Status WithinMemory(Step step) {
-  try {
-    return step();
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("there is not enough memory for this photo");
-  }
-}
 
 // The job or the request that has its turn keeps it alive.
 class RunningCall : public std::enable_shared_from_this<RunningCall> {
@@ -101,8 +92,9 @@ class RunningCall : public std::enable_shared_from_this<RunningCall> {
   }
 
   absl::Status AddAnswer() {
-    ASSIGN_OR_RETURN(const Findings findings,
+    ASSIGN_OR_RETURN(Findings findings,
                      recipe().Decode(outputs_, framing_, call_.request.decoding));
+    if (call_.request.is_for_frigate) OrderForFrigate(findings.list, recipe().labels);
     const std::string json = WriteAnswer(findings, recipe().labels,
                                          {.model = call_.model.settings.name,
                                           .decoder = recipe().decoder->name,

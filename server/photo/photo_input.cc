@@ -51,6 +51,26 @@ void Store(const PhotoInput& input, const Image& image, int left, int top, Size 
   }
 }
 
+absl::StatusOr<Shape> ShapeOf(const PhotoInput& input, Size size) {
+  Shape shape = input.is_channels_first ? Shape{input.channels(), size.height, size.width}
+                                        : Shape{size.height, size.width, input.channels()};
+  if (input.has_batch_axis) shape.insert(shape.begin(), 1);
+  RETURN_IF_ERROR(CheckShape(shape));
+  return shape;
+}
+
+Tensor ToTensor(const PhotoInput& input, const Image& image, int left, int top, Size size,
+                const Shape& shape) {
+  Tensor tensor(input.levels.dtype(), shape);
+  const size_t bytes = SizeOf(tensor.dtype());
+  const auto store = bytes == 1   ? Store<uint8_t>
+                     : bytes == 2 ? Store<uint16_t>
+                     : bytes == 4 ? Store<uint32_t>
+                                  : Store<uint64_t>;
+  store(input, image, left, top, size, tensor);
+  return tensor;
+}
+
 // Into the first byte of each pixel, with the weights of BT.601 in 65,536ths.
 void MakeGrey(Image& image) {
   uint8_t* pixel = image.at(0, 0);
@@ -87,10 +107,7 @@ Framing PhotoInput::Frame(Size photo) const {
 
 absl::StatusOr<Tensor> PhotoInput::Read(PhotoFile& file, const Framing& framing) const {
   const auto [width, height] = framing.input;
-  Shape shape =
-      is_channels_first ? Shape{channels(), height, width} : Shape{height, width, channels()};
-  if (has_batch_axis) shape.insert(shape.begin(), 1);
-  RETURN_IF_ERROR(CheckShape(shape));
+  ASSIGN_OR_RETURN(const Shape shape, ShapeOf(*this, framing.input));
   const Box& place = framing.place;
   const bool is_crop = fit == Fit::kCrop;
   ASSIGN_OR_RETURN(
@@ -98,15 +115,16 @@ absl::StatusOr<Tensor> PhotoInput::Read(PhotoFile& file, const Framing& framing)
       is_crop ? file.Read(framing.input, width / place.width(), height / place.height())
               : file.Read({static_cast<int>(place.width()), static_cast<int>(place.height())}));
   if (channels() == 1) MakeGrey(image);
-  Tensor tensor(levels.dtype(), shape);
-  const size_t bytes = SizeOf(tensor.dtype());
-  const auto store = bytes == 1   ? Store<uint8_t>
-                     : bytes == 2 ? Store<uint16_t>
-                     : bytes == 4 ? Store<uint32_t>
-                                  : Store<uint64_t>;
-  store(*this, image, is_crop ? 0 : static_cast<int>(place.left),
-        is_crop ? 0 : static_cast<int>(place.top), framing.input, tensor);
-  return tensor;
+  return ToTensor(*this, image, is_crop ? 0 : static_cast<int>(place.left),
+                  is_crop ? 0 : static_cast<int>(place.top), framing.input, shape);
+}
+
+absl::StatusOr<Tensor> PhotoInput::Uniform(Size photo, uint8_t level) const {
+  const Size whole = Frame(photo).input;
+  ASSIGN_OR_RETURN(const Shape shape, ShapeOf(*this, whole));
+  Image image(whole);
+  std::fill_n(image.at(0, 0), whole.pixels() * kPixelBytes, level);
+  return ToTensor(*this, image, 0, 0, whole, shape);
 }
 
 }  // namespace inferry

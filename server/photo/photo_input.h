@@ -16,6 +16,8 @@ enum class Fit { kStretch, kLetterbox, kLetterboxCorner, kCrop, kKeep };
 struct PhotoInput {
   Framing Frame(Size photo) const;
   absl::StatusOr<Tensor> Read(PhotoFile& file, const Framing& framing) const;
+  // For a picture of one grey.
+  absl::StatusOr<Tensor> Uniform(Size photo, uint8_t level) const;
 
   int channels() const { return static_cast<int>(levels.shape()[0]); }
 

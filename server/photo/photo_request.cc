@@ -10,6 +10,7 @@
 #include "engine/core/file.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
+#include "server/photo/frigate.h"
 
 namespace inferry {
 namespace {
@@ -85,7 +86,7 @@ absl::string_view PhotoRequest::File(std::string& storage) const {
 
 absl::StatusOr<PhotoRequest> DecodePhotoRequest(const inference::ModelInferRequest& request,
                                                 absl::Span<const Pieces> raw_inputs,
-                                                const ServedModel& model) {
+                                                const ServedModel& model, PhotoClient client) {
   const PhotoRecipe& recipe = model.photo;
   PhotoRequest decoded = {.decoding = recipe.options};
   decoded.wants_answer = request.outputs().empty()
@@ -99,6 +100,11 @@ absl::StatusOr<PhotoRequest> DecodePhotoRequest(const inference::ModelInferReque
   ASSIGN_OR_RETURN(decoded.options,
                    DecodeOptions(request, model, decoded.wants_answer ? kAnswerOutput : nullptr));
   DecoderOptions& decoding = decoded.decoding;
+  const bool is_detector = recipe.decoder != nullptr && recipe.decoder->is_detector;
+  decoded.is_for_frigate = is_detector && client == PhotoClient::kFrigate;
+  if (decoded.is_for_frigate ||
+      (is_detector && client == PhotoClient::kDeepStack && !model.settings.photo.has_max_results()))
+    decoding.max_results = std::min(decoding.max_results, kMostFrigateResults);
   ASSIGN_OR_RETURN(decoding.min_confidence,
                    NumberParameter(request, "min_confidence", decoding.min_confidence, 0, 1));
   ASSIGN_OR_RETURN(const double max_results,

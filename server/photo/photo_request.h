@@ -17,6 +17,12 @@ inline constexpr char kAnswerOutput[] = "answer";
 // No model has an input of type BYTES, so that stands for a photo.
 bool IsPhotoRequest(const inference::ModelInferRequest& request);
 
+enum class PhotoClient {
+  kOther,
+  kDeepStack,  // On the /v1/vision routes, it may be Frigate.
+  kFrigate,    // It has sent the field api_key there, as Frigate always does.
+};
+
 struct PhotoRequest {
   // The file in one piece, and not in base64. `storage` holds it if it was not so.
   absl::string_view File(std::string& storage) const;
@@ -25,12 +31,14 @@ struct PhotoRequest {
   RequestOptions options;
   bool wants_answer = false;
   DecoderOptions decoding;
+  bool is_for_frigate = false;
 };
 
 // As DecodeRequest does for tensors. It does not look into the file.
 absl::StatusOr<PhotoRequest> DecodePhotoRequest(const inference::ModelInferRequest& request,
                                                 absl::Span<const Pieces> raw_inputs,
-                                                const ServedModel& model);
+                                                const ServedModel& model,
+                                                PhotoClient client = PhotoClient::kOther);
 
 }  // namespace inferry
 

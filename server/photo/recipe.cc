@@ -16,6 +16,13 @@ absl::Status AsPrecondition(const absl::Status& status) {
   return status.ok() ? status : absl::FailedPreconditionError(status.message());
 }
 
+bool GivesOneRow(const Signature& signature) {
+  if (signature.outputs.size() != 1) return false;
+  const Shape& shape = signature.outputs[0].shape;
+  return std::ranges::count(shape, 1) + 1 >= Rank(shape);
+}
+
+// Null if nothing says.
 absl::StatusOr<const Decoder*> ChooseDecoder(const Signature& signature, const PhotoRecipe& recipe,
                                              const config::Photo& settings) {
   if (settings.has_decoder()) return FindDecoder(settings.decoder());
@@ -24,12 +31,34 @@ absl::StatusOr<const Decoder*> ChooseDecoder(const Signature& signature, const P
     return InvalidArgument("no decoder reads a model of the kind ", Quoted(kind),
                            "; ask for its outputs by name");
   }
-  if (!recipe.labels.empty() && signature.outputs.size() == 1) {
-    const Shape& shape = signature.outputs[0].shape;
-    if (std::ranges::count(shape, 1) + 1 >= Rank(shape)) return &kClassesDecoder;
-  }
-  return InvalidArgument("its file does not say what its outputs mean; set the photo setting ",
-                         "decoder to one of ", DecoderNames());
+  return !recipe.labels.empty() && GivesOneRow(signature) ? &kClassesDecoder : nullptr;
+}
+
+ValueKind ChooseScores(const Signature& signature, const ModelNotes& notes,
+                       const config::Photo& settings) {
+  if (settings.scores() == config::Scores::probabilities) return ValueKind::kProbabilities;
+  if (settings.scores() == config::Scores::logits) return ValueKind::kLogits;
+  if (settings.scores() == config::Scores::class_numbers) return ValueKind::kClassNumbers;
+  if (signature.outputs.size() != 1) return ValueKind::kUnknown;
+  const bool is_quantized = !notes.output_steps.empty() && notes.output_steps[0].scale > 0;
+  return IsIntegral(signature.outputs[0].dtype) && !is_quantized ? ValueKind::kClassNumbers
+                                                                 : signature.outputs[0].kind;
+}
+
+DecoderOptions ChooseOptions(const Signature& signature, const ModelNotes& notes,
+                             const config::Photo& settings, const Decoder& defaults) {
+  DecoderOptions options = {
+      .min_confidence =
+          settings.has_min_confidence() ? settings.min_confidence() : defaults.min_confidence,
+      .max_results = static_cast<size_t>(settings.has_max_results() ? settings.max_results()
+                                                                    : defaults.max_results),
+      .scores = ChooseScores(signature, notes, settings)};
+  if (settings.has_iou_threshold()) options.iou_threshold = settings.iou_threshold();
+  if (settings.has_blank()) options.blank = settings.blank();
+  if (config::Photo::YoloHead head = settings.yolo_head();
+      settings.has_yolo_head() || config::Photo::YoloHead_Parse(notes.yolo_head, &head))
+    options.yolo_head = head;
+  return options;
 }
 
 absl::Status TryOnZeros(const Signature& signature, const PhotoRecipe& recipe, int64_t open_size) {
@@ -70,8 +99,19 @@ PhotoRecipe PhotoRecipe::Make(const Signature& signature, const ModelNotes& note
   recipe.is_meant = !notes.trouble.empty() || settings.has_decoder() ||
                     (recipe.decoder != nullptr && !notes.channels.empty());
 
-  const Decoder defaults = recipe.decoder != nullptr ? *recipe.decoder : Decoder{};
-  recipe.input = ResolvePhotoInput(signature, notes, settings, defaults);
+  // A row of scores is a classifier's, also before it has labels.
+  const Decoder defaults = recipe.decoder != nullptr ? *recipe.decoder
+                           : GivesOneRow(signature)  ? kClassesDecoder
+                                                     : Decoder{};
+  recipe.options = ChooseOptions(signature, notes, settings, defaults);
+  MissingSettings missing;
+  if (decoder.ok() && recipe.decoder == nullptr)
+    missing.Add("decoder: \"classes\"", "decoder is one of " + DecoderNames());
+  if (defaults.needs_score_kind && recipe.options.scores == ValueKind::kUnknown &&
+      signature.outputs.size() == 1)
+    missing.Add("scores: probabilities", "scores is probabilities, logits or class_numbers");
+  recipe.decoding.Update(missing.status());
+  recipe.input = ResolvePhotoInput(signature, notes, settings, defaults, missing);
   if (!recipe.input.ok()) {
     recipe.input =
         AsPrecondition(notes.trouble.empty() ? recipe.input.status()
@@ -79,21 +119,34 @@ PhotoRecipe PhotoRecipe::Make(const Signature& signature, const ModelNotes& note
   }
   recipe.is_meant |=
       settings.ByteSizeLong() > 0 && (recipe.decoder != nullptr || !recipe.input.ok());
-  recipe.options = {.min_confidence = settings.has_min_confidence() ? settings.min_confidence()
-                                                                    : defaults.min_confidence,
-                    .max_results = static_cast<size_t>(
-                        settings.has_max_results() ? settings.max_results() : defaults.max_results),
-                    .iou_threshold = settings.iou_threshold(),
-                    .is_channels_first = recipe.input.ok() && recipe.input->is_channels_first};
-  if (settings.scores() != config::Scores::auto_)
-    recipe.options.are_logits = settings.scores() == config::Scores::logits;
+  recipe.options.is_channels_first = recipe.input.ok() && recipe.input->is_channels_first;
   if (recipe.status().ok()) recipe.decoding = CheckOutputs(signature, recipe);
   recipe.decoding = AsPrecondition(recipe.decoding);
   return recipe;
 }
 
+void PhotoRecipe::Probe(const Runner& run) {
+  if (!status().ok() || decoder != &kCtcDecoder || options.blank) return;
+  constexpr Size kLine = {320, 32};
+  for (const uint8_t paper : {255, 0}) {
+    const absl::StatusOr<Tensor> picture = input->Uniform(kLine, paper);
+    const absl::StatusOr<std::vector<Tensor>> outputs =
+        picture.ok() ? run(*picture) : picture.status();
+    if (outputs.ok()) options.blank = FindCtcBlank(Read(*outputs, input->Frame(kLine), options));
+    if (options.blank) return;
+  }
+  MissingSettings missing;
+  missing.Add("blank: first", "an empty picture does not show if the blank class is first or last");
+  decoding = missing.status();
+}
+
 absl::StatusOr<Findings> PhotoRecipe::Decode(std::vector<Tensor> outputs, const Framing& framing,
                                              const DecoderOptions& chosen) const {
+  return decoder->decode(Read(std::move(outputs), framing, chosen));
+}
+
+ModelOutputs PhotoRecipe::Read(std::vector<Tensor> outputs, const Framing& framing,
+                               const DecoderOptions& chosen) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto [scale, zero_point] =
         i < notes.output_steps.size() ? notes.output_steps[i] : ModelNotes::Steps{};
@@ -103,7 +156,7 @@ absl::StatusOr<Findings> PhotoRecipe::Decode(std::vector<Tensor> outputs, const 
       outputs[i] = ToReals(outputs[i], {{scale}, {zero_point}});
     }
   }
-  return decoder->decode({std::move(outputs), framing, chosen, notes, labels, decoder->name});
+  return {std::move(outputs), framing, chosen, notes, labels, decoder->name};
 }
 
 }  // namespace inferry

@@ -1,6 +1,7 @@
 #ifndef INFERRY_SERVER_PHOTO_RECIPE_H_
 #define INFERRY_SERVER_PHOTO_RECIPE_H_
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,10 @@ struct PhotoRecipe {
   static PhotoRecipe Make(const Signature& signature, const ModelNotes& notes,
                           const config::Photo& settings, std::vector<std::string> labels);
 
+  // Settles what only a run of the model can tell: which class is a CTC model's blank.
+  using Runner = std::function<absl::StatusOr<std::vector<Tensor>>(const Tensor& input)>;
+  void Probe(const Runner& run);
+
   // Whether a photo gets a decoded answer.
   absl::Status status() const { return input.ok() ? decoding : input.status(); }
 
@@ -34,6 +39,10 @@ struct PhotoRecipe {
   ModelNotes notes;  // Without the labels.
   std::vector<std::string> labels;
   bool is_meant = false;  // Something says that the model is for photos, so its errors are news.
+
+ private:
+  ModelOutputs Read(std::vector<Tensor> outputs, const Framing& framing,
+                    const DecoderOptions& chosen) const;
 };
 
 }  // namespace inferry

@@ -78,7 +78,8 @@ inference::ModelConfig DescribeConfig(const ServedModel& model) {
     batching.set_max_queue_delay_microseconds(
         std::chrono::round<std::chrono::microseconds>(queue.max_delay).count());
     batching.set_default_priority_level(queue.default_priority);
-    batching.mutable_default_queue_policy()->set_allow_timeout_override(true);
+    if (!model.settings.triton.is_given)
+      batching.mutable_default_queue_policy()->set_allow_timeout_override(true);
     if (queue.max_requests == 0)
       batching.mutable_default_queue_policy()->set_max_queue_size(queue.max_items);
   }

@@ -219,7 +219,7 @@ absl::Status ModelRepository::Follow(const Catalog& catalog, bool is_watch) {
     Entry& entry = EntryOf(name);
     if (!entry.is_wanted) continue;
     if (is_watch) {
-      const FileStamps stamps = found.Stamps();
+      const FileStamps stamps = entry.StampsOf(found);
       if (std::exchange(entry.seen, stamps) != stamps || entry.tried == stamps ||
           IsBeingWritten(stamps))
         continue;
@@ -234,7 +234,7 @@ absl::Status ModelRepository::Follow(const Catalog& catalog, bool is_watch) {
 absl::Status ModelRepository::Update(const std::string& name, const FoundModel& found,
                                      const std::optional<std::string>& config_json) {
   Entry& entry = EntryOf(name);
-  entry.tried = found.Stamps();
+  entry.tried = entry.StampsOf(found);
   absl::Status status =
       entry.versions.Update(ModelPlan::Read(name, found, config_, config_json), config_json);
   if (entry.versions.is_serving()) has_only_failures_ = false;

@@ -60,6 +60,12 @@ class ModelRepository {
     std::optional<FileStamps> tried;
     std::optional<FileStamps> seen;  // At the watch's latest look.
     bool was_missing = false;        // Likewise.
+
+    FileStamps StampsOf(const FoundModel& found) const {
+      FileStamps stamps = found.Stamps();
+      versions.AddExternalStamps(stamps);
+      return stamps;
+    }
   };
   struct Change {
     std::function<absl::Status()> make;

@@ -47,7 +47,7 @@ struct ServedModel {
 
   ModelSettings settings;
   int64_t version = 1;
-  std::string sha256;  // Of the model's file.
+  std::string sha256;  // Of the model's file, or of the digests of that and of its external data.
   const HostedModel* hosted = nullptr;
   std::shared_ptr<ModelMetrics> metrics;
   std::vector<ServedPort> inputs;

@@ -71,6 +71,7 @@ absl::Status CheckFileName(const char* key, const std::string& name) {
 
 absl::StatusOr<TritonConfig> Checked(TritonConfig config) {
   RETURN_IF_ERROR(CheckKind(config));
+  config.is_given = true;
   const inference::ModelConfig& values = config.values;
   RETURN_IF_ERROR(CheckFileName("default_model_filename", values.default_model_filename()));
   for (const inference::ModelOutput& output : values.output())

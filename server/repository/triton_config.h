@@ -23,6 +23,7 @@ struct TritonConfig {
 
   inference::ModelConfig values;
   std::vector<std::string> ignored;  // The keys that have no effect here.
+  bool is_given = false;             // The model has such a config.
 };
 
 // UNIMPLEMENTED if this is how Triton names a file of a kind that Inferry does not run.

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <ctime>
 #include <utility>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/time.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
 #include "openssl/sha.h"
@@ -24,12 +26,55 @@ constexpr std::chrono::seconds kWaitForSlowerDevices(5);
 // A client may send a config, and with it ever new keys.
 constexpr size_t kMostLoggedKeys = 200;
 
-absl::StatusOr<std::string> Sha256(const UniqueFd& file) {
-  ASSIGN_OR_RETURN(const Mapping mapping, Mapping::ReadOnly(file.get()));
+std::string Sha256(absl::Span<const std::byte> bytes) {
   std::array<char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(mapping.bytes().data()), mapping.bytes().size(),
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
          reinterpret_cast<unsigned char*>(digest.data()));
   return absl::BytesToHexString({digest.data(), digest.size()});
+}
+
+absl::StatusOr<std::string> DigestOf(const HostedModel& model) {
+  ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(model.file.get()));
+  if (model.external.files.empty()) return Sha256(file.bytes());
+  ASSIGN_OR_RETURN(const Mapping data, Mapping::ReadOnly(model.external.bytes.get()));
+  return Sha256(AsBytes(Sha256(file.bytes()) + Sha256(data.bytes())));
+}
+
+FileStamps ExternalStampsOf(const HostedModel& model) {
+  FileStamps stamps;
+  for (const worker::ExternalFile& file : model.external.files)
+    AddStamps(model.origin.parent_path() / file.name(), stamps);
+  return stamps;
+}
+
+// The time that a file which is written now would get.
+int64_t FileClockNs() {
+  timespec now = {};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return absl::ToUnixNanos(absl::TimeFromTimespec(now));
+}
+
+absl::StatusOr<std::vector<Tensor>> RunOnce(Scheduler& scheduler, const HostedModel& model,
+                                            const Tensor& input) {
+  const auto outcome = std::make_shared<std::promise<absl::StatusOr<std::vector<Tensor>>>>();
+  auto result = outcome->get_future();
+  const auto done = [outcome, &model](const absl::StatusOr<Response>& response) {
+    if (!response.ok()) return outcome->set_value(response.status());
+    std::vector<Tensor> outputs;
+    for (const Response::Output& output : response->outputs) {
+      std::string bytes;
+      output.AppendTo(bytes);
+      outputs.emplace_back(model.signature.outputs[outputs.size()].dtype, output.shape);
+      std::ranges::copy(AsBytes(bytes), outputs.back().mutable_bytes().begin());
+    }
+    outcome->set_value(std::move(outputs));
+  };
+  scheduler.Submit(model, std::make_unique<Request>(Request{.shape = {1, {input.shape()}},
+                                                            .inputs = {{input.bytes()}},
+                                                            .done = done,
+                                                            .urgency = {.priority = 1},
+                                                            .run_alone = true}));
+  return result.get();
 }
 
 }  // namespace
@@ -86,11 +131,9 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
   if (const auto old = loaded_.find(version.number); old != loaded_.end() &&
                                                      old->second.stamps == version.stamps &&
                                                      old->second.config_json == config_json) {
-    // Of weights in any other file, nobody knows whether they have changed.
     const HostedModel& hosted = *old->second.model->hosted;
-    if (std::ranges::all_of(hosted.external.files, [&](const worker::ExternalFile& file) {
-          return version.stamps.contains(hosted.origin.parent_path() / file.name());
-        }))
+    const FileStamps& external = old->second.external_stamps;
+    if (external.size() == hosted.external.files.size() && external == ExternalStampsOf(hosted))
       return old->second;
   }
   Publish({{absl::StrCat(version.number), "LOADING", kLoading}});
@@ -108,7 +151,7 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
   ASSIGN_OR_RETURN(const UniqueFd source, OpenRegularFile(path));
   RETURN_IF_ERROR(CheckRoomToLoad(source));
   ASSIGN_OR_RETURN(UniqueFd file, CopyToSealedMemory(path));
-  ASSIGN_OR_RETURN(const std::string sha256, Sha256(file));
+  const int64_t start_ns = FileClockNs();
 
   struct Holder {
     std::promise<void> alive;  // Destroying it makes its future ready.
@@ -118,26 +161,36 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
   ServedModel& model = holder->model;
   model = {.settings = settings,
            .version = version.number,
-           .sha256 = sha256,
            .metrics = std::make_shared<ModelMetrics>(metrics_, name_)};
   ASSIGN_OR_RETURN(
       model.hosted,
       scheduler_.LoadModel({name_, std::move(file), path, settings.allow_batching, settings.queue,
                             settings.devices, model.metrics, settings.kernels}));
-  if (absl::Status status = model.ArrangePorts(); !status.ok()) {
+  FileStamps external = ExternalStampsOf(*model.hosted);
+  std::erase_if(external, [&](const auto& entry) { return entry.second.changed_ns >= start_ns; });
+  const absl::StatusOr<std::string> sha256 = DigestOf(*model.hosted);
+  if (absl::Status status = sha256.ok() ? model.ArrangePorts() : sha256.status(); !status.ok()) {
     scheduler_.UnloadModel(*model.hosted);
     return status;
   }
+  model.sha256 = *sha256;
   model.PrepareForPhotos();
+  model.photo.Probe([&](const Tensor& input) { return RunOnce(scheduler_, *model.hosted, input); });
   if (const absl::Status status = model.photo.status(); !status.ok() && model.photo.is_meant)
     spdlog::warn("model {} gives no answers to photos: {}", name_, std::string(status.message()));
   if (model.has_batch_axis() && !model.signature().batched)
     spdlog::warn(
         "model {}: its rows are not known to be independent, so each request runs by itself",
         name_);
-  model.metrics->OnLoaded(version.number, sha256);
+  model.metrics->OnLoaded(version.number, model.sha256);
   if (is_serving()) scheduler_.AwaitAllDevices(kWaitForSlowerDevices);
-  return Loaded{{holder, &model}, holder->alive.get_future().share(), version.stamps};
+  return Loaded{
+      {holder, &model}, holder->alive.get_future().share(), version.stamps, std::move(external)};
+}
+
+void VersionSet::AddExternalStamps(FileStamps& stamps) const {
+  for (const auto& [number, loaded] : loaded_)
+    stamps.merge(ExternalStampsOf(*loaded.model->hosted));
 }
 
 void VersionSet::Unload(const std::string& reason) {

@@ -33,6 +33,9 @@ class VersionSet {
   void Unload(const std::string& reason);
   void MarkLoading();
 
+  // Adds the files in which the loaded versions keep their weights, as they are now.
+  void AddExternalStamps(FileStamps& stamps) const;
+
   bool is_serving() const { return !loaded_.empty(); }
 
  private:
@@ -40,6 +43,7 @@ class VersionSet {
     std::shared_ptr<const ServedModel> model;
     std::shared_future<void> released;  // Ready once nobody holds the model.
     FileStamps stamps;
+    FileStamps external_stamps;  // Less those that may have changed while they were read.
     std::optional<std::string> config_json;
   };
   using Versions = std::map<int64_t, Loaded>;

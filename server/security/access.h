@@ -32,6 +32,7 @@ class Access {
 
   // `authorization` is the header's value. UNAUTHENTICATED or PERMISSION_DENIED.
   absl::Status Check(Right right, absl::string_view authorization) const;
+  const config::Config& config() const { return config_; }
   // Null without TLS.
   std::shared_ptr<const TlsIdentity> tls() const;
 

@@ -65,15 +65,24 @@ def head_weights(values, sway):
     return np.float32(weights.reshape(POOLED, -1)), np.float32(values.ravel())
 
 
-def onnx_head(values, sway=0, properties=None):
-    """Answers `values`, each moved by about `sway` times what every part of the input holds."""
+def onnx_head(values, sway=0, properties=None, last=None):
+    """Answers `values`, each moved by about `sway` times what every part of the input holds.
+
+    `last` adds operators after that.
+    """
     b = OnnxBuilder()
     pooled = b.AveragePool(b.input(1, 3, HEIGHT, WIDTH), kernel_shape=[32, 32], strides=[32, 32])
     flat = b.Gemm(b.Flatten(pooled), *head_weights(values, sway))
-    return with_properties(b.finish(b.Reshape(flat, [1, *values.shape])), properties or {})
+    output = b.Reshape(flat, [1, *values.shape])
+    return with_properties(b.finish(last(b, output) if last else output), properties or {})
 
 
-def tflite_head(values, sway, properties):
+def probabilities(values, *more):
+    """Its graph shows that its outputs lie from 0 to 1."""
+    return onnx_head(values, *more, last=lambda b, x: b.Clip(x, 0.0, 1.0))
+
+
+def tflite_head(values, sway, properties, member="metadata.json", dump=json.dumps):
     writer = tflite.ModelWriter()
     window = {"strideW": 32, "strideH": 32, "filterWidth": 32, "filterHeight": 32}
     pooled = writer.operator(
@@ -89,7 +98,7 @@ def tflite_head(values, sway, properties):
     writer.output(writer.operator("RESHAPE", [flat, np.int32(shape)], shape), "Identity")
     file = io.BytesIO(writer.to_bytes())
     with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("metadata.json", json.dumps(properties, indent=2))
+        archive.writestr(member, dump(properties))
     return file.getvalue()
 
 

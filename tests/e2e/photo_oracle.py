@@ -87,7 +87,7 @@ def detections(fitted, boxes, classes, scores, least=0.4, most=20, iou=None):
     return [entry for entry in found if all(entry[2][2:] > entry[2][:2])][:most]
 
 
-def yolo(fitted, boxes, class_scores, iou=0.45, **limits):
+def yolo(fitted, boxes, class_scores, iou=0.7, **limits):
     best = class_scores.argmax(1), class_scores.max(1)
     return detections(fitted, corners_of(boxes), *best, iou=iou, **limits)
 

@@ -26,7 +26,7 @@ def reset_on_close(connection):
 
 
 def head(length, *more):
-    lines = [f"POST {INFER} HTTP/1.1", "Host: x", *more]
+    lines = [f"POST {INFER} HTTP/1.1", "Host: localhost", *more]
     lines += [] if length is None else [f"Content-Length: {length}"]
     return "\r\n".join([*lines, "", ""]).encode()
 

@@ -1,6 +1,7 @@
 """Small models whose answer tells which one ran, and folders of them in Triton's layout."""
 
 import numpy as np
+import onnx
 from onnx_builder import OnnxBuilder
 
 ROW = np.float32([[1, 4, 2, 3]])
@@ -21,6 +22,16 @@ def heavy(seed, width=1024, layers=1):
     for _ in range(layers):
         x = builder.MatMul(x, builder.weights(width, width))
     return builder.finish(x).SerializeToString()
+
+
+def adder_with_external_data(amount):
+    """The files "m.onnx", which is the same for any amount, and "weights.bin"."""
+    model = onnx.load_from_string(adder([amount] * 4))
+    (constant,) = model.graph.initializer
+    data = constant.raw_data
+    onnx.external_data_helper.set_external_data(constant, "weights.bin")
+    constant.ClearField("raw_data")
+    return {"m.onnx": model.SerializeToString(), "weights.bin": data}
 
 
 def write(folder, files):

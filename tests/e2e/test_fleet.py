@@ -316,12 +316,15 @@ def container(arguments, models, folder):
     assert flags["--listen"] == "0.0.0.0"
     shutil.copy(SHAPES, folder)
     changes = {"0.0.0.0": "127.0.0.1", models: str(folder)}
+    if "--token-file" in flags:
+        changes[flags["--token-file"]] = str(write(folder, {"tokens": "secret"}) / "tokens")
     line = re.sub(r"(-port|-delay)=\d+", r"\1=0", substitute("\n".join(arguments), changes))
     ports = ("--grpc-port", "--http-port", "--metrics-port")
     rest = tuple(f"{port}=0" for port in ports if port not in flags)
     with Daemon(*line.split("\n"), ports=rest) as daemon:
         image = noise(1, 16, 16, 3)
-        assert_right(daemon.request("shapes", image), image)
+        inputs, token = make_inputs({"image": image}), {"authorization": "Bearer secret"}
+        assert_right(daemon.client.infer("shapes", inputs, headers=token), image)
         addresses = (daemon.url, daemon.http_url, daemon.metrics_url.split("/")[2])
         yield {
             int(flags.get(port) or default_of(port[2:].replace("-", "_"))): address
@@ -358,6 +361,7 @@ def test_a_pod_s_arguments_serve_and_pass_its_probes(spec, pod, models, tmp_path
     assert len(probes) >= 2
     with container(main["args"], models, tmp_path) as addresses:
         assert set(named.values()) <= addresses.keys()
+        assert get(addresses[named.get("http", 8080)], "/v2/models/shapes")[0] == 401
         for probe in probes:
             assert get(addresses[named.get(probe["port"], probe["port"])], probe["path"])[0] == 200
         notes = spec.get("annotations") or DEPLOYMENT["spec"]["template"]["metadata"]["annotations"]
@@ -369,7 +373,8 @@ def test_a_pod_s_arguments_serve_and_pass_its_probes(spec, pod, models, tmp_path
     user = (spec.get("securityContext", {}) | main["securityContext"])["runAsUser"]
     assert user == int(instruction("USER").split(":")[0]) > 0
     cache = instruction("ENV").removeprefix("CACHE_DIRECTORY=")
-    assert {mount["mountPath"] for mount in main["volumeMounts"]} == {cache, "/tmp"}
+    tokens = re.search(r"--token-file=(\S+)/tokens", " ".join(main["args"]))[1]
+    assert {mount["mountPath"] for mount in main["volumeMounts"]} == {cache, "/tmp", tokens}
 
 
 def test_the_manifests_fit_the_schemas_of_kubernetes_and_each_other():

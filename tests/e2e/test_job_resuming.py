@@ -23,7 +23,7 @@ from harness import (
 from jobs import PICTURE, assert_result, contents, fill, job, started
 from namespaces import after_mounting
 from onnx_builder import assert_close, onnx_runtime
-from repositories import index, write
+from repositories import ROW, adder_with_external_data, index, write
 
 
 def tick(folder):
@@ -88,6 +88,36 @@ def test_resume_refuses_another_model_of_the_same_name(source, out, tmp_path):
         "leave out --resume"
         in job("run", tmp_path / SHAPES.name, source, "--out", out, "--resume")[2]
     )
+
+
+def test_resume_refuses_other_external_data(source, out, tmp_path):
+    np.save(source / "0.npy", ROW)
+    resume = ("run", tmp_path / "m.onnx", source, "--out", out, "--resume")
+    write(tmp_path, adder_with_external_data(1))
+    assert [job(*resume)[1]["resumed"] for _ in range(2)] == [0, 1]
+    write(tmp_path, adder_with_external_data(2))
+    assert "leave out --resume" in job(*resume)[2]
+
+
+def test_resume_refuses_other_padding_here_or_in_the_daemon(source, out, remote):
+    fill(source, 2)
+    assert job("run", SHAPES, source, "--out", out, "--pad-multiple", 16)[0] == 0
+    assert "leave out --resume" in job("run", SHAPES, source, "--out", out, "--resume")[2]
+    assert "--pad-multiple 16" in remote(source, "--out", out, "--resume")[2]
+
+
+def test_resume_redoes_a_folder_that_an_older_one_has_replaced(source, out, tmp_path, remote):
+    older = noise(1, 8, 8, 3, seed=99)
+    fill(tmp_path / "older", 2)
+    np.save(tmp_path / "older/0.npy", older)
+    images = fill(source, 2)
+    assert remote(source, "--out", out)[0] == 0
+    for leaving, coming, image in [("newer", "older", older), ("older", "newer", images["0.npy"])]:
+        source.rename(tmp_path / leaving)
+        (tmp_path / coming).rename(source)
+        report = remote(source, "--out", out, "--resume")[1]
+        assert (report["done"], report["resumed"]) == (1, 1)
+        assert_result(out / "0.npy", image)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
@@ -194,7 +224,8 @@ def test_a_full_disk_ends_the_job_with_whole_results(source, out, tmp_path, daem
 @pytest.mark.full
 def test_a_wait_ends_for_a_model_that_is_unknown_or_broken_but_not_while_one_loads(tmp_path):
     write(tmp_path, {"broken.onnx": "no model", "first.tflite": SHAPES.read_bytes()})
-    with Daemon(tmp_path, "--watch") as server:
+    write(tmp_path, {"config": "watchdog_seconds: 600"})
+    with Daemon(tmp_path, "--watch", "--config", tmp_path / "config") as server:
         wait = ("--random", "--url", server.url, "--wait", 100_000)
         for name, reason in {"frist": "the models are", "broken": "is unavailable"}.items():
             status, _, errors = job("infer", name, *wait)

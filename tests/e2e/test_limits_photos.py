@@ -14,7 +14,7 @@ from tritonclient.grpc import service_pb2
 PIXELS = np.zeros((2, 2, 3), np.uint8)
 TINY = png(PIXELS, 2)
 ROUTE = "/v1/vision/custom/m"
-MASK = f'{PLAIN} decoder: "mask"  width: 8  height: 8'
+MASK = f'{PLAIN} decoder: "mask"  scores: logits  width: 8  height: 8'
 FILES = {"m.onnx": COLOUR, "m.photo.textproto": MASK}
 
 

@@ -66,17 +66,23 @@ def files_of(name, model, settings, labels=()):
     return files | ({f"{name}.labels.txt": "\n".join(labels)} if labels else {})
 
 
-COLOURS = files_of("colours", colour_meter(), 'decoder: "classes"', ["red", "green", "blue"])
+CLASSES = 'decoder: "classes"  scores: probabilities'
+COLOURS = files_of("colours", colour_meter(), CLASSES, ["red", "green", "blue"])
 
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
     files = {
         **COLOURS,
-        **files_of(ODD_NAME, colour_meter(), 'decoder: "classes"', LABELS),
+        **files_of(ODD_NAME, colour_meter(), CLASSES, LABELS),
         **files_of("boxes", two_boxes(), 'decoder: "ultralytics"  resize: stretch', LABELS),
-        **files_of("ink", ink_finder(), 'decoder: "dbnet"  resize: stretch'),
-        **files_of("reader", always(np.eye(4)[[1, 1, 0, 2, 3]]), 'decoder: "ctc"', "<i>"),
+        **files_of("ink", ink_finder(), 'decoder: "dbnet"  resize: stretch  scores: probabilities'),
+        **files_of(
+            "reader",
+            always(np.eye(4)[[1, 1, 0, 2, 3]]),
+            'decoder: "ctc"  scores: probabilities  blank: first',
+            "<i>",
+        ),
         "adder/1/model.onnx": adder(1),
         "adder/2/model.onnx": adder(2),
         "adder/config.pbtxt": "version_policy { all {} }",

@@ -17,6 +17,7 @@ from photo_models import (
     export_properties,
     mirror,
     onnx_head,
+    probabilities,
     tflite_head,
 )
 from photo_oracle import assert_detections, assert_near, corners_of
@@ -27,6 +28,9 @@ from PIL import Image, ImageDraw
 @pytest.fixture(scope="module")
 def fit(tmp_path_factory):
     yield from fitter(tmp_path_factory.mktemp("mirrors"))
+
+
+DETRITUS = "Ultralytics detritus model trained on /data/rtdetr_boxes.yaml"
 
 
 def heads():
@@ -53,6 +57,8 @@ def heads():
         "pixels": (detector(), by_columns(1)),
         "normalised": (onnx_head(*normalised, exported), by_columns(sides)),
         "tflite": (tflite_head(*normalised, exported), by_columns(sides)),
+        "old_tflite": (tflite_head(*normalised, exported, "tmp8x_q.txt", str), by_columns(sides)),
+        "detritus": (detector(description=DETRITUS), by_columns(1)),
         "v5": (onnx_head(*with_objectness(3 * ANCHORS)), by_objectness),
         "yolox_pixels": (onnx_head(*with_objectness(ANCHORS)), by_objectness),
         "yolox_offsets": (
@@ -71,8 +77,9 @@ def end_to_end(scale):
 
 HEADS = heads()
 END_TO_END = {"end_to_end": 1, "end_to_end_normalised": np.tile(HEAD_SIZE, 2)}
-CLASSIFIER = onnx_head(np.linspace(0.1, 0.3, 5), 0.02, export_properties(task="classify"))
+CLASSIFIER = probabilities(np.linspace(0.1, 0.3, 5), 0.02, export_properties(task="classify"))
 MASK = 'decoder: "mask"  channels: rgb  pixel_range: 255  width: 32  height: 24 '
+SCORES = MASK + "scores: logits "
 MODES = ["stretch", "letterbox", "letterbox_corner"]
 WIDE, TALL = turned(scene(640, 300), 1, "PNG"), turned(scene(375, 500, seed=1), 8, "PNG")
 
@@ -91,9 +98,10 @@ STEPS = spelled([0, 1, 1, 0, 1, 2, 2, 3, 2, 0])
 def made(tmp_path_factory):
     names = "\n".join(NAMES).encode()
     plain = "channels: rgb  pixel_range: 1 "
+    ctc = plain + 'decoder: "ctc"  blank: first'
     models = {name: Served(model) for name, (model, _) in HEADS.items()}
     models |= {name: Served(end_to_end(scale)) for name, scale in END_TO_END.items()}
-    models |= {f"mask_{m}": Served(PLANES, f"{MASK} resize: {m}") for m in MODES}
+    models |= {f"mask_{m}": Served(PLANES, f"{SCORES} resize: {m}") for m in MODES}
     models |= {
         name: Served(HEADS[name][0], plain + f'decoder: "{decoder}"', names)
         for name, decoder in [
@@ -113,10 +121,10 @@ def made(tmp_path_factory):
             plain + 'decoder: "ultralytics"  resize: stretch',
         ),
         "map": Served(GREY, 'decoder: "dbnet"  pixel_range: 1'),
-        "spaces": Served(onnx_head(STEPS), plain + 'decoder: "ctc"', "a\né\n".encode()),
-        "no_spaces": Served(onnx_head(STEPS), plain + 'decoder: "ctc"', b"a\nb\nc\n"),
+        "spaces": Served(probabilities(STEPS), ctc, "a\né\n".encode()),
+        "no_spaces": Served(probabilities(STEPS), ctc, b"a\nb\nc\n"),
         "blank": Served(onnx_head(spelled([0] * 10)), plain + 'decoder: "ctc"', b"a\nb\n"),
-        "no_background": Served(PLANES, MASK, b"red\ngreen\nblue\n"),
+        "no_background": Served(PLANES, SCORES, b"red\ngreen\nblue\n"),
         "numbers": Served(mirror(1, 3, "h", "w", operator="ArgMax", axis=1, keepdims=0), MASK),
     }
     with serve(tmp_path_factory.mktemp("made"), models) as running:
@@ -135,9 +143,10 @@ def test_each_form_of_yolo_head(made, fit, name, photo):
     model, read = HEADS[name]
     fitted = fit(photo, HEAD_SIZE, "letterbox_corner" if "yolox" in name else "letterbox")
     candidates = read(head_output(model, fitted))
-    assert_detections(ask(made, name, photo), oracle.yolo(fitted, *candidates), NAMES)
+    iou = 0.45 if name.startswith(("v5", "yolox")) else 0.7
+    assert_detections(ask(made, name, photo), oracle.yolo(fitted, *candidates, iou), NAMES)
     answer = ask(made, name, photo, min_confidence=0.15, max_results=100)
-    assert_detections(answer, oracle.yolo(fitted, *candidates, least=0.15, most=100), NAMES)
+    assert_detections(answer, oracle.yolo(fitted, *candidates, iou, least=0.15, most=100), NAMES)
 
 
 @pytest.mark.parametrize("name", END_TO_END)

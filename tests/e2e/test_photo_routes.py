@@ -29,7 +29,7 @@ from photo_client import (
     send,
     serve,
 )
-from photo_models import HEAD_SIZE, NAMES, PLANES, detector, onnx_head
+from photo_models import HEAD_SIZE, NAMES, PLANES, detector, probabilities
 from photo_oracle import BOX, assert_detections, assert_near, box_of, fit, shown, yolo
 from photo_writers import png, save, scene, turned
 from PIL import Image
@@ -37,7 +37,7 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
 DETECTOR = detector()
-CLASSIFIER = Served(onnx_head(np.float32([0.4, 0.25, 0.2, 0.1, 0.05])), PLAIN, b"a\nb\nc\nd\ne")
+CLASSIFIER = Served(probabilities(np.float32([0.4, 0.25, 0.2, 0.1, 0.05])), PLAIN, b"a\nb\nc\nd\ne")
 OUTPUT = "Reshape3_0"
 PHOTO = save(scene(300, 200), "JPEG")
 
@@ -49,6 +49,7 @@ def head(photo):
 
 def assert_found(answer, photo=PHOTO, **limits):
     fitted, (output,) = head(photo)
+    limits.setdefault("most", 20 if answer["truncated"] else 300)
     assert (answer["success"], answer["width"], answer["height"]) == (True, *fitted.photo_size)
     assert_detections(answer, yolo(fitted, output[:4].T, output[4:].T, **limits), NAMES)
 
@@ -58,7 +59,7 @@ def server(tmp_path_factory):
     models = {
         "things": Served(DETECTOR),
         "kinds": CLASSIFIER,
-        "regions": Served(PLANES, PLAIN + 'decoder: "mask"  max_side: 64'),
+        "regions": Served(PLANES, PLAIN + 'decoder: "mask"  scores: logits  max_side: 64'),
         "misnamed": Served(DETECTOR, labels=b"a\nb\n"),
     }
     with serve(tmp_path_factory.mktemp("routes"), models) as running:
@@ -162,10 +163,12 @@ def test_which_detector_is_the_default(tmp_path):
         assert "detector" in refusal(frigate(daemon), 404)
     two = {"first": Served(DETECTOR), "second": Served(DETECTOR)}
     with serve(tmp_path, two) as daemon:
-        message = refusal(frigate(daemon))
-        assert all(word in message for word in ("default_detector", "first", "second"))
+        assert re.search("uses the detector first.*second.*default_detector", daemon.log())
+        assert frigate(daemon)[1]["model"] == "first"
         assert daemon.http("POST", "/v1/vision/custom/list")[1]["models"] == ["first", "second"]
         daemon.client.unload_model("first")
+        assert frigate(daemon)[1]["model"] == "second"
+        daemon.client.load_model("first")
         assert frigate(daemon)[1]["model"] == "second"
     with serve(
         tmp_path, two, "--default-detector", "second", config='default_detector: "first"'
@@ -173,6 +176,31 @@ def test_which_detector_is_the_default(tmp_path):
         assert frigate(daemon)[1]["model"] == "second"
     with serve(tmp_path, two, config='default_detector: "third"') as daemon:
         assert "third" in refusal(frigate(daemon), 404)
+
+
+def test_only_frigate_s_routes_cut_at_20_and_an_answer_says_so(tmp_path):
+    models = {"a": Served(DETECTOR), "set": Served(DETECTOR, "max_results: 25")}
+    with serve(tmp_path, models) as daemon:
+        whole = answer_of(daemon.client.infer("a", photo_input(PHOTO)))
+        assert_found(whole, most=300)
+        assert (whole["count"] > 25, whole["truncated"]) == (True, False)
+        for answer, count in [
+            (frigate(daemon)[1], 20),
+            (ask(daemon, "a", PHOTO), 20),
+            (ask(daemon, "set", PHOTO, api_key=""), 20),
+            (ask(daemon, "set", PHOTO), 25),
+            (ask(daemon, "a", PHOTO, max_results=whole["count"]), whole["count"]),
+        ]:
+            assert answer["predictions"] == whole["predictions"][:count]
+            assert answer["truncated"] == (count < whole["count"])
+
+
+def test_frigate_gets_the_labels_that_it_knows_first(tmp_path):
+    labels = b"motorbike\nperson\nTruck\nsofa\ndog"
+    with serve(tmp_path, {"a": Served(DETECTOR, labels=labels)}) as daemon:
+        found = ask(daemon, "a", PHOTO)["predictions"]
+        expected = sorted(found, key=lambda p: p["label"] in ("motorbike", "sofa"))
+        assert frigate(daemon)[1]["predictions"] == expected != found
 
 
 def test_the_api_key_is_a_token(tmp_path):
@@ -412,7 +440,7 @@ def test_photos_that_were_accepted_before_a_signal_are_answered(tmp_path):
         assert_found(queued.result()[1])
         answers = [answer_of(replies.get(timeout=PATIENCE_SECONDS)) for _ in range(6)]
         assert_found(answers[0], LARGE)
-        assert [answer["count"] for answer in answers] == [20] * 6
+        assert [answer["count"] for answer in answers] == [answers[0]["count"]] * 6
         daemon.client.stop_stream()
         assert daemon.process.wait(PATIENCE_SECONDS) == 0
 
@@ -444,6 +472,19 @@ def test_the_command_names_what_is_wrong(infer, tmp_path):
     assert "labels" in infer("misnamed", PHOTO, status=1)
     assert "confidence" in infer("things", PHOTO, "--min-confidence", 7, status=2)
     assert "absent" in infer("things", PHOTO, "--draw", tmp_path / "absent/out.png", status=1)
+
+
+def test_the_command_draws_by_the_extension_and_spares_its_input(infer, tmp_path):
+    for name, kind in {"a.JPG": "JPEG", "a.jpeg": "JPEG", "a.png": "PNG"}.items():
+        infer("kinds", PHOTO, "--draw", tmp_path / name)
+        assert Image.open(tmp_path / name).format == kind
+    jpeg, exact = (np.int16(Image.open(tmp_path / n).convert("RGB")) for n in ("a.JPG", "a.png"))
+    assert np.abs(jpeg - exact).mean() < 4
+    assert ".png or .jpg" in infer("kinds", PHOTO, "--draw", tmp_path / "a.webp", status=1)
+    (tmp_path / "link.png").symlink_to("photo")
+    for name in ("photo", "link.png"):
+        assert "replace the input" in infer("kinds", PHOTO, "--draw", tmp_path / name, status=1)
+        assert (tmp_path / "photo").read_bytes() == PHOTO
 
 
 def test_the_command_draws_on_the_upright_photo(infer, tmp_path):

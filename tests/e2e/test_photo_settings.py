@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from harness import SHAPES, Daemon, run, wait_until
 from photo_client import PLAIN, Served, ask, photo_input, refusal, seen, send, serve
-from photo_models import COLOUR, HEIGHT, NAMES, ROW, WIDTH, detector, onnx_head
+from photo_models import COLOUR, HEIGHT, NAMES, ROW, WIDTH, detector, probabilities
 from photo_oracle import assert_near, softmax
 from photo_writers import save, scene
 from repositories import adder, write
@@ -14,7 +14,7 @@ from tritonclient.utils import InferenceServerException
 
 PHOTO = save(scene(40, 30))
 SCORES = np.float32([0.4, 0.25, 0.2, 0.1, 0.05])
-FIVE = onnx_head(SCORES)
+FIVE = probabilities(SCORES)
 WORDS = ["ant", "bee", "cow", "dog", "eel"]
 LINES = "\n".join(WORDS) + "\n"
 
@@ -44,6 +44,19 @@ LABEL_FILES = {
     "gaps": ("\ufeff0 ant\r\n2 sea cow\r\n4 eel\r\n", ["ant", "1", "sea cow", "3", "eel"]),
     "from_one": ("1:bee\n2:cow\n3:dog\n4:eel\n", ["0", *WORDS[1:]]),
     "coins": ("1 p\n2 p\n5 p\n10 p\n20 p\n", ["1 p", "2 p", "5 p", "10 p", "20 p"]),
+    "by_name": ("3,dog\n0,ant\n4,eel\n1,bee\n2,cow\n", WORDS),
+    "by_name_with_spaces": ("3 dog\n0 ant\n4 eel\n1 bee\n2 cow\n", WORDS),
+    "reals": ("".join(f"{i}.0,{word}\n" for i, word in enumerate(WORDS)), WORDS),
+    "heading": ("id,name\n" + "".join(f"{i},{word}\n" for i, word in enumerate(WORDS)), WORDS),
+    **{
+        name: (text.replace("|", "\n"), text.split("|"))
+        for name, text in {
+            "counts": "0 cars|1 car|2 cars|3 cars|4 cars",
+            "ranges": "0 to 9|10 to 19|20 to 29|30 to 39|40 or more",
+            "notes": "1,000 yen|2,000 yen|5,000 yen|10,000 yen|none",
+            "ratios": "1:1|3:2|4:3|16:9|21:9",
+        }.items()
+    },
     "digits": ("1\n2\n3\n4\n5\n", [*"12345"]),
     "characters": ("a\r\n \r\n,\r\n0\r\né\r\n", [*"a ,0é"]),
 }
@@ -66,7 +79,7 @@ UNFIT = {
 }
 
 
-def row(count, settings="pixel_range: 1", labels=None):
+def row(count, settings="pixel_range: 1  scores: probabilities", labels=None):
     """A classifier whose scores are the pixels of a photo one row high."""
     return Served(ROW, f'decoder: "classes"  height: 1  width: {count}  {settings}', labels)
 
@@ -76,13 +89,14 @@ def server(tmp_path_factory):
     models = {name: Served(FIVE, PLAIN, text.encode()) for name, (text, _) in LABEL_FILES.items()}
     models |= {name: served for name, (served, _) in UNFIT.items()}
     models |= {
-        "auto": row(7),
+        "plain_row": row(7),
         "open_fit": row(5, labels=LINES.encode()),
         "open_misfit": row(6, labels=LINES.encode()),
-        "auto_wide": row(7, "pixel_range: 4"),
         "logits": row(7, "pixel_range: 1  scores: logits"),
         "probabilities": row(7, "pixel_range: 4  scores: probabilities"),
-        "limited": row(7, "pixel_range: 1  min_confidence: 0.5  max_results: 2"),
+        "limited": row(
+            7, "pixel_range: 1  scores: probabilities  min_confidence: 0.5  max_results: 2"
+        ),
         "renamed": Served(detector(), labels=LINES.encode()),
         "misnamed": Served(detector(), labels=b"a\nb\nc\n"),
         "no_image": Served(adder(1)),
@@ -154,11 +168,10 @@ def test_scores_and_limits(server):
         assert_near([p["confidence"] for p in found], scores[order[:count]], 1e-4)
 
     shares = levels[0] / 255
-    check("auto", shares, 5)
-    check("auto", shares, 7, max_results=10_000)
-    check("auto", shares, 3, min_confidence=0.5)
-    check("auto", shares, 0, min_confidence=1)
-    check("auto_wide", softmax(4 * shares), 5)
+    check("plain_row", shares, 5)
+    check("plain_row", shares, 7, max_results=10_000)
+    check("plain_row", shares, 3, min_confidence=0.5)
+    check("plain_row", shares, 0, min_confidence=1)
     check("logits", softmax(shares), 5)
     check("probabilities", np.minimum(4 * shares, 1), 5)
     check("limited", shares, 2)
@@ -223,7 +236,7 @@ def test_which_source_wins(tmp_path):
         "triton/1/model.onnx": FIVE,
         "triton/labels.txt": LINES,
         "triton/named.txt": LINES.title(),
-        "triton/config.pbtxt": 'output { name: "Reshape3_0"  data_type: TYPE_FP32  dims: 5'
+        "triton/config.pbtxt": 'output { name: "Clip4_0"  data_type: TYPE_FP32  dims: 5'
         '  label_filename: "named.txt" }  max_batch_size: 8',
         "export.onnx": detector(),
         "export.labels.txt": LINES,
@@ -267,3 +280,17 @@ def test_a_wrong_setting_is_named(tmp_path, setting, named):
     result = run("inferryd", "--config", tmp_path / "config", "--check-config")
     assert result.returncode != 0
     assert named in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0,ant\n1,bee\ncow\n3,dog\n4,eel\n", 'line 3 is "cow"'),
+        ("0 ant\n1 bee\n2 cow\n3 dog\n4eel\n", 'line 5 is "4eel"'),
+        ("0,ant\n1,bee\n1,cow\n3,dog\n4,eel\n", "lines 2 and 3 both have the class number 1"),
+    ],
+)
+def test_an_odd_line_among_numbered_labels_is_named(tmp_path, text, message):
+    write(tmp_path, {"m.onnx": FIVE, "m.labels.txt": text})
+    result = run("inferryd", tmp_path, "--check-config")
+    assert (result.returncode, message in result.stderr) == (1, True), result.stderr

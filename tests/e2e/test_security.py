@@ -4,7 +4,7 @@ import queue
 import shutil
 import ssl
 from contextlib import closing
-from http.client import HTTPSConnection
+from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
 import tritonclient.grpc as triton
@@ -101,6 +101,34 @@ def test_a_web_page_cannot_load(daemon):
     assert daemon.http("POST", LOAD)[0] == 200
     for extra in ({}, bearer("made-up")):
         assert daemon.http("POST", LOAD, headers={"Origin": "http://a.example", **extra})[0] == 403
+
+
+def test_another_site_s_page_can_neither_post_nor_read(daemon):
+    own = daemon.http_url
+    for headers, status in [
+        ({"Origin": f"http://{own}"}, 200),
+        ({"Host": "LocalHost.:1"}, 200),
+        ({"Host": "[::1]:8000", "Origin": "http://[::1]:8000"}, 200),
+        *(({"Origin": o}, 403) for o in ("http://a.example", "null", "http://127.0.0.1:1")),
+        *(({"Host": h}, 403) for h in ("a.example", "127.0.0.1.a.example", "localhost.a.example")),
+        ({"Host": "a.example", "Origin": "http://a.example"}, 403),
+    ]:
+        answer = daemon.http("POST", "/v2/repository/index", headers=headers)
+        assert answer[0] == status, headers
+        assert status == 200 or "allowed_hosts" in answer[1]["error"]
+    with closing(HTTPConnection(daemon.metrics_url.split("/")[2])) as metrics:
+        metrics.request("GET", "/metrics", headers={"Host": "a.example"})
+        assert metrics.getresponse().status == 403
+
+
+def test_a_proxy_s_name_needs_the_setting_or_tokens(tmp_path):
+    proxied = {"Host": "nvr.example", "Origin": "https://app.example:8443"}
+    with Daemon(SHAPES, "--allowed-hosts", "nvr.example,app.example:8443") as daemon:
+        assert daemon.http("GET", "/v2", headers=proxied)[0] == 200
+        assert daemon.http("GET", "/v2", headers={"Origin": "https://app.example"})[0] == 403
+        assert daemon.http("POST", LOAD, headers=proxied)[0] == 403
+    with Daemon(SHAPES, *token_flags(tmp_path)) as daemon:
+        assert daemon.http("GET", "/v2", headers=proxied | bearer("other"))[0] == 200
 
 
 def test_a_name_never_leaves_the_repository(tmp_path):

@@ -217,6 +217,21 @@ TEST_F(Dispatch, WhatCannotBeOnTimeIsRefusedOnArrival) {
   EXPECT_TRUE(Refused().ok());
 }
 
+TEST_F(Dispatch, ASmallRequestIsNotRefusedForTheSizeOfThoseAhead) {
+  Start({10});
+  // Tiny batches show that most of a batch's cost is fixed.
+  for (int i = 0; i < 50; ++i) {
+    dispatcher_->Submit(0, Line(i % 2 == 0 ? 1 : 1000 * kWidth), At(20 * i));
+    ASSERT_TRUE(Next(20 * i));
+    dispatcher_->EndBatch(0, running_[0].front(), milliseconds(i % 2 == 0 ? 1 : 15),
+                          At(20 * i + 15));
+    running_[0].pop_front();
+  }
+  for (int i = 0; i < 4; ++i) dispatcher_->Submit(0, Line(1000 * kWidth), At(1000));
+  dispatcher_->Submit(0, Line(1, {.deadline = At(6000)}), At(1000));
+  EXPECT_TRUE(Refused().ok());
+}
+
 TEST_F(Dispatch, WhatFallsBehindIsRefusedBeforeItsDeadline) {
   Start({10});
   Arrive(1);

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "engine/core/file.h"
-#include "scheduler/host_limits.h"
+#include "engine/core/host_limits.h"
 #include "tests/support/status.h"
 
 namespace inferry {

@@ -280,6 +280,19 @@ TEST_F(Scheduling, AHangInReloadingIsNoticedLongBeforeTheLimit) {
   EXPECT_TRUE(FailsWith(Submit(model, kCrashInput).get(), Code::kUnavailable, "did not answer"));
 }
 
+TEST_F(Scheduling, AHangInLoadingANewModelKeepsTheOthersWaitingOnlyForTheWatchdog) {
+  limits_.watchdog = kBrief;
+  const HostedModel& model = Load("doubler", {}, {"a"});
+  Switch(kHoldLoad, true);
+  auto loading = std::async(std::launch::async, [&] { return TryLoad(kFragileModel, {}, {"a"}); });
+  WaitUntilHeld(kHoldLoad, 'a');
+  Answer answer = Submit(model, 4);
+  WaitUntil([&] { return Metric("worker_restarts_total") >= 1; });
+  Switch(kHoldLoad, false);
+  EXPECT_EQ(Must(answer.get()), 8);
+  EXPECT_TRUE(loading.get().ok());
+}
+
 TEST_F(Scheduling, AModelIsReadyOnceOneDeviceHasIt) {
   for (const char* hold : {kHoldCompile, kHoldLoad}) {
     const double warm_before = Metric("model_warm", "a");

@@ -118,7 +118,8 @@ class Job {
       const std::optional<InputFile> input = walk_.Next();
       if (!input) break;
       totals_.files = std::max(totals_.files, ++taken_);  // Files may have come since.
-      if (resumes_ && input->trouble.ok() && results_->HasFinished(ResultOf(*input), input->path)) {
+      if (resumes_ && input->trouble.ok() &&
+          results_->HasFinished(ResultOf(*input), ResultFolder::StampOf(input->path))) {
         ++totals_.resumed;
         continue;
       }
@@ -156,19 +157,23 @@ class Job {
   Ending AskAndSave(const InputFile& input) const try {
     if (!input.trouble.ok()) return {input.trouble};
     if (input.is_photo && refused_photos_ > 0) return {.kind = Kind::kRefusesPhotos};
+    const std::string stamp = ResultFolder::StampOf(input.path);  // Before it is read.
     const absl::StatusOr<FileBytes> file = FileBytes::Read(input.path);
     if (!file.ok()) return {file.status()};
-    if (resumes_ && results_->WasMadeFrom(ResultOf(input), file->view()))
+    if (resumes_ && results_->WasMadeFrom(ResultOf(input), file->view())) {
+      results_->NoteFinished(ResultOf(input), stamp);
       return {.kind = Kind::kResumed};
+    }
     Ending ending = Ask(file->view(), input.is_photo);
     if (!ending.outcome.ok() || results_ == nullptr) return ending;
     const absl::StatusOr<std::string> result = format_.Serialize(*ending.outcome, input.is_photo);
     if (!result.ok()) return {result.status()};
+    results_->NoteOrigin(*result, file->view());
     if (const absl::Status saved = results_->Write(ResultOf(input), *result); !saved.ok()) {
       const bool is_disk_full = absl::IsResourceExhausted(saved);
       return {saved, is_disk_full ? Kind::kEndsJob : Kind::kOwn};
     }
-    results_->NoteOrigin(*result, file->view());
+    results_->NoteFinished(ResultOf(input), stamp);
     return ending;
   } catch (const std::exception& error) {
     return {absl::InternalError(Printable(error.what()))};

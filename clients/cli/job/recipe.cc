@@ -13,7 +13,7 @@ std::string RecipeOf(const ModelCaller& model, const WorkOptions& options) {
   std::string recipe = absl::StrCat(
       "model ", model.sha256().empty() ? Quoted(model.name()) : model.sha256().substr(0, 16),
       model.photo_sha256().empty() ? "" : " with labels and photo settings ",
-      model.photo_sha256().substr(0, 8), options.server_flags, options.raw ? " --raw" : "");
+      model.photo_sha256().substr(0, 8), model.server_flags(), options.raw ? " --raw" : "");
   if (options.min_confidence)
     absl::StrAppend(&recipe, " --min-confidence ", *options.min_confidence);
   if (options.max_results) absl::StrAppend(&recipe, " --max-results ", *options.max_results);

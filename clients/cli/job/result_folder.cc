@@ -9,12 +9,10 @@
 #include <bit>
 #include <cerrno>
 #include <functional>
-#include <optional>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/strip.h"
-#include "absl/time/time.h"
 #include "clients/cli/tensors.h"
 #include "engine/core/status_macros.h"
 #include "engine/core/text.h"
@@ -27,20 +25,9 @@ namespace fs = std::filesystem;
 constexpr char kOwnFolder[] = ".inferry";
 constexpr char kRecipe[] = ".inferry/recipe";
 constexpr char kDrafts[] = ".inferry/drafts";
-constexpr char kOrigins[] =
-    ".inferry/origins";  // Eight bytes a result. Losing them costs only time.
+// Hashes of eight bytes, two for each result. Losing them costs only time.
+constexpr char kOrigins[] = ".inferry/origins";
 constexpr char kLock[] = ".inferry/lock";
-
-struct Times {
-  absl::Time written;
-  absl::Time changed;  // Also by being moved here, with an old date.
-};
-
-std::optional<Times> TimesOf(const fs::path& file) {
-  struct stat info = {};
-  if (stat(file.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return std::nullopt;
-  return Times{absl::TimeFromTimespec(info.st_mtim), absl::TimeFromTimespec(info.st_ctim)};
-}
 
 uint64_t OriginOf(absl::string_view result, absl::string_view input) {
   const std::hash<std::string_view> hash;
@@ -50,7 +37,7 @@ uint64_t OriginOf(absl::string_view result, absl::string_view input) {
 
 }  // namespace
 
-bool ResultFolder::IsOne(const fs::path& folder) { return TimesOf(folder / kLock).has_value(); }
+bool ResultFolder::IsOne(const fs::path& folder) { return !StampOf(folder / kLock).empty(); }
 
 absl::StatusOr<ResultFolder> ResultFolder::Open(const fs::path& folder, const std::string& recipe,
                                                 Earlier earlier) {
@@ -94,12 +81,21 @@ absl::Status ResultFolder::SetRecipe(const std::string& recipe) const {
   return Write(kRecipe, recipe + "\n");
 }
 
-bool ResultFolder::HasFinished(const fs::path& name, const fs::path& input) const {
-  const std::optional<Times> result = TimesOf(folder_ / name);
-  const std::optional<Times> source = TimesOf(input);
-  const std::optional<Times> recipe = TimesOf(folder_ / kRecipe);
-  return result && source && recipe &&
-         result->written >= std::max(source->changed, recipe->written);
+std::string ResultFolder::StampOf(const fs::path& file) {
+  struct stat info = {};
+  if (stat(file.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return "";
+  return absl::StrCat(info.st_ino, " ", info.st_size, " ", info.st_mtim.tv_sec, " ",
+                      info.st_ctim.tv_sec, ".", info.st_ctim.tv_nsec);
+}
+
+bool ResultFolder::HasFinished(const fs::path& name, absl::string_view input_stamp) const {
+  const std::string result = StampOf(folder_ / name);
+  return !result.empty() && !input_stamp.empty() &&
+         std::ranges::binary_search(earlier_origins_, OriginOf(result, input_stamp));
+}
+
+void ResultFolder::NoteFinished(const fs::path& name, absl::string_view input_stamp) const {
+  NoteOrigin(StampOf(folder_ / name), input_stamp);
 }
 
 bool ResultFolder::WasMadeFrom(const fs::path& name, absl::string_view input) const {

@@ -33,11 +33,16 @@ class ResultFolder {
   // Makes every result stale.
   absl::Status SetRecipe(const std::string& recipe) const;
 
-  // Whether the result was written with this recipe, after the input last changed.
-  bool HasFinished(const std::filesystem::path& name, const std::filesystem::path& input) const;
+  // Changes whenever the file does, and is new for each file that takes its place. Empty if absent.
+  static std::string StampOf(const std::filesystem::path& file);
 
-  // Whether an earlier job with this recipe made the result from these very bytes. File times
-  // cannot tell a chmod from a copy that keeps the old date.
+  // The quick test: whether an earlier job with this recipe left the result as it is, for an input
+  // with this stamp. Dates alone would pass the older files of a folder that is swapped in.
+  bool HasFinished(const std::filesystem::path& name, absl::string_view input_stamp) const;
+  void NoteFinished(const std::filesystem::path& name, absl::string_view input_stamp) const;
+
+  // The sure one: whether it made the result from these very bytes. Note that before the write, so
+  // that a kill loses no result.
   bool WasMadeFrom(const std::filesystem::path& name, absl::string_view input) const;
   void NoteOrigin(absl::string_view result, absl::string_view input) const;
 

@@ -71,6 +71,7 @@ def decode_detections(reply: Reply) -> Detections:
         answer["height"],
         base64.b64decode(answer["mask"]) if "mask" in answer else None,
         reply.message["parameters"],
+        answer.get("truncated", False),
     )
 
 

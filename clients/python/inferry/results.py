@@ -50,7 +50,10 @@ class Detection:
 
 @dataclass(frozen=True)
 class Detections(Sequence[Detection]):
-    """The findings in one photo, whose size is `width` by `height`."""
+    """The findings in one photo, whose size is `width` by `height`.
+
+    With `truncated`, more were found than `max_results` allows.
+    """
 
     predictions: tuple[Detection, ...]
     decoder: str
@@ -58,6 +61,7 @@ class Detections(Sequence[Detection]):
     height: int
     mask_png: bytes | None = field(repr=False)
     parameters: Mapping[str, int | str]
+    truncated: bool = False
 
     @overload
     def __getitem__(self, index: int) -> Detection: ...

@@ -1,3 +1,5 @@
+# First make a token:
+#   kubectl create secret generic inferry-tokens --from-literal=tokens=$(openssl rand -hex 32)
 apiVersion: serving.kserve.io/v1alpha1
 kind: ServingRuntime
 metadata:
@@ -17,6 +19,7 @@ spec:
       image: inferry:local
       args:
         - --listen=0.0.0.0
+        - --token-file=/run/secrets/inferry/tokens
         - --http-port=8080
         - --grpc-port=9000
         - --shutdown-delay=10
@@ -50,6 +53,8 @@ spec:
       volumeMounts:
         - {name: kernels, mountPath: /var/cache/inferry}
         - {name: scratch, mountPath: /tmp}
+        - {name: tokens, mountPath: /run/secrets/inferry, readOnly: true}
   volumes:
     - {name: kernels, emptyDir: {}}
     - {name: scratch, emptyDir: {}}
+    - {name: tokens, secret: {secretName: inferry-tokens}}

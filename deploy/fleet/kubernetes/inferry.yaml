@@ -1,4 +1,5 @@
-# Serves the models in the image. The autoscaler owns the number of replicas.
+# Serves the models in the image. The autoscaler owns the number of replicas. First make a token:
+#   kubectl create secret generic inferry-tokens --from-literal=tokens=$(openssl rand -hex 32)
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -35,6 +36,7 @@ spec:
           image: inferry:local
           args:
             - --listen=0.0.0.0
+            - --token-file=/run/secrets/inferry/tokens
             # Requests still come until every node has heard that the pod is leaving.
             - --shutdown-delay=10
             - /var/lib/inferry/models
@@ -75,9 +77,11 @@ spec:
           volumeMounts:
             - {name: kernels, mountPath: /var/cache/inferry}
             - {name: scratch, mountPath: /tmp}
+            - {name: tokens, mountPath: /run/secrets/inferry, readOnly: true}
       volumes:
         - {name: kernels, emptyDir: {}}
         - {name: scratch, emptyDir: {}}
+        - {name: tokens, secret: {secretName: inferry-tokens}}
 ---
 apiVersion: v1
 kind: Service

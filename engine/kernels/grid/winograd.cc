@@ -29,10 +29,11 @@ class GridWinogradKernel final : public WeightedKernel {
     int outputs;
   };
 
-  GridWinogradKernel(Variants variants, PooledConstant weights, Clamp clamp, ProductPtr product,
-                     size_t scratch_bytes)
+  GridWinogradKernel(Variants variants, PooledConstant weights, PooledConstant taps, Clamp clamp,
+                     ProductPtr product, size_t scratch_bytes)
       : WeightedKernel({variants.inputs, weights, clamp, 1}),
         variants_(variants),
+        taps_(taps),
         product_(std::move(product)),
         scratch_bytes_(scratch_bytes) {}
 
@@ -55,6 +56,7 @@ class GridWinogradKernel final : public WeightedKernel {
         step.scratch_bytes = end;
         step.arguments.insert(step.arguments.end(), {ScratchArgument{start}, first, channels});
         AppendGeometry(node.As<Conv>()->window, in, out, step);
+        step.arguments.insert(step.arguments.end(), {taps_, in[3]});
         return step;
       };
       steps.push_back(transform(variants_.inputs, kPoints, 0, in[3]));
@@ -76,6 +78,7 @@ class GridWinogradKernel final : public WeightedKernel {
   }
 
   Variants variants_;
+  PooledConstant taps_;
   ProductPtr product_;
   size_t scratch_bytes_;
 };
@@ -106,6 +109,8 @@ KernelOr CreateGridWinogradKernel(ProgramBuilder& program, const Graph& graph, c
   layout.groups = 1;  // The product's groups are the taps.
   layout.transform = WinogradWeights(kSide, depth);
   ASSIGN_OR_RETURN(const PooledConstant packed, PackSlices(program, graph, node, layout));
+  ASSIGN_OR_RETURN(const PooledConstant taps,
+                   program.constants().Add(*graph.values[node.inputs[kWeightsInput]].data));
 
   Macros macros = LayerMacros(target, graph, node);
   AddSliceMacros(program, graph, node, {depth, channels, ResidualChannels(graph, node)}, macros);
@@ -122,7 +127,7 @@ KernelOr CreateGridWinogradKernel(ProgramBuilder& program, const Graph& graph, c
   return std::make_unique<GridWinogradKernel>(
       GridWinogradKernel::Variants{transform("0"), product->AddVariant(program, product_macros),
                                    transform("1")},
-      packed, LayerClamp(graph, node), product,
+      packed, taps, LayerClamp(graph, node), product,
       std::min(kMostScratchBytes, program.constants().max_buffer_bytes() / 2));
 }
 

@@ -10,6 +10,8 @@ typedef struct {
   TensorRef scratch;
   int first_patch, channels;  // The input's, or with IS_OUTPUT the output's.
   Geometry geometry;
+  TensorRef taps;  // The weights as the graph has them.
+  int depth;
 } Arguments;
 
 // values[index], without the memory that indexing would take.
@@ -21,7 +23,28 @@ INLINE Vec Picked(const Vec* values, const int count, int index) {
   return value;
 }
 
-kernel void run(STEP, LAYER_PARAMETERS, BUFFER(scratch)) {
+// An infinity or a NaN spoils a whole patch, in all channels. Plain sums keep it to its windows.
+INLINE Vec PlainSum(global const Arguments* args, SOURCE(input), global char* taps, int image,
+                    int y, int x, int channel) {
+  global const Geometry* g = &args->geometry;
+  Vec sum = 0;
+  NO_UNROLL for (int tap = 0; tap < 9; ++tap) {
+    const int row = y - g->pad_top + tap / 3, column = x - g->pad_left + tap % 3;
+    if ((uint)row >= (uint)g->in_height || (uint)column >= (uint)g->in_width) continue;
+    NO_UNROLL for (int c = 0; c < args->depth && any(sum == sum); c += 4) {
+      const int room = Room(args->depth - c);
+      const Vec values =
+          ReadFactor(PASS(input), SpotOf(input, image * g->in_height + row, column, c), room);
+#define PRODUCT(lane)            \
+  SumOfLanes(values* Load_float( \
+      taps, (min(channel + (lane), args->channels - 1) * 9 + tap) * args->depth + c, room))
+      sum += (Vec)(PRODUCT(0), PRODUCT(1), PRODUCT(2), PRODUCT(3));
+    }
+  }
+  return sum;
+}
+
+kernel void run(STEP, LAYER_PARAMETERS, BUFFER(scratch), BUFFER(taps)) {
   if (UNIT >= end_unit) return;
   global const Arguments* args = ARGUMENTS;
   const Geometry geometry = args->geometry, *g = &geometry;
@@ -41,10 +64,15 @@ kernel void run(STEP, LAYER_PARAMETERS, BUFFER(scratch)) {
   $TransformSums(halfway, transformed);
   OUTPUT_VIEWS(g->out_width);
   NO_UNROLL for (int j = 0; j < min(SIDE, g->out_width - corner.x); ++j) {
-    Finish(Picked(transformed, SIDE, j), &args->layer, weights_data + args->layer.weights.offset,
-           cell.channel / 4, PASS(residual), PASS(output),
-           corner.image * g->out_height + corner.y + cell.column, corner.x + j, cell.channel,
-           cell.room);
+    Vec sum = Picked(transformed, SIDE, j);
+    if (!isfinite(sum.x)) {
+      PIXEL_VIEW(input, args->layer.input, g->in_width, args->depth);
+      sum = PlainSum(args, PASS(input), taps_data + args->taps.offset, corner.image,
+                     corner.y + cell.column, corner.x + j, cell.channel);
+    }
+    Finish(sum, &args->layer, weights_data + args->layer.weights.offset, cell.channel / 4,
+           PASS(residual), PASS(output), corner.image * g->out_height + corner.y + cell.column,
+           corner.x + j, cell.channel, cell.room);
   }
 #else
   PIXEL_VIEW(input, args->layer.input, g->in_width, channels);

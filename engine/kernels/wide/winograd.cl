@@ -71,6 +71,61 @@ STEP $FinishPatch(global const $Arguments* args, Weights sums, Weights bias, int
   }
 }
 
+// One of an axis's three taps, from the transformed weights u(0) to u(POINTS - 1).
+#if SIDE == 2
+#define TAP(k, u) ((k) == 0 ? -u(0) : (k) == 1 ? u(1) - u(2) : u(3))
+#else
+#define TAP(k, u) \
+  ((k) == 0 ? P * P * Q * Q * u(0) : (k) == 1 ? P * (P * P - Q * Q) * (u(1) - u(2)) : u(5))
+#endif
+
+INLINE Vec $TapDown(Weights weights, long stride, int ky) {
+#define DOWN(i) weights[(i)*stride]
+  return TAP(ky, DOWN);
+#undef DOWN
+}
+
+INLINE Vec $Tap(Weights weights, long stride, int ky, int kx) {
+#define ACROSS(j) $TapDown(weights + (j)*POINTS * stride, stride, ky)
+  return TAP(kx, ACROSS);
+#undef ACROSS
+}
+#undef TAP
+
+// An infinity or a NaN spoils all channels at each position that it enters. These five see every
+// input but the four corners, which reach only the outputs that they should.
+INLINE bool $IsSpoiled(Weights sums) {
+#define SUM(j, i) sums[((j)*POINTS + (i)) * VECS].x
+  const float total = SUM(1, 1) + SUM(0, 1) + SUM(POINTS - 1, 1) + SUM(1, 0) + SUM(1, POINTS - 1);
+#undef SUM
+  return !(total > -INFINITY && total < INFINITY);
+}
+
+// Plain sums for such a patch, so that only the windows with that input are affected.
+STEP $ConvolvePatch(global const $Arguments* args, Source input, Weights bias, int patch,
+                    Panel panel, int width, const Destination* to) {
+  const Geometry g = args->geometry;
+  const $Corner corner = $CornerOf(&args->geometry, patch);
+  const long depth = args->depth, pitch = Pitch(args->layer.input, depth);
+  NO_UNROLL for (int i = 0; i < SIDE * SIDE * width; ++i) {
+    const int v = i / (SIDE * SIDE), y = corner.y + i / SIDE % SIDE, x = corner.x + i % SIDE;
+    if (y >= g.out_height || x >= g.out_width) continue;
+    Vec sum = bias[v];
+    bool is_all_nan = false;
+    NO_UNROLL for (int tap = 0; tap < 9; ++tap) {
+      const int row = y - g.pad_top + tap / 3, column = x - g.pad_left + tap % 3;
+      if ((uint)row >= (uint)g.in_height || (uint)column >= (uint)g.in_width) continue;
+      Source pixel = input + ((corner.image * g.in_height + row) * g.in_width + column) * pitch;
+      NO_UNROLL for (long c = 0; c < depth && !is_all_nan; ++c) {
+        sum += LoadOne(pixel + c) * $Tap(bias + (1 + c) * VECS + v, depth * VECS, tap / 3, tap % 3);
+        is_all_nan = sum.x != sum.x && SumOfLanes(sum == sum ? (Vec)(1) : (Vec)(0)) == 0;
+      }
+    }
+    const Panel vector = {0, ChannelOf(panel, v, width)};
+    $FinishSlowly(&sum, 1, 1, 1, (corner.image * g.out_height + y) * g.out_width + x, vector, to);
+  }
+}
+
 INLINE void $MultiplyTile(Source staged, long patch_size, const int height, const int width,
                           int rows, Weights weights, int depth, global const char* ahead,
                           int ahead_step, global Vec* to) {
@@ -129,9 +184,15 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int unit, int end_unit
         $Multiply(args, stage, patch_size, patches, LAST_VECS, bias + VECS, sums);
       }
       const Panel channels = PanelOf(0, args->layer.channels, panel * VECS, width);
-      for (int i = 0; i < patches; ++i)
-        $FinishPatch(args, sums + i * POINTS * POINTS * VECS, bias, first + i, channels, width,
-                     &to);
+      for (int i = 0; i < patches; ++i) {
+        Weights own = sums + i * POINTS * POINTS * VECS;
+        if ($IsSpoiled(own)) {
+          $ConvolvePatch(args, Input(buffers, args->layer.input), bias, first + i, channels, width,
+                         &to);
+        } else {
+          $FinishPatch(args, own, bias, first + i, channels, width, &to);
+        }
+      }
     }
   }
 }

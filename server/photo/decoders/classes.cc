@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 #include "engine/core/status_macros.h"
@@ -14,24 +13,34 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
   if (std::ranges::count(tensor.shape(), 1) + 1 < Rank(tensor.shape()))
     return outputs.Misfit(kWanted);
   std::vector<float> scores(tensor.values<float>().begin(), tensor.values<float>().end());
-  RETURN_IF_ERROR(outputs.CheckLabels(std::ssize(scores)));
-  if (outputs.AreLogits(scores)) {
+  if (outputs.options.scores == ValueKind::kClassNumbers)
+    return absl::FailedPreconditionError(
+        "the model gives class numbers, and the decoder classes needs a score for each class; "
+        "export it without its ArgMax");
+  if (outputs.AreLogits()) {
     if (scores.size() == 1) {
-      scores[0] = 1 / (1 + std::exp(-scores[0]));  // It stands against 0 for "no".
+      scores[0] = Sigmoid(scores[0]);
     } else {
       Softmax(absl::MakeSpan(scores));
     }
   }
+  // A binary classifier scores its second class.
+  if (scores.size() == 1 && outputs.labels.size() == 2) scores = {1 - scores[0], scores[0]};
+  RETURN_IF_ERROR(outputs.CheckLabels(std::ssize(scores)));
   Findings findings;
   for (int64_t number = 0; number < std::ssize(scores); ++number) {
     if (outputs.IsConfident(scores[number])) findings.list.push_back({number, scores[number]});
   }
-  KeepMostConfident(findings.list, outputs.options.max_results);
+  KeepMostConfident(findings, outputs.options.max_results);
   return findings;
 }
 
 }  // namespace
 
-constexpr Decoder kClassesDecoder = {.name = "classes", .decode = Decode, .max_results = 5};
+constexpr Decoder kClassesDecoder = {.name = "classes",
+                                     .decode = Decode,
+                                     .max_results = 5,
+                                     .needs_score_kind = true,
+                                     .needs_size = true};
 
 }  // namespace inferry

@@ -98,6 +98,12 @@ void SortForReading(std::vector<Finding>& lines) {
   }
 }
 
+Tensor Sigmoids(const Tensor& logits) {
+  Tensor result(DType::kFloat32, logits.shape());
+  std::ranges::transform(logits.values<float>(), result.mutable_values<float>().begin(), Sigmoid);
+  return result;
+}
+
 absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
   constexpr char kWanted[] = "one output of [1, 1, height, width] or [1, height, width, 1]";
   ASSIGN_OR_RETURN(const Tensor tensor, outputs.Only(kWanted));
@@ -105,7 +111,8 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
   if (Rank(shape) == 4 && (shape[1] == 1 || shape[3] == 1))
     shape.erase(shape.begin() + (shape[1] == 1 ? 1 : 3));
   if (Rank(shape) != 3 || shape[0] != 1) return outputs.Misfit(kWanted);
-  const Map map = {tensor.values<float>(),
+  const Tensor probabilities = outputs.AreLogits() ? Sigmoids(tensor) : tensor;
+  const Map map = {probabilities.values<float>(),
                    {static_cast<int>(shape[2]), static_cast<int>(shape[1])}};
   std::vector<bool> is_text(map.values.size());
   for (size_t i = 0; i < is_text.size(); ++i) is_text[i] = map.values[i] > kTextThreshold;
@@ -118,7 +125,7 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
       if (!patch.empty()) AddLine(outputs, map, Rectangle::Around(std::move(patch)), findings.list);
     }
   }
-  KeepMostConfident(findings.list, outputs.options.max_results);
+  KeepMostConfident(findings, outputs.options.max_results);
   SortForReading(findings.list);
   return findings;
 }

@@ -52,10 +52,12 @@ absl::StatusOr<Grid> ReadGrid(const ModelOutputs& outputs) {
   Grid grid = {
       {static_cast<int>(shape[is_first ? 3 : 2]), static_cast<int>(shape[is_first ? 2 : 1])}};
   const absl::Span<const float> values = reals.values<float>();
-  if (IsIntegral(outputs.tensors[0].dtype())) {
+  if (IsIntegral(outputs.tensors[0].dtype()) ||
+      outputs.options.scores == ValueKind::kClassNumbers) {
     if (channels != 1) return outputs.Misfit(kWanted);
-    for (const float value : values) {
-      if (value < 0 || value >= kMostClasses) return outputs.Misfit(kWanted);
+    for (const float given : values) {
+      const float value = std::round(given);
+      if (!(value >= 0 && value < kMostClasses)) return outputs.Misfit(kWanted);
       grid.choices.push_back({static_cast<uint8_t>(value), 1});
       grid.classes = std::max(grid.classes, static_cast<int>(value) + 1);
     }
@@ -67,7 +69,7 @@ absl::StatusOr<Grid> ReadGrid(const ModelOutputs& outputs) {
   if (channels > kMostClasses) return outputs.Misfit(kWanted);
   grid.classes = std::max(channels, 2);
   RETURN_IF_ERROR(outputs.CheckLabels(grid.classes));
-  grid.are_logits = outputs.AreLogits(values);
+  grid.are_logits = outputs.AreLogits();
   const size_t cells = grid.size.pixels();
   grid.scores.reserve(cells * grid.classes);
   std::vector<float> own;
@@ -169,13 +171,14 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
     findings.list.push_back(
         {number, confidence, box, {}, {}, pixels / static_cast<double>(framing.photo.pixels())});
   }
-  KeepMostConfident(findings.list, outputs.options.max_results);
+  KeepMostConfident(findings, outputs.options.max_results);
   std::ranges::stable_sort(findings.list, std::greater(), &Finding::area);
   return findings;
 }
 
 }  // namespace
 
-constexpr Decoder kMaskDecoder = {.name = "mask", .decode = Decode, .max_results = kMostClasses};
+constexpr Decoder kMaskDecoder = {
+    .name = "mask", .decode = Decode, .max_results = kMostClasses, .needs_score_kind = true};
 
 }  // namespace inferry

@@ -33,13 +33,16 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
             edge[3] * static_cast<double>(width), edge[2] * static_cast<double>(height)},
            classes[i], scores[i], findings.list);
   }
-  KeepMostConfident(findings.list, outputs.options.max_results);
+  KeepMostConfident(findings, outputs.options.max_results);
   return findings;
 }
 
 }  // namespace
 
-constexpr Decoder kSsdDecoder = {
-    .name = "ssd", .decode = Decode, .min_confidence = 0.4, .max_results = 20, .is_detector = true};
+constexpr Decoder kSsdDecoder = {.name = "ssd",
+                                 .decode = Decode,
+                                 .min_confidence = 0.4,
+                                 .max_results = kMostResults,
+                                 .is_detector = true};
 
 }  // namespace inferry

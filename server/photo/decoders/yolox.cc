@@ -10,7 +10,8 @@
 namespace inferry {
 namespace {
 
-constexpr int64_t kFirstClass = 5;  // After the box and the score for "an object".
+constexpr int64_t kFirstClass = 5;      // After the box and the score for "an object".
+constexpr double kIouThreshold = 0.45;  // As in YOLOX's demo.
 
 // Offsets from a cell stay near it, while centres in pixels spread over the input.
 bool AreInPixels(absl::Span<const float> values, size_t columns, Size input) {
@@ -49,7 +50,7 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
       }
     }
   }
-  return SuppressOverlaps(outputs, std::move(candidates));
+  return SuppressOverlaps(outputs, std::move(candidates), kIouThreshold);
 }
 
 }  // namespace
@@ -57,7 +58,7 @@ absl::StatusOr<Findings> Decode(const ModelOutputs& outputs) {
 constexpr Decoder kYoloxDecoder = {.name = "yolox",
                                    .decode = Decode,
                                    .min_confidence = 0.4,
-                                   .max_results = 20,
+                                   .max_results = kMostResults,
                                    .resize = "letterbox_corner",
                                    .is_detector = true};
 

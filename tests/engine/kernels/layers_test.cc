@@ -42,6 +42,22 @@ TEST_P(Kernels, Winograd) {
   }
 }
 
+TEST_P(Kernels, WinogradKeepsANanOrAnInfinityToItsWindows) {
+  constexpr int64_t kDepth = 17;
+  constexpr int64_t kWidth = 14;
+  // One at each kind of place in a patch, and more than a window apart.
+  std::vector<float> values(10 * kWidth * kDepth, 0.5F);
+  for (const auto& [y, x, value] :
+       {std::tuple(0, 0, NAN), {3, 5, INFINITY}, {4, 11, NAN}, {7, 3, -INFINITY}, {9, 8, NAN}})
+    values[(y * kWidth + x) * kDepth + y] = value;
+  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+    UseTuning({{way}});
+    GraphBuilder b;
+    const ValueId x = b.Input({1, 10, kWidth, kDepth});
+    ExpectMatchesReference(b.Finish({b.AddConv(x, 70, Square(3), 1, {{-1, 2}})}), values);
+  }
+}
+
 TEST_P(Kernels, EveryTile) {
   for (const int64_t groups : {1, 77}) {
     for (int way = 0; way == 0 || way < planned().most_ways; ++way) {

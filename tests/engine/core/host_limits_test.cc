@@ -1,4 +1,4 @@
-#include "scheduler/host_limits.h"
+#include "engine/core/host_limits.h"
 
 #include <string>
 
@@ -38,6 +38,19 @@ TEST_F(HostLimits, TheCpuQuotaIsTheLeastOfTheGroups) {
   Write("sys/fs/cgroup/cpu.max", "400000 100000\n");
   Write("sys/fs/cgroup/slice/cpu.max", "75000 50000\n");
   EXPECT_EQ(CpuQuota(root()), 1.5);
+}
+
+TEST_F(HostLimits, ControlGroupsOfVersion1CountToo) {
+  Write("proc/self/cgroup", "4:memory:/old\n3:cpuset:/other\n2:cpu,cpuacct:/old/unit\n");
+  Write("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "5000\n");
+  Write("sys/fs/cgroup/memory/old/memory.usage_in_bytes", "4000\n");
+  Write("sys/fs/cgroup/memory/old/memory.stat", "inactive_file 1\ntotal_inactive_file 200\n");
+  EXPECT_EQ(FreeHostMemory(root()), 1200);
+  for (const auto& [group, quota] : {std::pair("old", "250000\n"), {"old/unit", "-1\n"}}) {
+    Write(std::string("sys/fs/cgroup/cpu/") + group + "/cpu.cfs_quota_us", quota);
+    Write(std::string("sys/fs/cgroup/cpu/") + group + "/cpu.cfs_period_us", "100000\n");
+  }
+  EXPECT_EQ(CpuQuota(root()), 2.5);
 }
 
 }  // namespace

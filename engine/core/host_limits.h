@@ -1,5 +1,5 @@
-#ifndef INFERRY_SCHEDULER_HOST_LIMITS_H_
-#define INFERRY_SCHEDULER_HOST_LIMITS_H_
+#ifndef INFERRY_ENGINE_CORE_HOST_LIMITS_H_
+#define INFERRY_ENGINE_CORE_HOST_LIMITS_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -7,7 +7,8 @@
 
 namespace inferry {
 
-// What the host and this process's control groups (v2) allow it. `root` is for tests.
+// What the host and this process's control groups, of version 1 or 2, allow it. `root` is for
+// tests.
 
 // The memory that it could still take without swapping.
 uint64_t FreeHostMemory(const std::filesystem::path& root = "/");
@@ -17,4 +18,4 @@ std::optional<double> CpuQuota(const std::filesystem::path& root = "/");
 
 }  // namespace inferry
 
-#endif  // INFERRY_SCHEDULER_HOST_LIMITS_H_
+#endif  // INFERRY_ENGINE_CORE_HOST_LIMITS_H_
