@@ -142,10 +142,15 @@ absl::Status DeviceWorker::LoadNextModel() {
     command.mutable_unload_model()->set_model(model.id);
     return process_->Send(std::move(command));
   }
-  // Sharing the device with batches, it may be slower than ever before.
-  if (began && Clock::now() - *began > limits.load) {
+  // Sharing the device with batches, it may be slower than ever before, unless that keeps
+  // others out of service.
+  const Duration whole_limit =
+      loads_.HoldsUpOthers(model.id)
+          ? limits.WatchUpTo(limits.load, entry->report.load_time, entry->failures)
+          : limits.load;
+  if (began && Clock::now() - *began > whole_limit) {
     return absl::DeadlineExceededError(absl::StrFormat(
-        "the worker has been loading model %s for %.1f s", model.name, Seconds(limits.load)));
+        "the worker has been loading model %s for %.1f s", model.name, Seconds(whole_limit)));
   }
   const bool in_background =
       began || (loads_.has_warm_model() &&

@@ -22,6 +22,13 @@ bool ModelLoads::has_warm_model() const {
                              [](const auto& other) { return other.second.outlook.loaded; });
 }
 
+bool ModelLoads::HoldsUpOthers(int model) const {
+  return std::ranges::any_of(entries_, [&](const auto& other) {
+    const auto& [id, entry] = other;
+    return id != model && entry.has_loaded && !entry.outlook.loaded && !entry.outlook.given_up;
+  });
+}
+
 std::optional<TimePoint> ModelLoads::UnfinishedSince(int model) const {
   if (!unfinished_ || unfinished_->model != model) return std::nullopt;
   return unfinished_->began;

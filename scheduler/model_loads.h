@@ -53,6 +53,8 @@ class ModelLoads {
 
   uint64_t bytes() const;
   bool has_warm_model() const;
+  // Whether another model, which has served before, waits for its turn to load.
+  bool HoldsUpOthers(int model) const;
   // Since when the worker has been loading this model in the background, if it is.
   std::optional<TimePoint> UnfinishedSince(int model) const;
 

@@ -1,6 +1,7 @@
 #include "server/labels.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
@@ -72,35 +73,52 @@ std::vector<Row> RowsOf(const Labels& lines) {
   return rows;
 }
 
+bool IsPlaceholder(absl::string_view name) {
+  return !IsName(name) || absl::EqualsIgnoreCase(name, "unknown") ||
+         absl::EqualsIgnoreCase(name, "n/a");
+}
+
 // Whether the numbers in front are classes, and not parts of labels such as "2 cars", "1,000 yen"
-// and "16:9". Where they could be either, they must run from 0 and have names that differ.
+// and "16:9". Where they could be either, they must start at 0 and look like a list of classes.
 bool IsNumbered(const std::vector<Row>& rows) {
   std::set<size_t> numbers;
   std::map<absl::string_view, size_t> names;
   size_t numbered = 0;
   size_t commonest = 0;
   bool could_be_text = true;
+  bool names_have_digits = false;
   for (const Row& row : rows) {
     if (!row.number) continue;
     ++numbered;
     numbers.insert(*row.number);
-    commonest = std::max(commonest, ++names[absl::StripSuffix(row.name, "s")]);
+    if (!IsPlaceholder(row.name))
+      commonest = std::max(commonest, ++names[absl::StripSuffix(row.name, "s")]);
+    names_have_digits |= std::ranges::any_of(row.name, absl::ascii_isdigit);
     const absl::string_view rest = row.text.substr(row.text.find(row.separator) + 1);
     could_be_text &= row.separator == ' ' || (absl::StrContains(",:", row.separator) &&
                                               !rest.empty() && absl::ascii_isdigit(rest[0]));
   }
   if (2 * numbered <= rows.size()) return false;
-  return !could_be_text || (*numbers.begin() == 0 && 2 * numbers.size() > *numbers.rbegin() &&
-                            (commonest == 1 || 2 * commonest <= numbered));
+  if (!could_be_text) return true;
+  const bool names_repeat = commonest > 1 && 2 * commonest > numbered;
+  const bool numbers_repeat = 4 * numbers.size() <= 3 * numbered;
+  const bool are_ranges = names_have_digits && 2 * numbers.size() <= *numbers.rbegin();
+  return *numbers.begin() == 0 && !names_repeat && !numbers_repeat && !are_ranges;
+}
+
+// Such as "id,name". `rows` has at least two.
+bool StartsWithHeading(absl::Span<const Row> rows) {
+  const size_t end = rows[0].text.find(rows[1].separator);
+  if (rows[0].number || rows[1].separator == ' ' || end == rows[0].text.npos) return false;
+  // With no class 0 below, it may be that class's line, mistyped.
+  const std::string column = absl::AsciiStrToLower(rows[0].text.substr(0, end));
+  return std::ranges::count(rows, 0U, &Row::number) > 0 ||
+         std::ranges::any_of(std::array{"id", "index", "class", "label", "number"},
+                             [&](const char* word) { return absl::StrContains(column, word); });
 }
 
 absl::StatusOr<Labels> ByNumber(absl::Span<const Row> rows) {
-  // A table's heading, such as "id,name".
-  if (!rows[0].number && rows[1].separator != ' ' &&
-      absl::StrContains(rows[0].text, rows[1].separator) &&
-      std::ranges::none_of(rows[0].text.substr(0, rows[0].text.find(rows[1].separator)),
-                           absl::ascii_isdigit))
-    rows.remove_prefix(1);
+  if (rows.size() > 1 && StartsWithHeading(rows)) rows.remove_prefix(1);
   Labels labels;
   std::map<size_t, size_t> lines;  // By class.
   for (const Row& row : rows) {

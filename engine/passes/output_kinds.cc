@@ -151,7 +151,9 @@ class Analysis {
     if (function == &kDivide && b.low > 0) result = Product(a, {1 / b.high, 1 / b.low});
     // Softmax, written out.
     if (function == &kDivide && a.low >= 0 && b.sum_of == node.inputs[0]) result = {0, 1};
-    result.origin = LogitsIfAny(node.inputs);
+    // A divisor from the data normalises them in some way of the model's own.
+    if (function != &kDivide || graph_.values[node.inputs[1]].is_constant)
+      result.origin = LogitsIfAny(node.inputs);
     return result;
   }
 

@@ -37,6 +37,10 @@ int64_t FindBatchRows(const Graph& graph);
 // For each output, what the operators before it show of its values. It reads unfused graphs.
 std::vector<ValueKind> InferOutputKinds(const Graph& graph);
 
+// Whether a Squeeze without axes would drop the open first axis of a lone row, so that later
+// operators would count their axes differently. That axis is then no batch.
+bool SqueezeShiftsAxesOfOneRow(const Graph& graph);
+
 // Makes each Squeeze without axes refuse a size of 1 on the axes that are open for these inputs.
 // The format would drop such an axis, and a tensor's rank cannot depend on the request.
 void GuardSqueezes(Graph& graph, absl::Span<const Shape> input_shapes);

@@ -55,7 +55,7 @@ std::vector<PortAxis> PaddableAxes(const Graph& graph, bool has_rows) {
 
 // Fixes an open batch axis at 1, as the engine adds the batch itself.
 absl::StatusOr<Signature> MakeSignature(Graph& graph, bool allow_batching) {
-  const int64_t rows = FindBatchRows(graph);
+  const int64_t rows = SqueezeShiftsAxesOfOneRow(graph) ? 0 : FindBatchRows(graph);
   Signature signature{.batched = allow_batching && rows > 0,
                       .fixed_rows = allow_batching ? std::max<int64_t>(rows, 1) : 1,
                       .paddable_axes = PaddableAxes(graph, rows > 0),

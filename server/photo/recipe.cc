@@ -128,16 +128,20 @@ PhotoRecipe PhotoRecipe::Make(const Signature& signature, const ModelNotes& note
 void PhotoRecipe::Probe(const Runner& run) {
   if (!status().ok() || decoder != &kCtcDecoder || options.blank) return;
   constexpr Size kLine = {320, 32};
+  absl::Status failure;
   for (const uint8_t paper : {255, 0}) {
     const absl::StatusOr<Tensor> picture = input->Uniform(kLine, paper);
     const absl::StatusOr<std::vector<Tensor>> outputs =
         picture.ok() ? run(*picture) : picture.status();
+    failure.Update(outputs.status());
     if (outputs.ok()) options.blank = FindCtcBlank(Read(*outputs, input->Frame(kLine), options));
     if (options.blank) return;
   }
   MissingSettings missing;
   missing.Add("blank: first", "an empty picture does not show if the blank class is first or last");
   decoding = missing.status();
+  if (!failure.ok())
+    decoding = Annotate(decoding, absl::StrCat("a trial run failed (", failure.message(), ")"));
 }
 
 absl::StatusOr<Findings> PhotoRecipe::Decode(std::vector<Tensor> outputs, const Framing& framing,

@@ -61,7 +61,12 @@ absl::Status BrowserGuard::Check(const std::string* host, const std::string* ori
   if (!checks_origin_ || origin == nullptr) return absl::OkStatus();
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(*origin, absl::MaxSplits("://", 1));
-  const absl::string_view authority = parts.second.empty() ? parts.first : parts.second;
+  const absl::string_view authority = parts.second;
+  // Any site can send "null", from a sandboxed frame.
+  if (authority.empty() && !IsAmong("*", allowed_))
+    return absl::PermissionDeniedError(
+        absl::StrCat("the Origin ", Quoted(*origin),
+                     " names no site, so allowed_hosts cannot list it; use tokens"));
   if ((host != nullptr && absl::EqualsIgnoreCase(authority, *host)) || IsAllowed(authority))
     return absl::OkStatus();
   return Foreign("Origin", *origin, authority);

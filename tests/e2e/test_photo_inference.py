@@ -94,6 +94,9 @@ def server(tmp_path_factory):
     models |= {
         "binary": Served(onnx_head(np.float32([1])), PLAIN, b"no\nyes"),
         "unknown": Served(ROW, "pixel_range: 1  width: 3  height: 1", abc),
+        "normalised": Served(
+            onnx_head(SMALL, last=lambda b, x: b.Div(x, b.ReduceMax(x))), PLAIN, abc
+        ),
         "ambiguous": Served(onnx_head(SIX), YOLO),
         "blank_first": reader(0, 1, 2, 3),
         "blank_last": reader(3, 0, 1, 2),
@@ -142,6 +145,7 @@ def test_class_numbers_in_floats_stay_apart(server):
     ("name", "setting"),
     [
         ("unknown", "scores: probabilities"),
+        ("normalised", "scores: probabilities"),
         ("ambiguous", "yolo_head: plain  or  yolo_head: objectness"),
         ("blank_inside", "blank: first"),
         ("open_size", "width: 224  height: 224"),

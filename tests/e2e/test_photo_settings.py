@@ -46,6 +46,8 @@ LABEL_FILES = {
     "coins": ("1 p\n2 p\n5 p\n10 p\n20 p\n", ["1 p", "2 p", "5 p", "10 p", "20 p"]),
     "by_name": ("3,dog\n0,ant\n4,eel\n1,bee\n2,cow\n", WORDS),
     "by_name_with_spaces": ("3 dog\n0 ant\n4 eel\n1 bee\n2 cow\n", WORDS),
+    "sparse": ("0 ant\n4 eel\n", ["ant", *"123", "eel"]),
+    "unknowns": ("0 ant\n1 n/a\n2 n/a\n3 n/a\n4 eel\n", ["ant", *["n/a"] * 3, "eel"]),
     "reals": ("".join(f"{i}.0,{word}\n" for i, word in enumerate(WORDS)), WORDS),
     "heading": ("id,name\n" + "".join(f"{i},{word}\n" for i, word in enumerate(WORDS)), WORDS),
     **{
@@ -53,6 +55,7 @@ LABEL_FILES = {
         for name, text in {
             "counts": "0 cars|1 car|2 cars|3 cars|4 cars",
             "ranges": "0 to 9|10 to 19|20 to 29|30 to 39|40 or more",
+            "cards": "0 red|0 blue|1 red|1 blue|2 green",
             "notes": "1,000 yen|2,000 yen|5,000 yen|10,000 yen|none",
             "ratios": "1:1|3:2|4:3|16:9|21:9",
         }.items()
@@ -286,6 +289,7 @@ def test_a_wrong_setting_is_named(tmp_path, setting, named):
     ("text", "message"),
     [
         ("0,ant\n1,bee\ncow\n3,dog\n4,eel\n", 'line 3 is "cow"'),
+        ("O,ant\n1,bee\n2,cow\n3,dog\n4,eel\n", 'line 1 is "O,ant"'),
         ("0 ant\n1 bee\n2 cow\n3 dog\n4eel\n", 'line 5 is "4eel"'),
         ("0,ant\n1,bee\n1,cow\n3,dog\n4,eel\n", "lines 2 and 3 both have the class number 1"),
     ],

@@ -1,24 +1,20 @@
 """Failures that must show in the log, the metrics or a check, and clients that must do no harm."""
 
-import queue
 import re
 import socket
 import struct
 import sysconfig
-import time
 from pathlib import Path
 
 import grpc
 import numpy as np
 import pytest
-import tritonclient.grpc as triton
 from harness import (
     BIN,
     PATIENCE_SECONDS,
     SHAPES,
     Daemon,
     assert_right,
-    make_inputs,
     noise,
     run,
     wait_until,
@@ -30,7 +26,8 @@ from raw_http import INFER, body, connect
 from repositories import ROW, added, adder, adder_with_external_data, write
 from tritonclient.utils import InferenceServerException
 
-WINDOW_UPDATE, WIDEST = 8, 2**31 - 1
+PING, GOAWAY, WINDOW_UPDATE = 6, 7, 8
+ACKNOWLEDGED, WIDEST = 1, 2**31 - 1
 
 
 def test_every_failed_request_is_counted_and_few_are_logged(tmp_path):
@@ -111,13 +108,15 @@ def test_with_a_config_pbtxt_a_timeout_needs_what_triton_needs(tmp_path, policy,
 
 
 def test_keepalive_pings_do_not_end_an_idle_stream(daemon):
-    pings = triton.KeepAliveOptions(1000, 20_000, True, 0)
-    image, replies = noise(1, 8, 8, 3), queue.Queue()
-    with triton.InferenceServerClient(daemon.url, keepalive_options=pings) as client:
-        client.start_stream(lambda result, error: replies.put(error or result))
-        time.sleep(5)  # By default, the third ping is one too many.
-        client.async_stream_infer("shapes", make_inputs({"image": image}))
-        assert_right(replies.get(timeout=PATIENCE_SECONDS), image)
+    """By gRPC's default, the third ping within five minutes is one too many."""
+    with connect(daemon.url) as connection, connection.makefile("rb") as frames:
+        connection.sendall(call_bytes("ModelStreamInfer", b"", window=WIDEST))
+        for number in range(10):
+            connection.sendall(frame(PING, 0, 0, bytes([number] * 8)))
+            while (header := frames.read(9))[3:5] != bytes([PING, ACKNOWLEDGED]):
+                assert header[3] != GOAWAY
+                frames.read(int.from_bytes(header[:3]))
+            assert frames.read(8) == bytes([number] * 8)
 
 
 def freeze_with_an_answer_pending(daemon, method):

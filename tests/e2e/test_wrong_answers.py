@@ -110,6 +110,12 @@ FAILING = {
         noise(1, 1, 3),
         "Squeeze.*open axis 1",
     ),
+    "squeeze_of_one_row": (
+        onnx(lambda b, x: b.Softmax(b.Relu(b.Squeeze(x)), axis=1), ("n", 3, 4), dtype=np.float32),
+        noise(2, 3, 4),
+        noise(1, 3, 4),
+        "Squeeze.*open axis 0",
+    ),
     "SQUEEZE": (
         lite(
             "SQUEEZE",
@@ -146,7 +152,7 @@ AGREEING = {
         for name in ("MAXIMUM", "MINIMUM")
     },
     "window": (
-        onnx(lambda b, x: b.Add(x, TABLE), ("frames", 4), dtype=np.float32),
+        onnx(lambda b, x: b.ReduceMean(b.Add(x, TABLE), axes=[0]), ("frames", 4), dtype=np.float32),
         [noise(5, 4, seed=1)],
     ),
     "squeezed_batch": (

@@ -293,6 +293,19 @@ TEST_F(Scheduling, AHangInLoadingANewModelKeepsTheOthersWaitingOnlyForTheWatchdo
   EXPECT_TRUE(loading.get().ok());
 }
 
+TEST_F(Scheduling, AReloadThatNeverEndsInTheBackgroundKeepsNoOtherModelOut) {
+  limits_.watchdog = kBrief;
+  std::vector<const HostedModel*> models;
+  for (const char* text : {"first", "second", "third"}) models.push_back(&Load(text, {}, {"a"}));
+  Switch(kHoldBackground, true);
+  EXPECT_FALSE(Submit(*models[0], kCrashInput).get().ok());
+  WaitUntil([&] {
+    return std::ranges::count_if(
+               models, [&](const auto* model) { return scheduler_->IsReady(*model); }) >= 2;
+  });
+  Switch(kHoldBackground, false);
+}
+
 TEST_F(Scheduling, AModelIsReadyOnceOneDeviceHasIt) {
   for (const char* hold : {kHoldCompile, kHoldLoad}) {
     const double warm_before = Metric("model_warm", "a");
