@@ -68,11 +68,16 @@ def assert_serves(daemon):
 
 @pytest.mark.parametrize("way", ["HTTP", *GRPC_METHODS])
 def test_with_its_request_half_sent(server, way, is_reset):
-    request, answered = whole_request(way), server.metric("inferry_requests_total")
+    def answered():
+        """A gRPC call whose header has arrived counts as cancelled."""
+        samples = [s for s in server.samples() if s.name == "inferry_requests_total"]
+        return sum(s.value for s in samples if s.labels["code"] != "CANCELLED")
+
+    request, before = whole_request(way), answered()
     for length in [*range(0, min(len(request), 220), 3), len(request) - 1]:
         with vanishing(server, way, is_reset) as connection:
             connection.sendall(request[:length])
-    assert server.metric("inferry_requests_total") == answered
+    assert answered() == before
     assert_serves(server)
 
 
