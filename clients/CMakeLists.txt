@@ -2,7 +2,7 @@ include(ship_library.cmake)
 add_subdirectory(c)
 add_subdirectory(cpp)
 
-set(array_file_sources cli/npz.cc cli/verify/text_vectors.cc)
+set(array_file_sources cli/io/npz.cc cli/local/verify/text_vectors.cc)
 add_library(inferry_array_files STATIC ${array_file_sources})
 target_link_libraries(inferry_array_files PUBLIC inferry_service PRIVATE PkgConfig::ZIP)
 

@@ -2,7 +2,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)  # For libinferry.
 add_compile_options(-fno-semantic-interposition)
 
 # The plain types that every part of Inferry shares. No OpenCL and no model formats.
-file(GLOB core_sources CONFIGURE_DEPENDS core/*.cc)
+file(GLOB core_sources CONFIGURE_DEPENDS base/*.cc device/*.cc tensor/*.cc)
 add_library(inferry_core STATIC ${core_sources})
 target_link_libraries(inferry_core PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings)
@@ -17,11 +17,12 @@ function(add_flatbuffer_header variable folder name)
     DEPENDS ${folder}/${name}.fbs)
   set(${variable} "${header}" PARENT_SCOPE)
 endfunction()
-add_flatbuffer_header(tflite_header import tflite)
-add_flatbuffer_header(metadata_header notes metadata)
+add_flatbuffer_header(tflite_header import/tflite tflite)
+add_flatbuffer_header(metadata_header import/metadata metadata)
 
 # From a model file to a graph and its memory plan. Needs no device.
-file(GLOB graph_sources CONFIGURE_DEPENDS graph/*.cc import/*.cc memory/*.cc ops/*.cc passes/*.cc)
+file(GLOB graph_sources CONFIGURE_DEPENDS
+  graph/*.cc import/*.cc import/onnx/*.cc import/tflite/*.cc memory/*.cc ops/*.cc passes/*.cc)
 add_library(inferry_graph STATIC
   ${graph_sources} session/model.cc session/model_file.cc "${tflite_header}")
 find_library(FLATBUFFERS flatbuffers REQUIRED)
@@ -30,7 +31,7 @@ find_package(Protobuf REQUIRED)
 target_link_libraries(inferry_graph
   PUBLIC inferry_core PRIVATE "${FLATBUFFERS}" "${ONNX_PROTO}" protobuf::libprotobuf)
 precompile_headers(inferry_graph)
-set_source_files_properties(import/onnx_file.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+set_source_files_properties(import/onnx/file.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
 if(INFERRY_SANITIZE MATCHES fuzzer)
   set_source_files_properties(graph/constant_budget.cc PROPERTIES
@@ -43,7 +44,7 @@ target_link_libraries(inferry_simulation PUBLIC inferry_graph)
 
 # What a model file says about its pictures and labels.
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET GLOBAL libzip)
-file(GLOB notes_sources CONFIGURE_DEPENDS notes/*.cc)
+file(GLOB notes_sources CONFIGURE_DEPENDS import/metadata/*.cc)
 add_library(inferry_notes STATIC ${notes_sources} "${metadata_header}")
 target_link_libraries(inferry_notes
   PUBLIC inferry_core PRIVATE inferry_graph PkgConfig::ZIP protobuf::libprotobuf)
@@ -64,7 +65,7 @@ add_kernel_table(kernel_creators list_creators ${creator_sources})
 
 pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
-file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc session/*.cc)
+file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc session/*.cc tuning/*.cc)
 list(FILTER device_sources EXCLUDE REGEX "session/model(_file)?\\.cc$")
 add_library(inferry_engine STATIC ${device_sources} "${embedded_kernels}" "${kernel_creators}")
 # Their loops over every weight take much of a load, and -O2 leaves those scalar.

@@ -10,7 +10,7 @@
 
 #include "absl/memory/memory.h"
 #include "absl/time/time.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {

@@ -12,15 +12,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/core/file.h"
-#include "scheduler/compiler.h"
-#include "scheduler/deployment.h"
-#include "scheduler/device_worker.h"
-#include "scheduler/discovery.h"
-#include "scheduler/dispatcher.h"
-#include "scheduler/hosted_model.h"
-#include "scheduler/observer.h"
-#include "scheduler/request.h"
+#include "engine/base/file.h"
+#include "scheduler/api/observer.h"
+#include "scheduler/api/request.h"
+#include "scheduler/devices/discovery.h"
+#include "scheduler/loading/compiler.h"
+#include "scheduler/loading/deployment.h"
+#include "scheduler/policy/dispatcher.h"
+#include "scheduler/supervisor/device_worker.h"
+#include "scheduler/supervisor/hosted_model.h"
 
 namespace inferry {
 

@@ -11,13 +11,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "clients/c/border.h"
+#include "clients/c/api_guard.h"
 #include "clients/c/handles.h"
-#include "engine/core/device_choice.h"
-#include "engine/core/kernel_option_names.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "engine/device/device_choice.h"
+#include "engine/device/kernel_option_names.h"
 #include "engine/session/model_file.h"
+#include "engine/tuning/checked_session.h"
 
 namespace inferry {
 namespace {
@@ -91,7 +92,7 @@ absl::Status Compile(Model model, const inferry_options& options, inferry_sessio
   session.outputs = Describe(model, model.signature.outputs, model.graph.outputs);
   ASSIGN_OR_RETURN(session.device, OpenDevice(options));
   absl::StatusOr<std::unique_ptr<Session>> engine =
-      Session::Create(*session.device, std::move(model));
+      CreateCheckedSession(*session.device, std::move(model));
   // Closing the device would wait for the build that is stuck.
   if (!engine.ok() && session.device->programs().has_hung_build())
     std::ignore = session.device.release();

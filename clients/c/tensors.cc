@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "clients/c/border.h"
+#include "clients/c/api_guard.h"
 #include "clients/c/handles.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 
 namespace inferry {
 namespace {

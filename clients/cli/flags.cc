@@ -4,8 +4,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "engine/core/kernel_option_names.h"
-#include "scheduler/clock.h"
+#include "engine/device/kernel_option_names.h"
+#include "scheduler/api/clock.h"
 
 namespace inferry {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
-#include "clients/cli/commands.h"
+#include "clients/cli/io/commands.h"
 
 namespace inferry {
 

@@ -1,12 +1,12 @@
 // The commands infer and run, which differ only in whose server they call.
 
-#include "clients/cli/commands.h"
-#include "clients/cli/connection.h"
-#include "clients/cli/job/job.h"
-#include "clients/cli/model_caller.h"
-#include "clients/cli/one_request.h"
-#include "clients/cli/own_server.h"
-#include "engine/core/status_macros.h"
+#include "clients/cli/io/commands.h"
+#include "clients/cli/local/own_server.h"
+#include "clients/cli/remote/connection.h"
+#include "clients/cli/remote/job/job.h"
+#include "clients/cli/remote/model_caller.h"
+#include "clients/cli/remote/one_request.h"
+#include "engine/base/status_macros.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
-#include "clients/cli/commands.h"
 #include "clients/cli/flags.h"
-#include "clients/cli/local.h"
-#include "server/heap_trimmer.h"
+#include "clients/cli/io/commands.h"
+#include "clients/cli/local/local.h"
+#include "server/service/heap_trimmer.h"
 #include "spdlog/sinks/stdout_sinks.h"
 #include "spdlog/spdlog.h"
 

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "clients/cpp/transport.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/tensor.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "engine/tensor/tensor.h"
 #include "nlohmann/json.hpp"
 
 namespace inferry::client {

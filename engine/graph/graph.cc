@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 #include "engine/graph/planned.h"
 #include "engine/ops/generate.h"
 #include "engine/ops/rearrange.h"

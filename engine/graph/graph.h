@@ -11,11 +11,11 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/dtype.h"
-#include "engine/core/shape.h"
-#include "engine/core/tensor.h"
 #include "engine/graph/constant_budget.h"
 #include "engine/graph/operator.h"
+#include "engine/tensor/dtype.h"
+#include "engine/tensor/shape.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/graph/planned.h"
 
 namespace inferry {

@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/tensor.h"
 #include "engine/graph/graph.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 

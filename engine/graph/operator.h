@@ -9,9 +9,9 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "engine/core/element_type.h"
-#include "engine/core/shape.h"
-#include "engine/core/tensor.h"
+#include "engine/tensor/element_type.h"
+#include "engine/tensor/shape.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 
@@ -34,11 +34,11 @@ enum class Domain {
 inline constexpr int64_t kUnsettled = std::numeric_limits<int64_t>::min();
 
 // How an axis of an input relates to an axis of an output. Each implies those before it.
-enum class Kinship {
+enum class AxisRelation {
   kNone,
-  kFollows,   // It runs the same way from the same start, perhaps at another scale.
-  kSameSize,  // It has the same size for any request.
-  kApart,     // Each position is computed from that position alone, and all in the same way.
+  kFollows,      // It runs the same way from the same start, perhaps at another scale.
+  kSameSize,     // It has the same size for any request.
+  kIndependent,  // Each position is computed from that position alone, and all in the same way.
 };
 
 struct AxisQuery {
@@ -54,8 +54,8 @@ struct AxisQuery {
   int aligned() const { return axis + Rank(output) - Rank(inputs[input]); }
 };
 
-struct AxisFate {
-  Kinship kinship = Kinship::kNone;
+struct AxisMapping {
+  AxisRelation relation = AxisRelation::kNone;
   int axis = 0;
 };
 
@@ -96,7 +96,7 @@ class Operator {
   }
 
   // What becomes of an input's axis. This decides what is a batch and which outputs are cropped.
-  virtual AxisFate Trace(const AxisQuery& /*query*/) const { return {}; }
+  virtual AxisMapping Trace(const AxisQuery& /*query*/) const { return {}; }
 
   // The length of the weighted sum behind each element of the output, if there is one.
   virtual int64_t MultiplyAddsPerOutput(absl::Span<const Shape> /*inputs*/) const { return 0; }

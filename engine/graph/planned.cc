@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/text.h"
+#include "engine/base/text.h"
 #include "engine/graph/interpreter.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/gather.h"

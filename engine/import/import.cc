@@ -1,10 +1,10 @@
 #include "engine/import/import.h"
 
-#include "engine/core/model_format.h"
-#include "engine/core/status_macros.h"
-#include "engine/import/onnx_file.h"
-#include "engine/import/onnx_import.h"
-#include "engine/import/tflite_import.h"
+#include "engine/base/model_format.h"
+#include "engine/base/status_macros.h"
+#include "engine/import/onnx/file.h"
+#include "engine/import/onnx/import.h"
+#include "engine/import/tflite/import.h"
 
 namespace inferry {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/core/device_info.h"
-#include "engine/core/kernel_options.h"
+#include "engine/device/device_info.h"
+#include "engine/device/kernel_options.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/tuning.h"
 #include "engine/memory/memory_plan.h"

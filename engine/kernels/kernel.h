@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "engine/core/device_info.h"
+#include "engine/device/device_info.h"
 #include "engine/graph/graph.h"
 #include "engine/memory/constant_pool.h"
 #include "engine/memory/memory_plan.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/kernels/family.h"
 #include "engine/kernels/registry.h"
 

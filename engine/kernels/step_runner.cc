@@ -5,7 +5,7 @@
 #include <utility>
 #include <variant>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/kernels/grid/runner.h"
 #include "engine/kernels/wide/runner.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/core/kernel_options.h"
+#include "engine/device/kernel_options.h"
 
 namespace inferry {
 

@@ -1,7 +1,7 @@
 #include "engine/kernels/weighted.h"
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/text.h"
+#include "engine/base/text.h"
 
 namespace inferry {
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/batch_layout.h"
+#include "engine/tensor/batch_layout.h"
 
 namespace inferry {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/core/tensor.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 

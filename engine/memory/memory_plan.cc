@@ -3,10 +3,10 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/tensor.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 #include "engine/graph/size_advice.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 namespace {

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/core/batch_layout.h"
-#include "engine/core/signature.h"
 #include "engine/graph/graph.h"
 #include "engine/memory/arena_planner.h"
 #include "engine/memory/images.h"
 #include "engine/memory/storage.h"
+#include "engine/tensor/batch_layout.h"
+#include "engine/tensor/signature.h"
 
 namespace inferry {
 

@@ -9,9 +9,9 @@
 
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
-#include "engine/core/batch_layout.h"
-#include "engine/core/file.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/file.h"
+#include "engine/base/status_macros.h"
+#include "engine/tensor/batch_layout.h"
 
 namespace inferry {
 namespace {

@@ -18,10 +18,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "engine/core/file.h"
-#include "engine/core/host_limits.h"
-#include "engine/core/scratch_directory.h"
-#include "engine/core/text.h"
+#include "engine/base/file.h"
+#include "engine/base/host_limits.h"
+#include "engine/base/scratch_directory.h"
+#include "engine/base/text.h"
 #include "engine/opencl/host_cpu.h"
 
 namespace inferry {

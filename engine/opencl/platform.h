@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/core/device_info.h"
+#include "engine/device/device_info.h"
 
 namespace inferry {
 

@@ -12,10 +12,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "engine/core/cache_pruning.h"
-#include "engine/core/file.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/file.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "engine/device/cache_pruning.h"
 
 namespace inferry {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "engine/core/device_info.h"
+#include "engine/device/device_info.h"
 #include "engine/opencl/handle.h"
 
 namespace inferry {

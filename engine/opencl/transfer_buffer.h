@@ -9,8 +9,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/batch_layout.h"
 #include "engine/opencl/device.h"
+#include "engine/tensor/batch_layout.h"
 
 namespace inferry {
 

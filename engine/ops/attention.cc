@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/matmul.h"
 
@@ -37,12 +37,12 @@ absl::StatusOr<std::vector<Shape>> Attention::InferShapes(absl::Span<const Shape
   return One(Permuted(shapes[1], output_order));
 }
 
-AxisFate Attention::Trace(const AxisQuery& query) const {
+AxisMapping Attention::Trace(const AxisQuery& query) const {
   const int rows = Rank(output_order) - 2;
   const bool is_rows = query.input == kQuery ? query.axis == input_orders[kQuery][rows]
                                              : query.input == kMask && query.aligned() == rows;
   if (!is_rows || query.size() == 1) return {};
-  return {Kinship::kSameSize, static_cast<int>(Inverse(output_order)[rows])};
+  return {AxisRelation::kSameSize, static_cast<int>(Inverse(output_order)[rows])};
 }
 
 int64_t Attention::MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const {

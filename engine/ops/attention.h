@@ -30,7 +30,7 @@ struct Attention final : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
   // Only for the queries' rows.
-  AxisFate Trace(const AxisQuery& query) const override;
+  AxisMapping Trace(const AxisQuery& query) const override;
   int64_t MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const override;
 
   // The shape of Q, K or V.

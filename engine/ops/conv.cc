@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 namespace {
@@ -69,9 +69,9 @@ bool Conv::SuitsPictures(const Shape& weights) const {
          std::max({window.y.size, window.x.span(), window.x.stride}) <= kWidestSpan;
 }
 
-AxisFate Conv::Trace(const AxisQuery& query) const {
-  if (query.input == kResidualInput) return {Kinship::kApart, query.axis};
-  return query.input == kDataInput && !reads_planes ? window.Trace(query) : AxisFate();
+AxisMapping Conv::Trace(const AxisQuery& query) const {
+  if (query.input == kResidualInput) return {AxisRelation::kIndependent, query.axis};
+  return query.input == kDataInput && !reads_planes ? window.Trace(query) : AxisMapping();
 }
 
 void Conv::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
@@ -125,13 +125,13 @@ absl::StatusOr<std::vector<Shape>> Dense::InferShapes(absl::Span<const Shape> in
   return CheckBiasAndResidual(inputs, output);
 }
 
-AxisFate Dense::Trace(const AxisQuery& query) const {
-  if (query.input == kResidualInput) return {Kinship::kApart, query.axis};
+AxisMapping Dense::Trace(const AxisQuery& query) const {
+  if (query.input == kResidualInput) return {AxisRelation::kIndependent, query.axis};
   if (query.input != kDataInput || query.is_last()) return {};
   // Without `keep_axes`, each of the input's first rows may become several.
   const bool stays = keep_axes || (query.axis == 0 && query.size() > 0 && query.output[0] > 0 &&
                                    query.output[0] % query.size() == 0);
-  return {stays ? Kinship::kApart : Kinship::kNone, query.axis};
+  return {stays ? AxisRelation::kIndependent : AxisRelation::kNone, query.axis};
 }
 
 void Dense::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {

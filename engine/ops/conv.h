@@ -49,7 +49,7 @@ struct Conv final : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
-  AxisFate Trace(const AxisQuery& query) const override;
+  AxisMapping Trace(const AxisQuery& query) const override;
   int64_t MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const override {
     return ElementCount(inputs[kWeightsInput]) / inputs[kWeightsInput][0];
   }
@@ -82,7 +82,7 @@ struct Dense final : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
-  AxisFate Trace(const AxisQuery& query) const override;
+  AxisMapping Trace(const AxisQuery& query) const override;
   int64_t MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const override {
     return inputs[kWeightsInput][1];
   }

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/ops/scalar_function.h"
 
 namespace inferry {

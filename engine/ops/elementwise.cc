@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 namespace {
@@ -55,9 +55,9 @@ absl::Status Elementwise::CheckOperand(absl::Span<const Shape> /*inputs*/,
   return absl::OkStatus();
 }
 
-AxisFate TraceBroadcast(const AxisQuery& query) {
+AxisMapping TraceBroadcast(const AxisQuery& query) {
   const bool stretches = query.size() == 1 && query.output[query.aligned()] != 1;
-  return {stretches ? Kinship::kNone : Kinship::kApart, query.aligned()};
+  return {stretches ? AxisRelation::kNone : AxisRelation::kIndependent, query.aligned()};
 }
 
 absl::StatusOr<Shape> BroadcastShape(absl::Span<const Shape> inputs) {

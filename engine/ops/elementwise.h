@@ -10,7 +10,7 @@
 namespace inferry {
 
 // An axis stays apart unless broadcasting stretches it.
-AxisFate TraceBroadcast(const AxisQuery& query);
+AxisMapping TraceBroadcast(const AxisQuery& query);
 
 // clamp(function(inputs...)), with NumPy's broadcasting.
 struct Elementwise final : Operator {
@@ -31,7 +31,7 @@ struct Elementwise final : Operator {
   absl::Status CheckOperand(absl::Span<const Shape> inputs, absl::Span<const double> values,
                             int64_t zero_point) const override;
 
-  AxisFate Trace(const AxisQuery& query) const override { return TraceBroadcast(query); }
+  AxisMapping Trace(const AxisQuery& query) const override { return TraceBroadcast(query); }
 
   const ScalarFunction* function;
   Clamp clamp;

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "absl/strings/str_format.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 
@@ -40,14 +40,16 @@ absl::Status Gather::CheckOperand(absl::Span<const Shape> inputs, absl::Span<con
   return absl::OkStatus();
 }
 
-AxisFate Gather::Trace(const AxisQuery& query) const {
+AxisMapping Gather::Trace(const AxisQuery& query) const {
   if (query.input == 1) {
     if (by_tuples && query.is_last()) return {};
-    return {Kinship::kApart, query.axis < batch_axes ? query.axis : query.axis - batch_axes + axis};
+    return {AxisRelation::kIndependent,
+            query.axis < batch_axes ? query.axis : query.axis - batch_axes + axis};
   }
-  if (query.axis < axis) return {Kinship::kApart, query.axis};
+  if (query.axis < axis) return {AxisRelation::kIndependent, query.axis};
   const int64_t indexed = by_tuples ? query.inputs[1].back() : 1;
-  return query.axis < axis + indexed ? AxisFate() : AxisFate{Kinship::kApart, query.aligned()};
+  return query.axis < axis + indexed ? AxisMapping()
+                                     : AxisMapping{AxisRelation::kIndependent, query.aligned()};
 }
 
 Gather::Layout Gather::LayoutOf(const Shape& data, const Shape& indices) const {

@@ -51,7 +51,7 @@ struct Gather final : Operator {
   bool checks_operand() const override { return is_checked; }
   absl::Status CheckOperand(absl::Span<const Shape> inputs, absl::Span<const double> values,
                             int64_t zero_point) const override;
-  AxisFate Trace(const AxisQuery& query) const override;
+  AxisMapping Trace(const AxisQuery& query) const override;
 
   Layout LayoutOf(const Shape& data, const Shape& indices) const;
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 

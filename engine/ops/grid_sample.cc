@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/ops/cubic.h"
 
 namespace inferry {
@@ -61,9 +61,9 @@ absl::StatusOr<std::vector<Shape>> GridSample::InferShapes(absl::Span<const Shap
   return One(output);
 }
 
-AxisFate GridSample::Trace(const AxisQuery& query) const {
+AxisMapping GridSample::Trace(const AxisQuery& query) const {
   const bool stays = query.axis == 0 || query.is_last() == (query.input == 0);
-  return {stays ? Kinship::kApart : Kinship::kNone, query.axis};
+  return {stays ? AxisRelation::kIndependent : AxisRelation::kNone, query.axis};
 }
 
 void GridSample::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {

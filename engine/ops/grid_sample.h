@@ -20,7 +20,7 @@ struct GridSample final : Operator {
   absl::string_view name() const override { return "GridSample"; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
-  AxisFate Trace(const AxisQuery& query) const override;
+  AxisMapping Trace(const AxisQuery& query) const override;
 
   int taps() const { return 1 << static_cast<int>(method); }
 

@@ -22,8 +22,9 @@ struct LayerNorm final : Operator {
     return One(inputs[0]);
   }
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
-  AxisFate Trace(const AxisQuery& query) const override {
-    return {query.is_last() ? Kinship::kSameSize : Kinship::kApart, query.aligned()};
+  AxisMapping Trace(const AxisQuery& query) const override {
+    return {query.is_last() ? AxisRelation::kSameSize : AxisRelation::kIndependent,
+            query.aligned()};
   }
 
   float epsilon;

@@ -1,6 +1,6 @@
 #include "engine/ops/matmul.h"
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/ops/elementwise.h"
 
 namespace inferry {
@@ -17,9 +17,9 @@ absl::StatusOr<std::vector<Shape>> MatMul::InferShapes(absl::Span<const Shape> i
   return One(output);
 }
 
-AxisFate MatMul::Trace(const AxisQuery& query) const {
+AxisMapping MatMul::Trace(const AxisQuery& query) const {
   const int summed = Rank(query.inputs[query.input]) - (query.input == 0 ? 1 : 2);
-  return query.axis == summed ? AxisFate() : TraceBroadcast(query);
+  return query.axis == summed ? AxisMapping() : TraceBroadcast(query);
 }
 
 Shape MatMul::MatrixStrides(const Shape& operand, const Shape& output) {

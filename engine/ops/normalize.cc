@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstddef>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 

@@ -23,8 +23,8 @@ struct Normalize final : Operator {
   }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
-  AxisFate Trace(const AxisQuery& query) const override {
-    return {query.is_last() ? Kinship::kSameSize : Kinship::kApart, query.axis};
+  AxisMapping Trace(const AxisQuery& query) const override {
+    return {query.is_last() ? AxisRelation::kSameSize : AxisRelation::kIndependent, query.axis};
   }
 
   Kind kind;

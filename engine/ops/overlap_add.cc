@@ -1,6 +1,6 @@
 #include "engine/ops/overlap_add.h"
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 
@@ -31,9 +31,9 @@ absl::StatusOr<std::vector<Shape>> OverlapAdd::InferShapes(absl::Span<const Shap
   return One(output);
 }
 
-AxisFate OverlapAdd::Trace(const AxisQuery& query) const {
+AxisMapping OverlapAdd::Trace(const AxisQuery& query) const {
   if (query.input > 0 || query.is_last()) return {};
-  return {query.axis == 0 ? Kinship::kApart : Kinship::kFollows, query.axis};
+  return {query.axis == 0 ? AxisRelation::kIndependent : AxisRelation::kFollows, query.axis};
 }
 
 void OverlapAdd::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {

@@ -23,7 +23,7 @@ struct OverlapAdd final : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
-  AxisFate Trace(const AxisQuery& query) const override;
+  AxisMapping Trace(const AxisQuery& query) const override;
 
   Window window;
   int64_t height;

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 namespace {
@@ -41,8 +41,9 @@ absl::StatusOr<std::vector<Shape>> Pool::InferShapes(absl::Span<const Shape> inp
   return One(output);
 }
 
-AxisFate Pool::Trace(const AxisQuery& query) const {
-  return query.is_last() ? AxisFate{Kinship::kApart, query.axis} : window.Trace(query);
+AxisMapping Pool::Trace(const AxisQuery& query) const {
+  return query.is_last() ? AxisMapping{AxisRelation::kIndependent, query.axis}
+                         : window.Trace(query);
 }
 
 void Pool::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {

@@ -27,7 +27,7 @@ struct Pool final : Operator {
   bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override;
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
-  AxisFate Trace(const AxisQuery& query) const override;
+  AxisMapping Trace(const AxisQuery& query) const override;
   double StepsPerOutput(absl::Span<const Shape> /*inputs*/) const override {
     return static_cast<double>(window.y.size * window.x.size);
   }

@@ -20,9 +20,9 @@ struct ArgExtreme final : Operator {
   bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
-  AxisFate Trace(const AxisQuery& query) const override {
+  AxisMapping Trace(const AxisQuery& query) const override {
     if (query.axis == axis) return {};
-    return {Kinship::kApart, query.axis - (query.axis > axis ? 1 : 0)};
+    return {AxisRelation::kIndependent, query.axis - (query.axis > axis ? 1 : 0)};
   }
 
   int axis;
@@ -39,8 +39,8 @@ struct TopIndices final : Operator {
   bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
-  AxisFate Trace(const AxisQuery& query) const override {
-    return {query.is_last() ? Kinship::kNone : Kinship::kApart, query.axis};
+  AxisMapping Trace(const AxisQuery& query) const override {
+    return {query.is_last() ? AxisRelation::kNone : AxisRelation::kIndependent, query.axis};
   }
 
   int64_t k;

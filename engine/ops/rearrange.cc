@@ -5,7 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/ops/elementwise.h"
 
 namespace inferry {
@@ -35,8 +35,8 @@ absl::StatusOr<int64_t> PaddedSize(int64_t size, int64_t before, int64_t after) 
                                                                       : before + size + after;
 }
 
-AxisFate ApartUnless(bool is_touched, Kinship touched, const AxisQuery& query) {
-  return {is_touched ? touched : Kinship::kApart, query.axis};
+AxisMapping IndependentUnless(bool is_touched, AxisRelation touched, const AxisQuery& query) {
+  return {is_touched ? touched : AxisRelation::kIndependent, query.axis};
 }
 
 struct ResolvedRange {
@@ -91,8 +91,9 @@ void Rearrange::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
   }
 }
 
-AxisFate Concat::Trace(const AxisQuery& query) const {
-  return ApartUnless(query.axis == axis && query.inputs.size() > 1, Kinship::kNone, query);
+AxisMapping Concat::Trace(const AxisQuery& query) const {
+  return IndependentUnless(query.axis == axis && query.inputs.size() > 1, AxisRelation::kNone,
+                           query);
 }
 
 absl::StatusOr<std::vector<Shape>> Concat::InferShapes(absl::Span<const Shape> inputs) const {
@@ -140,13 +141,13 @@ absl::StatusOr<std::vector<Shape>> Slice::InferShapes(absl::Span<const Shape> in
   return One(output);
 }
 
-AxisFate Slice::Trace(const AxisQuery& query) const {
+AxisMapping Slice::Trace(const AxisQuery& query) const {
   const Range range = query.axis < std::ssize(ranges) ? ranges[query.axis] : Range();
   if (range.step < 0 || range.begin.value_or(0) < 0) return {};
   const bool is_whole = (query.size() != kOpen && query.size() == query.output[query.axis]) ||
                         (range.begin.value_or(0) == 0 && range.step == 1 &&
                          range.end.value_or(kMaxElements) >= kMaxElements);
-  return ApartUnless(!is_whole, Kinship::kFollows, query);
+  return IndependentUnless(!is_whole, AxisRelation::kFollows, query);
 }
 
 std::vector<CopyRegion> Slice::Regions(absl::Span<const Shape> inputs, const Shape& output) const {
@@ -167,8 +168,8 @@ absl::StatusOr<std::vector<Shape>> Transpose::InferShapes(absl::Span<const Shape
   return One(Permuted(inputs[0], order));
 }
 
-AxisFate Transpose::Trace(const AxisQuery& query) const {
-  return {Kinship::kApart, static_cast<int>(Inverse(order)[query.axis])};
+AxisMapping Transpose::Trace(const AxisQuery& query) const {
+  return {AxisRelation::kIndependent, static_cast<int>(Inverse(order)[query.axis])};
 }
 
 std::vector<CopyRegion> Transpose::Regions(absl::Span<const Shape> inputs,
@@ -186,9 +187,9 @@ absl::StatusOr<std::vector<Shape>> Broadcast::InferShapes(absl::Span<const Shape
   return One(joint);
 }
 
-AxisFate Broadcast::Trace(const AxisQuery& query) const {
+AxisMapping Broadcast::Trace(const AxisQuery& query) const {
   // An open size may turn out to be 1.
-  return query.size() == kOpen ? AxisFate() : TraceBroadcast(query);
+  return query.size() == kOpen ? AxisMapping() : TraceBroadcast(query);
 }
 
 std::vector<CopyRegion> Broadcast::Regions(absl::Span<const Shape> inputs,
@@ -205,8 +206,8 @@ absl::StatusOr<std::vector<Shape>> Tile::InferShapes(absl::Span<const Shape> inp
   return One(output);
 }
 
-AxisFate Tile::Trace(const AxisQuery& query) const {
-  return ApartUnless(query.axis == axis && times != 1, Kinship::kNone, query);
+AxisMapping Tile::Trace(const AxisQuery& query) const {
+  return IndependentUnless(query.axis == axis && times != 1, AxisRelation::kNone, query);
 }
 
 std::vector<CopyRegion> Tile::Regions(absl::Span<const Shape> inputs,
@@ -227,9 +228,10 @@ absl::StatusOr<std::vector<Shape>> Pad::InferShapes(absl::Span<const Shape> inpu
   return One(output);
 }
 
-AxisFate Pad::Trace(const AxisQuery& query) const {
+AxisMapping Pad::Trace(const AxisQuery& query) const {
   if (query.input > 0) return {};
-  return ApartUnless(before[query.axis] != 0 || after[query.axis] != 0, Kinship::kFollows, query);
+  return IndependentUnless(before[query.axis] != 0 || after[query.axis] != 0,
+                           AxisRelation::kFollows, query);
 }
 
 // Each axis has a slab at either end, inside the earlier axes' slabs and across the later ones'.
@@ -268,8 +270,9 @@ absl::StatusOr<std::vector<Shape>> Extend::InferShapes(absl::Span<const Shape> i
   return One(output);
 }
 
-AxisFate Extend::Trace(const AxisQuery& query) const {
-  return ApartUnless(query.axis == axis && (before != 0 || after != 0), Kinship::kFollows, query);
+AxisMapping Extend::Trace(const AxisQuery& query) const {
+  return IndependentUnless(query.axis == axis && (before != 0 || after != 0),
+                           AxisRelation::kFollows, query);
 }
 
 std::vector<CopyRegion> Extend::Regions(absl::Span<const Shape> inputs, const Shape& output) const {
@@ -298,10 +301,10 @@ std::vector<CopyRegion> Extend::Regions(absl::Span<const Shape> inputs, const Sh
   return regions;
 }
 
-AxisFate Reblock::Trace(const AxisQuery& query) const {
+AxisMapping Reblock::Trace(const AxisQuery& query) const {
   const bool keeps_images = kind == Kind::kSpaceToDepth || kind == Kind::kDepthToSpace;
   if (query.axis == (keeps_images ? 3 : 0)) return {};
-  return ApartUnless(query.axis == 1 || query.axis == 2, Kinship::kFollows, query);
+  return IndependentUnless(query.axis == 1 || query.axis == 2, AxisRelation::kFollows, query);
 }
 
 absl::StatusOr<std::vector<Shape>> Reblock::InferShapes(absl::Span<const Shape> inputs) const {

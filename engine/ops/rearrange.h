@@ -39,7 +39,7 @@ struct Rearrange : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override; \
   std::vector<CopyRegion> Regions(absl::Span<const Shape> inputs, const Shape& output)           \
       const override;                                                                            \
-  AxisFate Trace(const AxisQuery& query) const override
+  AxisMapping Trace(const AxisQuery& query) const override
 
 struct Concat final : Rearrange {
   explicit Concat(int axis) : axis(axis) {}

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 namespace {
@@ -80,15 +80,15 @@ absl::StatusOr<std::vector<Shape>> Recurrent::InferShapes(absl::Span<const Shape
   return std::vector<Shape>{{given[0], directions(), rows, units}, state, state};
 }
 
-AxisFate Recurrent::Trace(const AxisQuery& query) const {
+AxisMapping Recurrent::Trace(const AxisQuery& query) const {
   const bool has_steps = query.output_index == 0;
   if (query.input == kWeights || query.input == kExtras) return {};
-  if (query.input == kGates && query.axis == 0 && has_steps) return {Kinship::kSameSize, 0};
+  if (query.input == kGates && query.axis == 0 && has_steps) return {AxisRelation::kSameSize, 0};
   const int rows = has_steps ? 2 : 1;
   if (query.axis != (query.input == kLengths ? 0 : 1) ||
       (query.size() == 1 && query.output[rows] != 1))
     return {};
-  return {Kinship::kApart, rows};
+  return {AxisRelation::kIndependent, rows};
 }
 
 void Recurrent::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {

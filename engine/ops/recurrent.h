@@ -39,7 +39,7 @@ struct Recurrent final : Operator {
   absl::string_view name() const override;
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
-  AxisFate Trace(const AxisQuery& query) const override;
+  AxisMapping Trace(const AxisQuery& query) const override;
   int64_t MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const override {
     return inputs[kWeights][2];
   }

@@ -56,10 +56,10 @@ absl::StatusOr<std::vector<Shape>> Reduce::InferShapes(absl::Span<const Shape> i
   return One(ReducedShape(inputs[0], axes, keep_axes));
 }
 
-AxisFate Reduce::Trace(const AxisQuery& query) const {
+AxisMapping Reduce::Trace(const AxisQuery& query) const {
   if (axes[query.axis]) return {};
   const auto dropped = static_cast<int>((axes << (kMaxRank - query.axis)).count());
-  return {Kinship::kApart, keep_axes ? query.axis : query.axis - dropped};
+  return {AxisRelation::kIndependent, keep_axes ? query.axis : query.axis - dropped};
 }
 
 void Reduce::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {

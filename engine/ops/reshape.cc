@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 
@@ -12,7 +12,7 @@ void ShapeChange::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> o
               outputs[0].mutable_bytes().data());
 }
 
-AxisFate ShapeChange::Trace(const AxisQuery& query) const {
+AxisMapping ShapeChange::Trace(const AxisQuery& query) const {
   const Shape& input = query.inputs[0];
   if (!IsKnown(input) || !IsKnown(query.output)) return {};
   const auto before = [](const Shape& shape, int axis) {
@@ -20,7 +20,9 @@ AxisFate ShapeChange::Trace(const AxisQuery& query) const {
   };
   for (int axis = 0; axis < Rank(query.output); ++axis) {
     if (query.output[axis] > 1 && before(query.output, axis) == before(input, query.axis))
-      return {query.output[axis] == query.size() ? Kinship::kApart : Kinship::kFollows, axis};
+      return {
+          query.output[axis] == query.size() ? AxisRelation::kIndependent : AxisRelation::kFollows,
+          axis};
   }
   return {};
 }

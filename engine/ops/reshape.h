@@ -17,7 +17,7 @@ struct ShapeChange : Operator {
   }
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const final;
   // Needs known shapes.
-  AxisFate Trace(const AxisQuery& query) const final;
+  AxisMapping Trace(const AxisQuery& query) const final;
 };
 
 struct Reshape final : ShapeChange {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/ops/cubic.h"
 
 namespace inferry {
@@ -105,11 +105,13 @@ absl::StatusOr<std::vector<Shape>> Resize::InferShapes(absl::Span<const Shape> i
   return One(output);
 }
 
-AxisFate Resize::Trace(const AxisQuery& query) const {
+AxisMapping Resize::Trace(const AxisQuery& query) const {
   const int which = query.axis - first_axis;
-  if (which < 0 || which > 1 || axes[which].is_unchanged()) return {Kinship::kApart, query.axis};
-  return {axes[which].from == 0 && axes[which].to == 1 ? Kinship::kFollows : Kinship::kNone,
-          query.axis};
+  if (which < 0 || which > 1 || axes[which].is_unchanged())
+    return {AxisRelation::kIndependent, query.axis};
+  return {
+      axes[which].from == 0 && axes[which].to == 1 ? AxisRelation::kFollows : AxisRelation::kNone,
+      query.axis};
 }
 
 Shape Resize::AsImages(const Shape& shape) const {

@@ -54,7 +54,7 @@ struct Resize final : Operator {
   }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
-  AxisFate Trace(const AxisQuery& query) const override;
+  AxisMapping Trace(const AxisQuery& query) const override;
 
   // A shape as [images, height, width, channels].
   Shape AsImages(const Shape& shape) const;

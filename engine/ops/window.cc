@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/string_view.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 namespace {
@@ -58,14 +58,14 @@ WindowAxis Window::Fitted(const WindowAxis& axis, int64_t input_size) const {
   return {axis.size, axis.stride, axis.dilation, before, total - before};
 }
 
-AxisFate Window::Trace(const AxisQuery& query) const {
-  if (query.axis == 0) return {Kinship::kApart, 0};
+AxisMapping Window::Trace(const AxisQuery& query) const {
+  if (query.axis == 0) return {AxisRelation::kIndependent, 0};
   if (query.is_last()) return {};
   const WindowAxis& axis = query.axis == Rank(query.output) - 2 ? x : y;
   const bool keeps_size =
       axis.stride == 1 &&
       (IsSame(padding) || axis.margin_before + axis.margin_after == axis.span() - 1);
-  return {keeps_size ? Kinship::kSameSize : Kinship::kFollows, query.axis};
+  return {keeps_size ? AxisRelation::kSameSize : AxisRelation::kFollows, query.axis};
 }
 
 Shape AsImage(Shape shape) {

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "engine/core/shape.h"
 #include "engine/graph/operator.h"
+#include "engine/tensor/shape.h"
 
 namespace inferry {
 
@@ -44,7 +44,7 @@ struct Window {
   WindowAxis Fitted(const WindowAxis& axis, int64_t input_size) const;
 
   // For the batch, the height and the width.
-  AxisFate Trace(const AxisQuery& query) const;
+  AxisMapping Trace(const AxisQuery& query) const;
 };
 
 // [N,W,C] as [N,1,W,C].

@@ -77,8 +77,9 @@ class RowTracker {
     // An input without rows of its own must be the same for all rows.
     for (size_t i = 0; place && i < inputs.size(); ++i) {
       for (int axis = 0; !places_[node.inputs[i]] && axis < Rank(inputs[i]); ++axis) {
-        const AxisFate fate = trace(i, axis);
-        if (inputs[i][axis] > 1 && fate.kinship != Kinship::kNone && fate.axis == place->axis)
+        const AxisMapping mapping = trace(i, axis);
+        if (inputs[i][axis] > 1 && mapping.relation != AxisRelation::kNone &&
+            mapping.axis == place->axis)
           return false;
       }
     }
@@ -99,10 +100,11 @@ class RowTracker {
     return RowPlace{axis, one[axis]};
   }
 
-  static std::optional<RowPlace> AfterOperator(RowPlace from, const Shape& input, AxisFate fate,
-                                               const Shape& output) {
-    if (fate.kinship != Kinship::kApart || input[from.axis] == 0) return std::nullopt;
-    return RowPlace{fate.axis, from.run * output[fate.axis] / input[from.axis]};
+  static std::optional<RowPlace> AfterOperator(RowPlace from, const Shape& input,
+                                               AxisMapping mapping, const Shape& output) {
+    if (mapping.relation != AxisRelation::kIndependent || input[from.axis] == 0)
+      return std::nullopt;
+    return RowPlace{mapping.axis, from.run * output[mapping.axis] / input[from.axis]};
   }
 
   std::optional<RowPlace> AfterReshape(RowPlace from, const Shape& input,

@@ -2,7 +2,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/ops/elementwise.h"
 #include "engine/passes/links.h"
 #include "engine/passes/passes.h"

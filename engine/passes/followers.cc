@@ -115,8 +115,9 @@ class AxisTracker {
     const int axis = query.axis;
     if (!sources_[from][axis]) return;
     const Node node = {.op = base_.ops[index], .bind = graph_.nodes[index].bind};
-    const AxisFate fate = node.op->Trace(query);
-    if (fate.kinship == Kinship::kNone || sources_[to][fate.axis] || Growth(to, fate.axis) <= 0)
+    const AxisMapping mapping = node.op->Trace(query);
+    if (mapping.relation == AxisRelation::kNone || sources_[to][mapping.axis] ||
+        Growth(to, mapping.axis) <= 0)
       return;
     const auto* slice = node.As<Slice>();
     const Node varied = {own_.resolution.ops[index]};
@@ -124,10 +125,10 @@ class AxisTracker {
         slice->ranges[axis].begin != varied.As<Slice>()->ranges[axis].begin)
       return;
     const double scale =
-        StatedScale(node, query).value_or(Growth(to, fate.axis) / Growth(from, axis));
+        StatedScale(node, query).value_or(Growth(to, mapping.axis) / Growth(from, axis));
     if (scale > 0)
-      sources_[to][fate.axis] = {.input = sources_[from][axis]->input,
-                                 .scale = sources_[from][axis]->scale * scale};
+      sources_[to][mapping.axis] = {.input = sources_[from][axis]->input,
+                                    .scale = sources_[from][axis]->scale * scale};
   }
 
   // A model may flatten an image and restore it, or resize a summary of it to its size.

@@ -36,9 +36,9 @@ std::vector<Shape> NameOpenSizes(const Graph& graph) {
     std::vector<std::set<int64_t>> sources(output.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       for (int axis = 0; axis < Rank(inputs[i]); ++axis) {
-        const AxisFate fate = node.op->Trace({i, axis, inputs, output});
-        if (fate.kinship >= Kinship::kSameSize)
-          sources[fate.axis].insert(shapes[node.inputs[i]][axis]);
+        const AxisMapping mapping = node.op->Trace({i, axis, inputs, output});
+        if (mapping.relation >= AxisRelation::kSameSize)
+          sources[mapping.axis].insert(shapes[node.inputs[i]][axis]);
       }
     }
     // A reshape keeps the count of elements.

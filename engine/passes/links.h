@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/graph/graph.h"
 #include "engine/ops/elementwise.h"
 #include "engine/passes/passes.h"

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/ops/attention.h"
 #include "engine/ops/conv.h"
 #include "engine/ops/reshape.h"

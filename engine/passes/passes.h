@@ -7,8 +7,8 @@
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
-#include "engine/core/signature.h"
 #include "engine/graph/graph.h"
+#include "engine/tensor/signature.h"
 
 namespace inferry {
 

@@ -2,7 +2,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/graph/interpreter.h"
 #include "engine/graph/planned.h"
 #include "engine/passes/passes.h"

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/graph/interpreter.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/generate.h"

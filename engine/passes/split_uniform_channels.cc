@@ -2,7 +2,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/ops/conv.h"
 #include "engine/ops/rearrange.h"
 #include "engine/ops/resize.h"

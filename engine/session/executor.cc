@@ -9,7 +9,7 @@
 
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/graph/interpreter.h"
 #include "engine/kernels/family.h"
 #include "engine/kernels/wide/chain_schedule.h"

@@ -9,7 +9,6 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/batch_layout.h"
 #include "engine/graph/graph.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/kernel_set.h"
@@ -19,6 +18,7 @@
 #include "engine/opencl/device.h"
 #include "engine/opencl/transfer_buffer.h"
 #include "engine/session/activations.h"
+#include "engine/tensor/batch_layout.h"
 
 namespace inferry {
 

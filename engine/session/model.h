@@ -7,10 +7,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/kernel_options.h"
-#include "engine/core/signature.h"
+#include "engine/device/kernel_options.h"
 #include "engine/graph/graph.h"
 #include "engine/import/import.h"
+#include "engine/tensor/signature.h"
 
 namespace inferry {
 

@@ -3,10 +3,10 @@
 #include <map>
 #include <utility>
 
-#include "engine/core/file.h"
-#include "engine/core/model_folder.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/file.h"
+#include "engine/base/model_folder.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 
 namespace inferry {
 

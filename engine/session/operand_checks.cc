@@ -1,6 +1,6 @@
 #include "engine/session/operand_checks.h"
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 

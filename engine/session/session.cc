@@ -6,9 +6,7 @@
 
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
-#include "engine/core/status_macros.h"
-#include "engine/session/sound_session.h"
-#include "engine/session/tuning_cache.h"
+#include "engine/base/status_macros.h"
 
 namespace inferry {
 namespace {
@@ -18,11 +16,6 @@ constexpr size_t kCachedPlans = 64;
 }  // namespace
 
 Session::Session(Device& device, Model model) : device_(device), model_(std::move(model)) {}
-
-absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model) {
-  const Model own = std::move(model);  // So that its unpacked weights go on return.
-  return CreateSoundSession(device, own, LoadTuning(device, own));
-}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model,
                                                          const Tuning& tuning,

@@ -10,15 +10,15 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/batch_layout.h"
-#include "engine/core/file.h"
-#include "engine/core/signature.h"
-#include "engine/core/tensor.h"
+#include "engine/base/file.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/opencl/device.h"
 #include "engine/opencl/transfer_buffer.h"
 #include "engine/session/executor.h"
 #include "engine/session/model.h"
+#include "engine/tensor/batch_layout.h"
+#include "engine/tensor/signature.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 
@@ -31,9 +31,7 @@ class Session {
     Timings timings;
   };
 
-  // `device` must outlive the session. The first takes the tuning that its cache has, if any, and
-  // makes sure that the kernels are right, as CreateSoundSession does. The second takes its word.
-  static absl::StatusOr<std::unique_ptr<Session>> Create(Device& device, Model model);
+  // `device` must outlive the session. This does not check the kernels; CreateCheckedSession does.
   static absl::StatusOr<std::unique_ptr<Session>> Create(Device& device, Model model,
                                                          const Tuning& tuning,
                                                          std::vector<std::string> notes = {});

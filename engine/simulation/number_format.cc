@@ -11,9 +11,9 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "engine/core/element_type.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "engine/tensor/element_type.h"
 
 namespace inferry {
 namespace {

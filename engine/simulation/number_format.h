@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "engine/core/tensor.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 #include "engine/graph/interpreter.h"
 
 namespace inferry {

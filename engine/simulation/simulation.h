@@ -10,9 +10,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/tensor.h"
 #include "engine/graph/graph.h"
 #include "engine/simulation/number_format.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 

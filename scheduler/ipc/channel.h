@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "google/protobuf/message_lite.h"
 
 namespace inferry {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "protos/worker.pb.h"
 #include "scheduler/ipc/channel.h"
 

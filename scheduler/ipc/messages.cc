@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 
 namespace inferry {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/device_info.h"
-#include "engine/core/kernel_options.h"
-#include "engine/core/signature.h"
+#include "engine/device/device_info.h"
+#include "engine/device/kernel_options.h"
+#include "engine/tensor/signature.h"
 #include "protos/worker.pb.h"
 
 namespace inferry {

@@ -1,22 +1,22 @@
 #include "scheduler/ipc/notes.h"
 
-#include "engine/core/file.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/file.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 #include "protos/worker.pb.h"
 
 namespace inferry {
 namespace {
 
-void WriteSteps(const ModelNotes::Steps& steps, worker::Steps& message) {
+void WriteSteps(const FileMetadata::Steps& steps, worker::Steps& message) {
   message.set_scale(steps.scale);
   message.set_zero_point(steps.zero_point);
 }
 
 }  // namespace
 
-absl::Status WriteModelNotes(const ModelNotes& notes, int fd) {
-  worker::ModelNotes message;
+absl::Status WriteFileMetadata(const FileMetadata& notes, int fd) {
+  worker::FileMetadata message;
   message.set_channels(notes.channels);
   message.mutable_means()->Add(notes.means.begin(), notes.means.end());
   message.mutable_deviations()->Add(notes.deviations.begin(), notes.deviations.end());
@@ -35,11 +35,11 @@ absl::Status WriteModelNotes(const ModelNotes& notes, int fd) {
   return WriteAll(fd, message.SerializeAsString());
 }
 
-absl::StatusOr<ModelNotes> ReadModelNotesFrom(int fd) {
-  worker::ModelNotes message;
+absl::StatusOr<FileMetadata> ReadFileMetadataFrom(int fd) {
+  worker::FileMetadata message;
   if (lseek(fd, 0, SEEK_SET) != 0 || !message.ParseFromFileDescriptor(fd))
     return absl::DataLossError("the worker's notes on the model are damaged");
-  ModelNotes notes = {
+  FileMetadata notes = {
       .channels = message.channels(),
       .means = {message.means().begin(), message.means().end()},
       .deviations = {message.deviations().begin(), message.deviations().end()},

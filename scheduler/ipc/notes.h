@@ -2,13 +2,13 @@
 #define INFERRY_SCHEDULER_IPC_NOTES_H_
 
 #include "absl/status/statusor.h"
-#include "engine/core/model_notes.h"
+#include "engine/tensor/file_metadata.h"
 
 namespace inferry {
 
 // Labels may be too many for a message, so a model's notes cross in a file.
-absl::Status WriteModelNotes(const ModelNotes& notes, int fd);
-absl::StatusOr<ModelNotes> ReadModelNotesFrom(int fd);
+absl::Status WriteFileMetadata(const FileMetadata& notes, int fd);
+absl::StatusOr<FileMetadata> ReadFileMetadataFrom(int fd);
 
 }  // namespace inferry
 

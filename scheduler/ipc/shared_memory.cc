@@ -7,10 +7,10 @@
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/batch_layout.h"
-#include "engine/core/shape.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "engine/tensor/batch_layout.h"
+#include "engine/tensor/shape.h"
 
 namespace inferry {
 

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 
 namespace inferry {
 

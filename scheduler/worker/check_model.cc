@@ -7,8 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "engine/core/noise.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/import/graph_writer.h"
 #include "engine/ops/conv.h"
 #include "engine/ops/layer_norm.h"
@@ -17,6 +16,7 @@
 #include "engine/ops/overlap_add.h"
 #include "engine/ops/pool.h"
 #include "engine/ops/reduce.h"
+#include "engine/tensor/noise.h"
 
 namespace inferry {
 namespace {

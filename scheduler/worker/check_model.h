@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "engine/core/kernel_options.h"
+#include "engine/device/kernel_options.h"
 #include "engine/session/model.h"
 
 namespace inferry {

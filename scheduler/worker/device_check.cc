@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/file.h"
-#include "engine/core/noise.h"
-#include "engine/core/status_macros.h"
-#include "engine/session/profile.h"
-#include "engine/session/sound_session.h"
-#include "engine/session/verify.h"
+#include "engine/base/file.h"
+#include "engine/base/status_macros.h"
+#include "engine/tensor/noise.h"
+#include "engine/tuning/checked_session.h"
+#include "engine/tuning/profile.h"
+#include "engine/tuning/verify.h"
 #include "scheduler/ipc/messages.h"
 #include "scheduler/worker/check_model.h"
 
@@ -53,7 +53,7 @@ absl::StatusOr<bool> CheckLayers(Device& device, const CheckModel& check, worker
 absl::Status TimeLayers(Device& device, const CheckModel& check, worker::Reply& reply) {
   // In bands, neighbours may share a launch, and one row would get the time of both.
   ASSIGN_OR_RETURN(const auto session,
-                   CreateSoundSession(device, check.model, {.cache_percent = 0}));
+                   CreateCheckedSession(device, check.model, {.cache_percent = 0}));
   reply.set_kernels(session->DescribeKernels());
   WriteNotes(session->notes(), reply);
   const bool is_gpu = !device.info().is_cpu && !device.info().is_software_rasteriser;

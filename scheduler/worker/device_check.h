@@ -2,7 +2,7 @@
 #define INFERRY_SCHEDULER_WORKER_DEVICE_CHECK_H_
 
 #include "absl/status/status.h"
-#include "engine/core/kernel_options.h"
+#include "engine/device/kernel_options.h"
 #include "engine/opencl/device.h"
 #include "protos/worker.pb.h"
 

@@ -5,8 +5,9 @@
 #include <chrono>
 #include <utility>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/session/model.h"
+#include "engine/tuning/checked_session.h"
 #include "scheduler/ipc/channel.h"
 #include "scheduler/ipc/messages.h"
 
@@ -58,7 +59,8 @@ ModelLoader::ModelLoader(Device& device, const worker::LoadModel& command,
   auto create = [this, &device, command,
                  fds = std::move(fds)]() -> absl::StatusOr<std::unique_ptr<Session>> {
     ASSIGN_OR_RETURN(Model model, ReadModel(command, fds, wanted_files_));
-    absl::StatusOr<std::unique_ptr<Session>> session = Session::Create(device, std::move(model));
+    absl::StatusOr<std::unique_ptr<Session>> session =
+        CreateCheckedSession(device, std::move(model));
     malloc_trim(0);  // The unpacked weights are garbage now.
     return session;
   };

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "engine/session/session.h"
 #include "protos/worker.pb.h"
 

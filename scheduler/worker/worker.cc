@@ -11,8 +11,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "engine/core/status_macros.h"
-#include "engine/notes/read_notes.h"
+#include "engine/base/status_macros.h"
+#include "engine/import/metadata/read_notes.h"
 #include "engine/opencl/platform.h"
 #include "engine/session/model.h"
 #include "scheduler/ipc/messages.h"
@@ -64,7 +64,7 @@ absl::Status Worker::Dispatch(const worker::Command& command, std::vector<Unique
       return Load(command.load_model(), std::move(fds), reply);
     if (command.has_read_notes() && fds.size() == 2) {
       ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds[0].get()));
-      return WriteModelNotes(ReadModelNotes(file.bytes()), fds[1].get());
+      return WriteFileMetadata(ReadFileMetadata(file.bytes()), fds[1].get());
     }
     if (command.has_unload_model()) return Unload(command.unload_model().model());
     if (command.has_check_kernels())

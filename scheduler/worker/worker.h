@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "engine/opencl/device.h"
 #include "engine/opencl/transfer_buffer.h"
 #include "engine/session/session.h"

@@ -8,9 +8,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
-#include "server/config.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "server/config/config.h"
 
 namespace inferry {
 namespace {

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/core/kernel_options.h"
+#include "engine/device/kernel_options.h"
 #include "protos/config.pb.h"
-#include "scheduler/batch_queue.h"
+#include "scheduler/policy/batch_queue.h"
 #include "server/repository/file_stamps.h"
 #include "server/repository/triton_config.h"
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 
 namespace inferry {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -107,7 +107,7 @@ inference::RepositoryIndexResponse ModelRepository::Index(bool only_ready) const
     rows.try_emplace(name, ModelTable::Row{.absences = {{"", "UNAVAILABLE", kNotLoaded}}});
   inference::RepositoryIndexResponse index;
   for (const auto& entry : rows) {
-    const auto add = [&](const ModelTable::Absence& line) {
+    const auto add = [&](const ModelTable::ModelStatus& line) {
       if (only_ready && line.state != "READY") return;
       auto& model = *index.add_models();
       model.set_name(entry.first);
@@ -116,12 +116,12 @@ inference::RepositoryIndexResponse ModelRepository::Index(bool only_ready) const
       model.set_reason(Printable(line.reason));
     };
     const ModelTable::Row& row = entry.second;
-    std::vector<ModelTable::Absence> absences = row.absences;
+    std::vector<ModelTable::ModelStatus> absences = row.absences;
     for (const auto& [number, model] : row.serving) {
-      ModelTable::Absence line = {absl::StrCat(number), "READY"};
+      ModelTable::ModelStatus line = {absl::StrCat(number), "READY"};
       // A version is listed once, also if its files have changed for the worse.
       if (const auto twin =
-              std::ranges::find(absences, line.version, &ModelTable::Absence::version);
+              std::ranges::find(absences, line.version, &ModelTable::ModelStatus::version);
           twin != absences.end()) {
         line.reason = "it is served from its earlier files; of the present ones: " + twin->reason;
         absences.erase(twin);

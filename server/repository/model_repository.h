@@ -15,7 +15,7 @@
 #include "protos/config.pb.h"
 #include "protos/inference.pb.h"
 #include "scheduler/scheduler.h"
-#include "server/metrics.h"
+#include "server/metrics/metrics.h"
 #include "server/repository/model_table.h"
 #include "server/repository/version_set.h"
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "engine/core/text.h"
+#include "engine/base/text.h"
 
 namespace inferry {
 
@@ -40,7 +40,7 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> ModelTable::Find(
     if (absl::StrCat(number) == version) return model;
     numbers.push_back(number);
   }
-  for (const Absence& absence : absences) {
+  for (const ModelStatus& absence : absences) {
     if (absence.version == version ||
         (serving.empty() && (version.empty() || absence.version.empty())))
       return absl::UnavailableError(

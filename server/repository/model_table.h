@@ -19,14 +19,14 @@ namespace inferry {
 class ModelTable {
  public:
   // Why a version, or with an empty one the model as it is on disk, is not being served.
-  struct Absence {
+  struct ModelStatus {
     std::string version;
     std::string state;  // As the repository index has it.
     std::string reason;
   };
   struct Row {
     std::map<int64_t, std::shared_ptr<const ServedModel>> serving;
-    std::vector<Absence> absences;
+    std::vector<ModelStatus> absences;
   };
 
   void Set(const std::string& name, Row row);

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
-#include "server/labels.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "server/base/labels.h"
 
 namespace inferry {
 namespace {
@@ -132,8 +132,8 @@ void ServedModel::PrepareForPhotos() {
   } else if (!settings.photo_labels.empty()) {
     labels = ReadLabels(settings.photo_labels);
   }
-  photo = PhotoRecipe::Make(signature(), hosted->notes, settings.photo,
-                            labels.value_or(std::vector<std::string>()));
+  photo = VisionConfig::Make(signature(), hosted->notes, settings.photo,
+                             labels.value_or(std::vector<std::string>()));
   if (!labels.ok()) photo.decoding = absl::FailedPreconditionError(labels.status().message());
 }
 

@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/core/signature.h"
-#include "scheduler/hosted_model.h"
-#include "server/metrics.h"
-#include "server/photo/recipe.h"
+#include "engine/tensor/signature.h"
+#include "scheduler/supervisor/hosted_model.h"
+#include "server/metrics/metrics.h"
 #include "server/repository/catalog.h"
+#include "server/vision/vision_config.h"
 
 namespace inferry {
 
@@ -52,7 +52,7 @@ struct ServedModel {
   std::shared_ptr<ModelMetrics> metrics;
   std::vector<ServedPort> inputs;
   std::vector<ServedPort> outputs;
-  PhotoRecipe photo;
+  VisionConfig photo;
 };
 
 }  // namespace inferry

@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/file.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/file.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 #include "google/protobuf/util/json_util.h"
 #include "nlohmann/json.hpp"
-#include "server/text_file.h"
+#include "server/base/text_file.h"
 
 namespace inferry {
 namespace {

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "protos/model_config.pb.h"
-#include "scheduler/batch_queue.h"
+#include "scheduler/policy/batch_queue.h"
 
 namespace inferry {
 

@@ -10,11 +10,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
-#include "engine/core/status_macros.h"
-#include "engine/core/text.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
 #include "openssl/sha.h"
+#include "scheduler/devices/memory_budget.h"
 #include "scheduler/ipc/shared_memory.h"
-#include "scheduler/memory_budget.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -91,7 +91,7 @@ absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
   }
   LogIgnored(plan->settings.triton.ignored);
   Versions next;
-  std::vector<ModelTable::Absence> absences;
+  std::vector<ModelTable::ModelStatus> absences;
   absl::Status first_failure;
   const auto keep_newer_than = [&](int64_t number) {
     for (auto old = loaded_.rbegin();
@@ -200,12 +200,12 @@ void VersionSet::Unload(const std::string& reason) {
 
 void VersionSet::MarkLoading() { Publish({{"", "LOADING", kLoading}}); }
 
-void VersionSet::Replace(Versions next, const std::vector<ModelTable::Absence>& absences) {
+void VersionSet::Replace(Versions next, const std::vector<ModelTable::ModelStatus>& absences) {
   Versions leaving = std::exchange(loaded_, std::move(next));
   std::erase_if(leaving, [&](const auto& old) {
     return loaded_.contains(old.first) && loaded_[old.first].model == old.second.model;
   });
-  std::vector<ModelTable::Absence> meanwhile;
+  std::vector<ModelTable::ModelStatus> meanwhile;
   for (const auto& [number, old] : leaving) {
     if (!loaded_.contains(number))
       meanwhile.push_back({absl::StrCat(number), "UNLOADING", "it is being unloaded"});
@@ -222,7 +222,7 @@ void VersionSet::Replace(Versions next, const std::vector<ModelTable::Absence>& 
   Publish(absences);
 }
 
-void VersionSet::Publish(std::vector<ModelTable::Absence> absences) {
+void VersionSet::Publish(std::vector<ModelTable::ModelStatus> absences) {
   ModelTable::Row row{.absences = std::move(absences)};
   for (const auto& [number, loaded] : loaded_) row.serving[number] = loaded.model;
   table_.Set(name_, std::move(row));

@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "scheduler/scheduler.h"
-#include "server/metrics.h"
+#include "server/metrics/metrics.h"
 #include "server/repository/catalog.h"
 #include "server/repository/model_table.h"
 
@@ -51,8 +51,8 @@ class VersionSet {
   absl::StatusOr<Loaded> Provide(const ModelSettings& settings, const ModelPlan::Version& version,
                                  const std::optional<std::string>& config_json);
   absl::StatusOr<Loaded> Load(const ModelSettings& settings, const ModelPlan::Version& version);
-  void Replace(Versions next, const std::vector<ModelTable::Absence>& absences);
-  void Publish(std::vector<ModelTable::Absence> absences);
+  void Replace(Versions next, const std::vector<ModelTable::ModelStatus>& absences);
+  void Publish(std::vector<ModelTable::ModelStatus> absences);
   void LogIgnored(const std::vector<std::string>& keys);
 
   std::string name_;

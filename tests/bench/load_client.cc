@@ -20,14 +20,14 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
-#include "engine/core/file.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/file.h"
+#include "engine/base/status_macros.h"
 #include "grpcpp/generic/async_generic_service.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 #include "protos/inference.pb.h"
-#include "scheduler/clock.h"
+#include "scheduler/api/clock.h"
 
 namespace inferry {
 namespace {

@@ -13,7 +13,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 OPERATORS = sorted(
     name
-    for path in ROOT.glob("engine/import/onnx_*.cc")
+    for path in ROOT.glob("engine/import/onnx/*.cc")
     for name in re.findall(r'\{"(\w+)", Import', path.read_text())
 )
 

@@ -24,7 +24,7 @@ def test_the_manual_lists_exactly_the_operators_and_types_that_are_tested():
         for dtype in dtypes.split(", ")
     }
     assert listed == set().union(*(case.coverage() for case in CASES))
-    rules = "".join(path.read_text() for path in ROOT.glob("engine/import/tflite_*.cc"))
+    rules = "".join(path.read_text() for path in ROOT.glob("engine/import/tflite/*.cc"))
     assert {name for name, _ in listed} == set(
         re.findall(r'\{"(?:\\")?(\w+)(?:\\")?", Import', rules)
     )

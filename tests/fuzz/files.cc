@@ -2,14 +2,14 @@
 #include <algorithm>
 #include <string>
 
-#include "clients/cli/npz.h"
-#include "clients/cli/verify/text_vectors.h"
-#include "engine/core/npy.h"
-#include "server/config.h"
-#include "server/image/photo_file.h"
-#include "server/labels.h"
+#include "clients/cli/io/npz.h"
+#include "clients/cli/local/verify/text_vectors.h"
+#include "engine/tensor/npy.h"
+#include "server/base/labels.h"
+#include "server/base/text_file.h"
+#include "server/config/config.h"
 #include "server/repository/triton_config.h"
-#include "server/text_file.h"
+#include "server/vision/codecs/photo_file.h"
 #include "tests/fuzz/targets.h"
 
 namespace inferry::fuzz {

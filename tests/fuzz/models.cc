@@ -1,13 +1,13 @@
 // Model files: the importers through planning, and the notes beside a graph.
 #include <string>
 
-#include "engine/core/file.h"
+#include "engine/base/file.h"
+#include "engine/import/metadata/read_notes.h"
 #include "engine/memory/memory_plan.h"
-#include "engine/notes/read_notes.h"
 #include "engine/session/model.h"
 #include "onnx/onnx_pb.h"
 #include "scheduler/ipc/messages.h"
-#include "server/photo/recipe.h"
+#include "server/vision/vision_config.h"
 #include "tests/fuzz/targets.h"
 
 namespace inferry::fuzz {
@@ -53,7 +53,7 @@ bool FuzzModel(absl::string_view input) {
 }
 
 bool FuzzNotes(absl::string_view input) {
-  const ModelNotes notes = ReadModelNotes(AsBytes(input));
+  const FileMetadata notes = ReadFileMetadata(AsBytes(input));
   const Shape boxes = {1, 10, 4};
   const Signature signatures[] = {
       {.inputs = {{"image", DType::kUint8, {1, 8, 8, 3}}},
@@ -64,7 +64,7 @@ bool FuzzNotes(absl::string_view input) {
       {.inputs = {{"image", DType::kFloat32, {1, 3, kOpen, kOpen}}},
        .outputs = {{"head", DType::kInt8, {1, 9, kOpen}}}},
   };
-  for (const Signature& signature : signatures) PhotoRecipe::Make(signature, notes, {}, {});
+  for (const Signature& signature : signatures) VisionConfig::Make(signature, notes, {}, {});
   return notes.trouble.empty() && !notes.channels.empty();
 }
 

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <string>
 
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "tests/fuzz/targets.h"
 
 int main(int argc, char** argv) {

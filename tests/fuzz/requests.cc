@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "engine/core/file.h"
-#include "server/http/form.h"
-#include "server/http/json_reader.h"
-#include "server/http/json_writer.h"
-#include "server/infer_codec.h"
-#include "server/net/compression.h"
-#include "server/photo/photo_request.h"
-#include "server/split_request.h"
+#include "engine/base/file.h"
+#include "server/frontends/http/form.h"
+#include "server/frontends/http/json_reader.h"
+#include "server/frontends/http/json_writer.h"
+#include "server/frontends/net/compression.h"
+#include "server/kserve/infer_codec.h"
+#include "server/kserve/photo_request.h"
+#include "server/kserve/split_request.h"
 #include "tests/fuzz/targets.h"
 
 namespace inferry::fuzz {
@@ -71,7 +71,7 @@ void Answer(const DecodedRequest& decoded, const ServedModel& model, absl::strin
     WriteInferResponse(message, [](const std::string&) { return false; });
 }
 
-bool IsValid(const inference::ModelInferRequest& request, absl::Span<const Pieces> raw_inputs,
+bool IsValid(const inference::ModelInferRequest& request, absl::Span<const ByteSpans> raw_inputs,
              absl::string_view input) {
   if (IsPhotoRequest(request)) {
     const auto photo = DecodePhotoRequest(request, raw_inputs, Models().front().served);
@@ -90,7 +90,7 @@ bool IsValid(const inference::ModelInferRequest& request, absl::Span<const Piece
 
 // Our own split of a message must find what protobuf does.
 void CheckSplit(absl::string_view input, const inference::ModelInferRequest* whole) {
-  Pieces pieces;
+  ByteSpans pieces;
   const size_t step = input.size() % 13 + 1;
   for (size_t start = 0; start < input.size(); start += step)
     pieces.push_back(AsBytes(input.substr(start, step)));
@@ -128,7 +128,7 @@ bool FuzzHttpBody(absl::string_view input) {
   InferBody read;
   const size_t json_size = std::min(body.find('\0'), body.size());
   if (!ReadInferBody(body.erase(json_size, 1), json_size, kBodyLimit, read).ok()) return false;
-  std::vector<Pieces> raw_inputs;
+  std::vector<ByteSpans> raw_inputs;
   raw_inputs.reserve(read.raw_inputs.size());
   for (const absl::string_view raw : read.raw_inputs) raw_inputs.push_back({AsBytes(raw)});
   return IsValid(read.request, raw_inputs, input);

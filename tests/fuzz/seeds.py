@@ -106,7 +106,7 @@ def with_metadata(file):
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "metadata.json")
         source.write_text(json.dumps({"graphs": [{"inputs": [image], "outputs": [output]}]}))
-        schema = ROOT / "engine/notes/metadata.fbs"
+        schema = ROOT / "engine/import/metadata/metadata.fbs"
         subprocess.run(["flatc", "--binary", "-o", folder, schema, source], check=True)
         metadata = source.with_suffix(".bin").read_bytes()
     model = tflite.ModelT.InitFromPackedBuf(file)

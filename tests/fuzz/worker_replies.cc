@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/collate.h"
+#include "scheduler/batching/collate.h"
 #include "scheduler/ipc/messages.h"
 #include "tests/fuzz/targets.h"
 

@@ -1,4 +1,4 @@
-#include "scheduler/batch_queue.h"
+#include "scheduler/policy/batch_queue.h"
 
 #include <chrono>
 #include <memory>

@@ -1,4 +1,4 @@
-#include "scheduler/cost_model.h"
+#include "scheduler/policy/cost_model.h"
 
 #include <cmath>
 #include <random>

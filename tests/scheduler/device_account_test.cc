@@ -1,4 +1,4 @@
-#include "scheduler/device_account.h"
+#include "scheduler/policy/device_account.h"
 
 #include <chrono>
 

@@ -1,4 +1,4 @@
-#include "scheduler/discovery.h"
+#include "scheduler/devices/discovery.h"
 
 #include <vector>
 

@@ -1,6 +1,6 @@
 // Single decisions of the dispatcher, in simulated time.
 
-#include "scheduler/dispatcher.h"
+#include "scheduler/policy/dispatcher.h"
 
 #include <array>
 #include <chrono>

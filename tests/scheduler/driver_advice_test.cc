@@ -1,10 +1,10 @@
-#include "scheduler/driver_advice.h"
+#include "scheduler/devices/driver_advice.h"
 
 #include <filesystem>
 #include <string>
 #include <vector>
 
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "tests/support/status.h"
 
 namespace inferry {

@@ -8,9 +8,9 @@
 #include <thread>
 #include <vector>
 
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "scheduler/scheduler.h"
-#include "server/metrics.h"
+#include "server/metrics/metrics.h"
 #include "tests/scheduler/fake_worker.h"
 #include "tests/support/status.h"
 

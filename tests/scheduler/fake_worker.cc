@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
-#include "engine/core/batch_layout.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
+#include "engine/tensor/batch_layout.h"
 #include "scheduler/ipc/channel.h"
 #include "scheduler/ipc/messages.h"
 #include "scheduler/ipc/shared_memory.h"

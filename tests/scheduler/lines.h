@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "scheduler/request.h"
+#include "scheduler/api/request.h"
 
 // A model and requests for tests in simulated time: lines of bytes, of any width.
 namespace inferry {

@@ -1,11 +1,11 @@
-#include "scheduler/memory_budget.h"
+#include "scheduler/devices/memory_budget.h"
 
 #include <sys/mman.h>
 
 #include <string>
 
-#include "engine/core/file.h"
-#include "engine/core/host_limits.h"
+#include "engine/base/file.h"
+#include "engine/base/host_limits.h"
 #include "tests/support/status.h"
 
 namespace inferry {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "scheduler/dispatcher.h"
+#include "scheduler/policy/dispatcher.h"
 #include "tests/scheduler/lines.h"
 
 // Runs a dispatch policy against imaginary devices and clients, in simulated time.

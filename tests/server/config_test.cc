@@ -1,4 +1,4 @@
-#include "server/config.h"
+#include "server/config/config.h"
 
 #include <sys/fsuid.h>
 
@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <string>
 
-#include "engine/core/file.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/file.h"
+#include "engine/base/status_macros.h"
 #include "server/repository/catalog.h"
 #include "tests/support/paths.h"
 #include "tests/support/status.h"

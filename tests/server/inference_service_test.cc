@@ -1,6 +1,6 @@
 // The transport-free service, on fake devices.
 
-#include "server/inference_service.h"
+#include "server/service/inference_service.h"
 
 #include <atomic>
 #include <future>
@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "google/protobuf/text_format.h"
-#include "server/config.h"
+#include "server/config/config.h"
 #include "tests/scheduler/fake_devices.h"
 
 namespace inferry {

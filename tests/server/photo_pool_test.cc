@@ -1,4 +1,4 @@
-#include "server/photo/photo_pool.h"
+#include "server/service/photo_pool.h"
 
 #include <future>
 #include <string>

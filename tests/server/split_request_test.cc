@@ -1,16 +1,16 @@
-#include "server/split_request.h"
+#include "server/kserve/split_request.h"
 
 #include <string>
 
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "gtest/gtest.h"
 #include "protos/inference.pb.h"
 
 namespace inferry {
 namespace {
 
-Pieces Cut(absl::string_view bytes, size_t size) {
-  Pieces pieces;
+ByteSpans Cut(absl::string_view bytes, size_t size) {
+  ByteSpans pieces;
   for (size_t at = 0; at < bytes.size(); at += size)
     pieces.insert(pieces.end(), {AsBytes(bytes.substr(at, size)), {}});
   return pieces;
@@ -21,7 +21,7 @@ std::string Rejoined(const SplitRequest& split) {
   inference::ModelInferRequest request;
   if (!request.ParseFromString(split.other_fields)) return "invalid";
   EXPECT_EQ(request.raw_input_contents_size(), 0);
-  for (const Pieces& input : split.raw_inputs) {
+  for (const ByteSpans& input : split.raw_inputs) {
     std::string& raw = *request.add_raw_input_contents();
     for (const auto& piece : input) raw += std::string(AsChars(piece));
   }

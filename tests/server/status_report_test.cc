@@ -1,4 +1,4 @@
-#include "server/status_report.h"
+#include "server/service/status_report.h"
 
 #include <memory>
 #include <string>

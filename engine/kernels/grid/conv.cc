@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/kernels/grid/packing.h"
 #include "engine/kernels/grid/product.h"
 #include "engine/kernels/grid/support.h"

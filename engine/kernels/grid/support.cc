@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/text.h"
+#include "engine/base/text.h"
 #include "engine/memory/images.h"
 
 namespace inferry {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/kernels/registry.h"
 #include "engine/kernels/wide/packing.h"
 #include "engine/ops/conv.h"

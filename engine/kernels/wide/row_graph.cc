@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/core/tensor.h"
+#include "engine/tensor/tensor.h"
 
 namespace inferry {
 namespace {

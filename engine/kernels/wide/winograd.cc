@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/core/status_macros.h"
+#include "engine/base/status_macros.h"
 #include "engine/kernels/registry.h"
 #include "engine/kernels/wide/packing.h"
 #include "engine/kernels/wide/tile.h"

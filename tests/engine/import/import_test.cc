@@ -3,7 +3,7 @@
 #include <random>
 #include <string>
 
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/session/model.h"
 #include "tests/support/paths.h"

@@ -5,7 +5,7 @@
 
 #include "engine/graph/interpreter.h"
 #include "engine/ops/elementwise.h"
-#include "engine/session/verify.h"
+#include "engine/tuning/verify.h"
 
 namespace inferry {
 namespace {

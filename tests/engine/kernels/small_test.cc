@@ -12,7 +12,7 @@
 #include "engine/ops/rearrange.h"
 #include "engine/ops/recurrent.h"
 #include "engine/ops/reduce.h"
-#include "engine/session/verify.h"
+#include "engine/tuning/verify.h"
 #include "tests/engine/kernels/harness.h"
 
 namespace inferry {

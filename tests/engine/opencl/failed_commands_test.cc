@@ -9,6 +9,7 @@
 #include "engine/ops/detection.h"
 #include "engine/ops/elementwise.h"
 #include "engine/session/session.h"
+#include "engine/tuning/checked_session.h"
 #include "tests/support/graphs.h"
 #include "tests/support/stand_ins.h"
 
@@ -66,7 +67,7 @@ class FailedCommands : public testing::Test {
     const DetectBoxes detect({.max_detections = 5, .classes = 4, .iou_threshold = 0.5});
     graph_ =
         b.Finish({b.Add(Elementwise(kTanh), {b.Add(detect, {codes, codes, b.Constant({12, 4})})})});
-    session_ = Must(Session::Create(*device_, Must(PrepareModel(graph_))));
+    session_ = Must(CreateCheckedSession(*device_, Must(PrepareModel(graph_))));
     ExpectRight();
   }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "tests/support/graphs.h"
 
 namespace inferry {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "engine/core/file.h"
+#include "engine/base/file.h"
 #include "tests/support/graphs.h"
 #include "tests/support/stand_ins.h"
 

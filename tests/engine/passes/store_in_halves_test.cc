@@ -5,7 +5,7 @@
 #include "engine/ops/rearrange.h"
 #include "engine/ops/reshape.h"
 #include "engine/passes/passes.h"
-#include "engine/session/verify.h"
+#include "engine/tuning/verify.h"
 #include "tests/support/graphs.h"
 
 namespace inferry {

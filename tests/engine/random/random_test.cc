@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_split.h"
 #include "engine/graph/interpreter.h"
-#include "engine/session/verify.h"
+#include "engine/tuning/verify.h"
 #include "tests/engine/kernels/harness.h"
 #include "tests/engine/random/random_network.h"
 

@@ -9,6 +9,7 @@
 #include "engine/ops/elementwise.h"
 #include "engine/ops/rearrange.h"
 #include "engine/ops/reshape.h"
+#include "engine/tuning/checked_session.h"
 #include "tests/support/graphs.h"
 #include "tests/support/stand_ins.h"
 
@@ -59,7 +60,7 @@ void ExpectRight(Session& session, const Graph& graph, const Shape& shape) {
 
 std::unique_ptr<Session> Compile(Device& device, const Graph& graph,
                                  const ModelOptions& options = {}) {
-  return Must(Session::Create(device, Must(PrepareModel(graph, options))));
+  return Must(CreateCheckedSession(device, Must(PrepareModel(graph, options))));
 }
 
 // Without bands, whose number depends on the size, every tensor is in the arena.

@@ -1,0 +1,38 @@
+#ifndef INFERRY_CLIENTS_CLI_IO_CANVAS_H_
+#define INFERRY_CLIENTS_CLI_IO_CANVAS_H_
+
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "server/vision/codecs/image.h"
+#include "server/vision/codecs/png_writer.h"
+
+namespace inferry {
+
+struct Pixel {
+  int x = 0;
+  int y = 0;
+};
+
+// Draws on an image, with strokes and letters that grow with its size. It must outlive the canvas.
+class Canvas {
+ public:
+  explicit Canvas(Image& image);
+
+  void DrawOutline(absl::Span<const Pixel> corners, Colour colour);
+  // On a plate just above `corner`, moved so that it is in the image and covers no other. Letters
+  // are capitals, and a character beyond ASCII is a box.
+  void DrawCaption(absl::string_view text, Pixel corner, Colour colour);
+
+ private:
+  void Fill(Pixel corner, Size size, Colour colour);
+
+  Image& image_;
+  const int dot_;
+  std::vector<Box> plates_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_CLIENTS_CLI_IO_CANVAS_H_

@@ -1,0 +1,101 @@
+#include "clients/cli/io/findings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <ranges>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "clients/cli/io/canvas.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "server/vision/codecs/photo_file.h"
+
+namespace inferry {
+namespace {
+
+constexpr double kLongestDrawnSide = 4096;
+constexpr double kMostMegapixels = 1000;  // The daemon has had its say.
+
+std::string Caption(const Json& finding) {
+  return absl::StrFormat("%s %.0f%%", finding.at("label").get<std::string>(),
+                         100 * finding.at("confidence").get<double>());
+}
+
+// Empty if it has no place.
+std::vector<Pixel> Outline(const Json& finding, double scale) {
+  std::vector<Pixel> outline;
+  const auto add = [&](double x, double y) {
+    outline.push_back({static_cast<int>(x * scale), static_cast<int>(y * scale)});
+  };
+  if (finding.contains("corners")) {
+    for (const Json& corner : finding["corners"]) add(corner.at(0), corner.at(1));
+  } else if (finding.contains("x_min")) {
+    add(finding.at("x_min"), finding.at("y_min"));
+    add(finding.at("x_max"), finding.at("y_min"));
+    add(finding.at("x_max"), finding.at("y_max"));
+    add(finding.at("x_min"), finding.at("y_max"));
+  }
+  return outline;
+}
+
+// The mask is read as laid on white, so it works as a coloured glass does.
+absl::Status Tint(const std::string& base64, Image& image) {
+  std::string png;
+  absl::Base64Unescape(base64, &png);
+  ASSIGN_OR_RETURN(const auto file, Annotate(PhotoFile::Open(png, kMostMegapixels), "the mask"));
+  ASSIGN_OR_RETURN(const Image mask, file->Read(image.size()));
+  uint8_t* pixel = image.at(0, 0);
+  const uint8_t* glass = mask.at(0, 0);
+  for (int64_t i = 0; i < image.size().pixels(); ++i, pixel += kPixelBytes, glass += kPixelBytes) {
+    const int clear = *std::min_element(glass, glass + 3);
+    for (int channel = 0; channel < 3; ++channel)
+      pixel[channel] = pixel[channel] * clear / 255 + glass[channel] - clear;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void PrintPredictions(const Json& answer) {
+  for (const Json& finding : answer.at("predictions")) {
+    std::cout << Printable(Caption(finding));
+    if (const std::vector<Pixel> outline = Outline(finding, 1); !outline.empty()) {
+      std::cout << absl::StrFormat("  from (%d, %d) to (%d, %d)", outline[0].x, outline[0].y,
+                                   outline[outline.size() / 2].x, outline[outline.size() / 2].y);
+    }
+    if (finding.contains("area"))
+      std::cout << absl::StrFormat(", %.1f%% of the photo", 100 * finding["area"].get<double>());
+    std::cout << "\n";
+  }
+  if (answer.at("predictions").empty()) std::cout << "nothing found\n";
+  // Everybody knows that a classifier has more classes.
+  if (answer.value("truncated", false) && answer.at("decoder") != "classes")
+    std::cout << "more were found; --max-results raises the limit\n";
+}
+
+absl::StatusOr<Image> DrawPredictions(absl::string_view photo, const Json& answer) {
+  ASSIGN_OR_RETURN(const auto file, PhotoFile::Open(photo, kMostMegapixels));
+  const auto [width, height] = file->size();
+  const double scale = std::min(kLongestDrawnSide / std::max(width, height), 1.0);
+  ASSIGN_OR_RETURN(Image image, file->Read({static_cast<int>(std::ceil(width * scale)),
+                                            static_cast<int>(std::ceil(height * scale))}));
+  if (answer.contains("mask")) RETURN_IF_ERROR(Tint(answer["mask"], image));
+  Canvas canvas(image);
+  const auto colour = [](const Json& finding) { return ColourOfClass(finding.value("class", 0)); };
+  const Json& findings = answer.at("predictions");
+  for (const Json& finding : findings) {
+    if (!answer.contains("mask")) canvas.DrawOutline(Outline(finding, scale), colour(finding));
+  }
+  // Captions go over all outlines. Those of text boxes would hide the text.
+  for (const Json& finding : findings) {
+    const std::vector<Pixel> outline = Outline(finding, scale);
+    if (!finding.contains("corners"))
+      canvas.DrawCaption(Caption(finding), outline.empty() ? Pixel{} : outline[0], colour(finding));
+  }
+  return image;
+}
+
+}  // namespace inferry

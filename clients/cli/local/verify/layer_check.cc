@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <iostream>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "clients/cli/io/json.h"
+#include "clients/cli/local/local.h"
+#include "clients/cli/local/verify/checks.h"
+#include "clients/cli/local/verify/dump.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "engine/session/session.h"
+#include "engine/tuning/checked_session.h"
+#include "engine/tuning/verify.h"
+
+namespace inferry {
+namespace {
+
+// Where nothing would serve, the defaults show which layers are at fault.
+Tuning TuningThatServes(Device& device, const Model& model) {
+  const auto session = CreateCheckedSession(device, model);
+  if (!session.ok()) return {};
+  PrintNotes((*session)->notes());
+  return (*session)->tuning();
+}
+
+void Print(const std::vector<LayerResult>& layers, bool json) {
+  Json list = Json::array();
+  if (!json)
+    std::cout << absl::StrFormat("%4s  %-13s %9s %9s  %s\n", "step", "operator", "error",
+                                 "tolerance", "output");
+  for (const auto& [step, op, output, difference] : layers) {
+    list.push_back({{"step", step},
+                    {"operator", op},
+                    {"output", output.name},
+                    {"error", difference.error},
+                    {"tolerance", difference.tolerance},
+                    {"ok", difference.ok()}});
+    if (json) continue;
+    std::cout << absl::StrFormat("%4d  %-13s %9.2g %9.2g  %s%s\n", step, op, difference.error,
+                                 difference.tolerance, output.name,
+                                 difference.ok() ? "" : "  DIFFERS");
+  }
+  if (json) PrintJson({{"layers", list}});
+}
+
+}  // namespace
+
+absl::Status CheckLayers(const Model& model, absl::Span<const Item> inputs,
+                         const VerifyOptions& options, bool json) {
+  ASSIGN_OR_RETURN(const auto device, OpenLocalDevice(options.local));
+  const Tuning tuning = TuningThatServes(*device, model);
+  std::vector<LayerResult> layers;  // Each at its worst.
+  for (const Item& item : inputs) {
+    ASSIGN_OR_RETURN(const std::vector<LayerResult> results,
+                     VerifyLayers(*device, model, item, tuning));
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (i == layers.size()) layers.push_back(results[i]);
+      double& error = layers[i].difference.error;
+      error = std::max(error, results[i].difference.error);
+    }
+  }
+  std::vector<NamedTensor> tensors;
+  tensors.reserve(layers.size());
+  for (const LayerResult& layer : layers) tensors.push_back(layer.output);
+  RETURN_IF_ERROR(Dump(options.dump_directory, "tensor", tensors));
+  Print(layers, json);
+  for (const auto& [step, op, output, difference] : layers) {
+    if (difference.ok()) continue;
+    return absl::DataLossError(absl::StrCat(
+        "the first layer that differs from the reference is step ", step, ", ", op, " ",
+        Quoted(output.name), ": error ", difference.error, ", tolerance ", difference.tolerance));
+  }
+  if (!json) std::cout << "All layers match the reference on " << device->info().name << ".\n";
+  return absl::OkStatus();
+}
+
+}  // namespace inferry

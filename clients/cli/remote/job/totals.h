@@ -1,0 +1,64 @@
+#ifndef INFERRY_CLIENTS_CLI_REMOTE_JOB_TOTALS_H_
+#define INFERRY_CLIENTS_CLI_REMOTE_JOB_TOTALS_H_
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "clients/cli/io/json.h"
+#include "clients/cli/remote/model_caller.h"
+
+namespace inferry {
+
+// The spread of some times, in memory that does not grow with their number.
+class Spread {
+ public:
+  void Add(int64_t microseconds);
+  // In milliseconds. The median and the 99th percentile have three digits.
+  Json ToJson() const;
+
+ private:
+  int64_t Percentile(int64_t percent) const;
+
+  std::map<int64_t, int64_t> counts_;  // By rounded value.
+  int64_t count_ = 0;
+  int64_t sum_ = 0;
+  int64_t min_ = INT64_MAX;
+  int64_t max_ = 0;
+};
+
+// What a job has done.
+class Totals {
+ public:
+  int64_t files = 0;
+  int64_t done = 0;
+  int64_t resumed = 0;  // Finished by an earlier job.
+  int64_t failed = 0;
+  int64_t other_files = 0;  // Left out, like the next.
+  int64_t result_folders = 0;
+
+  int64_t settled() const { return done + resumed + failed; }
+
+  void Add(const Outcome::Part& part);
+  void Print(double seconds, bool json) const;
+
+ private:
+  struct Device {
+    int64_t batches = 0;
+    int64_t items = 0;
+    std::array<Spread, 3> stages;
+    // The requests of a batch all report it. Its time tells a restarted daemon's numbers apart.
+    std::deque<std::pair<int64_t, int64_t>> recent_batches;
+  };
+
+  Json ToJson(double seconds) const;
+
+  std::map<std::string, Device> devices_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_CLIENTS_CLI_REMOTE_JOB_TOTALS_H_

@@ -1,0 +1,28 @@
+#ifndef INFERRY_ENGINE_IMPORT_METADATA_SOURCES_H_
+#define INFERRY_ENGINE_IMPORT_METADATA_SOURCES_H_
+
+#include <cstddef>
+#include <map>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/tensor/file_metadata.h"
+
+namespace inferry {
+
+// Each adds what it finds to `notes`, also if it then fails.
+
+absl::Status ReadTfliteMetadata(absl::Span<const std::byte> file, FileMetadata& notes);
+absl::Status ReadOnnxMetadata(absl::Span<const std::byte> file, FileMetadata& notes);
+
+// Values are as Python prints them, or JSON. It adds nothing for another exporter's.
+using Properties = std::map<std::string, std::string>;
+absl::Status ReadUltralyticsMetadata(const Properties& properties, FileMetadata& notes);
+// The same, from one dictionary in either language.
+absl::Status ReadUltralyticsMetadata(absl::string_view dictionary, FileMetadata& notes);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_IMPORT_METADATA_SOURCES_H_

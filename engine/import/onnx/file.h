@@ -1,0 +1,69 @@
+#ifndef INFERRY_ENGINE_IMPORT_ONNX_FILE_H_
+#define INFERRY_ENGINE_IMPORT_ONNX_FILE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/import/import.h"
+#include "engine/tensor/tensor.h"
+
+namespace inferry {
+
+// An ONNX file's main graph in the engine's own types, so that one source file sees protobuf.
+
+struct OnnxType {
+  DType dtype;
+  int bits = 0;  // 2 or 4 for the small integers, which are held in bytes.
+};
+
+// UNIMPLEMENTED, with the type's name, for one that the engine has no form of.
+absl::StatusOr<OnnxType> OnnxTypeOf(int64_t code);
+
+// Reals of any width are FP32.
+struct OnnxTensor {
+  Tensor data;
+  int bits = 0;
+};
+
+struct OnnxAttribute {
+  // Also for numbers and lists of them. An error counts only if something reads it.
+  absl::StatusOr<OnnxTensor> tensor;
+  std::vector<std::string> texts;
+};
+
+struct OnnxOperator {
+  std::string type;  // With its domain in front, unless that is ONNX's own.
+  std::string name;
+  std::vector<std::string> inputs;  // Those left out are empty.
+  std::vector<std::string> outputs;
+  std::map<std::string, OnnxAttribute> attributes;
+};
+
+struct OnnxPort {
+  std::string name;
+  absl::StatusOr<DType> dtype;  // NOT_FOUND if the file does not say.
+  std::optional<Shape> shape;
+};
+
+struct OnnxFile {
+  int64_t opset = 0;
+  std::vector<OnnxPort> inputs;
+  std::vector<OnnxPort> outputs;
+  std::map<std::string, absl::StatusOr<OnnxTensor>> initializers;
+  std::vector<OnnxOperator> operators;
+};
+
+absl::StatusOr<OnnxFile> ReadOnnxFile(absl::Span<const std::byte> file,
+                                      const ExternalFiles& external_files, ConstantBudget& budget);
+
+std::vector<std::string> ListOnnxExternalFiles(absl::Span<const std::byte> file);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_IMPORT_ONNX_FILE_H_

@@ -1,0 +1,208 @@
+#include "engine/import/onnx/node.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "engine/base/text.h"
+#include "engine/graph/planned.h"
+#include "engine/ops/conv.h"
+#include "engine/ops/elementwise.h"
+#include "engine/ops/matmul.h"
+#include "engine/ops/reshape.h"
+
+namespace inferry {
+namespace {
+
+constexpr double kSignBit = -0x1p63;
+
+}  // namespace
+
+Operand OnnxScope::Read(const std::string& name) {
+  if (const auto found = values.find(name); found != values.end()) return found->second;
+  const auto initializer = file.initializers.find(name);
+  if (initializer == file.initializers.end())
+    return InvalidArgument("nothing computes the tensor ", Quoted(name));
+  ASSIGN_OR_RETURN(const OnnxTensor tensor,
+                   Annotate(initializer->second, absl::StrCat("tensor ", Quoted(name))));
+  file.initializers.erase(initializer);
+  const ValueId id = AddConstant(tensor);
+  RETURN_IF_ERROR(Define(name, id));
+  return id;
+}
+
+absl::Status OnnxScope::Define(const std::string& name, ValueId id) {
+  if (!values.emplace(name, id).second)
+    return InvalidArgument("tensor ", Quoted(name), " is written twice");
+  if (graph.values[id].name.empty()) graph.values[id].name = Printable(name);
+  return absl::OkStatus();
+}
+
+ValueId OnnxScope::AddConstant(const OnnxTensor& tensor) {
+  const ValueId id = graph.AddConstant("", tensor.data);
+  if (tensor.bits != 0) bits[id] = tensor.bits;
+  return id;
+}
+
+bool OnnxNode::HasInput(size_t position) const {
+  return position < op_.inputs.size() && !op_.inputs[position].empty();
+}
+
+Operand OnnxNode::Input(size_t position) {
+  if (!HasInput(position)) return InvalidArgument("input ", position, " is missing");
+  return scope_.Read(op_.inputs[position]);
+}
+
+absl::StatusOr<std::vector<ValueId>> OnnxNode::Inputs() {
+  std::vector<ValueId> inputs(std::max<size_t>(op_.inputs.size(), 1));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    ASSIGN_OR_RETURN(inputs[i], Input(i));
+  }
+  return inputs;
+}
+
+Operand OnnxNode::RealInput(size_t position) {
+  ASSIGN_OR_RETURN(const ValueId id, Input(position));
+  if (type(id).dtype == DType::kFloat32) return id;
+  return absl::UnimplementedError(absl::StrCat("input ", position, " has type ",
+                                               NameOf(type(id).dtype), "; cast it to FLOAT first"));
+}
+
+std::optional<Operand> OnnxNode::ListInput(size_t position, const std::string& attribute) {
+  if (HasInput(position)) return Input(position);
+  return Has(attribute) ? std::optional(TensorAttribute(attribute)) : std::nullopt;
+}
+
+absl::StatusOr<Shape> OnnxNode::ConstantList(size_t position, const std::string& attribute) {
+  const std::optional<Operand> list = ListInput(position, attribute);
+  if (!list) return Shape();
+  ASSIGN_OR_RETURN(const ValueId id, *list);
+  RETURN_IF_ERROR(CheckSetting(graph().values[id]));
+  const Numbers numbers = graph().NumbersOf(id);
+  if (IsSettled(numbers)) return ToSizes(numbers);
+  return absl::UnimplementedError(absl::StrCat("input ", position, " must be a constant"));
+}
+
+Operand OnnxNode::Weights(size_t position, int channel_axis) {
+  ASSIGN_OR_RETURN(const ValueId id, RealInput(position));
+  const auto twin = scope_.quantized_twins.find(id);
+  if (twin == scope_.quantized_twins.end()) return id;
+  const ElementType quantized = type(twin->second);
+  return quantized.is_per_axis() && quantized.quantization.axis != channel_axis ? id : twin->second;
+}
+
+std::optional<Numbers> OnnxNode::NumbersOf(const std::string& name, std::optional<size_t> count) {
+  if (!Has(name)) return std::nullopt;
+  read_.insert(name);
+  const absl::StatusOr<OnnxTensor>& tensor = op_.attributes.at(name).tensor;
+  absl::Status status = tensor.status();
+  if (tensor.ok()) {
+    Numbers numbers = ToDoubles(tensor->data);
+    status = IsSettled(numbers) ? SizesOf(numbers, count.value_or(numbers.size())).status()
+                                : InvalidArgument("it is NaN");
+    if (status.ok()) return numbers;
+  }
+  attribute_status_.Update(Annotate(status, absl::StrCat("attribute ", Quoted(name))));
+  return std::nullopt;
+}
+
+int64_t OnnxNode::Int(const std::string& name, int64_t otherwise) {
+  const std::optional<Numbers> numbers = NumbersOf(name, 1);
+  return numbers ? ToSizes(*numbers)[0] : otherwise;
+}
+
+float OnnxNode::Float(const std::string& name, float otherwise) {
+  const std::optional<Numbers> numbers = NumbersOf(name, 1);
+  return numbers ? static_cast<float>(numbers->front()) : otherwise;
+}
+
+Shape OnnxNode::Ints(const std::string& name, const Shape& otherwise) {
+  const std::optional<Numbers> numbers =
+      NumbersOf(name, otherwise.empty() ? std::nullopt : std::optional(otherwise.size()));
+  return numbers ? ToSizes(*numbers) : otherwise;
+}
+
+std::vector<std::string> OnnxNode::Texts(const std::string& name) {
+  read_.insert(name);
+  return Has(name) ? op_.attributes.at(name).texts : std::vector<std::string>();
+}
+
+Operand OnnxNode::TensorAttribute(const std::string& name) {
+  if (!Has(name)) return InvalidArgument("the attribute ", Quoted(name), " is missing");
+  read_.insert(name);
+  ASSIGN_OR_RETURN(const OnnxTensor tensor, Annotate(op_.attributes.at(name).tensor,
+                                                     absl::StrCat("attribute ", Quoted(name))));
+  return scope_.AddConstant(tensor);
+}
+
+absl::StatusOr<int> OnnxNode::Axis(int64_t otherwise, const Operand& value) {
+  ASSIGN_OR_RETURN(const ValueId id, value);
+  return ResolveAxis(Int("axis", otherwise), shape(id));
+}
+
+size_t OnnxNode::ChoiceNumber(const std::string& name,
+                              const std::vector<absl::string_view>& choices) {
+  const std::string text = absl::StrJoin(Texts(name), ",");
+  const auto found = std::ranges::find(choices, absl::string_view(text));
+  if (found != choices.end()) return found - choices.begin();
+  if (!text.empty()) {
+    attribute_status_.Update(absl::UnimplementedError(absl::StrCat(
+        name, " is ", Quoted(text), "; it must be one of ", absl::StrJoin(choices, ", "))));
+  }
+  return 0;
+}
+
+bool OnnxNode::HasOutput(size_t position) const {
+  return position < op_.outputs.size() && !op_.outputs[position].empty();
+}
+
+absl::Status OnnxNode::Emit(const Operand& value, size_t position) {
+  ASSIGN_OR_RETURN(const ValueId id, value);
+  // Apart from the casts, an operator that gives narrow values in their own type only moves them.
+  if (HasInput(0) && !op_.type.starts_with("Cast")) {
+    ASSIGN_OR_RETURN(const ValueId first, Input(0));
+    if (BitsOf(first) != 0 && type(id) == type(first)) scope_.bits[id] = BitsOf(first);
+  }
+  return HasOutput(position) ? scope_.Define(op_.outputs[position], id) : absl::OkStatus();
+}
+
+absl::Status OnnxNode::Finish(const absl::Status& imported) const {
+  RETURN_IF_ERROR(attribute_status_);
+  RETURN_IF_ERROR(imported);
+  for (const auto& [name, attribute] : op_.attributes) {
+    if (!read_.contains(name))
+      return absl::UnimplementedError(
+          absl::StrCat("the attribute ", Quoted(name), " is not supported"));
+  }
+  return absl::OkStatus();
+}
+
+Operand OnnxNode::Fold(Reduce::Kind kind, const Operand& value, AxisSet axes, bool keep_axes) {
+  return Add(Reduce(kind, axes, keep_axes), {value});
+}
+
+Operand OnnxNode::Along(const Operand& list, int axis, ValueId like) {
+  Shape target(std::max(rank(like) - axis, 1), 1);
+  target[0] = kOpen;
+  return Add(Reshape(target), {list});
+}
+
+Operand OnnxNode::Ordered(const Operand& value) {
+  if (!value.ok() || type(*value).dtype != DType::kUint64) return value;
+  return Add(Elementwise(kAdd), {value, Scalar(kSignBit, DType::kInt64)},
+             ElementType{DType::kInt64});
+}
+
+Operand OnnxNode::Unordered(const Operand& value, const ElementType& original) {
+  if (original.dtype != DType::kUint64) return value;
+  return Add(Elementwise(kAdd), {value, Scalar(kSignBit, DType::kInt64)}, original);
+}
+
+Operand OnnxNode::Linear(const Operand& input, const Operand& weights) {
+  ASSIGN_OR_RETURN(const ValueId matrix, weights);
+  if (is_constant(matrix) && rank(matrix) == 2 && !IsEmpty(shape(matrix)))
+    return Add(Dense(true, {}), {input, matrix, Zeros({shape(matrix)[0]})});
+  return Add(MatMul(), {input, MoveAxis(matrix, -1, -2)});
+}
+
+}  // namespace inferry

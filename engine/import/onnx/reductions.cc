@@ -1,0 +1,145 @@
+// Reductions and rankings.
+
+#include <cfloat>
+#include <cmath>
+
+#include "engine/import/onnx/rules.h"
+#include "engine/ops/elementwise.h"
+#include "engine/ops/gather.h"
+#include "engine/ops/ranking.h"
+#include "engine/ops/rearrange.h"
+#include "engine/ops/reshape.h"
+
+namespace inferry {
+namespace {
+
+using Kind = Reduce::Kind;
+
+struct Reduction {
+  AxisSet axes;
+  bool keep_axes;
+};
+
+absl::StatusOr<Reduction> ReadReduction(OnnxNode& node) {
+  ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
+  ASSIGN_OR_RETURN(const Shape listed, node.ConstantList(1, "axes"));
+  ASSIGN_OR_RETURN(AxisSet axes, ResolveAxes(listed, node.shape(input)));
+  if (node.Int("noop_with_empty_axes", 0) == 0 && axes.none()) axes = (1U << node.rank(input)) - 1;
+  return Reduction{axes, node.Int("keepdims", 1) != 0};
+}
+
+// A fold of nothing is a constant.
+Operand Reduced(OnnxNode& node, Kind kind, const Operand& value, const Reduction& how) {
+  ASSIGN_OR_RETURN(const ValueId input, value);
+  const ElementType type = node.type(input);
+  const Reduce op(kind, how.axes, how.keep_axes, /*propagates_nan=*/true);
+  if (const Shape output = op.InferShapes({node.shape(input)})->front();
+      IsEmpty(node.shape(input)) && IsKnown(output)) {
+    const double most = type.dtype == DType::kBool ? 1 : INFINITY;
+    const double neutral[] = {NAN, 0, 1, most, -INFINITY};
+    return node.Add(Broadcast(output), {node.Scalar(neutral[static_cast<int>(kind)], type.dtype)});
+  }
+  if (kind == Kind::kMin || kind == Kind::kMax)
+    return node.Unordered(node.Add(op, {node.Ordered(input)}), type);
+  return node.Add(
+      op, {kind == Kind::kMean && type.dtype == DType::kUint64 ? node.RealInput(0) : input});
+}
+
+template <Kind kKind>
+absl::Status ImportReduce(OnnxNode& node) {
+  ASSIGN_OR_RETURN(const Reduction how, ReadReduction(node));
+  return node.Emit(Reduced(node, kKind, node.Input(0), how));
+}
+
+// A sum between two functions.
+template <const ScalarFunction& kBefore, const ScalarFunction& kAfter>
+absl::Status ImportNorm(OnnxNode& node) {
+  ASSIGN_OR_RETURN(const Reduction how, ReadReduction(node));
+  const auto apply = [&](const ScalarFunction& function, const Operand& value) {
+    return &function == &kIdentity ? value : node.Apply(function, {value});
+  };
+  return node.Emit(
+      apply(kAfter, Reduced(node, Kind::kSum, apply(kBefore, node.RealInput(0)), how)));
+}
+
+absl::Status ImportLogSumExp(OnnxNode& node) {
+  ASSIGN_OR_RETURN(const Reduction how, ReadReduction(node));
+  const Operand x = node.RealInput(0);
+  // Taking out the peak keeps the powers finite.
+  const Operand peak =
+      node.Apply(kIdentity, {Reduced(node, Kind::kMax, x, {how.axes, true})}, {-FLT_MAX, FLT_MAX});
+  const Operand sum =
+      Reduced(node, Kind::kSum, node.Apply(kExp, {node.Apply(kSubtract, {x, peak})}), how);
+  return node.Emit(
+      node.Apply(kAdd, {node.Apply(kLog, {sum}), Reduced(node, Kind::kMax, peak, how)}));
+}
+
+template <Kind kKind>
+absl::Status ImportGlobalPool(OnnxNode& node) {
+  ASSIGN_OR_RETURN(const ValueId input, node.RealInput(0));
+  return node.Emit(node.Fold(kKind, input, ((1U << node.rank(input)) - 1) & ~0b11U));
+}
+
+template <bool kLargest>
+absl::Status ImportArgExtreme(OnnxNode& node) {
+  const Operand input = node.Ordered(node.Input(0));
+  ASSIGN_OR_RETURN(const int axis, node.Axis(0, input));
+  const bool from_the_end = node.Int("select_last_index", 0) != 0;
+  const ElementType whole = {DType::kInt64};
+  Operand index =
+      node.Add(ArgExtreme(axis, kLargest),
+               {from_the_end ? node.Add(Slice(axis, {.step = -1}), {input}) : input}, whole);
+  if (from_the_end) {
+    const Operand last =
+        node.Apply(kSubtract, {node.SizeOf(input, axis), node.Scalar(1, whole.dtype)});
+    index = node.Apply(kSubtract, {last, index});
+  }
+  return node.Emit(node.Int("keepdims", 1) != 0 ? node.Add(Unsqueeze(1U << axis), {index}) : index);
+}
+
+absl::Status ImportTopK(OnnxNode& node) {
+  node.Ignore("sorted");
+  ASSIGN_OR_RETURN(const int axis, node.Axis(-1, node.Input(0)));
+  ASSIGN_OR_RETURN(const ValueId lines, node.MoveAxis(node.Input(0), axis, -1));
+  Operand keys = node.Ordered(lines);
+  if (node.Int("largest", 1) == 0) {
+    // Unlike negation, -1 - x cannot overflow.
+    keys = node.type(lines).is_whole()
+               ? node.Apply(kSubtract, {node.Scalar(-1, DType::kInt64), keys})
+               : node.Apply(kNegate, {keys});
+  }
+  const auto make = [](absl::Span<const Numbers> settings) -> absl::StatusOr<TopIndices> {
+    ASSIGN_OR_RETURN(const Shape k, SizesOf(settings[0], 1));
+    return TopIndices(k[0]);
+  };
+  const Operand indices = node.AddBound(
+      make, {keys}, {node.ListInput(1, "k").value_or(node.Input(1))}, ElementType{DType::kInt32});
+  const int last = node.rank(lines) - 1;
+  RETURN_IF_ERROR(node.Emit(
+      node.MoveAxis(node.Add(Gather::AlongAxis(last, last), {lines, indices}), -1, axis)));
+  return node.Emit(node.MoveAxis(node.Convert(indices, {DType::kInt64}), -1, axis), 1);
+}
+
+constexpr OnnxRule kRules[] = {
+    {"ArgMax", ImportArgExtreme<true>},
+    {"ArgMin", ImportArgExtreme<false>},
+    {"GlobalAveragePool", ImportGlobalPool<Kind::kMean>},
+    {"GlobalMaxPool", ImportGlobalPool<Kind::kMax>},
+    {"ReduceL1", ImportNorm<kAbs, kIdentity>},
+    {"ReduceL2", ImportNorm<kSquare, kSqrt>},
+    {"ReduceLogSum", ImportNorm<kIdentity, kLog>},
+    {"ReduceLogSumExp", ImportLogSumExp},
+    {"ReduceMax", ImportReduce<Kind::kMax>},
+    {"ReduceMean", ImportReduce<Kind::kMean>},
+    {"ReduceMin", ImportReduce<Kind::kMin>},
+    {"ReduceProd", ImportReduce<Kind::kProduct>},
+    {"ReduceSum", ImportReduce<Kind::kSum>},
+    {"ReduceSumSquare", ImportNorm<kSquare, kIdentity>},
+    {"TopK", ImportTopK},
+};
+
+}  // namespace
+
+absl::Span<const OnnxRule> OnnxReductionRules() { return kRules; }
+
+}  // namespace inferry

@@ -1,0 +1,30 @@
+#ifndef INFERRY_ENGINE_IMPORT_ONNX_RULES_H_
+#define INFERRY_ENGINE_IMPORT_ONNX_RULES_H_
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/import/onnx/node.h"
+
+namespace inferry {
+
+// How one ONNX operator becomes nodes of the graph, in every opset.
+struct OnnxRule {
+  absl::string_view name;
+  absl::Status (*import)(OnnxNode& node);
+};
+
+// One for each file of rules.
+absl::Span<const OnnxRule> OnnxArithmeticRules();
+absl::Span<const OnnxRule> OnnxLayerRules();
+absl::Span<const OnnxRule> OnnxLayoutRules();
+absl::Span<const OnnxRule> OnnxNormalizationRules();
+absl::Span<const OnnxRule> OnnxQuantizationRules();
+absl::Span<const OnnxRule> OnnxReductionRules();
+absl::Span<const OnnxRule> OnnxSamplingRules();
+absl::Span<const OnnxRule> OnnxSequenceRules();
+absl::Span<const OnnxRule> OnnxShapeRules();
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_IMPORT_ONNX_RULES_H_

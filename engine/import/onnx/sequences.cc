@@ -1,0 +1,168 @@
+// Recurrent layers and Fourier transforms.
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "engine/base/text.h"
+#include "engine/import/fourier.h"
+#include "engine/import/onnx/rules.h"
+#include "engine/ops/rearrange.h"
+#include "engine/ops/recurrent.h"
+#include "engine/ops/reshape.h"
+
+namespace inferry {
+namespace {
+
+using Cell = Recurrent::Cell;
+using Direction = Recurrent::Direction;
+
+enum RecurrentInput {
+  kSteps,
+  kInputWeights,
+  kStateWeights,
+  kBiases,
+  kLengths,
+  kState,
+  kCell,
+  kPeepholes
+};
+
+constexpr ScalarFunction kRelu = {
+    "Relu", 1, [](float a, float, float) { return std::max(a, 0.0F); }, "Max(a, 0)"};
+
+// The gates' function must be the sigmoid, and one other function must serve for all the rest.
+absl::StatusOr<const ScalarFunction*> ReadSquash(OnnxNode& node, Cell cell) {
+  node.Ignore("activation_alpha");
+  node.Ignore("activation_beta");
+  const std::vector<std::string> names = node.Texts("activations");
+  const size_t period = cell == Cell::kLstm ? 3 : cell == Cell::kPlain ? 1 : 2;
+  const std::string squash = names.empty() ? "tanh" : absl::AsciiStrToLower(names.back());
+  bool is_supported = squash == "tanh" || squash == "relu";
+  for (size_t i = 0; i < names.size(); ++i)
+    is_supported &=
+        absl::AsciiStrToLower(names[i]) == (period > 1 && i % period == 0 ? "sigmoid" : squash);
+  if (is_supported) return squash == "tanh" ? &kTanh : &kRelu;
+  return absl::UnimplementedError(
+      absl::StrCat("the activations ", Quoted(absl::StrJoin(names, ", ")),
+                   " are not supported; use Sigmoid gates with Tanh or Relu"));
+}
+
+absl::StatusOr<Recurrent> ReadRecurrent(OnnxNode& node, Cell cell) {
+  node.Ignore("hidden_size");
+  if (node.Int("input_forget", 0) != 0)
+    return absl::UnimplementedError("input_forget is not supported; export separate gates");
+  if (cell == Cell::kGru && node.Int("linear_before_reset", 0) != 0) cell = Cell::kGruResetAfter;
+  ASSIGN_OR_RETURN(const ScalarFunction* squash, ReadSquash(node, cell));
+  const float limit = node.Float("clip", INFINITY);
+  return Recurrent(cell,
+                   node.Choice<Direction>("direction", {{"forward", Direction::kForward},
+                                                        {"reverse", Direction::kBackward},
+                                                        {"bidirectional", Direction::kBoth}}),
+                   *squash, {-limit, limit});
+}
+
+template <Cell kKind>
+absl::Status ImportRecurrent(OnnxNode& node) {
+  ASSIGN_OR_RETURN(const Recurrent op, ReadRecurrent(node, kKind));
+  ASSIGN_OR_RETURN(const ValueId state_weights, node.RealInput(kStateWeights));
+  const int64_t ways = op.directions();
+  const int64_t units = node.rank(state_weights) == 3 ? node.shape(state_weights)[2] : 0;
+  const int64_t width = op.gates() * units;
+  if (units < 1 || node.shape(state_weights) != Shape{ways, width, units})
+    return InvalidArgument("the state's weights have shape ", ToString(node.shape(state_weights)));
+  // With layout 1, the batch comes first everywhere.
+  const int batch_axis = node.Int("layout", 0) != 0 ? 0 : 1;
+  const auto given = [&](size_t position, const Shape& zeros) {
+    return node.HasInput(position) ? node.RealInput(position) : node.Zeros(zeros);
+  };
+  const auto columns = [&](const Operand& matrix, int64_t begin, int64_t end) {
+    return node.Add(Slice(1, {begin, end}), {matrix});
+  };
+  const auto padded = [&](const Operand& matrix, int64_t zeros) {
+    return node.Add(Pad({0, 0}, {0, zeros}), {matrix, node.Scalar(0)});
+  };
+
+  // Both biases go with the input's weights, except the one that a GRU resets.
+  const Operand biases = node.Add(Reshape({ways, 2 * width}), {given(kBiases, {ways, 2 * width})});
+  const int64_t held = kKind == Cell::kGru ? units : 0;
+  const Operand bias = node.Apply(
+      kAdd, {columns(biases, 0, width), padded(columns(biases, width, 2 * width - held), held)});
+  const Operand extras = kKind == Cell::kGru
+                             ? padded(columns(biases, 2 * width - held, 2 * width), 2 * units)
+                             : given(kPeepholes, {ways, 3 * units});
+  const Operand weighted =
+      node.Linear(node.MoveAxis(node.RealInput(kSteps), batch_axis, 1),
+                  node.Add(Reshape({ways * width, kOpen}), {node.RealInput(kInputWeights)}));
+  Operands operands = {node.Apply(kAdd, {weighted, node.Add(Reshape({kOpen}), {bias})}),
+                       node.MoveAxis(state_weights, 1, 2), extras};
+  for (const size_t position : {kState, kCell}) {
+    operands.push_back(node.HasInput(position)
+                           ? node.MoveAxis(node.RealInput(position), batch_axis, 1)
+                           : node.Zeros({ways, 1, units}));
+  }
+  if (node.HasInput(kLengths))
+    operands.push_back(node.Convert(node.Input(kLengths), {DType::kInt32}));
+
+  Node layer = {std::make_shared<Recurrent>(op)};
+  for (const Operand& operand : operands) {
+    ASSIGN_OR_RETURN(layer.inputs.emplace_back(), operand);
+  }
+  ASSIGN_OR_RETURN(const std::vector<ValueId> outputs, node.Append(layer, {}));
+  RETURN_IF_ERROR(node.Emit(node.MoveAxis(outputs[0], 2, batch_axis == 0 ? 0 : 2)));
+  RETURN_IF_ERROR(node.Emit(node.MoveAxis(outputs[1], 1, batch_axis), 1));
+  return node.Emit(node.MoveAxis(outputs[2], 1, batch_axis), 2);
+}
+
+absl::Status ImportDft(OnnxNode& node) {
+  ASSIGN_OR_RETURN(const ValueId input, node.RealInput(0));
+  ASSIGN_OR_RETURN(const Shape lengths, node.ConstantList(1, "dft_length"));
+  ASSIGN_OR_RETURN(const Shape axes, node.ConstantList(2, "axis"));
+  const Shape shape = node.shape(input);
+  ASSIGN_OR_RETURN(const int axis, ResolveAxis(!axes.empty()       ? axes[0]
+                                               : node.opset() < 20 ? 1
+                                                                   : -2,
+                                               shape));
+  const bool inverse = node.Int("inverse", 0) != 0;
+  const bool is_half = node.Int("onesided", 0) != 0;
+  const bool to_reals = inverse && is_half;
+  const int64_t length = !lengths.empty() ? lengths[0]
+                         : to_reals       ? 2 * (shape[axis] - 1)
+                                          : shape[axis];
+  if (axis == Rank(shape) - 1 || shape[axis] < 1 || (shape.back() != 1 && shape.back() != 2) ||
+      length < 1 || length > kLongestTransform) {
+    return absl::UnimplementedError(
+        absl::StrCat("a transform along axis ", axis, " of ", ToString(shape),
+                     " needs a fixed size there, and a length of 1 to ", kLongestTransform));
+  }
+  const int64_t half = length / 2 + 1;
+  const Transform transform = {.length = length,
+                               .samples = std::min(shape[axis], to_reals ? half : length),
+                               .bins = is_half && !inverse ? half : length,
+                               .from_pairs = shape.back() == 2,
+                               .inverse = inverse,
+                               .to_reals = to_reals};
+  const int outer = Rank(shape) - 2;
+  const Operand samples =
+      node.MoveAxis(node.Add(Slice(axis, {0, transform.samples}), {input}), axis, -2);
+  const Operand flat = AddTransform(node, node.Add(Reshape({kOpen}, outer), {samples}), transform);
+  return node.Emit(
+      node.MoveAxis(node.Add(Reshape({transform.bins, kOpen}, outer), {flat}), -2, axis));
+}
+
+constexpr OnnxRule kRules[] = {
+    {"DFT", ImportDft},
+    {"GRU", ImportRecurrent<Cell::kGru>},
+    {"LSTM", ImportRecurrent<Cell::kLstm>},
+    {"RNN", ImportRecurrent<Cell::kPlain>},
+};
+
+}  // namespace
+
+absl::Span<const OnnxRule> OnnxSequenceRules() { return kRules; }
+
+}  // namespace inferry

@@ -1,0 +1,129 @@
+#include "engine/import/tflite/import.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "engine/import/tflite/names.h"
+#include "engine/import/tflite/reader.h"
+#include "engine/import/tflite/rules.h"
+#include "engine/import/tflite/tflite_generated.h"
+#include "engine/import/unsupported_ops.h"
+#include "engine/ops/rearrange.h"
+
+namespace inferry {
+namespace {
+
+absl::StatusOr<std::string> OperatorName(const tflite::Model& model, const tflite::Operator& op) {
+  ASSIGN_OR_RETURN(const tflite::OperatorKind* kind,
+                   Entry(model.operator_kinds(), op.kind_index(), "operator code"));
+  const int code = std::max<int>(kind->short_code(), kind->code());
+  if (code != kTfliteCustomCode) return TfliteOperatorName(code);
+  return Quoted(flatbuffers::GetString(kind->custom_name()));
+}
+
+const TfliteRule* FindRule(absl::string_view name) {
+  for (const auto rules : {TfliteArithmeticRules(), TfliteLayerRules(), TfliteLayoutRules(),
+                           TfliteShapeRules(), TfliteSignalRules(), TfliteVisionRules()}) {
+    if (const auto* rule = std::ranges::find(rules, name, &TfliteRule::name); rule != rules.end())
+      return rule;
+  }
+  return nullptr;
+}
+
+// What to do about an unsupported operator.
+const char* Advice(const std::string& name) {
+  if (name == "\"edgetpu-custom-op\"")
+    return "this file was compiled for the Edge TPU, so use the one that it was made from";
+  if (name.starts_with("\"Flex"))
+    return "Flex operators need TensorFlow itself, so convert with TFLITE_BUILTINS alone";
+  if (name == "IF" || name == "WHILE" || name == "CALL_ONCE" || name.ends_with("_VARIABLE")) {
+    return "control flow and state cannot run, so convert with loops unrolled and state as inputs "
+           "and outputs";
+  }
+  if (name == "DENSIFY")
+    return "the weights are sparse, so use the model's dense file or convert without sparsity";
+  if (name.starts_with("NON_MAX_SUPPRESSION") || name == "WHERE") {
+    return "sizes may not depend on the data, so convert without the post-processing, or with "
+           "TFLite_Detection_PostProcess";
+  }
+  return nullptr;
+}
+
+absl::Status CheckSupport(const tflite::Model& model, const TfliteReader& reader) {
+  UnsupportedOps unsupported("docs/tflite.md");
+  for (size_t i = 0; i < Length(reader.subgraph().operators()); ++i) {
+    const tflite::Operator& op = *reader.subgraph().operators()->Get(i);
+    ASSIGN_OR_RETURN(const std::string name, OperatorName(model, op));
+    if (FindRule(name) == nullptr) unsupported.Add(name, Advice(name));
+  }
+  return unsupported.status();
+}
+
+// The rules take tensors as the file types them, and no arithmetic is right for these.
+absl::Status CheckActivationTypes(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    if (!node.writes_memory() || node.As<Rearrange>() != nullptr) continue;
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : *ids) {
+        const DType dtype = graph.values[id].dtype;
+        if (dtype != DType::kFloat16 && dtype != DType::kFloat64 && dtype != DType::kUint64)
+          continue;
+        return absl::UnimplementedError(
+            absl::StrCat(graph.Describe(node), " computes on ", NameOf(dtype),
+                         "; convert the model with FP32 or quantized activations"));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Callers address tensors by name, and files may leave names out or repeat them.
+void MakeNamesUnique(std::vector<Port>& ports, absl::string_view fallback) {
+  std::set<std::string> taken;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    std::string& name = ports[i].name;
+    if (name.empty()) name = absl::StrCat(fallback, "_", i);
+    while (!taken.insert(name).second) absl::StrAppend(&name, "_", i);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file) {
+  ASSIGN_OR_RETURN(const tflite::Model* model, VerifyTflite(file));
+  Graph graph{.format = "tflite"};
+  graph.budget.AllowForFile(file.size());
+  TfliteReader reader(file, *model, graph);
+  RETURN_IF_ERROR(CheckSupport(*model, reader));
+  const tflite::Subgraph& subgraph = reader.subgraph();
+  if (Length(subgraph.inputs()) == 0 || Length(subgraph.outputs()) == 0) {
+    return InvalidArgument("the model needs at least one input and one output");
+  }
+
+  for (const int index : *subgraph.inputs()) RETURN_IF_ERROR(reader.DefineInput(index));
+  for (size_t i = 0; i < Length(subgraph.operators()); ++i) {
+    const tflite::Operator& op = *subgraph.operators()->Get(i);
+    ASSIGN_OR_RETURN(const std::string name, OperatorName(*model, op));
+    TfliteNode node(op, reader);
+    RETURN_IF_ERROR(Annotate(node.output_count() == 0 ? InvalidArgument("it has no output")
+                                                      : FindRule(name)->import(node),
+                             absl::StrCat("operator ", i, " (", name, ")")));
+  }
+  for (const int index : *subgraph.outputs()) {
+    ASSIGN_OR_RETURN(const ValueId id, reader.Read(index));
+    graph.outputs.push_back({graph.values[id].name, id});
+  }
+  RETURN_IF_ERROR(CheckActivationTypes(graph));
+  MakeNamesUnique(graph.inputs, "input");
+  MakeNamesUnique(graph.outputs, "output");
+  return graph;
+}
+
+}  // namespace inferry

@@ -1,0 +1,27 @@
+#ifndef INFERRY_ENGINE_IMPORT_TFLITE_RULES_H_
+#define INFERRY_ENGINE_IMPORT_TFLITE_RULES_H_
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/import/tflite/node.h"
+
+namespace inferry {
+
+// How one TFLite operator becomes nodes of the graph.
+struct TfliteRule {
+  absl::string_view name;  // A custom operator's is in double quotes.
+  absl::Status (*import)(TfliteNode& node);
+};
+
+// One for each file of rules.
+absl::Span<const TfliteRule> TfliteArithmeticRules();
+absl::Span<const TfliteRule> TfliteLayerRules();
+absl::Span<const TfliteRule> TfliteLayoutRules();
+absl::Span<const TfliteRule> TfliteShapeRules();
+absl::Span<const TfliteRule> TfliteSignalRules();
+absl::Span<const TfliteRule> TfliteVisionRules();
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_IMPORT_TFLITE_RULES_H_

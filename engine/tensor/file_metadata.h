@@ -1,0 +1,43 @@
+#ifndef INFERRY_ENGINE_TENSOR_FILE_METADATA_H_
+#define INFERRY_ENGINE_TENSOR_FILE_METADATA_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace inferry {
+
+// What a model file says, beside its graph, about the pictures that it takes and the meaning of its
+// outputs. Empty or zero means that it does not say.
+struct FileMetadata {
+  // A stored q stands for scale * (q - zero_point).
+  struct Steps {
+    float scale = 0;
+    int64_t zero_point = 0;
+  };
+
+  // Of the first input.
+  std::string channels;  // "rgb" or "bgr".
+  // The model gets (pixel - mean) / deviation, for pixels from 0 to 255.
+  std::vector<float> means;
+  std::vector<float> deviations;
+  std::string resize;
+  int width = 0;
+  int height = 0;
+  Steps input_steps;
+
+  std::string decoder;    // Or the exporter's word for a kind of model that has none.
+  std::string yolo_head;  // As the photo setting.
+  std::vector<Steps> output_steps;
+  // Where a detection operator's boxes, classes, scores and count are among the outputs.
+  std::vector<int> detection_outputs;
+  int64_t detection_classes = 0;
+  std::string label_file;           // As it is, or else
+  std::vector<std::string> labels;  // by class.
+
+  std::string trouble;  // Why some of the notes could not be read.
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_TENSOR_FILE_METADATA_H_

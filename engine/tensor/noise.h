@@ -1,0 +1,14 @@
+#ifndef INFERRY_ENGINE_TENSOR_NOISE_H_
+#define INFERRY_ENGINE_TENSOR_NOISE_H_
+
+#include "engine/tensor/tensor.h"
+
+namespace inferry {
+
+// The same values every time: floats from 0 to 1, and any value of a type that may be quantized.
+// Wider integers are often indices, and stay zero.
+void FillWithNoise(Tensor& tensor);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_TENSOR_NOISE_H_

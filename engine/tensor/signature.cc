@@ -1,0 +1,85 @@
+#include "engine/tensor/signature.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+
+namespace inferry {
+namespace {
+
+absl::Status CheckInput(const Signature& signature, const TensorSpec& spec,
+                        const GivenTensor& given) {
+  if (given.dtype != spec.dtype) {
+    return InvalidArgument("has type ", NameOf(given.dtype), "; the model takes ",
+                           NameOf(spec.dtype));
+  }
+  const Shape accepted = StackedShape(signature, spec.shape, kOpen);
+  if (!IsKnown(given.shape) || !Compatible(given.shape, accepted)) {
+    return InvalidArgument("has shape ", ToString(given.shape), "; the model takes ",
+                           ToString(accepted),
+                           IsKnown(accepted) ? "" : ", where -1 stands for a size of your choice");
+  }
+  for (size_t axis = 0; axis < accepted.size(); ++axis) {
+    if (given.shape[axis] == 0 && accepted[axis] == kOpen)
+      return InvalidArgument("is empty: axis ", axis, " has size 0, and sizes start at 1");
+  }
+  return CheckShape(given.shape, Emptiness::kAllowed);
+}
+
+}  // namespace
+
+absl::StatusOr<BoundInputs> BindInputs(const Signature& signature,
+                                       absl::Span<const GivenTensor> given) {
+  std::vector<std::optional<size_t>> positions(signature.inputs.size());
+  for (size_t i = 0; i < given.size(); ++i) {
+    const auto spec = std::ranges::find_if(
+        signature.inputs, [&](const TensorSpec& input) { return input.name == given[i].name; });
+    if (spec == signature.inputs.end()) {
+      return InvalidArgument("there is no input ", Quoted(given[i].name), "; the inputs are ",
+                             QuotedNames(signature.inputs));
+    }
+    std::optional<size_t>& position = positions[spec - signature.inputs.begin()];
+    if (position) return InvalidArgument("input ", Quoted(spec->name), " is given twice");
+    position = i;
+  }
+
+  BoundInputs bound;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    const TensorSpec& spec = signature.inputs[i];
+    if (!positions[i]) return InvalidArgument("input ", Quoted(spec.name), " is missing");
+    const GivenTensor& tensor = given[*positions[i]];
+    if (absl::Status status = CheckInput(signature, spec, tensor); !status.ok()) {
+      return Annotate(status, absl::StrCat("input ", Quoted(spec.name)));
+    }
+    Shape item_shape = tensor.shape;
+    if (signature.batched) {
+      const int64_t items = std::exchange(item_shape[0], 1);
+      if (i > 0 && items != bound.batch.items) {
+        return InvalidArgument("input ", Quoted(spec.name), " has ", items, " rows and input ",
+                               Quoted(signature.inputs[0].name), " has ", bound.batch.items,
+                               "; the first axis is the batch and must be equal");
+      }
+      bound.batch.items = items;
+    }
+    bound.batch.inputs.push_back(std::move(item_shape));
+    bound.positions.push_back(*positions[i]);
+  }
+  return bound;
+}
+
+bool LooksChannelsFirst(const Shape& shape) {
+  const auto is_few = [](int64_t size) { return size != kOpen && size <= 4; };
+  return shape.size() == 4 && shape[1] != kOpen &&
+         (shape[3] == kOpen || (is_few(shape[1]) && !is_few(shape[3])));
+}
+
+Shape StackedShape(const Signature& signature, Shape item_shape, int64_t items) {
+  if (signature.batched) item_shape[0] = items;
+  return item_shape;
+}
+
+}  // namespace inferry

@@ -1,0 +1,99 @@
+#ifndef INFERRY_ENGINE_TENSOR_SIGNATURE_H_
+#define INFERRY_ENGINE_TENSOR_SIGNATURE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/tensor/dtype.h"
+#include "engine/tensor/shape.h"
+
+namespace inferry {
+
+// What the graph shows of an output's values, for any input.
+enum class ValueKind {
+  kUnknown,
+  kProbabilities,  // From 0 to 1.
+  kLogits,         // The sums of a layer, or logarithms of probabilities.
+  kClassNumbers,   // The positions that an ArgMax picks, in any type.
+};
+
+struct TensorSpec {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  Shape shape;             // Of one item. May have open axes.
+  int64_t zero_point = 0;  // The stored value that stands for zero.
+  ValueKind kind = ValueKind::kUnknown;
+
+  bool operator==(const TensorSpec&) const = default;
+};
+
+// One axis of an input or of an output.
+struct PortAxis {
+  int port = 0;
+  int axis = 0;
+
+  bool operator==(const PortAxis&) const = default;
+};
+
+// An output's axis that runs along an input's: its start comes from the input's start, at any size.
+struct Follower {
+  PortAxis output;
+  PortAxis input;
+  double scale = 1;  // How much it grows for each position that the input's does.
+
+  bool operator==(const Follower&) const = default;
+};
+
+// What a model takes and gives, in its file's order.
+struct Signature {
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  // The first axis of every item shape is 1, and callers stack items along it.
+  bool batched = false;
+  // Above 1 for a file whose batch is fixed: it computes this many items at a time.
+  int64_t fixed_rows = 1;
+  std::vector<PortAxis> paddable_axes;  // The inputs' open axes, other than a batch.
+  std::vector<Follower> followers;
+  std::string format;  // Of the file, such as "onnx".
+
+  bool operator==(const Signature&) const = default;
+};
+
+// A number of items whose inputs have the same shapes.
+struct BatchShape {
+  int64_t items = 1;
+  std::vector<Shape> inputs;  // Of one item, in the signature's order.
+
+  bool operator==(const BatchShape&) const = default;
+};
+
+// A tensor as a caller describes it, with its items stacked.
+struct GivenTensor {
+  absl::string_view name;
+  DType dtype;
+  Shape shape;
+};
+
+struct BoundInputs {
+  BatchShape batch;
+  std::vector<size_t> positions;  // For each input of the signature, its place among the given.
+};
+
+// Matches a caller's tensors to the inputs by name, checks types and shapes, and counts the items.
+absl::StatusOr<BoundInputs> BindInputs(const Signature& signature,
+                                       absl::Span<const GivenTensor> given);
+
+// Guesses from its sizes whether a tensor is [N,C,H,W] and not [N,H,W,C].
+bool LooksChannelsFirst(const Shape& shape);
+
+// The shape that callers see for `items` items of a tensor.
+Shape StackedShape(const Signature& signature, Shape item_shape, int64_t items);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_TENSOR_SIGNATURE_H_

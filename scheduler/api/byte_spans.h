@@ -1,0 +1,50 @@
+#ifndef INFERRY_SCHEDULER_API_BYTE_SPANS_H_
+#define INFERRY_SCHEDULER_API_BYTE_SPANS_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "absl/types/span.h"
+
+namespace inferry {
+
+// Bytes that stay in the buffers which a transport read them into, in order.
+using ByteSpans = std::vector<absl::Span<const std::byte>>;
+
+inline size_t TotalSize(const ByteSpans& pieces) {
+  size_t size = 0;
+  for (const auto& piece : pieces) size += piece.size();
+  return size;
+}
+
+// Goes through pieces from front to back. They must outlive it.
+class ByteSpanReader {
+ public:
+  explicit ByteSpanReader(const ByteSpans& pieces) : rest_(pieces) {}
+
+  // Visits the parts of the next `size` bytes, and tells whether there were so many.
+  template <typename Visit>
+  bool Take(size_t size, Visit visit) {
+    while (size > 0 && !AtEnd()) {
+      const size_t count = std::min(size, current_.size());
+      visit(current_.first(count));
+      current_.remove_prefix(count);
+      size -= count;
+    }
+    return size == 0;
+  }
+
+  bool AtEnd() {
+    for (; current_.empty() && !rest_.empty(); rest_.remove_prefix(1)) current_ = rest_.front();
+    return current_.empty();
+  }
+
+ private:
+  absl::Span<const std::byte> current_;
+  absl::Span<const ByteSpans::value_type> rest_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_API_BYTE_SPANS_H_

@@ -1,0 +1,59 @@
+#ifndef INFERRY_SCHEDULER_DEVICES_DISCOVERY_H_
+#define INFERRY_SCHEDULER_DEVICES_DISCOVERY_H_
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/device/device_choice.h"
+#include "engine/device/device_info.h"
+#include "protos/worker.pb.h"
+#include "scheduler/devices/worker_options.h"
+
+namespace inferry {
+
+// A device as the scheduler knows it: enough for a worker to open it.
+struct DeviceSpec {
+  int number = 0;     // As `inferry devices` prints it.
+  std::string label;  // In responses, metrics and logs: "gpu1", or "cpu0.1" for part of a CPU.
+  DeviceInfo info;
+  std::string icd;         // The driver's ICD file.
+  int index = 0;           // Among that driver's devices.
+  std::vector<int> cores;  // Empty means all.
+};
+
+// Asks each installed driver in a process of its own, since one may crash or clash with another.
+// With no device at all, the error says what to install. What became of each driver that failed is
+// logged, and added to `skipped` if that is given. CANCELLED once `cancel_fd` is readable.
+absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options,
+                                                        std::vector<std::string>* skipped = nullptr,
+                                                        int cancel_fd = -1);
+
+std::vector<DeviceStanding> StandingsOf(const std::vector<DeviceSpec>& devices);
+
+// The devices of FindNamedDevices.
+absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSpec>& devices,
+                                                      absl::Span<const std::string> selectors);
+
+// The devices of FindDevicesToUse. Warns if that is a software rasteriser for want of any other.
+absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSpec>& devices,
+                                                      absl::Span<const std::string> named,
+                                                      absl::Span<const std::string> required);
+
+// A driver may list a device that it then cannot open.
+absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options, int cancel_fd = -1);
+
+// Replaces each CPU that is no rasteriser by `parts` devices with `cores` divided among them.
+absl::StatusOr<std::vector<DeviceSpec>> SplitCpus(const std::vector<DeviceSpec>& devices, int parts,
+                                                  const std::vector<int>& cores);
+
+// The cores that this process may use.
+std::vector<int> UsableCores();
+
+worker::Command OpenCommand(const DeviceSpec& device, const WorkerOptions& options);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_DEVICES_DISCOVERY_H_

@@ -1,0 +1,27 @@
+#ifndef INFERRY_SCHEDULER_DEVICES_MEMORY_BUDGET_H_
+#define INFERRY_SCHEDULER_DEVICES_MEMORY_BUDGET_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "engine/base/file.h"
+#include "engine/device/device_info.h"
+
+namespace inferry {
+
+// A model's files are copied and unpacked before anybody knows what it takes on a device.
+absl::Status CheckRoomToLoad(const UniqueFd& file);
+
+// How much memory the models on one device may take.
+struct MemoryBudget {
+  uint64_t configured = 0;  // 0 follows the device's and the host's memory.
+  uint64_t used = 0;
+  uint64_t free_on_host = 0;  // The device's share of it.
+
+  // RESOURCE_EXHAUSTED with the figures, unless `needed` more bytes fit.
+  absl::Status Check(const DeviceInfo& device, uint64_t needed) const;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_DEVICES_MEMORY_BUDGET_H_

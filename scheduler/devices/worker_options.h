@@ -1,0 +1,51 @@
+#ifndef INFERRY_SCHEDULER_DEVICES_WORKER_OPTIONS_H_
+#define INFERRY_SCHEDULER_DEVICES_WORKER_OPTIONS_H_
+
+#include <chrono>
+#include <cmath>
+#include <filesystem>
+#include <optional>
+
+#include "engine/device/cache_pruning.h"
+#include "engine/device/device_info.h"
+#include "scheduler/api/clock.h"
+
+namespace inferry {
+
+// How long workers may take before they count as hung.
+struct TimeLimits {
+  Duration watchdog = std::chrono::seconds(3);  // On top of ten times what is usual.
+  Duration load = std::chrono::minutes(10);
+  Duration compile = std::chrono::minutes(30);
+  // How long requests wait for a model that every device has lost and failed to get back.
+  Duration restart_wait = std::chrono::seconds(15);
+  Duration build = kDefaultBuildLimit;  // Of one kernel. The worker itself watches this one.
+
+  Duration open() const { return std::min<Duration>(load, std::chrono::minutes(2)); }
+
+  // For something that should take `usual`. It grows with each try, in case that was far too low.
+  Duration Watch(Duration usual, int earlier_tries) const {
+    return Scaled(watchdog, 1 + earlier_tries) +
+           Scaled(usual, 10 * std::pow(4, std::min(earlier_tries, 8)));
+  }
+
+  // The same up to `most`, which also holds for something that has not been timed.
+  Duration WatchUpTo(Duration most, std::optional<Duration> usual, int earlier_tries) const {
+    return usual ? std::min(Watch(*usual, earlier_tries), most) : most;
+  }
+};
+
+// How workers are started and watched.
+struct WorkerOptions {
+  std::filesystem::path program;
+  std::filesystem::path cache_directory;  // Empty keeps nothing.
+  uint64_t cache_bytes = kDefaultCacheBytes;
+  std::filesystem::path scratch_directory;  // The parent's, since workers end by being killed.
+  TransferMode transfer = TransferMode::kAuto;
+  TimeLimits limits;
+  uint64_t memory_budget = 0;  // For each device. 0 follows what is free.
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_DEVICES_WORKER_OPTIONS_H_

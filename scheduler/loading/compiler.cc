@@ -1,0 +1,174 @@
+#include "scheduler/loading/compiler.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "engine/base/model_folder.h"
+#include "engine/base/status_macros.h"
+#include "scheduler/devices/driver_files.h"
+#include "scheduler/devices/memory_budget.h"
+#include "scheduler/devices/worker_process.h"
+#include "scheduler/ipc/messages.h"
+#include "scheduler/ipc/notes.h"
+#include "scheduler/ipc/shared_memory.h"
+#include "spdlog/spdlog.h"
+
+namespace inferry {
+namespace {
+
+constexpr int kMostHungBuilds = 12;
+
+absl::StatusOr<FileMetadata> AskForNotes(WorkerProcess& process, const HostedModel& model,
+                                         Duration limit, int cancel_fd) {
+  const UniqueFd notes(memfd_create("inferry-notes", MFD_CLOEXEC));
+  if (!notes.valid()) return ErrnoError("cannot create shared memory");
+  worker::Command command;
+  command.mutable_read_notes();
+  RETURN_IF_ERROR(
+      process.Call(command, {model.file.get(), notes.get()}, limit, cancel_fd).status());
+  return ReadFileMetadataFrom(notes.get());
+}
+
+absl::StatusOr<ExternalData> CopyExternalFiles(const worker::Reply& reply,
+                                               const HostedModel& model) {
+  ASSIGN_OR_RETURN(SealedCopier copier, SealedCopier::Create());
+  ExternalData data;
+  for (const std::string& name : reply.wanted_files()) {
+    ASSIGN_OR_RETURN(const UniqueFd source, OpenBesideModel(model.origin, name));
+    RETURN_IF_ERROR(Annotate(CheckRoomToLoad(source), "the model's external data"));
+    worker::ExternalFile& file = data.files.emplace_back();
+    file.set_name(name);
+    file.set_offset(copier.size());
+    RETURN_IF_ERROR(Annotate(copier.Append(source), "the model's external data"));
+    file.set_size(copier.size() - file.offset());
+  }
+  ASSIGN_OR_RETURN(data.bytes, std::move(copier).Seal());
+  return data;
+}
+
+}  // namespace
+
+Compiler::Compiler(DeviceSpec device, WorkerOptions options, int cancel_fd, Done done)
+    : device_(std::move(device)),
+      options_(std::move(options)),
+      cancel_fd_(cancel_fd),
+      done_(std::move(done)),
+      thread_(&Compiler::Loop, this) {}
+
+Compiler::~Compiler() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  thread_.join();
+}
+
+void Compiler::Add(const HostedModel& model) {
+  const std::lock_guard lock(mutex_);
+  waiting_.push_back(&model);
+  changed_.notify_one();
+}
+
+bool Compiler::Withdraw(const HostedModel& model) {
+  const std::lock_guard lock(mutex_);
+  return std::erase(waiting_, &model) > 0;
+}
+
+void Compiler::Loop() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return stopping_ || !waiting_.empty(); });
+    if (stopping_) return;
+    const HostedModel& model = *waiting_.front();
+    waiting_.pop_front();
+    lock.unlock();
+    absl::StatusOr<CompiledModel> result = Compile(model);
+    if (absl::IsCancelled(result.status())) return;
+    done_(model, std::move(result));
+  }
+}
+
+absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const {
+  spdlog::info("compiling model {} for {}; the first time can take minutes", model.name,
+               device_.info.name);
+  MakeRoomForDriverFiles(options_);
+  Stage stage = Stage::kOpening;
+  absl::StatusOr<CompiledModel> result = CompilePastHungBuilds(model, stage);
+  const bool has_lost_worker = absl::IsAborted(result.status()) || stage == Stage::kLostInNotes;
+  if (has_lost_worker && DiscardDriverFiles(options_)) {
+    spdlog::warn("compiling {}: {}; trying again without the drivers' cache", model.name,
+                 result.ok() ? result->file_notes.trouble : std::string(result.status().message()));
+    result = CompilePastHungBuilds(model, stage);
+  }
+  if (result.ok() || absl::IsCancelled(result.status())) return result;
+  if (stage == Stage::kOpening) return absl::UnavailableError(result.status().message());
+  if (stage == Stage::kStuckInBuild) {
+    return absl::DeadlineExceededError(
+        absl::StrCat(result.status().message(), "; build_limit_seconds sets that limit",
+                     options_.cache_directory.empty()
+                         ? ", and simpler kernels are tried only with a cache folder"
+                         : ""));
+  }
+  if (absl::IsAborted(result.status()) || absl::IsInternal(result.status()))
+    return ExplainByFullDisk(result.status(), options_);
+  if (!absl::IsDeadlineExceeded(result.status())) return result;
+  return absl::DeadlineExceededError(absl::StrCat("compiling it: ", result.status().message(),
+                                                  "; compile_limit_seconds sets that"));
+}
+
+// A worker that gets stuck says FAILED_PRECONDITION if the next can go on from the cache.
+absl::StatusOr<CompiledModel> Compiler::CompilePastHungBuilds(const HostedModel& model,
+                                                              Stage& stage) const {
+  for (int tries = 1;; ++tries) {
+    absl::StatusOr<CompiledModel> result = TryCompile(model, stage);
+    if (stage != Stage::kStuckInBuild || !absl::IsFailedPrecondition(result.status()) ||
+        options_.cache_directory.empty() || tries == kMostHungBuilds)
+      return result;
+    spdlog::warn("compiling {} for device {}: {}; trying again in a new worker", model.name,
+                 device_.number, std::string(result.status().message()));
+    stage = Stage::kLoading;
+  }
+}
+
+absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Stage& stage) const {
+  ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start(options_.program));
+  worker::Command open = OpenCommand(device_, options_);
+  open.mutable_open_device()->clear_cores();
+  open.mutable_open_device()->set_low_priority(true);
+  RETURN_IF_ERROR(process->Call(open, {}, options_.limits.open(), cancel_fd_).status());
+  stage = Stage::kLoading;
+  const TimePoint start = Clock::now();
+  CompiledModel compiled;
+  const auto load = [&] {
+    absl::StatusOr<worker::Reply> reply =
+        process->Call(model.LoadCommand(compiled.external), model.LoadFds(compiled.external),
+                      options_.limits.compile, cancel_fd_);
+    if (process->has_hung_build()) stage = Stage::kStuckInBuild;
+    return reply;
+  };
+  ASSIGN_OR_RETURN(worker::Reply reply, load());
+  if (!reply.wanted_files().empty()) {
+    ASSIGN_OR_RETURN(compiled.external, CopyExternalFiles(reply, model));
+    ASSIGN_OR_RETURN(reply, load());
+  }
+  ASSIGN_OR_RETURN(compiled.signature, FromMessage(reply.signature()));
+  const Duration took = Clock::now() - start;
+  compiled.report = {reply.device_memory_bytes(), took,
+                     std::clamp<Duration>(Duration(reply.sample_ns()), {}, took), ReadNotes(reply)};
+  absl::StatusOr<FileMetadata> notes =
+      AskForNotes(*process, model, options_.limits.load, cancel_fd_);
+  if (absl::IsCancelled(notes.status())) return notes.status();
+  if (absl::IsAborted(notes.status())) stage = Stage::kLostInNotes;
+  // The model runs all the same.
+  compiled.file_notes =
+      notes.ok() ? *std::move(notes)
+                 : FileMetadata{.trouble = absl::StrCat("its metadata could not be read: ",
+                                                        notes.status().message())};
+  return compiled;
+}
+
+}  // namespace inferry

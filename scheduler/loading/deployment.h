@@ -1,0 +1,74 @@
+#ifndef INFERRY_SCHEDULER_LOADING_DEPLOYMENT_H_
+#define INFERRY_SCHEDULER_LOADING_DEPLOYMENT_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "scheduler/loading/compiler.h"
+#include "scheduler/supervisor/device_worker.h"
+#include "scheduler/supervisor/hosted_model.h"
+
+namespace inferry {
+
+// Tracks a model's loading and unloading on each device, and decides whether its requests wait or
+// fail. Has no clock and no lock.
+class Deployment {
+ public:
+  using Workers = absl::Span<const std::unique_ptr<DeviceWorker>>;
+
+  Deployment(HostedModel model, const std::vector<int>& devices);
+
+  const HostedModel& model() const { return model_; }
+
+  // For all devices that are parts of the one with this number. The first success completes the
+  // model, and gives true.
+  bool OnCompiled(int number, absl::StatusOr<CompiledModel> result, Workers workers);
+
+  // Hands the model to the workers that can have it by now, and takes stock. Returns when to call
+  // it again if no worker has any news.
+  TimePoint Review(Workers workers, Duration restart_wait, TimePoint now);
+
+  // Devices that had no room for it are asked again.
+  void OnMemoryFreed();
+  // From now on, Review takes it off the workers.
+  void Leave() { is_leaving_ = true; }
+  // Whether it has left, and no worker or compiler refers to it.
+  bool is_gone() const { return is_gone_; }
+
+  // Whether some device has had it warm.
+  bool has_served() const { return has_served_; }
+  // Whether no device is still on its first try.
+  bool is_settled() const { return is_settled_ || is_leaving_; }
+  // Why its requests should fail at once. Before it has served, that is final.
+  const absl::Status& failure() const { return failure_; }
+
+ private:
+  struct Site {
+    int device;
+    std::optional<absl::Status> compilation;
+    LoadReport report;
+    bool is_handed_over = false;
+    bool had_no_room = false;
+  };
+
+  void HandOver(Site& site, Workers workers);
+  void TakeBack(Workers workers);
+
+  HostedModel model_;
+  std::vector<Site> sites_;
+  bool is_complete_ = false;
+  bool has_served_ = false;
+  bool is_settled_ = false;
+  bool is_leaving_ = false;
+  bool is_gone_ = false;
+  std::optional<TimePoint> outage_start_;
+  absl::Status failure_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_LOADING_DEPLOYMENT_H_

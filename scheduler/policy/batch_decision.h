@@ -1,0 +1,31 @@
+#ifndef INFERRY_SCHEDULER_POLICY_BATCH_DECISION_H_
+#define INFERRY_SCHEDULER_POLICY_BATCH_DECISION_H_
+
+#include <optional>
+
+#include "absl/types/span.h"
+#include "scheduler/policy/arrival_gaps.h"
+#include "scheduler/policy/batch_queue.h"
+#include "scheduler/policy/placement.h"
+
+namespace inferry {
+
+// What a lane's next batch depends on, besides the forecast.
+struct FormingTerms {
+  bool device_is_idle = true;  // A busy device takes only a batch that is full.
+  bool may_wait = true;
+  Duration longest_batch = Duration::max();
+};
+
+struct BatchDecision {
+  std::optional<BatchQueue::Selection> selection;
+  TimePoint hold_until = kNever;  // If an idle device should wait for more requests.
+};
+
+// Picks the requests for the batch that the forecast has given `lane`, unless it is better to wait.
+BatchDecision FormBatch(const BatchQueue& queue, const ArrivalGaps& gaps, const Lane& lane,
+                        absl::Span<const Lane> lanes, const FormingTerms& terms);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_POLICY_BATCH_DECISION_H_

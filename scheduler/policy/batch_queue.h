@@ -1,0 +1,121 @@
+#ifndef INFERRY_SCHEDULER_POLICY_BATCH_QUEUE_H_
+#define INFERRY_SCHEDULER_POLICY_BATCH_QUEUE_H_
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "engine/tensor/signature.h"
+#include "scheduler/api/request.h"
+
+namespace inferry {
+
+// What becomes of requests of different sizes.
+enum class PaddingMode {
+  kExact,  // They share a batch, and each is computed at its own size.
+  kZeros,  // They share a batch, and all are padded to the largest and computed so.
+  kOff,    // They do not share a batch.
+};
+
+struct QueueOptions {
+  int64_t max_batch_items = 8;
+  Duration max_delay{};      // How long a batch that is not full may wait for company.
+  bool always_wait = false;  // It does so even where that does not pay.
+  uint64_t default_priority = 2;
+  int64_t max_items = 256;
+  int64_t max_bytes = int64_t{512} << 20;
+  // These two count inputs with their padding. A request over the first runs alone.
+  int64_t max_batch_bytes = int64_t{64} << 20;
+  int64_t max_request_bytes = int64_t{256} << 20;
+  PaddingMode padding = PaddingMode::kExact;
+  int64_t pad_multiple = 1;
+  size_t max_requests = 0;           // That may wait; 0 for any number.
+  std::vector<int64_t> batch_sizes;  // Ascending. A batch is filled up to the next with zeros.
+};
+
+// The bytes of one item's inputs.
+int64_t ItemBytes(const Signature& signature, const std::vector<Shape>& inputs);
+
+// The measure that a batch's cost follows: its inputs' bytes, and at least one an item.
+int64_t WorkOf(const Signature& signature, const BatchShape& batch);
+
+// Grows `bounds` until `shapes` fit inside.
+void Enclose(const std::vector<Shape>& shapes, std::vector<Shape>& bounds);
+
+// One model's waiting requests, by priority and then by arrival. A batch is a leader and those of
+// the next requests that are nearest to it in size. Has no clock and no thread.
+class BatchQueue {
+ public:
+  // What a batch must keep to, besides the options.
+  struct Bounds {
+    int64_t items = std::numeric_limits<int64_t>::max();
+    // Whether a request may be in a batch of so much work. Null allows all.
+    std::function<bool(const Request&, int64_t work)> allows;
+  };
+
+  struct Selection {
+    std::vector<size_t> positions;  // The leader's first.
+    int64_t items = 0;
+    int64_t work = 0;
+    bool full = false;  // Waiting could not make it any larger.
+  };
+
+  BatchQueue(QueueOptions options, Signature signature)
+      : options_(std::move(options)), signature_(std::move(signature)) {}
+
+  // Fills in the scheduler's part of a new request. RESOURCE_EXHAUSTED if padding makes it too
+  // large.
+  absl::Status Prepare(Request& request, TimePoint now) const;
+
+  // Takes a prepared request, and for a full queue adds to `refusals` either it or less urgent
+  // ones that make room. An empty queue is never full.
+  void Push(std::unique_ptr<Request> request, std::vector<Refusal>& refusals);
+
+  // Puts requests back in their places. They were accepted once, so no limit applies.
+  void Return(std::vector<std::unique_ptr<Request>> requests);
+
+  // Moves the requests for which `verdict` is an error to `refusals`.
+  void Sweep(absl::FunctionRef<absl::Status(const Request&)> verdict,
+             std::vector<Refusal>& refusals);
+
+  const QueueOptions& options() const { return options_; }
+  bool empty() const { return waiting_.empty(); }
+  size_t size() const { return waiting_.size(); }
+  const Request& operator[](size_t position) const { return *waiting_[position]; }
+  int64_t items() const { return items_; }
+  int64_t work() const { return work_; }
+  // The work that a new request of this priority would wait behind.
+  int64_t WorkAhead(uint64_t priority) const;
+
+  Selection Select(size_t leader, const Bounds& bounds) const;
+  Batch Pop(const Selection& selection);
+
+  // Whether it would be half empty with one more request of this size.
+  bool HasAmpleRoom(int64_t items, int64_t bytes) const {
+    return CheckRoom(2 * (size() + 1), 2 * (items_ + items), 2 * (bytes_ + bytes)).ok();
+  }
+
+ private:
+  // The requests after `leader` that may join it, the most alike first.
+  std::vector<size_t> Candidates(size_t leader) const;
+  absl::Status CheckRoom(size_t requests, int64_t items, int64_t bytes) const;
+  void Insert(std::unique_ptr<Request> request);
+  void Count(const Request& request, int sign);
+
+  QueueOptions options_;
+  Signature signature_;
+  std::deque<std::unique_ptr<Request>> waiting_;
+  int64_t items_ = 0;
+  int64_t bytes_ = 0;
+  int64_t work_ = 0;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SCHEDULER_POLICY_BATCH_QUEUE_H_

@@ -1,0 +1,94 @@
+#include "scheduler/policy/device_account.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace inferry {
+namespace {
+
+constexpr int kFaultsBeforeRest = 2;
+constexpr std::chrono::seconds kFirstRest(1);
+constexpr std::chrono::seconds kLongestRest(60);
+// A device that has worked for this long after a rest starts afresh.
+constexpr std::chrono::seconds kFaultMemory(60);
+
+constexpr std::chrono::milliseconds kLeastLead(2);
+
+}  // namespace
+
+void DeviceAccount::AddModel(int model, int64_t work, Duration took, TimePoint now) {
+  tenants_.insert_or_assign(model, Tenant{CostModel(work, took, now)});
+}
+
+const CostModel* DeviceAccount::cost(int model) const {
+  const auto found = tenants_.find(model);
+  return found == tenants_.end() ? nullptr : &found->second.cost;
+}
+
+void DeviceAccount::Begin(const Task& task, TimePoint now) {
+  const Duration pause = idle() ? now - task_start_ : Duration();
+  if (idle()) task_start_ = now;
+  tasks_.push_back(task);
+  if (task.work == 0) return;
+  // Time that nobody wanted pays off what models have had in advance.
+  turn_ = std::max(Turn(task.model), turn_ + pause);
+  Tenant& tenant = tenants_.at(task.model);
+  tenant.next_turn = turn_ + task.expected;
+  if (!task.has_requests) tenant.last_probe = now;
+}
+
+void DeviceAccount::End(std::optional<Duration> worker_time, TimePoint now) {
+  const Task task = tasks_.front();
+  tasks_.pop_front();
+  // If the reply before this one was read late, the time since then is too short.
+  const Duration took = std::max<Duration>(now - task_start_, worker_time.value_or(Duration()));
+  task_start_ = now;
+  if (task.work == 0) return;
+  Tenant& tenant = tenants_.at(task.model);
+  tenant.next_turn += took - task.expected;
+  if (worker_time) tenant.cost.Observe(task.work, took, now);
+}
+
+void DeviceAccount::Lose(bool is_fault, TimePoint now) {
+  tenants_.clear();
+  tasks_.clear();
+  task_start_ = now;
+  if (!is_fault) return;
+  faults_ = now - rest_end_ < kFaultMemory ? faults_ + 1 : 1;
+  const int rests = faults_ - kFaultsBeforeRest;
+  rest_end_ = now + BackOff(rests, kLongestRest, kFirstRest);
+}
+
+void DeviceAccount::Acquit() {
+  faults_ = std::max(faults_ - 1, 0);
+  if (faults_ <= kFaultsBeforeRest) rest_end_ = std::min(rest_end_, task_start_);
+}
+
+bool DeviceAccount::has_requests() const {
+  return std::ranges::any_of(tasks_, &Task::has_requests);
+}
+
+TimePoint DeviceAccount::LastTimed(int model) const {
+  return std::max(tenants_.at(model).cost.last_observed(), tenants_.at(model).last_probe);
+}
+
+TimePoint DeviceAccount::FreeAt(TimePoint now) const {
+  if (idle()) return now;
+  TimePoint free = now + std::chrono::abs(task_start_ + tasks_.front().expected - now);
+  for (size_t i = 1; i < tasks_.size(); ++i) free += tasks_[i].expected;
+  return free;
+}
+
+TimePoint DeviceAccount::NextBatchTime(TimePoint now) const {
+  if (tasks_.size() != 1 || tasks_.front().work == 0) return kNever;
+  const Duration expected = tasks_.front().expected;
+  const Duration lead = std::max<Duration>(expected / 4, kLeastLead);
+  const TimePoint end = task_start_ + expected;
+  return now > end + lead ? kNever : end - lead - std::min(upload_, expected / 2);
+}
+
+Duration DeviceAccount::Turn(int model) const {
+  return std::max(tenants_.at(model).next_turn, turn_);
+}
+
+}  // namespace inferry

@@ -1,0 +1,295 @@
+#include "scheduler/policy/dispatcher.h"
+
+#include <algorithm>
+#include <chrono>
+#include <tuple>
+
+#include "scheduler/policy/batch_decision.h"
+
+namespace inferry {
+namespace {
+
+using Fate = Admission::Fate;
+constexpr std::chrono::microseconds kLeastRecheck(500);
+constexpr std::chrono::seconds kShortRestart(5);
+// For each request in a queue, so that sweeping a long one takes little of the time.
+constexpr std::chrono::microseconds kSweepPause(1);
+
+bool HasRoom(const DeviceAccount& device, TimePoint now) {
+  return device.idle() || device.NextBatchTime(now) <= now;
+}
+
+// How old an estimate may grow. Probes then take 1% of a device, or 10% while it is in doubt.
+Duration ShelfLife(const CostModel& cost, int64_t work, bool doubted) {
+  return std::max<Duration>(std::chrono::seconds(1),
+                            cost.Expected(work) * (doubted || cost.spread() > 0.2 ? 10 : 100));
+}
+
+}  // namespace
+
+void Dispatcher::AddModel(int model, const QueueOptions& options, const Signature& signature) {
+  models_.try_emplace(model, ModelState{{options, signature}, signature});
+}
+
+void Dispatcher::Retire(int model) {
+  if (const auto found = models_.find(model); found != models_.end()) found->second.retired = true;
+}
+
+void Dispatcher::RemoveModel(int model) {
+  models_.erase(model);
+  for (DeviceAccount& device : devices_) device.RemoveModel(model);
+}
+
+void Dispatcher::Submit(int model, std::unique_ptr<Request> request, TimePoint now) {
+  ModelState& state = models_.at(model);
+  absl::Status status = state.queue.Prepare(*request, now);
+  if (!status.ok()) return refusals_.push_back({std::move(request), status});
+  // It may have been cancelled while it was parsed, when no sweep could find it.
+  if (request->cancelled != nullptr && *request->cancelled) state.next_sweep = TimePoint::min();
+  state.in_use = true;
+  state.gaps.Add(now);
+  if (request->urgency.is_timed()) {
+    std::vector<Lane> lanes = LanesOf(model, now);
+    if (now < state.restart_ends && LatestStart(*request, lanes) < now) lanes.clear();
+    const TimePoint latest_start = LatestStart(*request, lanes);
+    state.haste.Add(*request, latest_start - now);
+    status = state.admission.Check(*request, state.queue, lanes);
+    state.doubted |= !status.ok();
+    if (!status.ok()) return refusals_.push_back({std::move(request), status});
+    state.next_sweep = std::min(state.next_sweep, latest_start);
+  } else {
+    state.admission.NoteUntimed();
+  }
+  const size_t refused = refusals_.size();
+  state.queue.Push(std::move(request), refusals_);
+  state.admission.Count(refusals_.size() > refused ? Fate::kNoRoom : Fate::kAccepted, now);
+}
+
+void Dispatcher::NoteCancellation() {
+  for (auto& [model, state] : models_) state.next_sweep = TimePoint::min();
+}
+
+void Dispatcher::RefuseWaiting(int model, const absl::Status& reason) {
+  models_.at(model).queue.Sweep([&](const Request&) { return reason; }, refusals_);
+}
+
+std::optional<Dispatcher::Assignment> Dispatcher::Next(TimePoint now) {
+  wake_time_ = kNever;
+  bool some_wait = false;
+  for (auto& [model, state] : models_) {
+    if (SweepTime(state) < now) Sweep(model, now);
+    if (state.queue.empty()) continue;
+    some_wait = true;
+    if (state.next_sweep != kNever) WakeBy(SweepTime(state) + Duration(1));
+  }
+  if (std::optional<Assignment> probe = NextProbe(true, now)) return probe;
+  if (!some_wait) return NextProbe(false, now);
+
+  Forecasts forecasts;
+  for (const bool idle : {true, false}) {
+    for (int device = 0; device < std::ssize(devices_); ++device) {
+      if (devices_[device].idle() != idle || !HasRoom(devices_[device], now)) continue;
+      if (std::optional<Assignment> next = NextFor(device, forecasts, now)) return next;
+    }
+  }
+  const bool some_idle = std::ranges::any_of(devices_, &DeviceAccount::idle);
+  for (const DeviceAccount& device : devices_) {
+    if (device.rest_end() > now) WakeBy(device.rest_end());
+    if (device.idle()) continue;
+    if (device.NextBatchTime(now) > now) WakeBy(device.NextBatchTime(now));
+    // Requests may be waiting for this one, which is the wrong choice once it is overdue.
+    if (some_idle) WakeBy(std::max(device.FreeAt(now), now + kLeastRecheck));
+  }
+  return NextProbe(false, now);
+}
+
+bool Dispatcher::IsIdle() const {
+  return std::ranges::all_of(models_,
+                             [](const auto& entry) { return entry.second.queue.empty(); }) &&
+         std::ranges::none_of(devices_, &DeviceAccount::has_requests);
+}
+
+void Dispatcher::BeginLoad(int device, Duration expected, TimePoint now) {
+  devices_[device].Begin({.expected = expected}, now);
+}
+
+void Dispatcher::SetLoaded(int device, int model, const BatchShape& sample, Duration took,
+                           TimePoint now) {
+  ModelState& state = models_.at(model);
+  if (state.sample.inputs.empty()) state.sample = sample;
+  state.restart_ends = now;
+  state.next_sweep = TimePoint::min();
+  devices_[device].AddModel(model, WorkOf(state.signature, sample), took, now);
+}
+
+void Dispatcher::EndBatch(int device, const Batch& batch, std::optional<Duration> worker_time,
+                          TimePoint now) {
+  devices_[device].End(worker_time, now);
+  if (worker_time) models_.at(batch.model).sample = {1, batch.requests[0]->extents};
+}
+
+void Dispatcher::Return(Batch batch) {
+  if (batch.is_probe) return;
+  // They did leave the queue in time.
+  for (const auto& request : batch.requests) request->urgency.start_by = kNever;
+  ModelState& state = models_.at(batch.model);
+  state.queue.Return(std::move(batch.requests));
+  state.next_sweep = TimePoint::min();
+}
+
+void Dispatcher::Lose(int device, bool is_fault, TimePoint now) {
+  for (auto& [model, state] : models_) {
+    if (devices_[device].cost(model) == nullptr) continue;
+    state.restart_ends = now + kShortRestart;
+    state.next_sweep = TimePoint::min();
+  }
+  devices_[device].Lose(is_fault, now);
+}
+
+bool Dispatcher::IsLoadedAnywhere(int model) const {
+  return std::ranges::any_of(
+      devices_, [&](const DeviceAccount& device) { return device.cost(model) != nullptr; });
+}
+
+std::vector<Lane> Dispatcher::LanesOf(int model, TimePoint now) const {
+  std::vector<Lane> lanes;
+  lanes.reserve(devices_.size());
+  for (const bool resting : {false, true}) {
+    for (int i = 0; i < std::ssize(devices_); ++i) {
+      const DeviceAccount& device = devices_[i];
+      if (const CostModel* cost = device.cost(model);
+          cost != nullptr && (device.rest_end() > now) == resting)
+        lanes.push_back({i, cost, device.FreeAt(now), HasRoom(device, now)});
+    }
+    if (!lanes.empty()) break;
+  }
+  return lanes;
+}
+
+TimePoint Dispatcher::SweepTime(const ModelState& state) {
+  return std::max<TimePoint>(state.next_sweep,
+                             state.last_sweep + std::ssize(state.queue) * kSweepPause);
+}
+
+void Dispatcher::Sweep(int model, TimePoint now) {
+  ModelState& state = models_.at(model);
+  state.next_sweep = kNever;
+  if (state.queue.empty()) return;
+  state.last_sweep = now;
+  const bool is_restarting = now < state.restart_ends;
+  if (is_restarting) state.next_sweep = state.restart_ends;
+  const std::vector<Lane> lanes = is_restarting ? std::vector<Lane>() : LanesOf(model, now);
+  state.queue.Sweep(
+      [&](const Request& request) {
+        absl::Status status = CheckStillWanted(request, lanes, now);
+        if (status.ok()) {
+          state.next_sweep = std::min(state.next_sweep, LatestStart(request, lanes));
+        } else if (!absl::IsCancelled(status)) {
+          state.admission.Count(Fate::kTooLate, now);
+        }
+        return status;
+      },
+      refusals_);
+}
+
+std::vector<int> Dispatcher::WaitingModelsInTurn(const DeviceAccount& device) const {
+  std::vector<int> waiting;
+  for (const auto& [model, state] : models_) {
+    if (!state.queue.empty() && device.cost(model) != nullptr) waiting.push_back(model);
+  }
+  std::ranges::sort(waiting, {}, [&](int model) {
+    return std::tuple(device.Turn(model), queue(model)[0].arrived, model);
+  });
+  return waiting;
+}
+
+std::optional<Dispatcher::Assignment> Dispatcher::NextFor(int device, Forecasts& forecasts,
+                                                          TimePoint now) {
+  const bool idle = devices_[device].idle();
+  for (const int model : WaitingModelsInTurn(devices_[device])) {
+    ModelState& state = models_.at(model);
+    BatchQueue& queue = state.queue;
+    std::vector<Lane>& lanes = forecasts[model];
+    if (lanes.empty()) {
+      lanes = LanesOf(model, now);
+      Place(queue, queue.options().always_wait, lanes);
+    }
+    const auto lane = std::ranges::find(lanes, device, &Lane::device);
+    if (lane == lanes.end()) continue;
+    const bool overflows =
+        state.admission.IsInTheWay(queue[queue.size() - 1]) || queue.size() > kHorizon;
+    if (lane->items > 0 ? state.admission.is_pressed() : idle && overflows)
+      PlaceForThroughput(queue, lanes, *lane);
+    if (lane->items == 0) continue;
+    const BatchDecision decision =
+        FormBatch(queue, state.gaps, *lane, lanes,
+                  {idle, !hurried_ && !state.retired, LongestBatch(model, *lane, now)});
+    if (decision.selection) return Assign(device, model, queue.Pop(*decision.selection), now);
+    WakeBy(decision.hold_until);
+    // The second slot stays empty, or the device would never be idle for this model.
+    if (!idle) break;
+  }
+  return std::nullopt;
+}
+
+Duration Dispatcher::LongestBatch(int model, const Lane& lane, TimePoint now) const {
+  const Request& leader = queue(model)[lane.first];
+  Duration longest = Duration::max();
+  for (const auto& [other, state] : models_) {
+    if (devices_[lane.device].cost(other) == nullptr) continue;
+    const Duration wish = state.haste.LongestBatch(
+        other == model ? std::optional(leader.urgency.priority) : std::nullopt, now);
+    // If even one request is far too long, giving up batches would help nobody.
+    if (wish >= lane.cost->Expected(leader.work) / 4) longest = std::min(longest, wish);
+  }
+  return longest;
+}
+
+// A device that is thought slow gets no requests, and so no chance to show that it is fast again.
+// A probe takes a device that others use only if requests were refused on its word.
+std::optional<Dispatcher::Assignment> Dispatcher::NextProbe(bool doubted, TimePoint now) {
+  for (auto& [model, state] : models_) {
+    bool& is_wanted = doubted ? state.doubted : state.in_use;
+    if (!is_wanted || hurried_ || state.retired || state.sample.inputs.empty()) continue;
+    const int64_t work = WorkOf(state.signature, {1, state.sample.inputs});
+    bool must_wait = false;
+    for (int i = 0; i < std::ssize(devices_); ++i) {
+      const DeviceAccount& device = devices_[i];
+      const CostModel* cost = device.cost(model);
+      if (cost == nullptr || device.rest_end() > now) continue;
+      const TimePoint since =
+          std::max(device.LastTimed(model), doubted ? TimePoint() : device.idle_since());
+      if (now - since < ShelfLife(*cost, work, doubted)) continue;
+      if (doubted ? HasRoom(device, now) : device.idle() && state.queue.empty())
+        return AssignProbe(i, model, now);
+      must_wait = doubted;
+    }
+    is_wanted = must_wait;
+  }
+  return std::nullopt;
+}
+
+Dispatcher::Assignment Dispatcher::AssignProbe(int device, int model, TimePoint now) {
+  const ModelState& state = models_.at(model);
+  const std::vector<Shape>& inputs = state.sample.inputs;
+  Batch probe{.items = state.signature.fixed_rows,
+              .work = WorkOf(state.signature, {1, inputs}),
+              .is_probe = true};
+  probe.requests.push_back(
+      std::make_unique<Request>(Request{.shape = {probe.items, inputs},
+                                        .done = [](const absl::StatusOr<Response>&) {},
+                                        .extents = inputs,
+                                        .run_alone = true}));
+  return Assign(device, model, std::move(probe), now);
+}
+
+Dispatcher::Assignment Dispatcher::Assign(int device, int model, Batch batch, TimePoint now) {
+  const CostModel& cost = *devices_[device].cost(model);
+  batch.model = model;
+  batch.formed = now;
+  const Duration at_most = cost.AtMost(batch.work);
+  devices_[device].Begin({model, batch.work, cost.Expected(batch.work), !batch.is_probe}, now);
+  return {device, std::move(batch), at_most};
+}
+
+}  // namespace inferry

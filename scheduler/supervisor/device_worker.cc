@@ -1,0 +1,398 @@
+#include "scheduler/supervisor/device_worker.h"
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "scheduler/devices/driver_files.h"
+#include "scheduler/devices/memory_budget.h"
+#include "scheduler/ipc/messages.h"
+#include "scheduler/policy/device_account.h"
+#include "spdlog/spdlog.h"
+
+namespace inferry {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr int kFailedStartsToGiveUp = 3;
+constexpr seconds kLongestPause(13);
+// A device that opens and loads may be the only one, so it is not kept away for long. If there are
+// others, the dispatcher rests it.
+constexpr milliseconds kLongestPauseIfItStarts(800);
+constexpr seconds kLongLife(10);
+// The other devices wait meanwhile.
+constexpr milliseconds kPatienceWithKilled(100);
+// A timer that is this late means that the daemon was frozen, and likely its workers too.
+constexpr seconds kOverslept(1);
+constexpr seconds kFirstLoadGuess(1);
+constexpr milliseconds kShortStep(1);
+
+}  // namespace
+
+DeviceWorker::DeviceWorker(int index, DeviceSpec spec, WorkerOptions options, Listener& listener,
+                           SchedulerObserver& observer)
+    : index_(index),
+      spec_(std::move(spec)),
+      options_(std::move(options)),
+      listener_(listener),
+      observer_(observer) {}
+
+absl::Status DeviceWorker::AddModel(const HostedModel& model, const LoadReport& report,
+                                    uint64_t free_on_host) {
+  const MemoryBudget budget = {options_.memory_budget, std::max(memory_bytes_, loads_.bytes()),
+                               free_on_host};
+  RETURN_IF_ERROR(budget.Check(spec_.info, report.device_bytes));
+  loads_.Add(model, report);
+  return absl::OkStatus();
+}
+
+bool DeviceWorker::RemoveModel(int model) {
+  if (!loads_.contains(model)) return true;
+  const bool is_in_worker = loads_[model].state.loaded || loads_.UnfinishedSince(model) ||
+                            std::ranges::any_of(pending_, [&](const Pending& pending) {
+                              return pending.kind != Pending::Kind::kOpen && pending.model == model;
+                            });
+  loads_[model].is_leaving = true;
+  if (!is_in_worker) loads_.Erase(model);
+  return !is_in_worker;
+}
+
+LoadState DeviceWorker::LoadStateOf(int model) const {
+  LoadState state = failed_starts_ > 0
+                        ? LoadState{false, last_loss_, failed_starts_ >= kFailedStartsToGiveUp}
+                        : loads_[model].state;
+  state.trouble = Annotate(state.trouble, absl::StrCat("device ", spec_.label));
+  return state;
+}
+
+TimePoint DeviceWorker::wake_time() const {
+  if (process_ == nullptr) return start_time_;
+  const TimePoint watchdog = pending_.empty() ? kNever : taken_up_ + pending_.front().limit;
+  return IsPreparing() ? watchdog : std::min(watchdog, loads_.next_try());
+}
+
+void DeviceWorker::OnTimer() {
+  if (process_ == nullptr) return ReplaceIfFailed(Launch());
+  const TimePoint now = Clock::now();
+  if (pending_.empty() || now < taken_up_ + pending_.front().limit)
+    return ReplaceIfFailed(LoadNextModel());
+  if (process_->HasNews()) return OnReadable();
+  const Pending& pending = pending_.front();
+  if (now > taken_up_ + pending.limit + kOverslept) {
+    taken_up_ = now;
+    return;
+  }
+  const std::string task = pending.kind == Pending::Kind::kOpen
+                               ? "opening the device"
+                               : absl::StrCat(pending.kind == Pending::Kind::kLoad  ? "loading"
+                                              : pending.kind == Pending::Kind::kRun ? "running"
+                                                                                    : "unloading",
+                                              " model ", loads_[pending.model].model->name);
+  Replace({Loss::Kind::kHung,
+           absl::DeadlineExceededError(absl::StrFormat(
+               "the worker did not answer within %.1f s while %s", Seconds(pending.limit), task))});
+}
+
+void DeviceWorker::Await(Pending pending) {
+  if (pending_.empty()) taken_up_ = Clock::now();
+  pending_.push_back(std::move(pending));
+}
+
+bool DeviceWorker::IsPreparing() const {
+  return std::ranges::any_of(
+      pending_, [](const Pending& pending) { return pending.kind != Pending::Kind::kRun; });
+}
+
+absl::Status DeviceWorker::Launch() {
+  if (!last_loss_.ok()) observer_.OnWorkerRestart(spec_.label);
+  start_time_ = Clock::now();
+  const TimeLimits& limits = options_.limits;
+  Await({Pending::Kind::kOpen, limits.WatchUpTo(limits.open(), opening_took_, failed_starts_)});
+  std::vector<int> fds;
+  for (int i = 0; i < kSlotsPerDevice; ++i) {
+    ASSIGN_OR_RETURN(SharedMemory slot, SharedMemory::Create());
+    fds.push_back(slots_.emplace_back(std::move(slot)).fd());
+  }
+  ASSIGN_OR_RETURN(process_, WorkerProcess::Start(options_.program));
+  return process_->Send(OpenCommand(spec_, options_), fds);
+}
+
+// One at a time, so that batches of loaded models get their turn in between.
+absl::Status DeviceWorker::LoadNextModel() {
+  const ModelLoads::Entry* entry =
+      IsPreparing()
+          ? nullptr
+          : loads_.Due(Clock::now(), [&](int model) { return listener_.IsAwaited(model); });
+  if (entry == nullptr) return absl::OkStatus();
+  const HostedModel& model = *entry->model;
+  const TimeLimits& limits = options_.limits;
+  const std::optional<TimePoint> began = loads_.UnfinishedSince(model.id);
+  if (entry->is_leaving && !began) {
+    Await({Pending::Kind::kUnload, limits.WatchUpTo(limits.load, entry->took, 0), model.id});
+    listener_.OnLoadBegun(index_, kShortStep);
+    worker::Command command;
+    command.mutable_unload_model()->set_model(model.id);
+    return process_->Send(std::move(command));
+  }
+  // Sharing the device with batches, it may be slower than ever before, unless that keeps
+  // others out of service.
+  const Duration whole_limit =
+      loads_.HoldsUpOthers(model.id)
+          ? limits.WatchUpTo(limits.load, entry->report.load_time, entry->failures)
+          : limits.load;
+  if (began && Clock::now() - *began > whole_limit) {
+    return absl::DeadlineExceededError(absl::StrFormat(
+        "the worker has been loading model %s for %.1f s", model.name, Seconds(whole_limit)));
+  }
+  const bool in_background =
+      began || (loads_.has_warm_model() &&
+                (entry->has_hung || (entry->failures == 0 && !entry->was_interrupted)));
+  // Other models wait for the command. In the background, it runs the sample at most once.
+  std::optional<Duration> usual = entry->took;
+  if (!usual && loads_.has_warm_model())
+    usual = in_background ? entry->report.sample_time : entry->report.load_time;
+  Await({Pending::Kind::kLoad, limits.WatchUpTo(limits.load, usual, entry->failures), model.id});
+  listener_.OnLoadBegun(index_, in_background ? kShortStep : entry->took.value_or(kFirstLoadGuess));
+  worker::Command command = model.LoadCommand(model.external);
+  command.mutable_load_model()->set_in_background(in_background);
+  return process_->Send(std::move(command), model.LoadFds(model.external));
+}
+
+void DeviceWorker::Run(Batch batch, Duration at_most) {
+  int slot = 0;
+  while (std::ranges::any_of(pending_, [&](const Pending& pending) {
+    return pending.kind == Pending::Kind::kRun && pending.slot == slot;
+  }))
+    ++slot;
+  ModelLoads::Entry& entry = loads_[batch.model];
+  entry.last_used = batch.formed;
+  const HostedModel& model = *entry.model;
+  Collation collation = Arrange(model.signature, model.queue, batch);
+  absl::StatusOr<worker::RunBatch> run = Collate(model.signature, batch, collation, slots_[slot]);
+  if (!run.ok()) {
+    listener_.OnBatchWithdrawn(index_);
+    return Reject(std::move(batch), collation, collation.parts.size(), run.status());
+  }
+  worker::Command command;
+  run->set_slot(slot);
+  *command.mutable_run_batch() = *std::move(run);
+  // A model that could not be warmed may leave the driver something to compile.
+  const Duration limit =
+      entry.is_timed ? options_.limits.Watch(
+                           at_most, batch.requests[0]->suspicion.fault_score / Loss::kCrashScore)
+                     : options_.limits.load;
+  Await({Pending::Kind::kRun, limit, model.id, slot, std::move(batch), std::move(collation)});
+  ReplaceIfFailed(process_->Send(std::move(command)));
+}
+
+void DeviceWorker::OnReadable() {
+  const absl::StatusOr<worker::Reply> reply = process_->Receive();
+  if (reply.ok()) return ReplaceIfFailed(Handle(*reply));
+  if (process_->was_killed()) return Replace({Loss::Kind::kKilled, reply.status()});
+  const bool was_loading = !pending_.empty() && pending_.front().kind == Pending::Kind::kLoad;
+  ReplaceIfFailed(was_loading ? ExplainByFullDisk(reply.status(), options_) : reply.status());
+}
+
+absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
+  memory_bytes_ = reply.device_memory_bytes();
+  observer_.OnDeviceMemory(spec_.label, memory_bytes_);
+  Pending& pending = pending_.front();
+  const TimePoint now = Clock::now();
+  RETURN_IF_ERROR(pending.kind == Pending::Kind::kRun      ? HandleBatch(reply, pending)
+                  : pending.kind == Pending::Kind::kLoad   ? HandleLoad(reply, pending.model)
+                  : pending.kind == Pending::Kind::kUnload ? HandleUnload(reply, pending.model)
+                                                           : HandleOpen(reply));
+  pending_.pop_front();
+  taken_up_ = now;
+  return absl::OkStatus();
+}
+
+absl::Status DeviceWorker::HandleOpen(const worker::Reply& reply) {
+  RETURN_IF_ERROR(ReadStatus(reply));
+  failed_starts_ = 0;
+  opening_took_ = Clock::now() - taken_up_;
+  observer_.OnWorkerState(spec_.label, true);
+  spdlog::info(
+      "device {}: worker {} runs {}{}", spec_.label, process_->pid(), spec_.info.name,
+      spec_.cores.empty() ? "" : absl::StrCat(" on cores ", absl::StrJoin(spec_.cores, ",")));
+  return absl::OkStatus();
+}
+
+absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
+  const HostedModel& model = *loads_[id].model;
+  const TimePoint now = Clock::now();
+  absl::Status status = ReadStatus(reply);
+  // After a device error or a hung build, nothing would load in this worker again.
+  if (absl::IsInternal(status) || reply.has_hung_build()) return status;
+  if (!status.ok()) {
+    spdlog::error("device {} cannot load model {}: {}", spec_.label, model.name,
+                  std::string(status.message()));
+    loads_.OnRefused(id, status, now);
+    listener_.OnLoadEnded(index_);
+    return absl::OkStatus();
+  }
+  const TimePoint began = loads_.UnfinishedSince(id).value_or(taken_up_);
+  if (reply.unfinished()) {
+    loads_.OnUnfinished(id, began, now);
+    listener_.OnLoadEnded(index_);
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const Signature signature, FromMessage(reply.signature()));
+  if (signature != model.signature)
+    return absl::DataLossError("the worker found other tensors in the model than the compiler did");
+  ASSIGN_OR_RETURN(const BatchShape sample, ReadSample(reply, signature));
+  if (!loads_[id].has_loaded) LogKernels(reply, loads_[id]);
+  loads_.OnLoaded(id, now - began);
+  loads_[id].is_timed = reply.has_sample();
+  listener_.OnLoadEnded(index_);
+  model.observer->OnWarm(spec_.label, true);
+  listener_.OnWarm(index_, id, sample,
+                   std::clamp<Duration>(Duration(reply.sample_ns()), {}, now - start_time_));
+  return absl::OkStatus();
+}
+
+void DeviceWorker::LogKernels(const worker::Reply& reply, const ModelLoads::Entry& entry) const {
+  const std::string subject = absl::StrCat("model ", entry.model->name, " on ", spec_.label);
+  // A worker that finds its kernels in the cache need not have met what the compiling one did.
+  std::vector<std::string> notes = entry.report.notes;
+  for (const std::string& note : ReadNotes(reply)) {
+    if (std::ranges::count(notes, note) == 0) notes.push_back(note);
+  }
+  for (const std::string& note : notes) spdlog::warn("{}: {}", subject, note);
+  spdlog::info("{}: {}", subject, Printable(reply.kernels()));
+}
+
+absl::Status DeviceWorker::HandleUnload(const worker::Reply& reply, int id) {
+  RETURN_IF_ERROR(ReadStatus(reply));
+  if (loads_[id].state.loaded) loads_[id].model->observer->OnWarm(spec_.label, false);
+  loads_.Erase(id);
+  listener_.OnLoadEnded(index_);
+  return absl::OkStatus();
+}
+
+absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pending) {
+  Batch& batch = pending.batch;
+  const absl::Status status = ReadStatus(reply);
+  if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) {
+    listener_.OnBatchEnded(index_, batch, std::nullopt);
+    Reject(std::move(batch), pending.collation, reply.batch().parts_size(), status);
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(status);
+  ModelLoads::Entry& entry = loads_[pending.model];
+  const HostedModel& model = *entry.model;
+  ASSIGN_OR_RETURN(std::vector<Response> responses,
+                   Split(model.signature, batch, pending.collation, reply.batch(),
+                         Clock::now() - batch.formed, slots_[pending.slot]));
+  fruitless_workers_ = 0;
+  if (!MapsTransfers(options_.transfer, spec_.info))
+    listener_.OnUploadTimed(index_, Duration(responses[0].timings.h2d_ns));
+  if (reply.batch().was_sent_ahead())
+    spdlog::debug("device {}: a batch of {} was uploaded ahead of its turn", spec_.label,
+                  model.name);
+  listener_.OnBatchEnded(index_, batch, Duration(responses[0].worker_ns));
+  if (!std::exchange(entry.is_timed, true))
+    listener_.OnWarm(index_, model.id, {batch.items, batch.requests[0]->extents},
+                     Clock::now() - taken_up_);
+  if (batch.is_probe) return absl::OkStatus();
+  model.observer->OnBatch(spec_.label, batch.items, pending.collation.padding_ratio,
+                          responses[0].timings);
+  ++batches_answered_;
+  for (size_t i = 0; i < responses.size(); ++i) {
+    responses[i].device = spec_.label;
+    responses[i].batch_id = batches_answered_;
+    batch.requests[i]->done(std::move(responses[i]));
+  }
+  return absl::OkStatus();
+}
+
+// `part` is the one that was refused, or past the last if it was the batch as a whole. A size that
+// the model cannot take fails those who sent it. Requests that may only have failed together run
+// again one at a time, and the others as usual.
+void DeviceWorker::Reject(Batch batch, const Collation& collation, size_t part,
+                          const absl::Status& status) {
+  // A lone request may have been filled up to a listed size, which it is not the second time.
+  const bool is_alone = batch.requests.size() == 1 && batch.requests[0]->run_alone;
+  for (size_t i = 0; i < batch.requests.size(); ++i) {
+    const Collation::Seat& seat = collation.seats[i];
+    if (is_alone || (seat.own_part == part && absl::IsInvalidArgument(status))) {
+      std::exchange(batch.requests[i], nullptr)->done(status);
+    } else if (part >= collation.parts.size() || seat.part == part || seat.own_part == part) {
+      batch.requests[i]->run_alone = true;
+    }
+  }
+  std::erase(batch.requests, nullptr);
+  listener_.OnRunAgain(std::move(batch));
+}
+
+void DeviceWorker::ReplaceIfFailed(const absl::Status& status) {
+  if (!status.ok()) Replace({Loss::Kind::kCrashed, status});
+}
+
+void DeviceWorker::Replace(const Loss& loss) {
+  if (process_ != nullptr) process_->End(kPatienceWithKilled);
+  process_.reset();
+  slots_.clear();
+  last_loss_ = absl::UnavailableError(loss.reason.message());
+  const TimePoint now = Clock::now();
+  std::deque<Pending> unanswered = std::exchange(pending_, {});
+  const auto was_doing = [&](Pending::Kind kind) {
+    return !unanswered.empty() && unanswered[0].kind == kind;
+  };
+
+  failed_starts_ += was_doing(Pending::Kind::kOpen) ? 1 : 0;
+  fruitless_workers_ = now - start_time_ < kLongLife ? fruitless_workers_ + 1 : 0;
+  const Duration pause = std::max(BackOff(failed_starts_, kLongestPause),
+                                  BackOff(fruitless_workers_ - 2, kLongestPauseIfItStarts));
+  start_time_ = now + pause;
+  spdlog::error("device {}: {}; starting another worker{}", spec_.label,
+                std::string(loss.reason.message()),
+                pause > Duration() ? absl::StrFormat(" in %.1f s", Seconds(pause)) : "");
+  observer_.OnWorkerState(spec_.label, false);
+  memory_bytes_ = 0;
+  observer_.OnDeviceMemory(spec_.label, 0);
+
+  if (was_doing(Pending::Kind::kLoad)) AttributeLoadFault(unanswered[0].model, loss);
+  loads_.OnWorkerLost(spec_.label);
+  listener_.OnWorkerLost(index_,
+                         was_doing(Pending::Kind::kRun) && loss.kind != Loss::Kind::kKilled);
+  if (was_doing(Pending::Kind::kRun)) {
+    loads_[unanswered[0].model].last_lost = now;
+    for (const auto& [request, verdict] : AttributeFault(unanswered[0].batch, index_, loss)) {
+      listener_.OnConvicted(*request);
+      request->done(verdict);
+    }
+  }
+  for (Pending& pending : unanswered) {
+    if (pending.kind == Pending::Kind::kRun) listener_.OnRunAgain(std::move(pending.batch));
+  }
+}
+
+void DeviceWorker::AttributeLoadFault(int model, const Loss& loss) {
+  ModelLoads::Entry& entry = loads_[model];
+  // Once only, as other workers may be filling it again.
+  if (loss.kind == Loss::Kind::kCrashed && !entry.has_crashed && DiscardDriverFiles(options_)) {
+    entry.has_crashed = true;
+    loads_.OnCacheDiscarded();
+  }
+  loads_.AttributeFault(model, loss, Clock::now());
+  if (entry.state.given_up) {
+    spdlog::error("device {} cannot load model {}: {}", spec_.label, entry.model->name,
+                  std::string(entry.state.trouble.message()));
+  }
+}
+
+void DeviceWorker::Stop(const absl::Status& reason) {
+  process_.reset();
+  for (Pending& pending : std::exchange(pending_, {})) pending.batch.Fail(reason);
+}
+
+}  // namespace inferry

@@ -1,0 +1,24 @@
+#ifndef INFERRY_SERVER_BASE_LABELS_H_
+#define INFERRY_SERVER_BASE_LABELS_H_
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace inferry {
+
+// By class, and empty for a class that has none. docs/photo-models.md has the forms.
+absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view text);
+absl::StatusOr<std::vector<std::string>> ReadLabels(const std::filesystem::path& file);
+
+// Whether it names a class. TensorFlow's files mark their gaps with "???".
+bool IsName(absl::string_view label);
+// Whether it stands for "none of the others" as the label of class 0.
+bool IsBackground(absl::string_view label);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_BASE_LABELS_H_

@@ -1,0 +1,22 @@
+#ifndef INFERRY_SERVER_BASE_WITHIN_MEMORY_H_
+#define INFERRY_SERVER_BASE_WITHIN_MEMORY_H_
+
+#include <new>
+
+#include "absl/status/status.h"
+
+namespace inferry {
+
+// Runs a step whose memory a client decides, so that a request that is too large fails alone.
+template <typename Step>
+absl::Status WithinMemory(Step step) {
+  try {
+    return step();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("there is not enough memory for this request");
+  }
+}
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_BASE_WITHIN_MEMORY_H_

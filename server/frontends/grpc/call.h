@@ -1,0 +1,186 @@
+#ifndef INFERRY_SERVER_FRONTENDS_GRPC_CALL_H_
+#define INFERRY_SERVER_FRONTENDS_GRPC_CALL_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "google/protobuf/message.h"
+#include "grpcpp/generic/async_generic_service.h"
+#include "server/config/client_limits.h"
+#include "server/frontends/grpc/connection_gate.h"
+#include "server/frontends/net/open_calls.h"
+#include "server/frontends/security/access.h"
+#include "server/kserve/split_request.h"
+#include "server/service/inference_service.h"
+
+namespace inferry {
+
+class GrpcCall;
+
+// Ends calls whose message, in either direction, has been under way for too long. Thread-safe.
+class TransferWatch {
+ public:
+  TransferWatch() : thread_(&TransferWatch::Loop, this) {}
+  ~TransferWatch();
+
+  void Begin(const std::shared_ptr<GrpcCall>& call, Duration limit);
+  void End(const GrpcCall* call);
+
+ private:
+  struct Transfer {
+    std::weak_ptr<GrpcCall> call;
+    TimePoint end;
+  };
+
+  void Loop();
+
+  std::mutex mutex_;  // Guards the next three.
+  std::map<const GrpcCall*, Transfer> transfers_;
+  TimePoint next_look_ = kNever;
+  bool stopping_ = false;
+  std::condition_variable changed_;
+  std::thread thread_;
+};
+
+// What all calls share. It outlives them.
+struct CallEnvironment {
+  InferenceService& service;
+  const Access& access;
+  ClientLimits limits;
+  // Runs a job on another thread than that of the sockets.
+  std::function<void(std::function<void()>)> offload;
+  ConnectionGate gate{limits.connections};
+  OpenCalls open_calls;
+  TransferWatch watch;
+  std::atomic<size_t> kept_bytes = 0;  // Of requests that wait in gRPC's own buffers.
+};
+
+// The tag of every operation is one of these. The thread of its queue calls and deletes it.
+using GrpcEvent = std::function<void(bool ok)>;
+
+// gRPC's side of a call, which must exist before the method is known.
+struct GrpcWire {
+  grpc::GenericServerContext context;
+  grpc::GenericServerAsyncReaderWriter stream{&context};
+};
+
+// A call that reads its own messages. gRPC's typed handlers get a message only once it is whole and
+// decompressed, which is too late for a token, a size or a slow sender to be refused. Its
+// operations keep it alive.
+class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
+ public:
+  GrpcCall(CallEnvironment& environment, std::shared_ptr<GrpcWire> wire)
+      : environment_(environment), wire_(std::move(wire)) {}
+  virtual ~GrpcCall() { environment_.watch.End(this); }
+
+  // Reads the first message if the caller has the right.
+  void Start(Right right);
+  void OnTooSlow();
+  // The status has gone out, or never will. No operation starts after this.
+  void OnClosed();
+
+ protected:
+  // It has the lock.
+  virtual void Begin() = 0;
+  // Whether OnReadDone will be quick enough for the thread of the sockets.
+  virtual bool PrepareQuickRead();
+  virtual void OnReadDone(bool /*ok*/) {}
+  virtual void OnWriteDone(bool /*ok*/) {}
+  // Also when the deadline passes or the connection is lost.
+  virtual void OnCancel() {}
+  // Cancelled or not.
+  virtual void OnGone() {}
+
+  static absl::Status NoRequest() { return absl::InvalidArgumentError("the call has no request"); }
+  absl::Status CheckRight(Right right) const;
+  std::string Metadata(const char* key) const;
+  TimePoint Deadline() const;
+  // Valid while `received_` is left alone.
+  ByteSpans ReceivedSpans() const;
+  // Whether `received_` is plain and no longer than this.
+  bool IsShort(size_t most_bytes) const;
+  // Empties `received_`.
+  absl::Status Parse(google::protobuf::Message& message);
+  // Fills `sending_`.
+  absl::Status Serialize(const google::protobuf::Message& message);
+
+  // These need the lock, and a call that has not ended.
+  void Read();
+  void ReadInTime();
+  void Send();
+  // These need the lock, and only the first has an effect.
+  void End(const absl::Status& status);
+  void SendAndEnd();
+
+  CallEnvironment& environment_;
+  const std::shared_ptr<GrpcWire> wire_;
+  std::recursive_mutex mutex_;
+  bool has_ended_ = false;
+  bool is_sending_ = false;
+  bool counts_refusal_ = false;  // It asks for inference, and the service has not seen its failure.
+  grpc::ByteBuffer received_;
+  grpc::ByteBuffer sending_;
+
+ private:
+  absl::Status Unpack(google::protobuf::Message& message);
+  GrpcEvent* Then(void (GrpcCall::*step)(bool ok));
+  void OnReceived(bool ok);
+  void OnSent(bool ok);
+  void OnFinished(bool ok);
+
+  std::optional<std::string> cancelled_peer_;  // Set once a send has been too slow.
+};
+
+// One request and one response.
+class UnaryCall final : public GrpcCall {
+ public:
+  // The handler calls `done` once it has filled in the response.
+  struct Method {
+    Right right;
+    const google::protobuf::Message* request_type;
+    const google::protobuf::Message* response_type;
+    std::function<void(const google::protobuf::Message&, const InferenceService::Call&,
+                       google::protobuf::Message&, InferenceService::Done)>
+        handler;
+    bool may_block = false;
+  };
+
+  UnaryCall(CallEnvironment& environment, std::shared_ptr<GrpcWire> wire, const Method& method)
+      : GrpcCall(environment, std::move(wire)), method_(method) {
+    counts_refusal_ = IsInference();
+  }
+  ~UnaryCall() override { DropRequest(); }
+
+ private:
+  void Begin() override { ReadInTime(); }
+  bool PrepareQuickRead() override;
+  void OnReadDone(bool ok) override;
+  void OnCancel() override { environment_.service.Cancel(cancelled_); }
+  bool IsInference() const {
+    return method_.request_type == &inference::ModelInferRequest::default_instance();
+  }
+  void Answer(absl::Status status);
+  void DropRequest();
+
+  const Method& method_;
+  const CancelFlag cancelled_ = std::make_shared<std::atomic<bool>>();
+  OpenCalls::Ticket ticket_;
+  // Set if the tensors stay in `received_`, which may then keep as much as the next.
+  std::optional<SplitRequest> split_;
+  size_t kept_bytes_ = 0;
+  std::unique_ptr<google::protobuf::Message> request_;
+  std::unique_ptr<google::protobuf::Message> response_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_FRONTENDS_GRPC_CALL_H_

@@ -1,0 +1,16 @@
+#ifndef INFERRY_SERVER_FRONTENDS_HTTP_PAGE_FILES_H_
+#define INFERRY_SERVER_FRONTENDS_HTTP_PAGE_FILES_H_
+
+#include <map>
+#include <string>
+
+#include "server/frontends/http/message.h"
+
+namespace inferry {
+
+// The answers for the files of server/page, by path. They hold no data, so anybody may have them.
+std::map<std::string, HttpResponse> PageFiles();
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_FRONTENDS_HTTP_PAGE_FILES_H_

@@ -1,0 +1,136 @@
+#include "server/frontends/http/vision_route.h"
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "engine/base/file.h"
+#include "engine/base/status_macros.h"
+#include "server/frontends/http/form.h"
+#include "server/frontends/http/json_writer.h"
+#include "server/kserve/photo_request.h"
+
+namespace inferry {
+namespace {
+
+constexpr const char* kLimitFields[] = {"min_confidence", "max_results"};
+
+struct Exchange {
+  HttpCall call;
+  uint32_t photo_size = 0;
+  inference::ModelInferRequest request;
+  inference::ModelInferResponse response;
+};
+
+using Pair = std::pair<absl::string_view, absl::string_view>;
+
+// Of `name=value&...`, and not yet decoded.
+std::optional<absl::string_view> EncodedField(absl::string_view fields, absl::string_view name) {
+  for (const absl::string_view entry : absl::StrSplit(fields, '&')) {
+    const Pair field = absl::StrSplit(entry, absl::MaxSplits('=', 1));
+    if (field.first == name) return field.second;
+  }
+  return std::nullopt;
+}
+
+// A body that is no form is the photo. Its numbers can then be in the query, as they can anyway.
+// `key` gets the text of an api_key that had to be decoded.
+absl::StatusOr<Form> FieldsOf(const HttpCall& call, std::string& key) {
+  constexpr size_t kLongestPlainForm = 4096;
+  const HttpRequest& request = call.request;
+  const std::string* type = request.Header("content-type");
+  Form form;
+  if (request.body.empty()) return form;
+  if (type != nullptr && IsForm(*type)) {
+    ASSIGN_OR_RETURN(form, ReadForm(*type, request.body));
+  } else if (call.model == "list" && request.body.size() <= kLongestPlainForm &&
+             !PhotoFile::Recognizes(request.body)) {
+    // With no file to send, clients write the other kind of form.
+    form["api_key"] = key = PercentDecoded(EncodedField(request.body, "api_key").value_or(""));
+  } else {
+    form["image"] = request.body;
+  }
+  const Pair target = absl::StrSplit(request.target, absl::MaxSplits('?', 1));
+  for (const char* name : kLimitFields) {
+    if (const auto value = EncodedField(target.second, name)) form.emplace(name, *value);
+  }
+  return form;
+}
+
+absl::Status CheckToken(const Access& access, const HttpRequest& request,
+                        const absl::StatusOr<Form>& form) {
+  const std::string* header = request.Header("authorization");
+  absl::Status status = access.Check(Right::kUse, header == nullptr ? "" : *header);
+  if (status.ok()) return status;
+  if (form.ok() && form->contains("api_key") && !form->at("api_key").empty())
+    return access.Check(Right::kUse, absl::StrCat("Bearer ", form->at("api_key")));
+  return {status.code(),
+          absl::StrCat(status.message(), header == nullptr ? " or the field api_key" : "")};
+}
+
+absl::Status Submit(InferenceService& service, const Access& access,
+                    const std::shared_ptr<Exchange>& exchange) {
+  HttpCall& call = exchange->call;
+  std::string decoded_key;
+  const absl::StatusOr<Form> form = FieldsOf(call, decoded_key);
+  RETURN_IF_ERROR(CheckToken(access, call.request, form));
+  RETURN_IF_ERROR(form.status());
+  const auto photo = form->find("image");
+  if (photo == form->end() && call.model == "list") {
+    const auto quote = [](std::string* json, const std::string& name) {
+      *json += JsonString(name);
+    };
+    call.respond(HttpResponse::Json(absl::StrCat(
+        "{\"success\":true,\"models\":[", absl::StrJoin(service.Detectors(), ",", quote), "]}")));
+    return absl::OkStatus();
+  }
+  if (photo == form->end())
+    return InvalidArgument("the photo is missing or empty; send it in the form field \"image\", ",
+                           "as curl -F image=@photo.jpg does");
+
+  inference::ModelInferRequest& request = exchange->request;
+  ASSIGN_OR_RETURN(*request.mutable_model_name(),
+                   call.model.empty() ? service.ChooseDetector() : call.model);
+  request.add_inputs()->set_datatype("BYTES");
+  request.add_outputs()->set_name(kAnswerOutput);
+  for (const char* key : kLimitFields) {
+    if (form->contains(key))
+      (*request.mutable_parameters())[key].set_string_param(std::string(form->at(key)));
+  }
+  exchange->photo_size = photo->second.size();
+  const auto* size = reinterpret_cast<const std::byte*>(&exchange->photo_size);
+  call.request.buffer_claim.reset();  // The queue's limits take over.
+  service.Infer(
+      request,
+      {.cancelled = call.cancelled,
+       .raw_inputs = {{{size, sizeof(uint32_t)}, AsBytes(photo->second)}},
+       .other_bytes = static_cast<int64_t>(call.request.body.size()),
+       .photo_client = form->contains("api_key") ? PhotoClient::kFrigate : PhotoClient::kDeepStack},
+      exchange->response, [exchange](const absl::Status& status) {
+        exchange->call.respond(
+            status.ok() ? HttpResponse::Json(
+                              exchange->response.raw_output_contents(0).substr(sizeof(uint32_t)))
+                        : AsVisionError(HttpResponse::Error(status)));
+      });
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void HandleVision(InferenceService& service, const Access& access, HttpCall call) {
+  const auto exchange = std::make_shared<Exchange>(Exchange{std::move(call)});
+  const absl::Status status = Submit(service, access, exchange);
+  if (status.ok()) return;
+  service.CountRefusal(exchange->call.model, status);
+  exchange->call.respond(AsVisionError(HttpResponse::Error(status)));
+}
+
+HttpResponse AsVisionError(HttpResponse error) {
+  error.body[0].insert(1, "\"success\":false,\"predictions\":[],");
+  return error;
+}
+
+}  // namespace inferry

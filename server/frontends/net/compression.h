@@ -1,0 +1,20 @@
+#ifndef INFERRY_SERVER_FRONTENDS_NET_COMPRESSION_H_
+#define INFERRY_SERVER_FRONTENDS_NET_COMPRESSION_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace inferry {
+
+// Takes gzip or zlib's format. Stops with RESOURCE_EXHAUSTED as soon as it has passed `limit`.
+absl::StatusOr<std::string> Decompress(absl::string_view data, size_t limit);
+
+enum class Encoding { kGzip, kDeflate };
+absl::StatusOr<std::string> Compress(const std::vector<std::string>& parts, Encoding encoding);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_FRONTENDS_NET_COMPRESSION_H_

@@ -1,0 +1,122 @@
+#ifndef INFERRY_SERVER_METRICS_METRICS_H_
+#define INFERRY_SERVER_METRICS_METRICS_H_
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "prometheus/counter.h"
+#include "prometheus/gauge.h"
+#include "prometheus/histogram.h"
+#include "prometheus/registry.h"
+#include "prometheus/summary.h"
+#include "scheduler/api/observer.h"
+#include "scheduler/api/request.h"
+#include "scheduler/devices/discovery.h"
+#include "server/metrics/statistics.h"
+
+namespace inferry {
+
+// What Prometheus reads. Labels come from the settings, the repository and the drivers, never from
+// a request. Thread-safe.
+class Metrics final : public SchedulerObserver {
+ public:
+  explicit Metrics(const std::vector<DeviceSpec>& devices);
+
+  const std::shared_ptr<prometheus::Registry>& registry() const { return registry_; }
+  // In Prometheus's text format.
+  std::string Page() const;
+
+  // `model` is empty for one that does not exist.
+  prometheus::Counter& Requests(const std::string& model, absl::StatusCode code);
+
+  // For the repository's thread. They cover a model that has no version to be counted for.
+  void OnLoadEnded(const std::string& model, bool has_failed);
+  void OnUnloaded(const std::string& model);
+
+  // The labels of those with no running worker.
+  std::vector<std::string> DevicesDown() const;
+
+  void OnWorkerState(absl::string_view device, bool up) override;
+  void OnWorkerRestart(absl::string_view device) override;
+  void OnDeviceMemory(absl::string_view device, uint64_t bytes) override;
+
+ private:
+  friend class ModelMetrics;
+
+  static constexpr size_t kStageCount = 3;
+
+  struct DeviceSeries {
+    prometheus::Gauge* up;
+    prometheus::Gauge* memory;
+    prometheus::Counter* restarts;
+    std::array<prometheus::Histogram*, kStageCount> stages;
+  };
+  // Of a series that the versions of a model share.
+  struct Use {
+    int holders = 0;
+    int warm = 0;
+  };
+
+  std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
+  std::map<std::string, DeviceSeries, std::less<>> devices_;
+  std::mutex mutex_;
+  std::map<const void*, Use> uses_;  // Guarded by mutex_.
+};
+
+// What is counted of one loaded version. A model's series last while some version has them, but for
+// its counters of requests, which stay. Thread-safe.
+class ModelMetrics final : public ModelObserver {
+ public:
+  // `metrics` must outlive this object.
+  ModelMetrics(Metrics& metrics, std::string model);
+  ~ModelMetrics() override;
+
+  // Call it once, from the thread that made this object.
+  void OnLoaded(int64_t version, const std::string& sha256);
+  void OnRequest(const absl::StatusOr<Response>& response, Duration duration);
+  const Statistics& statistics() const { return statistics_; }
+
+  void OnWarm(absl::string_view device, bool warm) override;
+  void OnCost(absl::string_view device, Duration fixed, Duration item) override;
+  void OnQueueItems(int64_t items) override;
+  void OnBatch(absl::string_view device, int64_t items, double padding_ratio,
+               const Timings& timings) override;
+
+ private:
+  // On one device.
+  struct SiteSeries {
+    prometheus::Gauge* warm;
+    prometheus::Gauge* fixed_cost;
+    prometheus::Gauge* item_cost;
+    std::array<prometheus::Summary*, Metrics::kStageCount> stages;
+  };
+
+  template <typename Builder, typename... Arguments>
+  auto* Hold(Builder builder, const std::string& name, const std::string& help,
+             prometheus::Labels labels, Arguments&&... arguments);
+
+  Metrics& metrics_;
+  std::string model_;
+  std::map<const void*, std::function<void()>> removers_;
+  prometheus::Histogram* request_seconds_;
+  prometheus::Histogram* queue_seconds_;
+  prometheus::Histogram* batch_size_;
+  prometheus::Histogram* padding_ratio_;
+  prometheus::Gauge* queue_items_;
+  prometheus::Counter* successes_;
+  std::map<std::string, SiteSeries, std::less<>> sites_;
+  int64_t queued_ = 0;  // The scheduler reports it under its lock.
+  Statistics statistics_;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_METRICS_METRICS_H_

@@ -1,0 +1,23 @@
+#ifndef INFERRY_SERVER_VISION_INPUT_SETTINGS_H_
+#define INFERRY_SERVER_VISION_INPUT_SETTINGS_H_
+
+#include "absl/status/statusor.h"
+#include "engine/tensor/file_metadata.h"
+#include "engine/tensor/signature.h"
+#include "protos/config.pb.h"
+#include "server/vision/missing_settings.h"
+#include "server/vision/postprocess/postprocessor.h"
+#include "server/vision/preprocess/photo_input.h"
+
+namespace inferry {
+
+// Takes each setting from `settings`, else from `notes`, else from the decoder's `defaults`. Those
+// that are missing join `missing`, and the error then names all of that.
+absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const FileMetadata& notes,
+                                             const config::Photo& settings,
+                                             const Postprocessor& defaults,
+                                             MissingSettings& missing);
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_VISION_INPUT_SETTINGS_H_

@@ -1,0 +1,35 @@
+#ifndef INFERRY_SERVER_VISION_PREPROCESS_IMAGE_TRANSFORM_H_
+#define INFERRY_SERVER_VISION_PREPROCESS_IMAGE_TRANSFORM_H_
+
+#include <algorithm>
+
+#include "server/vision/codecs/image.h"
+
+namespace inferry {
+
+struct Point {
+  double x = 0;
+  double y = 0;
+};
+
+// Where a photo lies in a model's input.
+struct ImageTransform {
+  // From the input's pixels to the photo's, and no further than its edges.
+  Point ToPhoto(Point point) const {
+    return {std::clamp((point.x - place.left) / place.width(), 0.0, 1.0) * photo.width,
+            std::clamp((point.y - place.top) / place.height(), 0.0, 1.0) * photo.height};
+  }
+  Box ToPhoto(const Box& box) const {
+    const Point first = ToPhoto(Point{box.left, box.top});
+    const Point last = ToPhoto(Point{box.right, box.bottom});
+    return {first.x, first.y, last.x, last.y};
+  }
+
+  Size photo;
+  Size input;
+  Box place;  // Of the whole photo, so it reaches beyond the input if that is a crop.
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_VISION_PREPROCESS_IMAGE_TRANSFORM_H_
