@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-// The answers for the files of server/page, by path. They hold no data, so anybody may have them.
+// The responses for the files of the page, by path. They hold no data, so they need no token.
 std::map<std::string, HttpResponse> PageFiles();
 
 }  // namespace inferry
