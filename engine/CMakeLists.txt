@@ -44,9 +44,9 @@ target_link_libraries(inferry_simulation PUBLIC inferry_graph)
 
 # What a model file says about its pictures and labels.
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET GLOBAL libzip)
-file(GLOB notes_sources CONFIGURE_DEPENDS import/metadata/*.cc)
-add_library(inferry_notes STATIC ${notes_sources} "${metadata_header}")
-target_link_libraries(inferry_notes
+file(GLOB metadata_sources CONFIGURE_DEPENDS import/metadata/*.cc)
+add_library(inferry_metadata STATIC ${metadata_sources} "${metadata_header}")
+target_link_libraries(inferry_metadata
   PUBLIC inferry_core PRIVATE inferry_graph PkgConfig::ZIP protobuf::libprotobuf)
 
 # Runs kernels/`script`.cmake, which writes a C++ file from the files that follow.
@@ -60,7 +60,7 @@ function(add_kernel_table variable script)
 endfunction()
 file(GLOB_RECURSE kernel_texts CONFIGURE_DEPENDS kernels/*.cl)
 add_kernel_table(embedded_kernels embed ${kernel_texts})
-file(GLOB creator_sources CONFIGURE_DEPENDS kernels/*.cc)
+file(GLOB creator_sources CONFIGURE_DEPENDS kernels/ops/*.cc)
 add_kernel_table(kernel_creators list_creators ${creator_sources})
 
 pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET GLOBAL OpenCL)
@@ -69,7 +69,7 @@ file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc sess
 list(FILTER device_sources EXCLUDE REGEX "session/model(_file)?\\.cc$")
 add_library(inferry_engine STATIC ${device_sources} "${embedded_kernels}" "${kernel_creators}")
 # Their loops over every weight take much of a load, and -O2 leaves those scalar.
-set_source_files_properties(kernels/wide/packing.cc kernels/winograd.cc PROPERTIES
+set_source_files_properties(kernels/cpu/packing.cc kernels/winograd.cc PROPERTIES
   COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 precompile_headers(inferry_engine)
 target_compile_definitions(inferry_engine PUBLIC CL_TARGET_OPENCL_VERSION=120)

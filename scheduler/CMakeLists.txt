@@ -1,6 +1,6 @@
 # What the daemon and its workers share.
 add_library(inferry_ipc STATIC
-  ipc/channel.cc ipc/command_reader.cc ipc/messages.cc ipc/notes.cc ipc/shared_memory.cc)
+  ipc/channel.cc ipc/command_reader.cc ipc/messages.cc ipc/metadata.cc ipc/shared_memory.cc)
 target_link_libraries(inferry_ipc PUBLIC inferry_core inferry_worker_proto Threads::Threads)
 
 # Queues and decisions, with no clock, thread or process.
@@ -23,4 +23,4 @@ set_source_files_properties(devices/worker_process.cc PROPERTIES SKIP_PRECOMPILE
 
 add_executable(inferry-worker
   worker/check_model.cc worker/device_check.cc worker/main.cc worker/model_loader.cc worker/worker.cc)
-target_link_libraries(inferry-worker PRIVATE inferry_engine inferry_ipc inferry_notes)
+target_link_libraries(inferry-worker PRIVATE inferry_engine inferry_ipc inferry_metadata)

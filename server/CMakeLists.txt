@@ -12,7 +12,7 @@ file(GLOB image_sources CONFIGURE_DEPENDS vision/codecs/*.cc)
 add_library(inferry_image STATIC ${image_sources})
 target_link_libraries(inferry_image PUBLIC inferry_core PRIVATE PkgConfig::CODECS)
 # -O2 leaves their loops over every pixel scalar.
-set_source_files_properties(vision/codecs/resampler.cc vision/preprocess/photo_input.cc
+set_source_files_properties(vision/codecs/resampler.cc vision/preprocess/image_input.cc
   PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 # Everything but the transports.

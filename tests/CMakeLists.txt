@@ -48,7 +48,7 @@ add_unit_tests(serving-tests scheduler/*_test.cc server/*_test.cc)
 add_dependencies(serving-tests fake-worker)
 target_link_libraries(serving-tests PRIVATE inferry_service simulation)
 
-# The driver of tests/e2e/test_fallbacks.py.
+# The driver of tests/e2e/engine/test_fallbacks.py.
 add_library(test-icd MODULE icd/allocations.cc icd/builds.cc icd/driver.cc icd/queries.cc
   icd/queues.cc icd/settings.cc)
 set_target_properties(test-icd PROPERTIES
@@ -57,7 +57,7 @@ target_compile_options(test-icd PRIVATE -O1)
 target_compile_definitions(test-icd PRIVATE CL_TARGET_OPENCL_VERSION=300)
 target_link_libraries(test-icd PRIVATE ${CMAKE_DL_LIBS})
 
-# tests/e2e/test_cpp_client.py builds it again, against the installed library.
+# tests/e2e/clients/test_cpp_client.py builds it again, against the installed library.
 add_executable(client-call clients/call.cc)
 target_link_libraries(client-call PRIVATE inferry_client)
 

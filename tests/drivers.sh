@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-OPERATOR_TESTS=(tests/e2e/test_{operators,onnx_models,onnx_node_cases}.py)
+OPERATOR_TESTS=(tests/e2e/engine/test_{operators,onnx_models,onnx_node_cases}.py)
 # One daemon compiles every operator's model before it is ready.
 export PYTEST_TIMEOUT=14400
 
@@ -28,7 +28,7 @@ check() {
 check_driver() {
   local icd="$PWD/build/drivers/$1.icd"
   check "operators on $1" "$icd" "${OPERATOR_TESTS[@]}"
-  check "models on $1" "$icd" tests/e2e/test_drivers.py -m drivers -k "$1"
+  check "models on $1" "$icd" tests/e2e/engine/test_drivers.py -m drivers -k "$1"
 }
 
 (($# > 0)) || set -- pocl-grid rusticl pocl-conda units spills
@@ -36,16 +36,16 @@ for part in "$@"; do
   case "$part" in
     pocl-grid)
       INFERRY_TEST_FLAGS="--family grid" check "operators and conformance with grid kernels on PoCL" \
-        /etc/OpenCL/vendors/pocl.icd "${OPERATOR_TESTS[@]}" tests/e2e/test_real_models.py
+        /etc/OpenCL/vendors/pocl.icd "${OPERATOR_TESTS[@]}" tests/e2e/engine/test_real_models.py
       ;;
     rusticl) RUSTICL_ENABLE=llvmpipe check_driver rusticl ;;
     pocl-conda) check_driver pocl-conda ;;
     units)
       check "unit tests on rusticl and Oclgrind" /etc/OpenCL/vendors/pocl.icd \
-        tests/e2e/test_kernels_elsewhere.py -m drivers
+        tests/e2e/engine/test_kernels_elsewhere.py -m drivers
       ;;
     spills)
-      check "the GPU makers' compilers" /etc/OpenCL/vendors/pocl.icd tests/e2e/test_gpu_code.py -m drivers
+      check "the GPU makers' compilers" /etc/OpenCL/vendors/pocl.icd tests/e2e/engine/test_gpu_code.py -m drivers
       ;;
     *)
       echo "Usage: $0 [pocl-grid] [rusticl] [pocl-conda] [units] [spills]" >&2

@@ -82,7 +82,7 @@ inferry_tensors Describe(const Model& model, const std::vector<TensorSpec>& spec
   inferry_tensors tensors;
   for (size_t i = 0; i < specs.size(); ++i) {
     tensors.items.push_back({specs[i].name, model.graph.values[ports[i].value].type(),
-                             StackedShape(model.signature, specs[i].shape, kOpen)});
+                             StackedShape(model.signature, specs[i].shape, kDynamic)});
   }
   return tensors;
 }

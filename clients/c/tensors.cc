@@ -14,7 +14,7 @@
 namespace inferry {
 namespace {
 
-static_assert(INFERRY_OPEN == kOpen);
+static_assert(INFERRY_OPEN == kDynamic);
 
 // The public numbers are fixed, and DType's are not.
 constexpr std::pair<inferry_type, DType> kTypes[] = {

@@ -62,7 +62,7 @@ absl::StatusOr<std::vector<Prediction>> ParsePredictions(const std::string& json
 }
 
 // Callers index the bytes by the shape.
-bool IsWhole(const Output& output) {
+bool FitsShape(const Output& output) {
   const std::optional<DType> dtype = DTypeFromName(output.datatype);
   const Shape shape(output.shape.begin(), output.shape.end());
   return !dtype || (CheckShape(shape, Emptiness::kAllowed).ok() && IsKnown(shape) &&
@@ -76,7 +76,7 @@ absl::StatusOr<Answer> TakeAnswer(inference::ModelInferResponse& response, bool 
   for (int i = 0; i < response.outputs_size(); ++i) {
     Output output = {InfoOf(response.outputs(i)),
                      std::move(*response.mutable_raw_output_contents(i))};
-    if (!IsWhole(output)) {
+    if (!FitsShape(output)) {
       return absl::DataLossError(
           absl::StrCat("the contents of output ", Quoted(output.name), " do not fit its shape"));
     }

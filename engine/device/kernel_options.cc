@@ -9,7 +9,7 @@ absl::Status CheckKernelOptions(const KernelOptions& options) {
     return InvalidArgument("work_group_size is ", options.work_group_size, "; use 1 to ",
                            KernelOptions::kLargestWorkGroup, ", or 0 to leave it to the device");
   }
-  if (options.family == Family::kWide && options.needs_grid()) {
+  if (options.family == Family::kWide && options.needs_gpu_kernels()) {
     return InvalidArgument("family is wide, but only grid kernels have ",
                            options.precision == Precision::kFp16    ? "precision fp16"
                            : options.storage == StorageKind::kImage ? "image storage"

@@ -21,7 +21,7 @@ struct KernelOptions {
   int work_group_size = 0;  // A device's own limit still holds.
 
   // Whether it asks for something that only grid kernels have.
-  bool needs_grid() const {
+  bool needs_gpu_kernels() const {
     return precision == Precision::kFp16 || storage == StorageKind::kImage || work_group_size > 0;
   }
 

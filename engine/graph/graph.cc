@@ -50,7 +50,7 @@ Shape ToSizes(const Numbers& numbers) {
   // Anything beyond means "to the end" or is refused later. Sums and products then cannot overflow.
   for (const double number : numbers) {
     sizes.push_back(std::isnan(number)
-                        ? kUnsettled
+                        ? kUnknown
                         : static_cast<int64_t>(std::clamp<double>(number, INT32_MIN, INT32_MAX)));
   }
   return sizes;
@@ -134,14 +134,14 @@ Numbers Graph::NumbersOf(ValueId id) const {
 }
 
 Domain Graph::DomainOf(const Node& node) const {
-  const auto is_whole = [&](ValueId id) { return values[id].type().is_whole(); };
+  const auto is_integer = [&](ValueId id) { return values[id].type().is_integer(); };
   const ElementType output = values[node.outputs[0]].type();
   // Whole numbers have a sign, which converting the largest UINT64 to a real would get wrong.
-  const bool needs_reals = output.is_quantized() || output.dtype == DType::kFloat16 ||
-                           (!output.is_whole() && !node.inputs.empty() &&
-                            values[node.inputs[0]].dtype == DType::kUint64);
-  const bool all_whole = std::ranges::all_of(node.inputs, is_whole) && !needs_reals;
-  return node.op->domain() == Domain::kWhole && !all_whole ? Domain::kReal : node.op->domain();
+  const bool needs_floats = output.is_quantized() || output.dtype == DType::kFloat16 ||
+                            (!output.is_integer() && !node.inputs.empty() &&
+                             values[node.inputs[0]].dtype == DType::kUint64);
+  const bool all_integer = std::ranges::all_of(node.inputs, is_integer) && !needs_floats;
+  return node.op->domain() == Domain::kInteger && !all_integer ? Domain::kFloat : node.op->domain();
 }
 
 std::vector<Shape> Graph::InputShapes() const {

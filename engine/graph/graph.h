@@ -24,7 +24,7 @@ using ValueId = int;
 // A small tensor's elements, with NaN for those that only a request will settle.
 using Numbers = std::vector<double>;
 
-// A setting's numbers as sizes or positions: whole, within 32 bits, and kUnsettled for NaN.
+// A setting's numbers as sizes or positions: whole, within 32 bits, and kUnknown for NaN.
 Shape ToSizes(const Numbers& numbers);
 
 struct Value {
@@ -109,7 +109,7 @@ struct Graph {
   // The elements of a constant or planned value.
   Numbers NumbersOf(ValueId id) const;
 
-  // kWhole only if the node's inputs are whole numbers.
+  // kInteger only if the node's inputs are whole numbers.
   Domain DomainOf(const Node& node) const;
 
   // Whether only a run tells if the node's checked operand passes. Resolve checks the others.

@@ -38,24 +38,24 @@ void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor>
   if (std::ranges::all_of(ShapesOf(outputs), IsEmpty)) return;
   const Domain domain = graph.DomainOf(node);
   if (domain == Domain::kStored) return node.op->Evaluate(inputs, outputs);
-  const DType dtype = domain == Domain::kWhole ? DType::kInt64 : DType::kFloat32;
+  const DType dtype = domain == Domain::kInteger ? DType::kInt64 : DType::kFloat32;
   std::vector<Tensor> operands;
   std::vector<Tensor> results;
   operands.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    operands.push_back(domain == Domain::kWhole
-                           ? ToWholes(inputs[i])
-                           : ToReals(inputs[i], graph.values[node.inputs[i]].quantization));
+    operands.push_back(domain == Domain::kInteger
+                           ? ToIntegers(inputs[i])
+                           : ToFloats(inputs[i], graph.values[node.inputs[i]].quantization));
   }
   for (const Tensor& output : outputs)
     results.push_back(output.dtype() == dtype ? output : Tensor(dtype, output.shape()));
   node.op->Evaluate(operands, absl::MakeSpan(results));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].dtype() == dtype) continue;
-    if (domain == Domain::kWhole) {
-      StoreWholes(results[i], outputs[i]);
+    if (domain == Domain::kInteger) {
+      StoreIntegers(results[i], outputs[i]);
     } else {
-      StoreReals(results[i], graph.values[node.outputs[i]].quantization, outputs[i]);
+      StoreFloats(results[i], graph.values[node.outputs[i]].quantization, outputs[i]);
     }
   }
 }

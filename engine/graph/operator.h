@@ -24,14 +24,14 @@ enum class Placement {
 
 // The form in which an operator sees its tensors. One reference thereby serves every element type.
 enum class Domain {
-  kReal,    // FP32: inputs are dequantized or converted, and outputs the reverse.
-  kWhole,   // INT64, where all inputs are plain integers or bools; otherwise as kReal.
-  kStored,  // As they are stored.
+  kFloat,    // FP32: inputs are dequantized or converted, and outputs the reverse.
+  kInteger,  // INT64, where all inputs are plain integers or bools; otherwise as kFloat.
+  kStored,   // As they are stored.
 };
 
 // In place of a size, a count or a position that only a request will settle. An operator that has
 // one can infer shapes, and nothing more.
-inline constexpr int64_t kUnsettled = std::numeric_limits<int64_t>::min();
+inline constexpr int64_t kUnknown = std::numeric_limits<int64_t>::min();
 
 // How an axis of an input relates to an axis of an output. Each implies those before it.
 enum class AxisRelation {
@@ -67,7 +67,7 @@ class Operator {
 
   virtual absl::string_view name() const = 0;
   virtual Placement placement() const { return Placement::kDevice; }
-  virtual Domain domain() const { return Domain::kReal; }
+  virtual Domain domain() const { return Domain::kFloat; }
 
   // Checks the inputs' shapes and gives the outputs'. What follows from an open size stays open.
   virtual absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const = 0;

@@ -32,8 +32,8 @@ size_t MovedInputs(const Node& node) {
 }
 
 // Marks the results of an elementwise function that read an unsettled element.
-void SpreadUnsettled(const Numbers& input, const Shape& shape, const Shape& output,
-                     Numbers& results) {
+void SpreadUnknown(const Numbers& input, const Shape& shape, const Shape& output,
+                   Numbers& results) {
   const Shape strides = BroadcastStrides(shape, output);
   for (int64_t i = 0; i < std::ssize(results); ++i) {
     if (std::isnan(input[StridedPosition(i, output, strides)])) results[i] = NAN;
@@ -85,9 +85,9 @@ Numbers EvaluatePlanned(const Graph& graph, const Node& node, absl::Span<const S
                         NumbersLookup numbers_of) {
   if (const auto* shape_of = node.As<ShapeOf>()) return shape_of->Sizes(input_shapes[0]);
   const Value& value = graph.values[node.outputs[0]];
-  Numbers unsettled(ElementCount(value.shape), NAN);
+  Numbers unknown(ElementCount(value.shape), NAN);
   for (const ValueId id : node.settings) {
-    if (!IsSettled(numbers_of(id))) return unsettled;
+    if (!IsSettled(numbers_of(id))) return unknown;
   }
 
   const size_t moved = MovedInputs(node);
@@ -95,7 +95,7 @@ Numbers EvaluatePlanned(const Graph& graph, const Node& node, absl::Span<const S
   std::vector<Tensor> inputs;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const Numbers numbers = numbers_of(node.inputs[i]);
-    if (i >= moved && !is_elementwise && !IsSettled(numbers)) return unsettled;
+    if (i >= moved && !is_elementwise && !IsSettled(numbers)) return unknown;
     const DType dtype = i < moved ? DType::kFloat64 : graph.values[node.inputs[i]].dtype;
     inputs.push_back(FromDoubles(dtype, input_shapes[i], numbers));
   }
@@ -103,7 +103,7 @@ Numbers EvaluatePlanned(const Graph& graph, const Node& node, absl::Span<const S
   EvaluateNode(graph, node, inputs, {&output, 1});
   Numbers results = ToDoubles(output);
   for (size_t i = 0; is_elementwise && i < node.inputs.size(); ++i)
-    SpreadUnsettled(numbers_of(node.inputs[i]), input_shapes[i], value.shape, results);
+    SpreadUnknown(numbers_of(node.inputs[i]), input_shapes[i], value.shape, results);
   return results;
 }
 

@@ -15,7 +15,7 @@ absl::StatusOr<std::vector<std::vector<Shape>>> SampleShapes(const Graph& graph,
   for (const int64_t size :
        {64, 128, 224, 448, 320, 640, 96, 192, 512, 1024, 8192, 16384, 8, 4, 1}) {
     std::vector<Shape> sample = shapes;
-    for (Shape& shape : sample) std::ranges::replace(shape, kOpen, size);
+    for (Shape& shape : sample) std::ranges::replace(shape, kDynamic, size);
     const absl::Status status = graph.Resolve(sample).status();
     first_failure.Update(status);
     if (status.ok()) samples.push_back(std::move(sample));
@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<std::vector<Shape>>> SampleShapes(const Graph& graph,
 std::vector<Shape> WithRows(const Graph& graph, int64_t rows) {
   std::vector<Shape> shapes = graph.InputShapes();
   for (Shape& shape : shapes) {
-    if (!shape.empty() && shape[0] == kOpen) shape[0] = rows;
+    if (!shape.empty() && shape[0] == kDynamic) shape[0] = rows;
   }
   return shapes;
 }

@@ -27,7 +27,7 @@ class Adviser {
       : graph_(graph), shapes_(shapes.begin(), shapes.end()), declared_(graph.InputShapes()) {
     for (int port = 0; port < std::ssize(declared_); ++port) {
       for (int axis = 0; axis < Rank(declared_[port]); ++axis) {
-        if (declared_[port][axis] != kOpen || axes_.size() == kMostAxes) continue;
+        if (declared_[port][axis] != kDynamic || axes_.size() == kMostAxes) continue;
         axes_.push_back({port, axis});
         given_.push_back(shapes_[port][axis]);
       }

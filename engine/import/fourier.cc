@@ -10,9 +10,9 @@
 namespace inferry {
 
 Operand AddTransform(GraphWriter& writer, const Operand& input, const Transform& transform) {
-  const auto [length, samples, bins, from_pairs, inverse, to_reals] = transform;
+  const auto [length, samples, bins, from_pairs, inverse, to_floats] = transform;
   const int64_t depth = from_pairs ? 2 * samples : samples;
-  const int64_t parts = to_reals ? 1 : 2;
+  const int64_t parts = to_floats ? 1 : 2;
   const auto period = static_cast<double>(length);
   std::vector<std::complex<double>> turns(length);
   for (int64_t i = 0; i < length; ++i) {
@@ -24,7 +24,7 @@ Operand AddTransform(GraphWriter& writer, const Operand& input, const Transform&
   for (int64_t row = 0; row < parts * bins; ++row) {
     for (int64_t sample = 0; sample < samples; ++sample) {
       // Most bins of a half spectrum stand for their mirror images too.
-      const double copies = to_reals && sample > 0 && 2 * sample < length ? 2 : 1;
+      const double copies = to_floats && sample > 0 && 2 * sample < length ? 2 : 1;
       const std::complex<double> turn = copies * turns[row / parts * sample % length];
       const bool is_real = row % parts == 0;
       *weight++ = static_cast<float>(is_real ? turn.real() : turn.imag());

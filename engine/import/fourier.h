@@ -17,7 +17,7 @@ struct Transform {
   bool from_pairs;  // The input is complex, as pairs of floats.
   bool inverse = false;
   // The input is the first half of a real signal's spectrum, and the output that signal.
-  bool to_reals = false;
+  bool to_floats = false;
 };
 
 // Transforms the last axis, along which pairs lie flat.

@@ -27,7 +27,7 @@ absl::StatusOr<std::vector<ValueId>> GraphWriter::Append(Node node,
     const Value& value = graph_.values[id];
     RETURN_IF_ERROR(graph_.budget.status());
     if (widens && value.data && (value.type().is_per_axis() || value.dtype == DType::kFloat16))
-      id = graph_.AddConstant("", ToReals(*value.data, value.quantization));
+      id = graph_.AddConstant("", ToFloats(*value.data, value.quantization));
   }
   ASSIGN_OR_RETURN(std::vector<ValueId> outputs, graph_.AddNode(std::move(node), types));
   if (FoldNode(graph_, graph_.nodes.back())) graph_.nodes.pop_back();

@@ -123,36 +123,36 @@ INLINE int StridedPosition(int position, global const int* sizes, global const i
 }
 
 #if USES_LONG
-#define WHOLE long
+#define INTEGER long
 #define WHOLE_MAX LONG_MAX
 #else
-#define WHOLE int
+#define INTEGER int
 #define WHOLE_MAX INT_MAX
 #endif
-typedef JOIN(WHOLE, LANES) Wholes;
+typedef JOIN(INTEGER, LANES) Integers;
 
-// For kernels that compute in either domain: NUMBERS is Reals or Wholes.
-typedef Vec Reals;
+// For kernels that compute in either domain: NUMBERS is Floats or Integers.
+typedef Vec Floats;
 #define Number NUMBERS
 
 // What the scalar functions' expressions use.
 #define TRUTH(condition) ((condition) ? (Number)(1) : (Number)(0))
 #define ROUNDS_UP(remainder, divisor) ((remainder) != 0 && ((remainder) < 0) != ((divisor) < 0))
-INLINE Wholes SafeDivisor(Wholes b) { return b == 0 || b == -1 ? (Wholes)(1) : b; }
-INLINE Wholes Divide(Wholes a, Wholes b) {
-  return b == 0 ? (Wholes)(0) : b == -1 ? -a : a / SafeDivisor(b);
+INLINE Integers SafeDivisor(Integers b) { return b == 0 || b == -1 ? (Integers)(1) : b; }
+INLINE Integers Divide(Integers a, Integers b) {
+  return b == 0 ? (Integers)(0) : b == -1 ? -a : a / SafeDivisor(b);
 }
-INLINE Wholes Remainder(Wholes a, Wholes b) { return a % SafeDivisor(b); }
-INLINE Wholes Power(Wholes base, Wholes exponent) {
-  Wholes result = exponent < 0 ? (Wholes)(0) : (Wholes)(1);
+INLINE Integers Remainder(Integers a, Integers b) { return a % SafeDivisor(b); }
+INLINE Integers Power(Integers base, Integers exponent) {
+  Integers result = exponent < 0 ? (Integers)(0) : (Integers)(1);
   for (; any(exponent > 0); exponent >>= 1, base *= base)
     result = (exponent & 1) != 0 ? result * base : result;
   return result;
 }
 #if USES_LONG
-INLINE Wholes UnsignedDivide(Wholes a, Wholes b) {
-  const JOIN(ulong, LANES) divisor = JOIN(as_ulong, LANES)(b == 0 ? (Wholes)(1) : b);
-  return b == 0 ? (Wholes)(0) : JOIN(as_long, LANES)(JOIN(as_ulong, LANES)(a) / divisor);
+INLINE Integers UnsignedDivide(Integers a, Integers b) {
+  const JOIN(ulong, LANES) divisor = JOIN(as_ulong, LANES)(b == 0 ? (Integers)(1) : b);
+  return b == 0 ? (Integers)(0) : JOIN(as_long, LANES)(JOIN(as_ulong, LANES)(a) / divisor);
 }
 #endif
 

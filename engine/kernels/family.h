@@ -9,20 +9,16 @@
 #include "engine/device/kernel_options.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/tuning.h"
-#include "engine/memory/memory_plan.h"
 
 namespace inferry {
 
 // Nothing stands for the wide family. The tuning goes first, then the options, then what suits the
 // device.
-std::optional<GridTarget> ChooseGrid(const DeviceInfo& info, const KernelOptions& options,
-                                     const Tuning& tuning);
+std::optional<GpuTarget> ChooseGpuTarget(const DeviceInfo& info, const KernelOptions& options,
+                                         const Tuning& tuning);
 
 // What the options ask for and will not get from this device, or will be sorry to.
 std::vector<std::string> AdviseOn(const DeviceInfo& info, const KernelOptions& options);
-
-MemoryLimits LimitsFor(const DeviceInfo& info, size_t max_buffer_bytes,
-                       const std::optional<GridTarget>& grid);
 
 }  // namespace inferry
 

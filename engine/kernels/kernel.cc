@@ -20,7 +20,7 @@ std::unique_ptr<Kernel> MakeKernel(
   return kernel;
 }
 
-WideTarget::WideTarget(const DeviceInfo& info)
+CpuTarget::CpuTarget(const DeviceInfo& info)
     : lanes(info.native_float_lanes >= 16  ? 16
             : info.native_float_lanes >= 8 ? 8
                                            : 4),

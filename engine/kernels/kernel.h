@@ -88,8 +88,8 @@ std::unique_ptr<Kernel> MakeKernel(
     std::function<std::vector<Step>(const Node&, const MemoryPlan&)> plan);
 
 // What the wide kernels, whose work-items loop over register tiles, need to know of a device.
-struct WideTarget {
-  explicit WideTarget(const DeviceInfo& info);
+struct CpuTarget {
+  explicit CpuTarget(const DeviceInfo& info);
 
   int64_t lanes;      // Floats in a vector.
   int64_t registers;  // Vector registers.
@@ -106,7 +106,7 @@ struct WideTarget {
 };
 
 // What the grid kernels need to know of a device, and what was chosen for it.
-struct GridTarget {
+struct GpuTarget {
   static constexpr int64_t kLanes = 4;
 
   int64_t cores;  // Compute units.
@@ -115,7 +115,7 @@ struct GridTarget {
   bool uses_images;
   bool has_int64;
   bool has_half_arithmetic;
-  bool stores_halves = false;
+  bool stores_fp16 = false;
   uint32_t vendor_id = 0;
   int compute_capability = 0;
   int smallest_sub_group = 0;
@@ -129,9 +129,9 @@ struct GridTarget {
 };
 
 // The vectors that a grid kernel makes of some channels.
-inline int64_t Slices(int64_t channels) { return CeilDiv(channels, GridTarget::kLanes); }
+inline int64_t Slices(int64_t channels) { return CeilDiv(channels, GpuTarget::kLanes); }
 
-// The pixels of a tensor with its channels last, or kOpen.
+// The pixels of a tensor with its channels last, or kDynamic.
 inline int64_t PixelsOf(const Shape& shape) {
   return ElementCount(absl::MakeConstSpan(shape).first(shape.size() - 1));
 }

@@ -23,7 +23,7 @@ struct KernelSet {
   ProgramBuilder program;
   // These three are by node.
   std::vector<std::unique_ptr<Kernel>> kernels;  // Null for those without a kernel.
-  std::vector<int> ways;                         // How many a tuning chooses among.
+  std::vector<int> candidates;                   // How many a tuning chooses among.
   std::vector<std::set<int>> variants;
   std::map<ValueId, PooledConstant> constants;  // Those that kernels read as they are.
 };

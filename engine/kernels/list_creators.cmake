@@ -1,6 +1,6 @@
-# Writes OUTPUT, a C++ file that defines CreatorsForBothFamilies over the .cc files in DIRECTORY.
+# Writes OUTPUT, a C++ file that defines SharedCreators over the .cc files in DIRECTORY/ops.
 # Kernels cannot register themselves: a linker drops a static library's files that nothing names.
-file(GLOB files "${DIRECTORY}/*.cc")
+file(GLOB files "${DIRECTORY}/ops/*.cc")
 set(text "#include \"engine/kernels/registry.h\"\n\nnamespace inferry {\n")
 set(all "")
 foreach(file IN LISTS files)
@@ -14,7 +14,7 @@ foreach(file IN LISTS files)
 endforeach()
 file(WRITE "${OUTPUT}" "${text}
 
-absl::Span<const KernelCreator> CreatorsForBothFamilies() {
+absl::Span<const KernelCreator> SharedCreators() {
   static constexpr KernelCreator kCreators[] = {${all}};
   return kCreators;
 }

@@ -32,14 +32,14 @@ std::string Definitions(const Macros& macros) {
   return text;
 }
 
-ProgramSource GridProgram(Variant variant) {
+ProgramSource GpuProgram(Variant variant) {
   for (const char* name : {"HAS_IMAGES", "IS_ALIGNED", "USES_LONG", "USES_PTX"})
     variant.macros.emplace(name, "0");
   ProgramSource program = {
       variant.file,
-      absl::StrCat(Definitions(variant.macros), "#define LANES ", GridTarget::kLanes, "\n",
-                   KernelSource("common.cl"), KernelSource("grid/views.cl"),
-                   absl::StrReplaceAll(ExpandedSource(absl::StrCat("grid/", variant.file, ".cl")),
+      absl::StrCat(Definitions(variant.macros), "#define LANES ", GpuTarget::kLanes, "\n",
+                   KernelSource("common.cl"), KernelSource("gpu/views.cl"),
+                   absl::StrReplaceAll(ExpandedSource(absl::StrCat("gpu/", variant.file, ".cl")),
                                        {{"$", ""}}))};
   if (const auto size = variant.macros.find("GROUP_SIZE"); size != variant.macros.end())
     program.work_group_size = std::stoi(size->second);
@@ -57,10 +57,10 @@ Macros TypeMacros(const Graph& graph, const Node& node) {
     return absl::StrCat(graph.values[id].type().is_quantized() ? "Q" : "",
                         NameOf(graph.values[id].dtype));
   };
-  const bool is_whole = graph.DomainOf(node) == Domain::kWhole;
+  const bool is_integer = graph.DomainOf(node) == Domain::kInteger;
   Macros macros = {{"OUT_TYPE", name(node.outputs[0])},
-                   {"NUMBERS", is_whole ? "Wholes" : "Reals"},
-                   {"IS_WHOLE", is_whole ? "1" : "0"}};
+                   {"NUMBERS", is_integer ? "Integers" : "Floats"},
+                   {"IS_INTEGER", is_integer ? "1" : "0"}};
   for (size_t i = 0; i < node.inputs.size(); ++i)
     macros[absl::StrCat("TYPE_", i)] = name(node.inputs[i]);
   return macros;
@@ -75,21 +75,21 @@ int ProgramBuilder::AddVariant(absl::string_view file, Macros macros) {
 }
 
 std::vector<ProgramSource> ProgramBuilder::Programs() const {
-  if (!grid_) return {{.name = "wide", .text = WideSource(), .patience = 10}};
+  if (!gpu_) return {{.name = "wide", .text = CpuSource(), .patience = 10}};
   std::vector<ProgramSource> programs;
   programs.reserve(variants_.size());
-  for (const Variant& variant : variants_) programs.push_back(GridProgram(variant));
+  for (const Variant& variant : variants_) programs.push_back(GpuProgram(variant));
   return programs;
 }
 
-std::string ProgramBuilder::WideSource() const {
+std::string ProgramBuilder::CpuSource() const {
   std::string text = absl::StrCat(
       "#define LANES ", target_.lanes, "\n#define USES_LONG 1\n#define ON_HOST_CPU ",
       target_.chains_steps ? 1 : 0, "\n#define HAS_BYTE_INSTRUCTION ",
       target_.has_byte_instruction ? 1 : 0, "\n#define FOR_NEON ", target_.is_neon ? 1 : 0, "\n",
-      target_.is_neon ? KernelSource("wide/neon.cl") : "");
+      target_.is_neon ? KernelSource("cpu/neon.cl") : "");
   for (const char* path :
-       {"common.cl", "wide/vectors.cl", "wide/views.cl", "wide/integers.cl", "wide/layer.cl"})
+       {"common.cl", "cpu/vectors.cl", "cpu/views.cl", "cpu/integers.cl", "cpu/layer.cl"})
     absl::StrAppend(&text, KernelSource(path));
   std::string cases;
   for (size_t number = 0; number < variants_.size(); ++number) {
@@ -97,11 +97,11 @@ std::string ProgramBuilder::WideSource() const {
     const std::string prefix = absl::StrCat(file, number, "_");
     absl::StrAppend(
         &text, Definitions(macros),
-        absl::StrReplaceAll(ExpandedSource(absl::StrCat("wide/", file, ".cl")), {{"$", prefix}}));
+        absl::StrReplaceAll(ExpandedSource(absl::StrCat("cpu/", file, ".cl")), {{"$", prefix}}));
     for (const auto& [name, value] : macros) absl::StrAppend(&text, "#undef ", name, "\n");
     absl::StrAppend(&cases, " VARIANT(", number, ", ", prefix, ")");
   }
-  absl::StrAppend(&text, "#define VARIANTS", cases, "\n", ExpandedSource("wide/steps.cl"));
+  absl::StrAppend(&text, "#define VARIANTS", cases, "\n", ExpandedSource("cpu/steps.cl"));
   return text;
 }
 

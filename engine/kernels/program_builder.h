@@ -17,7 +17,7 @@ namespace inferry {
 using Macros = std::map<std::string, std::string>;
 
 // For views.cl: the inputs' TYPE_0, TYPE_1 and so on, OUT_TYPE, and the node's domain as NUMBERS
-// and IS_WHOLE.
+// and IS_INTEGER.
 Macros TypeMacros(const Graph& graph, const Node& node);
 
 // A family's `file`.cl under some macros.
@@ -34,28 +34,30 @@ struct Variant {
 // Collects what a model's kernels need: their code and their constants.
 class ProgramBuilder {
  public:
-  static constexpr int kLastWay = 1 << 30;
+  static constexpr int kLastCandidate = 1 << 30;
 
   // The family is grid if there is a `grid`, and else wide.
-  ProgramBuilder(const WideTarget& target, size_t max_buffer_bytes,
-                 const std::optional<GridTarget>& grid = std::nullopt)
-      : target_(target), grid_(grid), constants_(max_buffer_bytes) {}
+  ProgramBuilder(const CpuTarget& target, size_t max_buffer_bytes,
+                 const std::optional<GpuTarget>& gpu = std::nullopt)
+      : target_(target), gpu_(gpu), constants_(max_buffer_bytes) {}
 
-  const WideTarget& target() const { return target_; }
-  const std::optional<GridTarget>& grid() const { return grid_; }
-  int64_t lanes() const { return grid_ ? GridTarget::kLanes : target_.lanes; }
+  const CpuTarget& target() const { return target_; }
+  const std::optional<GpuTarget>& gpu() const { return gpu_; }
+  int64_t lanes() const { return gpu_ ? GpuTarget::kLanes : target_.lanes; }
   ConstantPool& constants() { return constants_; }
 
   // For the tuner: the next node takes this of its ways, the likeliest to be fastest being 0. Only
   // its first choice is open, and `ways` then tells among how many.
-  void StartNode(int choice) { choice_ = choice, ways_ = 0, node_variants_.clear(); }
-  template <typename Way>
-  Way Choose(const std::vector<Way>& ways) {
-    if (ways_ > 0) return ways[0];
-    ways_ = static_cast<int>(ways.size());
-    return choice_ == kLastWay ? ways.back() : ways[choice_ >= 0 && choice_ < ways_ ? choice_ : 0];
+  void StartNode(int choice) { choice_ = choice, candidates_ = 0, node_variants_.clear(); }
+  template <typename Candidate>
+  Candidate Choose(const std::vector<Candidate>& candidates) {
+    if (candidates_ > 0) return candidates[0];
+    candidates_ = static_cast<int>(candidates.size());
+    return choice_ == kLastCandidate
+               ? candidates.back()
+               : candidates[choice_ >= 0 && choice_ < candidates_ ? choice_ : 0];
   }
-  int ways() const { return ways_; }
+  int candidates() const { return candidates_; }
 
   // The number by which a step names the variant.
   int AddVariant(absl::string_view file, Macros macros = {});
@@ -66,15 +68,15 @@ class ProgramBuilder {
   std::vector<ProgramSource> Programs() const;
 
  private:
-  std::string WideSource() const;
+  std::string CpuSource() const;
 
-  WideTarget target_;
-  std::optional<GridTarget> grid_;
+  CpuTarget target_;
+  std::optional<GpuTarget> gpu_;
   ConstantPool constants_;
   std::vector<Variant> variants_;
   std::set<int> node_variants_;
   int choice_ = 0;
-  int ways_ = 0;
+  int candidates_ = 0;
 };
 
 // The text of a .cl file under this folder, embedded at build time.

@@ -13,21 +13,18 @@ namespace inferry {
 
 using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
 
-// Adds the code and the packed weights of a node whose operator runs on the device to `program`.
-KernelOr CreateKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
-
 // A creator gives null for a node that it does not suit. These are for one family.
-KernelOr CreateGridDepthwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
-KernelOr CreateGridConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateGpuDepthwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateGpuConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateDepthwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
-KernelOr CreatePictureConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
+KernelOr CreateStemConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateWinogradKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 
 // Those for both families, of which each takes operators that no other does. The build lists every
 // function named Create...Kernel in this folder's own .cc files (list_creators.cmake).
 using KernelCreator = KernelOr (*)(ProgramBuilder& program, const Graph& graph, const Node& node);
-absl::Span<const KernelCreator> CreatorsForBothFamilies();
+absl::Span<const KernelCreator> SharedCreators();
 
 }  // namespace inferry
 

@@ -6,20 +6,8 @@
 #include <variant>
 
 #include "engine/base/status_macros.h"
-#include "engine/kernels/grid/runner.h"
-#include "engine/kernels/wide/runner.h"
 
 namespace inferry {
-
-absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(Device& device,
-                                                               const ProgramBuilder& program) {
-  std::vector<BuiltKernel> kernels;
-  for (const ProgramSource& source : program.Programs()) {
-    ASSIGN_OR_RETURN(kernels.emplace_back(), device.programs().GetKernel(source));
-  }
-  if (program.grid()) return CreateGridRunner(device, program, std::move(kernels));
-  return CreateWideRunner(device, program.target(), std::move(kernels[0]));
-}
 
 bool StepRunner::AppendValue(const Argument& argument, Words& words) {
   if (const auto* integer = std::get_if<int64_t>(&argument)) {

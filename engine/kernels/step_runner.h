@@ -56,10 +56,6 @@ class StepRunner {
  public:
   using Resolver = std::function<TensorPlace(const Argument& tensor_or_constant)>;
 
-  // `device` must outlive the runner.
-  static absl::StatusOr<std::unique_ptr<StepRunner>> Create(Device& device,
-                                                            const ProgramBuilder& program);
-
   virtual ~StepRunner() = default;
 
   // `buffers` is how many a launch will have.

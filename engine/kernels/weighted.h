@@ -37,7 +37,7 @@ class WeightedKernel : public Kernel {
   Parts parts_;
 };
 
-// 0 if there is no residual. It may be kOpen.
+// 0 if there is no residual. It may be kDynamic.
 inline int64_t ResidualChannels(const Graph& graph, const Node& node) {
   return node.inputs.size() > kResidualInput
              ? graph.values[node.inputs[kResidualInput]].shape.back()

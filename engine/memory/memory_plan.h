@@ -23,7 +23,7 @@ struct Location {
     kOutput,
     kArena,
     kImage,
-    kBand,  // Only a few rows exist at a time, in a core's scratch memory.
+    kRowTile,  // Only a few rows exist at a time, in a core's scratch memory.
   };
   Space space = Space::kConstant;
   int buffer = 0;

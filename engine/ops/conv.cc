@@ -54,8 +54,8 @@ absl::StatusOr<std::vector<Shape>> Conv::InferShapes(absl::Span<const Shape> inp
   const Shape& weights = inputs[kWeightsInput];
   const int64_t channels = output.back();
   if (groups < 1 || groups > kMaxElements || IsEmpty(weights) ||
-      !Compatible(weights, {kOpen, window.y.size, window.x.size, kOpen}) ||
-      weights[0] % groups != 0 || (channels != kOpen && channels != weights[3] * groups)) {
+      !Compatible(weights, {kDynamic, window.y.size, window.x.size, kDynamic}) ||
+      weights[0] % groups != 0 || (channels != kDynamic && channels != weights[3] * groups)) {
     return InvalidArgument("weights of shape ", ToString(weights), " in ", groups,
                            " groups do not fit an input of shape ", ToString(inputs[kDataInput]));
   }
@@ -63,7 +63,7 @@ absl::StatusOr<std::vector<Shape>> Conv::InferShapes(absl::Span<const Shape> inp
   return CheckBiasAndResidual(inputs, output);
 }
 
-bool Conv::SuitsPictures(const Shape& weights) const {
+bool Conv::SuitsStemConv(const Shape& weights) const {
   constexpr int64_t kWidestSpan = 16;
   return groups == 1 && weights.back() <= kFewChannels &&
          std::max({window.y.size, window.x.span(), window.x.stride}) <= kWidestSpan;
@@ -115,12 +115,12 @@ absl::StatusOr<std::vector<Shape>> Dense::InferShapes(absl::Span<const Shape> in
   const Shape& weights = inputs[kWeightsInput];
   const int64_t count = ElementCount(input);
   if (weights.size() != 2 || IsEmpty(weights) || input.empty() ||
-      (count != kOpen && count % weights[1] != 0) ||
+      (count != kDynamic && count % weights[1] != 0) ||
       (keep_axes && !Compatible({input.back()}, {weights[1]}))) {
     return InvalidArgument("weights of shape ", ToString(weights), " do not fit an input of shape ",
                            ToString(input));
   }
-  Shape output = keep_axes ? input : Shape{count == kOpen ? kOpen : count / weights[1], 0};
+  Shape output = keep_axes ? input : Shape{count == kDynamic ? kDynamic : count / weights[1], 0};
   output.back() = weights[0];
   return CheckBiasAndResidual(inputs, output);
 }

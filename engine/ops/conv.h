@@ -65,7 +65,7 @@ struct Conv final : Operator {
     return weights[0] == groups && weights[3] == 1 && !reads_planes;
   }
   // Whether the kernel for pictures takes it, with these weights.
-  bool SuitsPictures(const Shape& weights) const;
+  bool SuitsStemConv(const Shape& weights) const;
 
   Window window;
   int64_t groups;

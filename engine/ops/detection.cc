@@ -197,7 +197,8 @@ absl::StatusOr<std::vector<Shape>> DetectBoxes::InferShapes(absl::Span<const Sha
   }
   const Shape& encodings = inputs[0];
   const Shape& scores = inputs[1];
-  if (!Compatible(encodings, {1, kOpen, kOpen}) || (encodings[2] != kOpen && encodings[2] < 4) ||
+  if (!Compatible(encodings, {1, kDynamic, kDynamic}) ||
+      (encodings[2] != kDynamic && encodings[2] < 4) ||
       !(Compatible(scores, {1, encodings[1], options.classes}) ||
         Compatible(scores, {1, encodings[1], options.classes + 1})) ||
       !Compatible(inputs[2], {encodings[1], 4})) {

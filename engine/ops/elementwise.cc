@@ -67,9 +67,9 @@ absl::StatusOr<Shape> BroadcastShape(absl::Span<const Shape> inputs) {
       output.insert(output.begin(), input.size() - output.size(), 1);
     for (size_t axis = 0; axis < input.size(); ++axis) {
       int64_t& size = output[output.size() - input.size() + axis];
-      if (size == 1 || (size == kOpen && input[axis] != 1)) {
+      if (size == 1 || (size == kDynamic && input[axis] != 1)) {
         size = input[axis];
-      } else if (input[axis] != size && input[axis] != 1 && input[axis] != kOpen) {
+      } else if (input[axis] != size && input[axis] != 1 && input[axis] != kDynamic) {
         return InvalidArgument("shapes ", ToString(inputs.front()), " and ", ToString(input),
                                " do not broadcast");
       }

@@ -23,7 +23,7 @@ struct Elementwise final : Operator {
 
   absl::string_view name() const override;
   Domain domain() const override {
-    return function->whole == nullptr ? Domain::kReal : Domain::kWhole;
+    return function->whole == nullptr ? Domain::kFloat : Domain::kInteger;
   }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;

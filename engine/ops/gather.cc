@@ -31,7 +31,7 @@ absl::Status Gather::CheckOperand(absl::Span<const Shape> inputs, absl::Span<con
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     const int64_t size = inputs[0][axis + i % indexed];
     const int64_t least = wraps ? -size : 0;
-    if (size != kOpen &&
+    if (size != kDynamic &&
         (values[i] < static_cast<double>(least) || values[i] >= static_cast<double>(size))) {
       return InvalidArgument("the index ", absl::StrFormat("%.0f", values[i]),
                              " is out of range; it must be ", least, " to ", size - 1);
@@ -65,7 +65,7 @@ Gather::Layout Gather::LayoutOf(const Shape& data, const Shape& indices) const {
 
 void Gather::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
   const Layout layout = LayoutOf(inputs[0].shape(), inputs[1].shape());
-  const Tensor indices = ToWholes(inputs[1]);
+  const Tensor indices = ToIntegers(inputs[1]);
   const size_t bytes = layout.slice * SizeOf(inputs[0].dtype());
   std::byte* output = outputs[0].mutable_bytes().data();
   for (int64_t block = 0; block < layout.batches * layout.outer; ++block) {

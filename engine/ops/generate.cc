@@ -19,7 +19,7 @@ absl::StatusOr<std::vector<Shape>> ShapeOf::InferShapes(absl::Span<const Shape> 
 std::vector<double> ShapeOf::Sizes(const Shape& input) const {
   std::vector<double> sizes;
   for (const int64_t size : order.empty() ? input : Permuted(input, order))
-    sizes.push_back(size == kOpen ? NAN : static_cast<double>(size));
+    sizes.push_back(size == kDynamic ? NAN : static_cast<double>(size));
   return sizes;
 }
 
@@ -37,7 +37,7 @@ Generate Generate::Listing(Shape shape, absl::Span<const double> numbers) {
 }
 
 absl::StatusOr<Generate> Generate::Range(double start, double end, double step, bool in_float) {
-  if (std::isnan(start) || std::isnan(end) || std::isnan(step)) return Generate({kOpen}, {});
+  if (std::isnan(start) || std::isnan(end) || std::isnan(step)) return Generate({kDynamic}, {});
   if (step == 0) return InvalidArgument("the range from ", start, " to ", end, " has the step 0");
   const double steps =
       in_float ? static_cast<float>(end - start) / static_cast<float>(step) : (end - start) / step;

@@ -6,21 +6,21 @@ namespace inferry {
 
 absl::StatusOr<std::vector<Shape>> OverlapAdd::InferShapes(absl::Span<const Shape> inputs) const {
   const Shape in = AsImage(inputs[0]);
-  RETURN_IF_ERROR(window.OutputShape(Shape(inputs[0].size(), kOpen)).status());
+  RETURN_IF_ERROR(window.OutputShape(Shape(inputs[0].size(), kDynamic)).status());
   const int64_t channels = ElementCount(inputs[1]);
-  if (channels == kOpen ||
-      !Compatible(in, {kOpen, kOpen, kOpen, window.y.size * window.x.size * channels})) {
+  if (channels == kDynamic ||
+      !Compatible(in, {kDynamic, kDynamic, kDynamic, window.y.size * window.x.size * channels})) {
     return InvalidArgument("patches of shape ", ToString(in), " do not fit a bias of shape ",
                            ToString(inputs[1]));
   }
   Shape output = {in[0], height, width, channels};
   for (const auto& [index, axis] : {std::pair(1, window.y), {2, window.x}}) {
     int64_t& size = output[index];
-    if (size == kUnsettled || (size == kOpen && in[index] == kOpen)) {
-      size = kOpen;
+    if (size == kUnknown || (size == kDynamic && in[index] == kDynamic)) {
+      size = kDynamic;
       continue;
     }
-    if (size == kOpen) {
+    if (size == kDynamic) {
       size = window.padding == Padding::kSame ? in[index] * axis.stride
                                               : (in[index] - 1) * axis.stride + axis.span() -
                                                     axis.margin_before - axis.margin_after;

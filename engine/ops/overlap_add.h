@@ -15,7 +15,7 @@ namespace inferry {
 // Inputs: patches [N,H,W,KH*KW*O] or [N,W,KW*O], and bias [O].
 struct OverlapAdd final : Operator {
   // `window` is that of the convolution that leads from the output back to the input. A height or
-  // width of kOpen follows from the input's; a negative margin then adds pixels.
+  // width of kDynamic follows from the input's; a negative margin then adds pixels.
   OverlapAdd(const Window& window, int64_t height, int64_t width, Clamp clamp)
       : window(window), height(height), width(width), clamp(clamp) {}
 

@@ -22,7 +22,7 @@ struct Pool final : Operator {
 
   absl::string_view name() const override;
   Domain domain() const override {
-    return kind == Kind::kMaxPosition ? Domain::kStored : Domain::kReal;
+    return kind == Kind::kMaxPosition ? Domain::kStored : Domain::kFloat;
   }
   bool TakesTypes(absl::Span<const DType> inputs, absl::Span<const DType> outputs) const override;
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;

@@ -15,7 +15,7 @@ bool CanRank(DType dtype) { return dtype == DType::kFloat32 || IsIntegral(dtype)
 
 // Whole numbers in the values' order, which NaNs cannot upset.
 Tensor Keys(const Tensor& tensor) {
-  if (tensor.dtype() != DType::kFloat32) return ToWholes(tensor);
+  if (tensor.dtype() != DType::kFloat32) return ToIntegers(tensor);
   Tensor keys(DType::kInt64, tensor.shape());
   std::ranges::transform(tensor.values<float>(), keys.mutable_values<int64_t>().begin(),
                          [](float value) {
@@ -52,17 +52,17 @@ void ArgExtreme::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> ou
     }
     ++line;
   }
-  StoreWholes(indices, outputs[0]);
+  StoreIntegers(indices, outputs[0]);
 }
 
 absl::StatusOr<std::vector<Shape>> TopIndices::InferShapes(absl::Span<const Shape> inputs) const {
   Shape output = inputs[0];
   if (output.empty() ||
-      (k != kUnsettled && (k < 0 || (output.back() != kOpen && k > output.back())))) {
+      (k != kUnknown && (k < 0 || (output.back() != kDynamic && k > output.back())))) {
     return InvalidArgument("shape ", ToString(output), " has no ", k,
                            " largest values along its last axis");
   }
-  output.back() = k == kUnsettled ? kOpen : k;
+  output.back() = k == kUnknown ? kDynamic : k;
   return One(output);
 }
 

@@ -24,15 +24,15 @@ std::vector<CopyRegion> Transposition(const Shape& input, const Shape& order) {
 }
 
 absl::Status CheckAmount(absl::string_view what, int64_t amount, int64_t least) {
-  if (amount == kUnsettled || (amount >= least && amount <= kMaxElements)) return absl::OkStatus();
+  if (amount == kUnknown || (amount >= least && amount <= kMaxElements)) return absl::OkStatus();
   return InvalidArgument(what, " is ", amount, "; it must be ", least, " to ", kMaxElements);
 }
 
 absl::StatusOr<int64_t> PaddedSize(int64_t size, int64_t before, int64_t after) {
   RETURN_IF_ERROR(CheckAmount("the padding", before, 0));
   RETURN_IF_ERROR(CheckAmount("the padding", after, 0));
-  return size == kOpen || before == kUnsettled || after == kUnsettled ? kOpen
-                                                                      : before + size + after;
+  return size == kDynamic || before == kUnknown || after == kUnknown ? kDynamic
+                                                                     : before + size + after;
 }
 
 AxisMapping IndependentUnless(bool is_touched, AxisRelation touched, const AxisQuery& query) {
@@ -98,7 +98,7 @@ AxisMapping Concat::Trace(const AxisQuery& query) const {
 
 absl::StatusOr<std::vector<Shape>> Concat::InferShapes(absl::Span<const Shape> inputs) const {
   Shape output = inputs[0];
-  output[axis] = kOpen;
+  output[axis] = kDynamic;
   int64_t length = 0;
   for (const Shape& input : inputs) {
     if (!Compatible(input, output)) {
@@ -106,9 +106,9 @@ absl::StatusOr<std::vector<Shape>> Concat::InferShapes(absl::Span<const Shape> i
                              " differ outside axis ", axis);
     }
     for (int i = 0; i < Rank(output); ++i) {
-      if (i != axis && output[i] == kOpen) output[i] = input[i];
+      if (i != axis && output[i] == kDynamic) output[i] = input[i];
     }
-    length = length == kOpen || input[axis] == kOpen ? kOpen : length + input[axis];
+    length = length == kDynamic || input[axis] == kDynamic ? kDynamic : length + input[axis];
   }
   output[axis] = length;
   return One(output);
@@ -130,13 +130,13 @@ absl::StatusOr<std::vector<Shape>> Slice::InferShapes(absl::Span<const Shape> in
   Shape output = inputs[0];
   for (size_t axis = 0; axis < ranges.size(); ++axis) {
     const auto& [begin, end, step, clamps_begin] = ranges[axis];
-    if (begin == kUnsettled || end == kUnsettled || step == kUnsettled) {
-      output[axis] = kOpen;
+    if (begin == kUnknown || end == kUnknown || step == kUnknown) {
+      output[axis] = kDynamic;
       continue;
     }
     if (step == 0 || step < -kMaxElements || step > kMaxElements)
       return InvalidArgument("axis ", axis, " is sliced with the step ", step);
-    if (output[axis] != kOpen) output[axis] = Resolve(ranges[axis], output[axis]).count;
+    if (output[axis] != kDynamic) output[axis] = Resolve(ranges[axis], output[axis]).count;
   }
   return One(output);
 }
@@ -144,10 +144,10 @@ absl::StatusOr<std::vector<Shape>> Slice::InferShapes(absl::Span<const Shape> in
 AxisMapping Slice::Trace(const AxisQuery& query) const {
   const Range range = query.axis < std::ssize(ranges) ? ranges[query.axis] : Range();
   if (range.step < 0 || range.begin.value_or(0) < 0) return {};
-  const bool is_whole = (query.size() != kOpen && query.size() == query.output[query.axis]) ||
-                        (range.begin.value_or(0) == 0 && range.step == 1 &&
-                         range.end.value_or(kMaxElements) >= kMaxElements);
-  return IndependentUnless(!is_whole, AxisRelation::kFollows, query);
+  const bool spans_axis = (query.size() != kDynamic && query.size() == query.output[query.axis]) ||
+                          (range.begin.value_or(0) == 0 && range.step == 1 &&
+                           range.end.value_or(kMaxElements) >= kMaxElements);
+  return IndependentUnless(!spans_axis, AxisRelation::kFollows, query);
 }
 
 std::vector<CopyRegion> Slice::Regions(absl::Span<const Shape> inputs, const Shape& output) const {
@@ -181,7 +181,7 @@ absl::StatusOr<std::vector<Shape>> Broadcast::InferShapes(absl::Span<const Shape
   Shape sizes = target;
   for (int64_t& size : sizes) {
     RETURN_IF_ERROR(CheckAmount("a size to broadcast to", size, 0));
-    if (size == kUnsettled) size = kOpen;
+    if (size == kUnknown) size = kDynamic;
   }
   ASSIGN_OR_RETURN(const Shape joint, BroadcastShape({inputs[0], sizes}));
   return One(joint);
@@ -189,7 +189,7 @@ absl::StatusOr<std::vector<Shape>> Broadcast::InferShapes(absl::Span<const Shape
 
 AxisMapping Broadcast::Trace(const AxisQuery& query) const {
   // An open size may turn out to be 1.
-  return query.size() == kOpen ? AxisMapping() : TraceBroadcast(query);
+  return query.size() == kDynamic ? AxisMapping() : TraceBroadcast(query);
 }
 
 std::vector<CopyRegion> Broadcast::Regions(absl::Span<const Shape> inputs,
@@ -202,7 +202,7 @@ std::vector<CopyRegion> Broadcast::Regions(absl::Span<const Shape> inputs,
 absl::StatusOr<std::vector<Shape>> Tile::InferShapes(absl::Span<const Shape> inputs) const {
   RETURN_IF_ERROR(CheckAmount("the number of copies", times, 0));
   Shape output = inputs[0];
-  output[axis] = output[axis] == kOpen || times == kUnsettled ? kOpen : output[axis] * times;
+  output[axis] = output[axis] == kDynamic || times == kUnknown ? kDynamic : output[axis] * times;
   return One(output);
 }
 
@@ -263,7 +263,7 @@ absl::StatusOr<std::vector<Shape>> Extend::InferShapes(absl::Span<const Shape> i
   ASSIGN_OR_RETURN(output[axis], PaddedSize(size, before, after));
   const int64_t amount = std::max(before, after);
   const int64_t needed = kind == Kind::kEdge ? 1 : amount + (kind == Kind::kReflect ? 1 : 0);
-  if (size != kOpen && amount > 0 && size < needed) {
+  if (size != kDynamic && amount > 0 && size < needed) {
     return InvalidArgument("axis ", axis, " of ", ToString(inputs[0]), " is too short to pad with ",
                            amount, " of its elements");
   }
@@ -318,7 +318,7 @@ absl::StatusOr<std::vector<Shape>> Reblock::InferShapes(absl::Span<const Shape> 
   Shape output = inputs[0];
   for (const auto& [axis, factor] :
        {std::pair(1, height), {2, width}, {other_axis, height * width}}) {
-    if (output[axis] == kOpen) continue;
+    if (output[axis] == kDynamic) continue;
     const bool shrinks = from_space != (axis == other_axis);
     if (shrinks && output[axis] % factor != 0) {
       return InvalidArgument("axis ", axis, " of ", ToString(inputs[0]), " must be a multiple of ",

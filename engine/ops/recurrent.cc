@@ -8,7 +8,7 @@ namespace inferry {
 namespace {
 
 // One row in one direction.
-struct Chain {
+struct RowPass {
   const Recurrent& op;
   const float* weights;
   const float* extras;
@@ -63,7 +63,7 @@ absl::StatusOr<std::vector<Shape>> Recurrent::InferShapes(absl::Span<const Shape
   const int64_t units = inputs[kWeights].size() == 3 ? inputs[kWeights][1] : 0;
   const int64_t rows = given.size() == 3 ? given[1] : 0;
   const Shape state = {directions(), rows, units};
-  const std::vector<Shape> wanted = {{kOpen, kOpen, directions() * gates() * units},
+  const std::vector<Shape> wanted = {{kDynamic, kDynamic, directions() * gates() * units},
                                      {directions(), units, gates() * units},
                                      {directions(), 3 * units},
                                      state,
@@ -111,18 +111,18 @@ void Recurrent::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
                                                                           static_cast<float>(steps))
                                                       : static_cast<float>(steps));
     if (length == 0) continue;
-    Chain chain = {*this, at(kWeights, way * units * gates() * units), at(kExtras, way * 3 * units),
-                   first(kFirstState), first(kFirstCell)};
+    RowPass pass = {*this, at(kWeights, way * units * gates() * units),
+                    at(kExtras, way * 3 * units), first(kFirstState), first(kFirstCell)};
     for (int64_t i = 0; i < length; ++i) {
       const int64_t step = way == 1 || direction == Direction::kBackward ? length - 1 - i : i;
-      chain.Advance(at(kGates, ((step * rows + row) * directions() + way) * gates() * units));
+      pass.Advance(at(kGates, ((step * rows + row) * directions() + way) * gates() * units));
       std::ranges::copy(
-          chain.state,
+          pass.state,
           &outputs[0].mutable_values<float>()[(step * directions() * rows + line) * units]);
     }
-    std::ranges::copy(chain.state, &outputs[1].mutable_values<float>()[line * units]);
+    std::ranges::copy(pass.state, &outputs[1].mutable_values<float>()[line * units]);
     if (cell == Cell::kLstm)
-      std::ranges::copy(chain.cell, &outputs[2].mutable_values<float>()[line * units]);
+      std::ranges::copy(pass.cell, &outputs[2].mutable_values<float>()[line * units]);
   }
 }
 

@@ -16,7 +16,7 @@ struct Reduce final : Operator {
       : kind(kind), axes(axes), keep_axes(keep_axes), propagates_nan(propagates_nan) {}
 
   absl::string_view name() const override;
-  Domain domain() const override { return Domain::kWhole; }
+  Domain domain() const override { return Domain::kInteger; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 

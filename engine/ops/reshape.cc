@@ -29,14 +29,14 @@ AxisMapping ShapeChange::Trace(const AxisQuery& query) const {
 
 absl::StatusOr<std::vector<Shape>> Reshape::InferShapes(absl::Span<const Shape> inputs) const {
   Shape tail = target;
-  std::ranges::replace(tail, kUnsettled, kOpen);
+  std::ranges::replace(tail, kUnknown, kDynamic);
   RETURN_IF_ERROR(CheckShape(tail, Emptiness::kAllowed));
-  if (std::ranges::count(target, kOpen) > 1) {
+  if (std::ranges::count(target, kDynamic) > 1) {
     return InvalidArgument("the target ", ToString(tail), " has more than one size of -1");
   }
   if (const int64_t count = ElementCount(absl::MakeConstSpan(inputs[0]).subspan(kept_axes));
-      count != kOpen && tail == target) {
-    if (auto* rest = std::ranges::find(tail, kOpen); rest != tail.end()) {
+      count != kDynamic && tail == target) {
+    if (auto* rest = std::ranges::find(tail, kDynamic); rest != tail.end()) {
       *rest = 1;
       *rest = count / std::max<int64_t>(ElementCount(tail), 1);
     }
@@ -78,14 +78,14 @@ absl::StatusOr<std::vector<Shape>> Squeeze::InferShapes(absl::Span<const Shape> 
   Shape output;
   for (size_t axis = 0; axis < inputs[0].size(); ++axis) {
     const int64_t size = inputs[0][axis];
-    if (open_axes[axis] && size == 1) {
+    if (dynamic_axes[axis] && size == 1) {
       return InvalidArgument("it names no axes, so it would also drop the open axis ", axis,
                              " of shape ", ToString(inputs[0]),
                              "; send a size above 1, or export the model with the axes named");
     }
     if (!axes[axis]) {
       output.push_back(size);
-    } else if (size != 1 && size != kOpen) {
+    } else if (size != 1 && size != kDynamic) {
       return InvalidArgument("axis ", axis, " of shape ", ToString(inputs[0]), " must have size 1");
     }
   }

@@ -27,7 +27,7 @@ struct Reshape final : ShapeChange {
   absl::string_view name() const override { return "Reshape"; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
 
-  Shape target;   // One size may be kOpen: it takes what the others leave.
+  Shape target;   // One size may be kDynamic: it takes what the others leave.
   int kept_axes;  // The input's first axes, which go before the target.
 };
 
@@ -66,7 +66,7 @@ struct Squeeze final : ShapeChange {
 
   AxisSet axes;
   bool has_implicit_axes = false;
-  AxisSet open_axes;  // They stay, and so must not have size 1.
+  AxisSet dynamic_axes;  // They stay, and so must not have size 1.
 };
 
 }  // namespace inferry

@@ -83,12 +83,12 @@ absl::StatusOr<std::vector<Shape>> Resize::InferShapes(absl::Span<const Shape> i
   for (int which = 0; which < 2 && first_axis + which < Rank(output); ++which) {
     const Axis& axis = axes[which];
     int64_t& size = output[first_axis + which];
-    if (axis.size == kUnsettled || (axis.size == kOpen && size == kOpen)) {
-      size = kOpen;
+    if (axis.size == kUnknown || (axis.size == kDynamic && size == kDynamic)) {
+      size = kDynamic;
       continue;
     }
-    const float exact =
-        axis.size == kOpen ? static_cast<float>(size) * axis.scale : static_cast<float>(axis.size);
+    const float exact = axis.size == kDynamic ? static_cast<float>(size) * axis.scale
+                                              : static_cast<float>(axis.size);
     if (!(exact >= 1 && exact <= kLongestAxis) ||
         (options.antialias && exact < kSmallestScale * static_cast<float>(size))) {
       return InvalidArgument("axis ", first_axis + which, " of ", ToString(inputs[0]),

@@ -20,14 +20,14 @@ struct Resize final : Operator {
   static constexpr int64_t kLongestAxis = int64_t{1} << 22;
 
   struct Axis {
-    int64_t size = kOpen;  // With kOpen, the input's size times `scale`, rounded down.
-    float scale = 0;       // With 0, the ratio of the sizes.
+    int64_t size = kDynamic;  // With kDynamic, the input's size times `scale`, rounded down.
+    float scale = 0;          // With 0, the ratio of the sizes.
     // The part of the input that is shown, from 0 to 1, for those who ask.
     float from = 0;
     float to = 1;
 
     static Axis Unchanged() { return {.scale = 1}; }
-    bool is_unchanged() const { return size == kOpen && scale == 1 && from == 0 && to == 1; }
+    bool is_unchanged() const { return size == kDynamic && scale == 1 && from == 0 && to == 1; }
   };
 
   // Where output pixel `position` lies in the input, with pixels' centres at whole numbers. For
@@ -50,7 +50,7 @@ struct Resize final : Operator {
 
   absl::string_view name() const override;
   Domain domain() const override {
-    return options.method == Method::kNearest ? Domain::kWhole : Domain::kReal;
+    return options.method == Method::kNearest ? Domain::kInteger : Domain::kFloat;
   }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;

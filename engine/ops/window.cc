@@ -24,7 +24,7 @@ absl::StatusOr<int64_t> OutputSize(const WindowAxis& axis, Padding padding, int6
   }
   if (std::max(std::abs(axis.margin_before), std::abs(axis.margin_after)) > kLargestSetting)
     return InvalidArgument("the ", axis_name, " is padded by more than ", kLargestSetting);
-  if (input == kOpen) return kOpen;
+  if (input == kDynamic) return kDynamic;
   if (IsSame(padding)) return CeilDiv(input, axis.stride);
   const int64_t room = axis.margin_before + input + axis.margin_after - axis.span();
   const int64_t slack = padding == Padding::kCeil ? axis.stride - 1 : 0;

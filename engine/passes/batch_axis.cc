@@ -139,11 +139,11 @@ bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
   const std::vector<Shape> declared = graph.InputShapes();
   const auto resolve = [&](int64_t rows) {
     std::vector<Shape> shapes = sample;
-    for (size_t i = 0; i < shapes.size(); ++i) shapes[i][0] = declared[i][0] == kOpen ? rows : 1;
+    for (size_t i = 0; i < shapes.size(); ++i) shapes[i][0] = declared[i][0] == kDynamic ? rows : 1;
     return graph.Resolve(shapes);
   };
   const bool all_open =
-      std::ranges::all_of(declared, [](const Shape& shape) { return shape[0] == kOpen; });
+      std::ranges::all_of(declared, [](const Shape& shape) { return shape[0] == kDynamic; });
   // Several counts, so that no constant passes for the rows by chance, and large ones, for a model
   // that keeps only its first rows. A graph that cannot take more rows is in truth fixed at 1.
   bool takes_some = false;

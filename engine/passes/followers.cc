@@ -60,7 +60,7 @@ std::optional<double> StatedScale(const Node& node, const AxisQuery& query) {
   }
   if (const auto* resize = node.As<Resize>()) {
     const int which = query.axis - resize->first_axis;
-    if ((which == 0 || which == 1) && resize->axes[which].size == kOpen)
+    if ((which == 0 || which == 1) && resize->axes[which].size == kDynamic)
       return resize->axes[which].scale;
   }
   return std::nullopt;
@@ -158,7 +158,7 @@ class AxisTracker {
 
 std::vector<Follower> FindFollowers(const Graph& graph, absl::Span<const PortAxis> input_axes) {
   std::vector<Shape> open = WithRows(graph, 1);
-  for (const auto& [port, axis] : input_axes) open[port][axis] = kOpen;
+  for (const auto& [port, axis] : input_axes) open[port][axis] = kDynamic;
   auto samples = SampleShapes(graph, open, SIZE_MAX);
   if (!samples.ok() || samples->size() < 2) return {};
   // The two largest, so that they differ even after the longest strides.

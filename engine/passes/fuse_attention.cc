@@ -29,7 +29,7 @@ bool KeepsLastAxis(const Shape& order) {
 bool IsWorthFusing(const Shape& scores, const Shape& result, bool copies_keys) {
   constexpr int64_t kFewQueries = 16;
   const int64_t queries = result[result.size() - 2];
-  if (copies_keys && queries != kOpen && queries < kFewQueries) return false;
+  if (copies_keys && queries != kDynamic && queries < kFewQueries) return false;
   return Rank(scores) == Rank(result) &&
          std::equal(scores.begin(), scores.end() - 2, result.begin(),
                     [](int64_t own, int64_t wanted) { return own != 1 || wanted == 1; });
@@ -60,7 +60,7 @@ class AttentionMatcher : Matcher {
       return value(id).shape.back() > 0 && value(id).shape.back() <= Attention::kWidestHead;
     };
     if (!std::ranges::all_of(inputs, suits) || !is_head(inputs[0]) || !is_head(inputs[2]) ||
-        value(inputs[1]).shape[rank - 2] == kOpen)
+        value(inputs[1]).shape[rank - 2] == kDynamic)
       return absl::OkStatus();
     op.output_order = MovingAxis(rank, 0, 0);
     op.input_orders = {op.output_order, MovingAxis(rank, rank - 1, rank - 2), op.output_order};

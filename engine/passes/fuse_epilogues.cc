@@ -14,8 +14,8 @@ namespace {
 
 // The product of the other sizes, if just one is open.
 std::optional<int64_t> CountBesideOpenAxis(Shape shape) {
-  if (std::ranges::count(shape, kOpen) != 1) return std::nullopt;
-  std::ranges::replace(shape, kOpen, 1);
+  if (std::ranges::count(shape, kDynamic) != 1) return std::nullopt;
+  std::ranges::replace(shape, kDynamic, 1);
   return ElementCount(shape);
 }
 
@@ -23,10 +23,10 @@ std::optional<int64_t> CountBesideOpenAxis(Shape shape) {
 // that are equal in any request.
 std::vector<Shape> NameOpenSizes(const Graph& graph) {
   std::vector<Shape> shapes;
-  int64_t next_name = kOpen;
+  int64_t next_name = kDynamic;
   for (const Value& value : graph.values) {
     for (int64_t& size : shapes.emplace_back(value.shape))
-      size = size == kOpen ? --next_name : size;
+      size = size == kDynamic ? --next_name : size;
   }
   for (const Node& node : graph.nodes) {
     std::vector<Shape> inputs;
@@ -44,12 +44,12 @@ std::vector<Shape> NameOpenSizes(const Graph& graph) {
     // A reshape keeps the count of elements.
     if (node.As<ShapeChange>() != nullptr && CountBesideOpenAxis(output) > 0 &&
         CountBesideOpenAxis(output) == CountBesideOpenAxis(inputs[0])) {
-      sources[std::ranges::find(output, kOpen) - output.begin()] = {
+      sources[std::ranges::find(output, kDynamic) - output.begin()] = {
           std::ranges::min(shapes[node.inputs[0]])};
     }
     // Of two open sizes, either may be the 1 that is broadcast.
     for (size_t axis = 0; axis < output.size(); ++axis) {
-      if (output[axis] == kOpen && sources[axis].size() == 1)
+      if (output[axis] == kDynamic && sources[axis].size() == 1)
         shapes[node.outputs[0]][axis] = *sources[axis].begin();
     }
   }

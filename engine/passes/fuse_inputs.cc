@@ -26,7 +26,7 @@ const Pad* ZeroPadding(const Graph& graph, const Node* node) {
   const Value& filler = graph.values[node->inputs[1]];
   const Quantization& quantization = graph.values[node->outputs[0]].quantization;
   const bool is_zero =
-      filler.is_constant && ToReals(*filler.data, quantization).values<float>()[0] == 0;
+      filler.is_constant && ToFloats(*filler.data, quantization).values<float>()[0] == 0;
   return is_zero ? pad : nullptr;
 }
 
@@ -149,7 +149,7 @@ void FusePhases(Graph& graph, const Links& links, bool planar, Conv& conv,
                     conv.epilogue);
   const int64_t depth = old.shape[3] / std::ssize(phases);
   const Shape shape = {old.shape[0], larger.window.y.size, larger.window.x.size, depth};
-  if (!larger.SuitsPictures(shape)) return;
+  if (!larger.SuitsStemConv(shape)) return;
 
   Tensor weights(DType::kFloat32, shape);
   const float* from = old.data->values<float>().data();
@@ -168,7 +168,7 @@ void FusePhases(Graph& graph, const Links& links, bool planar, Conv& conv,
   inputs[kWeightsInput] = graph.AddConstant(old.name, weights);
 }
 
-void FusePicture(Graph& graph, const Links& links, Node& node) {
+void FuseStemInput(Graph& graph, const Links& links, Node& node) {
   std::vector<ValueId> inputs = node.inputs;
   const Value& input = graph.values[inputs[kDataInput]];
   if (input.dtype != DType::kFloat32 || Rank(input.shape) != 4) return;
@@ -179,7 +179,7 @@ void FusePicture(Graph& graph, const Links& links, Node& node) {
   if (planar) inputs[kDataInput] = producer->inputs[0];
   Conv conv = *node.As<Conv>();
   FusePhases(graph, links, planar, conv, inputs);
-  if (!conv.SuitsPictures(graph.values[inputs[kWeightsInput]].shape)) return;
+  if (!conv.SuitsStemConv(graph.values[inputs[kWeightsInput]].shape)) return;
   conv.reads_planes = planar;
   node.op = std::make_shared<Conv>(conv);
   node.inputs = inputs;
@@ -194,7 +194,7 @@ void FuseInputs(Graph& graph) {
     if (Settled<Conv>(&node) == nullptr) continue;
     FuseMargins(graph, links, may_be_empty, node);
     if (node.inputs.size() > kResidualInput) FuseAddedChannels(graph, links, node);
-    FusePicture(graph, links, node);
+    FuseStemInput(graph, links, node);
   }
   RemoveDeadNodes(graph);
 }

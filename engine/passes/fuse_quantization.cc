@@ -84,7 +84,7 @@ void FuseQuantization(Graph& graph) {
     const Value& weights = graph.values[node.inputs[kWeightsInput]];
     if (weights.is_constant && weights.type().is_quantized()) {
       node.inputs[kWeightsInput] =
-          graph.AddConstant(weights.name, ToReals(*weights.data, weights.quantization));
+          graph.AddConstant(weights.name, ToFloats(*weights.data, weights.quantization));
     }
   }
 }

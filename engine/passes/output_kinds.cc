@@ -67,8 +67,8 @@ class Analysis {
     if (!value.data || IsEmpty(value.shape) || value.dtype == DType::kComplex64 ||
         ElementCount(value.shape) > kLargestBoundedConstant)
       return facts_[id];
-    const Tensor reals = ToReals(*value.data, value.quantization);
-    const auto [low, high] = std::ranges::minmax(reals.values<float>());
+    const Tensor floats = ToFloats(*value.data, value.quantization);
+    const auto [low, high] = std::ranges::minmax(floats.values<float>());
     return {low, high};
   }
 

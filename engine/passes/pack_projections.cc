@@ -34,7 +34,7 @@ ValueId Interleaved(Graph& graph, const Projections& layers, WeightedInput input
 // elements, so one leading axis may be open.
 bool SplitsLastAxis(const Shape& from, const Shape& to) {
   return Rank(to) == Rank(from) + 1 && std::equal(from.begin(), from.end() - 1, to.begin()) &&
-         std::ranges::count(to, kOpen) <= 1 && to.back() > 0 && to[to.size() - 2] > 0 &&
+         std::ranges::count(to, kDynamic) <= 1 && to.back() > 0 && to[to.size() - 2] > 0 &&
          to[to.size() - 2] * to.back() == from.back();
 }
 

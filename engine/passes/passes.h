@@ -103,7 +103,7 @@ void PutOffLightNodes(Graph& graph);
 // Makes weights and activations FP16, which rounds them. Inputs, outputs, biases, other constants,
 // coordinates, recurrent layers, what feeds quantized layers and what the host reads stay FP32.
 // Only grid kernels run the result.
-void StoreInHalves(Graph& graph);
+void StoreInFp16(Graph& graph);
 
 // Gives every output memory of its own, by copying those that are an input, a constant or another
 // output under a new shape.

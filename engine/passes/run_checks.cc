@@ -39,7 +39,8 @@ void GuardSqueezes(Graph& graph, absl::Span<const Shape> input_shapes) {
     if (!resolution.ok() || squeeze == nullptr || !squeeze->has_implicit_axes) continue;
     Squeeze guarded = *squeeze;
     const Shape& shape = resolution->shapes[node.inputs[0]];
-    for (int axis = 0; axis < Rank(shape); ++axis) guarded.open_axes[axis] = shape[axis] == kOpen;
+    for (int axis = 0; axis < Rank(shape); ++axis)
+      guarded.dynamic_axes[axis] = shape[axis] == kDynamic;
     node.op = std::make_shared<Squeeze>(guarded);
   }
 }

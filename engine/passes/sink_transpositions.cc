@@ -174,7 +174,7 @@ class Sinker {
   bool Reshaped(const Node& node) {
     if (node.As<ShapeChange>() == nullptr || node.As<ComplexView>() != nullptr || node.bind)
       return false;
-    if (const auto* squeeze = node.As<Squeeze>(); squeeze != nullptr && squeeze->open_axes.any())
+    if (const auto* squeeze = node.As<Squeeze>(); squeeze != nullptr && squeeze->dynamic_axes.any())
       return false;
     const View view = ViewOf(node.inputs[0]);
     if (view.is_plain()) return false;
@@ -203,7 +203,7 @@ class Sinker {
       if (value.is_constant || (node.As<Elementwise>() != nullptr && Rank(value.shape) != rank))
         continue;
       const View view = ViewOf(id);
-      const std::tuple size(std::ranges::count(value.shape, kOpen), ElementCount(value.shape),
+      const std::tuple size(std::ranges::count(value.shape, kDynamic), ElementCount(value.shape),
                             !view.is_plain());
       if (leader && size <= largest) continue;
       leader = view;

@@ -19,7 +19,8 @@ bool StretchesPixel(const Graph& graph, const Node* node) {
   const Value& input = graph.values[node->inputs[0]];
   const Shape& output = graph.values[node->outputs[0]].shape;
   if (resize->first_axis != 1 || input.dtype != DType::kFloat32 || !IsKnown(output) ||
-      !Compatible(input.shape, {kOpen, 1, 1, kOpen}) || !IsKnown(input.shape) || IsEmpty(output))
+      !Compatible(input.shape, {kDynamic, 1, 1, kDynamic}) || !IsKnown(input.shape) ||
+      IsEmpty(output))
     return false;
   const auto is_outside = [](const Resize::Filter::Tap& tap) { return tap.index < 0; };
   return std::ranges::none_of(resize->FilterFor(0, 1, output[1]).taps, is_outside) &&

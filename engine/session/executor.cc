@@ -11,8 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "engine/base/status_macros.h"
 #include "engine/graph/interpreter.h"
-#include "engine/kernels/family.h"
-#include "engine/kernels/wide/chain_schedule.h"
+#include "engine/kernels/backend.h"
+#include "engine/kernels/cpu/group_schedule.h"
 #include "engine/session/operand_checks.h"
 
 namespace inferry {
@@ -53,14 +53,15 @@ size_t TransferBytes(BatchParts parts) {
   return bytes;
 }
 
-Executor::Executor(Device& device, const Graph& graph, KernelSet& set, int cache_percent)
+Executor::Executor(Device& device, const Graph& graph, const Backend& backend, KernelSet& set,
+                   int cache_percent)
     : device_(device),
       graph_(graph),
-      grid_(set.program.grid()),
-      limits_(LimitsFor(device.info(), device.max_buffer_bytes(), grid_)),
-      wide_(set.program.target()),
-      band_bytes_(!grid_ && wide_.chains_steps ? wide_.cache_bytes * cache_percent / 100 : 0),
-      ways_(std::move(set.ways)),
+      gpu_(set.program.gpu()),
+      limits_(backend.limits(device, set.program)),
+      cores_(set.program.target().cores),
+      row_tile_bytes_(backend.fusion_cache_bytes * cache_percent / 100),
+      candidates_(std::move(set.candidates)),
       kernels_(std::move(set.kernels)),
       constant_places_(std::move(set.constants)),
       activations_(device, limits_.keeps_tensors_apart) {
@@ -73,10 +74,11 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Device& device, Graph
                                                            const KernelOptions& options,
                                                            const Tuning& tuning) {
   ASSIGN_OR_RETURN(KernelSet set, KernelSet::Create(device, graph, options, tuning));
-  auto executor = absl::WrapUnique(new Executor(device, graph, set, tuning.cache_percent));
+  const Backend backend = Backend::For(set.program);
+  auto executor = absl::WrapUnique(new Executor(device, graph, backend, set, tuning.cache_percent));
   DropDeviceConstants(graph);
   RETURN_IF_ERROR(executor->UploadConstants(set.program.constants()));
-  ASSIGN_OR_RETURN(executor->runner_, StepRunner::Create(device, set.program));
+  ASSIGN_OR_RETURN(executor->runner_, backend.CreateRunner(device, set.program));
   return executor;
 }
 
@@ -93,7 +95,8 @@ absl::Status Executor::UploadConstants(const ConstantPool& pool) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan, Bands bands) const {
+absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan,
+                                                      RowTiling row_tiles) const {
   MemoryPlan& memory = plan.memory;
   const auto is_empty = [&](int node) {
     return IsEmpty(memory.shapes[graph_.nodes[node].outputs[0]]);
@@ -104,19 +107,19 @@ absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan, Bands
       by_node[i] = kernels_[i]->Plan(graph_.Bound(i, memory), memory);
   }
   const std::vector<RowStage> stages = RowStages(graph_, memory, by_node);
-  std::vector<Chain> chains;
-  if (bands == Bands::kAsTuned && band_bytes_ > 0)
-    chains = ChooseChains(stages, memory.items, wide_.cores, band_bytes_);
+  std::vector<FusedGroup> groups;
+  if (row_tiles == RowTiling::kAsTuned && row_tile_bytes_ > 0)
+    groups = ChooseFusedGroups(stages, memory.items, cores_, row_tile_bytes_);
 
   std::vector<Step> steps;
-  auto chain = chains.begin();
+  auto group = groups.begin();
   for (int i = 0; i < std::ssize(stages); ++i) {
     ExecutionPlan::Launch launch = {{stages[i].node}, {static_cast<int>(steps.size())}};
-    if (chain != chains.end() && chain->first == i) {
+    if (group != groups.end() && group->first == i) {
       ASSIGN_OR_RETURN(steps.emplace_back(),
-                       ScheduleChain(stages, *chain, wide_.cores, by_node, memory));
-      while (i + 1 < chain->end) launch.nodes.push_back(stages[++i].node);
-      ++chain;
+                       ScheduleGroup(stages, *group, cores_, by_node, memory));
+      while (i + 1 < group->end) launch.nodes.push_back(stages[++i].node);
+      ++group;
     } else {
       std::ranges::move(by_node[stages[i].node], std::back_inserter(steps));
     }
@@ -140,9 +143,9 @@ absl::Status Executor::PlaceActivations(absl::Span<const int> times, ExecutionPl
 }
 
 absl::StatusOr<ExecutionPlan> Executor::Plan(const BatchShape& batch, MemoryPlan memory,
-                                             Bands bands) {
+                                             RowTiling row_tiles) {
   ExecutionPlan plan{.batch = batch, .memory = std::move(memory)};
-  ASSIGN_OR_RETURN(const std::vector<Step> steps, PlanSteps(plan, bands));
+  ASSIGN_OR_RETURN(const std::vector<Step> steps, PlanSteps(plan, row_tiles));
   std::vector<int> times(graph_.nodes.size());
   std::iota(times.begin(), times.end(), 0);
   for (const auto& [nodes, range] : plan.launches) {

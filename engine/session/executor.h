@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "engine/graph/graph.h"
+#include "engine/kernels/backend.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/kernel_set.h"
 #include "engine/kernels/step_runner.h"
@@ -65,10 +66,10 @@ class Executor {
                                                           const KernelOptions& options,
                                                           const Tuning& tuning);
 
-  enum class Bands { kAsTuned, kNone };
+  enum class RowTiling { kAsTuned, kNone };
   // `memory` is from PlanShapes with limits().
   absl::StatusOr<ExecutionPlan> Plan(const BatchShape& batch, MemoryPlan memory,
-                                     Bands bands = Bands::kAsTuned);
+                                     RowTiling row_tiles = RowTiling::kAsTuned);
 
   // Returns once the outputs are in `transfer`. The arena grows to the largest plan so far, so a
   // plan that has run before allocates nothing.
@@ -82,14 +83,15 @@ class Executor {
   absl::Status Probe(const ExecutionPlan& plan, TransferBuffer& transfer, NodeProbe probe);
 
   // By node, how many ways a tuning chooses among.
-  const std::vector<int>& ways() const { return ways_; }
-  const std::optional<GridTarget>& grid() const { return grid_; }
+  const std::vector<int>& candidates() const { return candidates_; }
+  const std::optional<GpuTarget>& gpu() const { return gpu_; }
   const MemoryLimits& limits() const { return limits_; }
   // Why a plan has had to do without images, if one has.
   const absl::Status& image_failure() const { return image_failure_; }
 
  private:
-  Executor(Device& device, const Graph& graph, KernelSet& set, int cache_percent);
+  Executor(Device& device, const Graph& graph, const Backend& backend, KernelSet& set,
+           int cache_percent);
 
   absl::Status UploadConstants(const ConstantPool& pool);
 
@@ -98,7 +100,7 @@ class Executor {
   LaunchMemory MemoryFor(const TransferBuffer& transfer) const;
 
   // Fills in the plan's launches, and moves tensors to bands.
-  absl::StatusOr<std::vector<Step>> PlanSteps(ExecutionPlan& plan, Bands bands) const;
+  absl::StatusOr<std::vector<Step>> PlanSteps(ExecutionPlan& plan, RowTiling row_tiles) const;
   absl::Status PlaceActivations(absl::Span<const int> times, ExecutionPlan& plan);
 
   absl::Status RunStages(const ExecutionPlan& plan, const LaunchMemory& memory,
@@ -109,11 +111,11 @@ class Executor {
 
   Device& device_;
   const Graph& graph_;
-  std::optional<GridTarget> grid_;
+  std::optional<GpuTarget> gpu_;
   MemoryLimits limits_;
-  WideTarget wide_;
-  int64_t band_bytes_;  // Of a core's cache. With 0 there are no bands.
-  std::vector<int> ways_;
+  int64_t cores_;
+  int64_t row_tile_bytes_;  // Of a core's cache. With 0 there are no bands.
+  std::vector<int> candidates_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // By node; null for those without a kernel.
   std::vector<const Node*> checked_nodes_;
   std::unique_ptr<StepRunner> runner_;

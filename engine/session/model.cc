@@ -16,7 +16,7 @@ namespace {
 // A QDQ model's input is plain integers, until the model says what they stand for.
 int64_t ZeroPointOf(const Graph& graph, ValueId id) {
   const ElementType own = graph.values[id].type();
-  if (!own.is_whole()) return own.zero_point();
+  if (!own.is_integer()) return own.zero_point();
   const std::vector<ValueId> owners = graph.StorageOwners();
   for (const Node& node : graph.nodes) {
     if (owners[node.outputs[0]] != id) continue;
@@ -45,9 +45,9 @@ std::vector<PortAxis> PaddableAxes(const Graph& graph, bool has_rows) {
   std::vector<PortAxis> axes;
   for (int port = 0; port < std::ssize(graph.inputs); ++port) {
     const Shape& shape = graph.values[graph.inputs[port].value].shape;
-    const bool skips_first = has_rows || std::ranges::count(shape, kOpen) > 1;
+    const bool skips_first = has_rows || std::ranges::count(shape, kDynamic) > 1;
     for (int axis = skips_first ? 1 : 0; axis < Rank(shape); ++axis) {
-      if (shape[axis] == kOpen) axes.push_back({port, axis});
+      if (shape[axis] == kDynamic) axes.push_back({port, axis});
     }
   }
   return axes;
@@ -103,7 +103,7 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   PutOffLightNodes(graph);
   RETURN_IF_ERROR(SeparateOutputs(graph));
   RemoveUnusedValues(graph);
-  if (options.kernels.precision == Precision::kFp16) StoreInHalves(graph);
+  if (options.kernels.precision == Precision::kFp16) StoreInFp16(graph);
   RETURN_IF_ERROR(RetainCheckedOperands(graph));
   return Model{std::move(graph), std::move(signature), options.kernels};
 }

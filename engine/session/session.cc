@@ -19,36 +19,37 @@ Session::Session(Device& device, Model model) : device_(device), model_(std::mov
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model model,
                                                          const Tuning& tuning,
-                                                         std::vector<std::string> notes) {
+                                                         std::vector<std::string> warnings) {
   auto session = absl::WrapUnique(new Session(device, std::move(model)));
   session->tuning_ = tuning;
-  session->notes_ = std::move(notes);
+  session->warnings_ = std::move(warnings);
   ASSIGN_OR_RETURN(session->executor_, Executor::Create(device, session->model_.graph,
                                                         session->model_.kernels, tuning));
   return session;
 }
 
 std::string Session::DescribeKernels() const {
-  const std::optional<GridTarget>& grid = executor_->grid();
-  if (!grid) return "wide kernels";
+  const std::optional<GpuTarget>& gpu = executor_->gpu();
+  if (!gpu) return "wide kernels";
   return absl::StrCat(
       "grid kernels, ", model_.kernels.precision == Precision::kFp16 ? "fp16" : "fp32",
-      computes_in_halves() ? " with half arithmetic" : "",
-      grid->uses_images ? ", images" : ", buffers", ", work-groups of ", grid->group_size);
+      computes_in_fp16() ? " with half arithmetic" : "",
+      gpu->uses_images ? ", images" : ", buffers", ", work-groups of ", gpu->group_size);
 }
 
-bool Session::computes_in_halves() const {
+bool Session::computes_in_fp16() const {
   return model_.kernels.precision == Precision::kFp16 && device_.info().has_half_arithmetic;
 }
 
-absl::StatusOr<ExecutionPlan> Session::Plan(const BatchShape& batch, Executor::Bands bands) {
+absl::StatusOr<ExecutionPlan> Session::Plan(const BatchShape& batch,
+                                            Executor::RowTiling row_tiles) {
   ASSIGN_OR_RETURN(MemoryPlan memory,
                    PlanShapes(model_.graph, signature(), batch, executor_->limits()));
   const bool had_images = executor_->image_failure().ok();
-  absl::StatusOr<ExecutionPlan> plan = executor_->Plan(batch, std::move(memory), bands);
+  absl::StatusOr<ExecutionPlan> plan = executor_->Plan(batch, std::move(memory), row_tiles);
   if (had_images && !executor_->image_failure().ok()) {
-    notes_.push_back(absl::StrCat("activations are in buffers where images cannot be had: ",
-                                  executor_->image_failure().message()));
+    warnings_.push_back(absl::StrCat("activations are in buffers where images cannot be had: ",
+                                     executor_->image_failure().message()));
   }
   return plan;
 }
@@ -59,7 +60,7 @@ absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Session::Prepare(const Batc
     plans_.splice(plans_.begin(), plans_, found);
     return plans_.front();
   }
-  ASSIGN_OR_RETURN(ExecutionPlan plan, Plan(batch, Executor::Bands::kAsTuned));
+  ASSIGN_OR_RETURN(ExecutionPlan plan, Plan(batch, Executor::RowTiling::kAsTuned));
   if (plans_.size() == kCachedPlans) plans_.pop_back();
   return plans_.emplace_front(std::make_shared<ExecutionPlan>(std::move(plan)));
 }
@@ -120,7 +121,7 @@ absl::StatusOr<Session::Result> Session::Probe(absl::Span<const NamedTensor> inp
     return InvalidArgument("the inputs have ", bound.batch.items, " rows; layers are compared on ",
                            signature().fixed_rows);
   }
-  ASSIGN_OR_RETURN(const ExecutionPlan plan, Plan(bound.batch, Executor::Bands::kNone));
+  ASSIGN_OR_RETURN(const ExecutionPlan plan, Plan(bound.batch, Executor::RowTiling::kNone));
   RETURN_IF_ERROR(PutInputs(inputs, bound, plan.memory));
   RETURN_IF_ERROR(executor_->Probe(plan, *own_transfer_, probe));
   return Result{TakeOutputs(plan)};

@@ -34,7 +34,7 @@ class Session {
   // `device` must outlive the session. This does not check the kernels; CreateCheckedSession does.
   static absl::StatusOr<std::unique_ptr<Session>> Create(Device& device, Model model,
                                                          const Tuning& tuning,
-                                                         std::vector<std::string> notes = {});
+                                                         std::vector<std::string> warnings = {});
 
   const Tuning& tuning() const { return tuning_; }
 
@@ -43,15 +43,15 @@ class Session {
   const Graph& graph() const { return model_.graph; }
 
   // By node, how many ways a tuning chooses among.
-  const std::vector<int>& ways() const { return executor_->ways(); }
+  const std::vector<int>& candidates() const { return executor_->candidates(); }
 
   // Such as "grid kernels, fp16, images, work-groups of 64".
   std::string DescribeKernels() const;
-  bool computes_in_halves() const;
+  bool computes_in_fp16() const;
   // For the log: what was given up on this device, and why.
-  const std::vector<std::string>& notes() const { return notes_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
-  void AddNote(std::string note) { notes_.push_back(std::move(note)); }
+  void AddWarning(std::string warning) { warnings_.push_back(std::move(warning)); }
 
   // Runs inputs given by name, with their items stacked, and returns copies of the outputs.
   absl::StatusOr<Result> Run(absl::Span<const NamedTensor> inputs,
@@ -87,7 +87,7 @@ class Session {
  private:
   Session(Device& device, Model model);
 
-  absl::StatusOr<ExecutionPlan> Plan(const BatchShape& batch, Executor::Bands bands);
+  absl::StatusOr<ExecutionPlan> Plan(const BatchShape& batch, Executor::RowTiling row_tiles);
   absl::StatusOr<BoundInputs> Bind(absl::Span<const NamedTensor> inputs) const;
   absl::Status ReserveOwnTransfer(size_t bytes);
   absl::Status PutInputs(absl::Span<const NamedTensor> inputs, const BoundInputs& bound,
@@ -97,7 +97,7 @@ class Session {
   Device& device_;
   Model model_;
   Tuning tuning_;
-  std::vector<std::string> notes_;
+  std::vector<std::string> warnings_;
   std::unique_ptr<Executor> executor_;
   std::list<std::shared_ptr<const ExecutionPlan>> plans_;  // The most recently used first.
   Mapping own_memory_;

@@ -108,19 +108,19 @@ double NumberFormat::highest() const {
                 : kLargestHalf;
 }
 
-NumberFormat::Rounded NumberFormat::Round(const Tensor& reals) const {
-  const absl::Span<const float> given = reals.values<float>();
+NumberFormat::Rounded NumberFormat::Round(const Tensor& floats) const {
+  const absl::Span<const float> given = floats.values<float>();
   if (!fixed_) {
-    Tensor halves(DType::kFloat16, reals.shape());
-    StoreReals(reals, {}, halves);
-    Rounded rounded = {ToReals(halves)};
+    Tensor halves(DType::kFloat16, floats.shape());
+    StoreFloats(floats, {}, halves);
+    Rounded rounded = {ToFloats(halves)};
     const absl::Span<const float> kept = rounded.tensor.values<float>();
     for (size_t i = 0; i < given.size(); ++i) {
       if (std::isfinite(given[i]) && std::isinf(kept[i])) ++rounded.overflows;
     }
     return rounded;
   }
-  Rounded rounded = {Tensor(DType::kFloat32, reals.shape())};
+  Rounded rounded = {Tensor(DType::kFloat32, floats.shape())};
   const double step = std::ldexp(1, fixed_->integer_bits - fixed_->width);
   const double fewest = fixed_->fewest_steps();
   const double most = fixed_->most_steps();

@@ -27,7 +27,7 @@ class NumberFormat {
     int64_t overflows = 0;
   };
   // The values that the format holds in place of an FP32 tensor's.
-  Rounded Round(const Tensor& reals) const;
+  Rounded Round(const Tensor& floats) const;
 
  private:
   enum class Rounding {

@@ -61,31 +61,31 @@ int64_t Quantize(float real, const ElementType& type) {
   return result;
 }
 
-Tensor ToReals(const Tensor& tensor, const Quantization& quantization) {
+Tensor ToFloats(const Tensor& tensor, const Quantization& quantization) {
   if (tensor.dtype() == DType::kFloat32) return tensor;
   Tensor result(DType::kFloat32, tensor.shape());
-  const absl::Span<float> reals = result.mutable_values<float>();
+  const absl::Span<float> floats = result.mutable_values<float>();
   if (tensor.dtype() == DType::kFloat16)
-    std::ranges::transform(tensor.values<uint16_t>(), reals.begin(), HalfToFloat);
+    std::ranges::transform(tensor.values<uint16_t>(), floats.begin(), HalfToFloat);
   const size_t channels = quantization.scales.size();
   const size_t run =
       channels > 1
           ? ElementCount(absl::MakeConstSpan(tensor.shape()).subspan(quantization.axis + 1))
-          : reals.size();
+          : floats.size();
   VisitNumberType(tensor.dtype(), [&]<typename T>(T) {
     const absl::Span<const T> stored = tensor.values<T>();
-    for (size_t start = 0; start < reals.size(); start += run) {
+    for (size_t start = 0; start < floats.size(); start += run) {
       const double scale = channels == 0 ? 1 : quantization.scales[start / run % channels];
       const double zero =
           channels == 0 ? 0 : static_cast<double>(quantization.zero_points[start / run % channels]);
       for (size_t i = start; i < start + run; ++i)
-        reals[i] = static_cast<float>(scale * (static_cast<double>(stored[i]) - zero));
+        floats[i] = static_cast<float>(scale * (static_cast<double>(stored[i]) - zero));
     }
   });
   return result;
 }
 
-Tensor ToWholes(const Tensor& tensor) {
+Tensor ToIntegers(const Tensor& tensor) {
   Tensor result(DType::kInt64, tensor.shape());
   VisitNumberType(tensor.dtype(), [&]<typename T>(T) {
     std::ranges::transform(tensor.values<T>(), result.mutable_values<int64_t>().begin(),
@@ -94,17 +94,17 @@ Tensor ToWholes(const Tensor& tensor) {
   return result;
 }
 
-Tensor WholeTensor(DType dtype, const Shape& shape, absl::Span<const int64_t> values) {
-  Tensor wholes(DType::kInt64, shape);
-  std::ranges::copy(values, wholes.mutable_values<int64_t>().begin());
+Tensor IntegerTensor(DType dtype, const Shape& shape, absl::Span<const int64_t> values) {
+  Tensor integers(DType::kInt64, shape);
+  std::ranges::copy(values, integers.mutable_values<int64_t>().begin());
   Tensor result(dtype, shape);
-  StoreWholes(wholes, result);
+  StoreIntegers(integers, result);
   return result;
 }
 
 std::vector<double> ToDoubles(const Tensor& tensor) {
   std::vector<double> values;
-  const Tensor numbers = tensor.dtype() == DType::kFloat16 ? ToReals(tensor) : tensor;
+  const Tensor numbers = tensor.dtype() == DType::kFloat16 ? ToFloats(tensor) : tensor;
   VisitNumberType(numbers.dtype(), [&]<typename T>(T) {
     values.assign(numbers.values<T>().begin(), numbers.values<T>().end());
   });
@@ -121,13 +121,13 @@ Tensor FromDoubles(DType dtype, const Shape& shape, absl::Span<const double> val
   return result;
 }
 
-void StoreReals(const Tensor& reals, const Quantization& quantization, Tensor& destination) {
+void StoreFloats(const Tensor& floats, const Quantization& quantization, Tensor& destination) {
   if (destination.dtype() == DType::kFloat16) {
-    std::ranges::transform(reals.values<float>(), destination.mutable_values<uint16_t>().begin(),
+    std::ranges::transform(floats.values<float>(), destination.mutable_values<uint16_t>().begin(),
                            FloatToHalf);
   }
   VisitNumberType(destination.dtype(), [&]<typename T>(T) {
-    std::ranges::transform(reals.values<float>(), destination.mutable_values<T>().begin(),
+    std::ranges::transform(floats.values<float>(), destination.mutable_values<T>().begin(),
                            [&](float real) -> T {
                              if (destination.dtype() == DType::kBool) return real != 0;
                              if (!quantization.scales.empty())
@@ -140,10 +140,10 @@ void StoreReals(const Tensor& reals, const Quantization& quantization, Tensor& d
   });
 }
 
-void StoreWholes(const Tensor& wholes, Tensor& destination) {
+void StoreIntegers(const Tensor& integers, Tensor& destination) {
   VisitNumberType(destination.dtype(), [&]<typename T>(T) {
     std::ranges::transform(
-        wholes.values<int64_t>(), destination.mutable_values<T>().begin(), [&](int64_t whole) {
+        integers.values<int64_t>(), destination.mutable_values<T>().begin(), [&](int64_t whole) {
           return static_cast<T>(destination.dtype() == DType::kBool ? int64_t{whole != 0} : whole);
         });
   });

@@ -28,7 +28,7 @@ struct ElementType {
   // Quantized as a whole, in a signed or an unsigned byte.
   bool is_8_bit() const { return quantization.scales.size() == 1 && SizeOf(dtype) == 1; }
   // Plain integers and bools.
-  bool is_whole() const { return !is_quantized() && IsIntegral(dtype); }
+  bool is_integer() const { return !is_quantized() && IsIntegral(dtype); }
 
   float scale() const { return is_quantized() ? quantization.scales[0] : 1; }
   int64_t zero_point() const { return is_quantized() ? quantization.zero_points[0] : 0; }
@@ -40,12 +40,12 @@ struct ElementType {
 int64_t Quantize(float real, const ElementType& type);
 
 // The numbers that a tensor stands for, as FP32. An FP32 tensor is returned as it is.
-Tensor ToReals(const Tensor& tensor, const Quantization& quantization = {});
+Tensor ToFloats(const Tensor& tensor, const Quantization& quantization = {});
 // Plain integers or bools, as INT64.
-Tensor ToWholes(const Tensor& tensor);
+Tensor ToIntegers(const Tensor& tensor);
 
 // A list of whole numbers, or one without an axis, as a tensor.
-Tensor WholeTensor(DType dtype, const Shape& shape, absl::Span<const int64_t> values);
+Tensor IntegerTensor(DType dtype, const Shape& shape, absl::Span<const int64_t> values);
 
 // Every element, of any real type, as a double, and the reverse. Integers saturate.
 std::vector<double> ToDoubles(const Tensor& tensor);
@@ -53,8 +53,8 @@ Tensor FromDoubles(DType dtype, const Shape& shape, absl::Span<const double> val
 
 // Quantized types round and saturate. Plain integers drop the fraction of a real, and keep the low
 // bits of a whole number. A bool is whether the number is not zero.
-void StoreReals(const Tensor& reals, const Quantization& quantization, Tensor& destination);
-void StoreWholes(const Tensor& wholes, Tensor& destination);
+void StoreFloats(const Tensor& floats, const Quantization& quantization, Tensor& destination);
+void StoreIntegers(const Tensor& integers, Tensor& destination);
 
 // Calls `visit` with a zero of the C++ type that holds `dtype`, unless that is FP16 or complex.
 template <typename Visit>

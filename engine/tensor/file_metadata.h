@@ -11,7 +11,7 @@ namespace inferry {
 // outputs. Empty or zero means that it does not say.
 struct FileMetadata {
   // A stored q stands for scale * (q - zero_point).
-  struct Steps {
+  struct QuantParams {
     float scale = 0;
     int64_t zero_point = 0;
   };
@@ -24,11 +24,11 @@ struct FileMetadata {
   std::string resize;
   int width = 0;
   int height = 0;
-  Steps input_steps;
+  QuantParams input_quantization;
 
   std::string decoder;    // Or the exporter's word for a kind of model that has none.
   std::string yolo_head;  // As the photo setting.
-  std::vector<Steps> output_steps;
+  std::vector<QuantParams> output_quantization;
   // Where a detection operator's boxes, classes, scores and count are among the outputs.
   std::vector<int> detection_outputs;
   int64_t detection_classes = 0;

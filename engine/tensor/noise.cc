@@ -10,9 +10,9 @@ void FillWithNoise(Tensor& tensor) {
   std::minstd_rand generator;
   if (tensor.dtype() == DType::kFloat32 || tensor.dtype() == DType::kFloat16) {
     std::uniform_real_distribution<float> distribution;
-    Tensor reals(DType::kFloat32, tensor.shape());
-    for (float& value : reals.mutable_values<float>()) value = distribution(generator);
-    StoreReals(reals, {}, tensor);
+    Tensor floats(DType::kFloat32, tensor.shape());
+    for (float& value : floats.mutable_values<float>()) value = distribution(generator);
+    StoreFloats(floats, {}, tensor);
   } else if (SizeOf(tensor.dtype()) == 1 || tensor.dtype() == DType::kInt16) {
     std::uniform_int_distribution<int> distribution(0, tensor.dtype() == DType::kBool ? 1 : 255);
     for (std::byte& value : tensor.mutable_bytes())

@@ -9,14 +9,14 @@
 
 namespace inferry {
 
-bool IsKnown(const Shape& shape) { return std::ranges::find(shape, kOpen) == shape.end(); }
+bool IsKnown(const Shape& shape) { return std::ranges::find(shape, kDynamic) == shape.end(); }
 
 bool IsEmpty(const Shape& shape) { return std::ranges::find(shape, 0) != shape.end(); }
 
 int64_t ElementCount(absl::Span<const int64_t> sizes) {
   int64_t count = 1;
   for (const int64_t size : sizes) {
-    if (size == kOpen) return kOpen;
+    if (size == kDynamic) return kDynamic;
     count *= size;
   }
   return count;
@@ -28,7 +28,7 @@ absl::Status CheckShape(const Shape& shape, Emptiness emptiness) {
   }
   int64_t count = 1;
   for (const int64_t size : shape) {
-    if (size == kOpen || (size == 0 && emptiness == Emptiness::kAllowed)) continue;
+    if (size == kDynamic || (size == 0 && emptiness == Emptiness::kAllowed)) continue;
     if (size < 1) {
       return InvalidArgument("shape ", ToString(shape), " has size ", size, "; sizes start at 1");
     }
@@ -43,7 +43,7 @@ absl::Status CheckShape(const Shape& shape, Emptiness emptiness) {
 
 bool Compatible(const Shape& a, const Shape& b) {
   return std::ranges::equal(
-      a, b, [](int64_t x, int64_t y) { return x == y || x == kOpen || y == kOpen; });
+      a, b, [](int64_t x, int64_t y) { return x == y || x == kDynamic || y == kDynamic; });
 }
 
 absl::StatusOr<int> ResolveAxis(int64_t axis, const Shape& shape) {

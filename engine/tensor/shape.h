@@ -16,7 +16,7 @@ namespace inferry {
 inline constexpr int kMaxRank = 6;
 
 // The size of an axis that each request chooses.
-inline constexpr int64_t kOpen = -1;
+inline constexpr int64_t kDynamic = -1;
 
 // Kernels index with 32 bits. The limit holds for a whole batch of a tensor.
 inline constexpr int64_t kMaxElements = int64_t{1} << 28;
@@ -29,7 +29,7 @@ inline int Rank(const Shape& shape) { return static_cast<int>(shape.size()); }
 bool IsKnown(const Shape& shape);
 bool IsEmpty(const Shape& shape);
 
-// The product of `sizes`, or kOpen if any is open. They must have passed CheckShape.
+// The product of `sizes`, or kDynamic if any is open. They must have passed CheckShape.
 int64_t ElementCount(absl::Span<const int64_t> sizes);
 
 enum class Emptiness { kRefused, kAllowed };

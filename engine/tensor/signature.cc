@@ -17,14 +17,14 @@ absl::Status CheckInput(const Signature& signature, const TensorSpec& spec,
     return InvalidArgument("has type ", NameOf(given.dtype), "; the model takes ",
                            NameOf(spec.dtype));
   }
-  const Shape accepted = StackedShape(signature, spec.shape, kOpen);
+  const Shape accepted = StackedShape(signature, spec.shape, kDynamic);
   if (!IsKnown(given.shape) || !Compatible(given.shape, accepted)) {
     return InvalidArgument("has shape ", ToString(given.shape), "; the model takes ",
                            ToString(accepted),
                            IsKnown(accepted) ? "" : ", where -1 stands for a size of your choice");
   }
   for (size_t axis = 0; axis < accepted.size(); ++axis) {
-    if (given.shape[axis] == 0 && accepted[axis] == kOpen)
+    if (given.shape[axis] == 0 && accepted[axis] == kDynamic)
       return InvalidArgument("is empty: axis ", axis, " has size 0, and sizes start at 1");
   }
   return CheckShape(given.shape, Emptiness::kAllowed);
@@ -72,9 +72,9 @@ absl::StatusOr<BoundInputs> BindInputs(const Signature& signature,
 }
 
 bool LooksChannelsFirst(const Shape& shape) {
-  const auto is_few = [](int64_t size) { return size != kOpen && size <= 4; };
-  return shape.size() == 4 && shape[1] != kOpen &&
-         (shape[3] == kOpen || (is_few(shape[1]) && !is_few(shape[3])));
+  const auto is_few = [](int64_t size) { return size != kDynamic && size <= 4; };
+  return shape.size() == 4 && shape[1] != kDynamic &&
+         (shape[3] == kDynamic || (is_few(shape[1]) && !is_few(shape[3])));
 }
 
 Shape StackedShape(const Signature& signature, Shape item_shape, int64_t items) {

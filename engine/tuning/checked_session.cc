@@ -41,7 +41,7 @@ class Search {
 
   absl::StatusOr<std::unique_ptr<Session>> TryInTurn() {
     if (std::exchange(verdict_.has_passed, false)) {
-      auto session = Session::Create(device_, model_, tuning(), Notes());
+      auto session = Session::Create(device_, model_, tuning(), Warnings());
       if (session.ok()) return session;
     }
     // Which variant it was is not known here. The next process finds out.
@@ -49,7 +49,7 @@ class Search {
     while (true) {
       ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Try());
       if (session != nullptr) return session;
-      if (device_.programs().has_hung_build()) return HandOver(verdict_.notes.back());
+      if (device_.programs().has_hung_build()) return HandOver(verdict_.warnings.back());
     }
   }
 
@@ -72,8 +72,8 @@ class Search {
     ASSIGN_OR_RETURN(const bool is_built, Build(*set, built));
     if (!is_built) return nullptr;
 
-    auto session = Session::Create(device_, model_, tuning(), Notes());
-    const bool uses_images = set->program.grid() && set->program.grid()->uses_images;
+    auto session = Session::Create(device_, model_, tuning(), Warnings());
+    const bool uses_images = set->program.gpu() && set->program.gpu()->uses_images;
     if (!session.ok() && uses_images) {
       RETURN_IF_ERROR(StepDown(session.status().message()));
       return nullptr;
@@ -102,14 +102,14 @@ class Search {
 
   static std::unique_ptr<Session> Unchecked(std::unique_ptr<Session> session,
                                             const absl::Status& why) {
-    session->AddNote(absl::StrCat("the kernels were not checked: ", why.message()));
+    session->AddWarning(absl::StrCat("the kernels were not checked: ", why.message()));
     return session;
   }
 
-  std::vector<std::string> Notes() const {
-    std::vector<std::string> notes = AdviseOn(device_.info(), model_.kernels);
-    notes.insert(notes.end(), verdict_.notes.begin(), verdict_.notes.end());
-    return notes;
+  std::vector<std::string> Warnings() const {
+    std::vector<std::string> warnings = AdviseOn(device_.info(), model_.kernels);
+    warnings.insert(warnings.end(), verdict_.warnings.begin(), verdict_.warnings.end());
+    return warnings;
   }
 
   // `built` keeps the programs in memory for the session.
@@ -122,7 +122,7 @@ class Search {
       } else if (device_.programs().has_hung_build() && !verdict_.has_timed_out) {
         // The host may only have been busy, so the next process tries the same kernels.
         return HandOver(kernel.status().message());
-      } else if (!set.program.grid()) {
+      } else if (!set.program.gpu()) {
         is_worth_keeping_ = false;
         RETURN_IF_ERROR(StepDown(kernel.status().message()));
       } else {
@@ -154,7 +154,7 @@ class Search {
     const std::set<int>& variants = set.variants[*result.node];
     for (const int variant : variants)
       tuning().dropped.insert(set.program.variants()[variant].Key());
-    Note(absl::StrCat("the ", set.program.grid() ? "grid " : "wide ",
+    Note(absl::StrCat("the ", set.program.gpu() ? "grid " : "wide ",
                       set.program.variants()[*variants.begin()].file, " kernel computes ",
                       model_.graph.Describe(model_.graph.nodes[*result.node]), " wrongly", error),
          "trying another variant");
@@ -163,31 +163,31 @@ class Search {
 
   absl::Status AfterFailedRun(const KernelSet& set, const absl::Status& status) {
     is_worth_keeping_ = false;
-    if (!set.program.grid() || std::exchange(tuning().is_plain, true))
+    if (!set.program.gpu() || std::exchange(tuning().is_plain, true))
       return StepDown(status.message());
     Note(status.message(), "trying the simplest variants");
     return absl::OkStatus();
   }
 
   absl::Status StepDown(absl::string_view cause) {
-    const std::optional<GridTarget> grid = ChooseGrid(device_.info(), model_.kernels, tuning());
-    if (grid && grid->uses_images) {
+    const std::optional<GpuTarget> gpu = ChooseGpuTarget(device_.info(), model_.kernels, tuning());
+    if (gpu && gpu->uses_images) {
       tuning().storage = StorageKind::kBuffer;
       tuning().is_plain = false;
       Note(cause, "trying buffers in place of images");
-    } else if (!grid && model_.kernels.family != Family::kWide) {
+    } else if (!gpu && model_.kernels.family != Family::kWide) {
       tuning() = {.family = Family::kGrid};
       Note(cause, "trying grid kernels in place of wide ones");
     } else {
       return absl::InternalError(absl::StrCat(
           "no kernel works on this device: ", cause,
-          verdict_.notes.empty() ? "" : ". The first fault: " + verdict_.notes.front()));
+          verdict_.warnings.empty() ? "" : ". The first fault: " + verdict_.warnings.front()));
     }
     return absl::OkStatus();
   }
 
   void Note(absl::string_view cause, absl::string_view remedy) {
-    verdict_.notes.push_back(absl::StrCat(cause, "; ", remedy));
+    verdict_.warnings.push_back(absl::StrCat(cause, "; ", remedy));
   }
 
   Device& device_;

@@ -59,7 +59,7 @@ std::optional<double> ErrorOf(const Tensor& actual, const Tensor& expected, cons
   const std::vector<double> got = ToDoubles(actual);
   const std::vector<double> wanted = ToDoubles(expected);
   const double magnitude = std::max(Magnitude(wanted), leniency.least_magnitude);
-  const double tolerance = type.is_whole() ? leniency.whole_steps
+  const double tolerance = type.is_integer() ? leniency.whole_steps
                            : type.is_quantized()
                                ? std::max(kQuantizedSteps, kFloatTolerance * magnitude)
                                : leniency.relative * magnitude;
@@ -124,7 +124,7 @@ absl::StatusOr<std::optional<double>> CheckNode(const Graph& graph, const Node& 
   EvaluateNode(graph, node, inputs, absl::MakeSpan(expected));
   if (MayJump(node)) leniency.share = kShareAtJumps;
   if (node.As<Recurrent>() != nullptr) leniency.relative = kHalfTolerance;  // Steps amplify.
-  if (graph.DomainOf(node) == Domain::kReal && actual[0].dtype() != DType::kBool)
+  if (graph.DomainOf(node) == Domain::kFloat && actual[0].dtype() != DType::kBool)
     leniency.whole_steps = 1;
   for (size_t i = 0; i < actual.size(); ++i) {
     if (const auto error =
@@ -154,7 +154,7 @@ absl::StatusOr<std::vector<WrongResult>> CheckKernels(Session& session, const Mo
     return absl::OkStatus();
   };
   ASSIGN_OR_RETURN(const Session::Result probed, session.Probe(inputs, check));
-  if (!wrong.empty() || set.program.grid()) return wrong;
+  if (!wrong.empty() || set.program.gpu()) return wrong;
 
   ASSIGN_OR_RETURN(const Session::Result served, session.Run(inputs, InputKind::kSynthetic));
   for (size_t i = 0; i < served.outputs.size() && wrong.empty(); ++i) {

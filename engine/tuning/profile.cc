@@ -59,7 +59,7 @@ LaunchWork WorkOf(const Graph& graph, const MemoryPlan& memory,
     tensors.insert(node.outputs.begin(), node.outputs.end());
   }
   for (const ValueId id : tensors) {
-    if (memory.locations[id].space == Location::Space::kBand) continue;
+    if (memory.locations[id].space == Location::Space::kRowTile) continue;
     const Value& value = graph.values[id];
     work.bytes += static_cast<int64_t>(ByteCount(value.dtype, memory.shapes[id])) *
                   (value.is_constant ? 1 : memory.items);

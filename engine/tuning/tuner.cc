@@ -33,28 +33,28 @@ class Tuner {
       : device_(device), model_(model), batch_(batch), rounds_(rounds) {}
 
   // Without bands, each layer is a launch with a time of its own.
-  absl::StatusOr<std::vector<int>> FastestWays(Tuning tuning) const {
+  absl::StatusOr<std::vector<int>> FastestCandidates(Tuning tuning) const {
     tuning.cache_percent = 0;
     ASSIGN_OR_RETURN(Contender usual, Start(tuning));
-    const std::vector<int>& ways = usual.session->ways();
-    std::vector<int> choices(ways.size());
-    std::vector<double> least(ways.size(), kLayerRatio);
-    for (int way = 1; !ways.empty() && way < std::ranges::max(ways); ++way) {
-      tuning.choices.assign(ways.size(), way);
+    const std::vector<int>& candidates = usual.session->candidates();
+    std::vector<int> choices(candidates.size());
+    std::vector<double> least(candidates.size(), kLayerRatio);
+    for (int candidate = 1; !candidates.empty() && candidate < std::ranges::max(candidates); ++candidate) {
+      tuning.choices.assign(candidates.size(), candidate);
       absl::StatusOr<Contender> other = Start(tuning);
       if (!other.ok()) continue;
       std::map<int, std::vector<double>> ratios;
       for (int round = 0; round < rounds_; ++round) {
         ASSIGN_OR_RETURN(const std::vector<int64_t> usual_ns, TimeNodes(usual));
         ASSIGN_OR_RETURN(const std::vector<int64_t> other_ns, TimeNodes(*other));
-        for (int node = 0; node < std::ssize(ways); ++node) {
-          if (way < ways[node] && usual_ns[node] > 0)
+        for (int node = 0; node < std::ssize(candidates); ++node) {
+          if (candidate < candidates[node] && usual_ns[node] > 0)
             ratios[node].push_back(Ratio(other_ns[node], usual_ns[node]));
         }
       }
       for (const auto& [node, list] : ratios) {
         const double ratio = Quantile(list, 0.5);
-        if (ratio < least[node]) least[node] = ratio, choices[node] = way;
+        if (ratio < least[node]) least[node] = ratio, choices[node] = candidate;
       }
     }
     return choices;
@@ -123,26 +123,26 @@ absl::StatusOr<TuningResult> Tune(Device& device, const Model& model, const Batc
   };
   const DeviceInfo& info = device.info();
   const KernelOptions& asked = model.kernels;
-  const bool chains_steps = WideTarget(info).chains_steps;
+  const bool chains_steps = CpuTarget(info).chains_steps;
   // Some CPU drivers put work-items in the lanes of their vectors. PoCL's grid kernels never win.
-  if (asked.family == Family::kAuto && !chains_steps && !ChooseGrid(info, asked, best))
+  if (asked.family == Family::kAuto && !chains_steps && !ChooseGpuTarget(info, asked, best))
     RETURN_IF_ERROR(consider(&Tuning::family, Family::kGrid));
-  const std::optional<GridTarget> grid = ChooseGrid(info, asked, best);
-  if (grid && asked.storage == StorageKind::kAuto && usual.storage == StorageKind::kAuto &&
+  const std::optional<GpuTarget> gpu = ChooseGpuTarget(info, asked, best);
+  if (gpu && asked.storage == StorageKind::kAuto && usual.storage == StorageKind::kAuto &&
       info.max_image_width > 0) {
     RETURN_IF_ERROR(
-        consider(&Tuning::storage, grid->uses_images ? StorageKind::kBuffer : StorageKind::kImage));
+        consider(&Tuning::storage, gpu->uses_images ? StorageKind::kBuffer : StorageKind::kImage));
   }
   for (const int size : {16, 32, 64, 128, 256}) {
-    if (grid && asked.work_group_size == 0 && size != grid->group_size &&
+    if (gpu && asked.work_group_size == 0 && size != gpu->group_size &&
         size <= info.max_work_group_size)
       RETURN_IF_ERROR(consider(&Tuning::work_group_size, size));
   }
-  ASSIGN_OR_RETURN(const std::vector<int> choices, tuner.FastestWays(best));
+  ASSIGN_OR_RETURN(const std::vector<int> choices, tuner.FastestCandidates(best));
   if (std::ranges::count(choices, 0) < std::ssize(choices))
     RETURN_IF_ERROR(consider(&Tuning::choices, choices));
   for (const int percent : {0, 50, 200, 400}) {
-    if (!grid && chains_steps && usual.cache_percent > 0)
+    if (!gpu && chains_steps && usual.cache_percent > 0)
       RETURN_IF_ERROR(consider(&Tuning::cache_percent, percent));
   }
   ASSIGN_OR_RETURN(const double ratio, tuner.Compare(best, usual));

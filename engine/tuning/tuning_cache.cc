@@ -58,7 +58,7 @@ std::optional<Verdict> Parse(const std::optional<std::string>& text) {
     if (absl::ConsumePrefix(&line, "dropped ")) {
       verdict.tuning.dropped.emplace(line);
     } else if (absl::ConsumePrefix(&line, "note ")) {
-      verdict.notes.emplace_back(line);
+      verdict.warnings.emplace_back(line);
     }
   }
   return verdict;
@@ -97,9 +97,9 @@ std::optional<Verdict> LoadVerdict(Device& device, const std::string& key) {
 
 absl::Status SaveVerdict(Device& device, const std::string& key, const Verdict& verdict) {
   std::string text = Serialize(verdict.tuning);
-  for (std::string note : verdict.notes) {
-    std::ranges::replace(note, '\n', ' ');
-    absl::StrAppend(&text, "note ", note, "\n");
+  for (std::string warning : verdict.warnings) {
+    std::ranges::replace(warning, '\n', ' ');
+    absl::StrAppend(&text, "note ", warning, "\n");
   }
   if (verdict.has_passed) text += "passed\n";
   if (verdict.has_timed_out) text += "timed out\n";

@@ -21,8 +21,8 @@ absl::Status SaveTuning(Device& device, const Model& model, const Tuning& tuning
 struct Verdict {
   Tuning tuning;
   bool has_passed = false;
-  bool has_timed_out = false;      // A process left this search at a build's time limit.
-  std::vector<std::string> notes;  // What went wrong on the way.
+  bool has_timed_out = false;         // A process left this search at a build's time limit.
+  std::vector<std::string> warnings;  // What went wrong on the way.
 };
 
 // A verdict holds for one graph with its options, the tuning that the search starts from, the text

@@ -23,7 +23,7 @@ constexpr double kHalfArithmeticTolerance = 1e-2;
 
 Difference Compare(const Tensor& actual, const Tensor& expected, const ElementType& type) {
   if (type.dtype == DType::kFloat16)
-    return {Compare(ToReals(actual), ToReals(expected), {}).error, kHalfTolerance};
+    return {Compare(ToFloats(actual), ToFloats(expected), {}).error, kHalfTolerance};
   const bool is_real = type.dtype == DType::kFloat32;
   Difference difference{.tolerance = is_real ? kRealTolerance : type.is_quantized() ? 1 : 0};
   if (std::ranges::equal(actual.bytes(), expected.bytes())) return difference;
@@ -71,7 +71,7 @@ absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Mode
       const Tensor actual = node.writes_memory() ? *next++ : results[i];
       if (node.As<Retain>() != nullptr) continue;
       Difference difference = Compare(actual, results[i], value.type());
-      if (session->computes_in_halves() && EpilogueOf(*node.op) != nullptr &&
+      if (session->computes_in_fp16() && EpilogueOf(*node.op) != nullptr &&
           !value.type().is_quantized())
         difference.tolerance = kHalfArithmeticTolerance;
       layers.push_back({step, std::string(node.op->name()), {value.name, actual}, difference});

@@ -49,8 +49,8 @@ absl::StatusOr<std::vector<BatchLayout>> LayOutParts(absl::Span<const TensorSpec
 class PaddingWriter {
  public:
   PaddingWriter(const TensorSpec& spec, std::byte* start)
-      : zero_(WholeTensor(IsIntegral(spec.dtype) ? spec.dtype : DType::kInt64, {},
-                          {spec.zero_point})),
+      : zero_(IntegerTensor(IsIntegral(spec.dtype) ? spec.dtype : DType::kInt64, {},
+                            {spec.zero_point})),
         element_bytes_(static_cast<int64_t>(SizeOf(spec.dtype))),
         start_(start),
         next_(start) {}

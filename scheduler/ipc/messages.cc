@@ -13,8 +13,8 @@ namespace {
 
 constexpr size_t kLongestError = 4000;  // It may end up in a gRPC status, which has 8 KiB.
 
-constexpr size_t kMostNotes = 32;
-constexpr size_t kLongestNote = 1500;
+constexpr size_t kMostWarnings = 32;
+constexpr size_t kLongestWarning = 1500;
 
 using SpecMessages = google::protobuf::RepeatedPtrField<worker::TensorSpec>;
 
@@ -129,7 +129,7 @@ absl::StatusOr<BatchShape> ReadSample(const worker::Reply& reply, const Signatur
   BatchShape sample{.items = signature.fixed_rows};
   if (!reply.has_sample()) {
     for (const TensorSpec& spec : signature.inputs)
-      std::ranges::replace(sample.inputs.emplace_back(spec.shape), kOpen, 1);
+      std::ranges::replace(sample.inputs.emplace_back(spec.shape), kDynamic, 1);
     return sample;
   }
   if (reply.sample().items() != sample.items)
@@ -198,15 +198,15 @@ KernelOptions FromMessage(const worker::KernelOptions& message) {
           .work_group_size = message.work_group_size()};
 }
 
-void WriteNotes(absl::Span<const std::string> notes, worker::Reply& reply) {
-  for (const std::string& note : notes.subspan(0, kMostNotes))
-    reply.add_notes(note.substr(0, kLongestNote));
+void WriteWarnings(absl::Span<const std::string> warnings, worker::Reply& reply) {
+  for (const std::string& warning : warnings.subspan(0, kMostWarnings))
+    reply.add_warnings(warning.substr(0, kLongestWarning));
 }
 
-std::vector<std::string> ReadNotes(const worker::Reply& reply) {
-  std::vector<std::string> notes;
-  for (const std::string& note : reply.notes()) notes.push_back(Printable(note));
-  return notes;
+std::vector<std::string> ReadWarnings(const worker::Reply& reply) {
+  std::vector<std::string> warnings;
+  for (const std::string& warning : reply.warnings()) warnings.push_back(Printable(warning));
+  return warnings;
 }
 
 void WriteStatus(const absl::Status& status, worker::Reply& reply) {

@@ -35,8 +35,8 @@ worker::KernelOptions ToMessage(const KernelOptions& options);
 KernelOptions FromMessage(const worker::KernelOptions& message);
 
 // As many and as long as fit in a message.
-void WriteNotes(absl::Span<const std::string> notes, worker::Reply& reply);
-std::vector<std::string> ReadNotes(const worker::Reply& reply);
+void WriteWarnings(absl::Span<const std::string> warnings, worker::Reply& reply);
+std::vector<std::string> ReadWarnings(const worker::Reply& reply);
 
 void WriteStatus(const absl::Status& status, worker::Reply& reply);
 absl::Status ReadStatus(const worker::Reply& reply);

@@ -12,7 +12,7 @@
 #include "scheduler/devices/memory_budget.h"
 #include "scheduler/devices/worker_process.h"
 #include "scheduler/ipc/messages.h"
-#include "scheduler/ipc/notes.h"
+#include "scheduler/ipc/metadata.h"
 #include "scheduler/ipc/shared_memory.h"
 #include "spdlog/spdlog.h"
 
@@ -21,15 +21,15 @@ namespace {
 
 constexpr int kMostHungBuilds = 12;
 
-absl::StatusOr<FileMetadata> AskForNotes(WorkerProcess& process, const HostedModel& model,
-                                         Duration limit, int cancel_fd) {
-  const UniqueFd notes(memfd_create("inferry-notes", MFD_CLOEXEC));
-  if (!notes.valid()) return ErrnoError("cannot create shared memory");
+absl::StatusOr<FileMetadata> AskForMetadata(WorkerProcess& process, const HostedModel& model,
+                                            Duration limit, int cancel_fd) {
+  const UniqueFd metadata(memfd_create("inferry-metadata", MFD_CLOEXEC));
+  if (!metadata.valid()) return ErrnoError("cannot create shared memory");
   worker::Command command;
-  command.mutable_read_notes();
+  command.mutable_read_metadata();
   RETURN_IF_ERROR(
-      process.Call(command, {model.file.get(), notes.get()}, limit, cancel_fd).status());
-  return ReadFileMetadataFrom(notes.get());
+      process.Call(command, {model.file.get(), metadata.get()}, limit, cancel_fd).status());
+  return ReadFileMetadataFrom(metadata.get());
 }
 
 absl::StatusOr<ExternalData> CopyExternalFiles(const worker::Reply& reply,
@@ -98,10 +98,10 @@ absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const 
   MakeRoomForDriverFiles(options_);
   Stage stage = Stage::kOpening;
   absl::StatusOr<CompiledModel> result = CompilePastHungBuilds(model, stage);
-  const bool has_lost_worker = absl::IsAborted(result.status()) || stage == Stage::kLostInNotes;
+  const bool has_lost_worker = absl::IsAborted(result.status()) || stage == Stage::kLostInMetadata;
   if (has_lost_worker && DiscardDriverFiles(options_)) {
     spdlog::warn("compiling {}: {}; trying again without the drivers' cache", model.name,
-                 result.ok() ? result->file_notes.trouble : std::string(result.status().message()));
+                 result.ok() ? result->metadata.trouble : std::string(result.status().message()));
     result = CompilePastHungBuilds(model, stage);
   }
   if (result.ok() || absl::IsCancelled(result.status())) return result;
@@ -158,16 +158,17 @@ absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Sta
   ASSIGN_OR_RETURN(compiled.signature, FromMessage(reply.signature()));
   const Duration took = Clock::now() - start;
   compiled.report = {reply.device_memory_bytes(), took,
-                     std::clamp<Duration>(Duration(reply.sample_ns()), {}, took), ReadNotes(reply)};
-  absl::StatusOr<FileMetadata> notes =
-      AskForNotes(*process, model, options_.limits.load, cancel_fd_);
-  if (absl::IsCancelled(notes.status())) return notes.status();
-  if (absl::IsAborted(notes.status())) stage = Stage::kLostInNotes;
+                     std::clamp<Duration>(Duration(reply.sample_ns()), {}, took),
+                     ReadWarnings(reply)};
+  absl::StatusOr<FileMetadata> metadata =
+      AskForMetadata(*process, model, options_.limits.load, cancel_fd_);
+  if (absl::IsCancelled(metadata.status())) return metadata.status();
+  if (absl::IsAborted(metadata.status())) stage = Stage::kLostInMetadata;
   // The model runs all the same.
-  compiled.file_notes =
-      notes.ok() ? *std::move(notes)
-                 : FileMetadata{.trouble = absl::StrCat("its metadata could not be read: ",
-                                                        notes.status().message())};
+  compiled.metadata = metadata.ok()
+                          ? *std::move(metadata)
+                          : FileMetadata{.trouble = absl::StrCat("its metadata could not be read: ",
+                                                                 metadata.status().message())};
   return compiled;
 }
 

@@ -20,7 +20,7 @@ struct CompiledModel {
   Signature signature;
   ExternalData external;  // The files that the worker asked for.
   LoadReport report;
-  FileMetadata file_notes;
+  FileMetadata metadata;
 };
 
 // Loads models for one device, in turn, each once in a short-lived worker of low priority. That
@@ -44,7 +44,7 @@ class Compiler {
 
  private:
   // How far a try got.
-  enum class Stage { kOpening, kLoading, kStuckInBuild, kLostInNotes };
+  enum class Stage { kOpening, kLoading, kStuckInBuild, kLostInMetadata };
 
   void Loop();
   absl::StatusOr<CompiledModel> Compile(const HostedModel& model) const;

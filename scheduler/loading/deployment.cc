@@ -21,7 +21,7 @@ bool Deployment::OnCompiled(int number, absl::StatusOr<CompiledModel> result, Wo
     is_complete_ = true;
     model_.signature = std::move(result->signature);
     model_.external = std::move(result->external);
-    model_.notes = std::move(result->file_notes);
+    model_.metadata = std::move(result->metadata);
     if (!model_.signature.batched || model_.signature.fixed_rows > 1)
       model_.queue.max_batch_items = model_.signature.fixed_rows;
   }

@@ -56,10 +56,11 @@ absl::Status DeviceWorker::AddModel(const HostedModel& model, const LoadReport& 
 
 bool DeviceWorker::RemoveModel(int model) {
   if (!loads_.contains(model)) return true;
-  const bool is_in_worker = loads_[model].state.loaded || loads_.UnfinishedSince(model) ||
-                            std::ranges::any_of(pending_, [&](const Pending& pending) {
-                              return pending.kind != Pending::Kind::kOpen && pending.model == model;
-                            });
+  const bool is_in_worker =
+      loads_[model].state.loaded || loads_.UnfinishedSince(model) ||
+      std::ranges::any_of(pending_, [&](const Pending& pending) {
+        return pending.kind != Pending::Kind::kDynamic && pending.model == model;
+      });
   loads_[model].is_leaving = true;
   if (!is_in_worker) loads_.Erase(model);
   return !is_in_worker;
@@ -90,7 +91,7 @@ void DeviceWorker::OnTimer() {
     taken_up_ = now;
     return;
   }
-  const std::string task = pending.kind == Pending::Kind::kOpen
+  const std::string task = pending.kind == Pending::Kind::kDynamic
                                ? "opening the device"
                                : absl::StrCat(pending.kind == Pending::Kind::kLoad  ? "loading"
                                               : pending.kind == Pending::Kind::kRun ? "running"
@@ -115,7 +116,7 @@ absl::Status DeviceWorker::Launch() {
   if (!last_loss_.ok()) observer_.OnWorkerRestart(spec_.label);
   start_time_ = Clock::now();
   const TimeLimits& limits = options_.limits;
-  Await({Pending::Kind::kOpen, limits.WatchUpTo(limits.open(), opening_took_, failed_starts_)});
+  Await({Pending::Kind::kDynamic, limits.WatchUpTo(limits.open(), opening_took_, failed_starts_)});
   std::vector<int> fds;
   for (int i = 0; i < kSlotsPerDevice; ++i) {
     ASSIGN_OR_RETURN(SharedMemory slot, SharedMemory::Create());
@@ -262,11 +263,11 @@ absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
 void DeviceWorker::LogKernels(const worker::Reply& reply, const ModelLoads::Entry& entry) const {
   const std::string subject = absl::StrCat("model ", entry.model->name, " on ", spec_.label);
   // A worker that finds its kernels in the cache need not have met what the compiling one did.
-  std::vector<std::string> notes = entry.report.notes;
-  for (const std::string& note : ReadNotes(reply)) {
-    if (std::ranges::count(notes, note) == 0) notes.push_back(note);
+  std::vector<std::string> warnings = entry.report.warnings;
+  for (const std::string& warning : ReadWarnings(reply)) {
+    if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
   }
-  for (const std::string& note : notes) spdlog::warn("{}: {}", subject, note);
+  for (const std::string& warning : warnings) spdlog::warn("{}: {}", subject, warning);
   spdlog::info("{}: {}", subject, Printable(reply.kernels()));
 }
 
@@ -348,7 +349,7 @@ void DeviceWorker::Replace(const Loss& loss) {
     return !unanswered.empty() && unanswered[0].kind == kind;
   };
 
-  failed_starts_ += was_doing(Pending::Kind::kOpen) ? 1 : 0;
+  failed_starts_ += was_doing(Pending::Kind::kDynamic) ? 1 : 0;
   fruitless_workers_ = now - start_time_ < kLongLife ? fruitless_workers_ + 1 : 0;
   const Duration pause = std::max(BackOff(failed_starts_, kLongestPause),
                                   BackOff(fruitless_workers_ - 2, kLongestPauseIfItStarts));

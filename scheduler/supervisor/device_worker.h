@@ -74,7 +74,7 @@ class DeviceWorker {
  private:
   // A command that awaits its reply.
   struct Pending {
-    enum class Kind { kOpen, kLoad, kUnload, kRun };
+    enum class Kind { kDynamic, kLoad, kUnload, kRun };
     Kind kind;
     Duration limit;  // From when the worker takes it up.
     int model = 0;

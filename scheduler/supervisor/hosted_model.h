@@ -29,7 +29,7 @@ struct LoadReport {
   uint64_t device_bytes = 0;  // With room for one item.
   std::optional<Duration> load_time;
   std::optional<Duration> sample_time;
-  std::vector<std::string> notes;  // What was given up.
+  std::vector<std::string> warnings;  // What was given up.
 };
 
 // What it takes to load a model into any worker, at any time.
@@ -47,7 +47,7 @@ struct HostedModel {
   int id = 0;
   Signature signature;
   ExternalData external;
-  FileMetadata notes;
+  FileMetadata metadata;
 
   worker::Command LoadCommand(const ExternalData& data) const {
     worker::Command command;

@@ -101,7 +101,7 @@ absl::Status WriteLayers(LayerWriter& w) {
   RETURN_IF_ERROR(w.AddLayer("depthwise convolution", {{1, 56, 56, 64}},
                              [&](const auto& x) { return w.Convolve(x[0], 64, Square(3), 64); }));
   RETURN_IF_ERROR(w.AddLayer("transposed convolution", {{1, 28, 28, 64}}, [&](const auto& x) {
-    return w.Add(OverlapAdd(Square(3, 2), kOpen, kOpen, {}),
+    return w.Add(OverlapAdd(Square(3, 2), kDynamic, kDynamic, {}),
                  {w.Convolve(x[0], int64_t{3} * 3 * 16, {}), w.Reals({16}, 1)});
   }));
   RETURN_IF_ERROR(w.AddLayer("matrix product", {{1, 4, 128, 64}, {1, 4, 64, 128}},

@@ -55,7 +55,7 @@ absl::Status TimeLayers(Device& device, const CheckModel& check, worker::Reply& 
   ASSIGN_OR_RETURN(const auto session,
                    CreateCheckedSession(device, check.model, {.cache_percent = 0}));
   reply.set_kernels(session->DescribeKernels());
-  WriteNotes(session->notes(), reply);
+  WriteWarnings(session->warnings(), reply);
   const bool is_gpu = !device.info().is_cpu && !device.info().is_software_rasteriser;
   BatchShape batch{.items = is_gpu && session->signature().batched ? kItemsForGpus : 1};
   for (const TensorSpec& spec : session->signature().inputs) batch.inputs.push_back(spec.shape);
@@ -90,7 +90,7 @@ absl::Status ReportOnKernels(Device& device, const KernelOptions& kernels, worke
   absl::Status timing = TimeLayers(device, check, reply);
   if (timing.ok() || is_right) return timing;
   // Which layers are wrong says more than that the model is refused for them.
-  WriteNotes({std::string(timing.message())}, reply);
+  WriteWarnings({std::string(timing.message())}, reply);
   return absl::OkStatus();
 }
 

@@ -101,7 +101,7 @@ absl::StatusOr<std::unique_ptr<Session>> ModelLoader::Step(worker::Reply& reply)
                            "; give it fewer, or shorter names");
   }
   reply.set_kernels(session_->DescribeKernels());
-  WriteNotes(session_->notes(), reply);
+  WriteWarnings(session_->warnings(), reply);
   return std::move(session_);
 }
 

@@ -12,11 +12,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "engine/base/status_macros.h"
-#include "engine/import/metadata/read_notes.h"
+#include "engine/import/metadata/read_metadata.h"
 #include "engine/opencl/platform.h"
 #include "engine/session/model.h"
 #include "scheduler/ipc/messages.h"
-#include "scheduler/ipc/notes.h"
+#include "scheduler/ipc/metadata.h"
 #include "scheduler/worker/device_check.h"
 
 namespace inferry {
@@ -62,7 +62,7 @@ absl::Status Worker::Dispatch(const worker::Command& command, std::vector<Unique
     if (command.has_run_batch()) return RunBatch(command.run_batch(), *reply.mutable_batch());
     if (command.has_load_model() && !fds.empty())
       return Load(command.load_model(), std::move(fds), reply);
-    if (command.has_read_notes() && fds.size() == 2) {
+    if (command.has_read_metadata() && fds.size() == 2) {
       ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(fds[0].get()));
       return WriteFileMetadata(ReadFileMetadata(file.bytes()), fds[1].get());
     }

@@ -38,7 +38,7 @@ void AppendRow(absl::Span<const T> scores, size_t count, const std::vector<std::
 
 absl::StatusOr<Classes> Classify(const Tensor& scores, bool by_rows, uint64_t count,
                                  const std::vector<std::string>& labels) {
-  if (scores.dtype() == DType::kFloat16) return Classify(ToReals(scores), by_rows, count, labels);
+  if (scores.dtype() == DType::kFloat16) return Classify(ToFloats(scores), by_rows, count, labels);
   by_rows &= Rank(scores.shape()) > 0;
   const int64_t rows = by_rows ? scores.shape()[0] : 1;
   const int64_t width = ElementCount(absl::MakeConstSpan(scores.shape()).subspan(by_rows ? 1 : 0));

@@ -75,7 +75,7 @@ absl::string_view PhotoRequest::File(std::string& storage) const {
     for (const auto& piece : photo) absl::StrAppend(&storage, AsChars(piece));
   }
   const absl::string_view file = photo.size() == 1 ? AsChars(photo[0]) : storage;
-  if (PhotoFile::Recognizes(file)) return file;
+  if (ImageFile::Recognizes(file)) return file;
   const size_t start = absl::StartsWith(file, "data:") ? file.find(',') + 1 : 0;
   std::string decoded;
   constexpr size_t kShortestFile = 16;  // Short words happen to be base64.
@@ -87,20 +87,20 @@ absl::string_view PhotoRequest::File(std::string& storage) const {
 absl::StatusOr<PhotoRequest> DecodePhotoRequest(const inference::ModelInferRequest& request,
                                                 absl::Span<const ByteSpans> raw_inputs,
                                                 const ServedModel& model, PhotoClient client) {
-  const VisionConfig& recipe = model.photo;
-  PhotoRequest decoded = {.decoding = recipe.options};
+  const VisionConfig& vision = model.photo;
+  PhotoRequest decoded = {.decoding = vision.options};
   decoded.wants_answer = request.outputs().empty()
-                             ? recipe.decoder != nullptr
+                             ? vision.decoder != nullptr
                              : std::ranges::any_of(request.outputs(), [](const auto& output) {
                                  return output.name() == kAnswerOutput;
                                });
-  RETURN_IF_ERROR(Annotate(decoded.wants_answer ? recipe.status() : recipe.input.status(),
+  RETURN_IF_ERROR(Annotate(decoded.wants_answer ? vision.status() : vision.input.status(),
                            "it cannot take a photo"));
   ASSIGN_OR_RETURN(decoded.photo, PhotoOf(request, raw_inputs));
   ASSIGN_OR_RETURN(decoded.options,
                    DecodeOptions(request, model, decoded.wants_answer ? kAnswerOutput : nullptr));
   PostprocessOptions& decoding = decoded.decoding;
-  const bool is_detector = recipe.decoder != nullptr && recipe.decoder->is_detector;
+  const bool is_detector = vision.decoder != nullptr && vision.decoder->is_detector;
   decoded.is_for_frigate = is_detector && client == PhotoClient::kFrigate;
   if (decoded.is_for_frigate ||
       (is_detector && client == PhotoClient::kDeepStack && !model.settings.photo.has_max_results()))

@@ -15,17 +15,17 @@ Shape Carry(const Shape& shape, const Shape& from, Shape to) {
   if (!Compatible(shape, from)) return shape;
   auto next = to.begin();
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] != kOpen) continue;
-    next = std::find(next, to.end(), kOpen);
+    if (from[axis] != kDynamic) continue;
+    next = std::find(next, to.end(), kDynamic);
     *next++ = shape[axis];
   }
   return to;
 }
 
 bool HoldTheSame(Shape a, Shape b) {
-  if (std::ranges::count(a, kOpen) != std::ranges::count(b, kOpen)) return false;
-  std::ranges::replace(a, kOpen, 1);
-  std::ranges::replace(b, kOpen, 1);
+  if (std::ranges::count(a, kDynamic) != std::ranges::count(b, kDynamic)) return false;
+  std::ranges::replace(a, kDynamic, 1);
+  std::ranges::replace(b, kDynamic, 1);
   return ElementCount(a) == ElementCount(b);
 }
 
@@ -48,8 +48,8 @@ absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, 
   // Triton infers a batch that the config does not mention.
   if (config.max_batch_size() > 0 ||
       (!config.has_max_batch_size() && inner.size() + 1 == port.shape.size())) {
-    outer.insert(outer.begin(), kOpen);
-    inner.insert(inner.begin(), kOpen);
+    outer.insert(outer.begin(), kDynamic);
+    inner.insert(inner.begin(), kDynamic);
   }
   if (!Compatible(inner, port.shape)) {
     return InvalidArgument("the config makes its shape ", ToString(inner), " and the model has ",
@@ -79,8 +79,8 @@ absl::StatusOr<std::vector<ServedPort>> Arrange(const char* kind, const ServedMo
   std::vector<ServedPort> ports;
   ports.reserve(specs.size());
   for (const TensorSpec& spec : specs)
-    ports.push_back(
-        {ports.size(), spec.name, spec.dtype, StackedShape(model.signature(), spec.shape, kOpen)});
+    ports.push_back({ports.size(), spec.name, spec.dtype,
+                     StackedShape(model.signature(), spec.shape, kDynamic)});
   auto next = ports.begin();
   for (const auto& entry : listed) {
     const auto port = std::ranges::find(ports, entry.name(), &ServedPort::name);
@@ -132,7 +132,7 @@ void ServedModel::PrepareForPhotos() {
   } else if (!settings.photo_labels.empty()) {
     labels = ReadLabels(settings.photo_labels);
   }
-  photo = VisionConfig::Make(signature(), hosted->notes, settings.photo,
+  photo = VisionConfig::Make(signature(), hosted->metadata, settings.photo,
                              labels.value_or(std::vector<std::string>()));
   if (!labels.ok()) photo.decoding = absl::FailedPreconditionError(labels.status().message());
 }

@@ -19,9 +19,9 @@ std::vector<Detector> FindDetectors(const ModelTable& table, bool all) {
   std::vector<Detector> detectors;
   for (const auto& [name, row] : table.Rows()) {
     if (row.serving.empty()) continue;
-    const VisionConfig& recipe = row.serving.rbegin()->second->photo;
-    if (recipe.decoder != nullptr && recipe.decoder->is_detector && (all || recipe.status().ok()))
-      detectors.push_back({name, recipe.status()});
+    const VisionConfig& vision = row.serving.rbegin()->second->photo;
+    if (vision.decoder != nullptr && vision.decoder->is_detector && (all || vision.status().ok()))
+      detectors.push_back({name, vision.status()});
   }
   return detectors;
 }

@@ -27,7 +27,7 @@ class RunningCall : public std::enable_shared_from_this<RunningCall> {
   }
 
  private:
-  const VisionConfig& recipe() const { return call_.model.photo; }
+  const VisionConfig& vision() const { return call_.model.photo; }
 
   void End(const absl::StatusOr<Response>& result) const { call_.done(result); }
 
@@ -46,9 +46,9 @@ class RunningCall : public std::enable_shared_from_this<RunningCall> {
     RETURN_IF_ERROR(CheckStillWanted());
     std::string storage;
     ASSIGN_OR_RETURN(const auto file,
-                     PhotoFile::Open(call_.request.File(storage), call_.max_megapixels));
-    framing_ = recipe().input->Frame(file->size());
-    ASSIGN_OR_RETURN(input_, recipe().input->Read(*file, framing_));
+                     ImageFile::Open(call_.request.File(storage), call_.max_megapixels));
+    framing_ = vision().input->Frame(file->size());
+    ASSIGN_OR_RETURN(input_, vision().input->Read(*file, framing_));
     reading_time_ = Clock::now() - start;
     return absl::OkStatus();
   }
@@ -93,11 +93,11 @@ class RunningCall : public std::enable_shared_from_this<RunningCall> {
 
   absl::Status AddAnswer() {
     ASSIGN_OR_RETURN(Predictions predictions,
-                     recipe().Decode(outputs_, framing_, call_.request.decoding));
-    if (call_.request.is_for_frigate) OrderForFrigate(predictions.list, recipe().labels);
-    const std::string json = WriteAnswer(predictions, recipe().labels,
+                     vision().Decode(outputs_, framing_, call_.request.decoding));
+    if (call_.request.is_for_frigate) OrderForFrigate(predictions.list, vision().labels);
+    const std::string json = WriteAnswer(predictions, vision().labels,
                                          {.model = call_.model.settings.name,
-                                          .decoder = recipe().decoder->name,
+                                          .decoder = vision().decoder->name,
                                           .device = device_,
                                           .photo = framing_.photo,
                                           .inference = Duration(times_.worker_ns),

@@ -72,7 +72,7 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
   const ModelSettings absent;
   const auto add_model = [&](const std::string& name, const ModelTable::ModelStatus& standing,
                              const ServedModel* model) {
-    const VisionConfig* recipe = model != nullptr ? &model->photo : nullptr;
+    const VisionConfig* vision = model != nullptr ? &model->photo : nullptr;
     Json entry = {{"name", name},
                   {"version", standing.version},
                   {"state", standing.state},
@@ -80,11 +80,11 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
                   {"sha256", model != nullptr ? model->sha256 : ""}};
     for (const char* key : {"queue_items", "requests", "failures"})
       entry[key] = totals.models[name][key];
-    const bool has_decoder = recipe != nullptr && recipe->decoder != nullptr;
-    entry["decoder"] = has_decoder ? std::string(recipe->decoder->name) : "";
-    entry["photo_problem"] = recipe != nullptr ? std::string(recipe->status().message()) : "";
+    const bool has_decoder = vision != nullptr && vision->decoder != nullptr;
+    entry["decoder"] = has_decoder ? std::string(vision->decoder->name) : "";
+    entry["photo_problem"] = vision != nullptr ? std::string(vision->status().message()) : "";
     entry["photo_sha256"] = model != nullptr ? PhotoDigest(*model) : "";
-    entry["max_results"] = has_decoder ? recipe->options.max_results : 0;
+    entry["max_results"] = has_decoder ? vision->options.max_results : 0;
     const ModelSettings& settings = model != nullptr ? model->settings : absent;
     entry["precision"] = settings.kernels.precision == Precision::kFp16 ? "fp16" : "fp32";
     entry["pads_with_zeros"] = settings.queue.padding == PaddingMode::kZeros;

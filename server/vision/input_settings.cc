@@ -33,16 +33,16 @@ absl::StatusOr<std::vector<double>> ForEachChannel(const char* key, std::vector<
   return values;
 }
 
-absl::StatusOr<std::vector<double>> ScaledLevels(const FileMetadata& notes, const Photo& settings,
-                                                 size_t channels) {
+absl::StatusOr<std::vector<double>> ScaledLevels(const FileMetadata& metadata,
+                                                 const Photo& settings, size_t channels) {
   const auto chosen = [&](const auto& set, const std::vector<float>& noted) {
     return HasScaling(settings) ? std::vector<double>(set.begin(), set.end())
                                 : std::vector<double>(noted.begin(), noted.end());
   };
   ASSIGN_OR_RETURN(const auto means,
-                   ForEachChannel("mean", chosen(settings.mean(), notes.means), 0, channels));
+                   ForEachChannel("mean", chosen(settings.mean(), metadata.means), 0, channels));
   ASSIGN_OR_RETURN(const auto deviations,
-                   ForEachChannel("std", chosen(settings.std(), notes.deviations), 1, channels));
+                   ForEachChannel("std", chosen(settings.std(), metadata.deviations), 1, channels));
   std::vector<double> levels;
   for (size_t channel = 0; channel < channels; ++channel) {
     if (deviations[channel] <= 0) return InvalidArgument("std must be above 0");
@@ -64,7 +64,7 @@ std::vector<double> RawLevels(DType dtype, int64_t channels) {
   return levels;
 }
 
-absl::StatusOr<Tensor> MakeLevels(DType dtype, int64_t channels, const FileMetadata& notes,
+absl::StatusOr<Tensor> MakeLevels(DType dtype, int64_t channels, const FileMetadata& metadata,
                                   const Photo& settings) {
   const bool takes_bytes = dtype == DType::kUint8 || dtype == DType::kInt8;
   const std::vector<double> raw = RawLevels(dtype, channels);
@@ -74,9 +74,9 @@ absl::StatusOr<Tensor> MakeLevels(DType dtype, int64_t channels, const FileMetad
                              "std; the input is ", NameOf(dtype));
     return FromDoubles(dtype, {channels, kLevels}, raw);
   }
-  ASSIGN_OR_RETURN(std::vector<double> levels, ScaledLevels(notes, settings, channels));
+  ASSIGN_OR_RETURN(std::vector<double> levels, ScaledLevels(metadata, settings, channels));
   if (!IsIntegral(dtype)) return FromDoubles(dtype, {channels, kLevels}, levels);
-  const auto [scale, zero_point] = notes.input_steps;
+  const auto [scale, zero_point] = metadata.input_quantization;
   for (double& level : levels)
     level =
         scale > 0 ? std::round(level / scale) + static_cast<double>(zero_point) : std::round(level);
@@ -92,7 +92,7 @@ absl::StatusOr<Tensor> MakeLevels(DType dtype, int64_t channels, const FileMetad
   return stored;
 }
 
-config::Resize::Kind ChooseResize(Size size, const FileMetadata& notes, const Photo& settings,
+config::Resize::Kind ChooseResize(Size size, const FileMetadata& metadata, const Photo& settings,
                                   const Postprocessor& defaults) {
   const bool may_keep = !defaults.needs_size || settings.has_max_side() || size != Size();
   config::Resize::Kind kind =
@@ -100,8 +100,8 @@ config::Resize::Kind ChooseResize(Size size, const FileMetadata& notes, const Ph
   if (settings.has_resize()) {
     kind = settings.resize();
   } else {
-    config::Resize::Kind_Parse(notes.resize.empty() ? std::string(defaults.resize) : notes.resize,
-                               &kind);
+    config::Resize::Kind_Parse(
+        metadata.resize.empty() ? std::string(defaults.resize) : metadata.resize, &kind);
   }
   return kind;
 }
@@ -119,29 +119,30 @@ absl::StatusOr<Fit> FitOf(config::Resize::Kind kind, Size size) {
 
 // 0 if it stays open.
 absl::StatusOr<int> ChooseSide(const char* key, int64_t own, int set, int noted) {
-  if (own != kOpen && set != 0 && set != own)
+  if (own != kDynamic && set != 0 && set != own)
     return InvalidArgument(key, " is ", set, ", and the input's is fixed at ", own);
-  const int64_t side = own != kOpen ? own : set != 0 ? set : noted;
-  if (side < 0 || side > PhotoFile::kLongestSide)
+  const int64_t side = own != kDynamic ? own : set != 0 ? set : noted;
+  if (side < 0 || side > ImageFile::kLongestSide)
     return InvalidArgument("its input's ", key, " is ", side, ", which is no image's");
   return static_cast<int>(side);
 }
 
 }  // namespace
 
-absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const FileMetadata& notes,
-                                             const Photo& settings, const Postprocessor& defaults,
+absl::StatusOr<ImageInput> ResolvePhotoInput(const Signature& signature,
+                                             const FileMetadata& metadata, const Photo& settings,
+                                             const Postprocessor& defaults,
                                              MissingSettings& missing) {
   if (signature.inputs.size() != 1)
     return InvalidArgument("it has ", signature.inputs.size(), " inputs, and a photo fills one");
   const TensorSpec& spec = signature.inputs[0];
   Shape shape = spec.shape;
-  const bool has_batch_axis = Rank(shape) == 4 && (shape[0] == 1 || shape[0] == kOpen);
+  const bool has_batch_axis = Rank(shape) == 4 && (shape[0] == 1 || shape[0] == kDynamic);
   if (has_batch_axis) shape.erase(shape.begin());
-  const bool is_picture =
+  const bool is_image =
       Rank(shape) == 3 && (has_batch_axis || !signature.batched) && !IsEmpty(shape);
   const auto may_hold_channels = [&](int axis, Photo::Layout layout) {
-    return is_picture && (shape[axis] == 1 || shape[axis] == 3) &&
+    return is_image && (shape[axis] == 1 || shape[axis] == 3) &&
            (!settings.has_layout() || settings.layout() == layout);
   };
   const bool is_first = may_hold_channels(0, Photo::nchw);
@@ -155,16 +156,16 @@ absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const F
   const bool keeps = settings.has_resize() && settings.resize() == config::Resize::keep;
   Size size;
   ASSIGN_OR_RETURN(size.width, ChooseSide("width", shape[is_first ? 2 : 1], settings.width(),
-                                          keeps ? 0 : notes.width));
+                                          keeps ? 0 : metadata.width));
   ASSIGN_OR_RETURN(size.height, ChooseSide("height", shape[is_first ? 1 : 0], settings.height(),
-                                           keeps ? 0 : notes.height));
-  const config::Resize::Kind resize = ChooseResize(size, notes, settings, defaults);
+                                           keeps ? 0 : metadata.height));
+  const config::Resize::Kind resize = ChooseResize(size, metadata, settings, defaults);
 
   const size_t missing_for_outputs = missing.size();
   if (is_first && is_last) missing.Add("layout: nhwc", "layout is nhwc or nchw");
-  if (channels == 3 && !settings.has_channels() && notes.channels.empty())
+  if (channels == 3 && !settings.has_channels() && metadata.channels.empty())
     missing.Add("channels: rgb", "channels is rgb or bgr");
-  if (!HasScaling(settings) && !settings.raw_bytes() && notes.means.empty()) {
+  if (!HasScaling(settings) && !settings.raw_bytes() && metadata.means.empty()) {
     missing.Add("pixel_range: 255  mean: 0  std: 1",
                 absl::StrCat("the model gets (pixel - mean) / std, for pixels up to pixel_range",
                              SizeOf(spec.dtype) == 1 ? ", or set raw_bytes in their place" : ""));
@@ -176,11 +177,11 @@ absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const F
   }
   if (missing.size() > missing_for_outputs) return missing.status();
 
-  ASSIGN_OR_RETURN(Tensor levels, MakeLevels(spec.dtype, channels, notes, settings));
+  ASSIGN_OR_RETURN(Tensor levels, MakeLevels(spec.dtype, channels, metadata, settings));
   ASSIGN_OR_RETURN(const Fit fit, FitOf(resize, size));
-  return PhotoInput{.levels = std::move(levels),
+  return ImageInput{.levels = std::move(levels),
                     .is_bgr = settings.has_channels() ? settings.channels() == Photo::bgr
-                                                      : notes.channels == "bgr",
+                                                      : metadata.channels == "bgr",
                     .is_channels_first = is_first,
                     .has_batch_axis = has_batch_axis,
                     .size = size,

@@ -7,13 +7,14 @@
 #include "protos/config.pb.h"
 #include "server/vision/missing_settings.h"
 #include "server/vision/postprocess/postprocessor.h"
-#include "server/vision/preprocess/photo_input.h"
+#include "server/vision/preprocess/image_input.h"
 
 namespace inferry {
 
 // Takes each setting from `settings`, else from `notes`, else from the decoder's `defaults`. Those
 // that are missing join `missing`, and the error then names all of that.
-absl::StatusOr<PhotoInput> ResolvePhotoInput(const Signature& signature, const FileMetadata& notes,
+absl::StatusOr<ImageInput> ResolvePhotoInput(const Signature& signature,
+                                             const FileMetadata& metadata,
                                              const config::Photo& settings,
                                              const Postprocessor& defaults,
                                              MissingSettings& missing);

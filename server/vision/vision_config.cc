@@ -24,107 +24,108 @@ bool GivesOneRow(const Signature& signature) {
 
 // Null if nothing says.
 absl::StatusOr<const Postprocessor*> ChoosePostprocessor(const Signature& signature,
-                                                         const VisionConfig& recipe,
+                                                         const VisionConfig& vision,
                                                          const config::Photo& settings) {
   if (settings.has_decoder()) return FindPostprocessor(settings.decoder());
-  if (const std::string& kind = recipe.notes.decoder; !kind.empty()) {
+  if (const std::string& kind = vision.metadata.decoder; !kind.empty()) {
     if (const auto decoder = FindPostprocessor(kind); decoder.ok()) return *decoder;
     return InvalidArgument("no decoder reads a model of the kind ", Quoted(kind),
                            "; ask for its outputs by name");
   }
-  return !recipe.labels.empty() && GivesOneRow(signature) ? &kClassesPostprocessor : nullptr;
+  return !vision.labels.empty() && GivesOneRow(signature) ? &kClassesPostprocessor : nullptr;
 }
 
-ValueKind ChooseScores(const Signature& signature, const FileMetadata& notes,
+ValueKind ChooseScores(const Signature& signature, const FileMetadata& metadata,
                        const config::Photo& settings) {
   if (settings.scores() == config::Scores::probabilities) return ValueKind::kProbabilities;
   if (settings.scores() == config::Scores::logits) return ValueKind::kLogits;
   if (settings.scores() == config::Scores::class_numbers) return ValueKind::kClassNumbers;
   if (signature.outputs.size() != 1) return ValueKind::kUnknown;
-  const bool is_quantized = !notes.output_steps.empty() && notes.output_steps[0].scale > 0;
+  const bool is_quantized =
+      !metadata.output_quantization.empty() && metadata.output_quantization[0].scale > 0;
   return IsIntegral(signature.outputs[0].dtype) && !is_quantized ? ValueKind::kClassNumbers
                                                                  : signature.outputs[0].kind;
 }
 
-PostprocessOptions ChooseOptions(const Signature& signature, const FileMetadata& notes,
+PostprocessOptions ChooseOptions(const Signature& signature, const FileMetadata& metadata,
                                  const config::Photo& settings, const Postprocessor& defaults) {
   PostprocessOptions options = {
       .min_confidence =
           settings.has_min_confidence() ? settings.min_confidence() : defaults.min_confidence,
       .max_results = static_cast<size_t>(settings.has_max_results() ? settings.max_results()
                                                                     : defaults.max_results),
-      .scores = ChooseScores(signature, notes, settings)};
+      .scores = ChooseScores(signature, metadata, settings)};
   if (settings.has_iou_threshold()) options.iou_threshold = settings.iou_threshold();
   if (settings.has_blank()) options.blank = settings.blank();
   if (config::Photo::YoloHead head = settings.yolo_head();
-      settings.has_yolo_head() || config::Photo::YoloHead_Parse(notes.yolo_head, &head))
+      settings.has_yolo_head() || config::Photo::YoloHead_Parse(metadata.yolo_head, &head))
     options.yolo_head = head;
   return options;
 }
 
-absl::Status TryOnZeros(const Signature& signature, const VisionConfig& recipe, int64_t open_size) {
+absl::Status TryOnZeros(const Signature& signature, const VisionConfig& vision, int64_t open_size) {
   std::vector<Tensor> outputs;
   for (const TensorSpec& spec : signature.outputs) {
     Shape shape = spec.shape;
-    if (!shape.empty() && shape[0] == kOpen) shape[0] = 1;
-    std::ranges::replace(shape, kOpen, open_size);
+    if (!shape.empty() && shape[0] == kDynamic) shape[0] = 1;
+    std::ranges::replace(shape, kDynamic, open_size);
     RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
     outputs.emplace_back(spec.dtype, shape);
   }
-  return recipe.Decode(std::move(outputs), recipe.input->Frame({1, 1}), recipe.options).status();
+  return vision.Decode(std::move(outputs), vision.input->Frame({1, 1}), vision.options).status();
 }
 
 // So that shapes and labels that do not fit are known when the model loads. An error that changes
 // with the open sizes may be due to them, and is left for a photo to show.
-absl::Status CheckOutputs(const Signature& signature, const VisionConfig& recipe) {
-  const absl::Status status = TryOnZeros(signature, recipe, 7);
-  return status.ok() || status == TryOnZeros(signature, recipe, 11) ? status : absl::OkStatus();
+absl::Status CheckOutputs(const Signature& signature, const VisionConfig& vision) {
+  const absl::Status status = TryOnZeros(signature, vision, 7);
+  return status.ok() || status == TryOnZeros(signature, vision, 11) ? status : absl::OkStatus();
 }
 
 }  // namespace
 
-VisionConfig VisionConfig::Make(const Signature& signature, const FileMetadata& notes,
+VisionConfig VisionConfig::Make(const Signature& signature, const FileMetadata& metadata,
                                 const config::Photo& settings, std::vector<std::string> labels) {
-  VisionConfig recipe = {.notes = notes, .labels = std::move(labels)};
-  const std::string label_file = std::exchange(recipe.notes.label_file, {});
-  if (auto own = std::exchange(recipe.notes.labels, {}); recipe.labels.empty()) {
+  VisionConfig vision = {.metadata = metadata, .labels = std::move(labels)};
+  const std::string label_file = std::exchange(vision.metadata.label_file, {});
+  if (auto own = std::exchange(vision.metadata.labels, {}); vision.labels.empty()) {
     auto parsed = label_file.empty() ? std::move(own) : ParseLabels(label_file);
-    recipe.decoding = Annotate(parsed.status(), "the labels in its file");
-    if (parsed.ok()) recipe.labels = *std::move(parsed);
-    if (!notes.trouble.empty())
-      recipe.decoding = InvalidArgument(notes.trouble, "; give it a file of labels");
+    vision.decoding = Annotate(parsed.status(), "the labels in its file");
+    if (parsed.ok()) vision.labels = *std::move(parsed);
+    if (!metadata.trouble.empty())
+      vision.decoding = InvalidArgument(metadata.trouble, "; give it a file of labels");
   }
   const absl::StatusOr<const Postprocessor*> decoder =
-      ChoosePostprocessor(signature, recipe, settings);
-  recipe.decoder = decoder.value_or(nullptr);
-  recipe.decoding.Update(decoder.status());
-  recipe.is_meant = !notes.trouble.empty() || settings.has_decoder() ||
-                    (recipe.decoder != nullptr && !notes.channels.empty());
+      ChoosePostprocessor(signature, vision, settings);
+  vision.decoder = decoder.value_or(nullptr);
+  vision.decoding.Update(decoder.status());
+  vision.is_meant = !metadata.trouble.empty() || settings.has_decoder() ||
+                    (vision.decoder != nullptr && !metadata.channels.empty());
 
   // A row of scores is a classifier's, also before it has labels.
-  const Postprocessor defaults = recipe.decoder != nullptr ? *recipe.decoder
+  const Postprocessor defaults = vision.decoder != nullptr ? *vision.decoder
                                  : GivesOneRow(signature)  ? kClassesPostprocessor
                                                            : Postprocessor{};
-  recipe.options = ChooseOptions(signature, notes, settings, defaults);
+  vision.options = ChooseOptions(signature, metadata, settings, defaults);
   MissingSettings missing;
-  if (decoder.ok() && recipe.decoder == nullptr)
+  if (decoder.ok() && vision.decoder == nullptr)
     missing.Add("decoder: \"classes\"", "decoder is one of " + PostprocessorNames());
-  if (defaults.needs_score_kind && recipe.options.scores == ValueKind::kUnknown &&
+  if (defaults.needs_score_kind && vision.options.scores == ValueKind::kUnknown &&
       signature.outputs.size() == 1)
     missing.Add("scores: probabilities", "scores is probabilities, logits or class_numbers");
-  recipe.decoding.Update(missing.status());
-  recipe.input = ResolvePhotoInput(signature, notes, settings, defaults, missing);
-  if (!recipe.input.ok()) {
-    recipe.input =
-        AsPrecondition(notes.trouble.empty() ? recipe.input.status()
-                                             : Annotate(recipe.input.status(), notes.trouble));
+  vision.decoding.Update(missing.status());
+  vision.input = ResolvePhotoInput(signature, metadata, settings, defaults, missing);
+  if (!vision.input.ok()) {
+    vision.input = AsPrecondition(metadata.trouble.empty()
+                                      ? vision.input.status()
+                                      : Annotate(vision.input.status(), metadata.trouble));
   }
-  recipe.is_meant |=
-      settings.ByteSizeLong() > 0 && (recipe.decoder != nullptr || !recipe.input.ok());
-  recipe.options.is_channels_first = recipe.input.ok() && recipe.input->is_channels_first;
-  if (recipe.status().ok()) recipe.decoding = CheckOutputs(signature, recipe);
-  recipe.decoding = AsPrecondition(recipe.decoding);
-  return recipe;
+  vision.is_meant |=
+      settings.ByteSizeLong() > 0 && (vision.decoder != nullptr || !vision.input.ok());
+  vision.options.is_channels_first = vision.input.ok() && vision.input->is_channels_first;
+  if (vision.status().ok()) vision.decoding = CheckOutputs(signature, vision);
+  vision.decoding = AsPrecondition(vision.decoding);
+  return vision;
 }
 
 void VisionConfig::Probe(const Runner& run) {
@@ -155,15 +156,16 @@ absl::StatusOr<Predictions> VisionConfig::Decode(std::vector<Tensor> outputs,
 ModelOutputs VisionConfig::Read(std::vector<Tensor> outputs, const ImageTransform& transform,
                                 const PostprocessOptions& chosen) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto [scale, zero_point] =
-        i < notes.output_steps.size() ? notes.output_steps[i] : FileMetadata::Steps{};
+    const auto [scale, zero_point] = i < metadata.output_quantization.size()
+                                         ? metadata.output_quantization[i]
+                                         : FileMetadata::QuantParams{};
     if (!IsIntegral(outputs[i].dtype())) {
-      outputs[i] = ToReals(outputs[i]);
+      outputs[i] = ToFloats(outputs[i]);
     } else if (scale > 0) {
-      outputs[i] = ToReals(outputs[i], {{scale}, {zero_point}});
+      outputs[i] = ToFloats(outputs[i], {{scale}, {zero_point}});
     }
   }
-  return {std::move(outputs), transform, chosen, notes, labels, decoder->name};
+  return {std::move(outputs), transform, chosen, metadata, labels, decoder->name};
 }
 
 }  // namespace inferry

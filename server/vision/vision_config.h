@@ -10,7 +10,7 @@
 #include "engine/tensor/signature.h"
 #include "protos/config.pb.h"
 #include "server/vision/postprocess/postprocessor.h"
-#include "server/vision/preprocess/photo_input.h"
+#include "server/vision/preprocess/image_input.h"
 
 namespace inferry {
 
@@ -18,7 +18,7 @@ namespace inferry {
 // FAILED_PRECONDITION, and says what the user must set.
 struct VisionConfig {
   // `settings` override `notes`, as `labels` do unless they are empty.
-  static VisionConfig Make(const Signature& signature, const FileMetadata& notes,
+  static VisionConfig Make(const Signature& signature, const FileMetadata& metadata,
                            const config::Photo& settings, std::vector<std::string> labels);
 
   // Settles what only a run of the model can tell: which class is a CTC model's blank.
@@ -32,11 +32,11 @@ struct VisionConfig {
   absl::StatusOr<Predictions> Decode(std::vector<Tensor> outputs, const ImageTransform& transform,
                                      const PostprocessOptions& chosen) const;
 
-  absl::StatusOr<PhotoInput> input = absl::FailedPreconditionError("it is not loaded");
+  absl::StatusOr<ImageInput> input = absl::FailedPreconditionError("it is not loaded");
   const Postprocessor* decoder = nullptr;
   absl::Status decoding;
   PostprocessOptions options;
-  FileMetadata notes;  // Without the labels.
+  FileMetadata metadata;  // Without the labels.
   std::vector<std::string> labels;
   bool is_meant = false;  // Something says that the model is for photos, so its errors are news.
 

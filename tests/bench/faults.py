@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
 from chaos import run_chaos
 from harness import BIN, CACHE, SHARED, SSD, Daemon, is_running, noise, parameters_of, wait_until

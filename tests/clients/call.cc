@@ -1,4 +1,4 @@
-// Calls a daemon through the installed client, for tests/e2e/test_cpp_client.py.
+// Calls a daemon through the installed client, for tests/e2e/clients/test_cpp_client.py.
 // Usage: call URL infer|late|detect [TOKEN [CA [CERTIFICATE KEY]]], with the input on stdin.
 
 #include <inferry/client.h>

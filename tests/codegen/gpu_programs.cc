@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/kernels/backend.h"
 #include "engine/kernels/family.h"
-#include "engine/kernels/registry.h"
 #include "engine/session/model_file.h"
 #include "tests/support/status.h"
 
@@ -31,13 +31,14 @@ DeviceInfo CardOf(const std::string& maker) {
 }
 
 void PrintPrograms(const DeviceInfo& card, int way, const std::vector<std::string>& paths) {
-  ProgramBuilder program(WideTarget(card), size_t{1} << 30, ChooseGrid(card, {}, {}));
+  ProgramBuilder program(CpuTarget(card), size_t{1} << 30, ChooseGpuTarget(card, {}, {}));
   for (const std::string& path : paths) {
     for (const Precision precision : {Precision::kFp32, Precision::kFp16}) {
       const Model model = Must(LoadModelFile(path, {.kernels = {.precision = precision}}));
       for (const Node& node : model.graph.nodes) {
         program.StartNode(way);
-        if (node.placement() == Placement::kDevice) Must(CreateKernel(program, model.graph, node));
+        if (node.placement() == Placement::kDevice)
+          Must(Backend::For(program).CreateKernel(program, model.graph, node));
       }
     }
   }

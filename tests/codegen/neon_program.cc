@@ -6,8 +6,8 @@
 #include <iostream>
 #include <vector>
 
+#include "engine/kernels/backend.h"
 #include "engine/kernels/program_builder.h"
-#include "engine/kernels/registry.h"
 #include "tests/support/graphs.h"
 
 namespace inferry {
@@ -29,9 +29,9 @@ void AddLayers(ProgramBuilder& program, int64_t depth, int64_t channels, const W
         QuantizedConv(is_signed, input, channels, window, groups, {is_signed ? -1.0F : 0, 6}));
   for (const Graph& graph : graphs) {
     // Every way that the tuner may choose, with the plainest epilogue.
-    for (int way = 0; way == 0 || (&graph == graphs.data() && way < program.ways()); ++way) {
+    for (int way = 0; way == 0 || (&graph == graphs.data() && way < program.candidates()); ++way) {
       program.StartNode(way);
-      Must(CreateKernel(program, graph, graph.nodes[0]));
+      Must(Backend::For(program).CreateKernel(program, graph, graph.nodes[0]));
     }
   }
 }
@@ -41,11 +41,11 @@ void AddLayers(ProgramBuilder& program, int64_t depth, int64_t channels, const W
 
 // With any argument, for cores that have `sdot`.
 int main(int argc, char** /*argv*/) {
-  inferry::WideTarget target({.driver = "Portable Computing Language",
-                              .is_cpu = true,
-                              .compute_units = 4,
-                              .native_float_lanes = 4,
-                              .vector_registers = 32});
+  inferry::CpuTarget target({.driver = "Portable Computing Language",
+                             .is_cpu = true,
+                             .compute_units = 4,
+                             .native_float_lanes = 4,
+                             .vector_registers = 32});
   target.has_byte_products = target.has_byte_instruction = argc > 1;
   inferry::ProgramBuilder program(target, size_t{1} << 30);
   // The channels choose the tile and its last panel.

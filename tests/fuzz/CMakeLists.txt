@@ -3,7 +3,7 @@ add_library(fuzz_targets STATIC files.cc models.cc requests.cc targets.cc worker
 target_compile_options(fuzz_targets PRIVATE -O1)
 set_source_files_properties(models.cc PROPERTIES COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
 target_link_libraries(fuzz_targets PUBLIC
-  inferry_array_files inferry_graph inferry_http_bodies inferry_notes inferry_service)
+  inferry_array_files inferry_graph inferry_http_bodies inferry_metadata inferry_service)
 
 add_executable(fuzz-replay replay.cc)
 target_link_libraries(fuzz-replay PRIVATE fuzz_targets)

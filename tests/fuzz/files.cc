@@ -9,7 +9,7 @@
 #include "server/base/text_file.h"
 #include "server/config/config.h"
 #include "server/repository/triton_config.h"
-#include "server/vision/codecs/photo_file.h"
+#include "server/vision/codecs/image_file.h"
 #include "tests/fuzz/targets.h"
 
 namespace inferry::fuzz {
@@ -48,7 +48,7 @@ bool FuzzLabels(absl::string_view input) {
 bool FuzzPhoto(absl::string_view input) {
   Orientation::FromExif(input);
   // A small limit, as a compressed photo of any size fits in a few bytes.
-  const auto file = PhotoFile::Open(input, 0.25);
+  const auto file = ImageFile::Open(input, 0.25);
   if (!file.ok()) return false;
   const Size target = input.size() % 2 == 0 ? Size{9, 5} : Size{40, 64};
   const absl::StatusOr<Image> image = (*file)->Read(target, input.size() % 3 == 0 ? 0.6 : 1);

@@ -2,7 +2,7 @@
 #include <string>
 
 #include "engine/base/file.h"
-#include "engine/import/metadata/read_notes.h"
+#include "engine/import/metadata/read_metadata.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/session/model.h"
 #include "onnx/onnx_pb.h"
@@ -52,8 +52,8 @@ bool FuzzModel(absl::string_view input) {
   return is_planned;
 }
 
-bool FuzzNotes(absl::string_view input) {
-  const FileMetadata notes = ReadFileMetadata(AsBytes(input));
+bool FuzzMetadata(absl::string_view input) {
+  const FileMetadata metadata = ReadFileMetadata(AsBytes(input));
   const Shape boxes = {1, 10, 4};
   const Signature signatures[] = {
       {.inputs = {{"image", DType::kUint8, {1, 8, 8, 3}}},
@@ -61,11 +61,11 @@ bool FuzzNotes(absl::string_view input) {
                    {"classes", DType::kFloat32, {1, 10}},
                    {"scores", DType::kFloat32, {1, 10}},
                    {"count", DType::kFloat32, {1}}}},
-      {.inputs = {{"image", DType::kFloat32, {1, 3, kOpen, kOpen}}},
-       .outputs = {{"head", DType::kInt8, {1, 9, kOpen}}}},
+      {.inputs = {{"image", DType::kFloat32, {1, 3, kDynamic, kDynamic}}},
+       .outputs = {{"head", DType::kInt8, {1, 9, kDynamic}}}},
   };
-  for (const Signature& signature : signatures) VisionConfig::Make(signature, notes, {}, {});
-  return notes.trouble.empty() && !notes.channels.empty();
+  for (const Signature& signature : signatures) VisionConfig::Make(signature, metadata, {}, {});
+  return metadata.trouble.empty() && !metadata.channels.empty();
 }
 
 }  // namespace inferry::fuzz

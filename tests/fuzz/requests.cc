@@ -37,12 +37,13 @@ const std::list<FixedModel>& Models() {
   static const std::list<FixedModel>* const all = [] {
     auto* models = new std::list<FixedModel>;
     const TensorSpec scores = {"y", DType::kFloat32, {1, 4}};
-    models->emplace_back(Signature{{{"x", DType::kUint8, {1, kOpen, kOpen, 3}}}, {scores}, true});
     models->emplace_back(
-        Signature{{{"x", DType::kFloat32, {1, kOpen}}, {"z", DType::kInt64, {1}}}, {scores}, true});
+        Signature{{{"x", DType::kUint8, {1, kDynamic, kDynamic, 3}}}, {scores}, true});
+    models->emplace_back(Signature{
+        {{"x", DType::kFloat32, {1, kDynamic}}, {"z", DType::kInt64, {1}}}, {scores}, true});
     for (int type = 0; type <= static_cast<int>(DType::kBool); ++type) {
       const auto dtype = static_cast<DType>(type);
-      models->emplace_back(Signature{{{"x", dtype, {kOpen, kOpen}}}, {{"y", dtype, {2, 3}}}});
+      models->emplace_back(Signature{{{"x", dtype, {kDynamic, kDynamic}}}, {{"y", dtype, {2, 3}}}});
     }
     return models;
   }();

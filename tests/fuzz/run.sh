@@ -7,4 +7,4 @@ source deploy/common.sh
 
 install_packages clang-22 libclang-rt-22-dev llvm-22
 build fuzz
-PYTHONPATH=tests/e2e:deploy/demo exec build/venv/bin/python tests/fuzz/run.py "$@"
+PYTHONPATH=tests/e2e/support:deploy/demo exec build/venv/bin/python tests/fuzz/run.py "$@"

@@ -115,7 +115,7 @@ def with_metadata(file):
     return with_zip(packed(model), {"labels.txt": "cat\ndog\nbird\n"})
 
 
-def notes():
+def metadata():
     plain = photo_models.quantized_mirror("uint8", 0.5, 3)
     detectors = (case.model() for case in operator_cases.CASES if case.name.startswith("detect_"))
     exported = photo_models.export_properties()
@@ -227,7 +227,7 @@ def http_bodies():
 
 def worker_replies():
     for rows, dtype in ((1, "FP32"), (4, "INT16")):
-        text = f"""id: 1 status_code: 3 error: "a" notes: "b" devices {{ name: "c" }}
+        text = f"""id: 1 status_code: 3 error: "a" warnings: "b" devices {{ name: "c" }}
             signature {{
               batched: true fixed_rows: {rows} format: "onnx" paddable_axes {{ axis: 1 }}
               inputs {{ name: "x" dtype: "{dtype}" zero_point: 3 shape {{ sizes: [1, -1, 3] }} }}
@@ -243,7 +243,7 @@ def worker_replies():
 SEEDS = {
     "tflite": tflite_models,
     "onnx": onnx_models,
-    "notes": notes,
+    "metadata": metadata,
     "arrays": arrays,
     "text_vectors": text_vectors,
     "labels": labels,

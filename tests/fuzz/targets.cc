@@ -8,7 +8,7 @@ const Target& FindTarget(absl::string_view name) {
   static constexpr Target kTargets[] = {
       {"tflite", FuzzModel, nullptr, true},
       {"onnx", FuzzModel, OnnxSchema},
-      {"notes", FuzzNotes, nullptr, true},
+      {"metadata", FuzzMetadata, nullptr, true},
       {"arrays", FuzzArrays},
       {"text_vectors", FuzzTextVectors},
       {"labels", FuzzLabels},

@@ -30,7 +30,7 @@ inline void Require(bool holds, std::source_location where = std::source_locatio
 }
 
 bool FuzzModel(absl::string_view input);
-bool FuzzNotes(absl::string_view input);
+bool FuzzMetadata(absl::string_view input);
 const google::protobuf::Message& OnnxSchema();
 
 bool FuzzArrays(absl::string_view input);

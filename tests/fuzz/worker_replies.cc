@@ -47,7 +47,7 @@ bool FuzzWorkerReply(absl::string_view input) {
   worker::Reply reply;
   if (!reply.ParseFromArray(input.data(), static_cast<int>(input.size()))) return false;
   ReadStatus(reply).ToString();
-  ReadNotes(reply);
+  ReadWarnings(reply);
   for (const worker::DeviceInfo& device : reply.devices()) FromMessage(device);
   const absl::StatusOr<Signature> signature = FromMessage(reply.signature());
   if (!signature.ok()) return false;

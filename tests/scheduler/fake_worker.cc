@@ -33,11 +33,11 @@ class FakeWorker {
       ASSIGN_OR_RETURN(std::vector<UniqueFd> fds, channel_.Receive(command));
       worker::Reply reply;
       reply.set_id(command.id());
-      WriteStatus(command.has_open_device()    ? Open(command.open_device(), fds)
-                  : command.has_load_model()   ? Load(command.load_model(), fds[0], reply)
-                  : command.has_read_notes()   ? ReadNotes()
-                  : command.has_unload_model() ? Unload(command.unload_model().model())
-                                               : Run(command.run_batch(), reply),
+      WriteStatus(command.has_open_device()     ? Open(command.open_device(), fds)
+                  : command.has_load_model()    ? Load(command.load_model(), fds[0], reply)
+                  : command.has_read_metadata() ? ReadMetadata()
+                  : command.has_unload_model()  ? Unload(command.unload_model().model())
+                                                : Run(command.run_batch(), reply),
                   reply);
       reply.set_device_memory_bytes(models_.size() * kFakeModelBytes);
       RETURN_IF_ERROR(channel_.Send(reply, std::exchange(stray_fds_, {})));
@@ -59,8 +59,8 @@ class FakeWorker {
     return IsOn(kUnplugged) ? absl::InternalError("the device is unplugged") : absl::OkStatus();
   }
 
-  absl::Status ReadNotes() const {
-    if (unlink((icd_ + kKilledInNotes).c_str()) == 0) kill(getpid(), SIGKILL);
+  absl::Status ReadMetadata() const {
+    if (unlink((icd_ + kKilledInMetadata).c_str()) == 0) kill(getpid(), SIGKILL);
     return absl::OkStatus();
   }
 
@@ -91,7 +91,7 @@ class FakeWorker {
     models_.insert(command.model());
     const char* output = IsOn(kOtherTensors) && !is_compiler_ ? "z" : "y";
     *reply.mutable_signature() = ToMessage(
-        Signature{{{"x", DType::kFloat32, {1}}}, {{output, DType::kFloat32, {1, kOpen}}}, true});
+        Signature{{{"x", DType::kFloat32, {1}}}, {{output, DType::kFloat32, {1, kDynamic}}}, true});
     if (text == kUnsampledModel) return absl::OkStatus();
     reply.mutable_sample()->set_items(1);
     WriteShapes({{1}}, *reply.mutable_sample()->mutable_inputs());

@@ -35,8 +35,9 @@ inline constexpr char kUnplugged[] = ".unplugged";  // The device does not open.
 inline constexpr char kFull[] = ".full";            // No model fits.
 inline constexpr char kBroken[] = ".broken";        // Every batch gives a device error.
 inline constexpr char kFragile[] = ".fragile";
-inline constexpr char kOtherTensors[] = ".other";   // Serving workers report another signature.
-inline constexpr char kKilledInNotes[] = ".notes";  // The next to read notes, which turns it off.
+inline constexpr char kOtherTensors[] = ".other";  // Serving workers report another signature.
+inline constexpr char kKilledInMetadata[] =
+    ".notes";  // The next to read notes, which turns it off.
 // These hold a worker up for as long as they are on. It leaves a file, the same plus kReached.
 inline constexpr char kHoldCompile[] = ".compile";
 inline constexpr char kHoldLoad[] = ".load";

@@ -16,7 +16,8 @@ inline constexpr TimePoint kStart(std::chrono::hours(1));
 inline TimePoint At(double ms) { return kStart + FromSeconds(ms / 1000); }
 
 inline Signature Lines() {
-  return {.inputs = {{"x", DType::kUint8, {1, kOpen}}}, .batched = true, .paddable_axes = {{0, 1}}};
+  return {
+      .inputs = {{"x", DType::kUint8, {1, kDynamic}}}, .batched = true, .paddable_axes = {{0, 1}}};
 }
 
 inline std::unique_ptr<Request> Line(int64_t width, const Urgency& urgency = {},

@@ -267,9 +267,9 @@ TEST_F(Scheduling, CompilingAndLoadingHaveLimitsOfTheirOwn) {
   EXPECT_TRUE(FailsWith(TryLoad(), Code::kInternal, "within 1.0 s while loading model doubler"));
 }
 
-TEST_F(Scheduling, AWorkerThatIsKilledInReadingNotesDoesNotCostThem) {
-  Switch(kKilledInNotes, true);
-  EXPECT_EQ(Load().notes.trouble, "");
+TEST_F(Scheduling, AWorkerKilledWhileReadingMetadataIsRetried) {
+  Switch(kKilledInMetadata, true);
+  EXPECT_EQ(Load().metadata.trouble, "");
 }
 
 TEST_F(Scheduling, AHangInReloadingIsNoticedLongBeforeTheLimit) {

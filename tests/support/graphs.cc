@@ -21,15 +21,15 @@ Tensor RandomTensor(const Shape& shape, std::mt19937& random, const ElementType&
   if (IsIntegral(type.dtype)) {
     const int64_t limit = type.is_quantized() ? 3000 : 9;
     std::uniform_int_distribution<int64_t> distribution(-limit, limit);
-    Tensor wholes(DType::kInt64, shape);
-    for (int64_t& value : wholes.mutable_values<int64_t>()) value = distribution(random);
-    StoreWholes(wholes, tensor);
+    Tensor integers(DType::kInt64, shape);
+    for (int64_t& value : integers.mutable_values<int64_t>()) value = distribution(random);
+    StoreIntegers(integers, tensor);
     return tensor;
   }
   std::uniform_real_distribution<float> distribution(-2, 2);
-  Tensor reals(DType::kFloat32, shape);
-  for (float& value : reals.mutable_values<float>()) value = distribution(random);
-  StoreReals(reals, {}, tensor);
+  Tensor floats(DType::kFloat32, shape);
+  for (float& value : floats.mutable_values<float>()) value = distribution(random);
+  StoreFloats(floats, {}, tensor);
   return tensor;
 }
 

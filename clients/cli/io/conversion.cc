@@ -15,7 +15,7 @@ absl::Status DoesNotFit(double value, size_t index, DType dtype) {
                          " cannot hold");
 }
 
-absl::StatusOr<Tensor> ConvertReals(const Tensor& tensor, DType dtype) {
+absl::StatusOr<Tensor> ConvertFloats(const Tensor& tensor, DType dtype) {
   const std::vector<double> given = ToDoubles(tensor);
   // From these on, a number rounds to infinity.
   const double limit = dtype == DType::kFloat16   ? 65520
@@ -27,9 +27,9 @@ absl::StatusOr<Tensor> ConvertReals(const Tensor& tensor, DType dtype) {
   return FromDoubles(dtype, tensor.shape(), given);
 }
 
-absl::StatusOr<Tensor> ConvertWholes(const Tensor& tensor, DType dtype) {
+absl::StatusOr<Tensor> ConvertIntegers(const Tensor& tensor, DType dtype) {
   Tensor result(dtype, tensor.shape());
-  StoreWholes(ToWholes(tensor), result);
+  StoreIntegers(ToIntegers(tensor), result);
   // A value that has wrapped is far from its old self, even as a double.
   const std::vector<double> given = ToDoubles(tensor);
   const std::vector<double> kept = ToDoubles(result);
@@ -46,7 +46,7 @@ absl::StatusOr<Tensor> ConvertType(const Tensor& tensor, DType dtype) {
     return InvalidArgument("has type ", NameOf(tensor.dtype()), "; the model takes ", NameOf(dtype),
                            ", so scale and convert it first");
   }
-  return IsIntegral(dtype) ? ConvertWholes(tensor, dtype) : ConvertReals(tensor, dtype);
+  return IsIntegral(dtype) ? ConvertIntegers(tensor, dtype) : ConvertFloats(tensor, dtype);
 }
 
 absl::StatusOr<std::vector<Tensor>> MatchArrays(absl::Span<const NamedTensor> arrays,

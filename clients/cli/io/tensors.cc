@@ -11,7 +11,7 @@
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "engine/tensor/npy.h"
-#include "server/vision/codecs/photo_file.h"
+#include "server/vision/codecs/image_file.h"
 
 namespace inferry {
 
@@ -54,7 +54,7 @@ absl::StatusOr<FileBytes> FileBytes::Read(const std::filesystem::path& path) {
 }
 
 bool IsArrayFile(const std::filesystem::path& path, absl::string_view contents) {
-  if (PhotoFile::Recognizes(contents)) return false;
+  if (ImageFile::Recognizes(contents)) return false;
   return absl::StartsWith(contents, "\x93NUMPY") ||
          absl::EndsWithIgnoreCase(path.native(), ".npy") ||
          absl::EndsWithIgnoreCase(path.native(), ".npz");

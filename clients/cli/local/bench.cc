@@ -104,7 +104,7 @@ absl::Status Bench(const BenchOptions& options, bool json) {
   ASSIGN_OR_RETURN(const BatchShape batch, ChooseBatch(model, options.shapes));
   ASSIGN_OR_RETURN(const auto device, OpenLocalDevice(options.local));
   ASSIGN_OR_RETURN(const auto session, CreateCheckedSession(*device, std::move(model)));
-  PrintNotes(session->notes());
+  PrintWarnings(session->warnings());
   ASSIGN_OR_RETURN(Rehearsal rehearsal, Rehearsal::Create(*device, *session, batch));
 
   Json report = {{"device", device->info().name},

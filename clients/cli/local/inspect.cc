@@ -55,7 +55,7 @@ Table Tabulate(const Graph& graph, const MemoryPlan& plan) {
 MemoryLimits LimitsFor(const KernelOptions& options) {
   constexpr int64_t kLeastImageSide = 8192;
   const int64_t side = options.storage == StorageKind::kImage ? kLeastImageSide : 0;
-  return {kMaxBufferBytes, options.needs_grid() ? GridTarget::kLanes : 1, side, side};
+  return {kMaxBufferBytes, options.needs_gpu_kernels() ? GpuTarget::kLanes : 1, side, side};
 }
 
 Json ImagesToJson(const ImagePlan& images) {
@@ -89,7 +89,7 @@ Json PortsToJson(const Model& model, const std::vector<Port>& ports) {
     Json& entry =
         list.emplace_back(Json{{"name", name},
                                {"datatype", std::string(NameOf(value.dtype))},
-                               {"shape", StackedShape(model.signature, value.shape, kOpen)}});
+                               {"shape", StackedShape(model.signature, value.shape, kDynamic)}});
     if (value.type().is_quantized())
       entry["quantization"] = {{"scale", value.type().scale()},
                                {"zero_point", value.type().zero_point()}};
@@ -129,7 +129,8 @@ void PrintPorts(const Model& model, const char* kind, const std::vector<Port>& p
   for (const auto& [name, id] : ports) {
     const Value& value = model.graph.values[id];
     std::cout << absl::StrFormat("%-7s %s %s %s", kind, NameOf(value.dtype),
-                                 ToString(StackedShape(model.signature, value.shape, kOpen)), name);
+                                 ToString(StackedShape(model.signature, value.shape, kDynamic)),
+                                 name);
     if (value.type().is_quantized())
       std::cout << absl::StrFormat("  (scale %g, zero point %d)", value.type().scale(),
                                    value.type().zero_point());

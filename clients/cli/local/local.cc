@@ -72,8 +72,8 @@ absl::StatusOr<LocalDevice> OpenLocalDevice(const LocalOptions& options) {
   return LocalDevice(device.release());
 }
 
-void PrintNotes(absl::Span<const std::string> notes) {
-  for (const std::string& note : notes) spdlog::warn("{}", note);
+void PrintWarnings(absl::Span<const std::string> warnings) {
+  for (const std::string& warning : warnings) spdlog::warn("{}", warning);
 }
 
 }  // namespace inferry

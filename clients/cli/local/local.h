@@ -34,7 +34,7 @@ bool LocalDriverIsStuck();
 absl::StatusOr<LocalDevice> OpenLocalDevice(const LocalOptions& options);
 
 // To standard error.
-void PrintNotes(absl::Span<const std::string> notes);
+void PrintWarnings(absl::Span<const std::string> warnings);
 
 }  // namespace inferry
 

@@ -98,7 +98,7 @@ class Reporter {
       return check;
     }
     if (!reply->kernels().empty()) check["kernels"] = Printable(reply->kernels());
-    check["notes"] = ReadNotes(*reply);
+    check["notes"] = ReadWarnings(*reply);
     for (const worker::LayerCheck& layer : reply->layers()) {
       const bool is_right = layer.error() <= layer.tolerance();
       failures_ += is_right ? 0 : 1;

@@ -86,8 +86,8 @@ void PrintChecks(const Json& checks) {
     const std::string name = check["name"];
     if (check.contains("kernels"))
       std::cout << "- " << name << ": timed with " << check["kernels"].get<std::string>() << "\n";
-    for (const Json& note : check["notes"])
-      std::cout << "- " << name << ": " << note.get<std::string>() << "\n";
+    for (const Json& warning : check["notes"])
+      std::cout << "- " << name << ": " << warning.get<std::string>() << "\n";
   }
 }
 

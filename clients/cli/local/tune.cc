@@ -27,7 +27,7 @@ absl::Status Tune(const TuneOptions& options, bool json) {
 
   // As the next load will, which then need not check the new kernels.
   ASSIGN_OR_RETURN(const auto session, CreateCheckedSession(*device, model));
-  PrintNotes(session->notes());
+  PrintWarnings(session->warnings());
   const std::vector<int>& choices = result.tuning.choices;
   const Json report = {{"device", device->info().name},
                        {"cores", device->info().compute_units},

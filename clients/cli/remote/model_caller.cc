@@ -34,7 +34,7 @@ int64_t CommonRows(absl::Span<const NamedTensor> inputs) {
   return std::ranges::count(inputs, first, rows) == std::ssize(inputs) ? first : 0;
 }
 
-client::Input WholeInput(const NamedTensor& input) {
+client::Input ToClientInput(const NamedTensor& input) {
   const Shape& shape = input.tensor.shape();
   const absl::string_view bytes = AsChars(input.tensor.bytes());
   return {{input.name, std::string(NameOf(input.tensor.dtype())), {shape.begin(), shape.end()}},
@@ -73,7 +73,7 @@ absl::StatusOr<Outcome> OutcomeOf(std::vector<client::Answer> given,
                                   absl::Span<const int64_t> items) {
   const auto memory = std::make_shared<std::vector<client::Answer>>(std::move(given));
   const absl::Span<client::Answer> answers = absl::MakeSpan(*memory);
-  Outcome outcome = {.findings = answers[0].json, .memory = memory};
+  Outcome outcome = {.predictions = answers[0].json, .memory = memory};
   for (size_t i = 0; i < answers.size(); ++i) {
     if (answers[i].outputs.size() != answers[0].outputs.size())
       return absl::AbortedError("the model has changed between two requests");
@@ -155,7 +155,7 @@ absl::StatusOr<Outcome> ModelCaller::Infer(absl::Span<const NamedTensor> arrays)
     items.push_back(std::min(step, rows - first));
     std::vector<client::Input> inputs;
     for (const NamedTensor& input : fitted) {
-      inputs.push_back(WholeInput(input));
+      inputs.push_back(ToClientInput(input));
       if (rows > step) KeepRows(first, items.back(), inputs.back());
     }
     ASSIGN_OR_RETURN(answers.emplace_back(), Send([&] { return client_.Infer(name_, inputs); }));

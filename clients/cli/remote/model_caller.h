@@ -27,7 +27,7 @@ struct Outcome {
   };
 
   std::vector<NamedTensor> outputs;
-  std::string findings;  // For a photo, the answer's JSON.
+  std::string predictions;  // For a photo, the answer's JSON.
   std::vector<Part> parts;
   std::shared_ptr<void> memory;  // In which the outputs may lie.
 };

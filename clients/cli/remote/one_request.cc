@@ -11,8 +11,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "clients/cli/io/findings.h"
 #include "clients/cli/io/json.h"
+#include "clients/cli/io/predictions.h"
 #include "clients/cli/io/tensors.h"
 #include "clients/cli/remote/job/recipe.h"
 #include "clients/cli/remote/job/result_folder.h"
@@ -63,12 +63,12 @@ absl::StatusOr<std::vector<NamedTensor>> ReadOneForEach(const std::vector<std::s
 
 absl::StatusOr<std::vector<NamedTensor>> MakeUpInputs(const std::vector<std::string>& shape_texts,
                                                       const std::vector<TensorSpec>& specs) {
-  constexpr int64_t kOpenSize = 224;
+  constexpr int64_t kDynamicSize = 224;
   std::vector<Shape> shapes;
   for (const TensorSpec& spec : specs) {
     Shape& shape = shapes.emplace_back(spec.shape);
-    if (!shape.empty() && shape[0] == kOpen) shape[0] = 1;
-    std::ranges::replace(shape, kOpen, kOpenSize);
+    if (!shape.empty() && shape[0] == kDynamic) shape[0] = 1;
+    std::ranges::replace(shape, kDynamic, kDynamicSize);
   }
   if (!shape_texts.empty()) {
     ASSIGN_OR_RETURN(shapes, ParseShapes(shape_texts, specs));
@@ -173,19 +173,19 @@ absl::Status SendPhoto(const ModelCaller& model, absl::string_view file, const W
                    Annotate(model.Detect(file, ResultFormat(model, options).photo_options()),
                             Printable(options.inputs[0])));
   RETURN_IF_ERROR(Save(answer, file, true, model, options));
-  if (answer.findings.empty()) {
+  if (answer.predictions.empty()) {
     (json ? PrintAsJson : PrintAsText)(answer);
     return absl::OkStatus();
   }
-  const Json findings = Json::parse(answer.findings);
+  const Json predictions = Json::parse(answer.predictions);
   if (json) {
-    PrintJson(findings);
+    PrintJson(predictions);
   } else {
-    PrintPredictions(findings);
+    PrintPredictions(predictions);
     PrintFigures(answer);
   }
   if (options.drawing.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Image image, DrawPredictions(file, findings));
+  ASSIGN_OR_RETURN(const Image image, DrawPredictions(file, predictions));
   ASSIGN_OR_RETURN(const std::string bytes, HasExtension(options.drawing, {".jpg", ".jpeg"})
                                                 ? EncodeJpeg(image)
                                                 : EncodePng(image));

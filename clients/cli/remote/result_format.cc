@@ -8,23 +8,25 @@ namespace inferry {
 
 ResultFormat::ResultFormat(const ModelCaller& model, const WorkOptions& options)
     : has_one_output_(model.output_names().size() == 1),
-      saves_findings_(model.has_decoder() && !options.raw),
+      saves_predictions_(model.has_decoder() && !options.raw),
       photo_options_{.min_confidence = options.min_confidence, .max_results = options.max_results} {
-  if (!saves_findings_) photo_options_.outputs = model.output_names();
+  if (!saves_predictions_) photo_options_.outputs = model.output_names();
   if (!options.drawing.empty()) photo_options_.outputs.emplace_back("answer");
 }
 
 std::filesystem::path ResultFormat::NameFor(std::filesystem::path input, bool is_photo) const {
-  const char* extension = is_photo && saves_findings_ ? ".json" : has_one_output_ ? ".npy" : ".npz";
+  const char* extension = is_photo && saves_predictions_ ? ".json"
+                          : has_one_output_              ? ".npy"
+                                                         : ".npz";
   if (input.extension() != extension) input += extension;
   return input;
 }
 
 absl::StatusOr<std::string> ResultFormat::Serialize(const Outcome& outcome, bool is_photo) const {
-  if (is_photo && saves_findings_) {
-    Json findings = Json::parse(outcome.findings);
-    for (const char* key : {"device", "inferenceMs", "processMs"}) findings.erase(key);
-    return findings.dump() + "\n";
+  if (is_photo && saves_predictions_) {
+    Json predictions = Json::parse(outcome.predictions);
+    for (const char* key : {"device", "inferenceMs", "processMs"}) predictions.erase(key);
+    return predictions.dump() + "\n";
   }
   if (has_one_output_) return SerializeNpy(outcome.outputs.at(0).tensor);
   return SerializeNpz(outcome.outputs);

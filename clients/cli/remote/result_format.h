@@ -24,7 +24,7 @@ class ResultFormat {
 
  private:
   bool has_one_output_;
-  bool saves_findings_;
+  bool saves_predictions_;
   client::CallOptions photo_options_;
 };
 

@@ -14,14 +14,14 @@ namespace inferry {
 
 // Each adds what it finds to `notes`, also if it then fails.
 
-absl::Status ReadTfliteMetadata(absl::Span<const std::byte> file, FileMetadata& notes);
-absl::Status ReadOnnxMetadata(absl::Span<const std::byte> file, FileMetadata& notes);
+absl::Status ReadTfliteMetadata(absl::Span<const std::byte> file, FileMetadata& metadata);
+absl::Status ReadOnnxMetadata(absl::Span<const std::byte> file, FileMetadata& metadata);
 
 // Values are as Python prints them, or JSON. It adds nothing for another exporter's.
 using Properties = std::map<std::string, std::string>;
-absl::Status ReadUltralyticsMetadata(const Properties& properties, FileMetadata& notes);
+absl::Status ReadUltralyticsMetadata(const Properties& properties, FileMetadata& metadata);
 // The same, from one dictionary in either language.
-absl::Status ReadUltralyticsMetadata(absl::string_view dictionary, FileMetadata& notes);
+absl::Status ReadUltralyticsMetadata(absl::string_view dictionary, FileMetadata& metadata);
 
 }  // namespace inferry
 

@@ -21,13 +21,13 @@ std::optional<double> ConstantNumber(OnnxNode& node, const Operand& value) {
 
 template <const ScalarFunction& kFunction>
 absl::Status ImportReal(OnnxNode& node) {
-  return node.Emit(node.Apply(kFunction, {node.RealInput(0)}));
+  return node.Emit(node.Apply(kFunction, {node.FloatInput(0)}));
 }
 
 template <const ScalarFunction& kFunction>
 absl::Status ImportUnary(OnnxNode& node) {
   const Operand x = node.Input(0);
-  return node.Emit(node.Apply(kFunction, {IsUint64(node, x) ? node.RealInput(0) : x}));
+  return node.Emit(node.Apply(kFunction, {IsUint64(node, x) ? node.FloatInput(0) : x}));
 }
 
 template <const ScalarFunction& kFunction>
@@ -43,7 +43,7 @@ absl::Status ImportComparison(OnnxNode& node) {
 }
 
 absl::Status ImportIsNan(OnnxNode& node) {
-  const Operand x = node.RealInput(0);
+  const Operand x = node.FloatInput(0);
   return node.Emit(node.Add(Elementwise(kNotEqual), {x, x}, ElementType{DType::kBool}));
 }
 
@@ -51,7 +51,7 @@ absl::Status ImportIsNan(OnnxNode& node) {
 Operand Division(OnnxNode& node, const ScalarFunction& function) {
   using enum Elementwise::Refusal;
   ASSIGN_OR_RETURN(const ValueId divisor, node.Input(1));
-  return node.Add(Elementwise(function, {}, node.type(divisor).is_whole() ? kZeroDivisor : kNone),
+  return node.Add(Elementwise(function, {}, node.type(divisor).is_integer() ? kZeroDivisor : kNone),
                   {node.Input(0), divisor});
 }
 
@@ -69,13 +69,13 @@ absl::Status ImportMod(OnnxNode& node) {
 }
 
 // In FP32 a power of integers may fall just short, and dropping the fraction would then lose one.
-Operand WholePower(OnnxNode& node, ValueId base, ValueId real_exponent) {
-  const Operand is_whole =
+Operand IntegerPower(OnnxNode& node, ValueId base, ValueId real_exponent) {
+  const Operand is_integer =
       node.Add(Elementwise(kEqual), {real_exponent, node.Apply(kFloor, {real_exponent})},
                ElementType{DType::kBool});
   const Operand exact = node.Apply(kPower, {base, node.Convert(real_exponent, {DType::kInt64})});
   return node.Add(Elementwise(kSelect),
-                  {is_whole, exact, node.Apply(kPower, {base, real_exponent})}, node.type(base));
+                  {is_integer, exact, node.Apply(kPower, {base, real_exponent})}, node.type(base));
 }
 
 absl::Status ImportPow(OnnxNode& node) {
@@ -83,8 +83,8 @@ absl::Status ImportPow(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId exponent, node.Input(1));
   if (ConstantNumber(node, exponent) == 2 && node.rank(exponent) <= node.rank(base))
     return node.Emit(node.Apply(kSquare, {base}));
-  if (node.type(base).is_whole() && !node.type(exponent).is_whole())
-    return node.Emit(WholePower(node, base, exponent));
+  if (node.type(base).is_integer() && !node.type(exponent).is_integer())
+    return node.Emit(IntegerPower(node, base, exponent));
   return node.Emit(node.Apply(kPower, {base, exponent}));
 }
 
@@ -104,7 +104,7 @@ absl::Status ImportVariadic(OnnxNode& node) {
 }
 
 absl::Status ImportMean(OnnxNode& node) {
-  RETURN_IF_ERROR(node.RealInput(0).status());
+  RETURN_IF_ERROR(node.FloatInput(0).status());
   ASSIGN_OR_RETURN(const std::vector<ValueId> inputs, node.Inputs());
   return node.Emit(node.Apply(
       kDivide, {Combine(node, kAdd, inputs), node.Scalar(static_cast<double>(inputs.size()))}));
@@ -140,15 +140,15 @@ absl::Status ImportRelu(OnnxNode& node) {
 
 absl::Status ImportLeakyRelu(OnnxNode& node) {
   return node.Emit(
-      node.Apply(kPrelu, {node.RealInput(0), node.Scalar(node.Float("alpha", 0.01F))}));
+      node.Apply(kPrelu, {node.FloatInput(0), node.Scalar(node.Float("alpha", 0.01F))}));
 }
 
 absl::Status ImportPrelu(OnnxNode& node) {
-  return node.Emit(node.Apply(kPrelu, {node.RealInput(0), node.RealInput(1)}));
+  return node.Emit(node.Apply(kPrelu, {node.FloatInput(0), node.FloatInput(1)}));
 }
 
 Operand Elu(OnnxNode& node, float alpha) {
-  const Operand plain = node.Apply(kElu, {node.RealInput(0)});
+  const Operand plain = node.Apply(kElu, {node.FloatInput(0)});
   return alpha == 1 ? plain : node.Apply(kPrelu, {plain, node.Scalar(alpha)});
 }
 
@@ -161,30 +161,30 @@ absl::Status ImportSelu(OnnxNode& node) {
 
 absl::Status ImportHardSigmoid(OnnxNode& node) {
   const Operand scaled =
-      node.Apply(kMultiply, {node.RealInput(0), node.Scalar(node.Float("alpha", 0.2F))});
+      node.Apply(kMultiply, {node.FloatInput(0), node.Scalar(node.Float("alpha", 0.2F))});
   return node.Emit(node.Apply(kAdd, {scaled, node.Scalar(node.Float("beta", 0.5F))}, {0, 1}));
 }
 
 absl::Status ImportGelu(OnnxNode& node) {
   const auto* function =
       node.Choice<const ScalarFunction*>("approximate", {{"none", &kGelu}, {"tanh", &kTanhGelu}});
-  return node.Emit(node.Apply(*function, {node.RealInput(0)}));
+  return node.Emit(node.Apply(*function, {node.FloatInput(0)}));
 }
 
 absl::Status ImportSwish(OnnxNode& node) {
-  const Operand x = node.RealInput(0);
+  const Operand x = node.FloatInput(0);
   const float alpha = node.Float("alpha", 1);
   const Operand scaled = alpha == 1 ? x : node.Apply(kMultiply, {x, node.Scalar(alpha)});
   return node.Emit(node.Apply(kMultiply, {x, node.Apply(kLogistic, {scaled})}));
 }
 
 absl::Status ImportMish(OnnxNode& node) {
-  const Operand x = node.RealInput(0);
+  const Operand x = node.FloatInput(0);
   return node.Emit(node.Apply(kMultiply, {x, node.Apply(kTanh, {node.Apply(kSoftplus, {x})})}));
 }
 
 absl::Status ImportReciprocal(OnnxNode& node) {
-  return node.Emit(node.Apply(kDivide, {node.Scalar(1), node.RealInput(0)}));
+  return node.Emit(node.Apply(kDivide, {node.Scalar(1), node.FloatInput(0)}));
 }
 
 absl::Status EmitCast(OnnxNode& node, const OnnxType& to) {

@@ -150,7 +150,7 @@ absl::StatusOr<OnnxTensor> TakeTensor(onnx::TensorProto& tensor, ExternalSource&
   } else {
     Unpack(bytes, type, data.mutable_values<uint8_t>());
   }
-  return OnnxTensor{IsIntegral(type.dtype) ? data : ToReals(data), type.bits};
+  return OnnxTensor{IsIntegral(type.dtype) ? data : ToFloats(data), type.bits};
 }
 
 template <typename List>
@@ -215,7 +215,8 @@ OnnxPort ReadPort(const onnx::ValueInfoProto& info) {
   if (!info.type().tensor_type().has_shape()) return port;
   port.shape.emplace();
   for (const auto& axis : info.type().tensor_type().shape().dim())
-    port.shape->push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value() : kOpen);
+    port.shape->push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value()
+                                                                        : kDynamic);
   return port;
 }
 

@@ -78,12 +78,12 @@ ValueId WithFourAxes(OnnxNode& node, ValueId weights) {
 // A constant bias is folded into the layer later.
 absl::Status EmitWithBias(OnnxNode& node, const Operand& channels_last) {
   return node.Emit(node.MoveAxis(
-      node.HasInput(2) ? node.Apply(kAdd, {channels_last, node.RealInput(2)}) : channels_last, -1,
+      node.HasInput(2) ? node.Apply(kAdd, {channels_last, node.FloatInput(2)}) : channels_last, -1,
       1));
 }
 
 absl::Status ImportConv(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId input, node.RealInput(0));
+  ASSIGN_OR_RETURN(const ValueId input, node.FloatInput(0));
   ASSIGN_OR_RETURN(ValueId weights, node.Weights(1, 0));
   ASSIGN_OR_RETURN(const Windows windows, ReadConvWindows(node, input, weights));
   ASSIGN_OR_RETURN(weights, node.MoveAxis(weights, 1, -1));
@@ -102,7 +102,7 @@ absl::Status SetTransposedMargins(OnnxNode& node, const Shape& input, Windows& w
   for (size_t i = 0; i < count; ++i) {
     WindowAxis& axis = windows.axes[i];
     if (!wanted.empty() || windows.padding != Padding::kValid) {
-      if (!wanted.empty() && input[2 + i] == kOpen)
+      if (!wanted.empty() && input[2 + i] == kDynamic)
         return absl::UnimplementedError(
             "output_shape needs an input of fixed size; export with pads");
       const int64_t shortfall =
@@ -120,10 +120,10 @@ absl::Status SetTransposedMargins(OnnxNode& node, const Shape& input, Windows& w
 
 // A pointwise convolution makes each pixel's patch.
 absl::Status ImportConvTranspose(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId input, node.RealInput(0));
-  ASSIGN_OR_RETURN(const ValueId weights, node.RealInput(1));
+  ASSIGN_OR_RETURN(const ValueId input, node.FloatInput(0));
+  ASSIGN_OR_RETURN(const ValueId weights, node.FloatInput(1));
   ASSIGN_OR_RETURN(Windows windows, ReadConvWindows(node, input, weights));
-  RETURN_IF_ERROR(windows.Last().OutputShape({1, kOpen, kOpen, 1}).status());
+  RETURN_IF_ERROR(windows.Last().OutputShape({1, kDynamic, kDynamic, 1}).status());
   RETURN_IF_ERROR(SetTransposedMargins(node, node.shape(input), windows));
   const Shape shape = node.shape(weights);
   const int64_t groups = node.Int("group", 1);
@@ -136,14 +136,14 @@ absl::Status ImportConvTranspose(OnnxNode& node) {
       node.Reorder(node.Add(Reshape({groups, depth, shape[1], taps}), {weights}), {0, 3, 2, 1});
   Operand patches =
       node.Add(Conv({}, groups, {}),
-               {node.MoveAxis(input, 1, -1), node.Add(Reshape({kOpen, 1, 1, depth}), {by_tap}),
+               {node.MoveAxis(input, 1, -1), node.Add(Reshape({kDynamic, 1, 1, depth}), {by_tap}),
                 node.Zeros({groups * taps * shape[1]})});
   if (const int pixel_axes = node.rank(input) - 1; groups > 1) {
     patches =
         node.MoveAxis(node.Add(Reshape({groups, taps, shape[1]}, pixel_axes), {patches}), -3, -2);
     patches = node.Add(Reshape({groups * taps * shape[1]}, pixel_axes), {patches});
   }
-  return EmitWithBias(node, node.Add(OverlapAdd(windows.Last(), kOpen, kOpen, {}),
+  return EmitWithBias(node, node.Add(OverlapAdd(windows.Last(), kDynamic, kDynamic, {}),
                                      {patches, node.Zeros({groups * shape[1]})}));
 }
 
@@ -194,7 +194,7 @@ absl::Status CheckAutomaticPadding(const Windows& windows, const Shape& input) {
     const WindowAxis& axis = windows.axes[i];
     if (axis.size < 1 || axis.stride < 1 || axis.dilation < 1) continue;  // The pool says so.
     const int64_t size = input[2 + i];
-    const int64_t from_last_window = size == kOpen ? axis.stride : (size - 1) % axis.stride + 1;
+    const int64_t from_last_window = size == kDynamic ? axis.stride : (size - 1) % axis.stride + 1;
     if (from_last_window - axis.span() < 2) continue;
     return absl::UnimplementedError(
         absl::StrCat("runtimes disagree about auto_pad with a stride of ", axis.stride,
@@ -206,7 +206,7 @@ absl::Status CheckAutomaticPadding(const Windows& windows, const Shape& input) {
 template <bool kIsMax>
 absl::Status ImportPool(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
-  if (!kIsMax || SizeOf(node.type(input).dtype) > 1) RETURN_IF_ERROR(node.RealInput(0).status());
+  if (!kIsMax || SizeOf(node.type(input).dtype) > 1) RETURN_IF_ERROR(node.FloatInput(0).status());
   ASSIGN_OR_RETURN(Windows windows,
                    ReadWindows(node, input, node.Ints("kernel_shape"), node.HasOutput(1) ? 2 : 3));
   RETURN_IF_ERROR(CheckAutomaticPadding(windows, node.shape(input)));
@@ -226,8 +226,8 @@ absl::Status ImportPool(OnnxNode& node) {
 }
 
 absl::Status ImportMatMul(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId a, node.RealInput(0));
-  ASSIGN_OR_RETURN(const ValueId b, node.RealInput(1));
+  ASSIGN_OR_RETURN(const ValueId a, node.FloatInput(0));
+  ASSIGN_OR_RETURN(const ValueId b, node.FloatInput(1));
   if (node.is_constant(b) && node.rank(b) == 2)
     return node.Emit(node.Linear(a, node.MoveAxis(node.Weights(1, 1), 0, 1)));
   // A vector is a row on the left and a column on the right.
@@ -252,14 +252,14 @@ absl::Status ImportGemm(OnnxNode& node) {
     return factor == 1 ? value : node.Apply(kMultiply, {value, node.Scalar(factor)});
   };
   const Operand a =
-      node.Reorder(node.RealInput(0), node.Int("transA", 0) != 0 ? Shape{1, 0} : Shape{0, 1});
+      node.Reorder(node.FloatInput(0), node.Int("transA", 0) != 0 ? Shape{1, 0} : Shape{0, 1});
   const int channel_axis = node.Int("transB", 0) != 0 ? 0 : 1;
   const Operand weights =
       node.Reorder(node.Weights(1, channel_axis), {channel_axis, 1 - channel_axis});
   const Operand product = scaled(node.Linear(a, weights), node.Float("alpha", 1));
   const float beta = node.Float("beta", 1);
   if (!node.HasInput(2) || beta == 0) return node.Emit(product);
-  return node.Emit(node.Apply(kAdd, {product, scaled(node.RealInput(2), beta)}));
+  return node.Emit(node.Apply(kAdd, {product, scaled(node.FloatInput(2), beta)}));
 }
 
 constexpr OnnxRule kRules[] = {

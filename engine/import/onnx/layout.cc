@@ -83,7 +83,7 @@ absl::Status ImportSlice(OnnxNode& node) {
       Slice::Range& range = ranges[axes[i]];
       range = {lists[0][i], lists[1][i], lists[2][i], /*clamps_begin=*/lists[2][i] < 0};
       // For ONNX Runtime, the largest integer means the end of the axis in either direction.
-      if (range.step < 0 && range.step != kUnsettled && range.end == INT32_MAX) range.end.reset();
+      if (range.step < 0 && range.step != kUnknown && range.end == INT32_MAX) range.end.reset();
     }
     return Slice(ranges);
   };
@@ -107,7 +107,7 @@ absl::StatusOr<Pad> Margins(const Numbers& pads, const Shape& axes, int rank, in
   Pad margins(Shape(rank, 0), Shape(rank, 0));
   for (size_t i = 0; i < amounts.size(); ++i) {
     (i < axes.size() ? margins.before : margins.after)[axes[i % axes.size()]] =
-        amounts[i] == kUnsettled ? kUnsettled : std::max<int64_t>(sign * amounts[i], 0);
+        amounts[i] == kUnknown ? kUnknown : std::max<int64_t>(sign * amounts[i], 0);
   }
   return margins;
 }
@@ -129,7 +129,7 @@ absl::Status ImportPad(OnnxNode& node) {
       for (int axis = 0; axis < rank; ++axis) {
         ranges[axis].begin = cut.before[axis];
         if (const int64_t after = cut.after[axis]; after != 0)
-          ranges[axis].end = after == kUnsettled ? after : -after;
+          ranges[axis].end = after == kUnknown ? after : -after;
       }
       return Slice(ranges);
     };
@@ -210,8 +210,9 @@ absl::Status ImportDepthToSpace(OnnxNode& node) {
   const Reblock op(Reblock::Kind::kDepthToSpace, size, size);
   RETURN_IF_ERROR(op.InferShapes({node.shape(image)}).status());
   if (node.Choice<bool>("mode", {{"DCR", false}, {"CRD", true}})) {
-    const Operand blocks = node.MoveAxis(node.Add(Reshape({kOpen, size * size}, 3), {image}), 3, 4);
-    ASSIGN_OR_RETURN(image, node.Add(Reshape({kOpen}, 3), {blocks}));
+    const Operand blocks =
+        node.MoveAxis(node.Add(Reshape({kDynamic, size * size}, 3), {image}), 3, 4);
+    ASSIGN_OR_RETURN(image, node.Add(Reshape({kDynamic}, 3), {blocks}));
   }
   return node.Emit(node.MoveAxis(node.Add(op, {image}), -1, 1));
 }

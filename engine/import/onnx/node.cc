@@ -61,7 +61,7 @@ absl::StatusOr<std::vector<ValueId>> OnnxNode::Inputs() {
   return inputs;
 }
 
-Operand OnnxNode::RealInput(size_t position) {
+Operand OnnxNode::FloatInput(size_t position) {
   ASSIGN_OR_RETURN(const ValueId id, Input(position));
   if (type(id).dtype == DType::kFloat32) return id;
   return absl::UnimplementedError(absl::StrCat("input ", position, " has type ",
@@ -84,7 +84,7 @@ absl::StatusOr<Shape> OnnxNode::ConstantList(size_t position, const std::string&
 }
 
 Operand OnnxNode::Weights(size_t position, int channel_axis) {
-  ASSIGN_OR_RETURN(const ValueId id, RealInput(position));
+  ASSIGN_OR_RETURN(const ValueId id, FloatInput(position));
   const auto twin = scope_.quantized_twins.find(id);
   if (twin == scope_.quantized_twins.end()) return id;
   const ElementType quantized = type(twin->second);
@@ -183,7 +183,7 @@ Operand OnnxNode::Fold(Reduce::Kind kind, const Operand& value, AxisSet axes, bo
 
 Operand OnnxNode::Along(const Operand& list, int axis, ValueId like) {
   Shape target(std::max(rank(like) - axis, 1), 1);
-  target[0] = kOpen;
+  target[0] = kDynamic;
   return Add(Reshape(target), {list});
 }
 

@@ -52,7 +52,7 @@ class OnnxNode : public GraphWriter {
   // All of them, and at least one.
   absl::StatusOr<std::vector<ValueId>> Inputs();
   // Fails unless the input is FP32.
-  Operand RealInput(size_t position);
+  Operand FloatInput(size_t position);
   // A list that older opsets have as an attribute and newer ones as an input. Null if neither.
   std::optional<Operand> ListInput(size_t position, const std::string& attribute);
   // The same, where it must be a constant. Empty if there is none.

@@ -19,7 +19,7 @@ AxisSet AxesFrom(int first, int rank) { return ((1U << rank) - 1) >> first << fi
 
 // [N,C,...]
 Operand ChannelsInput(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId input, node.RealInput(0));
+  ASSIGN_OR_RETURN(const ValueId input, node.FloatInput(0));
   if (node.rank(input) >= 2) return input;
   return InvalidArgument("the input has shape ", ToString(node.shape(input)),
                          "; it needs channels");
@@ -49,8 +49,8 @@ absl::Status ImportBatchNormalization(OnnxNode& node) {
   const auto spread = [&](const Operand& list) {
     return is_spatial ? node.Along(list, 1, x) : list;
   };
-  Operand mean = node.RealInput(3);
-  Operand variance = node.RealInput(4);
+  Operand mean = node.FloatInput(3);
+  Operand variance = node.FloatInput(4);
   if (node.Int("training_mode", 0) != 0) {
     const AxisSet others = AxesFrom(0, node.rank(x)).reset(1);
     mean = node.Fold(kMean, x, others, false);
@@ -65,9 +65,9 @@ absl::Status ImportBatchNormalization(OnnxNode& node) {
     return absl::UnimplementedError("it gathers statistics; export the model for inference");
   }
   const Operand factor =
-      node.Apply(kMultiply, {node.RealInput(1), InverseDeviation(node, variance)});
+      node.Apply(kMultiply, {node.FloatInput(1), InverseDeviation(node, variance)});
   const Operand offset =
-      node.Apply(kSubtract, {node.RealInput(2), node.Apply(kMultiply, {mean, factor})});
+      node.Apply(kSubtract, {node.FloatInput(2), node.Apply(kMultiply, {mean, factor})});
   return node.Emit(node.Apply(kAdd, {node.Apply(kMultiply, {x, spread(factor)}), spread(offset)}));
 }
 
@@ -76,7 +76,7 @@ absl::Status ImportInstanceNormalization(OnnxNode& node) {
   const auto average = [&](const Operand& value) {
     return node.Fold(kMean, value, AxesFrom(2, node.rank(x)));
   };
-  return EmitStandardized(node, x, average, node.RealInput(1), node.RealInput(2));
+  return EmitStandardized(node, x, average, node.FloatInput(1), node.FloatInput(2));
 }
 
 absl::Status ImportGroupNormalization(OnnxNode& node) {
@@ -90,9 +90,9 @@ absl::Status ImportGroupNormalization(OnnxNode& node) {
   const auto average = [&](const Operand& value) {
     const Operand channels = node.Fold(kMean, value, AxesFrom(2, node.rank(x)), false);
     const Operand means =
-        node.Fold(kMean, node.Add(Reshape({groups, kOpen}, 1), {channels}), 0b100);
+        node.Fold(kMean, node.Add(Reshape({groups, kDynamic}, 1), {channels}), 0b100);
     Shape target(node.rank(x) - 1, 1);
-    target[0] = kOpen;
+    target[0] = kDynamic;
     return node.Add(Reshape(target, 1), {node.BroadcastTo(means, members)});
   };
   // Before opset 21 there is a scale and a bias for each group.
@@ -100,13 +100,13 @@ absl::Status ImportGroupNormalization(OnnxNode& node) {
     return node.opset() >= 21 ? list
                               : node.BroadcastTo(node.Add(Reshape({groups, 1}), {list}), members);
   };
-  return EmitStandardized(node, x, average, by_channel(node.RealInput(1)),
-                          by_channel(node.RealInput(2)));
+  return EmitStandardized(node, x, average, by_channel(node.FloatInput(1)),
+                          by_channel(node.FloatInput(2)));
 }
 
 absl::Status ImportLayerNormalization(OnnxNode& node) {
   node.Ignore("stash_type");
-  ASSIGN_OR_RETURN(const ValueId x, node.RealInput(0));
+  ASSIGN_OR_RETURN(const ValueId x, node.FloatInput(0));
   ASSIGN_OR_RETURN(const int first, node.Axis(-1, x));
   const AxisSet axes = AxesFrom(first, node.rank(x));
   const Operand mean = node.Fold(kMean, x, axes);
@@ -114,15 +114,15 @@ absl::Status ImportLayerNormalization(OnnxNode& node) {
   const Operand factor =
       InverseDeviation(node, node.Fold(kMean, node.Apply(kSquare, {centred}), axes));
   const Operand scaled =
-      node.Apply(kMultiply, {node.Apply(kMultiply, {centred, factor}), node.RealInput(1)});
+      node.Apply(kMultiply, {node.Apply(kMultiply, {centred, factor}), node.FloatInput(1)});
   RETURN_IF_ERROR(
-      node.Emit(node.HasInput(2) ? node.Apply(kAdd, {scaled, node.RealInput(2)}) : scaled));
+      node.Emit(node.HasInput(2) ? node.Apply(kAdd, {scaled, node.FloatInput(2)}) : scaled));
   RETURN_IF_ERROR(node.Emit(mean, 1));
   return node.Emit(factor, 2);
 }
 
 absl::Status ImportLpNormalization(OnnxNode& node) {
-  const Operand x = node.RealInput(0);
+  const Operand x = node.FloatInput(0);
   ASSIGN_OR_RETURN(const int axis, node.Axis(-1, x));
   const int64_t p = node.Int("p", 2);
   if (p != 1 && p != 2) return InvalidArgument("p is ", p, "; it must be 1 or 2");
@@ -155,12 +155,12 @@ absl::Status ImportLrn(OnnxNode& node) {
 
 template <Normalize::Kind kKind>
 absl::Status ImportSoftmax(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId x, node.RealInput(0));
+  ASSIGN_OR_RETURN(const ValueId x, node.FloatInput(0));
   // Before opset 13, all axes from the given one on form a line.
   const bool flattens = node.opset() < 13;
   ASSIGN_OR_RETURN(const int axis, node.Axis(flattens ? 1 : -1, x));
   if (flattens && ElementCount(absl::MakeConstSpan(node.shape(x)).subspan(axis + 1)) != 1) {
-    const Operand lines = node.Add(Normalize(kKind), {node.Add(Reshape({kOpen}, axis), {x})});
+    const Operand lines = node.Add(Normalize(kKind), {node.Add(Reshape({kDynamic}, axis), {x})});
     return node.Emit(node.ReshapeTo(lines, node.ShapeOf(x)));
   }
   return node.Emit(

@@ -25,7 +25,7 @@ absl::StatusOr<Parameters> ReadParameters(OnnxNode& node, ValueId input) {
   Parameters parameters = {.block_size = node.Int("block_size", 0)};
   if (parameters.block_size < 0)
     return InvalidArgument("block_size is ", parameters.block_size, "; it must be 0 or more");
-  ASSIGN_OR_RETURN(parameters.scale, node.RealInput(1));
+  ASSIGN_OR_RETURN(parameters.scale, node.FloatInput(1));
   if (node.HasInput(2)) {
     ASSIGN_OR_RETURN(parameters.zero_point, node.Input(2));
   }
@@ -57,16 +57,16 @@ std::optional<ElementType> AsType(OnnxNode& node, const Parameters& parameters, 
 
 // A scale or a zero point in FP32, shaped to broadcast against `input`.
 Operand Spread(OnnxNode& node, const Parameters& parameters, ValueId list, ValueId input) {
-  const Operand reals = node.Convert(list, {});
-  if (ElementCount(node.shape(list)) == 1) return node.Add(Reshape({}), {reals});
-  if (parameters.block_size == 0) return node.Along(reals, parameters.axis, input);
+  const Operand floats = node.Convert(list, {});
+  if (ElementCount(node.shape(list)) == 1) return node.Add(Reshape({}), {floats});
+  if (parameters.block_size == 0) return node.Along(floats, parameters.axis, input);
   const auto whole = [&](int64_t number) {
     return node.Scalar(static_cast<double>(number), DType::kInt64);
   };
   const Operand positions =
       node.Range(whole(0), node.SizeOf(input, parameters.axis), whole(1), DType::kInt64);
   return node.Add(Gather::AlongAxis(parameters.axis, 0),
-                  {reals, node.Apply(kDivide, {positions, whole(parameters.block_size)})});
+                  {floats, node.Apply(kDivide, {positions, whole(parameters.block_size)})});
 }
 
 absl::Status ImportDequantize(OnnxNode& node) {
@@ -79,9 +79,9 @@ absl::Status ImportDequantize(OnnxNode& node) {
   const std::optional<ElementType> type = AsType(node, parameters, dtype, node.shape(input));
   if (type && node.is_constant(input)) {
     const Tensor stored = *node.graph().values[input].data;
-    const ValueId reals = node.graph().AddConstant("", ToReals(stored, type->quantization));
-    twins[reals] = node.graph().AddConstant("", stored, type->quantization);
-    return node.Emit(reals);
+    const ValueId floats = node.graph().AddConstant("", ToFloats(stored, type->quantization));
+    twins[floats] = node.graph().AddConstant("", stored, type->quantization);
+    return node.Emit(floats);
   }
   if (type && !type->is_per_axis())
     return node.Emit(

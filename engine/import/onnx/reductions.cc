@@ -42,7 +42,7 @@ Operand Reduced(OnnxNode& node, Kind kind, const Operand& value, const Reduction
   if (kind == Kind::kMin || kind == Kind::kMax)
     return node.Unordered(node.Add(op, {node.Ordered(input)}), type);
   return node.Add(
-      op, {kind == Kind::kMean && type.dtype == DType::kUint64 ? node.RealInput(0) : input});
+      op, {kind == Kind::kMean && type.dtype == DType::kUint64 ? node.FloatInput(0) : input});
 }
 
 template <Kind kKind>
@@ -59,12 +59,12 @@ absl::Status ImportNorm(OnnxNode& node) {
     return &function == &kIdentity ? value : node.Apply(function, {value});
   };
   return node.Emit(
-      apply(kAfter, Reduced(node, Kind::kSum, apply(kBefore, node.RealInput(0)), how)));
+      apply(kAfter, Reduced(node, Kind::kSum, apply(kBefore, node.FloatInput(0)), how)));
 }
 
 absl::Status ImportLogSumExp(OnnxNode& node) {
   ASSIGN_OR_RETURN(const Reduction how, ReadReduction(node));
-  const Operand x = node.RealInput(0);
+  const Operand x = node.FloatInput(0);
   // Taking out the peak keeps the powers finite.
   const Operand peak =
       node.Apply(kIdentity, {Reduced(node, Kind::kMax, x, {how.axes, true})}, {-FLT_MAX, FLT_MAX});
@@ -76,7 +76,7 @@ absl::Status ImportLogSumExp(OnnxNode& node) {
 
 template <Kind kKind>
 absl::Status ImportGlobalPool(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId input, node.RealInput(0));
+  ASSIGN_OR_RETURN(const ValueId input, node.FloatInput(0));
   return node.Emit(node.Fold(kKind, input, ((1U << node.rank(input)) - 1) & ~0b11U));
 }
 
@@ -104,7 +104,7 @@ absl::Status ImportTopK(OnnxNode& node) {
   Operand keys = node.Ordered(lines);
   if (node.Int("largest", 1) == 0) {
     // Unlike negation, -1 - x cannot overflow.
-    keys = node.type(lines).is_whole()
+    keys = node.type(lines).is_integer()
                ? node.Apply(kSubtract, {node.Scalar(-1, DType::kInt64), keys})
                : node.Apply(kNegate, {keys});
   }

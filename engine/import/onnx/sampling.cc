@@ -82,8 +82,8 @@ struct Target {
     }
     for (size_t i = 0; i < listed.size(); ++i) {
       Axis& axis = axes[listed[i]];
-      if (sizes[i] == kUnsettled) {
-        axis = {kUnsettled};
+      if (sizes[i] == kUnknown) {
+        axis = {kUnknown};
       } else if (!has_sizes) {
         axis.scale = static_cast<float>(settings[1][i]);
       } else if (fit != Fit::kStretch) {
@@ -107,16 +107,16 @@ std::vector<bool> ChangingAxes(const std::vector<Axis>& axes, const Shape& shape
   changes.reserve(axes.size());
   for (const Axis& axis : axes) changes.push_back(!axis.is_unchanged());
   if (axes.size() <= 2 || std::count(changes.begin() + 1, changes.end(), true) == 0) return changes;
-  if (axes[0].size == kUnsettled || (axes[0].size != kOpen && shape[0] == kOpen))
+  if (axes[0].size == kUnknown || (axes[0].size != kDynamic && shape[0] == kDynamic))
     changes[0] = false;
-  if (axes[1].size == kUnsettled && shape[1] != kOpen && changes.back()) changes[1] = false;
+  if (axes[1].size == kUnknown && shape[1] != kDynamic && changes.back()) changes[1] = false;
   return changes;
 }
 
 absl::Status EmitResize(OnnxNode& node, const Target& target, Operands settings,
                         const Resize::Options& options) {
   ASSIGN_OR_RETURN(const ValueId input,
-                   options.method == Method::kNearest ? node.Input(0) : node.RealInput(0));
+                   options.method == Method::kNearest ? node.Input(0) : node.FloatInput(0));
   settings.insert(settings.begin(), node.ShapeOf(input));
   std::vector<Numbers> known;
   for (const Operand& setting : settings) {
@@ -234,7 +234,7 @@ absl::Status ImportGridSample(OnnxNode& node) {
                                                             {"reflection", Outside::kReflection}}),
                       node.Int("align_corners", 0) != 0);
   return node.Emit(node.MoveAxis(
-      node.Add(op, {node.MoveAxis(node.RealInput(0), 1, -1), node.RealInput(1)}), -1, 1));
+      node.Add(op, {node.MoveAxis(node.FloatInput(0), 1, -1), node.FloatInput(1)}), -1, 1));
 }
 
 constexpr OnnxRule kRules[] = {

@@ -69,16 +69,16 @@ absl::StatusOr<Recurrent> ReadRecurrent(OnnxNode& node, Cell cell) {
 template <Cell kKind>
 absl::Status ImportRecurrent(OnnxNode& node) {
   ASSIGN_OR_RETURN(const Recurrent op, ReadRecurrent(node, kKind));
-  ASSIGN_OR_RETURN(const ValueId state_weights, node.RealInput(kStateWeights));
-  const int64_t ways = op.directions();
+  ASSIGN_OR_RETURN(const ValueId state_weights, node.FloatInput(kStateWeights));
+  const int64_t candidates = op.directions();
   const int64_t units = node.rank(state_weights) == 3 ? node.shape(state_weights)[2] : 0;
   const int64_t width = op.gates() * units;
-  if (units < 1 || node.shape(state_weights) != Shape{ways, width, units})
+  if (units < 1 || node.shape(state_weights) != Shape{candidates, width, units})
     return InvalidArgument("the state's weights have shape ", ToString(node.shape(state_weights)));
   // With layout 1, the batch comes first everywhere.
   const int batch_axis = node.Int("layout", 0) != 0 ? 0 : 1;
   const auto given = [&](size_t position, const Shape& zeros) {
-    return node.HasInput(position) ? node.RealInput(position) : node.Zeros(zeros);
+    return node.HasInput(position) ? node.FloatInput(position) : node.Zeros(zeros);
   };
   const auto columns = [&](const Operand& matrix, int64_t begin, int64_t end) {
     return node.Add(Slice(1, {begin, end}), {matrix});
@@ -88,22 +88,23 @@ absl::Status ImportRecurrent(OnnxNode& node) {
   };
 
   // Both biases go with the input's weights, except the one that a GRU resets.
-  const Operand biases = node.Add(Reshape({ways, 2 * width}), {given(kBiases, {ways, 2 * width})});
+  const Operand biases =
+      node.Add(Reshape({candidates, 2 * width}), {given(kBiases, {candidates, 2 * width})});
   const int64_t held = kKind == Cell::kGru ? units : 0;
   const Operand bias = node.Apply(
       kAdd, {columns(biases, 0, width), padded(columns(biases, width, 2 * width - held), held)});
   const Operand extras = kKind == Cell::kGru
                              ? padded(columns(biases, 2 * width - held, 2 * width), 2 * units)
-                             : given(kPeepholes, {ways, 3 * units});
-  const Operand weighted =
-      node.Linear(node.MoveAxis(node.RealInput(kSteps), batch_axis, 1),
-                  node.Add(Reshape({ways * width, kOpen}), {node.RealInput(kInputWeights)}));
-  Operands operands = {node.Apply(kAdd, {weighted, node.Add(Reshape({kOpen}), {bias})}),
+                             : given(kPeepholes, {candidates, 3 * units});
+  const Operand weighted = node.Linear(
+      node.MoveAxis(node.FloatInput(kSteps), batch_axis, 1),
+      node.Add(Reshape({candidates * width, kDynamic}), {node.FloatInput(kInputWeights)}));
+  Operands operands = {node.Apply(kAdd, {weighted, node.Add(Reshape({kDynamic}), {bias})}),
                        node.MoveAxis(state_weights, 1, 2), extras};
   for (const size_t position : {kState, kCell}) {
     operands.push_back(node.HasInput(position)
-                           ? node.MoveAxis(node.RealInput(position), batch_axis, 1)
-                           : node.Zeros({ways, 1, units}));
+                           ? node.MoveAxis(node.FloatInput(position), batch_axis, 1)
+                           : node.Zeros({candidates, 1, units}));
   }
   if (node.HasInput(kLengths))
     operands.push_back(node.Convert(node.Input(kLengths), {DType::kInt32}));
@@ -119,7 +120,7 @@ absl::Status ImportRecurrent(OnnxNode& node) {
 }
 
 absl::Status ImportDft(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId input, node.RealInput(0));
+  ASSIGN_OR_RETURN(const ValueId input, node.FloatInput(0));
   ASSIGN_OR_RETURN(const Shape lengths, node.ConstantList(1, "dft_length"));
   ASSIGN_OR_RETURN(const Shape axes, node.ConstantList(2, "axis"));
   const Shape shape = node.shape(input);
@@ -129,9 +130,9 @@ absl::Status ImportDft(OnnxNode& node) {
                                                shape));
   const bool inverse = node.Int("inverse", 0) != 0;
   const bool is_half = node.Int("onesided", 0) != 0;
-  const bool to_reals = inverse && is_half;
+  const bool to_floats = inverse && is_half;
   const int64_t length = !lengths.empty() ? lengths[0]
-                         : to_reals       ? 2 * (shape[axis] - 1)
+                         : to_floats      ? 2 * (shape[axis] - 1)
                                           : shape[axis];
   if (axis == Rank(shape) - 1 || shape[axis] < 1 || (shape.back() != 1 && shape.back() != 2) ||
       length < 1 || length > kLongestTransform) {
@@ -141,17 +142,18 @@ absl::Status ImportDft(OnnxNode& node) {
   }
   const int64_t half = length / 2 + 1;
   const Transform transform = {.length = length,
-                               .samples = std::min(shape[axis], to_reals ? half : length),
+                               .samples = std::min(shape[axis], to_floats ? half : length),
                                .bins = is_half && !inverse ? half : length,
                                .from_pairs = shape.back() == 2,
                                .inverse = inverse,
-                               .to_reals = to_reals};
+                               .to_floats = to_floats};
   const int outer = Rank(shape) - 2;
   const Operand samples =
       node.MoveAxis(node.Add(Slice(axis, {0, transform.samples}), {input}), axis, -2);
-  const Operand flat = AddTransform(node, node.Add(Reshape({kOpen}, outer), {samples}), transform);
+  const Operand flat =
+      AddTransform(node, node.Add(Reshape({kDynamic}, outer), {samples}), transform);
   return node.Emit(
-      node.MoveAxis(node.Add(Reshape({transform.bins, kOpen}, outer), {flat}), -2, axis));
+      node.MoveAxis(node.Add(Reshape({transform.bins, kDynamic}, outer), {flat}), -2, axis));
 }
 
 constexpr OnnxRule kRules[] = {

@@ -71,7 +71,7 @@ absl::Status ImportFlatten(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
   const int rank = node.rank(input);
   ASSIGN_OR_RETURN(const int axis, node.Int("axis", 1) == rank ? rank : node.Axis(1, input));
-  if (axis == 1) return node.Emit(node.Add(Reshape({kOpen}, 1), {input}));
+  if (axis == 1) return node.Emit(node.Add(Reshape({kDynamic}, 1), {input}));
   const auto make = [axis](absl::Span<const Numbers> settings) -> absl::StatusOr<Reshape> {
     const auto middle = settings[0].begin() + axis;
     return Reshape(ToSizes({std::reduce(settings[0].begin(), middle, 1.0, std::multiplies<>()),

@@ -151,7 +151,7 @@ absl::Status ImportDense(TfliteNode& node) {
 
   const bool is_vector = keep_axes && Rank(node.shape(data)) == 1;
   if (!keep_axes || is_vector) {
-    ASSIGN_OR_RETURN(data, node.Add(Reshape({kOpen, node.shape(weights)[1]}), {data}));
+    ASSIGN_OR_RETURN(data, node.Add(Reshape({kDynamic, node.shape(weights)[1]}), {data}));
   }
   ASSIGN_OR_RETURN(const ValueId columns, node.MoveAxis(weights, -1, -2));
   ASSIGN_OR_RETURN(ValueId product, node.Add(MatMul(), {data, columns}, ElementType()));
@@ -170,7 +170,7 @@ absl::Status ImportBatchMatMul(TfliteNode& node) {
   }
   // Dense has the faster kernel, and wants its weights transposed.
   const bool as_dense = node.is_constant(operands[1]) && Rank(node.shape(operands[1])) == 2 &&
-                        !node.type(operands[0]).is_whole();
+                        !node.type(operands[0]).is_integer();
   if (as_dense != (options != nullptr && options->transpose_right())) {
     ASSIGN_OR_RETURN(operands[1], node.MoveAxis(operands[1], -1, -2));
   }
@@ -185,12 +185,12 @@ absl::Status ImportBatchMatMul(TfliteNode& node) {
 absl::Status EmitTransposedConv(TfliteNode& node, const OverlapAdd& overlap_add, ValueId data,
                                 ValueId weights, size_t bias_position, const Operands& size) {
   ASSIGN_OR_RETURN(const ValueId bias, ReadBias(node, bias_position, data, weights));
-  ASSIGN_OR_RETURN(const std::vector<ValueId> reals, InFloat(node, {data, weights, bias}));
-  ASSIGN_OR_RETURN(const ValueId by_tap, node.Reorder(reals[1], {1, 2, 0, 3}));
+  ASSIGN_OR_RETURN(const std::vector<ValueId> floats, InFloat(node, {data, weights, bias}));
+  ASSIGN_OR_RETURN(const ValueId by_tap, node.Reorder(floats[1], {1, 2, 0, 3}));
   ASSIGN_OR_RETURN(const ValueId pointwise,
-                   node.Add(Reshape({kOpen, 1, 1, node.shape(weights)[3]}), {by_tap}));
+                   node.Add(Reshape({kDynamic, 1, 1, node.shape(weights)[3]}), {by_tap}));
   const Operand patches =
-      node.Add(Conv({}, 1, {}), {reals[0], pointwise, node.Zeros({node.shape(pointwise)[0]})});
+      node.Add(Conv({}, 1, {}), {floats[0], pointwise, node.Zeros({node.shape(pointwise)[0]})});
   const auto make =
       [overlap_add](absl::Span<const Numbers> settings) -> absl::StatusOr<OverlapAdd> {
     if (settings.empty()) return overlap_add;
@@ -201,7 +201,7 @@ absl::Status EmitTransposedConv(TfliteNode& node, const OverlapAdd& overlap_add,
     return OverlapAdd(overlap_add.window, output[1], output[2], overlap_add.clamp);
   };
   ASSIGN_OR_RETURN(const ElementType output, node.OutputType());
-  return node.EmitSame(node.AddBound(make, {patches, reals[2]}, size, output));
+  return node.EmitSame(node.AddBound(make, {patches, floats[2]}, size, output));
 }
 
 absl::Status ImportTransposeConv(TfliteNode& node) {
@@ -212,7 +212,7 @@ absl::Status ImportTransposeConv(TfliteNode& node) {
   ASSIGN_OR_RETURN(const Window window,
                    ReadWindow(*options, node.shape(weights)[1], node.shape(weights)[2]));
   ASSIGN_OR_RETURN(const Clamp clamp, ReadClamp(options->activation()));
-  return EmitTransposedConv(node, OverlapAdd(window, kOpen, kOpen, clamp), data, weights, 3,
+  return EmitTransposedConv(node, OverlapAdd(window, kDynamic, kDynamic, clamp), data, weights, 3,
                             {node.Input(0)});
 }
 
@@ -230,7 +230,7 @@ absl::Status ImportMediaPipeTransposeConv(TfliteNode& node) {
   const Window window = {{node.shape(weights)[1], options[2]},
                          {node.shape(weights)[2], options[1]},
                          options[0] == 1 ? Padding::kSame : Padding::kValid};
-  return EmitTransposedConv(node, OverlapAdd(window, kOpen, kOpen, {}), data, weights, 2, {});
+  return EmitTransposedConv(node, OverlapAdd(window, kDynamic, kDynamic, {}), data, weights, 2, {});
 }
 
 template <Pool::Kind kKind>

@@ -51,9 +51,9 @@ absl::Status EmitPieces(TfliteNode& node, ValueId input, int axis, Shape sizes, 
   const int64_t length = node.shape(input)[axis];
   int64_t listed = 0;
   for (const int64_t size : sizes) listed += std::max<int64_t>(size, 0);
-  if (auto* rest = std::ranges::find(sizes, kOpen); rest != sizes.end())
+  if (auto* rest = std::ranges::find(sizes, kDynamic); rest != sizes.end())
     *rest = length - std::exchange(listed, length);
-  if (length == kOpen || listed != length || sizes.size() != node.output_count() ||
+  if (length == kDynamic || listed != length || sizes.size() != node.output_count() ||
       std::ranges::min(sizes) < 1) {
     return InvalidArgument("axis ", axis, " of ", ToString(node.shape(input)),
                            " cannot be cut into ", node.output_count(), " pieces of sizes ",
@@ -100,12 +100,12 @@ absl::StatusOr<Slice> MakeSlice(absl::Span<const Numbers> settings) {
   ASSIGN_OR_RETURN(const Shape size, SizesOf(settings[2], shape.size()));
   std::vector<Slice::Range> ranges;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (begin[axis] == kUnsettled || size[axis] == kUnsettled) {
-      ranges.push_back({kUnsettled});
+    if (begin[axis] == kUnknown || size[axis] == kUnknown) {
+      ranges.push_back({kUnknown});
       continue;
     }
     if (begin[axis] < 0 || size[axis] < -1 ||
-        (shape[axis] != kUnsettled && begin[axis] + size[axis] > shape[axis])) {
+        (shape[axis] != kUnknown && begin[axis] + size[axis] > shape[axis])) {
       return InvalidArgument("axis ", axis, " has no slice of size ", size[axis], " at ",
                              begin[axis]);
     }

@@ -103,7 +103,7 @@ absl::StatusOr<ElementType> TfliteNode::OutputType(size_t position) const {
 }
 
 absl::Status TfliteNode::CheckKeepsScale(const ElementType& output) {
-  if (!output.is_whole() || inferry::SizeOf(output.dtype) <= 2) return absl::OkStatus();
+  if (!output.is_integer() || inferry::SizeOf(output.dtype) <= 2) return absl::OkStatus();
   ASSIGN_OR_RETURN(const ValueId input, Input(0));
   if (!type(input).is_quantized()) return absl::OkStatus();
   return absl::UnimplementedError(

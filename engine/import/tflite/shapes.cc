@@ -48,7 +48,7 @@ absl::Status ImportFill(TfliteNode& node) {
 
 absl::Status ImportRange(TfliteNode& node) {
   ASSIGN_OR_RETURN(const ElementType type, node.OutputType());
-  if (type.dtype != DType::kFloat32 && !type.is_whole())
+  if (type.dtype != DType::kFloat32 && !type.is_integer())
     return absl::UnimplementedError("a range must be FP32 or plain integers");
   return node.EmitSame(node.Range(node.Input(0), node.Input(1), node.Input(2), type.dtype));
 }

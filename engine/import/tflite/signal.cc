@@ -16,7 +16,7 @@ absl::Status ImportRfft(TfliteNode& node) {
   ASSIGN_OR_RETURN(const Shape lengths, node.IntegerInput(1, 2));
   const Shape shape = node.shape(value);
   const int rank = Rank(shape);
-  if (rank < 2 || shape[rank - 2] == kOpen || shape.back() == kOpen ||
+  if (rank < 2 || shape[rank - 2] == kDynamic || shape.back() == kDynamic ||
       node.type(value).dtype != DType::kFloat32 || std::ranges::min(lengths) < 1 ||
       std::ranges::max(lengths) > kLongestTransform) {
     return InvalidArgument(

@@ -45,13 +45,13 @@ absl::Status DescribeBareTensor(const InferenceService& service, Exchange& excha
   inference::ModelConfigResponse described;
   RETURN_IF_ERROR(service.ModelConfig(which, described));
   const inference::ModelConfig& config = described.config();
-  if (config.input_size() != 1 || std::ranges::count(config.input(0).dims(), kOpen) > 1)
+  if (config.input_size() != 1 || std::ranges::count(config.input(0).dims(), kDynamic) > 1)
     return InvalidArgument(
         "a body with no JSON needs a model with one input that has at most one open axis");
   const std::string type(absl::StripPrefix(DataType_Name(config.input(0).data_type()), "TYPE_"));
   Shape shape(config.input(0).dims().begin(), config.input(0).dims().end());
   if (config.max_batch_size() > 0) shape.insert(shape.begin(), 1);
-  if (const auto open = std::ranges::find(shape, kOpen); open != shape.end()) {
+  if (const auto open = std::ranges::find(shape, kDynamic); open != shape.end()) {
     *open = 1;
     *open = static_cast<int64_t>(
         call.request.body.size() /

@@ -366,7 +366,7 @@ class InferReader {
     }
     Tensor& stored = result_.parsed_inputs.emplace_back(
         dtype == tensor.dtype() ? tensor : Tensor(*dtype, shape));
-    if (dtype != tensor.dtype()) StoreReals(tensor, {}, stored);
+    if (dtype != tensor.dtype()) StoreFloats(tensor, {}, stored);
     result_.raw_inputs.back() = AsChars(stored.bytes());
     return absl::OkStatus();
   }

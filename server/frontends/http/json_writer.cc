@@ -75,7 +75,7 @@ void AppendNumber(T value, std::string& json) {
 }
 
 void AppendElements(const Tensor& tensor, std::string& json) {
-  if (tensor.dtype() == DType::kFloat16) return AppendElements(ToReals(tensor), json);
+  if (tensor.dtype() == DType::kFloat16) return AppendElements(ToFloats(tensor), json);
   VisitNumberType(tensor.dtype(), [&]<typename T>(T) {
     for (const T value : tensor.values<T>()) {
       if (tensor.dtype() == DType::kBool) {

@@ -47,7 +47,7 @@ absl::StatusOr<Form> FieldsOf(const HttpCall& call, std::string& key) {
   if (type != nullptr && IsForm(*type)) {
     ASSIGN_OR_RETURN(form, ReadForm(*type, request.body));
   } else if (call.model == "list" && request.body.size() <= kLongestPlainForm &&
-             !PhotoFile::Recognizes(request.body)) {
+             !ImageFile::Recognizes(request.body)) {
     // With no file to send, clients write the other kind of form.
     form["api_key"] = key = PercentDecoded(EncodedField(request.body, "api_key").value_or(""));
   } else {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/base/status_macros.h"
-#include "server/vision/codecs/photo_file.h"
+#include "server/vision/codecs/image_file.h"
 #include "server/vision/codecs/resampler.h"
 
 namespace inferry {
@@ -21,7 +21,7 @@ constexpr uint32_t kLongestHeader = 124;
 
 enum Compression : uint32_t { kPlain, kRuns8, kRuns4, kFields, kFieldsWithAlpha = 6 };
 
-class BmpFile final : public PhotoFile {
+class BmpFile final : public ImageFile {
  public:
   explicit BmpFile(absl::string_view bytes) : bytes_(bytes) {}
 
@@ -173,7 +173,7 @@ class BmpFile final : public PhotoFile {
 
 }  // namespace
 
-std::unique_ptr<PhotoFile> MakeBmpFile(absl::string_view bytes) {
+std::unique_ptr<ImageFile> MakeBmpFile(absl::string_view bytes) {
   return std::make_unique<BmpFile>(bytes);
 }
 

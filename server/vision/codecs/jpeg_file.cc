@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "engine/base/status_macros.h"
 #include "jpeglib.h"
-#include "server/vision/codecs/photo_file.h"
+#include "server/vision/codecs/image_file.h"
 #include "server/vision/codecs/resampler.h"
 // It needs what jpeglib.h defines.
 #include "jerror.h"
@@ -28,7 +28,7 @@ void InksToColours(uint8_t* row, size_t width) {
   }
 }
 
-class JpegFile final : public PhotoFile {
+class JpegFile final : public ImageFile {
  public:
   explicit JpegFile(absl::string_view bytes) : bytes_(bytes) {
     jpeg_.err = jpeg_std_error(&errors_);
@@ -165,7 +165,7 @@ class JpegFile final : public PhotoFile {
 
 }  // namespace
 
-std::unique_ptr<PhotoFile> MakeJpegFile(absl::string_view bytes) {
+std::unique_ptr<ImageFile> MakeJpegFile(absl::string_view bytes) {
   return std::make_unique<JpegFile>(bytes);
 }
 

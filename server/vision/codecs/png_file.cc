@@ -5,7 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "engine/base/status_macros.h"
-#include "server/vision/codecs/photo_file.h"
+#include "server/vision/codecs/image_file.h"
 #include "server/vision/codecs/resampler.h"
 #include "server/vision/codecs/spng_context.h"
 
@@ -57,7 +57,7 @@ class PixelChunks {
   absl::string_view exif_;
 };
 
-class PngFile final : public PhotoFile {
+class PngFile final : public ImageFile {
  public:
   explicit PngFile(absl::string_view bytes) : bytes_(bytes), chunks_(bytes) {}
 
@@ -125,7 +125,7 @@ class PngFile final : public PhotoFile {
 
 }  // namespace
 
-std::unique_ptr<PhotoFile> MakePngFile(absl::string_view bytes) {
+std::unique_ptr<ImageFile> MakePngFile(absl::string_view bytes) {
   return std::make_unique<PngFile>(bytes);
 }
 

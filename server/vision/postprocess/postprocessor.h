@@ -60,7 +60,7 @@ struct ModelOutputs {
   std::vector<Tensor> tensors;  // FP32, but for plain integers.
   ImageTransform transform;
   PostprocessOptions options;
-  const FileMetadata& notes;
+  const FileMetadata& metadata;
   const std::vector<std::string>& labels;
   absl::string_view decoder;
 };

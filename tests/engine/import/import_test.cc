@@ -20,13 +20,14 @@ TEST(Import, ReadsOpenAxes) {
   const Signature signature = Must(LoadModel(AsBytes(BundledModel()))).signature;
   EXPECT_EQ(
       signature,
-      (Signature{{{"image", DType::kFloat32, {1, kOpen, kOpen, 3}}},
-                 {{"classes", DType::kFloat32, {1, kOpen, kOpen, 4}, 0, ValueKind::kProbabilities}},
-                 true,
-                 1,
-                 {{0, 1}, {0, 2}},
-                 {{{0, 1}, {0, 1}, 0.25}, {{0, 2}, {0, 2}, 0.25}},
-                 "tflite"}));
+      (Signature{
+          {{"image", DType::kFloat32, {1, kDynamic, kDynamic, 3}}},
+          {{"classes", DType::kFloat32, {1, kDynamic, kDynamic, 4}, 0, ValueKind::kProbabilities}},
+          true,
+          1,
+          {{0, 1}, {0, 2}},
+          {{{0, 1}, {0, 1}, 0.25}, {{0, 2}, {0, 2}, 0.25}},
+          "tflite"}));
 }
 
 TEST(Import, AllowsBytesAfterTheModel) {

@@ -88,9 +88,10 @@ void Kernels::NotePlan(const Session& session, const ExecutionPlan& plan) {
       absl::StrAppend(&names, names.empty() ? "" : " ", session.graph().nodes[node].op->name());
   }
   planned_.banded_values = static_cast<int>(
-      std::ranges::count(plan.memory.locations, Location::Space::kBand, &Location::space));
+      std::ranges::count(plan.memory.locations, Location::Space::kRowTile, &Location::space));
   planned_.values_in_images = static_cast<int>(plan.memory.images.places.size());
-  for (const int ways : session.ways()) planned_.most_ways = std::max(planned_.most_ways, ways);
+  for (const int candidates : session.candidates())
+    planned_.most_candidates = std::max(planned_.most_candidates, candidates);
 }
 
 void Kernels::ExpectMatchesReference(const Graph& graph, const std::vector<float>& first_values,
@@ -160,8 +161,8 @@ void Kernels::CheckConv(const Shape& input, int64_t channels, const Window& wind
   ExpectMatchesReference(b.Finish({b.AddConv(b.Input(input), channels, window, groups, epilogue)}));
 }
 
-INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kWideTargets), NameOfTarget);
-INSTANTIATE_TEST_SUITE_P(Grid, GridKernels, testing::ValuesIn(kGridTargets), NameOfTarget);
-INSTANTIATE_TEST_SUITE_P(Grid, Kernels, testing::ValuesIn(kGridTargets), NameOfTarget);
+INSTANTIATE_TEST_SUITE_P(Wide, Kernels, testing::ValuesIn(kCpuTargets), NameOfTarget);
+INSTANTIATE_TEST_SUITE_P(Grid, GpuKernels, testing::ValuesIn(kGpuTargets), NameOfTarget);
+INSTANTIATE_TEST_SUITE_P(Grid, Kernels, testing::ValuesIn(kGpuTargets), NameOfTarget);
 
 }  // namespace inferry

@@ -25,20 +25,20 @@ struct Target {
   uint64_t local_memory_bytes = 0;
   bool has_int64 = true;
 
-  bool is_grid() const { return options.family == Family::kGrid; }
-  bool leaves_pieces_in_place() const { return is_cpu || is_grid(); }
+  bool for_gpu() const { return options.family == Family::kGrid; }
+  bool leaves_pieces_in_place() const { return is_cpu || for_gpu(); }
 };
 
 // More cores than the machine may have, so that work-items also run in turn. The last has none of
 // the paths that need a CPU.
-inline constexpr Target kWideTargets[] = {{"Neon", 4, 32, 4, true},
-                                          {"Sse", 4, 16, 2, true},
-                                          {"Avx2", 8, 16, 1, true},
-                                          {"Avx512", 16, 32, 3, true},
-                                          {"Portable", 1, 32, 2, false}};
+inline constexpr Target kCpuTargets[] = {{"Neon", 4, 32, 4, true},
+                                         {"Sse", 4, 16, 2, true},
+                                         {"Avx2", 8, 16, 1, true},
+                                         {"Avx512", 16, 32, 3, true},
+                                         {"Portable", 1, 32, 2, false}};
 
 // The first has so many cores that sums are shared out. The last is like a Pi 3's GPU.
-inline constexpr Target kGridTargets[] = {
+inline constexpr Target kGpuTargets[] = {
     {"Card", 1, 32, 40, false, {.family = Family::kGrid}, 1024, 32 << 10},
     {"Images", 1, 32, 1, false, {.family = Family::kGrid, .storage = StorageKind::kImage}},
     {"Tiny", 1, 32, 1, false, {.family = Family::kGrid}, 12, 0, false}};
@@ -87,7 +87,7 @@ class Kernels : public testing::TestWithParam<Target> {
   void UseTuning(Tuning tuning) { tuning_ = std::move(tuning); }
   void UseByteProducts(bool enabled);
   // Reals are then compared to 1e-2 of the largest, since the reference does not round.
-  void UseHalves() { precision_ = Precision::kFp16; }
+  void UseFp16() { precision_ = Precision::kFp16; }
 
   Device& device() { return *device_; }
   Model Prepare(const Graph& graph) const;
@@ -97,7 +97,7 @@ class Kernels : public testing::TestWithParam<Target> {
     std::vector<std::string> launches;  // Each one's operators, with spaces between.
     int banded_values = 0;
     int values_in_images = 0;
-    int most_ways = 0;
+    int most_candidates = 0;
   };
   const Planned& planned() const { return planned_; }
 
@@ -114,7 +114,7 @@ class Kernels : public testing::TestWithParam<Target> {
 };
 
 // For what the wide family lacks, such as halves.
-class GridKernels : public Kernels {};
+class GpuKernels : public Kernels {};
 
 }  // namespace inferry
 

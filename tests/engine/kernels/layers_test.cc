@@ -30,7 +30,7 @@ TEST_P(Kernels, Pictures) {
 
 // Both sizes of patch and the plain way, with patches that stick out and blocks that cross images.
 TEST_P(Kernels, Winograd) {
-  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+  for (int way = 0; way == 0 || way < planned().most_candidates; ++way) {
     UseTuning({{way}});
     for (const Shape& input : {Shape{1, 1, 1, 16}, {2, 7, 5, 17}, {1, 4, 8, 64}, {1, 30, 41, 24}}) {
       const Padding padding = input[1] == 7 ? Padding::kValid : Padding::kSame;
@@ -50,7 +50,7 @@ TEST_P(Kernels, WinogradKeepsANanOrAnInfinityToItsWindows) {
   for (const auto& [y, x, value] :
        {std::tuple(0, 0, NAN), {3, 5, INFINITY}, {4, 11, NAN}, {7, 3, -INFINITY}, {9, 8, NAN}})
     values[(y * kWidth + x) * kDepth + y] = value;
-  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+  for (int way = 0; way == 0 || way < planned().most_candidates; ++way) {
     UseTuning({{way}});
     GraphBuilder b;
     const ValueId x = b.Input({1, 10, kWidth, kDepth});
@@ -60,7 +60,7 @@ TEST_P(Kernels, WinogradKeepsANanOrAnInfinityToItsWindows) {
 
 TEST_P(Kernels, EveryTile) {
   for (const int64_t groups : {1, 77}) {
-    for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+    for (int way = 0; way == 0 || way < planned().most_candidates; ++way) {
       UseTuning({{way}});
       for (const int64_t width : {3, 23}) {
         CheckConv({1, 3, width, 77}, 77, groups == 1 ? Window() : Square(3), groups, {{}, &kSwish});
@@ -68,20 +68,20 @@ TEST_P(Kernels, EveryTile) {
             QuantizedConv(true, {1, 3, width, 77}, 77, Square(3), groups, {0, 6}));
       }
     }
-    EXPECT_GE(planned().most_ways, 2);
+    EXPECT_GE(planned().most_candidates, 2);
   }
 }
 
 // Whole chunks of the depth are fetched in another way than ragged ones, and a long sum over few
 // pixels is shared out.
-TEST_P(GridKernels, ProductsOfEachTypeInEveryWay) {
-  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+TEST_P(GpuKernels, ProductsOfEachTypeInEveryWay) {
+  for (int way = 0; way == 0 || way < planned().most_candidates; ++way) {
     UseTuning({{way}});
     ExpectMatchesReference(QuantizedConv(true, {1, 9, 9, 48}, 64, Square(3, 2), 2));
     CheckConv({1, 11, 13, 136}, 128, Square(2, 2), 1, {{0, 2}});
   }
-  UseHalves();
-  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+  UseFp16();
+  for (int way = 0; way == 0 || way < planned().most_candidates; ++way) {
     UseTuning({std::vector(4, way)});
     GraphBuilder b;
     const ValueId first = b.AddConv(b.Input({1, 9, 11, 5}), 72);
@@ -90,8 +90,8 @@ TEST_P(GridKernels, ProductsOfEachTypeInEveryWay) {
   }
 }
 
-TEST_P(GridKernels, PicturesOfHalvesWithTheirChannelsFirst) {
-  UseHalves();
+TEST_P(GpuKernels, PicturesOfHalvesWithTheirChannelsFirst) {
+  UseFp16();
   GraphBuilder b;
   const ValueId planes = b.Add(Elementwise(kTanh), {b.Input({1, 3, 9, 11})});
   ExpectMatchesReference(
@@ -112,7 +112,7 @@ TEST_P(Kernels, ProductsKeepInfinitiesAndNansToTheirPixel) {
   }
 }
 
-TEST_P(GridKernels, UnsignedInputsMeetSignedWeights) {
+TEST_P(GpuKernels, UnsignedInputsMeetSignedWeights) {
   Graph graph = QuantizedConv(true, {1, 5, 7, 20}, 24, Square(3), 1);
   Value& input = graph.values[graph.inputs[0].value];
   input.dtype = DType::kUint8;

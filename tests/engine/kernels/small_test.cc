@@ -29,7 +29,7 @@ Graph SmallNetwork(int64_t channels) {
   const ValueId gate = b.Add(Reduce(Reduce::Kind::kMean, 0b0110, true), {block});
   const ValueId pooled = b.Add(Pool(Pool::Kind::kMax, Square(3, 2), {}),
                                {b.Add(Elementwise(kMultiply), {block, gate})});
-  const ValueId large = b.Add(OverlapAdd(Square(3, 2, Padding::kValid), kOpen, kOpen, {}),
+  const ValueId large = b.Add(OverlapAdd(Square(3, 2, Padding::kValid), kDynamic, kDynamic, {}),
                               {b.AddConv(pooled, int64_t{3} * 3 * 4), b.Constant({4})});
   const ValueId resized = b.Add(ResizeTo(3, 4, Resize::Method::kLinear), {large});
   const ValueId joined =
@@ -55,14 +55,14 @@ TEST_P(Kernels, SmallTensorsThatFillTheirMemory) {
   Check(Normalize(Normalize::Kind::kSoftmax), {{1024, 2}});
 }
 
-TEST_P(GridKernels, SmallNetworksInHalves) {
+TEST_P(GpuKernels, SmallNetworksInHalves) {
   UseItems(2);
-  UseHalves();
+  UseFp16();
   for (const int64_t channels : {7, 24}) ExpectMatchesReference(SmallNetwork(channels));
 }
 
-TEST_P(GridKernels, EachLayerInHalvesIsRoundedOnce) {
-  UseHalves();
+TEST_P(GpuKernels, EachLayerInHalvesIsRoundedOnce) {
+  UseFp16();
   std::mt19937 random(1);
   for (const int64_t channels : {7, 24}) {
     int halves = 0;
@@ -78,7 +78,7 @@ TEST_P(GridKernels, EachLayerInHalvesIsRoundedOnce) {
 
 TEST_P(Kernels, SmallLayersInEveryWay) {
   UseItems(1);
-  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+  for (int way = 0; way == 0 || way < planned().most_candidates; ++way) {
     UseTuning({{way}});
     CheckConv({1, 5, 9, 6}, 6, Square(3, 1 + way % 2), 6);
     CheckConv({1, 5, 7, 17}, 26, Square(3));
@@ -118,7 +118,7 @@ TEST_P(Kernels, SmallOthers) {
   ExpectMatchesReference(gathering.Finish({gathering.Add(
       Gather::AlongAxis(0, 0), {gathering.Input({8, 5}), gathering.Input({7}, {DType::kInt64})})}));
   GraphBuilder counting;
-  const ValueId list = counting.Input({1, kOpen});
+  const ValueId list = counting.Input({1, kDynamic});
   ExpectMatchesReference(counting.Finish({Must(GraphWriter(counting.graph()).ShapeOf(list))}), {},
                          {{1, 7}});
   for (const Recurrent::Cell cell : {Recurrent::Cell::kGru, Recurrent::Cell::kLstm}) {

@@ -79,12 +79,12 @@ Graph EncoderBlock(int64_t tokens, int64_t heads, int64_t depth) {
 
 TEST_P(Kernels, SmallEncoderBlockOfAnyLengthTakesFiveSteps) {
   UseItems(1);
-  ExpectMatchesReference(EncoderBlock(kOpen, 4, 16), {}, {{1, 35, 64}, {1, 1, 1, 35}});
+  ExpectMatchesReference(EncoderBlock(kDynamic, 4, 16), {}, {{1, 35, 64}, {1, 1, 1, 35}});
   EXPECT_THAT(planned().launches, ElementsAre("Dense", "Attention", "Dense", "LayerNorm", "Dense"));
 }
 
-TEST_P(GridKernels, EncoderBlockInHalves) {
-  UseHalves();
+TEST_P(GpuKernels, EncoderBlockInHalves) {
+  UseFp16();
   ExpectMatchesReference(EncoderBlock(70, 2, 32));
 }
 
@@ -97,7 +97,7 @@ TEST_P(Kernels, AttentionInEveryWay) {
       {{1, 1, 3, 32}, {1, 2500, 1, 32}, {1, 2500, 1, 32}, {2500}},  // All heads share K and V.
       {{1, 9, 2, 7}, {1, 3, 2, 7}, {1, 3, 2, 41}},
   };
-  for (int way = 0; way == 0 || way < planned().most_ways; ++way) {
+  for (int way = 0; way == 0 || way < planned().most_candidates; ++way) {
     UseTuning({{way}});
     for (const Case& c : cases) {
       BlockBuilder b;

@@ -228,7 +228,8 @@ TEST_P(Kernels, WindowsWithMargins) {
     CheckTyped(Pool(kind, window, {}), {shape}, type,
                kind == Pool::Kind::kMaxPosition ? ElementType{DType::kInt64} : type);
     const Window back = {axis(), {2, Pick({1, 3}), Pick({1, 2}), 1, Pick({-2, 1})}};
-    Check(OverlapAdd(back, kOpen, kOpen, {}), {{1, 13, 4, back.y.size * 2 * channels}, {channels}});
+    Check(OverlapAdd(back, kDynamic, kDynamic, {}),
+          {{1, 13, 4, back.y.size * 2 * channels}, {channels}});
   }
 }
 
@@ -251,13 +252,14 @@ TEST_P(Kernels, RecurrentLayers) {
     const Recurrent op(static_cast<Recurrent::Cell>(round % 4),
                        static_cast<Recurrent::Direction>(round % 3), kTanh,
                        round < 6 ? Clamp() : Clamp{-1, 1});
-    const int64_t ways = op.directions();
+    const int64_t candidates = op.directions();
     const int64_t units = Pick({1, 13, 35});
     GraphBuilder b;
-    const ValueId first = b.Add(op, {b.Input({6, 3, ways * op.gates() * units}),
-                                     b.Constant({ways, units, op.gates() * units}, 0.1F),
-                                     b.Constant({ways, 3 * units}), b.Input({ways, 3, units}),
-                                     b.Constant({ways, 1, units}), b.Input({3}, {DType::kInt32})});
+    const ValueId first =
+        b.Add(op, {b.Input({6, 3, candidates * op.gates() * units}),
+                   b.Constant({candidates, units, op.gates() * units}, 0.1F),
+                   b.Constant({candidates, 3 * units}), b.Input({candidates, 3, units}),
+                   b.Constant({candidates, 1, units}), b.Input({3}, {DType::kInt32})});
     ExpectMatchesReference(b.Finish({first, first + 1, first + 2}));
   }
 }
@@ -265,7 +267,7 @@ TEST_P(Kernels, RecurrentLayers) {
 TEST_P(Kernels, GeneratedNumbersHalvesAndWideIntegers) {
   for (const DType dtype : {DType::kFloat32, DType::kInt64, DType::kInt32}) {
     GraphBuilder b;
-    const ValueId input = b.Input({1, kOpen}, {dtype});
+    const ValueId input = b.Input({1, kDynamic}, {dtype});
     GraphWriter writer(b.graph());
     const Operand size = writer.SizeOf(input, 1);
     const Graph graph =
@@ -298,7 +300,7 @@ TEST_P(Kernels, MatrixProductsAndOverlapAdd) {
                            {Pick({2, 4}), Pick({1, 2, 3})},
                            round % 3 == 0 ? Padding::kValid : Padding::kSame};
     const int64_t channels = Pick({1, 13, 35});
-    Check(OverlapAdd(window, kOpen, kOpen, {.low = -2}),
+    Check(OverlapAdd(window, kDynamic, kDynamic, {.low = -2}),
           {{2, 3, Pick({1, 5}), window.y.size * window.x.size * channels}, {channels}});
   }
 }

@@ -47,7 +47,8 @@ TEST(Reference, ShapeErrorsNameTheValues) {
                         "width 4 is less than the window's 5"));
   EXPECT_TRUE(IsInvalid(Square(3, 0).OutputShape({1, 9, 9, 1}), "stride 0"));
   EXPECT_TRUE(IsInvalid(Elementwise(kAdd).InferShapes({{2, 3}, {4}}), "[2,3] and [4]"));
-  EXPECT_TRUE(IsInvalid(Reshape({kOpen, 4}).InferShapes({{2, 3}}), "[2,3] cannot become [-1,4]"));
+  EXPECT_TRUE(
+      IsInvalid(Reshape({kDynamic, 4}).InferShapes({{2, 3}}), "[2,3] cannot become [-1,4]"));
   EXPECT_TRUE(
       IsInvalid(Conv({}, 1, {}).InferShapes({{1, 2, 2, 3}, {8, 1, 1, 4}, {8}}), "do not fit"));
 }

@@ -98,7 +98,7 @@ TEST(Fusion, TakesPaddingWithZerosAsMargins) {
 
 TEST(Fusion, KeepsPaddingThatARequestMayLeaveAlone) {
   GraphBuilder b;
-  const ValueId rest = b.Add(Slice(1, {4}), {b.Input({1, kOpen, 6, 7})});
+  const ValueId rest = b.Add(Slice(1, {4}), {b.Input({1, kDynamic, 6, 7})});
   const ValueId padded = AddPad(b, rest, {0, 2, 0, 0}, {0, 2, 0, 0});
   const Model model =
       Must(PrepareModel(b.Finish({b.AddConv(padded, 4, Square(3, 1, Padding::kValid))})));
@@ -108,7 +108,7 @@ TEST(Fusion, KeepsPaddingThatARequestMayLeaveAlone) {
 
 TEST(Fusion, TakesPaddingThatNoSliceCanLeaveAlone) {
   GraphBuilder b;
-  const ValueId x = b.AddConv(b.Add(Slice(1, {4}), {b.Input({1, kOpen, 6, 7})}), 5);
+  const ValueId x = b.AddConv(b.Add(Slice(1, {4}), {b.Input({1, kDynamic, 6, 7})}), 5);
   const ValueId padded = AddPad(b, x, {0, 2, 0, 0}, {0, 2, 0, 0});
   EXPECT_THAT(Prepared(b.Finish({b.AddConv(padded, 4, Square(3, 1, Padding::kValid))})),
               ElementsAre("Slice", "Conv", "Conv"));
@@ -280,7 +280,7 @@ TEST(BatchAxis, MayBeFixedAboveOneIfAllRowsAreTreatedAlike) {
 template <typename Op>
 std::vector<std::string> Followers(const Op& op, int operands = 1) {
   GraphBuilder b;
-  const ValueId image = b.AddConv(b.Input({1, kOpen, kOpen, 4}), 4, Square(3, 2));
+  const ValueId image = b.AddConv(b.Input({1, kDynamic, kDynamic, 4}), 4, Square(3, 2));
   std::vector<std::string> pairs;
   for (const auto& [output, input, scale] :
        Must(PrepareModel(b.Finish({b.Add(op, std::vector(operands, image))}))).signature.followers)
@@ -291,8 +291,8 @@ std::vector<std::string> Followers(const Op& op, int operands = 1) {
 TEST(Followers, AreOnlyAxesWhoseStartComesFromAnInputsStart) {
   EXPECT_THAT(Followers(Transpose({0, 3, 2, 1})), ElementsAre("2<2", "3<1"));
   EXPECT_THAT(Followers(Reduce(Reduce::Kind::kMax, 0b0010, false)), ElementsAre("1<2"));
-  EXPECT_THAT(Followers(Reshape({kOpen}, 2)), ElementsAre("1<1", "2<2"));
-  EXPECT_THAT(Followers(Reshape({1, kOpen, 4})), ElementsAre());
+  EXPECT_THAT(Followers(Reshape({kDynamic}, 2)), ElementsAre("1<1", "2<2"));
+  EXPECT_THAT(Followers(Reshape({1, kDynamic, 4})), ElementsAre());
   EXPECT_THAT(Followers(Slice(1, {.step = -1})), ElementsAre("2<2"));
   EXPECT_THAT(Followers(Slice(1, {0, 5})), ElementsAre("2<2"));
   EXPECT_THAT(Followers(Concat(2), 2), ElementsAre("1<1"));
@@ -301,8 +301,8 @@ TEST(Followers, AreOnlyAxesWhoseStartComesFromAnInputsStart) {
 
 TEST(Fusion, TakesAResidualOfOpenSizeOnlyIfItCannotBeBroadcast) {
   GraphBuilder b;
-  const ValueId x = b.Input({1, kOpen, kOpen, 4});
-  const ValueId other = b.Input({1, kOpen, kOpen, 4});
+  const ValueId x = b.Input({1, kDynamic, kDynamic, 4});
+  const ValueId other = b.Input({1, kDynamic, kDynamic, 4});
   EXPECT_THAT(Prepared(b.Finish({b.Add(Elementwise(kAdd), {b.AddConv(x, 4, Square(3)), x})})),
               ElementsAre("Conv"));
   EXPECT_THAT(Prepared(b.Finish({b.Add(Elementwise(kAdd), {b.AddConv(x, 4), other})})),
@@ -354,9 +354,9 @@ TEST(Transpositions, CanSinkThroughAnyChainWithoutChangingTheResult) {
       if (kind == 2) x = b.Add(Reduce(Reduce::Kind::kMax, 1U << axis, round % 2 == 0), {x});
       if (kind == 3) x = b.Add(Pad(order(x), order(x)), {x, b.Constant({1})});
       if (kind == 4) x = b.Add(Slice(axis, {.step = -2}), {x});
-      if (kind == 5) x = b.Add(Reshape({kOpen}, axis), {x});
+      if (kind == 5) x = b.Add(Reshape({kDynamic}, axis), {x});
       if (kind == 6 && shape.size() < 5 && ElementCount(tail) % 2 == 0)
-        x = b.Add(Reshape({2, kOpen}, axis), {x});
+        x = b.Add(Reshape({2, kDynamic}, axis), {x});
     }
     const Graph graph = b.Finish({x});
     SCOPED_TRACE(round);
@@ -366,20 +366,20 @@ TEST(Transpositions, CanSinkThroughAnyChainWithoutChangingTheResult) {
 }
 
 TEST(BatchAxis, MayBeOpenOnlyIfRowsStayApart) {
-  EXPECT_TRUE(IsBatched({kOpen, 6}, Normalize(Normalize::Kind::kSoftmax, 1)));
-  EXPECT_TRUE(IsBatched({kOpen, 6}, Reshape({kOpen, 2, 3})));
-  EXPECT_TRUE(IsBatched({kOpen, 6}, Reshape({1, 6})));
-  EXPECT_TRUE(IsBatched({kOpen, 6}, Concat(1), 2));
-  EXPECT_FALSE(IsBatched({kOpen}, Normalize(Normalize::Kind::kSoftmax, 1)));
-  EXPECT_FALSE(IsBatched({kOpen, 6}, Reduce(Reduce::Kind::kMean, 0b01, true)));
-  EXPECT_FALSE(IsBatched({kOpen, 6}, Reshape({1, kOpen})));
-  EXPECT_FALSE(IsBatched({kOpen, 6}, Concat(0), 2));
+  EXPECT_TRUE(IsBatched({kDynamic, 6}, Normalize(Normalize::Kind::kSoftmax, 1)));
+  EXPECT_TRUE(IsBatched({kDynamic, 6}, Reshape({kDynamic, 2, 3})));
+  EXPECT_TRUE(IsBatched({kDynamic, 6}, Reshape({1, 6})));
+  EXPECT_TRUE(IsBatched({kDynamic, 6}, Concat(1), 2));
+  EXPECT_FALSE(IsBatched({kDynamic}, Normalize(Normalize::Kind::kSoftmax, 1)));
+  EXPECT_FALSE(IsBatched({kDynamic, 6}, Reduce(Reduce::Kind::kMean, 0b01, true)));
+  EXPECT_FALSE(IsBatched({kDynamic, 6}, Reshape({1, kDynamic})));
+  EXPECT_FALSE(IsBatched({kDynamic, 6}, Concat(0), 2));
 }
 
 TEST(BatchAxis, BroadcastingAcrossRanksMixesRows) {
   GraphBuilder b;
   const ValueId outer_product =
-      b.Add(Elementwise(kMultiply), {b.Input({kOpen, 1}), b.Input({kOpen})});
+      b.Add(Elementwise(kMultiply), {b.Input({kDynamic, 1}), b.Input({kDynamic})});
   EXPECT_FALSE(Must(PrepareModel(b.Finish({outer_product}))).signature.batched);
 }
 

@@ -35,7 +35,7 @@ NetworkWriter::NetworkWriter(uint32_t seed)
     if (is_open) shape[1] = side(), shape[2] = side();
     shapes_.push_back({Arranged(shape)});
   }
-  if (is_open) shape[1] = shape[2] = kOpen;
+  if (is_open) shape[1] = shape[2] = kDynamic;
   const ElementType type = NewType();
   const std::string name = absl::StrCat("seed ", seed, " input");
   graph_.inputs = {{name, graph_.AddValue({name, type.dtype, Arranged(shape), type.quantization})}};
@@ -61,21 +61,21 @@ ElementType NetworkWriter::NewType() {
   return {stored_, {{scale}, {zero - (stored_ == DType::kInt8 ? 128 : 0)}}};
 }
 
-ValueId NetworkWriter::AddConstant(const Tensor& reals, const ElementType& type) {
-  Tensor data(type.dtype, reals.shape());
-  StoreReals(reals, type.quantization, data);
+ValueId NetworkWriter::AddConstant(const Tensor& floats, const ElementType& type) {
+  Tensor data(type.dtype, floats.shape());
+  StoreFloats(floats, type.quantization, data);
   return graph_.AddConstant("", data, type.quantization);
 }
 
 ValueId NetworkWriter::Constant(const Shape& shape, float scale, float offset) {
-  const Tensor reals = Scaled(RandomTensor(shape, random_), scale, offset);
-  return AddConstant(reals, NewType());
+  const Tensor floats = Scaled(RandomTensor(shape, random_), scale, offset);
+  return AddConstant(floats, NewType());
 }
 
 ValueId NetworkWriter::Indices(int64_t count, int64_t limit) {
   std::vector<int64_t> indices(count);
   for (int64_t& index : indices) index = Between(0, limit - 1);
-  return graph_.AddConstant("", WholeTensor(DType::kInt32, {count}, indices));
+  return graph_.AddConstant("", IntegerTensor(DType::kInt32, {count}, indices));
 }
 
 ValueId NetworkWriter::Filler(ValueId image, float value) {
@@ -156,7 +156,7 @@ std::vector<ValueId> NetworkWriter::WithWeights(ValueId data, const Shape& weigh
   return {
       data,
       graph_.AddConstant("", RandomTensor(weights_shape, random_, weights), weights.quantization),
-      format_ == Format::kPairs ? graph_.AddConstant("", ToReals(steps, bias.quantization))
+      format_ == Format::kPairs ? graph_.AddConstant("", ToFloats(steps, bias.quantization))
                                 : graph_.AddConstant("", steps, bias.quantization)};
 }
 
@@ -168,7 +168,7 @@ ValueId NetworkWriter::AddConv(ValueId image, int64_t channels, const Window& wi
 }
 
 ValueId NetworkWriter::AddDense(ValueId rows, int64_t channels) {
-  if (rows == kNoValue || graph_.values[rows].shape.back() == kOpen) return kNoValue;
+  if (rows == kNoValue || graph_.values[rows].shape.back() == kDynamic) return kNoValue;
   return Add(Dense(/*keep_axes=*/true, {}),
              WithWeights(rows, {channels, graph_.values[rows].shape.back()}));
 }

@@ -40,7 +40,7 @@ class NetworkWriter {
   // Where the tensors have an axis of [N,H,W,C].
   int Axis(int axis) const { return is_planar_ ? static_cast<int>(Shape{0, 2, 3, 1}[axis]) : axis; }
   Shape Arranged(const Shape& sizes) const;
-  // Of an image. It may be kOpen.
+  // Of an image. It may be kDynamic.
   int64_t Size(ValueId image, int axis) const;
 
   ValueId Constant(const Shape& shape, float scale = 1, float offset = 0);
@@ -77,7 +77,7 @@ class NetworkWriter {
   enum class Format { kFloat, kQuantized, kPairs };
 
   ElementType NewType();
-  ValueId AddConstant(const Tensor& reals, const ElementType& type);
+  ValueId AddConstant(const Tensor& floats, const ElementType& type);
   ValueId Append(const OperatorPtr& op, const std::vector<ValueId>& inputs,
                  const ElementType& type);
   ValueId Converted(ValueId id, const ElementType& type);

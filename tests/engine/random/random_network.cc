@@ -37,7 +37,7 @@ class Generator : NetworkWriter {
     for (const int64_t count = Between(3, 10); std::ssize(images_) <= count;) {
       const auto block = kBlocks[Between(0, kBlocks.size() - 1)];
       const ValueId image = (this->*block)(OneIn(4) ? Any() : images_.back());
-      if (image != kNoValue && Size(image, 3) != kOpen) images_.push_back(image);
+      if (image != kNoValue && Size(image, 3) != kDynamic) images_.push_back(image);
     }
     std::vector<ValueId> outputs = {images_.back()};
     while (OneIn(2)) outputs.push_back(OneIn(3) ? Any() : Head(Any()));
@@ -183,7 +183,7 @@ class Generator : NetworkWriter {
 
   // DeepLab's head.
   ValueId Context(ValueId x) {
-    if (Size(x, 1) == kOpen || Size(x, 2) == kOpen) return kNoValue;
+    if (Size(x, 1) == kDynamic || Size(x, 2) == kDynamic) return kNoValue;
     const ValueId stretched =
         AddLayer(ResizeTo(Size(x, 1), Size(x, 2), AnyMethod()), {Pointwise(MeanPixel(x))});
     return Pointwise(Add(Concat(Axis(3)), AnyOrder(x, stretched)));
@@ -224,8 +224,8 @@ class Generator : NetworkWriter {
                            {Between(1, 3), Between(1, 3), Between(1, 2)}};
     const int64_t channels = Pick({1, 3, 4, 8, 17});
     const ValueId patches = AddConv(x, window.y.size * window.x.size * channels);
-    const ValueId y =
-        AddLayer(OverlapAdd(window, kOpen, kOpen, AnyClamp()), {patches, Constant({channels})});
+    const ValueId y = AddLayer(OverlapAdd(window, kDynamic, kDynamic, AnyClamp()),
+                               {patches, Constant({channels})});
     return OneIn(2) ? y : Scale(y);
   }
 
@@ -251,11 +251,11 @@ class Generator : NetworkWriter {
 
   // ShuffleNet's, or else the same elements in other rows.
   ValueId Shuffle(ValueId x) {
-    if (Size(x, 1) == kOpen || Size(x, 2) == kOpen) return kNoValue;
+    if (Size(x, 1) == kDynamic || Size(x, 2) == kDynamic) return kNoValue;
     if (OneIn(2)) return Add(Reshape(Arranged({1, Size(x, 2), Size(x, 1), Size(x, 3)})), {x});
     const Shape whole = Arranged({1, Size(x, 1), Size(x, 2), Size(x, 3)});
     Shape grouped = whole;
-    grouped[Axis(3)] = kOpen;
+    grouped[Axis(3)] = kDynamic;
     grouped.insert(grouped.begin() + Axis(3), Between(2, 3));
     const Transpose swap(MovingAxis(5, Axis(3), Axis(3) + 1));
     return Add(Reshape(whole), {Add(swap, {Add(Reshape(grouped), {x})})});
@@ -281,13 +281,14 @@ class Generator : NetworkWriter {
     return AddLayer(sample, {x, Constant({1, Between(1, 9), Between(1, 9), 2}, 0.6F)});
   }
 
-  ValueId Rows(ValueId x) { return Add(Reshape({1, kOpen, Size(x, 3)}), {ToChannelsLast(x)}); }
+  ValueId Rows(ValueId x) { return Add(Reshape({1, kDynamic, Size(x, 3)}), {ToChannelsLast(x)}); }
 
   // An output that is no image.
   ValueId Head(ValueId x) {
     switch (Between(0, is_quantized() ? 5 : 3)) {
       case 0:
-        return AddDense(OneIn(2) ? Rows(x) : Add(Reshape({1, kOpen}), {MeanPixel(x)}), Channels());
+        return AddDense(OneIn(2) ? Rows(x) : Add(Reshape({1, kDynamic}), {MeanPixel(x)}),
+                        Channels());
       case 1:  // A detector's anchors.
         return Add(Concat(1), {Rows(AddConv(x, 6)), Rows(AddConv(Any(), 6, Square(3, 2)))});
       case 2: {

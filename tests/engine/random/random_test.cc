@@ -174,13 +174,14 @@ TEST_P(RandomNetworksOnDevices, MatchTheReferencesAndTheirItemsAlone) {
   }
   if (AskedSeeds() != nullptr) return;
   // The usual seeds must keep reaching what is special to each target.
-  EXPECT_GT(values_in_[GetParam().is_grid() ? Location::Space::kImage : Location::Space::kBand], 0);
+  EXPECT_GT(values_in_[GetParam().for_gpu() ? Location::Space::kImage : Location::Space::kRowTile],
+            0);
 }
 
 std::vector<Target> Targets() {
-  if (AskedSeeds() == nullptr) return {kWideTargets[1], kGridTargets[1]};
-  std::vector<Target> targets(std::begin(kWideTargets), std::end(kWideTargets));
-  targets.insert(targets.end(), std::begin(kGridTargets), std::end(kGridTargets));
+  if (AskedSeeds() == nullptr) return {kCpuTargets[1], kGpuTargets[1]};
+  std::vector<Target> targets(std::begin(kCpuTargets), std::end(kCpuTargets));
+  targets.insert(targets.end(), std::begin(kGpuTargets), std::end(kGpuTargets));
   return targets;
 }
 

@@ -15,8 +15,8 @@
 
 // Stand-ins for drivers with poor profiling. They take the place of the ICD loader's functions.
 namespace {
-enum class Profiling { kReal, kRefused, kConstant };
-Profiling profiling = Profiling::kReal;
+enum class Profiling { kFloat, kRefused, kConstant };
+Profiling profiling = Profiling::kFloat;
 }  // namespace
 
 cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device,
@@ -46,7 +46,8 @@ namespace {
 // Open height and width, with three tensors alive at once.
 Graph SmallNetwork() {
   GraphBuilder b;
-  const ValueId first = b.AddConv(b.Input({kOpen, kOpen, kOpen, 3}), 16, Square(3, 2), 1, {{0, 6}});
+  const ValueId first =
+      b.AddConv(b.Input({kDynamic, kDynamic, kDynamic, 3}), 16, Square(3, 2), 1, {{0, 6}});
   const ValueId second = b.AddConv(b.AddConv(first, 16, Square(3), 16), 16);
   return b.Finish({b.Add(Elementwise(kSubtract), {first, second})});
 }
@@ -144,7 +145,7 @@ TEST(Session, KernelsCanFollowAStepOnTheHost) {
 
 TEST(Session, ThePartsOfABatchLieOneAfterAnotherAlsoForStepsOnTheHost) {
   GraphBuilder b;
-  const ValueId codes = b.Input({1, kOpen, 4});
+  const ValueId codes = b.Input({1, kDynamic, 4});
   const DetectBoxes detect({.max_detections = 5, .classes = 4, .iou_threshold = 0.5});
   const ValueId lines = b.Add(Elementwise(kTanh), {codes});
   const Graph graph = b.Finish({lines, b.Add(detect, {b.Add(Slice(1, {0, 3}), {lines}),
@@ -199,10 +200,10 @@ TEST(Session, RecoversFromABatchThatTheDeviceCannotHold) {
 }
 
 TEST(Session, TimesComeFromTheHostWhereEventsHaveNone) {
-  for (const Profiling kind : {Profiling::kRefused, Profiling::kConstant, Profiling::kReal}) {
+  for (const Profiling kind : {Profiling::kRefused, Profiling::kConstant, Profiling::kFloat}) {
     profiling = kind;
     const auto device = OpenTestDevice(TestDevice(), TransferMode::kCopy);
-    EXPECT_EQ(device->has_event_times(), kind == Profiling::kReal);
+    EXPECT_EQ(device->has_event_times(), kind == Profiling::kFloat);
     const Timings timings = Must(Compile(*device, SmallNetwork())
                                      ->Run({{"v0", Tensor(DType::kFloat32, {1, 400, 400, 3})}}))
                                 .timings;

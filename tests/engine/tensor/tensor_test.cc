@@ -21,7 +21,7 @@ TEST(Text, PrintableKeepsTextAndEscapesTheRest) {
 }
 
 TEST(Shapes, LimitsHoldWithoutOverflow) {
-  EXPECT_TRUE(CheckShape({1, kOpen, kMaxElements}).ok());
+  EXPECT_TRUE(CheckShape({1, kDynamic, kMaxElements}).ok());
   EXPECT_TRUE(IsInvalid(CheckShape({2, kMaxElements}), "over the limit"));
   EXPECT_TRUE(IsInvalid(CheckShape({int64_t{1} << 32, int64_t{1} << 32}), "over the limit"));
   EXPECT_TRUE(IsInvalid(CheckShape({3, 0}), "size 0"));
@@ -29,7 +29,7 @@ TEST(Shapes, LimitsHoldWithoutOverflow) {
 }
 
 Signature TwoInputs() {
-  return {{{"a", DType::kFloat32, {1, kOpen}}, {"b", DType::kFloat32, {1, 3}}}, {}, true};
+  return {{{"a", DType::kFloat32, {1, kDynamic}}, {"b", DType::kFloat32, {1, 3}}}, {}, true};
 }
 
 TEST(BindInputs, MatchesByNameAndCountsItems) {

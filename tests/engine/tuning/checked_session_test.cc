@@ -47,14 +47,14 @@ class CheckedSessions : public testing::Test {
 TEST_F(CheckedSessions, KeepTheDefaultsOfASoundDriver) {
   const auto session = Must(Load());
   EXPECT_EQ(session->DescribeKernels(), "wide kernels");
-  EXPECT_THAT(session->notes(), IsEmpty());
+  EXPECT_THAT(session->warnings(), IsEmpty());
 }
 
 TEST_F(CheckedSessions, DropAVariantThatIsOnePercentOffAndRemember) {
   const Miscompiler driver("w3 * x.s3", "w3 * x.s3 * 1.04f", {"#define VECS 2"});
   for (const int expected_builds : {3, 0}) {
     const auto session = Must(Load({Family::kGrid}));
-    EXPECT_THAT(session->notes(),
+    EXPECT_THAT(session->warnings(),
                 ElementsAre(AllOf(HasSubstr("grid conv kernel"), HasSubstr("wrongly"))));
     EXPECT_TRUE(IsRight(*session));
     EXPECT_EQ(builds(), expected_builds);
@@ -66,7 +66,7 @@ TEST_F(CheckedSessions, GiveUpImagesThatAreReadWrongly) {
                            "read_imagef(view_image, kExactly, spot).yxzw");
   const auto session = Must(Load({.storage = StorageKind::kImage}));
   EXPECT_THAT(session->DescribeKernels(), HasSubstr("buffers"));
-  EXPECT_THAT(session->notes(), Contains(HasSubstr("buffers in place of images")));
+  EXPECT_THAT(session->warnings(), Contains(HasSubstr("buffers in place of images")));
   EXPECT_TRUE(IsRight(*session));
 }
 
@@ -92,8 +92,8 @@ TEST_F(CheckedSessions, RememberAGridBuildThatFailsOnlyIfItFailsAgain) {
     Miscompiler driver("kernel void", "kernel voyd", {"#define VECS 2"});
     driver.StopAfter(failures);
     std::filesystem::remove_all(folder());
-    EXPECT_THAT(Must(Load({Family::kGrid}))->notes(), ElementsAre(HasSubstr("could not build")));
-    EXPECT_EQ(Must(Load({Family::kGrid}))->notes().empty(), failures == 1);
+    EXPECT_THAT(Must(Load({Family::kGrid}))->warnings(), ElementsAre(HasSubstr("could not build")));
+    EXPECT_EQ(Must(Load({Family::kGrid}))->warnings().empty(), failures == 1);
   }
 }
 

@@ -76,7 +76,7 @@ TEST_F(Tunings, ComeFromTryingEveryWay) {
   const Model model = SmallModel(70);
   const TuningResult result = Must(Tune(*device, model, Must(SampleBatch(model)), 2));
   EXPECT_EQ(device->programs().built_from_source(),
-            Must(CreateCheckedSession(*device, model))->ways()[0]);
+            Must(CreateCheckedSession(*device, model))->candidates()[0]);
   EXPECT_EQ(result.time_ratio < 1, result.tuning != Tuning());
 }
 

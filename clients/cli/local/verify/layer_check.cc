@@ -21,7 +21,7 @@ namespace {
 Tuning TuningThatServes(Device& device, const Model& model) {
   const auto session = CreateCheckedSession(device, model);
   if (!session.ok()) return {};
-  PrintNotes((*session)->notes());
+  PrintWarnings((*session)->warnings());
   return (*session)->tuning();
 }
 

@@ -35,9 +35,9 @@ absl::Status Judge(absl::Span<const Item> actual, absl::Span<const Item> expecte
   const double usual = is_fp32 ? 1e-4 : 1e-2;
   const Tolerance tolerance = {options.rtol.value_or(usual), options.atol.value_or(usual)};
   // A class next to the right one is not nearly right.
-  const Tolerance for_wholes = {options.rtol.value_or(0), options.atol.value_or(0)};
+  const Tolerance for_integers = {options.rtol.value_or(0), options.atol.value_or(0)};
   ASSIGN_OR_RETURN(const std::vector<Comparison> comparisons,
-                   CompareItems(actual, expected, {tolerance, for_wholes}));
+                   CompareItems(actual, expected, {tolerance, for_integers}));
   const auto failure =
       std::ranges::find_if(comparisons, [](const Comparison& each) { return each.mismatches > 0; });
   report.update({{"items", actual.size()},
@@ -119,7 +119,7 @@ absl::Status CheckOutputs(const Model& model, absl::Span<const Item> inputs,
                           const VerifyOptions& options, bool json) {
   ASSIGN_OR_RETURN(const auto device, OpenLocalDevice(options.local));
   ASSIGN_OR_RETURN(const auto session, CreateCheckedSession(*device, model));
-  PrintNotes(session->notes());
+  PrintWarnings(session->warnings());
   std::vector<Item> actual;
   std::vector<Item> expected;
   for (const Item& item : inputs) {
@@ -156,7 +156,7 @@ absl::Status CheckFormat(const Model& model, const NumberFormat& format,
                                LayerTable(simulation), json);
   const std::string overflow = FirstOverflow(simulation);
   if (overflow.empty()) return verdict;
-  if (verdict.ok()) PrintNotes({overflow});
+  if (verdict.ok()) PrintWarnings({overflow});
   if (!absl::IsDataLoss(verdict)) return verdict;
   return absl::DataLossError(absl::StrCat(verdict.message(), "; ", overflow));
 }

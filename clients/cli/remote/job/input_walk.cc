@@ -10,7 +10,7 @@
 #include "clients/cli/remote/job/result_folder.h"
 #include "engine/base/file.h"
 #include "engine/base/status_macros.h"
-#include "server/vision/codecs/photo_file.h"
+#include "server/vision/codecs/image_file.h"
 
 namespace inferry {
 namespace {
@@ -36,7 +36,7 @@ std::optional<bool> IsPhotoInput(const fs::path& path) {
   if (IsArrayFile(path, "")) return false;
   const std::string start = FirstBytes(path);
   if (IsArrayFile(path, start)) return false;
-  return PhotoFile::Recognizes(start) ? std::optional(true) : std::nullopt;
+  return ImageFile::Recognizes(start) ? std::optional(true) : std::nullopt;
 }
 
 fs::path OwnName(const fs::path& path) {

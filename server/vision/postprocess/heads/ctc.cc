@@ -11,7 +11,7 @@ namespace {
 using config::Photo;
 
 // As [steps, classes].
-absl::StatusOr<Tensor> StepsOf(const ModelOutputs& outputs) {
+absl::StatusOr<Tensor> QuantParamsOf(const ModelOutputs& outputs) {
   constexpr char kWanted[] = "one output of [1, steps, classes] or [steps, 1, classes]";
   ASSIGN_OR_RETURN(const Tensor tensor, outputs.Only(kWanted));
   const Shape& shape = tensor.shape();
@@ -29,7 +29,7 @@ int64_t BestOf(absl::Span<const float> scores) {
 
 // Takes each step's best class. A character lasts until another one or a blank comes.
 absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
-  ASSIGN_OR_RETURN(const Tensor steps, StepsOf(outputs));
+  ASSIGN_OR_RETURN(const Tensor steps, QuantParamsOf(outputs));
   const int64_t classes = steps.shape()[1];
   const int64_t characters = std::ssize(outputs.labels);
   const bool is_blank_last = outputs.options.blank == Photo::last;
@@ -60,7 +60,7 @@ absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
 }  // namespace
 
 std::optional<Photo::Blank> FindCtcBlank(const ModelOutputs& outputs) {
-  const absl::StatusOr<Tensor> steps = StepsOf(outputs);
+  const absl::StatusOr<Tensor> steps = QuantParamsOf(outputs);
   if (!steps.ok()) return std::nullopt;
   std::vector<int64_t> wins(steps->shape()[1]);
   for (int64_t step = 0; step < steps->shape()[0]; ++step) ++wins[BestOf(ScoresAt(*steps, step))];

@@ -39,7 +39,7 @@ struct Grid {
 
 absl::StatusOr<Grid> ReadGrid(const ModelOutputs& outputs) {
   if (outputs.tensors.size() != 1) return outputs.Misfit(kWanted);
-  const Tensor reals = ToReals(outputs.tensors[0]);
+  const Tensor reals = ToFloats(outputs.tensors[0]);
   Shape shape = reals.shape();
   if (Rank(shape) == 3) shape.push_back(1);
   if (Rank(shape) != 4 || shape[0] != 1 || IsEmpty(shape)) return outputs.Misfit(kWanted);

@@ -10,7 +10,7 @@ namespace {
 
 absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
   constexpr char kWanted[] = "the four outputs of TFLite_Detection_PostProcess";
-  const std::vector<int>& places = outputs.notes.detection_outputs;
+  const std::vector<int>& places = outputs.metadata.detection_outputs;
   std::array<absl::Span<const float>, 4> parts;
   if (places.size() != parts.size()) return outputs.Misfit(kWanted);
   for (size_t i = 0; i < parts.size(); ++i) {
@@ -22,7 +22,7 @@ absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
   const auto& [edges, classes, scores, count] = parts;
   if (edges.size() != 4 * scores.size() || classes.size() != scores.size() || count.size() != 1)
     return outputs.Misfit(kWanted);
-  RETURN_IF_ERROR(outputs.CheckLabels(outputs.notes.detection_classes));
+  RETURN_IF_ERROR(outputs.CheckLabels(outputs.metadata.detection_classes));
 
   const auto [width, height] = outputs.transform.input;
   Predictions predictions;

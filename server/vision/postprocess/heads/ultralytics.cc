@@ -80,7 +80,7 @@ absl::StatusOr<Table> ReadTable(const ModelOutputs& outputs) {
   const auto prefer = [&](auto holds) {
     if (std::ranges::any_of(forms, holds)) std::erase_if(forms, std::not_fn(holds));
   };
-  const bool is_ultralytics_export = outputs.notes.decoder == outputs.decoder;
+  const bool is_ultralytics_export = outputs.metadata.decoder == outputs.decoder;
   prefer(
       [&](const Table& form) { return !is_ultralytics_export || form.head != Photo::objectness; });
   prefer([&](const Table& form) { return HasUsualRows(form, outputs.transform.input); });

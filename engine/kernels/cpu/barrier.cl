@@ -1,0 +1,61 @@
+// How the host's cores wait for one another at the end of a step.
+
+// Each has a cache line to itself.
+typedef struct {
+  volatile int count;
+  volatile int sleepers;
+  int unused[30];
+} Counter;
+
+#if ON_HOST_CPU
+
+#define FUTEX_WAIT_PRIVATE 128
+#define FUTEX_WAKE_PRIVATE 129
+
+// Linux's futex call, without a time limit. Where it does nothing, a waiting core spins on.
+// Out of line, since PoCL 5 and 6 abort on assembly in the kernel's own body.
+STEP Futex(volatile global int* word, long operation, long value) {
+#ifdef __x86_64__
+  long result = 202;
+  __asm__ volatile("xor %%r10d, %%r10d\n\tsyscall"
+                   : "+a"(result)
+                   : "D"(word), "S"(operation), "d"(value)
+                   : "rcx", "r10", "r11", "memory");
+#elif defined(__aarch64__)
+  __asm__ volatile("mov x0, %0\n\tmov x1, %1\n\tmov x2, %2\n\tmov x3, #0\n\tmov x8, #98\n\tsvc #0"
+                   :
+                   : "r"(word), "r"(operation), "r"(value)
+                   : "x0", "x1", "x2", "x3", "x8", "memory");
+#endif
+}
+
+// Very roughly 20 ns.
+INLINE void Pause(void) {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#elif defined(__aarch64__) || defined(__arm__)
+  __builtin_arm_isb(15);
+#endif
+}
+
+// Adds this core's chunks, and returns once all are done. Waking a core takes longer than the usual
+// wait, so it spins at first. A long wait means that a thread has lost its core, and then sleeping
+// frees this one for it. OpenCL 1.2 has no fence between work-groups; these are the compiler's own.
+INLINE void WaitAtBarrier(global Counter* done, int computed, int chunks) {
+  __atomic_thread_fence(__ATOMIC_RELEASE);
+  if (computed > 0 && atomic_add(&done->count, computed) + computed == chunks) {
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    if (done->sleepers > 0) Futex(&done->count, FUTEX_WAKE_PRIVATE, INT_MAX);
+  }
+  for (int spins = 0; spins < 4000 && done->count < chunks; ++spins) Pause();
+  if (done->count < chunks) {
+    atomic_inc(&done->sleepers);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    for (int seen = done->count; seen < chunks; seen = done->count)
+      Futex(&done->count, FUTEX_WAIT_PRIVATE, seen);
+    atomic_dec(&done->sleepers);
+  }
+  __atomic_thread_fence(__ATOMIC_ACQUIRE);
+}
+
+#endif

@@ -1,0 +1,97 @@
+// The one kernel of a model's program. It runs steps from a table, each with one of the VARIANTS
+// above. runner.cc writes the table and sizes the counters.
+//
+// With ON_HOST_CPU a launch runs many steps, with one work-item for each core. A launch for each
+// step would put the driver's threads to sleep and wake them every time, which takes longer than a
+// small layer does. Without it a launch is one step, and a work-item one chunk of it.
+
+typedef struct {
+  int variant;
+  int units;
+  int chunk_units;
+  int arguments;  // Where they start in the table, in words.
+} Step;
+
+#include "cpu/barrier.cl"
+
+STEP RunUnits(global const Step* step, int first, int end, global const int* table,
+              Buffers buffers) {
+  switch (step->variant) {
+#define VARIANT(number, prefix)                                                                   \
+  case number:                                                                                    \
+    prefix##Run((global const prefix##Arguments*)(table + step->arguments), buffers, first, end); \
+    break;
+    VARIANTS
+  }
+}
+
+INLINE void RunChunk(global const Step* step, int chunk, global const int* table, Buffers buffers) {
+  const int first = chunk * step->chunk_units;
+  RunUnits(step, first, min(first + step->chunk_units, step->units), table, buffers);
+}
+
+#if ON_HOST_CPU
+
+#include "cpu/row_tiles.cl"
+
+// `counters` holds the chunks that are done, then those claimed from each work-item's share.
+//
+// Shares keep a part of the image in one core's cache from layer to layer. Whoever is through with
+// its own takes from the others, so a work-item only ever waits for chunks that are being computed,
+// and it does not matter whether the driver runs the work-items together or in turn.
+INLINE void ShareStep(global const Step* step, int self, int crew, global Counter* counters,
+                      global const int* table, global char** buffers) {
+  const int chunks = (step->units + step->chunk_units - 1) / step->chunk_units;
+  int computed = 0;
+  *ScratchLabel(buffers) = -1;
+  for (int i = 0; i < crew; ++i) {
+    const int owner = (self + i) % crew;
+    const int first = owner * chunks / crew;
+    const int share = (owner + 1) * chunks / crew - first;
+    global Counter* claimed = counters + 1 + owner;
+    while (claimed->count < share) {
+      const int index = atomic_inc(&claimed->count);
+      if (index >= share) break;
+      if (step->variant < 0) {
+        RunStrip(step, first + index, table, buffers);
+      } else {
+        RunChunk(step, first + index, table, buffers);
+      }
+      ++computed;
+    }
+  }
+  WaitAtBarrier(counters, computed, chunks);
+}
+
+#endif
+
+#define FOUR(f, a, b, c, d) f(a), f(b), f(c), f(d)
+#define SIXTEEN(f) \
+  FOUR(f, 0, 1, 2, 3), FOUR(f, 4, 5, 6, 7), FOUR(f, 8, 9, 10, 11), FOUR(f, 12, 13, 14, 15)
+#define BUFFER(number) buffer##number
+#define BUFFER_PARAMETER(number) global char* BUFFER(number)
+
+kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run(
+    global const int* table, global Counter* counters, int first_step, int end_step,
+    int inputs_start, int outputs_start, global char* scratch, int scratch_bytes,
+    SIXTEEN(BUFFER_PARAMETER)) {
+  // The first buffer holds a batch. After the sixteen come where this part of it lies, the
+  // work-item's scratch memory, and room for bands.
+  global char* buffers[FIRST_BAND_SLOT + 16] = {SIXTEEN(BUFFER), buffer0 + inputs_start,
+                                                buffer0 + outputs_start,
+                                                scratch + get_global_id(0) * scratch_bytes};
+  global const Step* steps = (global const Step*)table;
+#if ON_HOST_CPU
+  const int crew = get_global_size(0);
+  for (int step = first_step; step < end_step; ++step) {
+    ShareStep(steps + step, get_global_id(0), crew, counters + 1 + (step - first_step) * (crew + 1),
+              table, buffers);
+  }
+  // The last to leave clears the counters for the next launch.
+  if (atomic_inc(&counters->count) == crew - 1) {
+    for (int i = 0; i <= (end_step - first_step) * (crew + 1); ++i) counters[i].count = 0;
+  }
+#else
+  RunChunk(steps + first_step, get_global_id(0), table, buffers);
+#endif
+}

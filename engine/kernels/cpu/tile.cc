@@ -1,0 +1,58 @@
+#include "engine/kernels/cpu/tile.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace inferry {
+namespace {
+
+// Each keeps its sums, one row of weights and the broadcast input in registers. NEON needs a
+// register for each half of a quantized word of weights, and has room for fewer sums.
+std::vector<CpuTile> AllTiles(const CpuTarget& target) {
+  if (target.is_neon) return {{5, 4}, {6, 3}, {8, 2}, {8, 1}};
+  if (target.registers >= 32) return {{6, 4}, {8, 3}, {8, 2}, {8, 1}};
+  return {{6, 2}, {4, 3}, {8, 1}};
+}
+
+int64_t FewRows(CpuTile tile, int64_t pixels) { return pixels == 1 ? 1 : tile.rows / 2; }
+
+// In half cycles, for one step of the sums. A core does two products and two loads a cycle, and a
+// product takes four cycles.
+int64_t StepCost(int64_t rows, int64_t vectors) {
+  return vectors == 0 ? 0 : std::max<int64_t>({rows * vectors, rows + vectors + 1, 8}) + 1;
+}
+
+int64_t Cost(CpuTile tile, int64_t vectors, int64_t pixels) {
+  const auto across = [&](int64_t rows) {
+    return vectors / tile.vectors * StepCost(rows, tile.vectors) +
+           StepCost(rows, vectors % tile.vectors);
+  };
+  const int64_t few_rows = FewRows(tile, pixels);
+  const int64_t rest = pixels % tile.rows;
+  return pixels / tile.rows * across(tile.rows) +
+         (rest == 0 ? 0 : across(rest <= few_rows ? few_rows : tile.rows));
+}
+
+}  // namespace
+
+std::vector<CpuTile> TilesFor(const CpuTarget& target, int64_t channels, int64_t pixels) {
+  constexpr int64_t kManyPixels = 1200;
+  const int64_t vectors = CeilDiv(channels, target.lanes);
+  std::vector<CpuTile> tiles = AllTiles(target);
+  std::erase_if(tiles, [&](CpuTile tile) { return tile.vectors > vectors; });
+  std::ranges::stable_sort(tiles, {}, [&](CpuTile tile) {
+    return Cost(tile, vectors, pixels == kDynamic || pixels > 64 ? kManyPixels : pixels);
+  });
+  return tiles;
+}
+
+void AddTileMacros(const CpuTarget& target, CpuTile tile, int64_t channels, int64_t pixels,
+                   Macros& macros) {
+  macros["ROWS"] = absl::StrCat(tile.rows);
+  macros["VECS"] = absl::StrCat(tile.vectors);
+  macros["LAST_VECS"] = absl::StrCat((CeilDiv(channels, target.lanes) - 1) % tile.vectors + 1);
+  macros["FEW_ROWS"] = absl::StrCat(FewRows(tile, pixels));
+}
+
+}  // namespace inferry

@@ -1,0 +1,35 @@
+#ifndef INFERRY_ENGINE_KERNELS_GPU_PACKING_H_
+#define INFERRY_ENGINE_KERNELS_GPU_PACKING_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "engine/kernels/weighted.h"
+
+namespace inferry {
+
+inline constexpr int64_t kBytesInChunk = 16;
+
+// What layer.cl needs, but for AddSliceMacros.
+Macros LayerMacros(const GpuTarget& target, const Graph& graph, const Node& node);
+
+// Weights [O,taps,depth] become [group][tap][padded_depth][slices * 4], after the header that
+// layer.cl describes. Zeros fill the rest.
+struct SliceLayout {
+  int64_t groups;
+  int64_t slices;  // Of one group's output channels, and perhaps some more.
+  int64_t taps;
+  int64_t depth;
+  int64_t padded_depth;
+  WeightsTransform transform;  // If set, the taps are those that it makes.
+  // So many steps of the depth lie together for each channel. With kBytesInChunk, quantized weights
+  // stay bytes, and the bias makes up for the zero point of an input that is read as signed.
+  int64_t interleave = 1;
+};
+
+absl::StatusOr<PooledConstant> PackSlices(ProgramBuilder& program, const Graph& graph,
+                                          const Node& node, const SliceLayout& layout);
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_KERNELS_GPU_PACKING_H_

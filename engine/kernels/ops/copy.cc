@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "engine/kernels/gpu/support.h"
+#include "engine/kernels/registry.h"
+#include "engine/ops/rearrange.h"
+
+namespace inferry {
+namespace {
+
+struct Copier {
+  int variant;
+  int64_t element_bytes;
+  int64_t piece_bytes;  // Of a run, in one unit.
+};
+
+// The kernel finds its place anew for each line, so a transposition to a few channels goes along
+// the axis before them.
+Shape WalkingOrder(const CopyRegion& region) {
+  constexpr int64_t kShortLine = 8;
+  const int last = Rank(region.sizes) - 1;
+  const bool is_short = last > 0 && region.in_strides[last] != 1 &&
+                        region.sizes[last] < kShortLine &&
+                        region.sizes[last - 1] > region.sizes[last];
+  return MovingAxis(last + 1, is_short ? last - 1 : last, last);
+}
+
+// A region with the pitches of its tensors, which are only there if it is some of their channels.
+CopyRegion WithPitches(CopyRegion region, const Storage& from, const Storage& to) {
+  const auto widen = [&](Shape& strides, int64_t pitch) {
+    if (pitch == 0) return;
+    Shape whole = region.sizes;
+    whole.back() = pitch;
+    strides = DenseStrides(whole);
+  };
+  widen(region.in_strides, from.pitch);
+  widen(region.out_strides, to.pitch);
+  return region;
+}
+
+bool IsInPlace(const CopyRegion& region, const Storage& from, const Storage& to,
+               int64_t element_bytes) {
+  return from.root == to.root && from.offset + region.in_start * element_bytes ==
+                                     to.offset + region.out_start * element_bytes;
+}
+
+// Whether the region has a part of each row of an image, from a like row or from a constant.
+bool GoesByRows(const CopyRegion& region, const Shape& in, const Shape& out, bool is_constant) {
+  const auto has_each_row = [&](const Shape& shape, const Shape& strides) {
+    return Rank(shape) == 4 && Rank(region.sizes) == 4 && region.sizes[0] == 1 &&
+           region.sizes[1] == shape[1] && strides[1] == shape[2] * shape[3];
+  };
+  return has_each_row(out, region.out_strides) &&
+         (is_constant || has_each_row(in, region.in_strides));
+}
+
+Step PlanRegion(const Copier& copier, const CopyRegion& region, bool by_rows, const Node& node,
+                const MemoryPlan& plan) {
+  const auto [variant, element_bytes, piece_bytes] = copier;
+  const ValueId input = node.inputs[region.input];
+  const ValueId output = node.outputs[0];
+  StridedAxes axes(2);
+  axes.Append(plan.items,
+              {ItemStride(plan, input) * element_bytes, ItemStride(plan, output) * element_bytes});
+  for (const int64_t axis : WalkingOrder(region)) {
+    axes.Append(region.sizes[axis], {region.in_strides[axis] * element_bytes,
+                                     region.out_strides[axis] * element_bytes});
+  }
+  axes.Append(element_bytes, {1, 1});
+  const int64_t run_bytes = axes.TakeContiguousRun();
+  Step step{variant,
+            axes.count() * CeilDiv(run_bytes, piece_bytes),
+            4 + std::min(run_bytes, piece_bytes) / 32,
+            {TensorArgument{input}, TensorArgument{output}}};
+  step.goes_by_rows = by_rows && axes.count() % (plan.items * region.sizes[1]) == 0;
+  axes.AppendTo(step);
+  step.arguments.insert(
+      step.arguments.end(),
+      {region.in_start * element_bytes, region.out_start * element_bytes, run_bytes, piece_bytes});
+  return step;
+}
+
+}  // namespace
+
+KernelOr CreateCopyKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
+  if (node.As<Rearrange>() == nullptr) return nullptr;
+  const auto element_bytes = static_cast<int64_t>(SizeOf(graph.values[node.outputs[0]].dtype));
+  constexpr int64_t kWidePieceBytes = 4096;
+  Macros macros;
+  const int64_t grid_piece_bytes =
+      AddWordMacro(program, graph.values[node.outputs[0]].dtype, macros);
+  const Copier copier = {program.AddVariant("copy", macros), element_bytes,
+                         program.gpu() ? grid_piece_bytes : kWidePieceBytes};
+  return MakeKernel([copier](const Node& node, const MemoryPlan& plan) {
+    std::vector<Step> steps;
+    for (const CopyRegion& region : node.As<Rearrange>()->Regions(Select(plan.shapes, node.inputs),
+                                                                  plan.shapes[node.outputs[0]])) {
+      const ValueId input = node.inputs[region.input];
+      const Storage& from = plan.storage[input];
+      const Storage& to = plan.storage[node.outputs[0]];
+      if (IsEmpty(region.sizes) || IsInPlace(region, from, to, copier.element_bytes)) continue;
+      const bool by_rows = GoesByRows(region, plan.shapes[input], plan.shapes[node.outputs[0]],
+                                      plan.locations[input].space == Location::Space::kConstant);
+      steps.push_back(PlanRegion(copier, WithPitches(region, from, to), by_rows, node, plan));
+    }
+    return steps;
+  });
+}
+
+}  // namespace inferry
