@@ -75,11 +75,10 @@ absl::StatusOr<const HostedModel*> Scheduler::LoadModel(HostedModel given) {
   const int id = given.id = next_id_++;
   Deployment& deployment = models_.try_emplace(id, std::move(given), devices).first->second;
   for (const int number : numbers) compilers_.at(number)->Add(deployment.model());
-  reviewed_.wait(lock,
-                 [&] { return stop_by_ || deployment.has_served() || !deployment.failure().ok(); });
+  reviewed_.wait(lock, [&] { return stop_by_ || deployment.state() != ModelState::kLoading; });
   if (stop_by_) return absl::CancelledError(ShuttingDown().message());
-  if (deployment.has_served()) return &deployment.model();
-  Leave(deployment);
+  if (deployment.state() == ModelState::kReady) return &deployment.model();
+  Drain(deployment);
   return deployment.failure();
 }
 
@@ -92,12 +91,12 @@ void Scheduler::Retire(const HostedModel& model) {
 void Scheduler::UnloadModel(const HostedModel& model) {
   const int id = model.id;
   std::unique_lock lock(mutex_);
-  Leave(models_.at(id));
+  Drain(models_.at(id));
   reviewed_.wait_for(lock, kUnloadPatience, [&] { return stop_by_ || !models_.contains(id); });
 }
 
-void Scheduler::Leave(Deployment& deployment) {
-  deployment.Leave();
+void Scheduler::Drain(Deployment& deployment) {
+  deployment.Drain();
   dispatcher_.Retire(deployment.model().id);
   for (const auto& [number, compiler] : compilers_) {
     if (compiler->Withdraw(deployment.model()))
@@ -116,11 +115,12 @@ void Scheduler::OnCompiled(int number, const HostedModel& model,
   Wake();
 }
 
-void Scheduler::AwaitAllDevices(Duration limit) {
+void Scheduler::AwaitAllDevices(Duration limit, const HostedModel* model) {
   std::unique_lock lock(mutex_);
   reviewed_.wait_for(lock, limit, [&] {
-    return stop_by_ || std::ranges::all_of(
-                           models_, [](const auto& entry) { return entry.second.is_settled(); });
+    return stop_by_ || std::ranges::all_of(models_, [&](const auto& entry) {
+             return entry.second.is_settled() || (model != nullptr && entry.first != model->id);
+           });
   });
 }
 
@@ -204,7 +204,7 @@ void Scheduler::AnswerRefused(std::unique_lock<std::mutex> lock) {
   const std::vector<Refusal> refusals = dispatcher_.TakeRefusals();
   if (!refusals.empty()) {
     for (const auto& [id, deployment] : models_) {
-      if (deployment.has_served()) ReportQueue(id);
+      if (deployment.is_compiled()) ReportQueue(id);
     }
   }
   lock.unlock();
@@ -230,7 +230,7 @@ void Scheduler::Loop() {
   for (const auto& worker : workers_) worker->Stop(late);
   std::unique_lock lock(mutex_);
   for (const auto& [id, deployment] : models_) {
-    if (deployment.has_served()) dispatcher_.RefuseWaiting(id, late);
+    if (deployment.is_compiled()) dispatcher_.RefuseWaiting(id, late);
   }
   AnswerRefused(std::move(lock));
 }
@@ -243,11 +243,13 @@ void Scheduler::ReviewModels() {
   for (auto& [id, deployment] : models_) {
     next_review_ =
         std::min(next_review_, deployment.Review(workers_, options_.limits.restart_wait, now));
-    if (deployment.has_served() && !deployment.failure().ok())
+    if (deployment.is_compiled() && !deployment.failure().ok())
       dispatcher_.RefuseWaiting(id, deployment.failure());
-    if (deployment.is_gone()) dispatcher_.RemoveModel(id);
+    if (deployment.state() == ModelState::kUnloaded) dispatcher_.RemoveModel(id);
   }
-  if (std::erase_if(models_, [](const auto& entry) { return entry.second.is_gone(); }) > 0) {
+  if (std::erase_if(models_, [](const auto& entry) {
+        return entry.second.state() == ModelState::kUnloaded;
+      }) > 0) {
     for (auto& [id, deployment] : models_) deployment.OnMemoryFreed();
     next_review_ = kAtOnce;
   }

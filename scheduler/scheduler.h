@@ -25,8 +25,8 @@
 namespace inferry {
 
 // Takes requests from any thread, and has them answered by one worker process per device. One
-// thread of its own drives the dispatcher and all workers, but a caller who finds all idle sends
-// its request off itself. Only observers are called under its lock.
+// thread of its own drives the dispatcher and all workers, but if it is idle, a small request is
+// dispatched on the caller's thread. Only observers are called under its lock.
 class Scheduler : private DeviceWorker::Listener {
  public:
   // `observer` must outlive the scheduler.
@@ -41,8 +41,9 @@ class Scheduler : private DeviceWorker::Listener {
   // allows.
   absl::StatusOr<const HostedModel*> LoadModel(HostedModel given);
 
-  // Blocks until they have followed or failed to, for at most `limit`.
-  void AwaitAllDevices(Duration limit);
+  // Blocks until every device has loaded `model` or has failed to, for at most `limit`. Null stands
+  // for all models.
+  void AwaitAllDevices(Duration limit, const HostedModel* model = nullptr);
 
   // The model's requests no longer wait to fill a batch.
   void Retire(const HostedModel& model);
@@ -63,8 +64,8 @@ class Scheduler : private DeviceWorker::Listener {
   // be called before this returns.
   void Submit(const HostedModel& model, std::unique_ptr<Request> request);
 
-  // How often the scheduler's thread has been through all its duties. Asking makes it go through
-  // them once more, so the number grows from call to call unless the thread is stuck.
+  // The number of iterations of the scheduler's loop. Each call causes another, so the number grows
+  // from call to call unless the thread is stuck.
   uint64_t CountRounds();
 
   // The request with this flag fails with CANCELLED, unless it is already running.
@@ -82,11 +83,11 @@ class Scheduler : private DeviceWorker::Listener {
   // Unlocks, and then answers the requests that the dispatcher has refused, of any model.
   void AnswerRefused(std::unique_lock<std::mutex> lock);
 
-  // In place of the scheduler's thread, if that sleeps. Gives whether it may sleep on. A caller
-  // that caught an exception would leave a batch half sent.
+  // Dispatches on the caller's thread if the scheduler's thread sleeps. Returns whether that thread
+  // may go on sleeping. A caller that caught an exception would leave a batch half sent.
   bool DispatchHere() noexcept;
 
-  // The rest run on the scheduler's thread, or on the one that has its turn.
+  // The rest run on the scheduler's thread, or on a caller's that holds `turn_`.
   void Loop();
   void ReviewModels();
   void DispatchBatches();
@@ -106,7 +107,7 @@ class Scheduler : private DeviceWorker::Listener {
   void OnConvicted(const Request& request) override;
 
   // These need the lock.
-  void Leave(Deployment& deployment);
+  void Drain(Deployment& deployment);
   void ReportQueue(int model);
   void ReportCost(int device, int model, int64_t item_work);
 
@@ -125,7 +126,7 @@ class Scheduler : private DeviceWorker::Listener {
   std::function<void()> readiness_watcher_;
   std::map<int, std::unique_ptr<Compiler>> compilers_;  // By device number.
 
-  // The scheduler's thread holds it unless it sleeps. It is taken before the other.
+  // The scheduler's thread holds this unless it sleeps. It is taken before `mutex_`.
   std::mutex turn_;  // Guards the rest of this paragraph, but for the specs of the workers.
   std::vector<std::unique_ptr<DeviceWorker>> workers_;
   TimePoint alarm_ = kNever;  // When that sleep ends at the latest.

@@ -17,7 +17,8 @@ set_source_files_properties(vision/codecs/resampler.cc vision/preprocess/image_i
 
 # Everything but the transports.
 file(GLOB_RECURSE service_sources CONFIGURE_DEPENDS
-  base/*.cc config/*.cc kserve/*.cc metrics/*.cc repository/*.cc service/*.cc vision/*.cc)
+  base/*.cc config/*.cc kserve/*.cc metrics/*.cc model/*.cc repository/*.cc servable/*.cc
+  service/*.cc stages/*.cc vision/*.cc)
 list(REMOVE_ITEM service_sources ${image_sources})
 add_library(inferry_service STATIC ${service_sources})
 target_link_libraries(inferry_service

@@ -4,8 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "clients/cpp/transport.h"
+#include "engine/base/file.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
+#include "engine/tensor/string_elements.h"
 #include "engine/tensor/tensor.h"
 #include "nlohmann/json.hpp"
 
@@ -81,7 +83,10 @@ absl::StatusOr<Answer> TakeAnswer(inference::ModelInferResponse& response, bool 
           absl::StrCat("the contents of output ", Quoted(output.name), " do not fit its shape"));
     }
     if (is_for_photo && output.datatype == "BYTES") {
-      answer.json = std::move(output.bytes.erase(0, sizeof(uint32_t)));
+      const ByteSpans raw = {AsBytes(output.bytes)};
+      ByteSpanReader reader(raw);
+      std::string storage;
+      answer.json = std::string(Contiguous(ReadElement(reader).value_or(ByteSpans()), storage));
       ASSIGN_OR_RETURN(answer.predictions, ParsePredictions(answer.json));
     } else {
       answer.outputs.push_back(std::move(output));

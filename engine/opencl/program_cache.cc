@@ -81,9 +81,11 @@ struct Build {
 // A driver may compile in any of these calls: PoCL does when it is asked for the binary.
 absl::StatusOr<Build> BuildProgram(cl_context context, cl_device_id device,
                                    const ProgramSource& source,
-                                   const std::optional<std::string>& saved, bool wants_binary) {
+                                   const std::optional<std::string>& saved, bool wants_binary,
+                                   void (*before_source_build)()) {
   Build build = {saved ? FromBinary(context, device, *saved) : nullptr};
   if (build.program != nullptr) return build;
+  before_source_build();
   ASSIGN_OR_RETURN(build.program, FromSource(context, device, source));
   build.is_from_source = true;
   if (wants_binary) build.new_binary = BinaryOf(build.program.get());
@@ -128,8 +130,9 @@ absl::StatusOr<SharedProgram> ProgramCache::GetProgram(const ProgramSource& sour
   if (has_hung_build_)
     return absl::DeadlineExceededError("the driver is stuck in an earlier build");
   // It owns all that it uses, since nothing can stop it.
-  std::packaged_task<absl::StatusOr<Build>()> task(std::bind_front(
-      BuildProgram, context_, device_, source, Load(source.name, key), !directory_.empty()));
+  std::packaged_task<absl::StatusOr<Build>()> task(
+      std::bind_front(BuildProgram, context_, device_, source, Load(source.name, key),
+                      !directory_.empty(), before_source_build_));
   std::future<absl::StatusOr<Build>> result = task.get_future();
   std::thread builder(std::move(task));
   const auto limit = build_limit_ * source.patience;

@@ -48,6 +48,9 @@ class ProgramCache {
   // nobody uses.
   absl::StatusOr<BuiltKernel> GetKernel(const ProgramSource& source);
 
+  // `hook` is called, on any thread, whenever a program has no usable binary.
+  void BeforeSourceBuild(void (*hook)()) { before_source_build_ = hook; }
+
   int built_from_source() const { return built_from_source_; }
   // A build has passed its limit and may never end. Drivers build one program at a time, so this
   // process builds no more, and should end without running destructors.
@@ -72,6 +75,7 @@ class ProgramCache {
   std::atomic<bool> has_hung_build_ = false;
   std::map<std::string, SharedProgram> programs_;
   int built_from_source_ = 0;
+  void (*before_source_build_)() = [] {};
 };
 
 }  // namespace inferry

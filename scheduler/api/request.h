@@ -13,8 +13,8 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "engine/tensor/batch_layout.h"
+#include "engine/tensor/byte_spans.h"
 #include "engine/tensor/signature.h"
-#include "scheduler/api/byte_spans.h"
 #include "scheduler/api/clock.h"
 
 namespace inferry {

@@ -56,39 +56,74 @@ Compiler::Compiler(DeviceSpec device, WorkerOptions options, int cancel_fd, Done
       options_(std::move(options)),
       cancel_fd_(cancel_fd),
       done_(std::move(done)),
-      thread_(&Compiler::Loop, this) {}
+      compile_thread_(&Compiler::CompileLoop, this),
+      cache_thread_(&Compiler::CacheLoop, this) {}
 
 Compiler::~Compiler() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
-  changed_.notify_one();
-  thread_.join();
+  changed_.notify_all();
+  compile_thread_.join();
+  cache_thread_.join();
 }
 
 void Compiler::Add(const HostedModel& model) {
   const std::lock_guard lock(mutex_);
-  waiting_.push_back(&model);
-  changed_.notify_one();
+  waiting_.push_back({&model, /*has_missed_cache=*/options_.cache_directory.empty()});
+  changed_.notify_all();
 }
 
 bool Compiler::Withdraw(const HostedModel& model) {
   const std::lock_guard lock(mutex_);
-  return std::erase(waiting_, &model) > 0;
+  return trying_ != &model && Erase(model);
 }
 
-void Compiler::Loop() {
+bool Compiler::Erase(const HostedModel& model) {
+  return std::erase_if(waiting_, [&](const Waiting& entry) { return entry.model == &model; }) > 0;
+}
+
+void Compiler::CompileLoop() {
   while (true) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return stopping_ || !waiting_.empty(); });
+    is_compiling_ = false;
+    changed_.wait(lock,
+                  [&] { return stopping_ || (!waiting_.empty() && waiting_[0].model != trying_); });
     if (stopping_) return;
-    const HostedModel& model = *waiting_.front();
+    const HostedModel& model = *waiting_.front().model;
     waiting_.pop_front();
+    is_compiling_ = true;
+    changed_.notify_all();
     lock.unlock();
     absl::StatusOr<CompiledModel> result = Compile(model);
     if (absl::IsCancelled(result.status())) return;
     done_(model, std::move(result));
+  }
+}
+
+// Any failure here leaves the model to CompileLoop, which retries and explains.
+void Compiler::CacheLoop() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    const auto untried = [&] {
+      return std::ranges::find(waiting_, false, &Waiting::has_missed_cache);
+    };
+    changed_.wait(lock,
+                  [&] { return stopping_ || (is_compiling_ && untried() != waiting_.end()); });
+    if (stopping_) return;
+    const HostedModel& model = *(trying_ = untried()->model);
+    untried()->has_missed_cache = true;
+    lock.unlock();
+    Stage stage = Stage::kOpening;
+    absl::StatusOr<CompiledModel> result = TryCompile(model, stage, /*cached_only=*/true);
+    const bool is_done = result.ok() && stage != Stage::kLostInMetadata;
+    lock.lock();
+    trying_ = nullptr;
+    if (is_done) Erase(model);
+    changed_.notify_all();
+    lock.unlock();
+    if (is_done) done_(model, std::move(result));
   }
 }
 
@@ -120,7 +155,8 @@ absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const 
                                                   "; compile_limit_seconds sets that"));
 }
 
-// A worker that gets stuck says FAILED_PRECONDITION if the next can go on from the cache.
+// A worker whose build hangs returns FAILED_PRECONDITION if the next worker can resume from the
+// cache.
 absl::StatusOr<CompiledModel> Compiler::CompilePastHungBuilds(const HostedModel& model,
                                                               Stage& stage) const {
   for (int tries = 1;; ++tries) {
@@ -134,11 +170,13 @@ absl::StatusOr<CompiledModel> Compiler::CompilePastHungBuilds(const HostedModel&
   }
 }
 
-absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Stage& stage) const {
+absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Stage& stage,
+                                                   bool cached_only) const {
   ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start(options_.program));
   worker::Command open = OpenCommand(device_, options_);
   open.mutable_open_device()->clear_cores();
   open.mutable_open_device()->set_low_priority(true);
+  open.mutable_open_device()->set_cached_only(cached_only);
   RETURN_IF_ERROR(process->Call(open, {}, options_.limits.open(), cancel_fd_).status());
   stage = Stage::kLoading;
   const TimePoint start = Clock::now();

@@ -16,9 +16,9 @@ Deployment::Deployment(HostedModel model, const std::vector<int>& devices)
 }
 
 bool Deployment::OnCompiled(int number, absl::StatusOr<CompiledModel> result, Workers workers) {
-  const bool is_first = result.ok() && !is_complete_;
+  const bool is_first = result.ok() && !is_compiled_;
   if (is_first) {
-    is_complete_ = true;
+    is_compiled_ = true;
     model_.signature = std::move(result->signature);
     model_.external = std::move(result->external);
     model_.metadata = std::move(result->metadata);
@@ -33,7 +33,7 @@ bool Deployment::OnCompiled(int number, absl::StatusOr<CompiledModel> result, Wo
     if (result.ok() && is_meant) site.report = result->report;
     has_others |= !is_meant;
   }
-  if (!result.ok() && has_others && !is_leaving_) {
+  if (!result.ok() && has_others && state_ != ModelState::kDraining) {
     spdlog::warn("device {} cannot run model {}: {}", number, model_.name,
                  std::string(result.status().message()));
   }
@@ -42,7 +42,7 @@ bool Deployment::OnCompiled(int number, absl::StatusOr<CompiledModel> result, Wo
 
 void Deployment::HandOver(Site& site, Workers workers) {
   // A device that was down compiles for itself when it is back.
-  if (site.is_handed_over || !is_complete_ || !site.compilation ||
+  if (site.is_handed_over || !is_compiled_ || !site.compilation ||
       !(site.compilation->ok() || absl::IsUnavailable(*site.compilation)))
     return;
   const auto sharers = std::ranges::count_if(sites_, [&](const Site& other) {
@@ -65,14 +65,15 @@ void Deployment::OnMemoryFreed() {
 }
 
 void Deployment::TakeBack(Workers workers) {
-  is_gone_ = true;
+  bool is_gone = true;
   for (const Site& site : sites_)
-    is_gone_ &= workers[site.device]->RemoveModel(model_.id) && site.compilation;
+    is_gone &= workers[site.device]->RemoveModel(model_.id) && site.compilation;
+  if (is_gone) state_ = ModelState::kUnloaded;
 }
 
 TimePoint Deployment::Review(Workers workers, Duration restart_wait, TimePoint now) {
-  if (is_leaving_) TakeBack(workers);
-  if (is_leaving_ || (!has_served_ && !failure_.ok())) return kNever;
+  if (state_ == ModelState::kDraining) TakeBack(workers);
+  if (state_ != ModelState::kLoading && state_ != ModelState::kReady) return kNever;
   std::vector<LoadState> states;
   for (Site& site : sites_) {
     HandOver(site, workers);
@@ -84,13 +85,16 @@ TimePoint Deployment::Review(Workers workers, Duration restart_wait, TimePoint n
       states, [](const LoadState& state) { return state.loaded || state.given_up; });
   failure_ = absl::OkStatus();
   if (std::ranges::any_of(states, &LoadState::loaded)) {
-    has_served_ = true;
+    state_ = ModelState::kReady;
     outage_start_.reset();
     return kNever;
   }
 
-  if (!has_served_) {
-    if (std::ranges::all_of(states, &LoadState::given_up)) failure_ = states[0].trouble;
+  if (state_ == ModelState::kLoading) {
+    if (std::ranges::all_of(states, &LoadState::given_up)) {
+      state_ = ModelState::kFailed;
+      failure_ = states[0].trouble;
+    }
     return kNever;
   }
 

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "scheduler/api/model_state.h"
 #include "scheduler/loading/compiler.h"
 #include "scheduler/supervisor/device_worker.h"
 #include "scheduler/supervisor/hosted_model.h"
@@ -34,15 +35,14 @@ class Deployment {
 
   // Devices that had no room for it are asked again.
   void OnMemoryFreed();
-  // From now on, Review takes it off the workers.
-  void Leave() { is_leaving_ = true; }
-  // Whether it has left, and no worker or compiler refers to it.
-  bool is_gone() const { return is_gone_; }
+  // From now on, Review takes it off the workers. The state must be kReady or kFailed.
+  void Drain() { state_ = ModelState::kDraining; }
 
-  // Whether some device has had it warm.
-  bool has_served() const { return has_served_; }
+  ModelState state() const { return state_; }
+  // Whether a compilation has succeeded, so that the model has a signature and a queue.
+  bool is_compiled() const { return is_compiled_; }
   // Whether no device is still on its first try.
-  bool is_settled() const { return is_settled_ || is_leaving_; }
+  bool is_settled() const { return is_settled_ || state_ == ModelState::kDraining; }
   // Why its requests should fail at once. Before it has served, that is final.
   const absl::Status& failure() const { return failure_; }
 
@@ -60,11 +60,9 @@ class Deployment {
 
   HostedModel model_;
   std::vector<Site> sites_;
-  bool is_complete_ = false;
-  bool has_served_ = false;
+  ModelState state_ = ModelState::kLoading;
+  bool is_compiled_ = false;
   bool is_settled_ = false;
-  bool is_leaving_ = false;
-  bool is_gone_ = false;
   std::optional<TimePoint> outage_start_;
   absl::Status failure_;
 };

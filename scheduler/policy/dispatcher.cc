@@ -28,7 +28,7 @@ Duration ShelfLife(const CostModel& cost, int64_t work, bool doubted) {
 }  // namespace
 
 void Dispatcher::AddModel(int model, const QueueOptions& options, const Signature& signature) {
-  models_.try_emplace(model, ModelState{{options, signature}, signature});
+  models_.try_emplace(model, ModelQueue{{options, signature}, signature});
 }
 
 void Dispatcher::Retire(int model) {
@@ -41,7 +41,7 @@ void Dispatcher::RemoveModel(int model) {
 }
 
 void Dispatcher::Submit(int model, std::unique_ptr<Request> request, TimePoint now) {
-  ModelState& state = models_.at(model);
+  ModelQueue& state = models_.at(model);
   absl::Status status = state.queue.Prepare(*request, now);
   if (!status.ok()) return refusals_.push_back({std::move(request), status});
   // It may have been cancelled while it was parsed, when no sweep could find it.
@@ -115,7 +115,7 @@ void Dispatcher::BeginLoad(int device, Duration expected, TimePoint now) {
 
 void Dispatcher::SetLoaded(int device, int model, const BatchShape& sample, Duration took,
                            TimePoint now) {
-  ModelState& state = models_.at(model);
+  ModelQueue& state = models_.at(model);
   if (state.sample.inputs.empty()) state.sample = sample;
   state.restart_ends = now;
   state.next_sweep = TimePoint::min();
@@ -132,7 +132,7 @@ void Dispatcher::Return(Batch batch) {
   if (batch.is_probe) return;
   // They did leave the queue in time.
   for (const auto& request : batch.requests) request->urgency.start_by = kNever;
-  ModelState& state = models_.at(batch.model);
+  ModelQueue& state = models_.at(batch.model);
   state.queue.Return(std::move(batch.requests));
   state.next_sweep = TimePoint::min();
 }
@@ -166,13 +166,13 @@ std::vector<Lane> Dispatcher::LanesOf(int model, TimePoint now) const {
   return lanes;
 }
 
-TimePoint Dispatcher::SweepTime(const ModelState& state) {
+TimePoint Dispatcher::SweepTime(const ModelQueue& state) {
   return std::max<TimePoint>(state.next_sweep,
                              state.last_sweep + std::ssize(state.queue) * kSweepPause);
 }
 
 void Dispatcher::Sweep(int model, TimePoint now) {
-  ModelState& state = models_.at(model);
+  ModelQueue& state = models_.at(model);
   state.next_sweep = kNever;
   if (state.queue.empty()) return;
   state.last_sweep = now;
@@ -207,7 +207,7 @@ std::optional<Dispatcher::Assignment> Dispatcher::NextFor(int device, Forecasts&
                                                           TimePoint now) {
   const bool idle = devices_[device].idle();
   for (const int model : WaitingModelsInTurn(devices_[device])) {
-    ModelState& state = models_.at(model);
+    ModelQueue& state = models_.at(model);
     BatchQueue& queue = state.queue;
     std::vector<Lane>& lanes = forecasts[model];
     if (lanes.empty()) {
@@ -270,7 +270,7 @@ std::optional<Dispatcher::Assignment> Dispatcher::NextProbe(bool doubted, TimePo
 }
 
 Dispatcher::Assignment Dispatcher::AssignProbe(int device, int model, TimePoint now) {
-  const ModelState& state = models_.at(model);
+  const ModelQueue& state = models_.at(model);
   const std::vector<Shape>& inputs = state.sample.inputs;
   Batch probe{.items = state.signature.fixed_rows,
               .work = WorkOf(state.signature, {1, inputs}),

@@ -75,7 +75,7 @@ class Dispatcher {
   bool IsLoadedAnywhere(int model) const;
 
  private:
-  struct ModelState {
+  struct ModelQueue {
     BatchQueue queue;
     Signature signature;
     ArrivalGaps gaps;
@@ -95,7 +95,7 @@ class Dispatcher {
   using Forecasts = std::map<int, std::vector<Lane>>;
 
   std::vector<Lane> LanesOf(int model, TimePoint now) const;
-  static TimePoint SweepTime(const ModelState& state);
+  static TimePoint SweepTime(const ModelQueue& state);
   void Sweep(int model, TimePoint now);
 
   std::vector<int> WaitingModelsInTurn(const DeviceAccount& device) const;
@@ -108,7 +108,7 @@ class Dispatcher {
   void WakeBy(TimePoint time) { wake_time_ = std::min(wake_time_, time); }
 
   std::vector<DeviceAccount> devices_;
-  std::map<int, ModelState> models_;
+  std::map<int, ModelQueue> models_;
   std::vector<Refusal> refusals_;
   TimePoint wake_time_ = kNever;
   bool hurried_ = false;

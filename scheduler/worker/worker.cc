@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <fstream>
 #include <new>
 #include <utility>
@@ -94,6 +95,8 @@ absl::Status Worker::OpenDevice(const worker::OpenDevice& command, std::vector<U
       .cache_bytes = command.cache_bytes(),
       .build_limit = std::chrono::duration<double>(command.build_limit_seconds())};
   ASSIGN_OR_RETURN(device_, Device::Open(command.index(), options));
+  // An error would pass for a driver's fault, and the cache would record a fallback.
+  if (command.cached_only()) device_->programs().BeforeSourceBuild([] { std::_Exit(0); });
   for (UniqueFd& fd : slot_fds) slots_.emplace_back(std::move(fd));
   return absl::OkStatus();
 }

@@ -9,7 +9,7 @@ namespace inferry {
 
 // Runs a step whose memory a client decides, so that a request that is too large fails alone.
 template <typename Step>
-absl::Status WithinMemory(Step step) {
+auto WithinMemory(Step step) -> decltype(step()) {
   try {
     return step();
   } catch (const std::bad_alloc&) {

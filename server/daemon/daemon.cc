@@ -179,9 +179,10 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   grpc->StopServing();
   std::this_thread::sleep_for(delay);
   const TimePoint end = Clock::now() + FromSeconds(config.shutdown_grace_seconds());
-  service.FinishPhotos(end);
+  // Host stages feed the scheduler, and then postprocess its last answers.
+  repository.host_pool().CloseAndWait(end);
   scheduler->Stop(std::max<Duration>(end - Clock::now(), {}));
-  service.FinishPhotos(kNever);
+  repository.host_pool().CloseAndWait(kNever);
   repository.Stop();
   const TimePoint now = Clock::now();
   const TimePoint delivery_end = std::clamp(end, now + kShortestDelivery, now + kLongestDelivery);

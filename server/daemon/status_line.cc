@@ -28,7 +28,7 @@ std::string StatusLine(const ModelTable& models, const std::vector<DeviceSpec>& 
   std::vector<std::string> absent;
   for (const auto& [name, row] : models.Rows()) {
     const bool is_loading =
-        std::ranges::count(row.absences, "LOADING", &ModelTable::ModelStatus::state) > 0;
+        std::ranges::count(row.unserved, ModelState::kLoading, &ModelTable::ModelStatus::state) > 0;
     if (is_loading) loading.push_back(name);
     if (!row.serving.empty()) {
       serving.push_back(name);

@@ -1,57 +1,33 @@
 #ifndef INFERRY_SERVER_KSERVE_INFER_CODEC_H_
 #define INFERRY_SERVER_KSERVE_INFER_CODEC_H_
 
-#include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/types/span.h"
-#include "engine/tensor/signature.h"
-#include "engine/tensor/tensor.h"
 #include "protos/inference.pb.h"
-#include "scheduler/api/request.h"
-#include "server/repository/served_model.h"
+#include "server/servable/servable.h"
 
-namespace inferry {
+namespace inferry::kserve {
 
-struct WantedOutput {
-  const ServedPort* port;
-  uint64_t classes = 0;  // Above 0 asks for so many of the highest scores.
+// What the transport knows of a call.
+struct Call {
+  TimePoint deadline = kNever;
+  CancelFlag cancelled;  // May be null.
+  // In place of the message's raw contents, so that they need not be copied there.
+  std::vector<ByteSpans> raw_inputs;
+  int64_t other_bytes = 0;  // What the transport holds beside the message.
 };
 
-// What a request asks for, beside its inputs.
-struct RequestOptions {
-  std::vector<WantedOutput> outputs;
-  uint64_t priority = 0;
-  std::optional<Duration> timeout;
-};
+// The result points into the message and the raw inputs. It is not yet checked against a model.
+absl::StatusOr<InferRequest> DecodeRequest(const inference::ModelInferRequest& message,
+                                           const Call& call);
+// Only the inputs' names, types and shapes, and the bytes that the message holds.
+absl::StatusOr<InferRequest> DecodeOutline(const inference::ModelInferRequest& message);
 
-struct DecodedRequest {
-  BatchShape shape;
-  std::vector<ByteSpans> inputs;  // In the signature's order.
-  // Holds the inputs whose typed contents were wider than their type.
-  std::vector<Tensor> narrowed;
-  RequestOptions options;
-};
+// Fills in the version, the timing parameters and the outputs, always in raw form.
+void EncodeResponse(InferResponse response, inference::ModelInferResponse& message);
 
-// `extra_output`, unless it is null, is one that the caller adds. It then stands in for the model's
-// outputs in a request that names none.
-absl::StatusOr<RequestOptions> DecodeOptions(const inference::ModelInferRequest& request,
-                                             const ServedModel& model, const char* extra_output);
-
-// Checks a request against a model. `raw_inputs` stand in for its raw contents, unless there are
-// none. The result points into all three.
-absl::StatusOr<DecodedRequest> DecodeRequest(const inference::ModelInferRequest& request,
-                                             absl::Span<const ByteSpans> raw_inputs,
-                                             const ServedModel& model);
-
-// Fills in the outputs, always in raw form, and the timing parameters.
-absl::Status EncodeResponse(const Response& response, const ServedModel& model,
-                            absl::Span<const WantedOutput> outputs,
-                            inference::ModelInferResponse& message);
-
-}  // namespace inferry
+}  // namespace inferry::kserve
 
 #endif  // INFERRY_SERVER_KSERVE_INFER_CODEC_H_

@@ -7,12 +7,12 @@
 #include "absl/strings/str_cat.h"
 #include "engine/base/text.h"
 
-namespace inferry {
+namespace inferry::kserve {
 namespace {
 
 template <typename Messages>
-void AddMetadata(const std::vector<ServedPort>& ports, Messages& messages) {
-  for (const ServedPort& port : ports) {
+void AddMetadata(const std::vector<Port>& ports, Messages& messages) {
+  for (const Port& port : ports) {
     auto& message = *messages.Add();
     message.set_name(port.name);
     message.set_datatype(std::string(NameOf(port.dtype)));
@@ -22,9 +22,9 @@ void AddMetadata(const std::vector<ServedPort>& ports, Messages& messages) {
 
 // The first of `messages` may be there already, from the user's config.
 template <typename Messages>
-void CompleteConfigs(const std::vector<ServedPort>& ports, bool batched, Messages& messages) {
+void CompleteConfigs(const std::vector<Port>& ports, bool batched, Messages& messages) {
   for (int i = 0; i < std::ssize(ports); ++i) {
-    const ServedPort& port = ports[i];
+    const Port& port = ports[i];
     auto& message = i < messages.size() ? messages[i] : *messages.Add();
     message.set_name(port.name);
     if (inference::DataType type{};
@@ -42,14 +42,26 @@ std::string PlatformOf(const ServedModel& model) {
   return configured.empty() ? model.signature().format : Printable(configured);
 }
 
+void Write(const Statistics::Sum& sum, inference::StatisticDuration* message) {
+  message->set_count(sum.count);
+  message->set_ns(sum.ns);
+}
+
+template <typename Message>
+void WriteStages(const Statistics::Stages& stages, Message& message) {
+  Write(stages.h2d, message.mutable_compute_input());
+  Write(stages.compute, message.mutable_compute_infer());
+  Write(stages.d2h, message.mutable_compute_output());
+}
+
 }  // namespace
 
 inference::ModelMetadataResponse DescribeMetadata(const ServedModel& model) {
   inference::ModelMetadataResponse metadata;
   metadata.set_name(model.settings.name);
   metadata.set_platform(PlatformOf(model));
-  AddMetadata(model.inputs, *metadata.mutable_inputs());
-  AddMetadata(model.outputs, *metadata.mutable_outputs());
+  AddMetadata(model.ports.inputs, *metadata.mutable_inputs());
+  AddMetadata(model.ports.outputs, *metadata.mutable_outputs());
   return metadata;
 }
 
@@ -62,8 +74,8 @@ inference::ModelConfig DescribeConfig(const ServedModel& model) {
   if (!config.has_version_policy())
     config.mutable_version_policy()->mutable_latest()->set_num_versions(1);
   config.set_max_batch_size(static_cast<int>(model.max_batch_size()));
-  CompleteConfigs(model.inputs, batched, *config.mutable_input());
-  CompleteConfigs(model.outputs, batched, *config.mutable_output());
+  CompleteConfigs(model.ports.inputs, batched, *config.mutable_input());
+  CompleteConfigs(model.ports.outputs, batched, *config.mutable_output());
   for (inference::ModelInput& input : *config.mutable_input()) {
     // Image clients refuse an input without a format.
     if (input.dims_size() != 3 || input.format() != inference::ModelInput::FORMAT_NONE) continue;
@@ -86,4 +98,28 @@ inference::ModelConfig DescribeConfig(const ServedModel& model) {
   return config;
 }
 
-}  // namespace inferry
+inference::ModelStatistics DescribeStatistics(const ServedModel& model) {
+  const Statistics::Totals totals = model.metrics->statistics().Snapshot();
+  inference::ModelStatistics message;
+  message.set_name(model.settings.name);
+  message.set_version(absl::StrCat(model.version));
+  message.set_last_inference(totals.last_request_ms);
+  message.set_inference_count(totals.items);
+  message.set_execution_count(totals.batches);
+  inference::InferStatistics& requests = *message.mutable_inference_stats();
+  Write(totals.successes, requests.mutable_success());
+  Write(totals.failures, requests.mutable_fail());
+  Write(totals.queue, requests.mutable_queue());
+  WriteStages(totals.requests, requests);
+  // perf_analyzer reads these two without a check.
+  Write({}, requests.mutable_cache_hit());
+  Write({}, requests.mutable_cache_miss());
+  for (const auto& [size, stages] : totals.by_batch_size) {
+    inference::InferBatchStatistics& batches = *message.add_batch_stats();
+    batches.set_batch_size(size);
+    WriteStages(stages, batches);
+  }
+  return message;
+}
+
+}  // namespace inferry::kserve

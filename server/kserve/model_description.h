@@ -3,14 +3,15 @@
 
 #include "protos/inference.pb.h"
 #include "protos/model_config.pb.h"
-#include "server/repository/served_model.h"
+#include "server/model/served_model.h"
 
-namespace inferry {
+namespace inferry::kserve {
 
 // Without the list of versions.
 inference::ModelMetadataResponse DescribeMetadata(const ServedModel& model);
 inference::ModelConfig DescribeConfig(const ServedModel& model);
+inference::ModelStatistics DescribeStatistics(const ServedModel& model);
 
-}  // namespace inferry
+}  // namespace inferry::kserve
 
 #endif  // INFERRY_SERVER_KSERVE_MODEL_DESCRIPTION_H_

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/api/byte_spans.h"
+#include "engine/tensor/byte_spans.h"
 
 namespace inferry {
 

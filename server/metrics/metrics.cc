@@ -81,6 +81,7 @@ Metrics::Metrics(const std::vector<DeviceSpec>& devices) {
         ->Set(1);
     const Labels labels = {{"device", device.label}};
     DeviceSeries& series = devices_[device.label];
+    series.info = device.info;
     series.up = Series(registry, BuildGauge(), "worker_up",
                        "Whether the device's worker is running", labels);
     series.memory =
@@ -100,8 +101,37 @@ std::string Metrics::Page() const {
 }
 
 prometheus::Counter& Metrics::Requests(const std::string& model, absl::StatusCode code) {
-  return *Series(*registry_, BuildCounter(), "requests_total", "Inference requests by gRPC status",
-                 {{"model", model}, {"code", absl::StatusCodeToString(code)}});
+  const std::lock_guard lock(mutex_);
+  prometheus::Counter*& counter = requests_[{model, code}];
+  if (counter == nullptr)
+    counter =
+        Series(*registry_, BuildCounter(), "requests_total", "Inference requests by gRPC status",
+               {{"model", model}, {"code", absl::StatusCodeToString(code)}});
+  return *counter;
+}
+
+Metrics::Snapshot Metrics::TakeSnapshot() const {
+  const auto value = [](const auto* series) { return static_cast<int64_t>(series->Value()); };
+  Snapshot snapshot;
+  for (const auto& [label, series] : devices_) {
+    Snapshot::Device& device =
+        snapshot.devices[label] = {series.info.name, series.info.driver, value(series.up) != 0,
+                                   value(series.memory), value(series.restarts)};
+    for (size_t i = 0; i < kStageCount; ++i) {
+      const auto histogram = series.stages[i]->Collect().histogram;
+      device.batches = histogram.sample_count;
+      device.stage_seconds[kStages[i].name] = histogram.sample_sum;
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, counter] : requests_) {
+    Snapshot::Model& model = snapshot.models[key.first];
+    const int64_t count = value(counter);
+    model.requests += count;
+    if (key.second != absl::StatusCode::kOk) model.failures += count;
+  }
+  for (const auto& [name, gauge] : queue_gauges_) snapshot.models[name].queue_items = value(gauge);
+  return snapshot;
 }
 
 void Metrics::OnLoadEnded(const std::string& model, bool has_failed) {
@@ -176,10 +206,13 @@ ModelMetrics::ModelMetrics(Metrics& metrics, std::string model)
                             kStages[i].help, {{"device", device}}, Quantiles());
     }
   }
+  const std::lock_guard lock(metrics_.mutex_);
+  metrics_.queue_gauges_.emplace(model_, queue_items_);
 }
 
 ModelMetrics::~ModelMetrics() {
   const std::lock_guard lock(metrics_.mutex_);
+  metrics_.queue_gauges_.erase(metrics_.queue_gauges_.find(model_));
   for (const auto& [series, remove] : removers_) {
     if (--metrics_.uses_[series].holders > 0) continue;
     metrics_.uses_.erase(series);
@@ -193,13 +226,13 @@ void ModelMetrics::OnLoaded(int64_t version, const std::string& sha256) {
       ->Set(1);
 }
 
-void ModelMetrics::OnRequest(const absl::StatusOr<Response>& response, Duration duration) {
+void ModelMetrics::OnRequest(const absl::StatusOr<InferResponse>& response, Duration duration) {
   statistics_.AddRequest(response, duration);
   if (IsQueueFull(response.status())) QueueFull(*metrics_.registry_, model_).Increment();
   if (!response.ok()) return metrics_.Requests(model_, response.status().code()).Increment();
   successes_->Increment();
   request_seconds_->Observe(Seconds(duration));
-  queue_seconds_->Observe(Seconds(response->queued));
+  queue_seconds_->Observe(Seconds(response->stats.queued));
 }
 
 void ModelMetrics::OnWarm(absl::string_view device, bool warm) {

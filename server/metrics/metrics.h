@@ -18,7 +18,6 @@
 #include "prometheus/registry.h"
 #include "prometheus/summary.h"
 #include "scheduler/api/observer.h"
-#include "scheduler/api/request.h"
 #include "scheduler/devices/discovery.h"
 #include "server/metrics/statistics.h"
 
@@ -37,9 +36,30 @@ class Metrics final : public SchedulerObserver {
   // `model` is empty for one that does not exist.
   prometheus::Counter& Requests(const std::string& model, absl::StatusCode code);
 
-  // For the repository's thread. They cover a model that has no version to be counted for.
+  // These two also cover a model that has no loaded version.
   void OnLoadEnded(const std::string& model, bool has_failed);
   void OnUnloaded(const std::string& model);
+
+  struct Snapshot {
+    struct Device {
+      std::string name;
+      std::string driver;
+      bool is_up;
+      int64_t memory_bytes;
+      int64_t restarts;
+      uint64_t batches;
+      std::map<std::string, double> stage_seconds;
+    };
+    struct Model {
+      int64_t queue_items = 0;
+      int64_t requests = 0;
+      int64_t failures = 0;
+    };
+
+    std::map<std::string, Device> devices;  // By label.
+    std::map<std::string, Model> models;
+  };
+  Snapshot TakeSnapshot() const;
 
   // The labels of those with no running worker.
   std::vector<std::string> DevicesDown() const;
@@ -54,6 +74,7 @@ class Metrics final : public SchedulerObserver {
   static constexpr size_t kStageCount = 3;
 
   struct DeviceSeries {
+    DeviceInfo info;
     prometheus::Gauge* up;
     prometheus::Gauge* memory;
     prometheus::Counter* restarts;
@@ -67,8 +88,10 @@ class Metrics final : public SchedulerObserver {
 
   std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
   std::map<std::string, DeviceSeries, std::less<>> devices_;
-  std::mutex mutex_;
-  std::map<const void*, Use> uses_;  // Guarded by mutex_.
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::map<const void*, Use> uses_;
+  std::map<std::pair<std::string, absl::StatusCode>, prometheus::Counter*> requests_;
+  std::multimap<std::string, const prometheus::Gauge*> queue_gauges_;  // One for each version.
 };
 
 // What is counted of one loaded version. A model's series last while some version has them, but for
@@ -81,7 +104,7 @@ class ModelMetrics final : public ModelObserver {
 
   // Call it once, from the thread that made this object.
   void OnLoaded(int64_t version, const std::string& sha256);
-  void OnRequest(const absl::StatusOr<Response>& response, Duration duration);
+  void OnRequest(const absl::StatusOr<InferResponse>& response, Duration duration);
   const Statistics& statistics() const { return statistics_; }
 
   void OnWarm(absl::string_view device, bool warm) override;

@@ -6,24 +6,40 @@
 #include <mutex>
 
 #include "absl/status/statusor.h"
-#include "protos/inference.pb.h"
-#include "scheduler/api/request.h"
+#include "server/servable/servable.h"
 
 namespace inferry {
 
 // One model's totals for Triton's statistics extension. Thread-safe.
 class Statistics {
  public:
-  void AddBatch(int64_t items, const Timings& timings);
-  void AddRequest(const absl::StatusOr<Response>& response, Duration duration);
+  struct Sum {
+    void Add(int64_t nanoseconds) { ++count, ns += nanoseconds; }
 
-  // Without the model's name and version.
-  inference::ModelStatistics Snapshot() const;
+    int64_t count = 0;
+    int64_t ns = 0;
+  };
+  struct Stages {
+    void Add(const Timings& timings);
+
+    Sum h2d, compute, d2h;
+  };
+  struct Totals {
+    int64_t last_request_ms = 0;  // Since the Unix epoch.
+    int64_t items = 0;
+    int64_t batches = 0;
+    Sum successes, failures, queue;
+    Stages requests;
+    std::map<int64_t, Stages> by_batch_size;
+  };
+
+  void AddBatch(int64_t items, const Timings& timings);
+  void AddRequest(const absl::StatusOr<InferResponse>& response, Duration duration);
+  Totals Snapshot() const;
 
  private:
   mutable std::mutex mutex_;
-  inference::ModelStatistics totals_;                           // Guarded by mutex_.
-  std::map<int64_t, inference::InferBatchStatistics> batches_;  // Guarded by mutex_.
+  Totals totals_;  // Guarded by mutex_.
 };
 
 }  // namespace inferry

@@ -9,11 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/device/kernel_options.h"
 #include "protos/config.pb.h"
-#include "scheduler/policy/batch_queue.h"
+#include "server/model/model_settings.h"
 #include "server/repository/file_stamps.h"
-#include "server/repository/triton_config.h"
 
 namespace inferry {
 
@@ -37,20 +35,6 @@ struct Catalog {
   std::map<std::string, FoundModel> models;  // A file that the config names need not exist.
   bool has_folder = false;
   absl::Status trouble;  // A folder could not be listed, so models may be missing.
-};
-
-// What is the same for all versions of a model.
-struct ModelSettings {
-  std::string name;
-  std::filesystem::path folder;  // Of config.pbtxt and label files.
-  std::filesystem::path labels;  // For outputs that name none. May be empty.
-  bool allow_batching = true;
-  QueueOptions queue;
-  std::vector<std::string> devices;
-  KernelOptions kernels;
-  TritonConfig triton;
-  config::Photo photo;
-  std::filesystem::path photo_labels;  // For photos, if no output has labels. May be empty.
 };
 
 // What it takes to load a model.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
 #include <utility>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
+#include "scheduler/devices/discovery.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -16,10 +18,10 @@ namespace {
 
 // So that a server which says that it is ready usually has all its capacity.
 constexpr std::chrono::seconds kWaitForSlowerDevices(5);
-constexpr size_t kMostWaitingChanges = 1024;
+// A scan starts its next change after this long at most. Quick loads thus stay in order of name,
+// which decides who gets a tight memory budget, and a slow one holds up no other.
+constexpr std::chrono::seconds kScanPatience(2);
 constexpr char kNotLoaded[] = "not loaded";
-
-absl::Status ShuttingDown() { return absl::CancelledError("the server is shutting down"); }
 
 absl::Status NoSuchModel(const std::string& name, const Catalog& catalog) {
   if (absl::StrContains(name, "..") || absl::StrContains(name, '/') ||
@@ -29,18 +31,46 @@ absl::Status NoSuchModel(const std::string& name, const Catalog& catalog) {
   return absl::NotFoundError("the repository has no such model; its index lists those that it has");
 }
 
+// Collects the results of a scan's changes, and reports when the last of them lets go of it.
+class ScanOutcome {
+ public:
+  explicit ScanOutcome(ModelRepository::Done done) : done_(std::move(done)) {}
+  ScanOutcome(const ScanOutcome&) = delete;
+  ScanOutcome& operator=(const ScanOutcome&) = delete;
+  ~ScanOutcome() { done_(failures_.empty() ? absl::OkStatus() : failures_.begin()->second); }
+
+  void Add(const std::string& name, const absl::Status& status) {
+    const std::lock_guard lock(mutex_);
+    // A cancellation sorts first, as it makes the other results moot.
+    if (!status.ok()) failures_.emplace(absl::IsCancelled(status) ? "" : name, status);
+  }
+
+ private:
+  const ModelRepository::Done done_;
+  std::mutex mutex_;
+  std::map<std::string, absl::Status> failures_;  // Guarded by mutex_.
+};
+
 }  // namespace
 
 ModelRepository::ModelRepository(config::Config config, Scheduler& scheduler, Metrics& metrics)
-    : config_(std::move(config)), scheduler_(scheduler), metrics_(metrics) {
+    : config_(std::move(config)),
+      scheduler_(scheduler),
+      host_pool_(config_.has_photo_threads() ? config_.photo_threads()
+                                             : std::clamp<size_t>(UsableCores().size() / 2, 2, 8),
+                 int64_t{config_.max_queue_mb()} << 20),
+      context_{config_, scheduler, metrics, table_, host_pool_} {
   for (const auto& [name, found] : Catalog::Scan(config_).models) EntryOf(name);
 }
 
 void ModelRepository::Start(Done done, std::function<void(bool)> watcher) {
-  watcher_ = std::move(watcher);
+  {
+    const std::lock_guard lock(watcher_mutex_);
+    watcher_ = std::move(watcher);
+  }
   scheduler_.WatchReadiness([this] { ReportReadiness(); });
   const std::lock_guard lock(mutex_);
-  changes_.push_front({[this] { return LoadFirst(); }, std::move(done)});
+  tasks_.emplace_front([this, done = std::move(done)] { LoadFirst(done); });
   thread_ = std::thread(&ModelRepository::Loop, this);
 }
 
@@ -51,7 +81,8 @@ void ModelRepository::Stop() {
   }
   changed_.notify_one();
   if (thread_.joinable()) thread_.join();
-  for (const Change& change : std::exchange(changes_, {})) change.done(ShuttingDown());
+  changes_.Stop();
+  for (const auto& task : std::exchange(tasks_, {})) task();
 }
 
 void ModelRepository::Load(const std::string& name, std::optional<std::string> config_json,
@@ -60,35 +91,39 @@ void ModelRepository::Load(const std::string& name, std::optional<std::string> c
     const Catalog catalog = Catalog::Scan(config_);
     const auto found = catalog.models.find(name);
     if (found == catalog.models.end()) return NoSuchModel(name, catalog);
-    Entry& entry = EntryOf(name);
-    absl::Status status = Update(name, found->second, config_json);
+    const std::shared_ptr<Entry> entry = EntryOf(name);
+    const std::lock_guard lock(entry->mutex);
+    absl::Status status = Update(name, *entry, found->second, config_json);
     // The files may be mended, but a config that has failed is forgotten.
-    entry.is_wanted |= !config_json || entry.versions.is_serving();
-    if (status.ok()) entry.config_json = config_json;
+    entry->is_wanted |= !config_json || entry->versions.is_serving();
+    if (status.ok()) entry->config_json = config_json;
     return status;
   };
-  Enqueue({[load, name] { return Annotate(load(), "failed to load model " + Quoted(name)); },
-           std::move(done)});
+  Change(
+      name, [load, name] { return Annotate(load(), "failed to load model " + Quoted(name)); },
+      std::move(done));
 }
 
 void ModelRepository::Unload(const std::string& name, Done done) {
   const auto unload = [this, name] {
-    if (!entries_.contains(name)) {
+    if (!Entries().contains(name)) {
       const Catalog catalog = Catalog::Scan(config_);
       if (!catalog.models.contains(name))
         return Annotate(NoSuchModel(name, catalog), "failed to unload model " + Quoted(name));
     }
-    Entry& entry = EntryOf(name);
-    entry.is_wanted = false;
-    entry.config_json.reset();
-    entry.versions.Unload("unloaded");
+    const std::shared_ptr<Entry> entry = EntryOf(name);
+    const std::lock_guard lock(entry->mutex);
+    entry->is_wanted = false;
+    entry->config_json.reset();
+    entry->versions.Unload("unloaded");
     return absl::OkStatus();
   };
-  Enqueue({unload, std::move(done)});
+  Change(name, unload, std::move(done));
 }
 
 void ModelRepository::Rescan(Done done) {
-  Enqueue({[this] { return Follow(Catalog::Scan(config_), false); }, std::move(done)});
+  Post(
+      [this, done = std::move(done)] { Follow(Catalog::Scan(config_), /*is_watch=*/false, done); });
 }
 
 bool ModelRepository::IsReady() const {
@@ -100,53 +135,52 @@ bool ModelRepository::IsReady() const {
   return has_started_ && (has_warm_model || (!has_models && !has_only_failures_));
 }
 
-inference::RepositoryIndexResponse ModelRepository::Index(bool only_ready) const {
+std::vector<std::pair<std::string, ModelTable::ModelStatus>> ModelRepository::Index() const {
   const Catalog catalog = Catalog::Scan(config_);
   std::map<std::string, ModelTable::Row> rows = table_.Rows();
   for (const auto& [name, found] : catalog.models)
-    rows.try_emplace(name, ModelTable::Row{.absences = {{"", "UNAVAILABLE", kNotLoaded}}});
-  inference::RepositoryIndexResponse index;
-  for (const auto& entry : rows) {
-    const auto add = [&](const ModelTable::ModelStatus& line) {
-      if (only_ready && line.state != "READY") return;
-      auto& model = *index.add_models();
-      model.set_name(entry.first);
-      model.set_version(line.version);
-      model.set_state(line.state);
-      model.set_reason(Printable(line.reason));
-    };
-    const ModelTable::Row& row = entry.second;
-    std::vector<ModelTable::ModelStatus> absences = row.absences;
+    rows.try_emplace(name, ModelTable::Row{.unserved = {{"", ModelState::kUnloaded, kNotLoaded}}});
+  std::vector<std::pair<std::string, ModelTable::ModelStatus>> index;
+  for (auto& [name, row] : rows) {
+    std::vector<ModelTable::ModelStatus>& unserved = row.unserved;
     for (const auto& [number, model] : row.serving) {
-      ModelTable::ModelStatus line = {absl::StrCat(number), "READY"};
+      ModelTable::ModelStatus line = {absl::StrCat(number), ModelState::kReady};
       // A version is listed once, also if its files have changed for the worse.
       if (const auto twin =
-              std::ranges::find(absences, line.version, &ModelTable::ModelStatus::version);
-          twin != absences.end()) {
+              std::ranges::find(unserved, line.version, &ModelTable::ModelStatus::version);
+          twin != unserved.end()) {
         line.reason = "it is served from its earlier files; of the present ones: " + twin->reason;
-        absences.erase(twin);
+        unserved.erase(twin);
       }
       if (!scheduler_.IsReady(*model->hosted))
-        line = {line.version, "UNAVAILABLE", "no device has it warm right now"};
-      add(line);
+        line = {line.version, ModelState::kFailed, "no device has it warm right now"};
+      index.emplace_back(name, line);
     }
-    std::ranges::for_each(absences, add);
+    for (const ModelTable::ModelStatus& line : unserved) index.emplace_back(name, line);
   }
   return index;
 }
 
-void ModelRepository::Enqueue(Change change) {
+void ModelRepository::Change(const std::string& name, std::function<absl::Status()> change,
+                             Done done) {
+  changes_.Add(
+      name,
+      [this, change = std::move(change)] {
+        absl::Status status = change();
+        ReportReadiness();
+        return status;
+      },
+      std::move(done));
+}
+
+void ModelRepository::Post(std::function<void()> task) {
   std::unique_lock lock(mutex_);
-  if (!stopping_ && changes_.size() < kMostWaitingChanges) {
-    changes_.push_back(std::move(change));
-    return changed_.notify_one();
+  if (stopping_) {
+    lock.unlock();
+    return task();
   }
-  const absl::Status refusal =
-      stopping_ ? ShuttingDown()
-                : absl::UnavailableError(absl::StrCat(
-                      changes_.size(), " loads and unloads wait already; try again later"));
-  lock.unlock();
-  change.done(refusal);
+  tasks_.push_back(std::move(task));
+  changed_.notify_one();
 }
 
 void ModelRepository::ReportReadiness() {
@@ -160,80 +194,104 @@ void ModelRepository::Loop() {
   TimePoint next_look = config_.watch_seconds() > 0 ? Clock::now() + period : kNever;
   while (true) {
     std::unique_lock lock(mutex_);
-    changed_.wait_until(lock, next_look, [&] { return stopping_ || !changes_.empty(); });
+    changed_.wait_until(lock, next_look, [&] { return stopping_ || !tasks_.empty(); });
     if (stopping_) return;
-    if (changes_.empty()) {
+    if (tasks_.empty()) {
       lock.unlock();
-      Follow(Catalog::Scan(config_), true).IgnoreError();
-      ReportReadiness();
+      Follow(Catalog::Scan(config_), /*is_watch=*/true, [](const absl::Status&) {});
       next_look = Clock::now() + period;
       continue;
     }
-    const Change change = std::move(changes_.front());
-    changes_.pop_front();
+    const std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
     lock.unlock();
-    const absl::Status status = change.make();
-    ReportReadiness();
-    change.done(status);
+    task();
   }
 }
 
-absl::Status ModelRepository::LoadFirst() {
+void ModelRepository::LoadFirst(const Done& done) {
   const Catalog catalog = Catalog::Scan(config_);
   for (const std::string& name : config_.load_model()) {
     if (name != "*" && !catalog.models.contains(name))
       spdlog::error("model {} cannot be served: the repository has no such model", Printable(name));
   }
-  absl::Status status = Follow(catalog, false);
+  Follow(catalog, /*is_watch=*/false, [this, catalog, done](const absl::Status& status) {
+    Post([this, catalog, done, status] { done(FinishStart(catalog, status)); });
+  });
+}
+
+absl::Status ModelRepository::FinishStart(const Catalog& catalog, absl::Status status) {
   if (absl::IsCancelled(status)) return status;
   scheduler_.AwaitAllDevices(kWaitForSlowerDevices);
   status.Update(catalog.trouble);  // A disk that did not mount is no empty repository.
-  has_only_failures_ = !status.ok() && std::ranges::none_of(entries_, [](const auto& entry) {
-    return entry.second.versions.is_serving();
-  });
+  // In this order, since a load call may end between the two lines.
+  has_only_failures_ = !status.ok();
+  if (table_.ServesAny([](const ServedModel&) { return true; })) has_only_failures_ = false;
   has_started_ = true;
+  ReportReadiness();
   // A folder can be mended while the daemon runs.
   const bool can_recover = catalog.has_folder || config_.watch_seconds() > 0;
   return has_only_failures_ && !can_recover ? Annotate(status, "no model could be loaded")
                                             : absl::OkStatus();
 }
 
-absl::Status ModelRepository::Follow(const Catalog& catalog, bool is_watch) {
+void ModelRepository::Follow(const Catalog& catalog, bool is_watch, Done done) {
   if (!catalog.trouble.ok() && (!is_watch || catalog.trouble != logged_trouble_))
     spdlog::error("{}; what is loaded stays", std::string(catalog.trouble.message()));
   logged_trouble_ = catalog.trouble;
-  // First, to make room.
-  for (auto next = entries_.begin(); next != entries_.end();) {
-    const auto current = next++;
-    auto& [name, entry] = *current;
+  const auto outcome = std::make_shared<ScanOutcome>(std::move(done));
+  const auto start = [&](const std::string& name,
+                         const std::function<absl::Status(Entry&)>& change) {
+    const auto ended = std::make_shared<std::promise<void>>();
+    const std::future<void> end = ended->get_future();
+    Change(
+        name,
+        [this, name, change] {
+          const std::shared_ptr<Entry> entry = EntryOf(name);
+          const std::lock_guard lock(entry->mutex);
+          return change(*entry);
+        },
+        [outcome, name, ended](const absl::Status& status) {
+          outcome->Add(name, status);
+          ended->set_value();
+        });
+    end.wait_for(kScanPatience);
+  };
+
+  // Removals come first, to make room. The watch skips a model while it changes.
+  for (const auto& [name, entry] : Entries()) {
     const bool is_missing = catalog.trouble.ok() && !catalog.models.contains(name);
-    if (const bool was_missing = std::exchange(entry.was_missing, is_missing);
-        !is_missing || (is_watch && !was_missing))
+    const bool was_missing = std::exchange(entry->was_missing, is_missing);
+    if (!is_missing ||
+        (is_watch && (!was_missing || !std::unique_lock(entry->mutex, std::try_to_lock))))
       continue;
-    entry.versions.Unload("it has left the repository");
-    table_.Erase(name);
-    entries_.erase(current);
+    start(name, [this, name = name](Entry& leaving) {
+      leaving.versions.Unload("it has left the repository");
+      const std::lock_guard lock(mutex_);
+      table_.Erase(name);
+      entries_.erase(name);
+      return absl::OkStatus();
+    });
   }
-  absl::Status first_failure;
   for (const auto& [name, found] : catalog.models) {
-    Entry& entry = EntryOf(name);
-    if (!entry.is_wanted) continue;
+    const std::shared_ptr<Entry> entry = EntryOf(name);
     if (is_watch) {
-      const FileStamps stamps = entry.StampsOf(found);
-      if (std::exchange(entry.seen, stamps) != stamps || entry.tried == stamps ||
+      const std::unique_lock lock(entry->mutex, std::try_to_lock);
+      if (!lock || !entry->is_wanted) continue;
+      const FileStamps stamps = entry->StampsOf(found);
+      if (std::exchange(entry->seen, stamps) != stamps || entry->tried == stamps ||
           IsBeingWritten(stamps))
         continue;
     }
-    absl::Status status = Update(name, found, entry.config_json);
-    if (absl::IsCancelled(status)) return status;
-    first_failure.Update(Annotate(status, Quoted(found.path.string())));
+    start(name, [this, name = name, found = found](Entry& own) {
+      if (!own.is_wanted) return absl::OkStatus();
+      return Annotate(Update(name, own, found, own.config_json), Quoted(found.path.string()));
+    });
   }
-  return first_failure;
 }
 
-absl::Status ModelRepository::Update(const std::string& name, const FoundModel& found,
+absl::Status ModelRepository::Update(const std::string& name, Entry& entry, const FoundModel& found,
                                      const std::optional<std::string>& config_json) {
-  Entry& entry = EntryOf(name);
   entry.tried = entry.StampsOf(found);
   absl::Status status =
       entry.versions.Update(ModelPlan::Read(name, found, config_, config_json), config_json);
@@ -241,20 +299,26 @@ absl::Status ModelRepository::Update(const std::string& name, const FoundModel& 
   return status;
 }
 
-ModelRepository::Entry& ModelRepository::EntryOf(const std::string& name) {
-  if (const auto found = entries_.find(name); found != entries_.end()) return found->second;
-  const bool is_wanted = !config_.explicit_loading() ||
-                         std::ranges::any_of(config_.load_model(), [&](const std::string& listed) {
-                           return listed == name || listed == "*";
-                         });
-  Entry& entry =
-      entries_.emplace(name, Entry{{name, scheduler_, metrics_, table_}, is_wanted}).first->second;
-  if (is_wanted) {
-    entry.versions.MarkLoading();
+std::shared_ptr<ModelRepository::Entry> ModelRepository::EntryOf(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Entry>& entry = entries_[name];
+  if (entry != nullptr) return entry;
+  entry = std::make_shared<Entry>(name, context_);
+  entry->is_wanted = !config_.explicit_loading() ||
+                     std::ranges::any_of(config_.load_model(), [&](const std::string& listed) {
+                       return listed == name || listed == "*";
+                     });
+  if (entry->is_wanted) {
+    entry->versions.MarkLoading();
   } else {
-    entry.versions.Unload(kNotLoaded);
+    entry->versions.Unload(kNotLoaded);
   }
   return entry;
+}
+
+std::map<std::string, std::shared_ptr<ModelRepository::Entry>> ModelRepository::Entries() {
+  const std::lock_guard lock(mutex_);
+  return entries_;
 }
 
 }  // namespace inferry

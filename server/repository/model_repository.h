@@ -6,26 +6,29 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "protos/config.pb.h"
-#include "protos/inference.pb.h"
 #include "scheduler/scheduler.h"
 #include "server/metrics/metrics.h"
+#include "server/repository/change_queue.h"
 #include "server/repository/model_table.h"
 #include "server/repository/version_set.h"
 
 namespace inferry {
 
-// Decides which models on disk are served. Changes happen in turn on a thread of its own, which
-// then calls their `done`; no call waits for one. Thread-safe.
+// Decides which models on disk are served. Each model changes on a thread of its own, so a slow
+// load holds up no other model. Thread-safe, and no call waits for a change.
 class ModelRepository {
  public:
-  using Done = std::function<void(const absl::Status&)>;
+  using Done = ChangeQueue::Done;
 
   // `scheduler` and `metrics` must outlive the repository.
   ModelRepository(config::Config config, Scheduler& scheduler, Metrics& metrics);
@@ -33,7 +36,7 @@ class ModelRepository {
 
   // Loads the first models; a broken one keeps no other from loading. It fails if they are all
   // single files and none loads, with CANCELLED if that is because the scheduler has stopped.
-  // `watcher` hears each change of IsReady.
+  // `watcher` is called at each change of IsReady.
   void Start(Done done, std::function<void(bool)> watcher);
   // Stop the scheduler first. Changes that have not begun then fail.
   void Stop();
@@ -49,46 +52,54 @@ class ModelRepository {
   // Whether the start is over and some model can be served, or none is meant to be.
   bool IsReady() const;
   const ModelTable& table() const { return table_; }
-  // It lists the folders.
-  inference::RepositoryIndexResponse Index(bool only_ready) const;
+  HostPool& host_pool() { return host_pool_; }
+  // The state of each version, by the model's name. It reads the disk.
+  std::vector<std::pair<std::string, ModelTable::ModelStatus>> Index() const;
 
  private:
   struct Entry {
-    VersionSet versions;
-    bool is_wanted;
-    std::optional<std::string> config_json;
-    std::optional<FileStamps> tried;
-    std::optional<FileStamps> seen;  // At the watch's latest look.
-    bool was_missing = false;        // Likewise.
+    Entry(const std::string& name, VersionSet::Context& context) : versions(name, context) {}
 
     FileStamps StampsOf(const FoundModel& found) const {
       FileStamps stamps = found.Stamps();
       versions.AddExternalStamps(stamps);
       return stamps;
     }
-  };
-  struct Change {
-    std::function<absl::Status()> make;
-    Done done;
+
+    // Only the scanning thread uses these two, which are as of its latest look.
+    std::optional<FileStamps> seen;
+    bool was_missing = false;
+
+    std::mutex mutex;  // Guards the rest, and is held for a whole change.
+    VersionSet versions;
+    bool is_wanted = false;
+    std::optional<std::string> config_json;
+    std::optional<FileStamps> tried;  // The files at the latest load.
   };
 
-  void Enqueue(Change change);
-  void ReportReadiness();
-
-  // These run on the repository's thread.
-  void Loop();
-  absl::Status LoadFirst();
-  // The watch takes up only what has changed and then come to rest.
-  absl::Status Follow(const Catalog& catalog, bool is_watch);
-  absl::Status Update(const std::string& name, const FoundModel& found,
+  std::shared_ptr<Entry> EntryOf(const std::string& name);
+  std::map<std::string, std::shared_ptr<Entry>> Entries();
+  void Change(const std::string& name, std::function<absl::Status()> change, Done done);
+  // Needs the entry's lock.
+  absl::Status Update(const std::string& name, Entry& entry, const FoundModel& found,
                       const std::optional<std::string>& config_json);
-  Entry& EntryOf(const std::string& name);
+  void ReportReadiness();
+  // Runs `task` on the scanning thread, or at once if that has ended.
+  void Post(std::function<void()> task);
+
+  // These run on the scanning thread.
+  void Loop();
+  void LoadFirst(const Done& done);
+  absl::Status FinishStart(const Catalog& catalog, absl::Status status);
+  // Starts the changes that make the served models match the catalog. `done` gets the first failure
+  // once all have ended. The watch takes up only files that have changed and then come to rest.
+  void Follow(const Catalog& catalog, bool is_watch, Done done);
 
   const config::Config config_;
   Scheduler& scheduler_;
-  Metrics& metrics_;
   ModelTable table_;
-  std::map<std::string, Entry> entries_;
+  HostPool host_pool_;
+  VersionSet::Context context_;
   absl::Status logged_trouble_;
   std::atomic<bool> has_started_ = false;
   std::atomic<bool> has_only_failures_ = false;  // Since the start.
@@ -97,11 +108,13 @@ class ModelRepository {
   std::function<void(bool)> watcher_;
   bool told_ready_ = false;
 
-  std::mutex mutex_;  // Guards the next two.
-  std::deque<Change> changes_;
+  std::mutex mutex_;  // Guards the next three.
+  std::map<std::string, std::shared_ptr<Entry>> entries_;
+  std::deque<std::function<void()>> tasks_;
   bool stopping_ = false;
   std::condition_variable changed_;
   std::thread thread_;
+  ChangeQueue changes_;
 };
 
 }  // namespace inferry

@@ -33,19 +33,19 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> ModelTable::Find(
                                             names.empty() ? ", nor any other" : "; the models are ",
                                             QuotedNames(names)));
   }
-  const auto& [serving, absences] = row->second;
+  const auto& [serving, unserved] = row->second;
   if (version.empty() && !serving.empty()) return serving.rbegin()->second;
   std::vector<int64_t> numbers;
   for (const auto& [number, model] : serving) {
     if (absl::StrCat(number) == version) return model;
     numbers.push_back(number);
   }
-  for (const ModelStatus& absence : absences) {
-    if (absence.version == version ||
-        (serving.empty() && (version.empty() || absence.version.empty())))
+  for (const ModelStatus& status : unserved) {
+    if (status.version == version ||
+        (serving.empty() && (version.empty() || status.version.empty())))
       return absl::UnavailableError(
           absl::StrCat("model ", Quoted(name), version.empty() ? "" : " version " + Quoted(version),
-                       " is unavailable: ", absence.reason));
+                       " is unavailable: ", status.reason));
   }
   return absl::NotFoundError(absl::StrCat(
       "model ", Quoted(name), " has no version ", Quoted(version),

@@ -11,22 +11,23 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "server/repository/served_model.h"
+#include "scheduler/api/model_state.h"
+#include "server/model/served_model.h"
 
 namespace inferry {
 
-// How each model stands right now. Thread-safe, and never held up by a load.
+// Each model's versions and their states. Thread-safe, and never held up by a load.
 class ModelTable {
  public:
-  // Why a version, or with an empty one the model as it is on disk, is not being served.
+  // The state of one version. An empty `version` stands for the model's files as a whole.
   struct ModelStatus {
     std::string version;
-    std::string state;  // As the repository index has it.
+    ModelState state;
     std::string reason;
   };
   struct Row {
     std::map<int64_t, std::shared_ptr<const ServedModel>> serving;
-    std::vector<ModelStatus> absences;
+    std::vector<ModelStatus> unserved;
   };
 
   void Set(const std::string& name, Row row);

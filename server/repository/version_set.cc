@@ -15,6 +15,7 @@
 #include "openssl/sha.h"
 #include "scheduler/devices/memory_budget.h"
 #include "scheduler/ipc/shared_memory.h"
+#include "server/stages/stages.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -54,27 +55,33 @@ int64_t FileClockNs() {
   return absl::ToUnixNanos(absl::TimeFromTimespec(now));
 }
 
-absl::StatusOr<std::vector<Tensor>> RunOnce(Scheduler& scheduler, const HostedModel& model,
-                                            const Tensor& input) {
-  const auto outcome = std::make_shared<std::promise<absl::StatusOr<std::vector<Tensor>>>>();
-  auto result = outcome->get_future();
-  const auto done = [outcome, &model](const absl::StatusOr<Response>& response) {
-    if (!response.ok()) return outcome->set_value(response.status());
-    std::vector<Tensor> outputs;
-    for (const Response::Output& output : response->outputs) {
-      std::string bytes;
-      output.AppendTo(bytes);
-      outputs.emplace_back(model.signature.outputs[outputs.size()].dtype, output.shape);
-      std::ranges::copy(AsBytes(bytes), outputs.back().mutable_bytes().begin());
-    }
-    outcome->set_value(std::move(outputs));
-  };
-  scheduler.Submit(model, std::make_unique<Request>(Request{.shape = {1, {input.shape()}},
-                                                            .inputs = {{input.bytes()}},
-                                                            .done = done,
-                                                            .urgency = {.priority = 1},
-                                                            .run_alone = true}));
-  return result.get();
+absl::StatusOr<UniqueFd> CopyIfThereIsRoom(const std::filesystem::path& path, std::mutex& copying) {
+  ASSIGN_OR_RETURN(const UniqueFd source, OpenRegularFile(path));
+  const std::lock_guard lock(copying);
+  RETURN_IF_ERROR(CheckRoomToLoad(source));
+  return CopyToSealedMemory(path);
+}
+
+// Builds the servables of a model that the scheduler has loaded.
+absl::Status Complete(VersionSet::Context& context, ServedModel& model) {
+  ASSIGN_OR_RETURN(model.sha256, DigestOf(*model.hosted));
+  RETURN_IF_ERROR(model.Configure());
+  model.device = std::make_unique<DeviceModel>(context.scheduler, *model.hosted);
+  InferResponse probed;
+  model.vision.Probe([&](const Tensor& input) -> absl::StatusOr<std::vector<Tensor>> {
+    ASSIGN_OR_RETURN(probed, model.device->RunAlone(input));
+    return probed.Tensors();
+  });
+  AddPipelines(context.config, context.host_pool, model);
+
+  const std::string& name = model.settings.name;
+  if (const absl::Status status = model.vision.status(); !status.ok() && model.vision.is_meant)
+    spdlog::warn("model {} gives no answers to photos: {}", name, std::string(status.message()));
+  if (model.ports.has_batch_axis && !model.signature().batched)
+    spdlog::warn(
+        "model {}: its rows are not known to be independent, so each request runs by itself", name);
+  model.metrics->OnLoaded(model.version, model.sha256);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -85,13 +92,13 @@ absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
     const std::string reason(plan.status().message());
     spdlog::error("model {} {}: {}", name_, is_serving() ? "stays as it was" : "cannot be served",
                   reason);
-    Publish({{"", "UNAVAILABLE", reason}});
-    metrics_.OnLoadEnded(name_, /*has_failed=*/true);
+    Publish({{"", ModelState::kFailed, reason}});
+    context_.metrics.OnLoadEnded(name_, /*has_failed=*/true);
     return plan.status();
   }
   LogIgnored(plan->settings.triton.ignored);
   Versions next;
-  std::vector<ModelTable::ModelStatus> absences;
+  std::vector<ModelTable::ModelStatus> unserved;
   absl::Status first_failure;
   const auto keep_newer_than = [&](int64_t number) {
     for (auto old = loaded_.rbegin();
@@ -115,13 +122,13 @@ absl::Status VersionSet::Update(const absl::StatusOr<ModelPlan>& plan,
                   old == loaded_.end() ? "cannot be served" : "stays as it was", reason);
     first_failure.Update(has_versions ? Annotate(loaded.status(), which.substr(1))
                                       : loaded.status());
-    absences.push_back({absl::StrCat(version.number), "UNAVAILABLE", reason});
+    unserved.push_back({absl::StrCat(version.number), ModelState::kFailed, reason});
     if (old != loaded_.end()) next.insert(*old);
   }
   if (next.empty()) next = loaded_;
   keep_newer_than(-1);
-  Replace(std::move(next), absences);
-  metrics_.OnLoadEnded(name_, !first_failure.ok());
+  Replace(std::move(next), unserved);
+  context_.metrics.OnLoadEnded(name_, !first_failure.ok());
   return first_failure;
 }
 
@@ -136,7 +143,7 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
     if (external.size() == hosted.external.files.size() && external == ExternalStampsOf(hosted))
       return old->second;
   }
-  Publish({{absl::StrCat(version.number), "LOADING", kLoading}});
+  Publish({{absl::StrCat(version.number), ModelState::kLoading, kLoading}});
   const TimePoint start = Clock::now();
   ASSIGN_OR_RETURN(Loaded loaded, Load(settings, version));
   loaded.config_json = config_json;
@@ -148,9 +155,7 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
 absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& settings,
                                                     const ModelPlan::Version& version) {
   ASSIGN_OR_RETURN(const std::filesystem::path path, version.file);
-  ASSIGN_OR_RETURN(const UniqueFd source, OpenRegularFile(path));
-  RETURN_IF_ERROR(CheckRoomToLoad(source));
-  ASSIGN_OR_RETURN(UniqueFd file, CopyToSealedMemory(path));
+  ASSIGN_OR_RETURN(UniqueFd file, CopyIfThereIsRoom(path, context_.copying));
   const int64_t start_ns = FileClockNs();
 
   struct Holder {
@@ -161,29 +166,18 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
   ServedModel& model = holder->model;
   model = {.settings = settings,
            .version = version.number,
-           .metrics = std::make_shared<ModelMetrics>(metrics_, name_)};
-  ASSIGN_OR_RETURN(
-      model.hosted,
-      scheduler_.LoadModel({name_, std::move(file), path, settings.allow_batching, settings.queue,
-                            settings.devices, model.metrics, settings.kernels}));
+           .metrics = std::make_shared<ModelMetrics>(context_.metrics, name_)};
+  ASSIGN_OR_RETURN(model.hosted,
+                   context_.scheduler.LoadModel(
+                       {name_, std::move(file), path, settings.allow_batching, settings.queue,
+                        settings.devices, model.metrics, settings.kernels}));
   FileStamps external = ExternalStampsOf(*model.hosted);
   std::erase_if(external, [&](const auto& entry) { return entry.second.changed_ns >= start_ns; });
-  const absl::StatusOr<std::string> sha256 = DigestOf(*model.hosted);
-  if (absl::Status status = sha256.ok() ? model.ArrangePorts() : sha256.status(); !status.ok()) {
-    scheduler_.UnloadModel(*model.hosted);
+  if (absl::Status status = Complete(context_, model); !status.ok()) {
+    context_.scheduler.UnloadModel(*model.hosted);
     return status;
   }
-  model.sha256 = *sha256;
-  model.PrepareForPhotos();
-  model.photo.Probe([&](const Tensor& input) { return RunOnce(scheduler_, *model.hosted, input); });
-  if (const absl::Status status = model.photo.status(); !status.ok() && model.photo.is_meant)
-    spdlog::warn("model {} gives no answers to photos: {}", name_, std::string(status.message()));
-  if (model.has_batch_axis() && !model.signature().batched)
-    spdlog::warn(
-        "model {}: its rows are not known to be independent, so each request runs by itself",
-        name_);
-  model.metrics->OnLoaded(version.number, model.sha256);
-  if (is_serving()) scheduler_.AwaitAllDevices(kWaitForSlowerDevices);
+  if (is_serving()) context_.scheduler.AwaitAllDevices(kWaitForSlowerDevices, model.hosted);
   return Loaded{
       {holder, &model}, holder->alive.get_future().share(), version.stamps, std::move(external)};
 }
@@ -194,13 +188,13 @@ void VersionSet::AddExternalStamps(FileStamps& stamps) const {
 }
 
 void VersionSet::Unload(const std::string& reason) {
-  Replace({}, {{"", "UNAVAILABLE", reason}});
-  metrics_.OnUnloaded(name_);
+  Replace({}, {{"", ModelState::kUnloaded, reason}});
+  context_.metrics.OnUnloaded(name_);
 }
 
-void VersionSet::MarkLoading() { Publish({{"", "LOADING", kLoading}}); }
+void VersionSet::MarkLoading() { Publish({{"", ModelState::kLoading, kLoading}}); }
 
-void VersionSet::Replace(Versions next, const std::vector<ModelTable::ModelStatus>& absences) {
+void VersionSet::Replace(Versions next, const std::vector<ModelTable::ModelStatus>& unserved) {
   Versions leaving = std::exchange(loaded_, std::move(next));
   std::erase_if(leaving, [&](const auto& old) {
     return loaded_.contains(old.first) && loaded_[old.first].model == old.second.model;
@@ -208,24 +202,24 @@ void VersionSet::Replace(Versions next, const std::vector<ModelTable::ModelStatu
   std::vector<ModelTable::ModelStatus> meanwhile;
   for (const auto& [number, old] : leaving) {
     if (!loaded_.contains(number))
-      meanwhile.push_back({absl::StrCat(number), "UNLOADING", "it is being unloaded"});
+      meanwhile.push_back({absl::StrCat(number), ModelState::kDraining, "it is being unloaded"});
   }
   Publish(std::move(meanwhile));
   // Only now, so that a client whose answer this hastens finds the new model in the status.
-  for (const auto& [number, old] : leaving) scheduler_.Retire(*old.model->hosted);
+  for (const auto& [number, old] : leaving) context_.scheduler.Retire(*old.model->hosted);
   for (auto& [number, old] : leaving) {
     const HostedModel& hosted = *std::exchange(old.model, nullptr)->hosted;
     old.released.wait();
-    scheduler_.UnloadModel(hosted);
+    context_.scheduler.UnloadModel(hosted);
     if (!loaded_.contains(number)) spdlog::info("model {} version {} unloaded", name_, number);
   }
-  Publish(absences);
+  Publish(unserved);
 }
 
-void VersionSet::Publish(std::vector<ModelTable::ModelStatus> absences) {
-  ModelTable::Row row{.absences = std::move(absences)};
+void VersionSet::Publish(std::vector<ModelTable::ModelStatus> unserved) {
+  ModelTable::Row row{.unserved = std::move(unserved)};
   for (const auto& [number, loaded] : loaded_) row.serving[number] = loaded.model;
-  table_.Set(name_, std::move(row));
+  context_.table.Set(name_, std::move(row));
 }
 
 void VersionSet::LogIgnored(const std::vector<std::string>& keys) {

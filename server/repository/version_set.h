@@ -4,6 +4,7 @@
 #include <future>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -14,19 +15,28 @@
 #include "server/metrics/metrics.h"
 #include "server/repository/catalog.h"
 #include "server/repository/model_table.h"
+#include "server/servable/host_pool.h"
 
 namespace inferry {
 
-// The loaded versions of one model, and its row in the table. For one thread; calls block until
+// The loaded versions of one model, and its row in the table. Not thread-safe; calls block until
 // new versions are warm, and old ones have answered their requests and left the devices.
 class VersionSet {
  public:
-  // All three must outlive the set.
-  VersionSet(std::string name, Scheduler& scheduler, Metrics& metrics, ModelTable& table)
-      : name_(std::move(name)), scheduler_(scheduler), metrics_(metrics), table_(table) {}
+  // What all models share. It must outlive the set.
+  struct Context {
+    const config::Config& config;
+    Scheduler& scheduler;
+    Metrics& metrics;
+    ModelTable& table;
+    HostPool& host_pool;
+    std::mutex copying;  // Makes the check for free memory and the copy of a file one step.
+  };
 
-  // Serves what the plan wants, and keeps versions whose files and `config_json` are unchanged. In
-  // place of a broken version, what was served before goes on, or else an older one on disk. The
+  VersionSet(std::string name, Context& context) : name_(std::move(name)), context_(context) {}
+
+  // Serves what the plan wants, and keeps versions whose files and `config_json` are unchanged. A
+  // broken version is replaced by what was served before, or else by an older one on disk. The
   // first failure is returned all the same.
   absl::Status Update(const absl::StatusOr<ModelPlan>& plan,
                       const std::optional<std::string>& config_json);
@@ -43,7 +53,7 @@ class VersionSet {
     std::shared_ptr<const ServedModel> model;
     std::shared_future<void> released;  // Ready once nobody holds the model.
     FileStamps stamps;
-    FileStamps external_stamps;  // Less those that may have changed while they were read.
+    FileStamps external_stamps;  // Without files that may have changed while they were read.
     std::optional<std::string> config_json;
   };
   using Versions = std::map<int64_t, Loaded>;
@@ -51,14 +61,12 @@ class VersionSet {
   absl::StatusOr<Loaded> Provide(const ModelSettings& settings, const ModelPlan::Version& version,
                                  const std::optional<std::string>& config_json);
   absl::StatusOr<Loaded> Load(const ModelSettings& settings, const ModelPlan::Version& version);
-  void Replace(Versions next, const std::vector<ModelTable::ModelStatus>& absences);
-  void Publish(std::vector<ModelTable::ModelStatus> absences);
+  void Replace(Versions next, const std::vector<ModelTable::ModelStatus>& unserved);
+  void Publish(std::vector<ModelTable::ModelStatus> unserved);
   void LogIgnored(const std::vector<std::string>& keys);
 
   std::string name_;
-  Scheduler& scheduler_;
-  Metrics& metrics_;
-  ModelTable& table_;
+  Context& context_;
   Versions loaded_;
   std::set<std::string> logged_keys_;
 };

@@ -19,7 +19,7 @@ std::vector<Detector> FindDetectors(const ModelTable& table, bool all) {
   std::vector<Detector> detectors;
   for (const auto& [name, row] : table.Rows()) {
     if (row.serving.empty()) continue;
-    const VisionConfig& vision = row.serving.rbegin()->second->photo;
+    const VisionConfig& vision = row.serving.rbegin()->second->vision;
     if (vision.decoder != nullptr && vision.decoder->is_detector && (all || vision.status().ok()))
       detectors.push_back({name, vision.status()});
   }

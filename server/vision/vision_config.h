@@ -14,21 +14,22 @@
 
 namespace inferry {
 
-// All that it takes to give a model a photo and to read its answer. An error in either half is
+// A model's image preprocessing and postprocessing. An error in either is
 // FAILED_PRECONDITION, and says what the user must set.
 struct VisionConfig {
-  // `settings` override `notes`, as `labels` do unless they are empty.
+  // `settings` override `metadata`. So do `labels`, unless they are empty.
   static VisionConfig Make(const Signature& signature, const FileMetadata& metadata,
                            const config::Photo& settings, std::vector<std::string> labels);
 
-  // Settles what only a run of the model can tell: which class is a CTC model's blank.
+  // Runs a CTC model on an empty image to find its blank class. The runner's tensors must stay
+  // valid until its next call.
   using Runner = std::function<absl::StatusOr<std::vector<Tensor>>(const Tensor& input)>;
   void Probe(const Runner& run);
 
-  // Whether a photo gets a decoded answer.
+  // OK if an image can be both preprocessed and postprocessed.
   absl::Status status() const { return input.ok() ? decoding : input.status(); }
 
-  // `outputs` are as the model gave them. It needs a decoder.
+  // Postprocesses the model's raw outputs. `decoder` must not be null.
   absl::StatusOr<Predictions> Decode(std::vector<Tensor> outputs, const ImageTransform& transform,
                                      const PostprocessOptions& chosen) const;
 
@@ -38,7 +39,7 @@ struct VisionConfig {
   PostprocessOptions options;
   FileMetadata metadata;  // Without the labels.
   std::vector<std::string> labels;
-  bool is_meant = false;  // Something says that the model is for photos, so its errors are news.
+  bool is_meant = false;  // The model is meant for images, so errors are worth a warning.
 
  private:
   ModelOutputs Read(std::vector<Tensor> outputs, const ImageTransform& transform,

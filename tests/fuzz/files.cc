@@ -8,7 +8,7 @@
 #include "server/base/labels.h"
 #include "server/base/text_file.h"
 #include "server/config/config.h"
-#include "server/repository/triton_config.h"
+#include "server/model/triton_config.h"
 #include "server/vision/codecs/image_file.h"
 #include "tests/fuzz/targets.h"
 

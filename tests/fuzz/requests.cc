@@ -10,8 +10,8 @@
 #include "server/frontends/http/json_writer.h"
 #include "server/frontends/net/compression.h"
 #include "server/kserve/infer_codec.h"
-#include "server/kserve/photo_request.h"
 #include "server/kserve/split_request.h"
+#include "server/stages/stages.h"
 #include "tests/fuzz/targets.h"
 
 namespace inferry::fuzz {
@@ -24,8 +24,7 @@ struct FixedModel {
     hosted.signature = std::move(signature);
     served.hosted = &hosted;
     served.settings.photo.set_decoder("classes");
-    Require(served.ArrangePorts().ok());
-    served.PrepareForPhotos();
+    Require(served.Configure().ok());
   }
 
   HostedModel hosted;
@@ -51,40 +50,45 @@ const std::list<FixedModel>& Models() {
 }
 
 // The scheduler copies by the shape, and trusts that the bytes are there.
-void CheckInputs(const DecodedRequest& decoded, const Signature& signature) {
+void CheckInputs(const Request& bound, const Signature& signature) {
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
     std::string copy;
-    for (const auto piece : decoded.inputs[i]) copy.append(AsChars(piece).data(), piece.size());
-    const Shape shape = StackedShape(signature, decoded.shape.inputs[i], decoded.shape.items);
+    for (const auto piece : bound.inputs[i]) copy.append(AsChars(piece).data(), piece.size());
+    const Shape shape = StackedShape(signature, bound.shape.inputs[i], bound.shape.items);
     Require(copy.size() == ByteCount(signature.inputs[i].dtype, shape));
   }
 }
 
 // The outputs hold bytes of the input, so that odd values are ranked and written too.
-void Answer(const DecodedRequest& decoded, const ServedModel& model, absl::string_view input) {
+void Answer(const InferRequest& request, const ServedModel& model, absl::string_view input) {
   const TensorSpec& spec = model.signature().outputs[0];
   Tensor output(spec.dtype, spec.shape);
   const auto filling = AsBytes(input).last(std::min(input.size(), output.bytes().size()));
   std::ranges::copy(filling, output.mutable_bytes().begin());
+  InferResponse response = {{InferTensor::Of(spec.name, output)}};
+  if (!model.ports.FromModel(request.outputs, response).ok()) return;
   inference::ModelInferResponse message;
-  const Response response = {.outputs = {{spec.shape, spec.shape, output.bytes()}}};
-  if (EncodeResponse(response, model, decoded.options.outputs, message).ok())
-    WriteInferResponse(message, [](const std::string&) { return false; });
+  kserve::EncodeResponse(std::move(response), message);
+  WriteInferResponse(message, [](const std::string&) { return false; });
 }
 
-bool IsValid(const inference::ModelInferRequest& request, absl::Span<const ByteSpans> raw_inputs,
+bool IsValid(const inference::ModelInferRequest& message, std::vector<ByteSpans> raw_inputs,
              absl::string_view input) {
-  if (IsPhotoRequest(request)) {
-    const auto photo = DecodePhotoRequest(request, raw_inputs, Models().front().served);
-    std::string storage;
-    if (photo.ok()) photo->File(storage);
-    return photo.ok();
+  const auto decoded = kserve::DecodeRequest(message, {.raw_inputs = std::move(raw_inputs)});
+  if (!decoded.ok()) return false;
+  if (std::ranges::any_of(decoded->inputs, &InferTensor::is_bytes)) {
+    config::Config config;
+    config.set_max_photo_megapixels(0.01);  // Image files have a target of their own.
+    MakeImageStage(Models().front().served, config)->Preprocess(*decoded).IgnoreError();
+    return decoded->inputs[0].OnlyElement().has_value();
   }
   return std::ranges::any_of(Models(), [&](const FixedModel& model) {
-    const auto decoded = DecodeRequest(request, raw_inputs, model.served);
-    if (!decoded.ok()) return false;
-    CheckInputs(*decoded, model.hosted.signature);
-    Answer(*decoded, model.served, input);
+    InferRequest request = *decoded;
+    if (!model.served.ports.ToModel({}, request).ok()) return false;
+    const auto bound = BindRequest(model.hosted, request);
+    if (!bound.ok()) return false;
+    CheckInputs(*bound, model.hosted.signature);
+    Answer(request, model.served, input);
     return true;
   });
 }

@@ -132,7 +132,7 @@ TEST_F(Scheduling, EveryRequestGetsItsOwnAnswerOnceAmidCrashesAndCancellations) 
     });
   }
   for (std::thread& client : clients) client.join();
-  EXPECT_EQ(latest_->statistics().Snapshot().inference_count(), answered);
+  EXPECT_EQ(latest_->statistics().Snapshot().items, answered);
 }
 
 struct Poison {
@@ -163,7 +163,7 @@ INSTANTIATE_TEST_SUITE_P(
 TEST_F(Scheduling, ALargeBatchIsHalvedToFindItsPoison) {
   EXPECT_TRUE(
       FailsWith(SubmitAmongOthers(kCrashInput, 32), Code::kInternal, "7 workers were lost"));
-  EXPECT_EQ(latest_->statistics().Snapshot().execution_count(), 5);
+  EXPECT_EQ(latest_->statistics().Snapshot().batches, 5);
 }
 
 TEST_F(Scheduling, WildTimesAndStrayDescriptorsDoNoHarm) {

@@ -12,6 +12,7 @@
 
 #include "google/protobuf/text_format.h"
 #include "server/config/config.h"
+#include "server/kserve/calls.h"
 #include "tests/scheduler/fake_devices.h"
 
 namespace inferry {
@@ -24,7 +25,7 @@ class Service : public FakeDevices {
   struct Exchange {
     inference::ModelInferRequest request;
     inference::ModelInferResponse response;
-    InferenceService::Call call{.cancelled = std::make_shared<std::atomic<bool>>()};
+    kserve::Call call{.cancelled = std::make_shared<std::atomic<bool>>()};
     std::promise<absl::Status> promise;
     std::future<absl::Status> status = promise.get_future();
   };
@@ -65,14 +66,14 @@ class Service : public FakeDevices {
     exchange->request.set_model_name(model);
     exchange->request.add_raw_input_contents(&value, sizeof(value));
     exchange->call.deadline = deadline;
-    service_->Infer(exchange->request, exchange->call, exchange->response,
-                    [this, exchange, value](const absl::Status& status) {
-                      {
-                        const std::lock_guard lock(mutex_);
-                        if (status.ok()) answered_.push_back(value);
-                      }
-                      exchange->promise.set_value(status);
-                    });
+    kserve::Infer(*service_, exchange->request, exchange->call, exchange->response,
+                  [this, exchange, value](const absl::Status& status) {
+                    {
+                      const std::lock_guard lock(mutex_);
+                      if (status.ok()) answered_.push_back(value);
+                    }
+                    exchange->promise.set_value(status);
+                  });
     return exchange;
   }
 
@@ -103,7 +104,7 @@ TEST_F(Service, AnswersFromManyThreadsWhileModelsLoadAndAreDescribed) {
       for (int i = 0; i < 200; ++i) {
         const auto exchange = Send(service_->IsReady() ? "one" : "both", static_cast<float>(i));
         inference::ModelStatisticsResponse statistics;
-        EXPECT_TRUE(service_->ModelStatistics({}, statistics).ok());
+        EXPECT_TRUE(kserve::ModelStatistics(*service_, {}, statistics).ok());
         ASSERT_TRUE(exchange->status.get().ok());
         EXPECT_EQ(*reinterpret_cast<const float*>(exchange->response.raw_output_contents(0).data()),
                   2 * i);
@@ -123,7 +124,7 @@ TEST_F(Service, ReloadsFailNoRequestFromAnyThread) {
     client = std::thread([&] {
       while (!is_over) {
         EXPECT_EQ(Send("both", 1)->status.get(), absl::OkStatus());
-        EXPECT_EQ(models_->Index(true).models_size(), 2);
+        EXPECT_EQ(models_->Index().size(), 2);
         EXPECT_FALSE(metrics_.registry()->Collect().empty());
       }
     });
@@ -187,9 +188,7 @@ TEST_F(Service, WhatIsNoLongerWantedIsNotComputed) {
   Switch(kHoldBatch, false);
   EXPECT_TRUE(patient->status.get().ok());
   service_->Cancel(patient->call.cancelled);
-  EXPECT_EQ(
-      Must(models_->table().Find("one", ""))->metrics->statistics().Snapshot().inference_count(),
-      2);
+  EXPECT_EQ(Must(models_->table().Find("one", ""))->metrics->statistics().Snapshot().items, 2);
 }
 
 TEST_F(Service, TheQueueCountsAllThatARequestHolds) {

@@ -12,6 +12,7 @@
 #include "engine/base/text.h"
 #include "server/config/config.h"
 #include "server/config/device_setup.h"
+#include "server/kserve/calls.h"
 #include "server/service/inference_service.h"
 
 namespace inferry {
@@ -19,7 +20,7 @@ namespace {
 
 using config::Config;
 
-absl::Status Await(const std::function<void(InferenceService::Done)>& start) {
+absl::Status Await(const std::function<void(kserve::Done)>& start) {
   // Shared, as the waiter may wake before the other thread has let go of it.
   const auto outcome = std::make_shared<std::promise<absl::Status>>();
   std::future<absl::Status> future = outcome->get_future();
@@ -41,13 +42,12 @@ class DirectTransport final : public client::Transport {
 
   ~DirectTransport() override {
     scheduler_->Stop({});
-    service_.FinishPhotos(kNever);
+    repository_.host_pool().CloseAndWait(kNever);
     repository_.Stop();
   }
 
   absl::Status Load() {
-    return Await(
-        [&](InferenceService::Done done) { repository_.Start(std::move(done), [](bool) {}); });
+    return Await([&](kserve::Done done) { repository_.Start(std::move(done), [](bool) {}); });
   }
 
   absl::StatusOr<bool> IsReady(const inference::ModelReadyRequest& request, Limit) override {
@@ -57,23 +57,23 @@ class DirectTransport final : public client::Transport {
   }
   absl::Status Metadata(const inference::ModelMetadataRequest& request,
                         inference::ModelMetadataResponse& response, Limit) override {
-    return service_.ModelMetadata(request, response);
+    return kserve::ModelMetadata(service_, request, response);
   }
   absl::Status Config(const inference::ModelConfigRequest& request,
                       inference::ModelConfigResponse& response, Limit) override {
-    return service_.ModelConfig(request, response);
+    return kserve::ModelConfig(service_, request, response);
   }
   absl::StatusOr<std::string> Status(Limit) override { return service_.StatusReport(); }
 
   absl::Status Infer(inference::ModelInferRequest request,
                      const std::vector<std::string_view>& contents,
                      inference::ModelInferResponse& response, Limit) override {
-    InferenceService::Call call;
+    kserve::Call call;
     call.raw_inputs.reserve(contents.size());
     for (const std::string_view bytes : contents)
       call.raw_inputs.push_back({AsBytes({bytes.data(), bytes.size()})});
-    return Await([&](InferenceService::Done done) {
-      service_.Infer(request, call, response, std::move(done));
+    return Await([&](kserve::Done done) {
+      kserve::Infer(service_, request, call, response, std::move(done));
     });
   }
 

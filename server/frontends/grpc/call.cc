@@ -8,8 +8,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "engine/base/file.h"
 #include "engine/base/status_macros.h"
+#include "engine/tensor/string_elements.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 #include "server/base/within_memory.h"
 #include "server/frontends/net/compression.h"
@@ -177,10 +177,10 @@ absl::Status GrpcCall::Unpack(Message& message) {
   const ByteSpans pieces = ReceivedSpans();
   if (!IsCompressed(pieces))
     return CheckParsed(Codec::Deserialize(&received_, &message).ok(), message);
-  std::string packed;
-  for (const auto& piece : pieces) packed.append(AsChars(piece).data(), piece.size());
+  std::string storage;
+  ASSIGN_OR_RETURN(const std::string bytes,
+                   Decompress(Contiguous(pieces, storage), environment_.limits.request_bytes));
   received_.Clear();
-  ASSIGN_OR_RETURN(const std::string bytes, Decompress(packed, environment_.limits.request_bytes));
   return CheckParsed(message.ParseFromString(bytes), message);
 }
 
@@ -257,7 +257,7 @@ bool UnaryCall::PrepareQuickRead() {
 void UnaryCall::OnReadDone(bool ok) {
   request_.reset(method_.request_type->New());
   response_.reset(method_.response_type->New());
-  InferenceService::Call call = {Deadline(), cancelled_};
+  kserve::Call call = {Deadline(), cancelled_};
   absl::Status status;
   if (split_) {
     status = CheckParsed(request_->ParseFromString(split_->other_fields), *request_);
@@ -275,9 +275,13 @@ void UnaryCall::OnReadDone(bool ok) {
     counts_refusal_ = false;
     ticket_ = environment_.open_calls.Open();
   }
-  method_.handler(
-      *request_, call, *response_,
-      [this, self = shared_from_this()](const absl::Status& result) { Answer(result); });
+  method_.handler(*request_, call, *response_,
+                  [this, self = shared_from_this()](const absl::Status& result) {
+                    // This may be the scheduler's thread, which has no time to serialise a long
+                    // response.
+                    if (response_->ByteSizeLong() <= kLongestQuickMessage) return Answer(result);
+                    environment_.offload([this, self, result] { Answer(result); });
+                  });
 }
 
 void UnaryCall::Answer(absl::Status status) {

@@ -19,6 +19,7 @@
 #include "server/frontends/grpc/connection_gate.h"
 #include "server/frontends/net/open_calls.h"
 #include "server/frontends/security/access.h"
+#include "server/kserve/calls.h"
 #include "server/kserve/split_request.h"
 #include "server/service/inference_service.h"
 
@@ -148,8 +149,8 @@ class UnaryCall final : public GrpcCall {
     Right right;
     const google::protobuf::Message* request_type;
     const google::protobuf::Message* response_type;
-    std::function<void(const google::protobuf::Message&, const InferenceService::Call&,
-                       google::protobuf::Message&, InferenceService::Done)>
+    std::function<void(const google::protobuf::Message&, const kserve::Call&,
+                       google::protobuf::Message&, kserve::Done)>
         handler;
     bool may_block = false;
   };

@@ -34,6 +34,7 @@
 #include "server/frontends/grpc/reflection_limit.h"
 #include "server/frontends/grpc/stream_call.h"
 #include "server/frontends/net/acceptor.h"
+#include "server/kserve/calls.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -42,8 +43,8 @@ namespace {
 namespace asio = boost::asio;
 using google::protobuf::Message;
 using inference::GRPCInferenceService;
-using Call = InferenceService::Call;
-using Done = InferenceService::Done;
+using kserve::Call;
+using kserve::Done;
 using Methods = std::map<std::string, UnaryCall::Method, std::less<>>;
 
 constexpr std::chrono::milliseconds kHangUpLimit(500);
@@ -72,12 +73,12 @@ UnaryCall::Method Deferred(Right right, Handler handler) {
 
 template <typename Request, typename Response>
 UnaryCall::Method Immediate(const InferenceService& service,
-                            absl::Status (InferenceService::*answer)(const Request&, Response&)
-                                const) {
+                            absl::Status (*answer)(const InferenceService&, const Request&,
+                                                   Response&)) {
   return Deferred<Request, Response>(
       Right::kUse,
       [&service, answer](const Request& request, const Call&, Response& response,
-                         const Done& done) { done((service.*answer)(request, response)); });
+                         const Done& done) { done(answer(service, request, response)); });
 }
 
 UnaryCall::Method Blocking(UnaryCall::Method method) {
@@ -104,7 +105,7 @@ Methods UnaryMethods(InferenceService& service) {
       {"ServerMetadata", Deferred<in::ServerMetadataRequest, in::ServerMetadataResponse>(
                              Right::kUse,
                              [](const auto&, const Call&, auto& response, const Done& done) {
-                               response = InferenceService::ServerMetadata();
+                               response = kserve::ServerMetadata();
                                done(absl::OkStatus());
                              })},
       {"InferryStatus", Deferred<StatusRequest, StatusResponse>(
@@ -113,20 +114,22 @@ Methods UnaryMethods(InferenceService& service) {
                               response.set_json(service.StatusReport());
                               done(absl::OkStatus());
                             })},
-      {"ModelMetadata", Immediate(service, &InferenceService::ModelMetadata)},
-      {"ModelConfig", Immediate(service, &InferenceService::ModelConfig)},
-      {"ModelStatistics", Immediate(service, &InferenceService::ModelStatistics)},
-      {"RepositoryIndex", Blocking(Immediate(service, &InferenceService::RepositoryIndex))},
+      {"ModelMetadata", Immediate(service, kserve::ModelMetadata)},
+      {"ModelConfig", Immediate(service, kserve::ModelConfig)},
+      {"ModelStatistics", Immediate(service, kserve::ModelStatistics)},
+      {"RepositoryIndex", Blocking(Immediate(service, kserve::RepositoryIndex))},
       {"ModelInfer", Deferred<in::ModelInferRequest, in::ModelInferResponse>(
-                         Right::kUse, std::bind_front(&InferenceService::Infer, &service))},
+                         Right::kUse, std::bind_front(kserve::Infer, std::ref(service)))},
       {"RepositoryModelLoad",
        Deferred<in::RepositoryModelLoadRequest, in::RepositoryModelLoadResponse>(
            Right::kControl, [&](const auto& request, const Call&, auto&,
-                                const Done& done) { service.LoadModel(request, done); })},
+                                const Done& done) { kserve::LoadModel(service, request, done); })},
       {"RepositoryModelUnload",
        Deferred<in::RepositoryModelUnloadRequest, in::RepositoryModelUnloadResponse>(
-           Right::kControl, [&](const auto& request, const Call&, auto&,
-                                const Done& done) { service.UnloadModel(request, done); })},
+           Right::kControl,
+           [&](const auto& request, const Call&, auto&, const Done& done) {
+             kserve::UnloadModel(service, request, done);
+           })},
   };
 }
 
@@ -139,7 +142,7 @@ class UnknownCall final : public GrpcCall {
   void Begin() override {
     for (const auto& [start, extension] : kMissingExtensions) {
       if (absl::StartsWith(name_, start))
-        return End(Annotate(InferenceService::Unsupported(extension), Quoted(name_)));
+        return End(Annotate(kserve::Unsupported(extension), Quoted(name_)));
     }
     End(absl::UnimplementedError(
         absl::StrCat("there is no call ", Quoted(wire_->context.method()))));

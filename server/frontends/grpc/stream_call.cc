@@ -78,15 +78,15 @@ void StreamCall::ReadOrEnd() {
 // Only its own answers wake a stream, so it cannot wait if it expects none.
 bool StreamCall::HasRoomFor(const Exchange& exchange) const {
   return exchanges_.empty() || (exchanges_.size() < kMostUnanswered &&
-                                environment_.service.HasAmpleRoom(exchange.request));
+                                kserve::HasAmpleRoom(environment_.service, exchange.request));
 }
 
 void StreamCall::Submit(const std::shared_ptr<Exchange>& exchange) {
-  environment_.service.Infer(
-      exchange->request, {deadline_, cancelled_}, *exchange->response.mutable_infer_response(),
-      [this, self = shared_from_this(), exchange](const absl::Status& status) {
-        OnAnswered(*exchange, status);
-      });
+  kserve::Infer(environment_.service, exchange->request, {deadline_, cancelled_},
+                *exchange->response.mutable_infer_response(),
+                [this, self = shared_from_this(), exchange](const absl::Status& status) {
+                  OnAnswered(*exchange, status);
+                });
 }
 
 void StreamCall::SendOldest() {

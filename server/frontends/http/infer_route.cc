@@ -14,6 +14,7 @@
 #include "server/base/within_memory.h"
 #include "server/frontends/http/json_reader.h"
 #include "server/frontends/http/json_writer.h"
+#include "server/kserve/calls.h"
 
 namespace inferry {
 namespace {
@@ -43,7 +44,7 @@ absl::Status DescribeBareTensor(const InferenceService& service, Exchange& excha
   which.set_name(call.model);
   which.set_version(call.version);
   inference::ModelConfigResponse described;
-  RETURN_IF_ERROR(service.ModelConfig(which, described));
+  RETURN_IF_ERROR(kserve::ModelConfig(service, which, described));
   const inference::ModelConfig& config = described.config();
   if (config.input_size() != 1 || std::ranges::count(config.input(0).dims(), kDynamic) > 1)
     return InvalidArgument(
@@ -108,21 +109,23 @@ void HandleInfer(InferenceService& service, const Offload& offload, size_t reque
   body.request.set_model_version(exchange->call.version);
   size_t held_bytes = exchange->call.request.body.size();
   for (const Tensor& tensor : body.parsed_inputs) held_bytes += tensor.bytes().size();
-  InferenceService::Call details = {.cancelled = exchange->call.cancelled,
-                                    .other_bytes = static_cast<int64_t>(held_bytes)};
+  kserve::Call details = {.cancelled = exchange->call.cancelled,
+                          .other_bytes = static_cast<int64_t>(held_bytes)};
   for (const absl::string_view raw : body.raw_inputs) details.raw_inputs.push_back({AsBytes(raw)});
-  service.Infer(
-      body.request, details, exchange->response, [exchange, &offload](const absl::Status& status) {
-        if (!status.ok()) return exchange->call.respond(HttpResponse::Error(status));
-        const auto answer = [exchange] { exchange->call.respond(WriteResponse(*exchange)); };
-        // This is the scheduler's thread, which has time only for a short header.
-        const bool is_quick =
-            !AcceptedEncoding(exchange->call.request) &&
-            std::ranges::all_of(exchange->response.outputs(), [&](const auto& output) {
-              return exchange->body.WantsBinary(output.name());
-            });
-        return is_quick ? answer() : offload(answer);
-      });
+  kserve::Infer(service, body.request, details, exchange->response,
+                [exchange, &offload](const absl::Status& status) {
+                  if (!status.ok()) return exchange->call.respond(HttpResponse::Error(status));
+                  const auto answer = [exchange] {
+                    exchange->call.respond(WriteResponse(*exchange));
+                  };
+                  // This is the scheduler's thread, which has time only for a short header.
+                  const bool is_quick =
+                      !AcceptedEncoding(exchange->call.request) &&
+                      std::ranges::all_of(exchange->response.outputs(), [&](const auto& output) {
+                        return exchange->body.WantsBinary(output.name());
+                      });
+                  return is_quick ? answer() : offload(answer);
+                });
 }
 
 }  // namespace inferry

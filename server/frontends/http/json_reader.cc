@@ -14,6 +14,7 @@
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "engine/tensor/element_type.h"
+#include "engine/tensor/string_elements.h"
 #include "simdjson.h"
 
 namespace inferry {
@@ -220,8 +221,7 @@ absl::Status AppendStrings(Value& value, std::string& raw) {
   if (absl::StartsWith(TokenOf(value), "["))
     return ForElements(value, [&](Value& element) { return AppendStrings(element, raw); });
   ASSIGN_OR_RETURN(const std::string_view text, Take(value.get_string(), "a string in base64"));
-  const auto length = static_cast<uint32_t>(text.size());
-  raw.append(reinterpret_cast<const char*>(&length), sizeof(length)).append(text);
+  AppendElement({text.data(), text.size()}, raw);
   return absl::OkStatus();
 }
 

@@ -3,13 +3,14 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "engine/base/file.h"
 #include "engine/tensor/element_type.h"
+#include "engine/tensor/string_elements.h"
 #include "engine/tensor/tensor.h"
 #include "google/protobuf/text_format.h"
 #include "nlohmann/json.hpp"
@@ -89,10 +90,11 @@ void AppendElements(const Tensor& tensor, std::string& json) {
 }
 
 void AppendStrings(absl::string_view bytes, std::string& json) {
-  for (uint32_t length = 0; !bytes.empty(); bytes.remove_prefix(sizeof(length) + length)) {
-    std::memcpy(&length, bytes.data(), sizeof(length));
-    absl::StrAppend(&json, JsonString(bytes.substr(sizeof(length), length)), ",");
-  }
+  const ByteSpans raw = {AsBytes(bytes)};
+  ByteSpanReader reader(raw);
+  std::string storage;
+  while (const std::optional<ByteSpans> element = ReadElement(reader))
+    absl::StrAppend(&json, JsonString(Contiguous(*element, storage)), ",");
 }
 
 void CloseList(std::string& json, char bracket) {

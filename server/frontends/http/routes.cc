@@ -17,6 +17,7 @@
 #include "server/frontends/http/page_files.h"
 #include "server/frontends/http/vision_route.h"
 #include "server/frontends/net/compression.h"
+#include "server/kserve/calls.h"
 
 namespace inferry {
 namespace {
@@ -71,14 +72,13 @@ Request Naming(const HttpCall& call) {
 void AnswerStatistics(const InferenceService& service, const HttpCall& call) {
   inference::ModelStatisticsResponse response;
   const absl::Status status =
-      service.ModelStatistics(Naming<inference::ModelStatisticsRequest>(call), response);
+      kserve::ModelStatistics(service, Naming<inference::ModelStatisticsRequest>(call), response);
   call.respond(Reply(status, ToJson(response)));
 }
 
 template <typename Request>
 void Control(InferenceService& service,
-             void (InferenceService::*change)(const Request&, InferenceService::Done),
-             HttpCall call) {
+             void (*change)(InferenceService&, const Request&, kserve::Done), HttpCall call) {
   const absl::StatusOr<RepositoryBody> body = ReadRepositoryBody(call.request.body);
   if (!body.ok()) return call.respond(HttpResponse::Error(body.status()));
   Request request;
@@ -87,7 +87,7 @@ void Control(InferenceService& service,
     auto& parameter = (*request.mutable_parameters())[key];
     if (value.has_string_param()) parameter.set_string_param(value.string_param());
   }
-  (service.*change)(request, [respond = std::move(call.respond)](const absl::Status& status) {
+  change(service, request, [respond = std::move(call.respond)](const absl::Status& status) {
     // It is not the call that is too large.
     respond(absl::IsResourceExhausted(status) ? HttpResponse::Error(507, status)
                                               : Reply(status, "{}"));
@@ -115,10 +115,9 @@ HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, BrowserG
   AddVisionRoutes();
   AddPageRoutes();
   for (const auto& [path, extension] : kMissingExtensions) {
-    Add("", path, Right::kUse,
-        [status = InferenceService::Unsupported(extension)](const HttpCall& call) {
-          call.respond(HttpResponse::Error(status));
-        });
+    Add("", path, Right::kUse, [status = kserve::Unsupported(extension)](const HttpCall& call) {
+      call.respond(HttpResponse::Error(status));
+    });
   }
 }
 
@@ -152,7 +151,7 @@ void HttpRoutes::AddServerRoutes() {
   Add("GET", "openapi.json", Right::kNone,
       [](const HttpCall& call) { call.respond(HttpResponse::Json(kOpenApi)); });
   Add("GET", "v2", Right::kUse, [](const HttpCall& call) {
-    call.respond(HttpResponse::Json(ToJson(InferenceService::ServerMetadata())));
+    call.respond(HttpResponse::Json(ToJson(kserve::ServerMetadata())));
   });
 }
 
@@ -162,13 +161,13 @@ void HttpRoutes::AddModelRoutes(const std::string& model) {
   Add("GET", model, Right::kUse, [this](const HttpCall& call) {
     inference::ModelMetadataResponse response;
     const absl::Status status =
-        service_.ModelMetadata(Naming<inference::ModelMetadataRequest>(call), response);
+        kserve::ModelMetadata(service_, Naming<inference::ModelMetadataRequest>(call), response);
     call.respond(Reply(status, ToJson(response)));
   });
   Add("GET", model + "/config", Right::kUse, [this](const HttpCall& call) {
     inference::ModelConfigResponse response;
     const absl::Status status =
-        service_.ModelConfig(Naming<inference::ModelConfigRequest>(call), response);
+        kserve::ModelConfig(service_, Naming<inference::ModelConfigRequest>(call), response);
     call.respond(Reply(status, ToJson(response.config())));
   });
   Add("GET", model + "/ready", Right::kUse, [this](const HttpCall& call) {
@@ -186,7 +185,7 @@ void HttpRoutes::AddRepositoryRoutes() {
     inference::RepositoryIndexRequest request;
     request.set_ready(body->ready);
     inference::RepositoryIndexResponse response;
-    const absl::Status status = service_.RepositoryIndex(request, response);
+    const absl::Status status = kserve::RepositoryIndex(service_, request, response);
     const std::string entries =
         absl::StrJoin(response.models(), ",",
                       [](std::string* json, const auto& entry) { *json += ToJson(entry); });
@@ -194,10 +193,9 @@ void HttpRoutes::AddRepositoryRoutes() {
   };
   Add("POST", "v2/repository/index", Right::kUse, index);
   Add("POST", "v2/repository/models/{model}/load", Right::kControl,
-      [this](HttpCall call) { Control(service_, &InferenceService::LoadModel, std::move(call)); });
-  Add("POST", "v2/repository/models/{model}/unload", Right::kControl, [this](HttpCall call) {
-    Control(service_, &InferenceService::UnloadModel, std::move(call));
-  });
+      [this](HttpCall call) { Control(service_, kserve::LoadModel, std::move(call)); });
+  Add("POST", "v2/repository/models/{model}/unload", Right::kControl,
+      [this](HttpCall call) { Control(service_, kserve::UnloadModel, std::move(call)); });
 }
 
 void HttpRoutes::AddVisionRoutes() {

@@ -7,23 +7,16 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "engine/base/file.h"
 #include "engine/base/status_macros.h"
+#include "engine/tensor/string_elements.h"
 #include "server/frontends/http/form.h"
 #include "server/frontends/http/json_writer.h"
-#include "server/kserve/photo_request.h"
+#include "server/vision/postprocess/answer.h"
 
 namespace inferry {
 namespace {
 
 constexpr const char* kLimitFields[] = {"min_confidence", "max_results"};
-
-struct Exchange {
-  HttpCall call;
-  uint32_t photo_size = 0;
-  inference::ModelInferRequest request;
-  inference::ModelInferResponse response;
-};
 
 using Pair = std::pair<absl::string_view, absl::string_view>;
 
@@ -36,8 +29,8 @@ std::optional<absl::string_view> EncodedField(absl::string_view fields, absl::st
   return std::nullopt;
 }
 
-// A body that is no form is the photo. Its numbers can then be in the query, as they can anyway.
-// `key` gets the text of an api_key that had to be decoded.
+// A body that is not a form is the image itself. The limit fields may also be in the query.
+// `key` stores an api_key that had to be percent-decoded.
 absl::StatusOr<Form> FieldsOf(const HttpCall& call, std::string& key) {
   constexpr size_t kLongestPlainForm = 4096;
   const HttpRequest& request = call.request;
@@ -72,8 +65,8 @@ absl::Status CheckToken(const Access& access, const HttpRequest& request,
 }
 
 absl::Status Submit(InferenceService& service, const Access& access,
-                    const std::shared_ptr<Exchange>& exchange) {
-  HttpCall& call = exchange->call;
+                    const std::shared_ptr<HttpCall>& shared_call) {
+  HttpCall& call = *shared_call;
   std::string decoded_key;
   const absl::StatusOr<Form> form = FieldsOf(call, decoded_key);
   RETURN_IF_ERROR(CheckToken(access, call.request, form));
@@ -91,29 +84,27 @@ absl::Status Submit(InferenceService& service, const Access& access,
     return InvalidArgument("the photo is missing or empty; send it in the form field \"image\", ",
                            "as curl -F image=@photo.jpg does");
 
-  inference::ModelInferRequest& request = exchange->request;
-  ASSIGN_OR_RETURN(*request.mutable_model_name(),
+  ASSIGN_OR_RETURN(const std::string model,
                    call.model.empty() ? service.ChooseDetector() : call.model);
-  request.add_inputs()->set_datatype("BYTES");
-  request.add_outputs()->set_name(kAnswerOutput);
+  InferRequest request = {.inputs = {{"image", InferTensor::kBytes, {1}}},
+                          .outputs = {{kAnswerOutput}},
+                          .cancelled = call.cancelled,
+                          .held_bytes = static_cast<int64_t>(call.request.body.size())};
+  request.inputs[0].BorrowElements({photo->second});
   for (const char* key : kLimitFields) {
-    if (form->contains(key))
-      (*request.mutable_parameters())[key].set_string_param(std::string(form->at(key)));
+    if (form->contains(key)) request.parameters[key] = form->at(key);
   }
-  exchange->photo_size = photo->second.size();
-  const auto* size = reinterpret_cast<const std::byte*>(&exchange->photo_size);
+  // Frigate always sends this field.
+  request.parameters[kClientParameter] =
+      absl::string_view(form->contains("api_key") ? kFrigateClient : kDeepStackClient);
   call.request.buffer_claim.reset();  // The queue's limits take over.
   service.Infer(
-      request,
-      {.cancelled = call.cancelled,
-       .raw_inputs = {{{size, sizeof(uint32_t)}, AsBytes(photo->second)}},
-       .other_bytes = static_cast<int64_t>(call.request.body.size()),
-       .photo_client = form->contains("api_key") ? PhotoClient::kFrigate : PhotoClient::kDeepStack},
-      exchange->response, [exchange](const absl::Status& status) {
-        exchange->call.respond(
-            status.ok() ? HttpResponse::Json(
-                              exchange->response.raw_output_contents(0).substr(sizeof(uint32_t)))
-                        : AsVisionError(HttpResponse::Error(status)));
+      model, "", std::move(request), [shared_call](const absl::StatusOr<InferResponse>& response) {
+        if (!response.ok())
+          return shared_call->respond(AsVisionError(HttpResponse::Error(response.status())));
+        std::string storage;
+        const ByteSpans json = response->outputs[0].OnlyElement().value_or(ByteSpans());
+        shared_call->respond(HttpResponse::Json(std::string(Contiguous(json, storage))));
       });
   return absl::OkStatus();
 }
@@ -121,11 +112,12 @@ absl::Status Submit(InferenceService& service, const Access& access,
 }  // namespace
 
 void HandleVision(InferenceService& service, const Access& access, HttpCall call) {
-  const auto exchange = std::make_shared<Exchange>(Exchange{std::move(call)});
-  const absl::Status status = Submit(service, access, exchange);
+  // The request points into the body.
+  const auto shared_call = std::make_shared<HttpCall>(std::move(call));
+  const absl::Status status = Submit(service, access, shared_call);
   if (status.ok()) return;
-  service.CountRefusal(exchange->call.model, status);
-  exchange->call.respond(AsVisionError(HttpResponse::Error(status)));
+  service.CountRefusal(shared_call->model, status);
+  shared_call->respond(AsVisionError(HttpResponse::Error(status)));
 }
 
 HttpResponse AsVisionError(HttpResponse error) {

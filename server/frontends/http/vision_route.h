@@ -12,8 +12,8 @@ namespace inferry {
 // itself, as that may be in the body. `service` must outlive the call.
 void HandleVision(InferenceService& service, const Access& access, HttpCall call);
 
-// An error of ours as these routes' clients read it: some look only at `success`, and Frigate only
-// at `predictions`.
+// Adds the fields that these routes' clients read in an error: some look only at `success`, and
+// Frigate only at `predictions`.
 HttpResponse AsVisionError(HttpResponse error);
 
 }  // namespace inferry

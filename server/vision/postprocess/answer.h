@@ -10,6 +10,14 @@
 
 namespace inferry {
 
+// The BYTES output that holds the JSON.
+inline constexpr char kAnswerOutput[] = "answer";
+
+// A request parameter by which the /v1/vision routes say whose limits the answer must respect.
+inline constexpr char kClientParameter[] = "inferry.client";
+inline constexpr char kDeepStackClient[] = "deepstack";  // It may be Frigate.
+inline constexpr char kFrigateClient[] = "frigate";
+
 struct AnswerFacts {
   absl::string_view model;
   absl::string_view decoder;

@@ -1,4 +1,4 @@
-#include "server/service/photo_pool.h"
+#include "server/servable/host_pool.h"
 
 #include <future>
 #include <string>
@@ -10,9 +10,9 @@ namespace inferry {
 namespace {
 
 // Its one thread is held by a first job until Release.
-class PhotoPoolTest : public testing::Test {
+class HostPoolTest : public testing::Test {
  protected:
-  PhotoPoolTest() {
+  HostPoolTest() {
     EXPECT_TRUE(pool_
                     .Admit(0,
                            [&] {
@@ -36,30 +36,30 @@ class PhotoPoolTest : public testing::Test {
   std::promise<void> started_;
   std::promise<void> released_;
   std::string order_;
-  PhotoPool pool_{1, 100};
+  HostPool pool_{1, 100};
 };
 
-TEST_F(PhotoPoolTest, RefusesPastItsCountAndRunsAllThatItTook) {
-  for (size_t i = 0; i < PhotoPool::kMostWaiting; ++i) EXPECT_TRUE(Admit('a').ok());
+TEST_F(HostPoolTest, RefusesPastItsCountAndRunsAllThatItTook) {
+  for (size_t i = 0; i < HostPool::kMostWaiting; ++i) EXPECT_TRUE(Admit('a').ok());
   const absl::Status status = Admit('b');
   EXPECT_TRUE(absl::IsUnavailable(status));
   EXPECT_THAT(std::string(status.message()), testing::HasSubstr("photo_threads"));
-  EXPECT_EQ(Release(), std::string(PhotoPool::kMostWaiting, 'a'));
+  EXPECT_EQ(Release(), std::string(HostPool::kMostWaiting, 'a'));
 }
 
-TEST_F(PhotoPoolTest, RefusesPastItsBytes) {
+TEST_F(HostPoolTest, RefusesPastItsBytes) {
   EXPECT_TRUE(Admit('a', 60).ok());
   EXPECT_TRUE(absl::IsUnavailable(Admit('b', 41)));
   EXPECT_TRUE(Admit('c', 40).ok());
   EXPECT_EQ(Release(), "ac");
 }
 
-TEST_F(PhotoPoolTest, TakesALonePhotoOfAnySize) {
+TEST_F(HostPoolTest, TakesALonePhotoOfAnySize) {
   EXPECT_TRUE(Admit('a', 1000).ok());
   EXPECT_EQ(Release(), "a");
 }
 
-TEST_F(PhotoPoolTest, AnswersGoFirstAndAreTakenAfterItCloses) {
+TEST_F(HostPoolTest, AnswersGoFirstAndAreTakenAfterItCloses) {
   EXPECT_TRUE(Admit('a').ok());
   pool_.CloseAndWait(Clock::now());
   EXPECT_TRUE(pool_.is_overdue());

@@ -1,5 +1,5 @@
-#ifndef INFERRY_SERVER_SERVICE_PHOTO_POOL_H_
-#define INFERRY_SERVER_SERVICE_PHOTO_POOL_H_
+#ifndef INFERRY_SERVER_SERVABLE_HOST_POOL_H_
+#define INFERRY_SERVER_SERVABLE_HOST_POOL_H_
 
 #include <atomic>
 #include <condition_variable>
@@ -16,25 +16,25 @@
 
 namespace inferry {
 
-// The threads that decode photos and their answers. They start with the first job. Thread-safe.
-class PhotoPool {
+// The threads that run host stages. They start with the first job. Thread-safe.
+class HostPool {
  public:
   using Job = std::function<void()>;
 
   static constexpr size_t kMostWaiting = 256;
 
-  // A lone photo may wait even if it has more than `most_waiting_bytes`.
-  PhotoPool(size_t threads, int64_t most_waiting_bytes)
+  // A lone job may wait even if it has more than `most_waiting_bytes`.
+  HostPool(size_t threads, int64_t most_waiting_bytes)
       : thread_count_(threads), most_waiting_bytes_(most_waiting_bytes) {}
   // It runs the jobs that are left.
-  ~PhotoPool();
+  ~HostPool();
 
-  // For a new photo that holds `bytes`. UNAVAILABLE if too many wait, or once the pool is closed.
+  // For a new request that holds `bytes`. UNAVAILABLE if too many wait, or once the pool is closed.
   absl::Status Admit(int64_t bytes, Job job);
-  // Whether it would then be at most half full.
+  // Whether the pool would be at most half full with such a request.
   bool HasAmpleRoom(int64_t bytes) const;
   int64_t CountUnfinished() const;
-  // For the rest of an admitted one's work, which goes first and is never refused.
+  // For an admitted request's later work, which goes first and is never refused.
   void Continue(Job job);
 
   // Admits no more, and waits until no job is left or `deadline` has come.
@@ -67,4 +67,4 @@ class PhotoPool {
 
 }  // namespace inferry
 
-#endif  // INFERRY_SERVER_SERVICE_PHOTO_POOL_H_
+#endif  // INFERRY_SERVER_SERVABLE_HOST_POOL_H_

@@ -1,4 +1,4 @@
-#include "server/service/photo_pool.h"
+#include "server/servable/host_pool.h"
 
 #include <pthread.h>
 
@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-PhotoPool::~PhotoPool() {
+HostPool::~HostPool() {
   {
     const std::lock_guard lock(mutex_);
     is_ending_ = true;
@@ -17,7 +17,7 @@ PhotoPool::~PhotoPool() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-absl::Status PhotoPool::Admit(int64_t bytes, Job job) {
+absl::Status HostPool::Admit(int64_t bytes, Job job) {
   const std::lock_guard lock(mutex_);
   if (is_closed_) return absl::UnavailableError("the server is shutting down");
   const size_t waiting = admitted_.size() + continued_.size();
@@ -27,36 +27,36 @@ absl::Status PhotoPool::Admit(int64_t bytes, Job job) {
   admitted_.push_back({std::move(job), bytes});
   waiting_bytes_ += bytes;
   ++unfinished_;
-  while (threads_.size() < thread_count_) threads_.emplace_back(&PhotoPool::Loop, this);
+  while (threads_.size() < thread_count_) threads_.emplace_back(&HostPool::Loop, this);
   has_work_.notify_one();
   return absl::OkStatus();
 }
 
-bool PhotoPool::HasAmpleRoom(int64_t bytes) const {
+bool HostPool::HasAmpleRoom(int64_t bytes) const {
   const std::lock_guard lock(mutex_);
   return unfinished_ < kMostWaiting / 2 && waiting_bytes_ + bytes <= most_waiting_bytes_ / 2;
 }
 
-int64_t PhotoPool::CountUnfinished() const {
+int64_t HostPool::CountUnfinished() const {
   const std::lock_guard lock(mutex_);
   return static_cast<int64_t>(unfinished_);
 }
 
-void PhotoPool::Continue(Job job) {
+void HostPool::Continue(Job job) {
   const std::lock_guard lock(mutex_);
   continued_.push_back({std::move(job), 0});
   ++unfinished_;
   has_work_.notify_one();
 }
 
-void PhotoPool::CloseAndWait(TimePoint deadline) {
+void HostPool::CloseAndWait(TimePoint deadline) {
   std::unique_lock lock(mutex_);
   is_closed_ = true;
   if (!is_idle_.wait_until(lock, deadline, [&] { return unfinished_ == 0; })) is_overdue_ = true;
 }
 
-void PhotoPool::Loop() {
-  pthread_setname_np(pthread_self(), "photos");
+void HostPool::Loop() {
+  pthread_setname_np(pthread_self(), "host-stages");
   std::unique_lock lock(mutex_);
   while (true) {
     has_work_.wait(lock, [&] { return is_ending_ || !admitted_.empty() || !continued_.empty(); });

@@ -1,4 +1,4 @@
-#include "server/kserve/classification.h"
+#include "server/model/classification.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "engine/base/status_macros.h"
 #include "engine/tensor/element_type.h"
+#include "engine/tensor/string_elements.h"
 
 namespace inferry {
 namespace {
@@ -29,8 +30,7 @@ void AppendRow(absl::Span<const T> scores, size_t count, const std::vector<std::
       text = absl::StrCat(+scores[index], ":", index);
     }
     if (index < labels.size() && !labels[index].empty()) absl::StrAppend(&text, ":", labels[index]);
-    const auto length = static_cast<uint32_t>(text.size());
-    bytes.append(reinterpret_cast<const char*>(&length), sizeof(length)).append(text);
+    AppendElement(text, bytes);
   }
 }
 

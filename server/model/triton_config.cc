@@ -1,4 +1,4 @@
-#include "server/repository/triton_config.h"
+#include "server/model/triton_config.h"
 
 #include <algorithm>
 #include <utility>
@@ -155,6 +155,21 @@ void TritonConfig::Apply(bool& allow_batching, QueueOptions& queue) const {
   queue.max_requests = batching.default_queue_policy().max_queue_size();
   queue.max_items =
       std::max(queue.max_items, static_cast<int64_t>(queue.max_requests) * queue.max_batch_items);
+}
+
+void TritonConfig::Apply(InferRequest& request) const {
+  const inference::ModelDynamicBatching& batching = values.dynamic_batching();
+  if (batching.priority_levels() > 0 && request.urgency.priority > batching.priority_levels())
+    request.urgency.priority = 0;
+  uint64_t microseconds = request.timeout_us;
+  // As in Triton, whose clients may send a timeout that has never had an effect.
+  if (const inference::ModelQueuePolicy& policy = batching.default_queue_policy();
+      is_given && (!policy.allow_timeout_override() || microseconds == 0 ||
+                   microseconds > policy.default_timeout_microseconds()))
+    microseconds = policy.default_timeout_microseconds();
+  if (microseconds > 0)
+    request.urgency.start_by =
+        request.arrived + FromSeconds(static_cast<double>(microseconds) / 1e6);
 }
 
 absl::Status CheckFileKind(const std::filesystem::path& file) {

@@ -1,5 +1,5 @@
-#ifndef INFERRY_SCHEDULER_API_BYTE_SPANS_H_
-#define INFERRY_SCHEDULER_API_BYTE_SPANS_H_
+#ifndef INFERRY_ENGINE_TENSOR_BYTE_SPANS_H_
+#define INFERRY_ENGINE_TENSOR_BYTE_SPANS_H_
 
 #include <algorithm>
 #include <cstddef>
@@ -47,4 +47,4 @@ class ByteSpanReader {
 
 }  // namespace inferry
 
-#endif  // INFERRY_SCHEDULER_API_BYTE_SPANS_H_
+#endif  // INFERRY_ENGINE_TENSOR_BYTE_SPANS_H_

@@ -1,5 +1,5 @@
-#ifndef INFERRY_SERVER_REPOSITORY_TRITON_CONFIG_H_
-#define INFERRY_SERVER_REPOSITORY_TRITON_CONFIG_H_
+#ifndef INFERRY_SERVER_MODEL_TRITON_CONFIG_H_
+#define INFERRY_SERVER_MODEL_TRITON_CONFIG_H_
 
 #include <filesystem>
 #include <string>
@@ -9,17 +9,20 @@
 #include "absl/strings/string_view.h"
 #include "protos/model_config.pb.h"
 #include "scheduler/policy/batch_queue.h"
+#include "server/servable/servable.h"
 
 namespace inferry {
 
 // A model's settings in Triton's terms.
 struct TritonConfig {
-  // Both give UNIMPLEMENTED for a kind of model that only Triton runs.
+  // Both return UNIMPLEMENTED for a kind of model that only Triton runs.
   static absl::StatusOr<TritonConfig> FromFile(const std::filesystem::path& file);
   static absl::StatusOr<TritonConfig> FromJson(const std::string& json);
 
-  // Puts what it says of batches and the queue in place of the daemon's own settings.
+  // Overrides the daemon's settings for batches and the queue.
   void Apply(bool& allow_batching, QueueOptions& queue) const;
+  // Applies the config's priority levels and timeout policy to a request.
+  void Apply(InferRequest& request) const;
 
   inference::ModelConfig values;
   std::vector<std::string> ignored;  // The keys that have no effect here.
@@ -31,4 +34,4 @@ absl::Status CheckFileKind(const std::filesystem::path& file);
 
 }  // namespace inferry
 
-#endif  // INFERRY_SERVER_REPOSITORY_TRITON_CONFIG_H_
+#endif  // INFERRY_SERVER_MODEL_TRITON_CONFIG_H_

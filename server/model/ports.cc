@@ -1,4 +1,4 @@
-#include "server/repository/served_model.h"
+#include "server/model/ports.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,10 +7,12 @@
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "server/base/labels.h"
+#include "server/model/classification.h"
 
 namespace inferry {
 namespace {
 
+// Carries the dynamic sizes of `shape` from one pattern to the other, if it fits the first.
 Shape Carry(const Shape& shape, const Shape& from, Shape to) {
   if (!Compatible(shape, from)) return shape;
   auto next = to.begin();
@@ -30,7 +32,7 @@ bool HoldTheSame(Shape a, Shape b) {
 }
 
 template <typename Listed>
-absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, ServedPort& port) {
+absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, Port& port) {
   const std::string type = absl::StrCat("TYPE_", NameOf(port.dtype));
   if (listed.data_type() != inference::TYPE_INVALID && DataType_Name(listed.data_type()) != type)
     return InvalidArgument("the config has ", DataType_Name(listed.data_type()),
@@ -73,23 +75,23 @@ absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, 
 
 // Those that the config lists come first.
 template <typename Listed>
-absl::StatusOr<std::vector<ServedPort>> Arrange(const char* kind, const ServedModel& model,
-                                                const std::vector<TensorSpec>& specs,
-                                                const Listed& listed) {
-  std::vector<ServedPort> ports;
+absl::StatusOr<std::vector<Port>> Arrange(const char* kind, const Signature& signature,
+                                          const inference::ModelConfig& config,
+                                          const std::vector<TensorSpec>& specs,
+                                          const Listed& listed) {
+  std::vector<Port> ports;
   ports.reserve(specs.size());
   for (const TensorSpec& spec : specs)
-    ports.push_back({ports.size(), spec.name, spec.dtype,
-                     StackedShape(model.signature(), spec.shape, kDynamic)});
+    ports.push_back({spec.name, spec.dtype, StackedShape(signature, spec.shape, kDynamic)});
   auto next = ports.begin();
   for (const auto& entry : listed) {
-    const auto port = std::ranges::find(ports, entry.name(), &ServedPort::name);
+    const auto port = std::ranges::find(ports, entry.name(), &Port::name);
     const std::string what = absl::StrCat(kind, " ", Quoted(entry.name()));
     if (port == ports.end())
       return InvalidArgument("the config has the ", what, " and the model has ",
                              QuotedNames(specs));
     if (port < next) return InvalidArgument("the config has the ", what, " twice");
-    RETURN_IF_ERROR(Annotate(Narrow(entry, model.settings.triton.values, *port), what));
+    RETURN_IF_ERROR(Annotate(Narrow(entry, config, *port), what));
     std::rotate(next++, port, port + 1);
   }
   return ports;
@@ -97,18 +99,14 @@ absl::StatusOr<std::vector<ServedPort>> Arrange(const char* kind, const ServedMo
 
 }  // namespace
 
-Shape ServedPort::ToModel(const Shape& given) const {
-  return reshaped ? Carry(given, shape, *reshaped) : given;
-}
-
-Shape ServedPort::FromModel(const Shape& computed) const {
-  return reshaped ? Carry(computed, *reshaped, shape) : computed;
-}
-
-absl::Status ServedModel::ArrangePorts() {
+absl::StatusOr<Ports> Ports::Create(const Signature& signature, const ModelSettings& settings) {
   const inference::ModelConfig& config = settings.triton.values;
-  ASSIGN_OR_RETURN(inputs, Arrange("input", *this, signature().inputs, config.input()));
-  ASSIGN_OR_RETURN(outputs, Arrange("output", *this, signature().outputs, config.output()));
+  Ports ports = {.has_batch_axis = signature.batched || config.max_batch_size() > 0};
+  ASSIGN_OR_RETURN(ports.inputs,
+                   Arrange("input", signature, config, signature.inputs, config.input()));
+  ASSIGN_OR_RETURN(ports.outputs,
+                   Arrange("output", signature, config, signature.outputs, config.output()));
+  std::vector<Port>& outputs = ports.outputs;
   if (config.output_size() > 0) outputs.resize(config.output_size());
   for (int i = 0; i < std::ssize(outputs); ++i) {
     std::filesystem::path file = settings.labels;
@@ -120,21 +118,51 @@ absl::Status ServedModel::ArrangePorts() {
     if (file.empty()) continue;
     ASSIGN_OR_RETURN(outputs[i].labels, ReadLabels(file));
   }
+  return ports;
+}
+
+absl::Status Ports::ToModel(const ServableSignature& servable, InferRequest& request) const {
+  for (InferTensor& input : request.inputs) {
+    const auto port = std::ranges::find(inputs, input.name, &Port::name);
+    if (port != inputs.end() && port->reshaped && !input.is_bytes())
+      input.shape = Carry(input.shape, port->shape, *port->reshaped);
+  }
+  std::vector<RequestedOutput>& wanted = request.outputs;
+  for (auto output = wanted.begin(); output != wanted.end(); ++output) {
+    if (std::ranges::count(outputs, output->name, &Port::name) == 0 &&
+        std::ranges::count(servable.added_outputs, output->name) == 0)
+      return InvalidArgument("there is no output ", Quoted(output->name), "; the outputs are ",
+                             QuotedNames(outputs));
+    if (std::ranges::count(wanted.begin(), output, output->name, &RequestedOutput::name) > 0)
+      return InvalidArgument("output ", Quoted(output->name), " is asked for twice");
+  }
+  if (!wanted.empty()) return absl::OkStatus();
+  for (const std::string& name : servable.default_outputs) wanted.push_back({name});
+  if (!wanted.empty()) return absl::OkStatus();
+  for (const Port& port : outputs) wanted.push_back({port.name});
   return absl::OkStatus();
 }
 
-void ServedModel::PrepareForPhotos() {
-  absl::StatusOr<std::vector<std::string>> labels = std::vector<std::string>();
-  const auto labelled =
-      std::ranges::find_if(outputs, [](const ServedPort& port) { return !port.labels.empty(); });
-  if (labelled != outputs.end()) {
-    labels = labelled->labels;
-  } else if (!settings.photo_labels.empty()) {
-    labels = ReadLabels(settings.photo_labels);
+absl::Status Ports::FromModel(absl::Span<const RequestedOutput> wanted,
+                              InferResponse& response) const {
+  std::vector<InferTensor> computed = std::exchange(response.outputs, {});
+  for (const auto& [name, count] : wanted) {
+    // From the back, since a host stage's output hides a model's output of the same name.
+    const auto found =
+        std::ranges::find(computed.rbegin(), computed.rend(), name, &InferTensor::name);
+    if (found == computed.rend())
+      return absl::InternalError(absl::StrCat("output ", Quoted(name), " was not computed"));
+    InferTensor& output = response.outputs.emplace_back(std::move(*found));
+    const auto port = std::ranges::find(outputs, name, &Port::name);
+    if (port == outputs.end() || output.is_bytes()) continue;
+    if (port->reshaped) output.shape = Carry(output.shape, *port->reshaped, port->shape);
+    if (count == 0) continue;
+    ASSIGN_OR_RETURN(Classes classes,
+                     Classify(output.AsTensor(), has_batch_axis, count, port->labels));
+    output = {name, InferTensor::kBytes, classes.shape};
+    output.Adopt(std::move(classes.bytes));
   }
-  photo = VisionConfig::Make(signature(), hosted->metadata, settings.photo,
-                             labels.value_or(std::vector<std::string>()));
-  if (!labels.ok()) photo.decoding = absl::FailedPreconditionError(labels.status().message());
+  return absl::OkStatus();
 }
 
 }  // namespace inferry

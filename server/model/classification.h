@@ -1,5 +1,5 @@
-#ifndef INFERRY_SERVER_KSERVE_CLASSIFICATION_H_
-#define INFERRY_SERVER_KSERVE_CLASSIFICATION_H_
+#ifndef INFERRY_SERVER_MODEL_CLASSIFICATION_H_
+#define INFERRY_SERVER_MODEL_CLASSIFICATION_H_
 
 #include <cstdint>
 #include <string>
@@ -24,4 +24,4 @@ absl::StatusOr<Classes> Classify(const Tensor& scores, bool by_rows, uint64_t co
 
 }  // namespace inferry
 
-#endif  // INFERRY_SERVER_KSERVE_CLASSIFICATION_H_
+#endif  // INFERRY_SERVER_MODEL_CLASSIFICATION_H_

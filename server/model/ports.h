@@ -1,0 +1,42 @@
+#ifndef INFERRY_SERVER_MODEL_PORTS_H_
+#define INFERRY_SERVER_MODEL_PORTS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/tensor/signature.h"
+#include "server/model/model_settings.h"
+#include "server/servable/servable.h"
+
+namespace inferry {
+
+// An input or an output as clients see it, which a Triton config may narrow or reshape.
+struct Port {
+  std::string name;
+  DType dtype;
+  Shape shape;                    // With the batch axis.
+  std::optional<Shape> reshaped;  // The model's shape. It has the dynamic dimensions of `shape`.
+  std::vector<std::string> labels;
+};
+
+// Translates between the tensors that clients see and those of the model's file.
+struct Ports {
+  // Checks the config against the model's own tensors, and reads the label files.
+  static absl::StatusOr<Ports> Create(const Signature& signature, const ModelSettings& settings);
+
+  // Reshapes the inputs, and checks the names of the outputs or fills in the default ones.
+  absl::Status ToModel(const ServableSignature& servable, InferRequest& request) const;
+  // Leaves exactly the `wanted` outputs in the response, reshaped or classified.
+  absl::Status FromModel(absl::Span<const RequestedOutput> wanted, InferResponse& response) const;
+
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  // Also true if only the config has one, and the engine runs each request as a whole.
+  bool has_batch_axis = false;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_SERVER_MODEL_PORTS_H_

@@ -1,0 +1,111 @@
+#include "server/servable/device_model.h"
+
+#include <algorithm>
+#include <future>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "server/base/within_memory.h"
+
+namespace inferry {
+namespace {
+
+// Copies the wanted outputs out of the worker's slot, which is reused after the callback.
+InferResponse CopyResponse(const Response& computed, const Signature& signature,
+                           const std::vector<RequestedOutput>& wanted) {
+  InferResponse response = {.stats = {.device = std::string(computed.device),
+                                      .batch_id = computed.batch_id,
+                                      .batch_items = computed.batch_items,
+                                      .queued = computed.queued,
+                                      .timings = computed.timings,
+                                      .worker = Duration(computed.worker_ns)}};
+  for (size_t i = 0; i < signature.outputs.size(); ++i) {
+    const TensorSpec& spec = signature.outputs[i];
+    if (!wanted.empty() && std::ranges::count(wanted, spec.name, &RequestedOutput::name) == 0)
+      continue;
+    std::string bytes;
+    computed.outputs[i].AppendTo(bytes);
+    response.outputs.push_back({spec.name, spec.dtype, computed.outputs[i].shape});
+    response.outputs.back().Adopt(std::move(bytes));
+  }
+  return response;
+}
+
+}  // namespace
+
+absl::StatusOr<Request> BindRequest(const HostedModel& model, const InferRequest& request) {
+  const Signature& signature = model.signature;
+  std::vector<GivenTensor> given;
+  for (const InferTensor& input : request.inputs) {
+    if (!input.dtype)
+      return InvalidArgument("input ", Quoted(input.name),
+                             ": has type BYTES; the model takes numbers");
+    given.push_back({input.name, *input.dtype, input.shape});
+  }
+  ASSIGN_OR_RETURN(BoundInputs bound, BindInputs(signature, given));
+  if (signature.batched && bound.batch.items > model.queue.max_batch_items) {
+    return InvalidArgument("the request has ", bound.batch.items, " rows and the limit is ",
+                           model.queue.max_batch_items,
+                           signature.fixed_rows > 1 ? ", the model's fixed batch; split it"
+                                                    : "; split it or raise max_batch_size");
+  }
+  Request bound_request = {.shape = std::move(bound.batch),
+                           .urgency = request.urgency,
+                           .cancelled = request.cancelled,
+                           .held_bytes = request.held_bytes};
+  for (const size_t position : bound.positions) {
+    const auto& [name, dtype, shape] = given[position];
+    const ByteSpans& data = request.inputs[position].data;
+    if (TotalSize(data) != ByteCount(dtype, shape)) {
+      return InvalidArgument("input ", Quoted(name), ": has ", TotalSize(data), " bytes; shape ",
+                             ToString(shape), " of ", NameOf(dtype), " needs ",
+                             ByteCount(dtype, shape));
+    }
+    bound_request.inputs.push_back(data);
+  }
+  return bound_request;
+}
+
+void DeviceModel::Infer(InferRequest request, InferDone done) const {
+  Submit(std::move(request), /*run_alone=*/false, std::move(done));
+}
+
+void DeviceModel::Submit(InferRequest request, bool run_alone, InferDone done) const {
+  absl::StatusOr<Request> bound = BindRequest(model_, request);
+  if (!bound.ok()) return done(bound.status());
+  bound->run_alone = run_alone;
+  // The callback keeps the inputs' owners alive.
+  bound->done = [this, request = std::move(request),
+                 done = std::move(done)](const absl::StatusOr<Response>& computed) {
+    if (!computed.ok()) return done(computed.status());
+    done(WithinMemory([&]() -> absl::StatusOr<InferResponse> {
+      return CopyResponse(*computed, model_.signature, request.outputs);
+    }));
+  };
+  scheduler_.Submit(model_, std::make_unique<Request>(*std::move(bound)));
+}
+
+bool DeviceModel::HasAmpleRoom(const InferRequest& request) const {
+  const bool has_rows =
+      model_.signature.batched && !request.inputs.empty() && !request.inputs[0].shape.empty();
+  return HasAmpleRoom(
+      has_rows ? std::clamp<int64_t>(request.inputs[0].shape[0], 1, kMaxElements) : 1,
+      request.held_bytes);
+}
+
+absl::StatusOr<InferResponse> DeviceModel::RunAlone(const Tensor& input) const {
+  const auto outcome = std::make_shared<std::promise<absl::StatusOr<InferResponse>>>();
+  auto result = outcome->get_future();
+  Submit({.inputs = {InferTensor::Of(model_.signature.inputs[0].name, input)},
+          .urgency = {.priority = 1}},
+         /*run_alone=*/true, [outcome](absl::StatusOr<InferResponse> response) {
+           outcome->set_value(std::move(response));
+         });
+  return result.get();
+}
+
+}  // namespace inferry

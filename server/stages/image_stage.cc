@@ -1,0 +1,146 @@
+// Decodes an image into a model's input, and turns the outputs into predictions in JSON.
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "engine/base/status_macros.h"
+#include "engine/base/text.h"
+#include "engine/tensor/string_elements.h"
+#include "server/stages/stages.h"
+#include "server/vision/postprocess/answer.h"
+#include "server/vision/postprocess/frigate.h"
+
+namespace inferry {
+namespace {
+
+// Forms and some clients have only strings. An empty one counts as absent.
+absl::StatusOr<double> NumberParameter(const InferRequest& request, const char* key, double absent,
+                                       int low, int high) {
+  const auto found = request.parameters.find(key);
+  if (found == request.parameters.end()) return absent;
+  double value = NAN;
+  const auto* text = std::get_if<absl::string_view>(&found->second);
+  if (text != nullptr && text->empty()) return absent;
+  if (text != nullptr && !absl::SimpleAtod(*text, &value)) value = NAN;
+  std::visit(
+      [&]<typename T>(T given) {
+        if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>)
+          value = static_cast<double>(given);
+      },
+      found->second);
+  if (value >= low && value <= high) return value;
+  return InvalidArgument(key, " is ", text != nullptr ? Quoted(*text) : absl::StrCat(value),
+                         "; it must be a number from ", low, " to ", high);
+}
+
+bool IsFrom(const InferRequest& request, absl::string_view client) {
+  const auto found = request.parameters.find(kClientParameter);
+  return found != request.parameters.end() && found->second == Parameter(client);
+}
+
+// The image file in one piece, and not in base64. `storage` holds it if that takes a copy.
+absl::StatusOr<absl::string_view> FileOf(const InferRequest& request, std::string& storage) {
+  const InferTensor& input = request.inputs[0];
+  if (request.inputs.size() != 1 || std::ranges::count(input.shape, 1) != Rank(input.shape))
+    return InvalidArgument("a request with a photo has one input, of type BYTES and shape [1], ",
+                           "that holds one file; send each photo by itself");
+  const std::optional<ByteSpans> element = input.OnlyElement();
+  if (!element)
+    return InvalidArgument(
+        "the photo's contents have ", TotalSize(input.data),
+        " bytes, and must be one file, in raw form with its length in 4 bytes first");
+  const absl::string_view file = Contiguous(*element, storage);
+  if (ImageFile::Recognizes(file)) return file;
+  const size_t start = absl::StartsWith(file, "data:") ? file.find(',') + 1 : 0;
+  std::string decoded;
+  constexpr size_t kShortestFile = 16;  // Short words happen to be base64.
+  if (!absl::Base64Unescape(file.substr(start), &decoded) || decoded.size() < kShortestFile)
+    return file;
+  storage = std::move(decoded);
+  return storage;
+}
+
+class ImageStage final : public HostStage {
+ public:
+  ImageStage(const ServedModel& model, double max_megapixels)
+      : model_(model), vision_(model.vision), max_megapixels_(max_megapixels) {
+    if (vision_.decoder != nullptr) signature_.default_outputs = {kAnswerOutput};
+  }
+
+  const ServableSignature& signature() const override { return signature_; }
+
+  absl::StatusOr<Preprocessed> Preprocess(const InferRequest& request) const override {
+    const bool wants_answer =
+        std::ranges::count(request.outputs, kAnswerOutput, &RequestedOutput::name) > 0;
+    RETURN_IF_ERROR(Annotate(wants_answer ? vision_.status() : vision_.input.status(),
+                             "it cannot take a photo"));
+    std::string storage;
+    ASSIGN_OR_RETURN(const absl::string_view bytes, FileOf(request, storage));
+    ASSIGN_OR_RETURN(const PostprocessOptions options, OptionsOf(request));
+    ASSIGN_OR_RETURN(const auto file, ImageFile::Open(bytes, max_megapixels_));
+    const ImageTransform transform = vision_.input->Frame(file->size());
+    ASSIGN_OR_RETURN(const Tensor input, vision_.input->Read(*file, transform));
+    Preprocessed result = {{InferTensor::Of(model_.signature().inputs[0].name, input)}};
+    if (wants_answer)
+      result.postprocess =
+          std::bind_front(&ImageStage::AddAnswer, this, std::cref(request), transform, options);
+    return result;
+  }
+
+ private:
+  bool is_detector() const { return vision_.decoder != nullptr && vision_.decoder->is_detector; }
+
+  absl::StatusOr<PostprocessOptions> OptionsOf(const InferRequest& request) const {
+    PostprocessOptions options = vision_.options;
+    if (is_detector() &&
+        (IsFrom(request, kFrigateClient) ||
+         (IsFrom(request, kDeepStackClient) && !model_.settings.photo.has_max_results())))
+      options.max_results = std::min(options.max_results, kMostFrigateResults);
+    ASSIGN_OR_RETURN(options.min_confidence,
+                     NumberParameter(request, "min_confidence", options.min_confidence, 0, 1));
+    ASSIGN_OR_RETURN(const double max_results,
+                     NumberParameter(request, "max_results",
+                                     static_cast<double>(options.max_results), 1, kMostResults));
+    if (max_results != std::floor(max_results))
+      return InvalidArgument("max_results is ", max_results, "; it must be a whole number");
+    options.max_results = static_cast<size_t>(max_results);
+    return options;
+  }
+
+  absl::Status AddAnswer(const InferRequest& request, const ImageTransform& transform,
+                         const PostprocessOptions& options, InferResponse& response) const {
+    ASSIGN_OR_RETURN(Predictions predictions,
+                     vision_.Decode(response.Tensors(), transform, options));
+    if (is_detector() && IsFrom(request, kFrigateClient))
+      OrderForFrigate(predictions.list, vision_.labels);
+    response.outputs.push_back(InferTensor::OfString(
+        kAnswerOutput, WriteAnswer(predictions, vision_.labels,
+                                   {.model = model_.settings.name,
+                                    .decoder = vision_.decoder->name,
+                                    .device = response.stats.device,
+                                    .photo = transform.photo,
+                                    .inference = response.stats.worker,
+                                    .whole = Clock::now() - request.arrived})));
+    return absl::OkStatus();
+  }
+
+  const ServedModel& model_;
+  const VisionConfig& vision_;
+  const double max_megapixels_;
+  ServableSignature signature_ = {.takes_bytes = true, .added_outputs = {kAnswerOutput}};
+};
+
+}  // namespace
+
+// A model that takes no images gets one too, which tells the client what is missing.
+std::unique_ptr<HostStage> MakeImageStage(const ServedModel& model, const config::Config& config) {
+  return std::make_unique<ImageStage>(model, config.max_photo_megapixels());
+}
+
+}  // namespace inferry
