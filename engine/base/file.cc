@@ -69,7 +69,7 @@ absl::StatusOr<Mapping> MapFile(const std::filesystem::path& path) {
 }
 
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
-  // Not mapped, as a file that an editor cuts short meanwhile would raise SIGBUS.
+  // Not mapped: a file that an editor truncates meanwhile would raise SIGBUS.
   ASSIGN_OR_RETURN(const UniqueFd file, OpenRegularFile(path));
   std::string contents;
   contents.reserve(FileSize(file.get()).value_or(0));

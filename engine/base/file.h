@@ -59,7 +59,7 @@ class Mapping {
   absl::Span<std::byte> bytes_;
 };
 
-// "action: what errno says", with a code to match.
+// Returns "action: errno's text", with the matching code.
 absl::Status ErrnoError(absl::string_view action);
 
 absl::StatusOr<size_t> FileSize(int fd);
@@ -71,7 +71,7 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 
 absl::Status WriteAll(int fd, absl::string_view contents);
 
-// Replaces the file in one step, so that no reader sees part of it.
+// Replaces the file atomically, so no reader sees part of it.
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents);
 
 inline absl::string_view AsChars(absl::Span<const std::byte> bytes) {

@@ -69,7 +69,7 @@ uint64_t FreeHostMemory(const std::filesystem::path& root) {
     for (const std::filesystem::path& folder : ControlGroups(root, files.controller)) {
       const std::optional<uint64_t> limit = NumberOf(folder / files.limit);
       if (!limit) continue;
-      // Cached files give way.
+      // The page cache is reclaimable.
       const uint64_t room = *limit +
                             NumberOf(folder / "memory.stat", files.inactive_cache).value_or(0) +
                             NumberOf(folder / "memory.stat", files.active_cache).value_or(0);

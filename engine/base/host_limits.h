@@ -7,13 +7,12 @@
 
 namespace inferry {
 
-// What the host and this process's control groups, of version 1 or 2, allow it. `root` is for
-// tests.
+// This process's limits under the host and cgroups v1 or v2. `root` is for tests.
 
-// The memory that it could still take without swapping.
+// The memory still available without swapping.
 uint64_t FreeHostMemory(const std::filesystem::path& root = "/");
 
-// How many cores' worth of time it may use, if that is limited.
+// The CPU quota in cores, or nullopt if unlimited.
 std::optional<double> CpuQuota(const std::filesystem::path& root = "/");
 
 }  // namespace inferry

@@ -9,9 +9,8 @@
 
 namespace inferry {
 
-// Opens a file that the model at `model` names for its weights. It must lie in or under the model's
-// folder once links are followed, or in that of the file that the model's own link leads to, as in
-// a download cache.
+// Opens a model's external weights file. With symlinks resolved, it must be under the model's
+// folder or, if the model is a symlink (as in a download cache), under its target's folder.
 absl::StatusOr<UniqueFd> OpenBesideModel(const std::filesystem::path& model,
                                          const std::string& name);
 

@@ -10,7 +10,7 @@ namespace inferry {
 
 enum class ModelFormat { kTflite, kOnnx };
 
-// By the file's first bytes. The error says what it is instead.
+// Goes by the file's first bytes. An error says what the file is instead.
 absl::StatusOr<ModelFormat> DetectModelFormat(absl::Span<const std::byte> file);
 
 }  // namespace inferry

@@ -81,7 +81,7 @@ class Scratch {
     // A file system with no limit reports no blocks at all.
     if (disk.f_blocks > 0 && uint64_t{disk.f_bavail} * disk.f_frsize < kLeastScratchBytes)
       return absl::ResourceExhaustedError(name + " has less than 16 MiB free");
-    // Until it is locked, another process may take a new folder for an abandoned one.
+    // Until it is locked, another process may mistake a new folder for an abandoned one.
     for (int tries = 0; tries < 8; ++tries) {
       std::error_code ignored;
       std::string folder = fs::absolute(parent, ignored) / absl::StrCat(kPrefix, "XXXXXX");

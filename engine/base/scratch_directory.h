@@ -15,8 +15,9 @@ inline constexpr uint64_t kLeastScratchBytes = 16 << 20;
 // finds there and cannot work without it, so it is kept apart from the cache, which may be full,
 // read-only or damaged.
 //
-// The first call makes it in the first of $TMPDIR, /tmp, `fallback`, /var/tmp and /dev/shm that has
-// room and allows programs. It goes when the process exits, or else when another process makes one.
+// The first call creates it in the first of $TMPDIR, /tmp, `fallback`, /var/tmp and /dev/shm that
+// has room and is not noexec. It is removed at exit or, after a crash, by the next process to
+// create one.
 const absl::StatusOr<std::filesystem::path>& ScratchDirectory(
     const std::filesystem::path& fallback);
 

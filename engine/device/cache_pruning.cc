@@ -27,7 +27,7 @@ struct CachedFile {
   fs::path path;
 };
 
-// NAME-DIGEST.bin, or a draft of one that a power loss left behind.
+// NAME-DIGEST.bin, or its temporary file that a power loss left behind.
 bool IsProgram(const std::string& name) {
   constexpr size_t kDigestLength = 32;
   const size_t end = name.find(".bin");
@@ -44,7 +44,7 @@ void List(const fs::path& folder, bool only_programs, std::vector<CachedFile>& f
     if (lstat(entry->path().c_str(), &info) != 0 || !S_ISREG(info.st_mode) ||
         (only_programs && !IsProgram(entry->path().filename())))
       continue;
-    // A board with no clock may have stamped a file in the future, which must not outlive all else.
+    // A board with no clock may have stamped a file in the future. Such a file counts as oldest.
     files.push_back({{info.st_mtime > now + 1 ? 0 : info.st_mtime, info.st_mtim.tv_nsec},
                      static_cast<uint64_t>(info.st_size),
                      entry->path()});

@@ -12,11 +12,11 @@ inline std::filesystem::path ProgramDirectory(const std::filesystem::path& cache
   return cache_directory / "programs";
 }
 
-// Keeps a file from being pruned soon. To spare SD cards, it writes at most once a day.
+// Marks a file as recently used. To spare SD cards, it writes at most once a day.
 void NoteUse(const std::filesystem::path& file);
 
-// Removes programs and drivers' files, the least recently used first, until they take at most
-// `most_bytes`. Other files in the folder are left alone.
+// Removes the least recently used programs and driver files until the rest fit `most_bytes`. Other
+// files in the folder are left alone.
 void PruneCache(const std::filesystem::path& cache_directory, uint64_t most_bytes);
 
 }  // namespace inferry

@@ -10,8 +10,8 @@
 
 namespace inferry {
 
-// Which devices a user's words name, and which are used when none is named. Results are places in
-// the list that was given, in its order.
+// Device selection, by a user's selectors or by default. Results are indices into the given list,
+// in its order.
 
 struct ListedDevice {
   int number = 0;
@@ -19,20 +19,21 @@ struct ListedDevice {
   DeviceInfo info;
 };
 
-// With the label that responses, metrics and logs have, such as "gpu1".
+// Adds the label used in responses, metrics and logs, such as "gpu1".
 ListedDevice ListAs(int number, const DeviceInfo& info);
 
-// Whether a device is used without being named.
+// Whether a device is used by default.
 struct DeviceStanding {
   bool is_default = true;
   bool is_twin = false;  // A better driver offers the same hardware.
-  std::string remark;  // Why it is not used, or a warning if it is. Goes on from the device's name.
+  std::string remark;    // Why it is unused, or a warning. Printed after its name.
 };
 
 std::vector<DeviceStanding> StandingsOf(absl::Span<const ListedDevice> devices);
 
-// The devices that a selector names: by number, label, "cpu" or "gpu", or part of the name in any
-// case. A software rasteriser is of neither kind. Each selector must name some; none names all.
+// The devices that match a selector: a number, a label, "cpu", "gpu", or part of the name in any
+// case. A software rasteriser is neither "cpu" nor "gpu". Each selector must match a device. An
+// empty list selects all.
 absl::StatusOr<std::vector<int>> FindNamedDevices(absl::Span<const ListedDevice> devices,
                                                   absl::Span<const std::string> selectors);
 

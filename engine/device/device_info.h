@@ -8,11 +8,11 @@
 
 namespace inferry {
 
-// How tensors cross between the host and a device. kAuto maps where that copies nothing.
+// How tensors move between host and device. kAuto maps if that is zero-copy.
 enum class TransferMode { kAuto, kMap, kCopy };
 
-// A driver that builds one grid kernel for longer counts as hung. A model's one wide program gets
-// ten times as long.
+// A driver that takes longer to build one GPU kernel counts as hung. The CPU backend's single
+// program gets ten times as long.
 inline constexpr std::chrono::seconds kDefaultBuildLimit(120);
 
 // PCI vendor ids.
@@ -28,32 +28,32 @@ struct DeviceInfo {
   bool shares_host_memory = false;
   int compute_units = 1;
   int native_float_lanes = 1;
-  int vector_registers = 32;  // Drivers do not say; a CPU's follow from its instruction set.
+  int vector_registers = 32;  // Not reported by drivers; inferred from a CPU's ISA.
   uint64_t memory_bytes = 0;
   uint64_t max_buffer_bytes = 0;
-  // A graphics driver's stand-in for a GPU, on the host's cores, such as llvmpipe.
+  // A GPU emulated on the host's cores, such as llvmpipe.
   bool is_software_rasteriser = false;
   int max_work_group_size = 1;
-  uint64_t local_memory_bytes = 0;  // 0 where local memory is only global memory.
+  uint64_t local_memory_bytes = 0;  // 0 if it is emulated in global memory.
   int max_image_width = 0;          // Both are 0 without images.
   int max_image_height = 0;
   bool has_int64 = true;
   bool has_half_arithmetic = false;
   // On NVIDIA's own driver, which takes inline PTX: such as 86 for 8.6. Otherwise 0.
   int compute_capability = 0;
-  // On Intel's own driver, where a kernel can ask for it: 8 or 16. Otherwise 0.
+  // On Intel's own driver, if a kernel can request the size: 8 or 16. Otherwise 0.
   int smallest_sub_group = 0;
-  // Of a CPU, and not from the driver either. The default cache is a Raspberry Pi 5's.
+  // For CPUs, read from the host. The default cache size is a Raspberry Pi 5's.
   bool has_byte_products = false;
   uint64_t core_cache_bytes = 512 << 10;
-  // What tells whether two drivers offer the same hardware. Empty or 0 where the driver is silent.
+  // These identify the hardware across drivers. Empty or 0 if not reported.
   uint32_t vendor_id = 0;
   std::string uuid;
   std::string pci_address;  // Such as "0000:03:00.0".
 };
 
-// Whether the driver keeps a second copy of a buffer that was made over the host's memory, and
-// copies all of it at each map and unmap.
+// Whether the driver keeps its own copy of a host-backed buffer, and copies all of it at each map
+// and unmap.
 bool ShadowsHostMemory(const DeviceInfo& info);
 
 bool MapsTransfers(TransferMode mode, const DeviceInfo& info);

@@ -13,7 +13,7 @@ namespace {
 
 bool IsZink(const DeviceInfo& info) { return info.name.starts_with("zink"); }
 
-// The lowest is used.
+// The lowest rank is preferred.
 int RankOfDriver(const DeviceInfo& info) {
   const auto is = [&](const char* platform) { return info.driver.starts_with(platform); };
   const bool is_pocl = is("Portable Computing Language");
@@ -47,7 +47,7 @@ Likeness Compare(const DeviceInfo& a, const DeviceInfo& b) {
   if (HaveOneDriver(a, b)) return Likeness::kNone;
   if (!a.pci_address.empty() && !b.pci_address.empty())
     return a.pci_address == b.pci_address ? Likeness::kCertain : Likeness::kNone;
-  // Different ones prove nothing, since each driver has its own way of making them.
+  // Different UUIDs prove nothing, since each driver derives them differently.
   if (!a.uuid.empty() && a.uuid == b.uuid) return Likeness::kCertain;
   if (MakerOf(a).empty() || MakerOf(a) != MakerOf(b)) return Likeness::kNone;
   return a.shares_host_memory == b.shares_host_memory ? Likeness::kMakerAndMemory
@@ -64,7 +64,7 @@ std::vector<std::optional<int>> FindTwins(absl::Span<const DeviceInfo> devices) 
     return std::tuple(RankOfDriver(info), info.is_cpu ? -info.compute_units : 0, i);
   });
   std::vector<std::optional<int>> twins(devices.size());
-  // A card stands in for one device of each other driver, so a second card is not lost.
+  // A card replaces only one device of each other driver, so a second card is not lost.
   const auto is_taken = [&](int better, int worse) {
     return !devices[worse].is_cpu && std::ranges::any_of(order, [&](int other) {
       return twins[other] == better && HaveOneDriver(devices[other], devices[worse]);

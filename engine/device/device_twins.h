@@ -9,8 +9,8 @@
 
 namespace inferry {
 
-// For each device, the place of the one to use instead, if a better driver offers its hardware too.
-// Software rasterisers take no part.
+// For each device, the index of the same hardware under a better driver, if any. Software
+// rasterisers are ignored.
 std::vector<std::optional<int>> FindTwins(absl::Span<const DeviceInfo> devices);
 
 }  // namespace inferry

@@ -5,22 +5,21 @@
 
 namespace inferry {
 
-// Wide kernels loop over register tiles, for CPUs. Grid kernels are many short work-items.
+// kWide is the CPU backend (loops over register tiles), kGrid the GPU one (many short work-items).
 enum class Family { kAuto, kWide, kGrid };
 enum class Precision { kFp32, kFp16 };
-// Where activations lie on a device.
+// Where a device stores activations.
 enum class StorageKind { kAuto, kBuffer, kImage };
 
-// What a user asks of a model's kernels. The rest follows from the device and the tuner.
+// The user's kernel options. The device and the tuner decide the rest.
 struct KernelOptions {
   static constexpr int kLargestWorkGroup = 1024;
 
   Family family = Family::kAuto;
   Precision precision = Precision::kFp32;
   StorageKind storage = StorageKind::kAuto;
-  int work_group_size = 0;  // A device's own limit still holds.
+  int work_group_size = 0;  // Capped by the device's limit.
 
-  // Whether it asks for something that only grid kernels have.
   bool needs_gpu_kernels() const {
     return precision == Precision::kFp16 || storage == StorageKind::kImage || work_group_size > 0;
   }

@@ -17,7 +17,7 @@ absl::StatusOr<BatchLayout> LayOutBatch(absl::Span<const TensorSpec> specs,
                        " are over the limit of 2 GiB; send fewer or smaller items"));
     }
     layout.tensors.push_back({layout.end, item_bytes});
-    // A vector that is loaded from one tensor never reaches the next, which may be being written.
+    // The slack keeps a vector load from reaching the next tensor, which may be being written.
     layout.end += RoundUp(item_bytes * static_cast<size_t>(items), kTensorAlignment) + kBufferSlack;
   }
   return layout;

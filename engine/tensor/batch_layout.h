@@ -21,8 +21,8 @@ inline constexpr size_t kBufferSlack = 128;
 // The limit on one buffer, so that offsets fit 32 bits.
 inline constexpr size_t kMaxBufferBytes = (size_t{1} << 31) - 4096;
 
-// Where tensors lie in the memory that carries a batch to a device and back: all inputs, then all
-// outputs, each with its items back to back and kBufferSlack after them.
+// The layout of a batch's transfer memory: all inputs, then all outputs. Each tensor has its items
+// back to back, followed by kBufferSlack.
 struct BatchLayout {
   struct Entry {
     size_t offset;

@@ -18,19 +18,19 @@ float HalfToFloat(uint16_t bits) {
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
-// Rounds to the nearest, and halves to even.
+// Rounds to nearest, ties to even.
 uint16_t FloatToHalf(float value) {
   const uint16_t sign = std::bit_cast<uint32_t>(value) >> 16 & 0x8000;
   if (std::isnan(value)) return sign | 0x7e00;
   const float magnitude = std::abs(value);
   if (magnitude >= 65520) return sign | 0x7c00;
   const int exponent = magnitude < 0x1p-14F ? -14 : std::ilogb(magnitude);
-  // The leading 1 of the steps carries into the exponent.
+  // The mantissa's leading 1 carries into the exponent.
   const auto steps = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
   return sign | (((exponent + 14) << 10) + steps);
 }
 
-// Drops the fraction, and saturates. A NaN gives 0.
+// Truncates and saturates. NaN becomes 0.
 template <typename T>
 T Saturate(double value) {
   if constexpr (std::is_integral_v<T>) {
@@ -43,7 +43,7 @@ T Saturate(double value) {
   return static_cast<T>(value);
 }
 
-// Halves go to the even step, as in the kernels and as ONNX defines.
+// Ties go to even, as in the kernels and in ONNX.
 double Steps(float real, const Quantization& quantization) {
   return std::nearbyint(real / quantization.scales[0]) +
          static_cast<double>(quantization.zero_points[0]);

@@ -9,9 +9,9 @@
 
 namespace inferry {
 
-// A stored q stands for scale * (q - zero_point). Several entries run along `axis`.
+// A stored q means scale * (q - zero_point). Per-axis entries run along `axis`.
 struct Quantization {
-  std::vector<float> scales;  // Empty for plain numbers.
+  std::vector<float> scales;  // Empty if not quantized.
   std::vector<int64_t> zero_points;
   int axis = 0;
 
@@ -25,9 +25,9 @@ struct ElementType {
 
   bool is_quantized() const { return !quantization.scales.empty(); }
   bool is_per_axis() const { return quantization.scales.size() > 1; }
-  // Quantized as a whole, in a signed or an unsigned byte.
+  // Per-tensor quantized INT8 or UINT8.
   bool is_8_bit() const { return quantization.scales.size() == 1 && SizeOf(dtype) == 1; }
-  // Plain integers and bools.
+  // Unquantized integers and bools.
   bool is_integer() const { return !is_quantized() && IsIntegral(dtype); }
 
   float scale() const { return is_quantized() ? quantization.scales[0] : 1; }
@@ -36,23 +36,23 @@ struct ElementType {
   bool operator==(const ElementType&) const = default;
 };
 
-// The nearest value that a quantized type stores, with halves rounded away from zero.
+// Rounds to the nearest quantized value, with ties away from zero.
 int64_t Quantize(float real, const ElementType& type);
 
-// The numbers that a tensor stands for, as FP32. An FP32 tensor is returned as it is.
+// Converts or dequantizes to FP32. An FP32 tensor is returned as it is.
 Tensor ToFloats(const Tensor& tensor, const Quantization& quantization = {});
-// Plain integers or bools, as INT64.
+// Converts unquantized integers or bools to INT64.
 Tensor ToIntegers(const Tensor& tensor);
 
-// A list of whole numbers, or one without an axis, as a tensor.
+// Makes a list or a scalar from integers.
 Tensor IntegerTensor(DType dtype, const Shape& shape, absl::Span<const int64_t> values);
 
-// Every element, of any real type, as a double, and the reverse. Integers saturate.
+// Convert any non-complex type to doubles and back. Integers saturate.
 std::vector<double> ToDoubles(const Tensor& tensor);
 Tensor FromDoubles(DType dtype, const Shape& shape, absl::Span<const double> values);
 
-// Quantized types round and saturate. Plain integers drop the fraction of a real, and keep the low
-// bits of a whole number. A bool is whether the number is not zero.
+// Quantized types round and saturate. Integer types truncate a float, and keep the low bits of an
+// integer. A bool is true for any non-zero number.
 void StoreFloats(const Tensor& floats, const Quantization& quantization, Tensor& destination);
 void StoreIntegers(const Tensor& integers, Tensor& destination);
 

@@ -7,10 +7,10 @@
 
 namespace inferry {
 
-// What a model file says, beside its graph, about the pictures that it takes and the meaning of its
-// outputs. Empty or zero means that it does not say.
+// What a model file says about its input images and the meaning of its outputs. An empty or zero
+// field is unspecified.
 struct FileMetadata {
-  // A stored q stands for scale * (q - zero_point).
+  // A stored q means scale * (q - zero_point).
   struct QuantParams {
     float scale = 0;
     int64_t zero_point = 0;
@@ -26,16 +26,16 @@ struct FileMetadata {
   int height = 0;
   QuantParams input_quantization;
 
-  std::string decoder;    // Or the exporter's word for a kind of model that has none.
-  std::string yolo_head;  // As the photo setting.
+  std::string decoder;    // Or the exporter's task name, if no decoder fits.
+  std::string yolo_head;  // As in the `photo` config.
   std::vector<QuantParams> output_quantization;
   // Where a detection operator's boxes, classes, scores and count are among the outputs.
   std::vector<int> detection_outputs;
   int64_t detection_classes = 0;
-  std::string label_file;           // As it is, or else
-  std::vector<std::string> labels;  // by class.
+  std::string label_file;           // The raw text, or else
+  std::vector<std::string> labels;  // one label per class.
 
-  std::string trouble;  // Why some of the notes could not be read.
+  std::string trouble;  // Why some metadata could not be read.
 };
 
 }  // namespace inferry

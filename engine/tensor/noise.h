@@ -5,8 +5,8 @@
 
 namespace inferry {
 
-// The same values every time: floats from 0 to 1, and any value of a type that may be quantized.
-// Wider integers are often indices, and stay zero.
+// Deterministic: floats from 0 to 1, and the full range of types that may be quantized. Wider
+// integers are often indices, and stay zero.
 void FillWithNoise(Tensor& tensor);
 
 }  // namespace inferry

@@ -10,7 +10,7 @@
 namespace inferry {
 
 // Reads NumPy's .npy format, versions 1 to 3, in either byte order and either axis order.
-// With kBorrow, the tensor may lie in `file`: then it must not outlive that, or be changed.
+// With kBorrow, the tensor may point into `file`, so it must not outlive it or be modified.
 enum class NpyMemory { kOwn, kBorrow };
 absl::StatusOr<Tensor> ParseNpy(absl::string_view file, NpyMemory memory = NpyMemory::kOwn);
 

@@ -15,7 +15,7 @@ namespace inferry {
 
 inline constexpr int kMaxRank = 6;
 
-// The size of an axis that each request chooses.
+// A dynamic dimension: each request chooses its size.
 inline constexpr int64_t kDynamic = -1;
 
 // Kernels index with 32 bits. The limit holds for a whole batch of a tensor.
@@ -29,15 +29,15 @@ inline int Rank(const Shape& shape) { return static_cast<int>(shape.size()); }
 bool IsKnown(const Shape& shape);
 bool IsEmpty(const Shape& shape);
 
-// The product of `sizes`, or kDynamic if any is open. They must have passed CheckShape.
+// The product of `sizes`, or kDynamic if any is dynamic. They must have passed CheckShape.
 int64_t ElementCount(absl::Span<const int64_t> sizes);
 
 enum class Emptiness { kRefused, kAllowed };
 
-// Accepts up to kMaxRank sizes that are positive or open, with at most kMaxElements in all.
+// Accepts up to kMaxRank sizes that are positive or dynamic, with at most kMaxElements in all.
 absl::Status CheckShape(const Shape& shape, Emptiness emptiness = Emptiness::kRefused);
 
-// Whether the shapes have one rank and agree wherever both are known.
+// Whether the ranks match, and the sizes wherever both are known.
 bool Compatible(const Shape& a, const Shape& b);
 
 // Resolves an axis that may count from the end.
@@ -46,12 +46,12 @@ absl::StatusOr<AxisSet> ResolveAxes(const Shape& listed, const Shape& shape);
 
 // Entry i of the result is entry order[i] of `values`.
 Shape Permuted(const Shape& values, const Shape& order);
-// The order that undoes `order`.
+// The inverse permutation.
 Shape Inverse(const Shape& order);
-// The order of `rank` axes that moves the axis `from` to `to`, and keeps the others in sequence.
+// The permutation of `rank` axes that moves axis `from` to `to` and keeps the others in order.
 Shape MovingAxis(int rank, int from, int to);
 
-// The distance between neighbours along each axis of a row-major tensor.
+// Row-major strides, in elements.
 Shape DenseStrides(const Shape& shape);
 
 // Such as "[1,-1,-1,3]".

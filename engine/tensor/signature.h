@@ -14,19 +14,19 @@
 
 namespace inferry {
 
-// What the graph shows of an output's values, for any input.
+// What the graph proves about an output's values, for any input.
 enum class ValueKind {
   kUnknown,
   kProbabilities,  // From 0 to 1.
-  kLogits,         // The sums of a layer, or logarithms of probabilities.
-  kClassNumbers,   // The positions that an ArgMax picks, in any type.
+  kLogits,         // A layer's raw sums, or log-probabilities.
+  kClassNumbers,   // ArgMax indices, in any type.
 };
 
 struct TensorSpec {
   std::string name;
   DType dtype = DType::kFloat32;
-  Shape shape;             // Of one item. May have open axes.
-  int64_t zero_point = 0;  // The stored value that stands for zero.
+  Shape shape;             // Of one item. May be dynamic.
+  int64_t zero_point = 0;  // The stored value that means zero.
   ValueKind kind = ValueKind::kUnknown;
 
   bool operator==(const TensorSpec&) const = default;
@@ -40,24 +40,24 @@ struct PortAxis {
   bool operator==(const PortAxis&) const = default;
 };
 
-// An output's axis that runs along an input's: its start comes from the input's start, at any size.
+// An output axis that tracks an input axis: at any size, its start comes from the input's start.
 struct Follower {
   PortAxis output;
   PortAxis input;
-  double scale = 1;  // How much it grows for each position that the input's does.
+  double scale = 1;  // Output positions per input position.
 
   bool operator==(const Follower&) const = default;
 };
 
-// What a model takes and gives, in its file's order.
+// A model's inputs and outputs, in file order.
 struct Signature {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   // The first axis of every item shape is 1, and callers stack items along it.
   bool batched = false;
-  // Above 1 for a file whose batch is fixed: it computes this many items at a time.
+  // Above 1 if the file has a fixed batch size: the items that it computes at a time.
   int64_t fixed_rows = 1;
-  std::vector<PortAxis> paddable_axes;  // The inputs' open axes, other than a batch.
+  std::vector<PortAxis> paddable_axes;  // Dynamic input axes, except the batch.
   std::vector<Follower> followers;
   std::string format;  // Of the file, such as "onnx".
 
@@ -81,7 +81,7 @@ struct GivenTensor {
 
 struct BoundInputs {
   BatchShape batch;
-  std::vector<size_t> positions;  // For each input of the signature, its place among the given.
+  std::vector<size_t> positions;  // By signature input, its index among the given tensors.
 };
 
 // Matches a caller's tensors to the inputs by name, checks types and shapes, and counts the items.

@@ -27,14 +27,14 @@ class Tensor {
         owned_(std::make_shared<std::vector<std::byte>>(ByteCount(dtype_, shape_))),
         data_(owned_->data()) {}
 
-  // Over the caller's memory, which must be aligned for `dtype` and outlive every copy.
+  // Borrows the caller's memory, which must be aligned for `dtype` and outlive every copy.
   Tensor(DType dtype, Shape shape, std::byte* data)
       : dtype_(dtype), shape_(std::move(shape)), data_(data) {}
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
 
-  // The same elements under a shape that has as many.
+  // A view of the same elements under another shape.
   Tensor Reshaped(Shape shape) const {
     Tensor result = *this;
     result.shape_ = std::move(shape);
