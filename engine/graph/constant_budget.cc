@@ -6,7 +6,7 @@ namespace inferry {
 namespace {
 
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-constexpr double kBaseSteps = 1 << 18;  // A run near the real limit would take as long as 100,000.
+constexpr double kBaseSteps = 1 << 18;  // A fuzz run at the real limit costs 100,000 others.
 #else
 constexpr double kBaseSteps = 1 << 27;
 #endif

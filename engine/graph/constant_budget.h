@@ -7,15 +7,15 @@
 
 namespace inferry {
 
-// Bounds the work that a load does on constants. A few bytes of a file can ask for any amount of
-// it, by stretching a constant or by naming one buffer many times. A step is a value that is read
-// or written, or a multiply-add.
+// Bounds constant folding at load. A few bytes of a file can demand any amount of work, by
+// broadcasting a constant or by naming one buffer many times. A step is a value read or written, or
+// a multiply-add.
 class ConstantBudget {
  public:
-  // The first call turns the limit on, so a graph that comes from no file has none.
+  // The first call enables the limit, so a graph built in code has none.
   void AllowForFile(size_t bytes);
 
-  // Whether the steps may be taken. After one refusal, no more may.
+  // Returns false if the steps exceed the budget, and from then on.
   bool Spend(double steps);
   // RESOURCE_EXHAUSTED after a refusal.
   absl::Status status() const;

@@ -103,8 +103,8 @@ absl::StatusOr<std::vector<ValueId>> Graph::AddNode(Node node,
     values[node.outputs[0]].planned = EvaluatePlanned(*this, node, input_shapes, numbers_of);
   } else {
     for (ValueId& id : node.inputs) id = OnDevice(id);
-    // Kernels other than the copy take their first input to be one for each item. This copy goes
-    // once the settings are known.
+    // Kernels other than the copy assume a per-item first input, so a constant is copied. The copy
+    // is folded once the settings are known.
     if (node.bind && !node.inputs.empty() && values[node.inputs[0]].is_constant &&
         node.As<Rearrange>() == nullptr) {
       const Binder copy = [](absl::Span<const Numbers>) { return std::make_shared<Slice>(); };
@@ -136,7 +136,7 @@ Numbers Graph::NumbersOf(ValueId id) const {
 Domain Graph::DomainOf(const Node& node) const {
   const auto is_integer = [&](ValueId id) { return values[id].type().is_integer(); };
   const ElementType output = values[node.outputs[0]].type();
-  // Whole numbers have a sign, which converting the largest UINT64 to a real would get wrong.
+  // The integer domain is signed, so it would convert a large UINT64 to a float wrongly.
   const bool needs_floats = output.is_quantized() || output.dtype == DType::kFloat16 ||
                             (!output.is_integer() && !node.inputs.empty() &&
                              values[node.inputs[0]].dtype == DType::kUint64);

@@ -21,30 +21,30 @@ namespace inferry {
 
 using ValueId = int;
 
-// A small tensor's elements, with NaN for those that only a request will settle.
+// A small tensor's elements, with NaN for those unknown until a request.
 using Numbers = std::vector<double>;
 
-// A setting's numbers as sizes or positions: whole, within 32 bits, and kUnknown for NaN.
+// Converts a setting to sizes or positions, clamped to 32 bits. NaN becomes kUnknown.
 Shape ToSizes(const Numbers& numbers);
 
 struct Value {
   std::string name;
   DType dtype = DType::kFloat32;
-  Shape shape;  // May have open axes.
+  Shape shape;  // May be dynamic.
   Quantization quantization;
   bool is_constant = false;
-  std::optional<Tensor> data;  // A constant's elements, until a session has moved them to a device.
+  std::optional<Tensor> data;  // A constant's elements, until a session uploads them.
 
-  // Set for a small value that follows from shapes and constants alone. It takes no memory on a
-  // device, and only planned nodes and settings read it.
+  // Set for a small value computed at plan time from shapes and constants alone. It takes no device
+  // memory, and only planned nodes and settings read it.
   std::optional<Numbers> planned;
 
-  std::string layer_name;  // Of the file's node that makes it, where the format names those.
+  std::string layer_name;  // Its producer's name in the file, if any.
 
   ElementType type() const { return {dtype, quantization}; }
 };
 
-// Makes a node's operator from its settings. All that it makes are of one kind.
+// Makes a node's operator from its settings. The operator's class is always the same.
 using Binder = std::function<absl::StatusOr<OperatorPtr>(absl::Span<const Numbers> settings)>;
 
 struct Node {
@@ -52,8 +52,8 @@ struct Node {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
 
-  // For an operator whose attributes depend on shapes, such as the target of a reshape. The
-  // settings are constant or planned. `op` holds what is known of them, and each plan binds again.
+  // For an operator whose attributes depend on shapes, such as a reshape's target. Settings are
+  // constant or planned values. `op` holds what is known at load, and each plan binds again.
   std::vector<ValueId> settings;
   Binder bind;
 
@@ -78,15 +78,15 @@ struct Port {
   ValueId value;
 };
 
-// What a graph comes to for given input shapes.
+// A graph's shapes, operators and planned values for given input shapes.
 struct Resolution {
   std::vector<Shape> shapes;     // By value.
   std::vector<OperatorPtr> ops;  // By node, bound to their settings.
   std::map<ValueId, Numbers> planned;
 };
 
-// The computation of one item. Each value is an input, a constant or the output of one node, and a
-// node comes after those that feed it. Operators take images channels-last.
+// The computation of one item. Each value is an input, a constant or the output of one node, and
+// nodes are in topological order. Operators take images channels-last.
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;
@@ -98,37 +98,37 @@ struct Graph {
   ValueId AddValue(Value value);
   ValueId AddConstant(std::string name, Tensor data, Quantization quantization = {});
 
-  // Appends a node and its new, unnamed outputs, or says why its inputs do not suit it. It comes
-  // with either `op` or `bind`. Outputs have the given types, or else the first input's.
+  // Checks a node's inputs, and appends it with new, unnamed outputs. The node has either `op` or
+  // `bind`. Outputs have the given types, or else the first input's.
   absl::StatusOr<std::vector<ValueId>> AddNode(Node node,
                                                absl::Span<const ElementType> output_types = {});
 
-  // For a planned value, appends a node that writes it to the device. Any other is there already.
+  // For a planned value, appends a node that writes it to the device. Returns others unchanged.
   ValueId OnDevice(ValueId id);
 
   // The elements of a constant or planned value.
   Numbers NumbersOf(ValueId id) const;
 
-  // kInteger only if the node's inputs are whole numbers.
+  // kInteger only if the node's inputs are integers.
   Domain DomainOf(const Node& node) const;
 
-  // Whether only a run tells if the node's checked operand passes. Resolve checks the others.
+  // Whether the node's operand can only be checked at run time. Resolve checks the others.
   bool IsCheckedAtRun(const Node& node) const {
     return node.op->checks_operand() && !node.is_planned && !values[node.inputs[1]].is_constant;
   }
 
   std::vector<Shape> InputShapes() const;
 
-  // Infers shapes and computes planned values. Inputs with open axes give what is known of them.
+  // Infers shapes and computes planned values. With dynamic inputs, the results are partial.
   absl::StatusOr<Resolution> Resolve(absl::Span<const Shape> input_shapes) const;
 
-  // Node number `index` with the operator that its settings give.
+  // Node `index` with its operator bound to its settings.
   Node Bound(size_t index, const Resolution& resolution) const;
 
   // How often each value is an input or a setting of a node, or an output of the graph.
   std::vector<int> CountReaders() const;
 
-  // For every value, the one whose memory it is: itself, unless aliasing nodes made it.
+  // For each value, the value that owns its memory: itself, unless it is an alias.
   std::vector<ValueId> StorageOwners() const;
 
   // Names a node in messages, by its operator and its first output.

@@ -15,7 +15,7 @@ double StepsToEvaluate(const Graph& graph, const Node& node, absl::Span<const Te
   };
   double steps = size(node.outputs[0]) * node.op->StepsPerOutput(ShapesOf(inputs));
   for (const ValueId id : node.outputs) steps += size(id);
-  // Moving elements visits only those that are moved.
+  // An operator that only moves elements does not visit the rest of its inputs.
   if (node.op->domain() == Domain::kStored) return steps;
   for (const ValueId id : node.inputs) steps += size(id);
   return steps;

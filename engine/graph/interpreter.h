@@ -11,15 +11,14 @@
 
 namespace inferry {
 
-// The operators' references on tensors as the graph stores them: slow, and the yardstick for
-// kernels.
+// The reference interpreter: slow, and the ground truth for kernels.
 
 // Runs one node, converting to and from its operator's domain.
 void EvaluateNode(const Graph& graph, const Node& node, absl::Span<const Tensor> inputs,
                   absl::Span<Tensor> outputs);
 
-// Makes a node's outputs constants if nothing that they depend on is open, and the graph's
-// budget allows. Returns whether it did.
+// Constant-folds a node if all that it depends on is known and the graph's budget allows. Returns
+// whether it did.
 bool FoldNode(Graph& graph, const Node& node);
 
 // Sees each node's results, and may replace them before later nodes read them.

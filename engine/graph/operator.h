@@ -17,27 +17,27 @@ namespace inferry {
 
 enum class Placement {
   kDevice,  // A kernel computes it.
-  kHost,    // Serial by nature: Evaluate runs while serving.
+  kHost,    // Inherently serial: Evaluate runs on the host.
   kAlias,   // The output is the first input's memory under another shape.
-  kPlan,    // It follows from shapes alone, and is worked out once for each shape.
+  kPlan,    // Computed from shapes alone, once per plan.
 };
 
-// The form in which an operator sees its tensors. One reference thereby serves every element type.
+// The type in which Evaluate sees its tensors, so that one reference serves every element type.
 enum class Domain {
   kFloat,    // FP32: inputs are dequantized or converted, and outputs the reverse.
-  kInteger,  // INT64, where all inputs are plain integers or bools; otherwise as kFloat.
-  kStored,   // As they are stored.
+  kInteger,  // INT64 if all inputs are unquantized integers or bools; otherwise as kFloat.
+  kStored,   // Unconverted.
 };
 
-// In place of a size, a count or a position that only a request will settle. An operator that has
-// one can infer shapes, and nothing more.
+// A size, count or position that is unknown until a request. An operator that holds one can only
+// infer shapes.
 inline constexpr int64_t kUnknown = std::numeric_limits<int64_t>::min();
 
 // How an axis of an input relates to an axis of an output. Each implies those before it.
 enum class AxisRelation {
   kNone,
-  kFollows,      // It runs the same way from the same start, perhaps at another scale.
-  kSameSize,     // It has the same size for any request.
+  kFollows,      // Same direction and start, perhaps at another scale.
+  kSameSize,     // The same size for any request.
   kIndependent,  // Each position is computed from that position alone, and all in the same way.
 };
 
@@ -45,12 +45,12 @@ struct AxisQuery {
   size_t input;
   int axis;
   absl::Span<const Shape> inputs;
-  const Shape& output;  // The one that is asked about.
+  const Shape& output;  // The queried output.
   size_t output_index = 0;
 
   int64_t size() const { return inputs[input][axis]; }
   bool is_last() const { return axis == Rank(inputs[input]) - 1; }
-  // Where broadcasting, which lines axes up from the end, puts the axis.
+  // The axis's index in the output under broadcasting, which aligns axes from the end.
   int aligned() const { return axis + Rank(output) - Rank(inputs[input]); }
 };
 
@@ -60,7 +60,7 @@ struct AxisMapping {
 };
 
 // A computation with its attributes, free of any file format. Immutable, so graphs share them.
-// Operators describe one item; the batch is the engine's business.
+// Operators describe one item; the engine adds the batch.
 class Operator {
  public:
   virtual ~Operator() = default;
@@ -69,38 +69,38 @@ class Operator {
   virtual Placement placement() const { return Placement::kDevice; }
   virtual Domain domain() const { return Domain::kFloat; }
 
-  // Checks the inputs' shapes and gives the outputs'. What follows from an open size stays open.
+  // Checks the input shapes and returns the output shapes. Dynamic dimensions propagate.
   virtual absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const = 0;
 
-  // Operators that see tensors as stored say here which types they take.
+  // Operators of Domain::kStored declare here which types they take.
   virtual bool TakesTypes(absl::Span<const DType> /*inputs*/,
                           absl::Span<const DType> /*outputs*/) const {
     return true;
   }
 
-  // Whether an input without elements can give an output with some.
+  // Whether an empty input can yield a non-empty output.
   virtual bool TakesEmptyInputs() const { return false; }
 
-  // The plain reference that defines the operator, on tensors in its domain. The shapes have passed
-  // InferShapes, the first output is not empty, and every element of the outputs is written.
+  // The reference implementation, on tensors in the operator's domain. The shapes have passed
+  // InferShapes, and the first output is not empty. Writes every output element.
   virtual void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const = 0;
 
   // Whether some values of the second input, such as an index out of range, fail the run. A kernel
-  // cannot fail, so it and Evaluate give zeros there, and the host checks that operand.
+  // cannot fail, so it and Evaluate write zeros there, and the host checks that operand.
   virtual bool checks_operand() const { return false; }
-  // `values` are as stored, of any number of items. NaNs and open sizes pass.
+  // `values` are as stored, for any number of items. NaNs and dynamic sizes pass.
   virtual absl::Status CheckOperand(absl::Span<const Shape> /*inputs*/,
                                     absl::Span<const double> /*values*/,
                                     int64_t /*zero_point*/) const {
     return absl::OkStatus();
   }
 
-  // What becomes of an input's axis. This decides what is a batch and which outputs are cropped.
+  // Maps an input axis to an output axis. Batch detection and output cropping rely on it.
   virtual AxisMapping Trace(const AxisQuery& /*query*/) const { return {}; }
 
-  // The length of the weighted sum behind each element of the output, if there is one.
+  // The length of the weighted sum for each output element, or 0.
   virtual int64_t MultiplyAddsPerOutput(absl::Span<const Shape> /*inputs*/) const { return 0; }
-  // About how many elements the reference visits for each one of the output.
+  // Roughly how many elements the reference visits per output element.
   virtual double StepsPerOutput(absl::Span<const Shape> inputs) const {
     return static_cast<double>(MultiplyAddsPerOutput(inputs));
   }

@@ -24,14 +24,14 @@ bool IsPlain(const Value& value, int64_t most_elements) {
          !value.type().is_quantized() && value.dtype != DType::kComplex64;
 }
 
-// How many of the first inputs only have their elements moved, NaNs with the rest.
+// How many leading inputs are only rearranged, so that their NaNs carry through.
 size_t MovedInputs(const Node& node) {
   if (node.As<Gather>() != nullptr) return 1;
   return node.As<Rearrange>() != nullptr || node.As<ShapeChange>() != nullptr ? node.inputs.size()
                                                                               : 0;
 }
 
-// Marks the results of an elementwise function that read an unsettled element.
+// Marks the results of an elementwise function that read an unknown element.
 void SpreadUnknown(const Numbers& input, const Shape& shape, const Shape& output,
                    Numbers& results) {
   const Shape strides = BroadcastStrides(shape, output);

@@ -8,8 +8,8 @@
 
 namespace inferry {
 
-// Arithmetic on shapes. Exporters write it into a model as chains of operators on short lists of
-// integers. Those run on the host when a shape is planned, and as far as they can at load.
+// Shape arithmetic, which exporters write as chains of operators on short lists of integers. It
+// runs on the host at plan time, and as far as possible at load.
 
 using NumbersLookup = absl::FunctionRef<Numbers(ValueId)>;
 
@@ -18,13 +18,13 @@ absl::Status CheckSetting(const Value& value);
 
 absl::StatusOr<OperatorPtr> BindSettings(const Node& node, NumbersLookup numbers_of);
 
-// Once all of a node's settings are constants, its operator is final.
+// Drops the binder once all settings are constants, since the operator is then final.
 void DropSettledBinder(const Graph& graph, Node& node);
 
 // Whether a node is small, depends on a shape, and depends on no request's data.
 bool CanBePlanned(const Graph& graph, const Node& node);
 
-// The output of a planned node. An element stays unsettled only if it depends on one that is.
+// The output of a planned node. An element is unknown only if it depends on an unknown one.
 Numbers EvaluatePlanned(const Graph& graph, const Node& node, absl::Span<const Shape> input_shapes,
                         NumbersLookup numbers_of);
 

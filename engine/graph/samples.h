@@ -9,13 +9,13 @@
 
 namespace inferry {
 
-// Up to `count` sets of input shapes that the graph takes, and at least one. In each, all open axes
-// of `shapes` have one of a few usual sizes, and no two sets have the same.
+// Returns 1 to `count` distinct sets of input shapes that the graph accepts. In each set, all
+// dynamic dimensions of `shapes` have the same common size.
 absl::StatusOr<std::vector<std::vector<Shape>>> SampleShapes(const Graph& graph,
                                                              const std::vector<Shape>& shapes,
                                                              size_t count);
 
-// The graph's input shapes with `rows` for each open first axis.
+// The graph's input shapes with `rows` for each dynamic first axis.
 std::vector<Shape> WithRows(const Graph& graph, int64_t rows);
 
 }  // namespace inferry

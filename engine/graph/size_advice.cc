@@ -43,7 +43,7 @@ class Adviser {
   }
 
  private:
-  // `sizes` are those of the open axes.
+  // `sizes` are those of the dynamic axes.
   bool Works(const Shape& sizes) const {
     std::vector<Shape> shapes = shapes_;
     for (size_t i = 0; i < axes_.size(); ++i) shapes[axes_[i].port][axes_[i].axis] = sizes[i];
@@ -70,7 +70,7 @@ class Adviser {
                         " (axis ", axis, ")");
   }
 
-  // Explains each axis that cannot keep its given size where the others have `good` ones.
+  // Explains each axis whose given size fails while the others have `good` sizes.
   template <typename Explain>
   std::optional<std::string> AttributeFault(const Shape& good, Explain explain) const {
     std::vector<std::string> faults;
@@ -96,7 +96,7 @@ class Adviser {
     return std::nullopt;
   }
 
-  // For sizes that all work from a bound on, or up to one.
+  // For a model with a minimum or maximum size.
   std::optional<std::string> OutOfBounds() const {
     const auto samples = SampleShapes(graph_, declared_, 1);
     if (!samples.ok()) return std::nullopt;

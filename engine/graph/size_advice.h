@@ -7,8 +7,8 @@
 
 namespace inferry {
 
-// Graph::Resolve for a caller's shapes. A refusal comes from deep inside the model, so this tries
-// other sizes, to name the input's axis that is at fault and what would work.
+// Graph::Resolve with better errors. A failure comes from deep inside the model, so this tries
+// other sizes, to name the input axis at fault and a size that would work.
 absl::StatusOr<Resolution> ResolveOrAdvise(const Graph& graph, absl::Span<const Shape> shapes);
 
 }  // namespace inferry

@@ -10,7 +10,7 @@
 namespace inferry {
 namespace {
 
-// Those of the unfused operators, with their errors.
+// Infers both shapes through the unfused operators, so that errors match theirs.
 absl::StatusOr<std::array<Shape, 2>> ScoresAndResult(const Attention& op,
                                                      absl::Span<const Shape> inputs) {
   Shape keys = op.OperandShape(inputs, Attention::kKey);
@@ -87,7 +87,7 @@ void Attention::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
       const float* k = row_of(kKey, key);
       double sum = 0;
       for (int64_t i = 0; i < layout.depth; ++i) sum += static_cast<double>(q[i]) * k[i];
-      // In FP32, where a large mask swallows the score.
+      // In FP32, so that a large mask absorbs the score.
       weights[key] =
           static_cast<float>(sum * scale) +
           (inputs.size() > kMask ? row_of(kMask, query)[key * layout.strides[kMask].back()] : 0);

@@ -17,19 +17,19 @@ struct Attention final : Operator {
   // Kernels keep a head's D and E elements in registers.
   static constexpr int64_t kWidestHead = 128;
 
-  // Where the elements are, for given input shapes.
+  // Sizes and strides for given input shapes.
   struct Layout {
     Shape scores;  // [...,M,N]
     int64_t depth;
     int64_t value_depth;
-    std::array<Shape, 5> strides;   // By port, for the axes as they are written above.
+    std::array<Shape, 5> strides;   // By port, in the axis order above.
     std::array<int64_t, 3> starts;  // Of Q, K and V.
   };
 
   absl::string_view name() const override { return "Attention"; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
-  // Only for the queries' rows.
+  // Traces only the query rows.
   AxisMapping Trace(const AxisQuery& query) const override;
   int64_t MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const override;
 
@@ -39,13 +39,13 @@ struct Attention final : Operator {
   Layout LayoutFor(absl::Span<const Shape> inputs) const;
 
   float scale = 1;
-  // Q, K and V are these transpositions of the inputs, and the output is that of the result, so
-  // that heads need no copies. Each leaves the last axis where it is.
+  // Transpositions from the inputs to Q, K and V, and from the result to the output, so that heads
+  // need no copies. Each keeps the last axis in place.
   std::array<Shape, 3> input_orders;
   Shape output_order;
   // The three inputs are one tensor, with Q, K and V side by side along its last axis.
   bool is_packed = false;
-  // A query whose softmax is NaN, as when all its keys are masked, gives zeros. PyTorch does this.
+  // A query whose softmax is NaN, as when all its keys are masked, yields zeros. PyTorch does this.
   bool zeroes_nans = false;
 };
 

@@ -24,7 +24,7 @@ struct Epilogue {
 enum WeightedInput { kDataInput, kWeightsInput, kBiasInput, kResidualInput };
 
 // Conv and Dense are FP32 throughout, or else quantized: 8-bit input, weights and output, an INT32
-// bias in steps of the input's scale times the weights', no residual and no function. The length of
+// bias in units of the input's scale times the weights', no residual and no function. The length of
 // a quantized sum is limited so that it fits 32 bits.
 inline constexpr int64_t kLongestQuantizedSum = 32768;
 
@@ -35,7 +35,7 @@ inline bool HasIntegerForm(const ElementType& data, const ElementType& weights,
          ElementCount(weights_shape) / weights_shape[0] <= kLongestQuantizedSum;
 }
 
-// An input with at most this many channels is a picture, for which there is a kernel of its own.
+// A stem convolution, which has its own kernel, has at most this many input channels.
 inline constexpr int64_t kFewChannels = 4;
 
 // 2-D convolution. Depthwise is the case of one group per input channel.
@@ -54,23 +54,22 @@ struct Conv final : Operator {
     return ElementCount(inputs[kWeightsInput]) / inputs[kWeightsInput][0];
   }
 
-  // A work-item of the grid family takes a whole depthwise window, of up to this many taps.
+  // A GPU work-item takes a whole depthwise window, of up to this many taps.
   static constexpr int64_t kMostDepthwiseTaps = 1024;
 
   Shape ChannelsLast(const Shape& input) const {
     return reads_planes ? Permuted(input, {0, 2, 3, 1}) : input;
   }
-  // Whether these weights give one output channel for each input channel.
+  // Whether these weights have one output channel per input channel.
   bool IsDepthwise(const Shape& weights) const {
     return weights[0] == groups && weights[3] == 1 && !reads_planes;
   }
-  // Whether the kernel for pictures takes it, with these weights.
   bool SuitsStemConv(const Shape& weights) const;
 
   Window window;
   int64_t groups;
   Epilogue epilogue;
-  bool reads_planes = false;  // The input is [N,C,H,W]. Only if it suits pictures, and in FP32.
+  bool reads_planes = false;  // The input is [N,C,H,W]. FP32 stem convolutions only.
 };
 
 // A fully connected layer. The input is read as rows of K elements.
@@ -93,7 +92,7 @@ struct Dense final : Operator {
 
 // Null for an operator other than Conv and Dense.
 const Epilogue* EpilogueOf(const Operator& op);
-// A Conv or a Dense like `op`.
+// Copies a Conv or a Dense with another epilogue.
 OperatorPtr WithEpilogue(const Operator& op, const Epilogue& epilogue);
 
 }  // namespace inferry

@@ -9,12 +9,12 @@
 
 namespace inferry {
 
-// An axis stays apart unless broadcasting stretches it.
+// An axis is independent unless it is broadcast.
 AxisMapping TraceBroadcast(const AxisQuery& query);
 
 // clamp(function(inputs...)), with NumPy's broadcasting.
 struct Elementwise final : Operator {
-  // The second operand that fails a run.
+  // Which values of the second operand fail a run.
   enum class Refusal { kNone, kZeroDivisor, kNegativeExponent };
 
   explicit Elementwise(const ScalarFunction& function, Clamp clamp = {},
@@ -40,10 +40,10 @@ struct Elementwise final : Operator {
 
 absl::StatusOr<Shape> BroadcastShape(absl::Span<const Shape> inputs);
 
-// The step through `input` for each axis of `output`: 0 where the input is broadcast.
+// The stride of `input` along each axis of `output`: 0 where it is broadcast.
 Shape BroadcastStrides(const Shape& input, const Shape& output);
 
-// Where a row-major position in `shape` lands in a tensor with the given strides.
+// The offset of row-major `position` of `shape` under the given strides.
 int64_t StridedPosition(int64_t position, const Shape& shape, const Shape& strides);
 
 }  // namespace inferry

@@ -11,7 +11,7 @@ namespace inferry {
 
 // Operators whose results depend on no tensor's elements.
 
-// A tensor's sizes, as a list. With an `order`, those that it has when transposed by that.
+// A tensor's shape as a list, permuted by `order` if given.
 struct ShapeOf final : Operator {
   explicit ShapeOf(Shape order = {}) : order(std::move(order)) {}
 
@@ -22,7 +22,7 @@ struct ShapeOf final : Operator {
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
 
-  // NaN for open sizes.
+  // NaN for dynamic dimensions.
   std::vector<double> Sizes(const Shape& input) const;
 
   Shape order;
@@ -39,8 +39,8 @@ struct Generate final : Operator {
   };
 
   static Generate Listing(Shape shape, absl::Span<const double> numbers);
-  // From `start` up to `end`, which is left out. NaNs leave the length open. With `in_float` the
-  // steps are counted in float, whose rounding may end the range one element earlier.
+  // From `start` up to but excluding `end`. NaNs make the length dynamic. With `in_float` the steps
+  // are counted in float, whose rounding may end the range one element earlier.
   static absl::StatusOr<Generate> Range(double start, double end, double step, bool in_float);
 
   Generate(Shape shape, std::vector<Run> runs) : shape(std::move(shape)), runs(std::move(runs)) {}

@@ -22,7 +22,7 @@ int64_t Reflect(int64_t index, int64_t size, bool align_corners) {
   return index < size ? index : period - index - (align_corners ? 0 : 1);
 }
 
-// The pixels that a coordinate reads along an axis, without those that are zeros.
+// The pixels that a coordinate reads along an axis, without zero padding.
 std::vector<Tap> TapsAt(const GridSample& op, float coordinate, int64_t size) {
   const auto extent = static_cast<float>(size);
   const float exact =

@@ -10,7 +10,7 @@ namespace inferry {
 // Reads an image or a volume at given points. Inputs: [N,(D,)H,W,C] and points [N,...,2 or 3], as
 // x, y and z from -1 to 1. The output is [N,...,C]. A point that is NaN lies far outside.
 struct GridSample final : Operator {
-  // Kernels know these by their numbers.
+  // Kernels depend on these enums' values.
   enum class Method { kNearest, kLinear, kCubic };
   enum class Outside { kZeros, kBorder, kReflection };
 

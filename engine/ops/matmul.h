@@ -19,7 +19,7 @@ struct MatMul final : Operator {
   }
 
   static Shape LeadingAxes(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
-  // The step through `operand`, in elements, for each leading axis of `output`.
+  // The stride of `operand`, in elements, along each leading axis of `output`.
   static Shape MatrixStrides(const Shape& operand, const Shape& output);
 };
 

@@ -7,12 +7,12 @@
 
 namespace inferry {
 
-// Scales each line along the last axis by something that depends on the whole line.
+// Normalizes each line along the last axis.
 struct Normalize final : Operator {
   enum class Kind {
-    kSoftmax,     // exp(beta * x), over its sum.
+    kSoftmax,     // exp(beta * x) / sum(exp(beta * x)).
     kLogSoftmax,  // The logarithm of that.
-    kL2,          // x over its length, or over kSmallestLength.
+    kL2,          // x / max(L2 norm, kSmallestLength).
   };
   static constexpr float kSmallestLength = 1e-6F;
 

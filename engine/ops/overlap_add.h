@@ -10,8 +10,8 @@
 
 namespace inferry {
 
-// The second half of a transposed convolution. A pointwise Conv has given every input pixel a patch
-// of outputs; this lays the patches out a stride apart and adds them up.
+// The second half of a transposed convolution. A pointwise Conv has made a patch of outputs for
+// every input pixel; this places the patches a stride apart and sums them.
 // Inputs: patches [N,H,W,KH*KW*O] or [N,W,KW*O], and bias [O].
 struct OverlapAdd final : Operator {
   // `window` is that of the convolution that leads from the output back to the input. A height or

@@ -9,13 +9,13 @@
 
 namespace inferry {
 
-// One value for each window of [N,H,W,C] or [N,W,C]. A window without pixels gives 0.
+// Pools each window of [N,H,W,C] or [N,W,C]. An empty window yields 0.
 struct Pool final : Operator {
   enum class Kind {
     kAverage,
     kAverageWithMargins,  // The margins count as zeros.
     kMax,
-    kMaxPosition,  // Where the first largest value lies in its image, as y * W + x, in INT64.
+    kMaxPosition,  // The first maximum's index in its image, as y * W + x, in INT64.
   };
 
   Pool(Kind kind, const Window& window, Clamp clamp) : kind(kind), window(window), clamp(clamp) {}

@@ -13,7 +13,7 @@ namespace {
 
 bool CanRank(DType dtype) { return dtype == DType::kFloat32 || IsIntegral(dtype); }
 
-// Whole numbers in the values' order, which NaNs cannot upset.
+// Integer sort keys in the values' order, well-defined for NaNs too.
 Tensor Keys(const Tensor& tensor) {
   if (tensor.dtype() != DType::kFloat32) return ToIntegers(tensor);
   Tensor keys(DType::kInt64, tensor.shape());

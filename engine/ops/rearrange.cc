@@ -11,7 +11,7 @@
 namespace inferry {
 namespace {
 
-// All of `shape`, from where it lies in `input` to where it lies in `output`.
+// A region that copies a block of `shape` from `input` to `output`.
 CopyRegion Block(const Shape& shape, const Shape& input, const Shape& output) {
   return {.sizes = shape, .in_strides = DenseStrides(input), .out_strides = DenseStrides(output)};
 }
@@ -81,7 +81,7 @@ void Rearrange::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
           std::memcpy(output + (to + j * out_step) * bytes, input + (from + j * in_step) * bytes,
                       bytes);
       };
-      // Every FP32 weight of an ONNX model passes here, and a known size saves it a call.
+      // Every FP32 weight of an ONNX model passes here, and a constant size inlines memcpy.
       if (size == 4) {
         copy_line(std::integral_constant<int64_t, 4>());
       } else {
@@ -188,7 +188,7 @@ absl::StatusOr<std::vector<Shape>> Broadcast::InferShapes(absl::Span<const Shape
 }
 
 AxisMapping Broadcast::Trace(const AxisQuery& query) const {
-  // An open size may turn out to be 1.
+  // A dynamic size may turn out to be 1.
   return query.size() == kDynamic ? AxisMapping() : TraceBroadcast(query);
 }
 

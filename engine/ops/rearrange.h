@@ -28,12 +28,12 @@ struct Rearrange : Operator {
   bool TakesEmptyInputs() const final { return true; }
   void Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const final;
 
-  // The output is not empty, but regions may be.
+  // `output` is never empty, but a region may be.
   virtual std::vector<CopyRegion> Regions(absl::Span<const Shape> inputs,
                                           const Shape& output) const = 0;
 };
 
-// Axes, orders and lists in these operators suit the first input's rank; importers see to that.
+// Importers ensure that the axes, orders and lists in these operators fit the first input's rank.
 #define INFERRY_REARRANGE(operator_name)                                                         \
   absl::string_view name() const override { return operator_name; }                              \
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override; \
@@ -54,7 +54,7 @@ struct Slice final : Rearrange {
     std::optional<int64_t> begin;
     std::optional<int64_t> end;
     int64_t step = 1;
-    bool clamps_begin = false;  // As in ONNX: going backwards from before the axis gives its first.
+    bool clamps_begin = false;  // As in ONNX: a negative step clamps `begin` to 0.
 
     bool operator==(const Range&) const = default;
   };
@@ -76,7 +76,7 @@ struct Transpose final : Rearrange {
   bool is_alias = false;  // Only axes of size 1 change places.
 };
 
-// To the shape that the input and `target` have in common, as elementwise operators do.
+// Broadcasts the input and `target` to their common shape, as elementwise operators do.
 struct Broadcast final : Rearrange {
   explicit Broadcast(Shape target) : target(std::move(target)) {}
   INFERRY_REARRANGE("Broadcast");
@@ -120,7 +120,7 @@ struct Extend final : Rearrange {
   int64_t after;
 };
 
-// Trades blocks of pixels of [N,H,W,C] for channels or for images, or the reverse.
+// Moves blocks of pixels of [N,H,W,C] into the channel or batch axis, or back.
 struct Reblock final : Rearrange {
   enum class Kind { kSpaceToDepth, kDepthToSpace, kSpaceToBatch, kBatchToSpace };
 

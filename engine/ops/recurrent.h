@@ -15,7 +15,7 @@ namespace inferry {
 // Outputs: every step's state [T,D,B,H], the last state [D,B,H], and an LSTM's last cell [D,B,H],
 // which is zeros for the others. Past a row's length the states are zeros.
 struct Recurrent final : Operator {
-  // Kernels know these by their numbers.
+  // Kernels depend on these enums' values.
   enum class Cell {
     kPlain,
     kGru,            // Gates: update, reset, candidate. The state is reset before its weights.
@@ -26,13 +26,13 @@ struct Recurrent final : Operator {
   enum Input {
     kGates,       // [T,B,D*G*H]
     kWeights,     // [D,H,G*H]
-    kExtras,      // [D,3*H]: an LSTM's peepholes, or first the bias that a GRU resets.
+    kExtras,      // [D,3*H]: an LSTM's peepholes, or a GRU's recurrent candidate bias first.
     kFirstState,  // [D,B or 1,H], like the next.
     kFirstCell,
     kLengths,  // [B], and optional.
   };
 
-  // `squash` gives the candidate. `limit` bounds what goes into the gates' functions.
+  // `squash` is the candidate's activation. `limit` clamps the inputs of the gates' activations.
   Recurrent(Cell cell, Direction direction, const ScalarFunction& squash, Clamp limit)
       : cell(cell), direction(direction), squash(&squash), limit(limit) {}
 

@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-// Folds some axes with an associative function of two numbers.
+// Reduces some axes with an associative binary function.
 struct Reduce final : Operator {
   enum class Kind { kMean, kSum, kProduct, kMin, kMax };
 
@@ -27,7 +27,7 @@ struct Reduce final : Operator {
   Kind kind;
   AxisSet axes;
   bool keep_axes;       // Reduced axes stay, with size 1.
-  bool propagates_nan;  // Otherwise a NaN may lose against a number in kMin and kMax.
+  bool propagates_nan;  // Otherwise kMin and kMax may ignore a NaN.
 };
 
 }  // namespace inferry

@@ -27,8 +27,8 @@ struct Reshape final : ShapeChange {
   absl::string_view name() const override { return "Reshape"; }
   absl::StatusOr<std::vector<Shape>> InferShapes(absl::Span<const Shape> inputs) const override;
 
-  Shape target;   // One size may be kDynamic: it takes what the others leave.
-  int kept_axes;  // The input's first axes, which go before the target.
+  Shape target;   // One size may be kDynamic: it is inferred.
+  int kept_axes;  // Leading input axes, kept in front of the target.
 };
 
 // Adds axes of size 1.
@@ -41,7 +41,7 @@ struct Unsqueeze final : ShapeChange {
   AxisSet axes;  // Of the output.
 };
 
-// Between complex numbers and FP32 with a last axis of the real and the imaginary part.
+// Reinterprets complex numbers as FP32 with a last axis of (real, imaginary), or the reverse.
 struct ComplexView final : ShapeChange {
   explicit ComplexView(bool to_complex) : to_complex(to_complex) {}
 
@@ -58,7 +58,7 @@ struct ComplexView final : ShapeChange {
 // Drops axes of size 1.
 struct Squeeze final : ShapeChange {
   explicit Squeeze(AxisSet axes) : axes(axes) {}
-  // What a file means by a squeeze without axes.
+  // A squeeze without listed axes: drops every axis of size 1.
   static Squeeze AllOnes(const Shape& input);
 
   absl::string_view name() const override { return "Squeeze"; }
@@ -66,7 +66,7 @@ struct Squeeze final : ShapeChange {
 
   AxisSet axes;
   bool has_implicit_axes = false;
-  AxisSet dynamic_axes;  // They stay, and so must not have size 1.
+  AxisSet dynamic_axes;  // These are kept, so must not have size 1.
 };
 
 }  // namespace inferry

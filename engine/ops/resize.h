@@ -11,18 +11,18 @@
 
 namespace inferry {
 
-// Resamples two neighbouring axes, or a last one alone. Formats differ in where an output pixel
-// lies, down to the rounding, so importers supply that.
+// Resamples two adjacent axes, or the last alone. Formats map output pixels to the input
+// differently, down to the rounding, so importers supply the mapping.
 struct Resize final : Operator {
   enum class Method { kNearest, kLinear, kCubic };
 
-  // The longest axis that can be made, since each position has an entry in the plan.
+  // The longest output axis. Each position has an entry in the plan.
   static constexpr int64_t kLongestAxis = int64_t{1} << 22;
 
   struct Axis {
     int64_t size = kDynamic;  // With kDynamic, the input's size times `scale`, rounded down.
     float scale = 0;          // With 0, the ratio of the sizes.
-    // The part of the input that is shown, from 0 to 1, for those who ask.
+    // The input's region of interest, from 0 to 1, for locators that use it.
     float from = 0;
     float to = 1;
 
@@ -30,8 +30,8 @@ struct Resize final : Operator {
     bool is_unchanged() const { return size == kDynamic && scale == 1 && from == 0 && to == 1; }
   };
 
-  // Where output pixel `position` lies in the input, with pixels' centres at whole numbers. For
-  // kNearest the pixel below that is taken. NaN is outside the input. `axis` has size and scale.
+  // Maps output pixel `position` to an input coordinate, with pixel centres at integers. kNearest
+  // takes the floor. NaN means outside the input. `axis` has both size and scale set.
   using Locator = std::function<float(int64_t position, int64_t input_size, const Axis& axis)>;
 
   struct Options {
@@ -41,7 +41,7 @@ struct Resize final : Operator {
     bool antialias = false;        // The filter widens as an axis shrinks.
     bool exclude_outside = false;  // Else the edge pixels repeat.
     float outside_value = 0;
-    // Refuses a scale that gives no whole number of pixels.
+    // Refuses a scale that yields a fractional size.
     bool needs_whole_sizes = false;
   };
 

@@ -7,8 +7,8 @@
 
 namespace inferry {
 
-// Computes nothing. As a graph's last node, it keeps its inputs in buffers until the run has ended,
-// for the host to read.
+// Computes nothing. As a graph's last node, it keeps its inputs alive in buffers for the host to
+// read after the run.
 struct Retain final : Operator {
   absl::string_view name() const override { return "Retain"; }
   Placement placement() const override { return Placement::kHost; }

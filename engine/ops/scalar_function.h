@@ -17,14 +17,14 @@ struct ScalarFunction {
   int arity;
   float (*real)(float a, float b, float c);
   const char* real_opencl;
-  // Null for a function of real numbers only.
+  // Null for a float-only function.
   int64_t (*whole)(int64_t a, int64_t b, int64_t c) = nullptr;
   const char* whole_opencl = nullptr;
 };
 
 namespace scalar {
 
-// For a function whose one text suits both kinds of number.
+// For a function with one expression for both floats and integers.
 template <typename Generic>
 constexpr ScalarFunction OfAnyNumber(const char* name, int arity, Generic /*function*/,
                                      const char* opencl) {
@@ -36,11 +36,11 @@ constexpr ScalarFunction OfAnyNumber(const char* name, int arity, Generic /*func
           opencl};
 }
 
-// Whole numbers wrap around instead of overflowing.
+// Integers wrap around instead of overflowing.
 constexpr uint64_t Wrapping(int64_t value) { return value; }
 constexpr float Wrapping(float value) { return value; }
 
-// Dividing by 0 must not trap. It gives 0, and Elementwise::CheckOperand fails the request.
+// Dividing by 0 must not trap. It returns 0, and Elementwise::CheckOperand fails the request.
 constexpr int64_t Divide(int64_t a, int64_t b) {
   return b == 0 ? 0 : b == -1 ? static_cast<int64_t>(-Wrapping(a)) : a / b;
 }
@@ -51,7 +51,7 @@ constexpr bool RoundsUp(T remainder, T divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0);
 }
 
-// A negative exponent drops the fraction, which leaves 0 of all but 1 and -1.
+// With a negative exponent, the result truncates to 0 unless the base is 1 or -1.
 constexpr int64_t Power(int64_t base, int64_t exponent, int64_t /*unused*/) {
   if (exponent < 0 && (base == 1 || base == -1)) exponent &= 1;
   uint64_t result = exponent < 0 ? 0 : 1;

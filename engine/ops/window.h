@@ -11,7 +11,7 @@ namespace inferry {
 
 enum class Padding {
   kValid,      // The window stays inside the image and its margins.
-  kCeil,       // So too, but a last window may stick out if it starts before the image's end.
+  kCeil,       // As kValid, but a last window may overhang if it starts inside the image.
   kSame,       // One output per stride; the odd padded pixel goes at the end.
   kSameLower,  // The odd padded pixel goes at the start.
 };
@@ -40,10 +40,10 @@ struct Window {
   // The input's shape with the output's height and width.
   absl::StatusOr<Shape> OutputShape(const Shape& input) const;
 
-  // `axis` with the margins that it has over `input_size` pixels, under any kind of padding.
+  // Returns `axis` with explicit margins for `input_size` pixels, under any kind of padding.
   WindowAxis Fitted(const WindowAxis& axis, int64_t input_size) const;
 
-  // For the batch, the height and the width.
+  // Traces the batch, height and width axes.
   AxisMapping Trace(const AxisQuery& query) const;
 };
 

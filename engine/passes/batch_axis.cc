@@ -14,7 +14,7 @@
 namespace inferry {
 namespace {
 
-// Where a tensor has its rows: position i along `axis` belongs to row i / run % rows.
+// Where a tensor has its batch rows: position i along `axis` belongs to row i / run % rows.
 struct RowPlace {
   int axis;
   int64_t run;
@@ -45,7 +45,7 @@ class RowTracker {
   }
 
  private:
-  // Whether the number of rows shows in a node's values, and not only in its shape.
+  // Whether the row count affects a node's values, and not only its shape.
   static bool DependsOnRowCount(const Node& many, const Node& single) {
     if (const auto* generate = many.As<Generate>())
       return generate->runs != single.As<Generate>()->runs;
@@ -90,7 +90,7 @@ class RowTracker {
     return expected == many_.shapes[id];
   }
 
-  // Models copy a constant for each row, such as a class token or a first state.
+  // Models repeat a constant for each row, such as a class token or an initial state.
   std::optional<RowPlace> RepeatedForEachRow(const Node& node) const {
     if (node.As<Broadcast>() == nullptr && node.As<Tile>() == nullptr) return std::nullopt;
     const Shape& one = single_->shapes[node.outputs[0]];
@@ -133,7 +133,7 @@ std::set<int64_t> SizesAboveOne(const Resolution& resolution) {
   return sizes;
 }
 
-// `sample` has one row in every input, and some of those axes are open.
+// `sample` has one row in every input, and some of those axes are dynamic.
 bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
   const Resolution single = *graph.Resolve(sample);
   const std::vector<Shape> declared = graph.InputShapes();
@@ -144,8 +144,8 @@ bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
   };
   const bool all_open =
       std::ranges::all_of(declared, [](const Shape& shape) { return shape[0] == kDynamic; });
-  // Several counts, so that no constant passes for the rows by chance, and large ones, for a model
-  // that keeps only its first rows. A graph that cannot take more rows is in truth fixed at 1.
+  // Tries several counts, so that no constant matches the row count by chance, and large ones, for
+  // a model that keeps only its first rows. A graph that takes no other count is really fixed at 1.
   bool takes_some = false;
   const auto stay_apart = [&](int64_t rows) {
     const absl::StatusOr<Resolution> many = resolve(rows);
@@ -153,7 +153,7 @@ bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
     return !many.ok() || (all_open && RowTracker(graph, rows, *many, &single).RowsStayApart());
   };
   if (!std::ranges::all_of(std::array{2, 3, 17, 256, 4096, 65536}, stay_apart)) return false;
-  // A window of frames broadcasts one row, and otherwise takes only the count of a constant's rows.
+  // A window of frames accepts one row by broadcasting, and otherwise only a constant's row count.
   return takes_some || std::ranges::all_of(SizesAboveOne(single), stay_apart);
 }
 

@@ -9,7 +9,7 @@
 namespace inferry {
 namespace {
 
-// How far the window of a MaxPool reaches to each side, if it is centred on every pixel.
+// The radius of a MaxPool's window, if it is centred on every pixel.
 std::optional<int64_t> RadiusOf(const Graph& graph, const Node& node) {
   const auto* pool = node.As<Pool>();
   if (pool == nullptr || node.bind || pool->kind != Pool::Kind::kMax || pool->clamp != Clamp() ||

@@ -21,7 +21,7 @@ struct Affine {
   bool scales() const { return factors != std::vector<float>{1}; }
 };
 
-// What an elementwise node does to its input at `position`, if the other is a suitable constant.
+// The Affine that a node applies to its input at `position`, if the other is a suitable constant.
 std::optional<Affine> AffineOf(const Graph& graph, const Node& node, size_t position) {
   const ScalarFunction* function = node.As<Elementwise>()->function;
   if (function == &kIdentity) return Affine();
@@ -46,8 +46,8 @@ std::optional<Affine> AffineOf(const Graph& graph, const Node& node, size_t posi
   return std::nullopt;
 }
 
-// Entries of `affine` repeat along the constant's first axis. Others may read one of the model's
-// own, which is therefore copied. A copy has one reader, and changes in place.
+// Applies `affine` along a constant's first axis. A constant from the model may have other readers,
+// so it is copied first. A copy has one reader, and changes in place.
 ValueId Transformed(Graph& graph, const Links& links, ValueId id, int64_t rows,
                     const Affine& affine) {
   const Tensor old = *graph.values[id].data;
@@ -64,7 +64,7 @@ ValueId Transformed(Graph& graph, const Links& links, ValueId id, int64_t rows,
   return id;
 }
 
-// Whether a Conv's or a Dense's output is its bare weighted sum, which `affine` can go into.
+// Whether a Conv or a Dense has no epilogue, so that `affine` can be folded into it.
 bool CanTake(const Graph& graph, const Node* layer, const Affine& affine) {
   const Epilogue* epilogue = layer != nullptr ? EpilogueOf(*layer->op) : nullptr;
   return epilogue != nullptr && *epilogue == Epilogue() && layer->inputs.size() <= kResidualInput &&
@@ -80,7 +80,7 @@ void Apply(Graph& graph, const Links& links, Node& layer, const Affine& affine) 
   layer.inputs[kBiasInput] = Transformed(graph, links, layer.inputs[kBiasInput], channels, affine);
 }
 
-// `producer` doing the work of `affine` and `clamp` too.
+// Returns `producer` with `affine` and `clamp` folded in.
 std::optional<Node> Fold(Graph& graph, const Links& links, Node producer, const Affine& affine,
                          Clamp clamp) {
   if (CanTake(graph, &producer, affine)) {

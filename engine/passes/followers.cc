@@ -43,8 +43,8 @@ std::vector<Variation> Vary(const Graph& graph, absl::Span<const PortAxis> axes,
   return variations;
 }
 
-// How much an operator stretches an axis, where rounded sizes would not tell exactly. 0 if it ends
-// the axis at a fixed place.
+// An operator's exact scale along an axis, which rounded sizes would not give. 0 if it cuts the
+// axis at a fixed position.
 std::optional<double> StatedScale(const Node& node, const AxisQuery& query) {
   const Window* window = node.As<Conv>() != nullptr   ? &node.As<Conv>()->window
                          : node.As<Pool>() != nullptr ? &node.As<Pool>()->window
@@ -131,7 +131,7 @@ class AxisTracker {
                                     .scale = sources_[from][axis]->scale * scale};
   }
 
-  // A model may flatten an image and restore it, or resize a summary of it to its size.
+  // Recovers a lost axis: a model may flatten an image and restore it, or resize a pooled one back.
   void Regain(const Node& node) {
     const ValueId from = node.inputs[0];
     const ValueId to = node.outputs[0];

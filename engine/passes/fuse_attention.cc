@@ -17,15 +17,15 @@
 namespace inferry {
 namespace {
 
-// For a value, the order that a reader transposes it to.
+// By value, the order that a reader transposes it to.
 using Orders = std::map<ValueId, Shape>;
 
 bool KeepsLastAxis(const Shape& order) {
   return Rank(order) > 0 && order.back() == Rank(order) - 1;
 }
 
-// Not where a few queries would pay for a copy of all keys, as with a transposed cache, nor where
-// several matrices of values share their scores.
+// False if a few queries would pay for a copy of all keys, as with a transposed cache, or if
+// several value matrices share their scores.
 bool IsWorthFusing(const Shape& scores, const Shape& result, bool copies_keys) {
   constexpr int64_t kFewQueries = 16;
   const int64_t queries = result[result.size() - 2];
@@ -70,7 +70,7 @@ class AttentionMatcher : Matcher {
     if (!IsWorthFusing(value(node.inputs[0]).shape, value(node.outputs[0]).shape, copies_keys))
       return absl::OkStatus();
     if (sum != nullptr) inputs.push_back(sum->inputs[1]);
-    // The result is made as its reader wants it. Turning it back then cancels against that reader.
+    // Attention writes the order that its reader wants. The inverse transposition then cancels.
     const auto found = wanted.find(node.outputs[0]);
     if (found != wanted.end()) op.output_order = found->second;
     ASSIGN_OR_RETURN(node.inputs, graph_.AddNode({std::make_shared<Attention>(op), inputs}));
@@ -80,7 +80,7 @@ class AttentionMatcher : Matcher {
   }
 
  private:
-  // x, if the value is where(x != x, 0, x).
+  // Returns x if the value is where(x != x, 0, x).
   std::optional<ValueId> WithNans(ValueId id) const {
     const auto applying = [&](ValueId result, const ScalarFunction& function) -> const Node* {
       const Node* node = Before(result);
@@ -96,7 +96,7 @@ class AttentionMatcher : Matcher {
     return x;
   }
 
-  // The value before its constant factors, which go into `scale`.
+  // Strips constant factors off a value, and multiplies them into `scale`.
   ValueId Unscaled(ValueId id, float& scale) const {
     while (true) {
       const Node* node = Before(id);
@@ -110,7 +110,7 @@ class AttentionMatcher : Matcher {
     }
   }
 
-  // Moves `id` back over transpositions and factors, as far as heads lie side by side in memory.
+  // Moves `id` back over transpositions and factors. Adds a copy if heads are not contiguous.
   absl::Status TakeStored(Attention::Port port, Attention& op, ValueId& id) {
     Shape& order = op.input_orders[port];
     while (true) {

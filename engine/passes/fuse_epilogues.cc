@@ -12,14 +12,14 @@
 namespace inferry {
 namespace {
 
-// The product of the other sizes, if just one is open.
+// The product of the other sizes, if exactly one is dynamic.
 std::optional<int64_t> CountBesideOpenAxis(Shape shape) {
   if (std::ranges::count(shape, kDynamic) != 1) return std::nullopt;
   std::ranges::replace(shape, kDynamic, 1);
   return ElementCount(shape);
 }
 
-// Every value's shape, with a negative number for each open size. Equal numbers stand for sizes
+// Every value's shape, with a negative symbol for each dynamic dimension. Equal symbols mean sizes
 // that are equal in any request.
 std::vector<Shape> NameOpenSizes(const Graph& graph) {
   std::vector<Shape> shapes;
@@ -47,7 +47,7 @@ std::vector<Shape> NameOpenSizes(const Graph& graph) {
       sources[std::ranges::find(output, kDynamic) - output.begin()] = {
           std::ranges::min(shapes[node.inputs[0]])};
     }
-    // Of two open sizes, either may be the 1 that is broadcast.
+    // Of two dynamic sizes, either may be the 1 that is broadcast.
     for (size_t axis = 0; axis < output.size(); ++axis) {
       if (output[axis] == kDynamic && sources[axis].size() == 1)
         shapes[node.outputs[0]][axis] = *sources[axis].begin();
@@ -56,7 +56,7 @@ std::vector<Shape> NameOpenSizes(const Graph& graph) {
   return shapes;
 }
 
-// `producer`, which feeds input `position` of the Elementwise `consumer`, doing the work of both.
+// Returns `producer` fused with the Elementwise `consumer`, whose input `position` it feeds.
 std::optional<Node> Fuse(const Graph& graph, const std::vector<Shape>& named_shapes, Node producer,
                          const Node& consumer, size_t position) {
   const Epilogue* epilogue = EpilogueOf(*producer.op);

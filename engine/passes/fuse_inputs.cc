@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kWidestMargin = 64;
 
-// The operator of a node that is the same for every request.
+// A node's operator if it is an Op without settings, and otherwise null.
 template <typename Op>
 const Op* Settled(const Node* node) {
   return node != nullptr && !node->bind ? node->As<Op>() : nullptr;
@@ -30,14 +30,13 @@ const Pad* ZeroPadding(const Graph& graph, const Node* node) {
   return is_zero ? pad : nullptr;
 }
 
-// By value, whether it has no elements for some request. A slice or a setting can make an open
-// size 0.
+// By value, whether it is empty for some request. A slice or a setting can make a dynamic size 0.
 std::vector<bool> MayBeEmpty(const Graph& graph) {
   std::vector<bool> result;
   result.reserve(graph.values.size());
   for (const Value& value : graph.values) result.push_back(IsEmpty(value.shape));
   for (const Node& node : graph.nodes) {
-    if (node.As<Conv>() != nullptr || node.As<Resize>() != nullptr) continue;  // They refuse that.
+    if (node.As<Conv>() != nullptr || node.As<Resize>() != nullptr) continue;  // Never empty.
     const bool can_give_none =
         node.bind || node.As<Slice>() != nullptr ||
         std::ranges::any_of(node.inputs, [&](ValueId id) -> bool { return result[id]; });
@@ -47,7 +46,7 @@ std::vector<bool> MayBeEmpty(const Graph& graph) {
   return result;
 }
 
-// Padding takes an empty image, and a convolution does not.
+// Pad accepts an empty image and Conv does not, so a Pad that may get one is not fused.
 void FuseMargins(const Graph& graph, const Links& links, const std::vector<bool>& may_be_empty,
                  Node& node) {
   const Node* producer = links.Producer(node.inputs[kDataInput]);
@@ -78,7 +77,7 @@ void FuseAddedChannels(const Graph& graph, const Links& links, Node& node) {
   node.inputs[kResidualInput] = producer->inputs[0];
 }
 
-// Every `step`th pixel of a source, from one place in the first square.
+// A strided slice of `source`: every `steps`th pixel, starting at `firsts`.
 struct Phase {
   ValueId source;
   Shape firsts = Shape(4, 0);
@@ -104,7 +103,7 @@ Phase TraceSlices(const Links& links, ValueId id) {
   return phase;
 }
 
-// The phases of a picture that a concatenation stacks as channels, if it has as many as there are.
+// The phases of a stem input that a Concat stacks as channels. Empty unless it has step * step.
 std::vector<Phase> StackedPhases(const Graph& graph, const Links& links, const Node* node,
                                  bool planar) {
   const Concat* concat = Settled<Concat>(node);
@@ -128,7 +127,7 @@ std::vector<Phase> StackedPhases(const Graph& graph, const Links& links, const N
   return phases;
 }
 
-// A window over the stacked phases is a larger one over the picture.
+// A window over the stacked phases is a larger one over the original image.
 void FusePhases(Graph& graph, const Links& links, bool planar, Conv& conv,
                 std::vector<ValueId>& inputs) {
   const std::vector<Phase> phases =

@@ -18,8 +18,8 @@
 namespace inferry {
 namespace {
 
-// The bias in steps of the input's scale times the weights', unless one is past 32 bits or those
-// steps are too coarse for the output.
+// Quantizes the bias in units of the input's scale times the weights'. Returns nullopt if a value
+// needs more than 32 bits, or the unit is too coarse for the output.
 std::optional<ValueId> QuantizeBias(Graph& graph, const Node& layer, const ElementType& output) {
   const Value& bias = graph.values[layer.inputs[kBiasInput]];
   if (!bias.is_constant || bias.dtype != DType::kFloat32) return std::nullopt;
@@ -38,7 +38,7 @@ std::optional<ValueId> QuantizeBias(Graph& graph, const Node& layer, const Eleme
                            steps);
 }
 
-// Whether `node`, whose inputs are quantized where they can be, can give `output` directly.
+// Whether `node`, whose inputs are quantized where they can be, can produce `output` directly.
 bool Adapt(Graph& graph, Node& node, const ElementType& output) {
   const auto type = [&](size_t input) { return graph.values[node.inputs[input]].type(); };
   if (const Epilogue* epilogue = EpilogueOf(*node.op)) {

@@ -28,8 +28,8 @@ inline bool IsConversion(const Graph& graph, const Node& node, Conversion conver
   return real.dtype == DType::kFloat32 && stored.type().is_quantized();
 }
 
-// Who writes and who reads each value. It stays right while a pass replaces nodes in place by ones
-// with the same outputs, except that the counts may then be too high.
+// Each value's producer and reader count. Stays valid while a pass replaces nodes in place by ones
+// with the same outputs, though the counts may then be too high.
 class Links {
  public:
   explicit Links(Graph& graph) : readers_(graph.CountReaders()), producers_(graph.values.size()) {
@@ -38,7 +38,7 @@ class Links {
     }
   }
 
-  // Whether the pass has added the value.
+  // Whether the current pass added the value.
   bool IsNew(ValueId id) const { return id >= std::ssize(producers_); }
   // Null for an input or a constant.
   Node* Producer(ValueId id) const { return IsNew(id) ? nullptr : producers_[id]; }
@@ -52,12 +52,12 @@ class Links {
   std::vector<Node*> producers_;
 };
 
-// Lets `rewrite` change each node, and add nodes to the graph, which go before it. The links show
-// the nodes as they were.
+// Calls `rewrite` on each node. Nodes that it adds to the graph go before that node. The links show
+// the original nodes.
 inline absl::Status RewriteNodes(
     Graph& graph, absl::FunctionRef<absl::Status(Graph&, const Links&, Node&)> rewrite) {
   const Links links(graph);
-  // The links point into the old list, which moving keeps where it is.
+  // The links point into the old vector, whose elements a move leaves in place.
   const std::vector<Node> nodes = std::exchange(graph.nodes, {});
   for (Node node : nodes) {
     RETURN_IF_ERROR(rewrite(graph, links, node));

@@ -10,8 +10,8 @@
 
 namespace inferry {
 
-// Walks back through chains of FP32 operators. Each method passes on a null or an empty argument,
-// so calls can nest.
+// Matches patterns of FP32 operators backwards. Each method propagates null and nullopt, so calls
+// can nest.
 class Matcher {
  public:
   Matcher(const Graph& graph, const Links& links) : graph_(graph), links_(links) {}
@@ -19,7 +19,7 @@ class Matcher {
   const Links& links() const { return links_; }
   const Value& value(ValueId id) const { return graph_.values[id]; }
 
-  // The node that makes a value which nothing else reads.
+  // The producer of a value that has only one reader.
   const Node* Before(std::optional<ValueId> id) const {
     return id ? links_.ProducerForOneReader(*id) : nullptr;
   }
@@ -56,7 +56,7 @@ class Matcher {
     return constant.data->values<float>()[0];
   }
 
-  // The first input of a node whose second is the given number.
+  // The first input of a node that computes function(input, number).
   std::optional<ValueId> Operand(const Node* node, const ScalarFunction& function, float number,
                                  Clamp clamp = {}) const {
     const std::optional<float> found = Scalar(Input(Step(node, function, clamp), 1));

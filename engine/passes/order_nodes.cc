@@ -10,7 +10,7 @@
 namespace inferry {
 namespace {
 
-// Whether putting the node off keeps no more memory in use than its output would.
+// Whether delaying the node keeps no more memory live than its output would.
 bool CanWait(const Graph& graph, const Node& node) {
   if (node.is_planned || (node.As<Elementwise>() == nullptr && node.As<Resize>() == nullptr))
     return false;

@@ -24,13 +24,13 @@ namespace {
 
 // Larger constants are weights, whose range says nothing.
 constexpr int64_t kLargestBoundedConstant = 65536;
-// A quantization may round a probability past its bounds.
+// Quantization may round a probability past its bounds.
 constexpr double kRounding = 0.01;
 
 struct Facts {
   double low = -HUGE_VAL;
   double high = HUGE_VAL;
-  ValueKind origin = ValueKind::kUnknown;  // kLogits or kClassNumbers, however bounded.
+  ValueKind origin = ValueKind::kUnknown;  // kLogits or kClassNumbers, at any bounds.
   std::optional<ValueId> sum_of;
 };
 
@@ -93,7 +93,7 @@ class Analysis {
     return {.origin = LogitsIfAny(node.inputs), .sum_of = node.inputs[0]};
   }
 
-  // Of elements that are picked or averaged from these values.
+  // The facts for elements selected or averaged from these values.
   Facts Mixed(absl::Span<const ValueId> ids) const {
     Facts all = {HUGE_VAL, -HUGE_VAL};
     std::optional<ValueKind> origin;
@@ -151,7 +151,7 @@ class Analysis {
     if (function == &kDivide && b.low > 0) result = Product(a, {1 / b.high, 1 / b.low});
     // Softmax, written out.
     if (function == &kDivide && a.low >= 0 && b.sum_of == node.inputs[0]) result = {0, 1};
-    // A divisor from the data normalises them in some way of the model's own.
+    // Dividing by a computed tensor is a custom normalisation, so the result is no longer logits.
     if (function != &kDivide || graph_.values[node.inputs[1]].is_constant)
       result.origin = LogitsIfAny(node.inputs);
     return result;

@@ -31,7 +31,7 @@ ValueId Interleaved(Graph& graph, const Projections& layers, WeightedInput input
 }
 
 // Whether the reshape turns [...,H*D] into [...,H,D] for any request. It keeps the count of
-// elements, so one leading axis may be open.
+// elements, so one leading axis may be dynamic.
 bool SplitsLastAxis(const Shape& from, const Shape& to) {
   return Rank(to) == Rank(from) + 1 && std::equal(from.begin(), from.end() - 1, to.begin()) &&
          std::ranges::count(to, kDynamic) <= 1 && to.back() > 0 && to[to.size() - 2] > 0 &&

@@ -9,7 +9,7 @@
 namespace inferry {
 namespace {
 
-// Each gives x.
+// Each method returns x if the node matches its pattern.
 class ActivationMatcher : Matcher {
  public:
   using Matcher::Matcher;
@@ -49,7 +49,7 @@ class ActivationMatcher : Matcher {
   }
 
  private:
-  // For a product of x and a value that `source_of_gate` traces back to x.
+  // Returns x if the node multiplies x by a gate that `source_of_gate` traces back to x.
   template <typename Trace>
   std::optional<ValueId> Gated(const Node* node, Trace source_of_gate) const {
     if (Step(node, kMultiply) == nullptr) return std::nullopt;

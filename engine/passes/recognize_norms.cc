@@ -34,7 +34,7 @@ class NormMatcher : Matcher {
                    AddList(std::vector<double>(shape.back(), 0))};
   }
 
-  // A norm's result times or plus a constant for each channel.
+  // Folds a per-channel constant factor or offset into the norm before it.
   void FoldAffine(Node& node) {
     const bool scales = Step(&node, kMultiply) != nullptr;
     if (!scales && Step(&node, kAdd) == nullptr) return;
@@ -57,7 +57,7 @@ class NormMatcher : Matcher {
   }
 
  private:
-  // x, if the value is its mean along the last axis.
+  // Returns x if the value is x's mean along the last axis.
   std::optional<ValueId> Averaged(std::optional<ValueId> id) const {
     const Node* node = Maker(id);
     const auto* op = As<Reduce>(node);

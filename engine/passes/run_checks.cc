@@ -1,4 +1,4 @@
-// Passes that prepare the checks by which a request fails, where it would get a wrong answer.
+// Passes that prepare run-time checks, so that a request fails instead of getting a wrong answer.
 
 #include <algorithm>
 #include <memory>

@@ -18,8 +18,7 @@
 namespace inferry {
 namespace {
 
-// A value as the transposition of another, which is the one in memory: its axis i is axis order[i]
-// of `stored`.
+// A value as a pending transposition of `stored`: its axis i is axis order[i] of `stored`.
 struct View {
   ValueId stored;
   Shape order;
@@ -51,7 +50,7 @@ OperatorPtr ForStoredAxes(const Node& node, const Shape& order) {
   return nullptr;
 }
 
-// Numbers positions from 0, in the same sequence.
+// Replaces each position by its rank among them.
 Shape Ranked(const Shape& positions) {
   Shape ranks;
   for (const int64_t position : positions)
@@ -69,8 +68,8 @@ Shape OrderAfter(const Node& node, const Shape& order) {
   return Ranked(kept);
 }
 
-// The order under which a reshape of a view is a reshape of what is stored. There is one if every
-// group of axes that it merges or splits lies together in memory.
+// The order under which a reshape of a view is a reshape of the stored tensor. It exists if every
+// group of axes that the reshape merges or splits is contiguous in memory.
 std::optional<Shape> OrderAfterReshape(const Shape& from, const Shape& order, const Shape& to) {
   if (!IsKnown(from) || !IsKnown(to) || IsEmpty(from)) return std::nullopt;
   const Shape strides = Permuted(DenseStrides(Permuted(from, Inverse(order))), order);
@@ -130,13 +129,13 @@ class Sinker {
     return node.outputs[0];
   }
 
-  // A value that holds the view in memory.
+  // Materializes a view.
   ValueId Store(const View& view, ValueId like) {
     if (view.is_plain()) return view.stored;
     const auto [entry, is_new] = transposed_.try_emplace({view.stored, view.order});
     if (!is_new) return entry->second;
     const Shape shape = graph_.values[view.stored].shape;
-    // The bytes move in place of the reals, and the layer that follows can still take them.
+    // Transposes before dequantizing, so that the next layer can still take the quantized values.
     if (dequantizers_.contains(view.stored)) {
       Node node = dequantizers_.at(view.stored);
       node.inputs[0] = Store({node.inputs[0], view.order}, node.inputs[0]);
@@ -180,7 +179,7 @@ class Sinker {
     if (view.is_plain()) return false;
     const ValueId output = node.outputs[0];
     const Shape to = graph_.values[output].shape;
-    // Quantization is relabelled by adding no axes.
+    // An Unsqueeze without axes only relabels the quantization.
     const auto* unsqueeze = node.As<Unsqueeze>();
     const bool relabels = unsqueeze != nullptr && unsqueeze->axes.none();
     const std::optional<Shape> order =
@@ -193,7 +192,7 @@ class Sinker {
     return true;
   }
 
-  // The order of the largest input, so that the least is moved. Null if that is a plain one.
+  // The order of the largest input, so that the least data moves. Nullopt if it is not transposed.
   std::optional<Shape> LeadingOrder(const Node& node) const {
     const int rank = Rank(graph_.values[node.outputs[0]].shape);
     std::optional<View> leader;
@@ -213,7 +212,7 @@ class Sinker {
     return leader && !leader->is_plain() ? std::optional(leader->order) : std::nullopt;
   }
 
-  // An input with all its axes where `order` has them in memory.
+  // Materializes an input in the memory layout of `order`, at full rank.
   ValueId StoreIn(ValueId id, const Shape& order) {
     View view = ViewOf(id);
     Shape shape = graph_.values[id].shape;

@@ -12,7 +12,7 @@
 namespace inferry {
 namespace {
 
-// Whether the node stretches one FP32 pixel to an image, and to nothing but copies of it.
+// Whether the node resizes one FP32 pixel to an image of nothing but copies of it.
 bool StretchesPixel(const Graph& graph, const Node* node) {
   const Resize* resize = node != nullptr && !node->bind ? node->As<Resize>() : nullptr;
   if (resize == nullptr) return false;
@@ -44,7 +44,7 @@ ValueId InputChannels(Graph& graph, ValueId weights, int64_t first, int64_t coun
   return graph.AddConstant(graph.values[weights].name, part);
 }
 
-// Appends what the pixel adds to `layer`, and leaves `layer` the other channels.
+// Computes the pixel's contribution as a residual of `layer`, which keeps the other channels.
 absl::Status Split(Graph& graph, const Node& concat, size_t position, const Node& resize,
                    Node& layer) {
   const ValueId image = concat.inputs[1 - position];

@@ -14,7 +14,7 @@ namespace {
 
 constexpr float kLargestHalf = 65504;
 
-// Values that an operator only moves have one type, so they become halves together or not at all.
+// Union-find over values that must share a type, so they become FP16 together or not at all.
 class TypeGroups {
  public:
   explicit TypeGroups(size_t values) : parents_(values), is_kept_(values), is_wanted_(values) {
@@ -84,8 +84,8 @@ bool GoesByElement(const Node& node) {
   return node.As<Elementwise>() != nullptr || node.op->domain() == Domain::kStored;
 }
 
-// What is worked out from counts and constants alone, such as a position's encoding, and what a
-// constant too large for halves has gone into, such as a mask for attention.
+// Keeps in FP32 what is computed from integers and constants alone, such as a position encoding,
+// and what derives from a constant too large for FP16, such as an attention mask.
 void KeepWhatFollowsFromCounts(const Graph& graph, TypeGroups& groups) {
   std::vector<bool> is_counted;
   std::vector<bool> is_huge;
@@ -108,7 +108,7 @@ void KeepWhatFollowsFromCounts(const Graph& graph, TypeGroups& groups) {
   }
 }
 
-// What becomes a count or a coordinate, back to the last layer.
+// Keeps in FP32 what becomes an integer or a coordinate, back to the previous layer.
 void KeepWhatLeadsToCounts(const Graph& graph, TypeGroups& groups) {
   std::vector<bool> leads(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
@@ -121,7 +121,7 @@ void KeepWhatLeadsToCounts(const Graph& graph, TypeGroups& groups) {
   }
 }
 
-// A quantized model keeps in floats what its converter found delicate, such as a spectrogram.
+// A quantized model's float parts are those its converter found sensitive, such as a spectrogram.
 void KeepWhatLeadsToQuantization(const Graph& graph, TypeGroups& groups) {
   std::vector<bool> leads(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
