@@ -17,7 +17,7 @@ struct PlacedBlock {
   size_t offset;
 };
 
-// The tightest gap among `blocks`, which are sorted by offset, else the room after them.
+// Best fit: the tightest gap among `blocks`, which are sorted by offset, else after the last.
 std::optional<size_t> FindOffset(absl::Span<const PlacedBlock> blocks, const Lifetime& wanted,
                                  size_t capacity) {
   std::optional<size_t> best;
@@ -35,8 +35,8 @@ std::optional<size_t> FindOffset(absl::Span<const PlacedBlock> blocks, const Lif
   return best;
 }
 
-// The blocks of one buffer. A short lifetime is compared only with those near it in time, or else a
-// deep graph would take the square of its depth.
+// The blocks of one buffer. A short lifetime is compared only with those near it in time, to avoid
+// quadratic time on deep graphs.
 class PlacedBlocks {
  public:
   void Add(const PlacedBlock& block) {
@@ -47,7 +47,7 @@ class PlacedBlocks {
       periods_[i].blocks.push_back(block);
   }
 
-  // Sorted by offset. Among them are all that are in use during `lifetime`.
+  // Sorted by offset. Includes all blocks that are live during `lifetime`.
   absl::Span<const PlacedBlock> Near(const Lifetime& lifetime) {
     const int first = lifetime.first_step / kPeriod;
     if (first >= std::ssize(periods_)) return {};
@@ -70,7 +70,7 @@ class PlacedBlocks {
   };
 
   List all_;
-  std::vector<List> periods_;  // Those in use in each period or in the next.
+  std::vector<List> periods_;  // By period, the blocks live in it or the next.
 };
 
 uint64_t MostInUse(absl::Span<const Lifetime> lifetimes) {

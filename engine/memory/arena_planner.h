@@ -10,7 +10,7 @@
 
 namespace inferry {
 
-// A block that is in use from one step to another, both included.
+// A block that is live from `first_step` to `last_step`, inclusive.
 struct Lifetime {
   size_t bytes;
   int first_step;
@@ -27,10 +27,10 @@ struct ArenaPlan {
   std::vector<size_t> buffer_bytes;
   uint64_t unshared_bytes = 0;     // With no reuse.
   uint64_t planned_bytes = 0;      // The buffers' sum.
-  uint64_t lower_bound_bytes = 0;  // The most that is in use at one step.
+  uint64_t lower_bound_bytes = 0;  // The peak of live bytes.
 };
 
-// Places blocks so that no two in use at once overlap, in buffers of at most `max_buffer_bytes`.
+// Places blocks so that no two live at once overlap, in buffers of at most `max_buffer_bytes`.
 // Offsets are sums of block sizes, so they keep any alignment that all sizes have.
 absl::StatusOr<ArenaPlan> PlanArena(absl::Span<const Lifetime> lifetimes, size_t max_buffer_bytes);
 

@@ -18,7 +18,7 @@ struct PooledConstant {
 // Gathers a model's constants into as few device buffers as their size limit allows.
 class ConstantPool {
  public:
-  // Writes every byte of a constant. Packed weights thereby exist only in the device's buffer.
+  // Writes every byte of a constant, so that packed weights exist only in the device's buffer.
   using Writer = std::function<void(std::byte*)>;
 
   struct Entry {

@@ -20,7 +20,7 @@ bool TakesImages(const Graph& graph, const Node& node) {
   const Shape& output = graph.values[node.outputs[0]].shape;
   if (const auto* reduce = node.As<Reduce>()) return Rank(shape(0)) == 4 && !reduce->axes[3];
   if (Rank(output) != 4) return false;
-  // Groups and patches must start at a slice.
+  // Groups and patches must start at a multiple of four channels.
   if (const auto* conv = node.As<Conv>()) {
     const Shape weights = shape(kWeightsInput);
     return conv->groups == 1 || (weights[3] % 4 == 0 && weights[0] / conv->groups % 4 == 0) ||
@@ -57,14 +57,15 @@ ImageBlock ImageBlock::Covering(const ImageBlock& other) const {
   return {std::max(width, other.width), std::max(height, other.height), channel_bytes};
 }
 
-// Largest first, each goes to the free block that it enlarges least, unless its own takes less.
+// Greedy, largest first: each takes the free block that it enlarges least, unless a new block would
+// take less memory.
 ImagePlan PlanImages(absl::Span<const ImageLifetime> lifetimes, uint64_t max_bytes) {
   std::vector<size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater<>(),
                            [&](size_t i) { return lifetimes[i].block.bytes(); });
   ImagePlan plan{.places = std::vector<int>(lifetimes.size())};
-  std::vector<std::map<int, int>> users;  // By block, each one's first step by its last.
+  std::vector<std::map<int, int>> users;  // By block, maps last steps to first steps.
   for (const size_t i : order) {
     const ImageLifetime& wanted = lifetimes[i];
     const auto is_free = [&](size_t number) {

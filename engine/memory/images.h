@@ -12,10 +12,10 @@ namespace inferry {
 
 // Activations in 2-D RGBA images. A tensor [N,H,W,C] takes W * ceil(C / 4) by items * N * H pixels.
 
-// Whether the node's grid kernel reads and writes images.
+// Whether the node's GPU kernel reads and writes images.
 bool TakesImages(const Graph& graph, const Node& node);
 
-// By value, whether it is an activation of a fitting type that only such nodes touch.
+// By value, whether it is an activation of a suitable type that only such nodes use.
 std::vector<bool> ImageCandidates(const Graph& graph);
 
 struct ImageBlock {
@@ -31,7 +31,7 @@ struct ImageBlock {
   ImageBlock Covering(const ImageBlock& other) const;
 };
 
-// A block that is in use from one step to another, both included.
+// A block that is live from `first_step` to `last_step`, inclusive.
 struct ImageLifetime {
   ImageBlock block;
   int first_step;
@@ -40,12 +40,12 @@ struct ImageLifetime {
 
 struct ImagePlan {
   std::vector<ImageBlock> blocks;
-  std::vector<int> places;      // A block for each lifetime, which takes its top left corner.
+  std::vector<int> places;      // By lifetime, its block. It uses the top left corner.
   uint64_t unshared_bytes = 0;  // With no reuse.
   uint64_t planned_bytes = 0;
 };
 
-// No two that are in use at once share a block, and no block grows past `max_bytes`.
+// Overlapping lifetimes never share a block, and no block grows past `max_bytes`.
 ImagePlan PlanImages(absl::Span<const ImageLifetime> lifetimes, uint64_t max_bytes);
 
 }  // namespace inferry

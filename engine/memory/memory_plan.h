@@ -19,7 +19,7 @@ namespace inferry {
 struct Location {
   enum class Space {
     kConstant,  // One copy serves every item. Its place is not planned here.
-    kInput,     // In the memory that crosses to and from the host, like the next.
+    kInput,     // In the transfer buffer, like kOutput.
     kOutput,
     kArena,
     kImage,
@@ -47,13 +47,13 @@ struct MemoryPlan : Resolution {
 // What a device and its kernels allow.
 struct MemoryLimits {
   size_t max_buffer_bytes = kMaxBufferBytes;
-  // A piece of a tensor stays in place only if its start and its pitch are multiples of this.
+  // A sub-tensor shares memory only if its start and pitch are multiples of this.
   int64_t piece_alignment = 1;
-  // A tensor past these uses a buffer.
+  // A larger tensor uses a buffer.
   int64_t max_image_width = 0;
   int64_t max_image_height = 0;
-  // Wide kernels load past a tensor's end, and ignore those lanes. On a driver that is not known to
-  // allow it, they find zeros or old values there, and nothing that is being written.
+  // CPU kernels load past a tensor's end, and ignore those lanes. Set for drivers not known to
+  // allow that: gaps between tensors then keep such loads off memory that is being written.
   bool keeps_tensors_apart = false;
 };
 
@@ -61,12 +61,12 @@ struct MemoryLimits {
 absl::StatusOr<std::vector<Shape>> InferOutputs(const Graph& graph, const Signature& signature,
                                                 const std::vector<Shape>& inputs);
 
-// The first half of a plan: all but the places of activations. `graph` has passed SeparateOutputs.
-// A batch that is too large gives RESOURCE_EXHAUSTED.
+// The first half of planning: everything but placing activations. `graph` has passed
+// SeparateOutputs. Returns RESOURCE_EXHAUSTED for a batch that is too large.
 absl::StatusOr<MemoryPlan> PlanShapes(const Graph& graph, const Signature& signature,
                                       const BatchShape& batch, const MemoryLimits& limits);
 
-// The second half. `steps` says by node when it runs; nodes that run together have one number.
+// The second half. `steps` is each node's time step; fused nodes share one.
 absl::Status PlaceActivations(const Graph& graph, absl::Span<const int> steps,
                               const MemoryLimits& limits, MemoryPlan& plan);
 

@@ -37,14 +37,14 @@ class Sharing {
   }
 
   std::vector<Storage> Share() {
-    // In these orders, the whole has its pitch before its pieces get theirs.
+    // In these orders, a tensor has its pitch before its pieces get theirs.
     for (size_t i = graph_.nodes.size(); i-- > 0;) {
       if (graph_.nodes[i].As<Concat>() != nullptr) PlacePieces(i);
     }
     for (size_t i = 0; i < graph_.nodes.size(); ++i) {
       if (graph_.nodes[i].As<Slice>() != nullptr) PlaceSlice(i);
     }
-    // From the root down, so that a long row of joins is walked once.
+    // Path compression from the root down, so that a long chain of Concats is walked once.
     std::vector<ValueId> path;
     for (ValueId id = 0; id < std::ssize(parents_); ++id) {
       for (ValueId at = id; !IsRoot(parents_[at].root); at = parents_[at].root) path.push_back(at);
@@ -85,7 +85,7 @@ class Sharing {
     return IsChannels(sizes, strides, shape(whole)) ? Part::kChannels : Part::kScattered;
   }
 
-  // Whether the node's kernel follows the pitch of its inputs and its output.
+  // Whether the node's kernel supports a pitch on its inputs and its output.
   bool FollowsPitch(size_t index) const {
     const Node& node = graph_.nodes[index];
     if (node.placement() != Placement::kDevice) return false;
@@ -139,7 +139,7 @@ class Sharing {
   std::vector<ValueId> owners_;
   std::vector<bool> can_move_;
   std::vector<bool> takes_pitch_;
-  std::vector<Storage> parents_;  // Each `root` is only the next value up.
+  std::vector<Storage> parents_;  // Here `root` is only the direct parent.
 };
 
 }  // namespace

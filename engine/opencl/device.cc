@@ -18,15 +18,14 @@ namespace {
 
 constexpr size_t kHugePage = 2 << 20;
 
-// In small pages, weights and activations outgrow the address cache, and fill the sets of the data
-// caches unevenly.
+// With small pages, weights and activations overflow the TLB, and fill cache sets unevenly.
 absl::StatusOr<ClMemory> AllocateInHugePages(cl_context context, size_t bytes) {
   ASSIGN_OR_RETURN(Mapping pages, Mapping::Anonymous(bytes + 2 * kHugePage));
   auto mapping = std::make_unique<Mapping>(std::move(pages));
   void* start = mapping->bytes().data();
   size_t room = mapping->bytes().size();
   std::align(kHugePage, bytes, start, room);
-  // A last huge page only if it is half used. Where the kernel declines, small pages serve.
+  // The last huge page must be half used. If the kernel declines, small pages work too.
   madvise(start, (bytes + kHugePage / 2) / kHugePage * kHugePage, MADV_HUGEPAGE);
   cl_int error = CL_SUCCESS;
   ClMemory memory(
@@ -103,7 +102,7 @@ size_t Device::max_buffer_bytes() const {
   return static_cast<size_t>(std::min<uint64_t>(info_.max_buffer_bytes, kMaxBufferBytes));
 }
 
-// Drivers that allocate lazily would say yes now and be killed later.
+// Drivers that allocate lazily would succeed now, and the process be killed later.
 absl::Status Device::CheckRoomFor(size_t bytes) const {
   if (allocated_bytes_ + bytes <= info_.memory_bytes) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat("the device has ", info_.memory_bytes,

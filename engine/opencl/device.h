@@ -20,7 +20,7 @@
 namespace inferry {
 
 struct DeviceOptions {
-  std::filesystem::path cache_directory;  // Empty keeps no programs on disk.
+  std::filesystem::path cache_directory;  // Empty disables the disk cache.
   TransferMode transfer = TransferMode::kAuto;
   uint64_t cache_bytes = kDefaultCacheBytes;
   std::chrono::duration<double> build_limit = kDefaultBuildLimit;
@@ -50,14 +50,14 @@ class Device {
  public:
   // Opens one of FindDevices().
   static absl::StatusOr<std::unique_ptr<Device>> Open(int index, const DeviceOptions& options);
-  // Decisions follow `found.info`, so a caller can narrow its vector width or its memory.
+  // Trusts `found.info`, so a caller can reduce the vector width or the memory.
   static absl::StatusOr<std::unique_ptr<Device>> Open(const FoundDevice& found,
                                                       const DeviceOptions& options);
 
   const DeviceInfo& info() const { return info_; }
   cl_context context() const { return context_.get(); }
   cl_command_queue queue() const { return queue_.get(); }
-  // For uploads beside the work in queue(). Null if transfers are mapped, or the driver has none.
+  // For uploads concurrent with queue(). Null if transfers are mapped, or the driver has none.
   cl_command_queue upload_queue() const { return upload_queue_.get(); }
   ProgramCache& programs() { return programs_; }
 
@@ -67,7 +67,7 @@ class Device {
   size_t max_buffer_bytes() const;
 
   absl::StatusOr<Buffer> Allocate(size_t bytes);
-  // Of RGBA pixels, whose channels are bytes, halves or floats as `channel_bytes` is 1, 2 or 4.
+  // RGBA, with 8-bit, FP16 or FP32 channels for a `channel_bytes` of 1, 2 or 4.
   absl::StatusOr<Buffer> AllocateImage(size_t width, size_t height, size_t channel_bytes);
   // Returns once the bytes have been copied to the buffer's start.
   absl::Status Write(const Buffer& buffer, absl::Span<const std::byte> bytes) const;
@@ -106,7 +106,7 @@ struct EventTimes {
 EventTimes TimesOf(cl_event event);
 int64_t DurationNs(const ClEvent& event);
 
-// The host's clock, for what has no event times.
+// The host's clock, for when there are no event times.
 inline int64_t NowNs() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }

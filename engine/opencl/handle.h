@@ -29,8 +29,8 @@ using ClEvent = ClHandle<cl_event, clReleaseEvent>;
 // Turns the result of the OpenCL function `call` into a status.
 absl::Status ClStatus(cl_int code, absl::string_view call);
 
-// Waits for a command and tells whether it has failed, which clFinish need not. Nor need the
-// commands after it fail.
+// Waits for a command and returns its status. clFinish need not report a failed command, and later
+// commands need not fail.
 absl::Status Await(const ClEvent& event, absl::string_view what);
 
 }  // namespace inferry

@@ -6,12 +6,12 @@
 
 namespace inferry {
 
-// What a CPU's driver does not say, or does not know, of the cores that this process runs on.
+// Host CPU features that OpenCL drivers do not report.
 
-// Whether an instruction sums four products of bytes into each of this many lanes.
+// Whether there is a four-byte dot product instruction at this vector width.
 bool HostHasByteProducts(int64_t lanes);
 
-// The size of the second-level cache, if the system tells it.
+// The L2 cache size, if the system reports it.
 std::optional<uint64_t> HostCoreCacheBytes();
 
 }  // namespace inferry

@@ -66,7 +66,7 @@ int LargestWorkGroup(cl_device_id device) {
   return std::max(ToInt(std::min(whole, axes[0])), 1);
 }
 
-// Through Zink, clvk or Direct3D, the name is inside another. Lavapipe calls itself llvmpipe.
+// Zink, clvk and Direct3D wrap the name in their own. Lavapipe calls itself llvmpipe.
 bool IsSoftwareRasteriser(const std::string& name) {
   const std::string lower = absl::AsciiStrToLower(name);
   return std::ranges::any_of(
@@ -104,7 +104,7 @@ std::string PciAddress(cl_device_id device, const Extensions& extensions) {
     const auto topology = DeviceValue<AmdTopology>(device, kAmdTopology);
     if (topology.type == 1) pci = {0, topology.bus, topology.device, topology.function};
   }
-  // That place is the host bridge's, so zeros mean that the driver does not know.
+  // Address 0 is the host bridge, so zeros mean that the driver does not know.
   if ((pci.pci_domain | pci.pci_bus | pci.pci_device | pci.pci_function) == 0) return "";
   return absl::StrFormat("%04x:%02x:%02x.%x", pci.pci_domain, pci.pci_bus, pci.pci_device,
                          pci.pci_function);
@@ -129,8 +129,8 @@ int SmallestSubGroup(cl_device_id device, const Extensions& extensions) {
   return 0;
 }
 
-// Rusticl calls every device's local memory global, also where it is on the chip. Its first release
-// limits kernels to work-groups that are too small for tiles.
+// Rusticl reports all local memory as global, even when it is on the chip. Its first release limits
+// kernels to work-groups that are too small for tiles.
 bool HasUsableLocalMemory(cl_device_id device, const DeviceInfo& info) {
   if (!info.driver.starts_with("rusticl"))
     return DeviceValue<cl_uint>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL;
@@ -216,9 +216,9 @@ void ConfigureDrivers(const std::string& icd, const std::filesystem::path& cache
                absl::StrCat(static_cast<int>(std::clamp(CpuQuota().value_or(count), 1.0, count))));
   }
   if (scratch_directory.empty()) scratch_directory = ScratchDirectory(cache_directory).value_or("");
-  // Our own binaries have all that PoCL keeps there.
+  // Our cached binaries hold all that PoCL keeps there, so its cache can be temporary.
   if (!scratch_directory.empty()) SetDefault("POCL_CACHE_DIR", scratch_directory / "pocl");
-  // These two compile again from a binary. They manage without their caches.
+  // Mesa and NVIDIA compile again from a binary. Their caches are optional.
   const std::filesystem::path directory =
       cache_directory.empty() ? scratch_directory : DriverCacheDirectory(cache_directory);
   if (directory.empty()) return;

@@ -12,9 +12,9 @@
 namespace inferry {
 
 // Sets the variables that drivers read when they load, unless the user has set them. Call it before
-// any OpenCL function, while the process has one thread and after it has been given its cores.
-// With an `icd` file, the process sees that driver alone. An empty `scratch_directory` stands for
-// this process's ScratchDirectory.
+// any OpenCL function, while the process has one thread and after it has its CPU affinity. With an
+// `icd` file, the process sees that driver alone. An empty `scratch_directory` means this process's
+// ScratchDirectory.
 void ConfigureDrivers(const std::string& icd, const std::filesystem::path& cache_directory,
                       std::filesystem::path scratch_directory = {});
 
@@ -23,7 +23,7 @@ struct FoundDevice {
   DeviceInfo info;
 };
 
-// The devices of every driver that this process sees, but for those that are unavailable or have no
+// The devices of every driver that this process sees, except those that are unavailable or have no
 // compiler. A driver that fails counts as having none.
 std::vector<FoundDevice> FindDevices();
 

@@ -29,7 +29,7 @@ std::string Digest(absl::string_view text) {
   return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
 }
 
-// Empty if the driver gives none.
+// Empty if the driver has none.
 std::string BinaryOf(cl_program program) {
   size_t size = 0;
   if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof(size), &size, nullptr) !=
@@ -158,7 +158,7 @@ std::filesystem::path ProgramCache::PathOf(absl::string_view name, absl::string_
 std::optional<std::string> ProgramCache::Load(absl::string_view name, absl::string_view key) const {
   if (directory_.empty()) return std::nullopt;
   const std::filesystem::path path = PathOf(name, key);
-  // Pruning keeps no such file, and it may be too large to read.
+  // Pruning would remove so large a file, and it may be too large to read.
   if (std::error_code ignored; std::filesystem::file_size(path, ignored) > most_bytes_)
     return std::nullopt;
   const absl::StatusOr<std::string> file = ReadFile(path);

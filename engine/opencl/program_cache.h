@@ -21,8 +21,8 @@ namespace inferry {
 struct ProgramSource {
   std::string name;  // For messages.
   std::string text;
-  size_t work_group_size = 1;  // The least that the kernel must be able to run.
-  int patience = 1;            // Its build may take this many times the limit.
+  size_t work_group_size = 1;  // The minimum that the kernel must support.
+  int patience = 1;            // Multiplies the build time limit.
 };
 
 using SharedProgram = std::shared_ptr<ClProgram::element_type>;
@@ -44,8 +44,7 @@ class ProgramCache {
                std::filesystem::path directory, uint64_t most_bytes,
                std::chrono::duration<double> build_limit);
 
-  // Each kernel has its own arguments, and shares its program. The cache keeps some programs that
-  // nobody uses.
+  // Each kernel has its own arguments, and shares its program. Some unused programs stay cached.
   absl::StatusOr<BuiltKernel> GetKernel(const ProgramSource& source);
 
   // `hook` is called, on any thread, whenever a program has no usable binary.
@@ -58,7 +57,7 @@ class ProgramCache {
 
   std::chrono::duration<double> build_limit() const { return build_limit_; }
 
-  // Keep bytes on disk for this device, as binaries are kept. `key` may be any text.
+  // Load and save other per-device data in the disk cache. `key` may be any text.
   std::optional<std::string> Load(absl::string_view name, absl::string_view key) const;
   absl::Status Save(absl::string_view name, absl::string_view key, absl::string_view bytes) const;
 

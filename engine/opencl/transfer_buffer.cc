@@ -14,7 +14,7 @@ absl::StatusOr<std::unique_ptr<TransferBuffer>> TransferBuffer::Create(
   auto buffer = absl::WrapUnique(new TransferBuffer(device, memory));
   if (!device.maps_transfers()) {
     ASSIGN_OR_RETURN(buffer->copy_, device.Allocate(memory.size()));
-    // Wide kernels load from the gaps between tensors, and those between outputs come back.
+    // CPU kernels load from the gaps between tensors, and the gaps between outputs are read back.
     RETURN_IF_ERROR(device.Fill(
         buffer->copy_, [&](std::byte* data) { std::fill_n(data, memory.size(), std::byte{0}); }));
     if (!ShadowsHostMemory(device.info())) buffer->TryToPin();
@@ -25,7 +25,7 @@ absl::StatusOr<std::unique_ptr<TransferBuffer>> TransferBuffer::Create(
 }
 
 absl::Status TransferBuffer::Wrap() {
-  wrapped_.reset();  // No two buffers may lie over the same memory.
+  wrapped_.reset();  // Buffers over the same memory must not coexist.
   cl_int error = CL_SUCCESS;
   wrapped_.reset(clCreateBuffer(device_.context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
                                 memory_.size(), memory_.data(), &error));
@@ -40,10 +40,10 @@ TransferBuffer::~TransferBuffer() {
   if (mapped_) clEnqueueUnmapMemObject(queue_, get(), memory_.data(), 0, nullptr, nullptr);
   if (is_pinned())
     clEnqueueUnmapMemObject(queue_, pinned_.get(), memory_.data(), 0, nullptr, nullptr);
-  clFinish(queue_);  // The memory may go once this returns.
+  clFinish(queue_);  // The caller may free the memory after this.
 }
 
-// Drivers pin the memory under such a buffer. It stays mapped, and no kernel uses it.
+// Drivers pin the memory of a host-backed buffer. This one stays mapped, and no kernel uses it.
 void TransferBuffer::TryToPin() {
   ClMemory pinned(clCreateBuffer(device_.context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
                                  memory_.size(), memory_.data(), nullptr));
@@ -73,7 +73,7 @@ absl::StatusOr<Timings> TransferBuffer::RoundTrip(size_t inputs_end, size_t outp
   const int64_t upload_end = stage_boundary();
   status.Update(compute());
   const int64_t download_start = stage_boundary();
-  // Also after a failure, so that the memory is the host's again.
+  // Even after a failure, so that the host owns the memory again.
   const absl::StatusOr<ClEvent> download = ToHost(inputs_end, outputs_end);
   status.Update(ClStatus(clFinish(queue_), "clFinish"));
   const int64_t end = NowNs();
@@ -96,7 +96,7 @@ void TransferBuffer::SendAhead(size_t inputs_end) {
   ahead_.reset();
   if (device_.upload_queue() == nullptr || inputs_end > memory_.size()) return;
   const int64_t start = NowNs();
-  // Waiting here spares the queues a dependency on each other, and needs no event times.
+  // Waiting here avoids a dependency between the queues, and needs no event times.
   const absl::StatusOr<ClEvent> upload = ToDevice(device_.upload_queue(), inputs_end);
   if (!upload.ok() || !Await(*upload, "uploading").ok()) return;
   // The host's clock also counts any wait behind the other queue.
@@ -127,8 +127,8 @@ absl::StatusOr<ClEvent> TransferBuffer::ToHost(size_t begin, size_t end) {
                             memory_.data() + begin, 0, nullptr, &event),
         "clEnqueueReadBuffer"));
   } else {
-    // All of it, since the next batch's inputs may lie anywhere. A buffer made over host memory
-    // maps to that memory.
+    // Maps all of it, since the next batch's inputs may lie anywhere. A host-backed buffer maps to
+    // its own host memory.
     cl_int error = CL_SUCCESS;
     clEnqueueMapBuffer(queue_, get(), CL_FALSE, CL_MAP_READ | CL_MAP_WRITE, 0, memory_.size(), 0,
                        nullptr, &event, &error);

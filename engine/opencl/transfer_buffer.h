@@ -14,14 +14,14 @@
 
 namespace inferry {
 
-// Host memory that carries batches to a device and back. A device that maps transfers computes in
-// that very memory. Any other gets a buffer of the same size and copies a batch's bytes. The host
-// memory is then pinned, so that a card reads it at the speed of its bus.
+// Host memory that carries batches to a device and back. A device that maps transfers computes
+// directly in it. Any other gets a buffer of the same size and copies each batch; the host memory
+// is then pinned, for copies at full bus speed.
 //
-// The memory is the host's except during RoundTrip and SendAhead.
+// The host owns the memory except during RoundTrip and SendAhead.
 class TransferBuffer {
  public:
-  // `memory` starts on a page and outlives the result.
+  // `memory` is page-aligned and outlives the result.
   static absl::StatusOr<std::unique_ptr<TransferBuffer>> Create(Device& device,
                                                                 absl::Span<std::byte> memory);
 
@@ -38,12 +38,12 @@ class TransferBuffer {
   absl::StatusOr<Timings> RoundTrip(size_t inputs_end, size_t outputs_end,
                                     absl::FunctionRef<absl::Status()> compute);
 
-  // Moves the next RoundTrip's inputs now, while another thread may be in a RoundTrip of another
-  // buffer. That RoundTrip reports the time as its H2D. If this fails, or the device cannot do it,
-  // it moves them itself.
+  // Uploads the next RoundTrip's inputs now, while another thread may be running another buffer.
+  // The next RoundTrip reports the time as its H2D. If this upload fails or is unsupported,
+  // RoundTrip does it instead.
   void SendAhead(size_t inputs_end);
   bool has_sent_ahead() const { return ahead_.has_value(); }
-  // For when that RoundTrip will not come.
+  // Call if that RoundTrip is cancelled.
   void ForgetSentAhead() { ahead_.reset(); }
 
  private:
@@ -58,8 +58,8 @@ class TransferBuffer {
   // Makes the buffer over the memory, and maps it.
   absl::Status Wrap();
   void TryToPin();
-  // Both only enqueue, and return the command's event. OpenCL cannot move nothing, so at least one
-  // byte moves.
+  // Both only enqueue, and return the command's event. OpenCL refuses empty transfers, so at least
+  // one byte moves.
   absl::StatusOr<ClEvent> ToDevice(cl_command_queue queue, size_t end);
   absl::StatusOr<ClEvent> ToHost(size_t begin, size_t end);
 
