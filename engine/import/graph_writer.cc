@@ -20,7 +20,7 @@ absl::StatusOr<Shape> SizesOf(const Numbers& setting, size_t count) {
 
 absl::StatusOr<std::vector<ValueId>> GraphWriter::Append(Node node,
                                                          absl::Span<const ElementType> types) {
-  // Only the quantized convolutions' kernels know scales per channel.
+  // Only the quantized convolution kernels support per-channel scales.
   const bool widens =
       node.op != nullptr && EpilogueOf(*node.op) == nullptr && node.op->domain() != Domain::kStored;
   for (ValueId& id : node.inputs) {

@@ -15,7 +15,7 @@
 
 namespace inferry {
 
-// A value, or why it could not be made. Writers pass the first failure on, so calls can nest.
+// A value or an error. Writers propagate the first error, so calls can nest.
 using Operand = absl::StatusOr<ValueId>;
 
 // Operands, from a braced list or from a vector of values.
@@ -25,7 +25,7 @@ struct Operands : std::vector<Operand> {
   Operands(const std::vector<ValueId>& ids) : std::vector<Operand>(ids.begin(), ids.end()) {}
 };
 
-// Appends nodes to a graph for an importer. What follows from constants is computed on the spot.
+// Appends nodes to a graph for an importer, and folds constants as it goes.
 class GraphWriter {
  public:
   explicit GraphWriter(Graph& graph) : graph_(graph) {}
@@ -36,15 +36,15 @@ class GraphWriter {
   ElementType type(ValueId id) const { return graph_.values[id].type(); }
   bool is_constant(ValueId id) const { return graph_.values[id].is_constant; }
 
-  // Appends a step. Its result has `type`, or else the first input's.
+  // Appends a node. Its result has `type`, or else the first input's.
   template <typename Op>
   Operand Add(const Op& op, const Operands& inputs,
               const std::optional<ElementType>& type = std::nullopt) {
     return AppendOne({.op = std::make_shared<Op>(op)}, inputs, {}, type);
   }
 
-  // The same for an operator that `make` makes from the numbers in `settings`, which may depend on
-  // shapes. It gives a StatusOr of an operator, and must not refer to the importer's state.
+  // The same for an operator built from `settings`, which may depend on shapes. `make` returns a
+  // StatusOr of an operator, and must not refer to the importer's state.
   template <typename Make>
   Operand AddBound(const Make& make, const Operands& inputs, const Operands& settings,
                    const std::optional<ElementType>& type = std::nullopt) {
@@ -70,7 +70,7 @@ class GraphWriter {
   Operand Convert(const Operand& value, const ElementType& to);
   // The same bytes under another quantization.
   Operand Relabel(const Operand& value, const ElementType& to);
-  // Transposes, and takes the axis of a constant's scales along.
+  // Transposes, and updates a constant's quantization axis.
   Operand Reorder(const Operand& value, const Shape& order);
   // `from` and `to` may count from the end.
   Operand MoveAxis(const Operand& value, int from, int to);
@@ -91,7 +91,7 @@ class GraphWriter {
   Graph& graph_;
 };
 
-// A setting as sizes, of which there must be `count`.
+// Converts a setting to exactly `count` sizes.
 absl::StatusOr<Shape> SizesOf(const Numbers& setting, size_t count);
 
 }  // namespace inferry

@@ -12,7 +12,7 @@
 
 namespace inferry {
 
-// Gives the bytes of a file that a model names. They must stay valid until the import is over.
+// Returns the bytes of a file that a model names. They must stay valid until the import is over.
 using ExternalFiles =
     std::function<absl::StatusOr<absl::Span<const std::byte>>(const std::string& name)>;
 
@@ -21,7 +21,7 @@ using ExternalFiles =
 absl::StatusOr<Graph> ImportModel(absl::Span<const std::byte> file,
                                   const ExternalFiles& external_files = nullptr);
 
-// The names that ImportModel will ask for, each once. None for a file that it will refuse.
+// The distinct names that ImportModel will ask for. Empty for a file that it will refuse.
 std::vector<std::string> ListExternalFiles(absl::Span<const std::byte> file);
 
 }  // namespace inferry

@@ -11,10 +11,10 @@
 
 namespace inferry {
 
-// Names all unsupported operators at once, so that nobody finds them one at a time.
+// Collects all unsupported operators into one error.
 class UnsupportedOps {
  public:
-  // `manual` is the page that lists the format's operators, for those that come without advice.
+  // `manual` is the page that lists the format's operators. It is the default advice.
   explicit UnsupportedOps(const char* manual) : manual_(manual) {}
 
   void Add(const std::string& name, const char* advice) {

@@ -11,7 +11,7 @@
 
 namespace inferry {
 
-// How other hardware holds real numbers: as halves, or in fixed point as HLS tools define it.
+// A simulated number format: FP16, or fixed point as HLS tools define it.
 class NumberFormat {
  public:
   // Takes "fp16" or "[ap_][u]fixed<WIDTH,INTEGER_BITS[,ROUNDING[,OVERFLOW]]>".
@@ -26,7 +26,7 @@ class NumberFormat {
     Tensor tensor;
     int64_t overflows = 0;
   };
-  // The values that the format holds in place of an FP32 tensor's.
+  // Rounds an FP32 tensor to values that the format can represent.
   Rounded Round(const Tensor& floats) const;
 
  private:

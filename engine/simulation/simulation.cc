@@ -22,7 +22,7 @@ absl::StatusOr<Simulation> Simulation::Create(const Graph& graph, const NumberFo
                                                         graph.Describe(node), "; simulate ",
                                                         format.name(), " on its float original"));
     }
-    // Shapes and steps such as NMS would stay with a processor.
+    // Shape arithmetic and host nodes such as NMS would run on a processor, in FP32.
     if (node.placement() == Placement::kDevice) simulation.AddLayer(node);
   }
   if (simulation.layers_.empty())
@@ -42,7 +42,7 @@ void Simulation::AddLayer(const Node& node) {
       layer.largest_weight = std::max<double>(layer.largest_weight, std::abs(value));
   }
   for (const ValueId id : node.outputs) {
-    // A comparison has a row only for its weights.
+    // A node without an FP32 output, such as a comparison, is listed only if it has weights.
     if (exact_.values[id].dtype != DType::kFloat32 && layer.largest_weight == 0) continue;
     layer.output = exact_.values[id].name;
     layer.name = exact_.values[id].layer_name;

@@ -16,16 +16,16 @@
 
 namespace inferry {
 
-// Runs a graph's references with its inputs, its weights and each layer's results held in another
-// number format, beside a run in FP32. Inside a layer, it computes in FP32.
+// Runs a graph's references twice: in FP32, and with inputs, weights and each layer's results
+// rounded to another number format. Arithmetic inside a layer stays FP32.
 class Simulation {
  public:
   // An input or a layer's result, over all items so far.
   struct Layer {
     std::string op;
     std::string output;
-    std::string name;  // May be empty.
-    double error = 0;  // The largest gap to the FP32 run, with what earlier layers have caused.
+    std::string name;          // May be empty.
+    double error = 0;          // The largest gap to the FP32 run, accumulated over earlier layers.
     double lowest = INFINITY;  // In the FP32 run, like the next.
     double highest = -INFINITY;
     double largest_weight = 0;  // By magnitude.
@@ -39,7 +39,7 @@ class Simulation {
     std::vector<NamedTensor> layers;
   };
 
-  // The graph has not been fused.
+  // `graph` must be unfused.
   static absl::StatusOr<Simulation> Create(const Graph& graph, const NumberFormat& format);
 
   // For one item, in the graph's order.
@@ -53,7 +53,7 @@ class Simulation {
       : exact_(graph), rounded_(graph), format_(std::move(format)) {}
 
   void AddLayer(const Node& node);
-  // Rounds `tensor`, which is the value `id`, and notes how it compares.
+  // Rounds `tensor`, which is the value `id`, and records its error.
   void Hold(ValueId id, const Tensor& exact, Tensor& tensor, Result& result);
 
   Graph exact_;

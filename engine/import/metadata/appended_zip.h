@@ -9,11 +9,11 @@
 
 namespace inferry {
 
-// A member of the ZIP archive at the end of `file`. NOT_FOUND without the one or the other.
+// Reads a member of the ZIP archive at the end of `file`. NOT_FOUND if either is missing.
 absl::StatusOr<std::string> ReadFromAppendedZip(absl::Span<const std::byte> file,
                                                 const std::string& name);
 
-// The name of its first member, or nothing.
+// The name of the archive's first member, or "".
 std::string FirstInAppendedZip(absl::Span<const std::byte> file);
 
 }  // namespace inferry

@@ -8,8 +8,8 @@
 
 namespace inferry {
 
-// For a TFLite or ONNX file, which is not trusted. Damaged notes do not keep a model from running,
-// so they are named in the result and are no error.
+// For an untrusted TFLite or ONNX file. Damaged metadata does not keep a model from running, so it
+// is reported in `trouble` and is not an error.
 FileMetadata ReadFileMetadata(absl::Span<const std::byte> file);
 
 }  // namespace inferry

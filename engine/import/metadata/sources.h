@@ -12,15 +12,15 @@
 
 namespace inferry {
 
-// Each adds what it finds to `notes`, also if it then fails.
+// Each adds what it finds to `metadata`, even if it then fails.
 
 absl::Status ReadTfliteMetadata(absl::Span<const std::byte> file, FileMetadata& metadata);
 absl::Status ReadOnnxMetadata(absl::Span<const std::byte> file, FileMetadata& metadata);
 
-// Values are as Python prints them, or JSON. It adds nothing for another exporter's.
+// Values are Python literals or JSON. Other exporters' properties are ignored.
 using Properties = std::map<std::string, std::string>;
 absl::Status ReadUltralyticsMetadata(const Properties& properties, FileMetadata& metadata);
-// The same, from one dictionary in either language.
+// The same, from one Python or JSON dictionary.
 absl::Status ReadUltralyticsMetadata(absl::string_view dictionary, FileMetadata& metadata);
 
 }  // namespace inferry

@@ -83,7 +83,7 @@ absl::Status ReadMetadata(absl::Span<const std::byte> bytes, absl::Span<const st
         output->content() != nullptr && output->content()->subject_as_Picture() != nullptr;
     if (is_image && Length(graphs[0]->outputs()) == 1 && Length(output->files()) > 0)
       metadata.decoder = "mask";
-    // Of several languages, the first is the default.
+    // With label files in several languages, the first is the default.
     for (const metadata::PackedFile* packed : Items(output->files())) {
       if (packed->role() != metadata::FileRole::AXIS_LABELS &&
           packed->role() != metadata::FileRole::VALUE_LABELS)

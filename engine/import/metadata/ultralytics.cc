@@ -18,7 +18,7 @@ namespace {
 
 constexpr size_t kMostClasses = size_t{1} << 20;
 
-// A quoted string's text. Anything else stays as it is.
+// Unquotes a string literal. Returns anything else unchanged.
 std::string Unquoted(absl::string_view literal) {
   if (literal.size() < 2 || (literal[0] != '"' && literal[0] != '\'')) return std::string(literal);
   if (const auto json = nlohmann::json::parse(literal, nullptr, false); json.is_string())
@@ -31,7 +31,7 @@ std::string Unquoted(absl::string_view literal) {
 }
 
 // The entries of a list or a dictionary, in Python or JSON. Those of a list are keyed by position.
-// Values that hold others are left as text.
+// Nested values are left as text.
 absl::StatusOr<std::vector<std::pair<std::string, std::string>>> Entries(absl::string_view text) {
   std::vector<std::pair<std::string, std::string>> entries;
   text = absl::StripAsciiWhitespace(text);
@@ -110,7 +110,7 @@ absl::Status ReadUltralyticsMetadata(const Properties& properties, FileMetadata&
       has_names ? Annotate(ReadNames(value("names"), metadata), "the property \"names\"")
                 : absl::OkStatus();
   if (!is_whole) return names;
-  // It passes for a detector, but its rows mean something else.
+  // RT-DETR's task is "detect", but its output rows have another format.
   const std::string task = IsDetr(value("head"), value("description")) ? "RT-DETR" : value("task");
   if (IsTrue(value("end2end")) || HasSuppression(value("args"))) {
     metadata.yolo_head = "end_to_end";

@@ -26,7 +26,7 @@ inline Zip<zip_t> OpenZip(absl::string_view file) {
   return archive;
 }
 
-// Nothing if it is damaged. The caller has bounded its size.
+// Returns nullopt if the member is damaged. The caller has bounded its size.
 inline std::optional<std::string> ReadZipMember(zip_t& archive, const zip_stat_t& facts) {
   const Zip<zip_file_t> member(zip_fopen_index(&archive, facts.index, 0));
   std::string bytes(facts.size, 0);

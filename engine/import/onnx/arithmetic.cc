@@ -47,7 +47,7 @@ absl::Status ImportIsNan(OnnxNode& node) {
   return node.Emit(node.Add(Elementwise(kNotEqual), {x, x}, ElementType{DType::kBool}));
 }
 
-// Of the node's two inputs.
+// Divides the node's two inputs.
 Operand Division(OnnxNode& node, const ScalarFunction& function) {
   using enum Elementwise::Refusal;
   ASSIGN_OR_RETURN(const ValueId divisor, node.Input(1));
@@ -68,7 +68,7 @@ absl::Status ImportMod(OnnxNode& node) {
       node.Apply(kSubtract, {a, node.Apply(kMultiply, {Division(node, kUnsignedDivide), b})}));
 }
 
-// In FP32 a power of integers may fall just short, and dropping the fraction would then lose one.
+// In FP32 a power of integers may fall just short, and truncation would then be off by one.
 Operand IntegerPower(OnnxNode& node, ValueId base, ValueId real_exponent) {
   const Operand is_integer =
       node.Add(Elementwise(kEqual), {real_exponent, node.Apply(kFloor, {real_exponent})},
@@ -188,14 +188,14 @@ absl::Status ImportReciprocal(OnnxNode& node) {
 }
 
 absl::Status EmitCast(OnnxNode& node, const OnnxType& to) {
-  // These two attributes concern 8-bit reals.
+  // These two attributes concern 8-bit floats.
   node.Ignore("saturate");
   node.Ignore("round_mode");
   if (to.bits != 0)
     return absl::UnimplementedError(absl::StrCat("nothing can be cast to ", to.bits, " bits"));
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
   const ElementType type = {to.dtype == DType::kFloat64 ? DType::kFloat32 : to.dtype};
-  // Narrow values are held in bytes, but those that are bytes now must be told from them.
+  // Sub-byte values are held in bytes, so a cast must make a new value without their bit width.
   const Operand cast = node.BitsOf(input) != 0 ? node.Add(Elementwise(kIdentity), {input}, type)
                                                : node.Convert(input, type);
   return node.Emit(to.dtype == DType::kFloat16 ? node.Convert(cast, {}) : cast);

@@ -75,7 +75,7 @@ std::optional<std::string> ExternalEntry(const onnx::TensorProto& tensor, const 
   return std::nullopt;
 }
 
-// Any number of tensors may name the same bytes, so they are paid for.
+// Any number of tensors may name the same bytes, so each read is charged to the budget.
 struct ExternalSource {
   const ExternalFiles& files;
   ConstantBudget& budget;
@@ -204,7 +204,7 @@ absl::StatusOr<DType> PortType(const onnx::TypeProto& type) {
     return absl::UnimplementedError(
         "it is a sequence, a map or an optional; only tensors are supported");
   ASSIGN_OR_RETURN(const OnnxType element, OnnxTypeOf(type.tensor_type().elem_type()));
-  // Constants of these types are widened or narrowed, but callers could not tell.
+  // Constants of these types are converted, but inputs and outputs must keep their declared type.
   if (element.bits != 0 || element.dtype == DType::kFloat64)
     return Unsupported(type.tensor_type().elem_type());
   return element.dtype;

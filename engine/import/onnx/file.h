@@ -22,17 +22,17 @@ struct OnnxType {
   int bits = 0;  // 2 or 4 for the small integers, which are held in bytes.
 };
 
-// UNIMPLEMENTED, with the type's name, for one that the engine has no form of.
+// Returns UNIMPLEMENTED, with the type's name, for an unsupported type.
 absl::StatusOr<OnnxType> OnnxTypeOf(int64_t code);
 
-// Reals of any width are FP32.
+// Floats of any width become FP32.
 struct OnnxTensor {
   Tensor data;
   int bits = 0;
 };
 
 struct OnnxAttribute {
-  // Also for numbers and lists of them. An error counts only if something reads it.
+  // Also holds numbers and lists. An error matters only if the attribute is read.
   absl::StatusOr<OnnxTensor> tensor;
   std::vector<std::string> texts;
 };
@@ -40,7 +40,7 @@ struct OnnxAttribute {
 struct OnnxOperator {
   std::string type;  // With its domain in front, unless that is ONNX's own.
   std::string name;
-  std::vector<std::string> inputs;  // Those left out are empty.
+  std::vector<std::string> inputs;  // Omitted ones are empty.
   std::vector<std::string> outputs;
   std::map<std::string, OnnxAttribute> attributes;
 };

@@ -50,8 +50,8 @@ const char* Advice(const std::string& name) {
   return nullptr;
 }
 
-// The operators that the outputs need, each after those that feed it. Files ought to have them so,
-// but converters append casts at the end. Where the file's order works it is kept.
+// The operators that the outputs need, in topological order. Files ought to be sorted, but
+// converters append casts at the end. A valid file order is kept.
 absl::StatusOr<std::vector<const OnnxOperator*>> Schedule(const OnnxFile& file) {
   std::map<std::string, size_t> writers;
   for (size_t i = 0; i < file.operators.size(); ++i) {
@@ -131,7 +131,7 @@ absl::Status ImportOperator(const OnnxOperator& op, OnnxScope& scope) {
   const std::string name = op.name.empty() ? op.outputs[0] : op.name;
   RETURN_IF_ERROR(Annotate(node.Finish(FindRule(op.type)->import(node)),
                            absl::StrCat(op.type, " ", Quoted(name))));
-  // The steps on the way to an output show under its name.
+  // Intermediate values are named after the operator's output.
   for (size_t id = first_new; id < scope.graph.values.size(); ++id) {
     Value& value = scope.graph.values[id];
     value.layer_name = Printable(op.name);

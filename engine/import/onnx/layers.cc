@@ -21,7 +21,7 @@ struct Windows {
   std::vector<WindowAxis> axes;
   Padding padding;
 
-  // Over the last one or two.
+  // The window over the last one or two axes.
   Window Last() const {
     return {axes.size() > 1 ? axes[axes.size() - 2] : WindowAxis(), axes.back(), padding};
   }
@@ -92,7 +92,7 @@ absl::Status ImportConv(OnnxNode& node) {
                                       node.Zeros({node.shape(weights)[0]})}));
 }
 
-// Turns whatever the file says of the output's size into margins.
+// Converts the file's output_shape, output_padding and auto_pad to explicit margins.
 absl::Status SetTransposedMargins(OnnxNode& node, const Shape& input, Windows& windows) {
   const size_t count = windows.axes.size();
   const Shape extra = node.Ints("output_padding", Shape(count, 0));
@@ -163,7 +163,7 @@ Operand PoolVolume(OnnxNode& node, Pool::Kind kind, const Windows& windows, cons
                                             size(planes, 2), size(volume, 4)}));
 }
 
-// Positions in the whole input, by rows or by columns.
+// MaxPool's indices into the whole input, in row-major or column-major order.
 Operand MaxPositions(OnnxNode& node, ValueId input, const Window& window, bool by_columns) {
   const auto whole = [&](double number) { return node.Scalar(number, DType::kInt64); };
   const Operand image = node.Convert(node.MoveAxis(input, 1, -1), {});
@@ -192,7 +192,7 @@ absl::Status CheckAutomaticPadding(const Windows& windows, const Shape& input) {
     return absl::OkStatus();
   for (size_t i = 0; i < windows.axes.size(); ++i) {
     const WindowAxis& axis = windows.axes[i];
-    if (axis.size < 1 || axis.stride < 1 || axis.dilation < 1) continue;  // The pool says so.
+    if (axis.size < 1 || axis.stride < 1 || axis.dilation < 1) continue;  // Pool reports it.
     const int64_t size = input[2 + i];
     const int64_t from_last_window = size == kDynamic ? axis.stride : (size - 1) % axis.stride + 1;
     if (from_last_window - axis.span() < 2) continue;

@@ -15,7 +15,7 @@
 namespace inferry {
 namespace {
 
-// Each piece reads the whole list of sizes.
+// Bounds quadratic work: each piece reads the whole list of sizes.
 constexpr size_t kMostPieces = 4096;
 
 absl::Status ImportConcat(OnnxNode& node) {
@@ -37,7 +37,7 @@ absl::Status ImportSplit(OnnxNode& node) {
     const auto make = [=](absl::Span<const Numbers> given) -> absl::StatusOr<Slice> {
       const double length = given[0][0];
       const auto pieces = static_cast<double>(count);
-      // Without sizes, the last piece takes what equal ones leave.
+      // Without sizes, the pieces are equal and the last takes the remainder.
       Numbers sizes = given.size() > 1 ? given[1] : Numbers(count, std::ceil(length / pieces));
       if (given.size() == 1) sizes.back() = length - (pieces - 1) * sizes[0];
       if (sizes.size() != count || std::abs(std::reduce(sizes.begin(), sizes.end()) - length) > 0 ||
@@ -112,8 +112,7 @@ absl::StatusOr<Pad> Margins(const Numbers& pads, const Shape& axes, int rank, in
   return margins;
 }
 
-// Negative amounts crop: before the input's own elements are repeated, but after a constant is
-// added.
+// Negative amounts crop. In constant mode that follows the padding, and in other modes precedes it.
 absl::Status ImportPad(OnnxNode& node) {
   ASSIGN_OR_RETURN(ValueId value, node.Input(0));
   const int rank = node.rank(value);

@@ -158,7 +158,7 @@ bool OnnxNode::HasOutput(size_t position) const {
 
 absl::Status OnnxNode::Emit(const Operand& value, size_t position) {
   ASSIGN_OR_RETURN(const ValueId id, value);
-  // Apart from the casts, an operator that gives narrow values in their own type only moves them.
+  // Except for casts, an operator that keeps a sub-byte input's type only moves its values.
   if (HasInput(0) && !op_.type.starts_with("Cast")) {
     ASSIGN_OR_RETURN(const ValueId first, Input(0));
     if (BitsOf(first) != 0 && type(id) == type(first)) scope_.bits[id] = BitsOf(first);

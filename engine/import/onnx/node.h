@@ -19,7 +19,7 @@
 
 namespace inferry {
 
-// What the import of one file has found so far.
+// The state of one file's import.
 struct OnnxScope {
   // The value of a tensor that is defined already or is an initializer.
   Operand Read(const std::string& name);
@@ -29,15 +29,15 @@ struct OnnxScope {
   OnnxFile file;
   Graph graph;
   std::map<std::string, ValueId> values;
-  std::map<ValueId, int> bits;  // Of the values that have fewer than 8.
-  // For plain integers and for dequantized constants, the same tensor with its quantization.
+  std::map<ValueId, int> bits;  // For values of under 8 bits.
+  // Maps plain integers and dequantized constants to the same tensor with its quantization.
   std::map<ValueId, ValueId> quantized_twins;
 };
 
-// One operator of a file while it is imported. Reals are FP32 here, whatever the file says.
+// One operator of a file being imported. All floats are FP32 here, whatever the file says.
 //
-// Reading an attribute never fails: a faulty one gives the default, and Finish reports it, as it
-// does one that no rule has read and that might therefore have changed the result.
+// Reading an attribute never fails: a faulty one returns the default, and Finish reports it. Finish
+// also reports unread attributes, since they might have changed the result.
 class OnnxNode : public GraphWriter {
  public:
   OnnxNode(const OnnxOperator& op, OnnxScope& scope)
@@ -49,15 +49,15 @@ class OnnxNode : public GraphWriter {
 
   bool HasInput(size_t position) const;
   Operand Input(size_t position);
-  // All of them, and at least one.
+  // Fails if there are none.
   absl::StatusOr<std::vector<ValueId>> Inputs();
   // Fails unless the input is FP32.
   Operand FloatInput(size_t position);
-  // A list that older opsets have as an attribute and newer ones as an input. Null if neither.
+  // A list that is an attribute in older opsets and an input in newer ones. Nullopt if absent.
   std::optional<Operand> ListInput(size_t position, const std::string& attribute);
   // The same, where it must be a constant. Empty if there is none.
   absl::StatusOr<Shape> ConstantList(size_t position, const std::string& attribute);
-  // A constant input in its quantized form, if it has one with scales along `channel_axis` at most.
+  // A constant input in its quantized form, if that is per-tensor or along `channel_axis`.
   Operand Weights(size_t position, int channel_axis);
 
   bool Has(const std::string& name) const { return op_.attributes.contains(name); }
@@ -71,7 +71,7 @@ class OnnxNode : public GraphWriter {
   // For attributes that have no effect on inference.
   void Ignore(const std::string& name) { read_.insert(name); }
 
-  // The meaning of a text attribute. The first choice is the default.
+  // Maps a string attribute to a value. The first choice is the default.
   template <typename T>
   T Choice(const std::string& name,
            std::initializer_list<std::pair<absl::string_view, T>> choices) {
@@ -83,17 +83,17 @@ class OnnxNode : public GraphWriter {
   bool HasOutput(size_t position) const;
   // Does nothing for an output that the file leaves out.
   absl::Status Emit(const Operand& value, size_t position = 0);
-  // Of a value that has fewer than 8, and else 0.
+  // A value's bit width if under 8, else 0.
   int BitsOf(ValueId id) const { return scope_.bits.contains(id) ? scope_.bits.at(id) : 0; }
 
-  // What was wrong with the attributes, or else `imported`.
+  // Returns the attribute error if any, else `imported`.
   absl::Status Finish(const absl::Status& imported) const;
 
-  // Steps that several rules take.
+  // Helpers that several rules share.
   Operand Fold(Reduce::Kind kind, const Operand& value, AxisSet axes, bool keep_axes = true);
-  // A list with one entry for each position along `axis` of `like`, shaped to broadcast there.
+  // Reshapes a list to broadcast along `axis` of `like`.
   Operand Along(const Operand& list, int axis, ValueId like);
-  // Kernels order integers by their sign, so UINT64 goes through this and back.
+  // Kernels compare integers as signed, so these map UINT64 to that order and back.
   Operand Ordered(const Operand& value);
   Operand Unordered(const Operand& value, const ElementType& original);
   // [...,K] times the transpose of [O,K].

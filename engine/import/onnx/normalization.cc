@@ -86,7 +86,7 @@ absl::Status ImportGroupNormalization(OnnxNode& node) {
   if (groups < 1) return InvalidArgument("num_groups is ", groups);
   const Operand members = node.List({node.Apply(
       kDivide, {node.SizeOf(x, 1), node.Scalar(static_cast<double>(groups), DType::kInt64)})});
-  // Only the channels' means are regrouped, so that the image stays where it is.
+  // Only the per-channel means are regrouped, so the image itself is not moved.
   const auto average = [&](const Operand& value) {
     const Operand channels = node.Fold(kMean, value, AxesFrom(2, node.rank(x)), false);
     const Operand means =
@@ -129,7 +129,7 @@ absl::Status ImportLpNormalization(OnnxNode& node) {
   const Operand sum =
       node.Fold(Reduce::Kind::kSum, node.Apply(p == 1 ? kAbs : kSquare, {x}), 1U << axis);
   const Operand norm = p == 1 ? sum : node.Apply(kSqrt, {sum});
-  // A norm of 0 gives zeros, also where the values are only too small to square.
+  // A norm of 0 yields zeros, even if the squares have only underflowed.
   return node.Emit(
       node.Apply(kDivide, {x, node.Apply(kSelect, {norm, norm, node.Scalar(INFINITY)})}));
 }

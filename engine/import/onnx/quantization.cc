@@ -38,7 +38,7 @@ absl::StatusOr<Parameters> ReadParameters(OnnxNode& node, ValueId input) {
   return parameters;
 }
 
-// The parameters as a type, if they are constants that one can hold.
+// The parameters as an ElementType, if they are constants that it can represent.
 std::optional<ElementType> AsType(OnnxNode& node, const Parameters& parameters, DType dtype,
                                   const Shape& shape) {
   const auto& [scale, zero_point, axis, block_size] = parameters;

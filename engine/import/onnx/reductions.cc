@@ -28,7 +28,7 @@ absl::StatusOr<Reduction> ReadReduction(OnnxNode& node) {
   return Reduction{axes, node.Int("keepdims", 1) != 0};
 }
 
-// A fold of nothing is a constant.
+// Reducing an empty tensor yields a constant.
 Operand Reduced(OnnxNode& node, Kind kind, const Operand& value, const Reduction& how) {
   ASSIGN_OR_RETURN(const ValueId input, value);
   const ElementType type = node.type(input);
@@ -51,7 +51,7 @@ absl::Status ImportReduce(OnnxNode& node) {
   return node.Emit(Reduced(node, kKind, node.Input(0), how));
 }
 
-// A sum between two functions.
+// Computes kAfter(sum(kBefore(x))).
 template <const ScalarFunction& kBefore, const ScalarFunction& kAfter>
 absl::Status ImportNorm(OnnxNode& node) {
   ASSIGN_OR_RETURN(const Reduction how, ReadReduction(node));
@@ -65,7 +65,7 @@ absl::Status ImportNorm(OnnxNode& node) {
 absl::Status ImportLogSumExp(OnnxNode& node) {
   ASSIGN_OR_RETURN(const Reduction how, ReadReduction(node));
   const Operand x = node.FloatInput(0);
-  // Taking out the peak keeps the powers finite.
+  // Subtracting the maximum keeps the exponentials finite.
   const Operand peak =
       node.Apply(kIdentity, {Reduced(node, Kind::kMax, x, {how.axes, true})}, {-FLT_MAX, FLT_MAX});
   const Operand sum =

@@ -58,7 +58,7 @@ float Rounded(float position, Rounding rounding, float scale) {
   return goes_up ? below + 1 : below;
 }
 
-// What a node says of the output's size. Its settings are the input's shape, the scales or sizes,
+// A Resize node's requested output size. Its settings are the input's shape, the scales or sizes,
 // and for a crop the region.
 struct Target {
   enum class Fit { kStretch, kWithin, kAround };
@@ -99,9 +99,9 @@ struct Target {
   }
 };
 
-// The axes that may change. Exporters copy the batch and the channels into a list of sizes, so
-// where those cannot be compared at load they are taken to stay. The step that resizes the other
-// axes checks that for each request, so there must be one.
+// The axes that may change. Exporters copy the batch and the channels into the list of sizes, so if
+// those cannot be compared at load, they are assumed unchanged. The node that resizes the other
+// axes checks that for each request, so there must be such a node.
 std::vector<bool> ChangingAxes(const std::vector<Axis>& axes, const Shape& shape) {
   std::vector<bool> changes;
   changes.reserve(axes.size());
@@ -124,12 +124,12 @@ absl::Status EmitResize(OnnxNode& node, const Target& target, Operands settings,
     RETURN_IF_ERROR(CheckSetting(node.graph().values[id]));
     known.push_back(node.graph().NumbersOf(id));
   }
-  // Scales need no shape, and without it they are settled at load.
+  // Scales need no shape, and without one the settings are constant at load.
   if (!target.has_sizes) settings[0] = node.Zeros({node.rank(input)});
   ASSIGN_OR_RETURN(const std::vector<Axis> axes, target.Axes(known));
   const std::vector<bool> changes = ChangingAxes(axes, node.shape(input));
   const int rank = node.rank(input);
-  // Mostly an image is then resized to its own size, and should stay in its neighbours' layout.
+  // This is usually an image resized to its own size, which should keep its neighbours' layout.
   const bool is_first_alone = std::ranges::count(changes, true) == 1 && changes[0];
   const bool is_channels_first = rank > 2 && !changes[1] && (changes.back() || is_first_alone);
   const Shape order = MovingAxis(rank, 1, is_channels_first ? rank - 1 : 1);
@@ -138,7 +138,7 @@ absl::Status EmitResize(OnnxNode& node, const Target& target, Operands settings,
   for (int axis = 0; axis < rank; ++axis) {
     if (!changes[order[axis]]) continue;
     const bool has_pair = axis + 1 < rank && changes[order[axis + 1]];
-    // Alone, an axis goes second, so that what follows it stays in one piece.
+    // A single axis goes second in the pair, so that the axes after it stay contiguous.
     const int first = has_pair || axis == 0 ? axis : axis - 1;
     const auto make = [=](absl::Span<const Numbers> given) -> absl::StatusOr<Resize> {
       ASSIGN_OR_RETURN(const std::vector<Axis> wanted, target.Axes(given));

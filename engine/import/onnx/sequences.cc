@@ -35,7 +35,7 @@ enum RecurrentInput {
 constexpr ScalarFunction kRelu = {
     "Relu", 1, [](float a, float, float) { return std::max(a, 0.0F); }, "Max(a, 0)"};
 
-// The gates' function must be the sigmoid, and one other function must serve for all the rest.
+// The gates must use the sigmoid, and all other activations must be the same function.
 absl::StatusOr<const ScalarFunction*> ReadSquash(OnnxNode& node, Cell cell) {
   node.Ignore("activation_alpha");
   node.Ignore("activation_beta");

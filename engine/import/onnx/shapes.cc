@@ -110,7 +110,7 @@ absl::Status ImportExpand(OnnxNode& node) {
 
 absl::Status ImportRange(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId start, node.Input(0));
-  // Unlike TFLite, ONNX counts the steps of reals in double.
+  // Unlike TFLite, ONNX counts the steps of floats in double.
   const auto make = [](absl::Span<const Numbers> bounds) -> absl::StatusOr<Generate> {
     for (const Numbers& bound : bounds) RETURN_IF_ERROR(SizesOf(bound, 1).status());
     return Generate::Range(bounds[0][0], bounds[1][0], bounds[2][0], /*in_float=*/false);

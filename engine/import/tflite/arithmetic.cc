@@ -16,7 +16,7 @@ namespace {
 
 using enum Elementwise::Refusal;
 
-// The refusal holds for integers, quantized ones too.
+// kRefusal applies only to integers, including quantized ones.
 template <const ScalarFunction& kFunction, Elementwise::Refusal kRefusal = kNone>
 absl::Status ImportFunction(TfliteNode& node) {
   const tflite::Operator& op = node.op();
@@ -32,7 +32,7 @@ absl::Status ImportFunction(TfliteNode& node) {
   return node.Emit(Elementwise(kFunction, clamp, is_integer ? kRefusal : kNone), inputs);
 }
 
-// Beside a NaN, LiteRT gives its second operand and these functions their first.
+// With a NaN, LiteRT returns its second operand and ours the first, so they are swapped.
 template <const ScalarFunction& kFunction>
 absl::Status ImportExtreme(TfliteNode& node) {
   return node.Emit(Elementwise(kFunction), {node.InputAsOutput(1), node.InputAsOutput(0)});
@@ -79,7 +79,7 @@ absl::Status ImportAddN(TfliteNode& node) {
   return node.EmitConverted(sum);
 }
 
-// In the first version, a condition with one axis runs along the first.
+// In version 1, a rank-1 condition selects along the first axis.
 template <int kVersion>
 absl::Status ImportSelect(TfliteNode& node) {
   ASSIGN_OR_RETURN(ValueId condition, node.Input(0));

@@ -66,7 +66,7 @@ absl::Status CheckSupport(const tflite::Model& model, const TfliteReader& reader
   return unsupported.status();
 }
 
-// The rules take tensors as the file types them, and no arithmetic is right for these.
+// The rules keep the file's types, and arithmetic on FP16, FP64 and UINT64 is unsupported.
 absl::Status CheckActivationTypes(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (!node.writes_memory() || node.As<Rearrange>() != nullptr) continue;

@@ -60,8 +60,8 @@ absl::StatusOr<ValueId> LayerWeights(TfliteNode& node, int rank) {
   return node.graph().AddConstant("", signed_bytes, type.quantization);
 }
 
-// The bias as the node's input `position` has it, or zeros. An integer bias counts steps of the
-// input's scale times the weights', whatever the file says of it.
+// The bias at input `position`, or zeros. An integer bias is in units of the input's scale times
+// the weights', whatever scale the file gives it.
 absl::StatusOr<ValueId> ReadBias(TfliteNode& node, std::optional<size_t> position, ValueId data,
                                  ValueId weights) {
   const int64_t channels = node.shape(weights)[0];
@@ -69,7 +69,7 @@ absl::StatusOr<ValueId> ReadBias(TfliteNode& node, std::optional<size_t> positio
   const bool can_be_integer = node.type(data).is_quantized() && !steps.scales.empty() &&
                               (steps.scales.size() == 1 || steps.axis == 0);
   const bool is_given = position && node.HasInput(*position);
-  // Weights that a request brings may claim any size.
+  // Non-constant weights may claim any size, so the zero bias is a scalar.
   if (!is_given && !node.is_constant(weights)) return node.Scalar(0);
   Tensor bias(can_be_integer ? DType::kInt32 : DType::kFloat32, {is_given ? 0 : channels});
   if (is_given) {

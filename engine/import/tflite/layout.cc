@@ -121,7 +121,7 @@ absl::Status ImportSlice(TfliteNode& node) {
       node.AddBound(MakeSlice, {input}, {node.ShapeOf(input), node.Input(1), node.Input(2)}));
 }
 
-// Where a slice ends that goes `offset` positions on from `begin`, which may count from the end.
+// The end of a slice that extends `offset` positions from `begin`, which may count from the end.
 std::optional<int64_t> EndAtOffset(double begin, double offset, double step) {
   const double end = offset * step < 0 ? begin : begin + offset;
   const bool leaves_axis = begin < 0 ? end >= 0 : end < 0;
@@ -211,8 +211,8 @@ absl::Status ImportBroadcastTo(TfliteNode& node) {
   return node.EmitSame(node.BroadcastTo(node.Input(0), node.Input(1)));
 }
 
-// `amounts` has a pair for each of `count` axes from `first` on. Without a `filler` the padding is
-// the real number zero.
+// `amounts` has a pair for each of `count` axes from `first` on. The default `filler` is zero, or a
+// quantized type's zero point.
 Operand AddPad(TfliteNode& node, ValueId input, const Operand& amounts, int first, int count,
                const std::optional<Operand>& filler) {
   const auto make = [first, count, rank = node.rank(input)](

@@ -20,7 +20,7 @@ absl::StatusOr<Clamp> ReadClamp(tflite::Activation activation) {
     case tflite::Activation::RELU6:
       return Clamp{0, 6};
     default:
-      // LiteRT's kernels drop a fused TANH without a word, so there is no agreed answer.
+      // LiteRT's kernels silently drop a fused TANH, so there is no agreed answer.
       return absl::UnimplementedError(absl::StrCat(
           "the fused activation ", tflite::EnumNameActivation(activation), " (",
           static_cast<int>(activation), ") is not supported; make it an operator of its own"));
@@ -93,7 +93,7 @@ absl::StatusOr<ElementType> TfliteNode::OutputType(size_t position) const {
     const absl::StatusOr<const tflite::Tensor*> tensor = reader_.FileTensor(index);
     return tensor.ok() && (*tensor)->element_type() == kTfliteInt4;
   };
-  // Such values are held in bytes, so they can be moved, but nothing narrows them.
+  // INT4 values are held in bytes. They can be moved, but no operator produces them.
   const int index = op_.outputs()->Get(position);
   if (is_int4(index) && !(HasInput(0) && is_int4(op_.inputs()->Get(0)))) {
     return absl::UnimplementedError(

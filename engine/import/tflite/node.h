@@ -26,7 +26,7 @@ absl::StatusOr<const Options*> Required(const Options* options) {
 }
 
 absl::StatusOr<Clamp> ReadClamp(tflite::Activation activation);
-// One operator of a file while it is imported: checked access to its inputs, and ways to define its
+// One operator of a file being imported: checked access to its inputs, and methods that define its
 // outputs.
 class TfliteNode : public GraphWriter {
  public:
@@ -50,7 +50,7 @@ class TfliteNode : public GraphWriter {
   // A constant that names one axis of `shape`.
   absl::StatusOr<int> AxisInput(size_t position, const Shape& shape);
 
-  // The first input's last axis. Where that is open, the size that the file was converted with.
+  // The first input's last dimension. If that is dynamic, the size at conversion time.
   absl::StatusOr<int64_t> InputChannels();
 
   // What the file declares.
@@ -85,7 +85,7 @@ class TfliteNode : public GraphWriter {
   absl::Status Define(size_t position, ValueId value);
 
  private:
-  // LiteRT rescales or keeps raw sums where a quantized operator gives wide integers.
+  // Guards quantized operators with wide integer outputs, where LiteRT rescales or keeps raw sums.
   absl::Status CheckKeepsScale(const ElementType& output);
 
   const tflite::Operator& op_;

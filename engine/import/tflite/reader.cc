@@ -23,7 +23,8 @@ absl::StatusOr<DType> ReadDType(const tflite::Tensor& tensor) {
       "the element type ", TfliteTypeName(tensor.element_type()), " is not supported"));
 }
 
-// Scales on wider types are a bias's, which follow from its operator, or left over from training.
+// Ignores scales on wider types. A bias's follow from its operator, and others are left over from
+// training.
 absl::StatusOr<Quantization> ReadQuantization(const tflite::Tensor& tensor, DType dtype) {
   const tflite::Quantization* stored = tensor.quantization();
   if (stored != nullptr && stored->details_kind() != 0) {

@@ -37,10 +37,10 @@ absl::StatusOr<const T*> Entry(const flatbuffers::Vector<flatbuffers::Offset<T>>
   return table->Get(index);
 }
 
-// That of the signature `serving_default`, or else of the only signature, or else the first.
+// The subgraph of the signature `serving_default`, else of the only signature, else the first.
 uint32_t ServedSubgraph(const tflite::Model& model);
 
-// For a file that has TFLite's identifier. The result has the subgraph that is served.
+// For a file that has TFLite's identifier. The result is sure to contain the served subgraph.
 absl::StatusOr<const tflite::Model*> VerifyTflite(absl::Span<const std::byte> file);
 
 // Turns the tensors of a verified file's served subgraph into values of a graph.
@@ -60,7 +60,7 @@ class TfliteReader {
 
   absl::Status DefineInput(int index);
 
-  // Whether a value stands for one of the file's tensors.
+  // Whether a value is one of the file's tensors.
   bool IsTensor(ValueId id) const { return defined_.contains(id); }
 
   // Records that a node's output is the tensor `index`.
@@ -69,7 +69,7 @@ class TfliteReader {
   // The value of a tensor that is defined already or is a constant.
   absl::StatusOr<ValueId> Read(int index);
 
-  // Bytes that a table holds itself or, with an offset above 1, points at.
+  // A table's inline bytes or, with an offset above 1, the file range that it points to.
   absl::StatusOr<absl::Span<const std::byte>> Bytes(const flatbuffers::Vector<uint8_t>* held,
                                                     uint64_t offset, uint64_t size) const;
 

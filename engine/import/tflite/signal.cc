@@ -23,7 +23,7 @@ absl::Status ImportRfft(TfliteNode& node) {
         "a transform of lengths ", ToString(lengths), " on shape ", ToString(shape),
         " needs FP32 with two fixed last axes, and lengths of 1 to ", kLongestTransform);
   }
-  // A longer input is cut. A shorter one stands for itself followed by zeros.
+  // A longer input is truncated, and a shorter one zero-padded.
   const int64_t rows = std::min(shape[rank - 2], lengths[0]);
   const int64_t columns = std::min(shape.back(), lengths[1]);
   if (rows < shape[rank - 2] || columns < shape.back()) {

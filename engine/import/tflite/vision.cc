@@ -86,7 +86,7 @@ absl::Status ImportDetection(TfliteNode& node) {
   }
   ASSIGN_OR_RETURN(std::vector<ValueId> inputs, node.Inputs(3));
   for (ValueId& input : inputs) {
-    ASSIGN_OR_RETURN(input, node.Convert(input, {}));  // On the device, which has the vectors.
+    ASSIGN_OR_RETURN(input, node.Convert(input, {}));  // Vectorized, on the device.
   }
   ASSIGN_OR_RETURN(const std::vector<ValueId> outputs,
                    node.Append({std::make_shared<DetectBoxes>(options), inputs}, {}));
