@@ -13,7 +13,7 @@ absl::Status Activations::GrowArena(const ArenaPlan& arena) {
   for (size_t i = 0; i < arena.buffer_bytes.size(); ++i) {
     const size_t bytes = arena.buffer_bytes[i] + kBufferSlack;
     if (arena_[i].size() >= bytes) continue;
-    arena_[i] = Buffer();  // Free first, so that the two never add up.
+    arena_[i] = Buffer();  // Free first, to lower the peak.
     ASSIGN_OR_RETURN(arena_[i], device_.Allocate(bytes));
     if (!zeroes_arena_) continue;
     RETURN_IF_ERROR(
@@ -24,7 +24,7 @@ absl::Status Activations::GrowArena(const ArenaPlan& arena) {
 
 absl::StatusOr<std::vector<int>> Activations::GrowImages(const ImagePlan& plan) {
   std::vector<int> numbers;
-  std::map<size_t, int> untaken;  // By format, the first image that may be.
+  std::map<size_t, int> untaken;  // By format, the first image that may be free.
   for (const ImageBlock& wanted : plan.blocks) {
     int number = untaken[wanted.channel_bytes];
     while (number < std::ssize(images_) &&

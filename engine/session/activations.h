@@ -20,8 +20,7 @@ class Activations {
   absl::Status GrowArena(const ArenaPlan& arena);
   void FreeArena() { arena_.clear(); }
 
-  // Gives the number of an image for each block. Those of earlier plans still hold, even if this
-  // fails.
+  // Returns an image index for each block. Earlier plans' indices stay valid, even on failure.
   absl::StatusOr<std::vector<int>> GrowImages(const ImagePlan& plan);
 
   // Appends the arena's buffers, and the images.
@@ -39,7 +38,7 @@ class Activations {
   std::vector<Image> images_;
 };
 
-// A copy of a tensor in a buffer or an image, once the queue has got to it.
+// Copies a tensor from a buffer or an image, after the work already queued.
 absl::StatusOr<Tensor> ReadTensor(const Device& device, const LaunchMemory& memory,
                                   const TensorPlace& place, const Shape& shape);
 

@@ -274,7 +274,7 @@ absl::Status Executor::Probe(const ExecutionPlan& plan, TransferBuffer& transfer
   };
   absl::Status status =
       transfer.RoundTrip(plan.memory.inputs.end, plan.memory.outputs.end, run).status();
-  activations_.FreeArena();  // With bands, less of it serves.
+  activations_.FreeArena();  // Row-tiled plans need a smaller arena.
   return status;
 }
 

@@ -30,7 +30,7 @@ struct ExecutionPlan {
     int end;
   };
 
-  // Nodes that run together, and the steps that do it.
+  // Nodes that run together, and their steps.
   struct Launch {
     std::vector<int> nodes;
     StepRange steps;
@@ -38,7 +38,7 @@ struct ExecutionPlan {
 
   BatchShape batch;
   MemoryPlan memory;
-  std::vector<int> images;  // For each of the memory's blocks.
+  std::vector<int> images;  // By block of `memory.images`.
   StepTable steps;
   std::vector<Launch> launches;                              // A node on the host has no steps.
   std::vector<std::variant<StepRange, const Node*>> stages;  // A node runs on the host.
@@ -48,7 +48,7 @@ struct ExecutionPlan {
 // one's inputs, laid out as its plan says, and then each one's outputs.
 using BatchParts = absl::Span<const ExecutionPlan* const>;
 
-// A request fails on an index out of range or a divisor of zero. Zeros and noise, which only warm
+// A request fails on an index out of range or a zero divisor. Synthetic inputs, which only warm up
 // or test the kernels, do not.
 enum class InputKind { kRequest, kSynthetic };
 
@@ -61,7 +61,7 @@ using NodeProbe = absl::FunctionRef<absl::Status(int node, TensorReader read)>;
 // A graph's kernels, constants and activations on a device. Plans, runs and times batches.
 class Executor {
  public:
-  // Both must outlive the executor. Takes the data of the constants that only kernels read.
+  // Both must outlive the executor. Moves out the data of the constants that only kernels read.
   static absl::StatusOr<std::unique_ptr<Executor>> Create(Device& device, Graph& graph,
                                                           const KernelOptions& options,
                                                           const Tuning& tuning);
@@ -75,18 +75,18 @@ class Executor {
   // plan that has run before allocates nothing.
   absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer, InputKind kind);
 
-  // Runs the plan's launches one by one, and gives the nanoseconds of each.
+  // Runs the plan's launches one by one, and returns the nanoseconds of each.
   absl::StatusOr<std::vector<int64_t>> TimeLaunches(const ExecutionPlan& plan,
                                                     TransferBuffer& transfer);
 
-  // Runs a plan of one item without bands, and shows `probe` each node that writes memory.
+  // Runs a one-item plan without row tiling, and calls `probe` for each node that writes memory.
   absl::Status Probe(const ExecutionPlan& plan, TransferBuffer& transfer, NodeProbe probe);
 
-  // By node, how many ways a tuning chooses among.
+  // By node, the number of tuning candidates.
   const std::vector<int>& candidates() const { return candidates_; }
   const std::optional<GpuTarget>& gpu() const { return gpu_; }
   const MemoryLimits& limits() const { return limits_; }
-  // Why a plan has had to do without images, if one has.
+  // Why a plan fell back from images to buffers, if one did.
   const absl::Status& image_failure() const { return image_failure_; }
 
  private:
@@ -99,7 +99,7 @@ class Executor {
   TensorPlace PlaceOf(const Argument& argument, const ExecutionPlan& plan) const;
   LaunchMemory MemoryFor(const TransferBuffer& transfer) const;
 
-  // Fills in the plan's launches, and moves tensors to bands.
+  // Fills in the plan's launches, and moves tensors to row tiles.
   absl::StatusOr<std::vector<Step>> PlanSteps(ExecutionPlan& plan, RowTiling row_tiles) const;
   absl::Status PlaceActivations(absl::Span<const int> times, ExecutionPlan& plan);
 
@@ -114,7 +114,7 @@ class Executor {
   std::optional<GpuTarget> gpu_;
   MemoryLimits limits_;
   int64_t cores_;
-  int64_t row_tile_bytes_;  // Of a core's cache. With 0 there are no bands.
+  int64_t row_tile_bytes_;  // Per-core cache budget. 0 disables row tiling.
   std::vector<int> candidates_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // By node; null for those without a kernel.
   std::vector<const Node*> checked_nodes_;

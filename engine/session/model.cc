@@ -13,7 +13,7 @@
 namespace inferry {
 namespace {
 
-// A QDQ model's input is plain integers, until the model says what they stand for.
+// A QDQ model's input is plain integers. Its zero point is on the alias that gets dequantized.
 int64_t ZeroPointOf(const Graph& graph, ValueId id) {
   const ElementType own = graph.values[id].type();
   if (!own.is_integer()) return own.zero_point();
@@ -40,7 +40,7 @@ absl::StatusOr<std::vector<TensorSpec>> SpecsOf(const Graph& graph, const Signat
   return specs;
 }
 
-// A first axis beside other open ones is a batch too, if one that cannot be split.
+// A first axis next to other dynamic ones counts as a batch too, even if it cannot be split.
 std::vector<PortAxis> PaddableAxes(const Graph& graph, bool has_rows) {
   std::vector<PortAxis> axes;
   for (int port = 0; port < std::ssize(graph.inputs); ++port) {
@@ -53,7 +53,7 @@ std::vector<PortAxis> PaddableAxes(const Graph& graph, bool has_rows) {
   return axes;
 }
 
-// Fixes an open batch axis at 1, as the engine adds the batch itself.
+// Fixes a dynamic batch axis at 1, as the engine adds the batch itself.
 absl::StatusOr<Signature> MakeSignature(Graph& graph, bool allow_batching) {
   const int64_t rows = SqueezeShiftsAxesOfOneRow(graph) ? 0 : FindBatchRows(graph);
   Signature signature{.batched = allow_batching && rows > 0,

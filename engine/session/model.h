@@ -19,7 +19,7 @@ struct ModelOptions {
   std::vector<std::string> fetch;
   // With false, a request is one item in the file's own shape, whatever its first axis.
   bool allow_batching = true;
-  // Gives the files in which an ONNX model keeps its weights.
+  // Reads an ONNX model's external weight files.
   ExternalFiles external_files;
   KernelOptions kernels;
   // Leaves out the passes that fuse layers or change weights. Only the interpreter runs the result.
@@ -38,8 +38,8 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options = {}
 // Imports a model file and prepares it.
 absl::StatusOr<Model> LoadModel(absl::Span<const std::byte> file, const ModelOptions& options = {});
 
-// The smallest batch that the model computes, for warming up and for estimates. Open axes get the
-// first of a few usual sizes that works.
+// The smallest batch that the model computes, for warming up and for estimates. Dynamic dimensions
+// get the first of a few common sizes that works.
 absl::StatusOr<BatchShape> SampleBatch(const Model& model);
 
 }  // namespace inferry

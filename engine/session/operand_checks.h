@@ -13,8 +13,7 @@
 
 namespace inferry {
 
-// The indices and divisors of one run. They come back with its outputs, so no kernel waits for
-// them.
+// Checks one run's indices and divisors. They are read back with its outputs, so no kernel waits.
 class OperandChecks {
  public:
   // `transfer` is the host's side of the transfer buffer.
@@ -22,11 +21,11 @@ class OperandChecks {
       : device_(device), graph_(graph), transfer_(transfer) {}
 
   // Enqueues the read of a node's operand, which lies at `place`. The queue must finish before this
-  // object goes.
+  // object is destroyed.
   absl::Status Fetch(const Node& node, const MemoryPlan& plan, const TensorPlace& place,
                      const LaunchMemory& memory);
 
-  // Once the outputs are back: INVALID_ARGUMENT, with the name of the first node that fails.
+  // Call once the outputs are back. INVALID_ARGUMENT names the first node that fails.
   absl::Status Check() const;
 
  private:

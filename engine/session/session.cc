@@ -86,7 +86,7 @@ absl::Status Session::PutInputs(absl::Span<const NamedTensor> inputs, const Boun
     const absl::Span<const std::byte> bytes = inputs[bound.positions[i]].tensor.bytes();
     const auto& [offset, item_bytes] = memory.inputs.tensors[i];
     std::byte* next = std::copy_n(bytes.data(), bytes.size(), own_memory_.bytes().data() + offset);
-    // Rows that only fill a fixed batch repeat the first, so that they fail no check.
+    // Padding rows of a fixed batch repeat the first row, so that they fail no check.
     for (int64_t row = bound.batch.items; row < memory.items * signature().fixed_rows; ++row)
       next = std::copy_n(bytes.data(), item_bytes, next);
   }

@@ -42,13 +42,13 @@ class Session {
   // Without the data of the constants that are on the device.
   const Graph& graph() const { return model_.graph; }
 
-  // By node, how many ways a tuning chooses among.
+  // By node, the number of tuning candidates.
   const std::vector<int>& candidates() const { return executor_->candidates(); }
 
   // Such as "grid kernels, fp16, images, work-groups of 64".
   std::string DescribeKernels() const;
   bool computes_in_fp16() const;
-  // For the log: what was given up on this device, and why.
+  // For the log: the fallbacks taken on this device, and why.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   void AddWarning(std::string warning) { warnings_.push_back(std::move(warning)); }
@@ -60,13 +60,13 @@ class Session {
   // The same for one item, a node at a time.
   absl::StatusOr<Result> Probe(absl::Span<const NamedTensor> inputs, NodeProbe probe);
 
-  // The way without copies: plan, put the inputs where the plan's layout says, run, and read the
-  // outputs in place. Recent plans are kept, and none may outlive the session.
+  // The zero-copy path: Prepare, write the inputs at the plan's offsets, Run, and read the outputs
+  // in place. Recent plans are cached, and none may outlive the session.
   absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Prepare(const BatchShape& batch);
   absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer,
                               InputKind kind = InputKind::kRequest);
 
-  // Runs the plan's launches one by one, and gives the nanoseconds of each.
+  // Runs the plan's launches one by one, and returns the nanoseconds of each.
   absl::StatusOr<std::vector<int64_t>> TimeLaunches(const ExecutionPlan& plan,
                                                     TransferBuffer& transfer) {
     return executor_->TimeLaunches(plan, transfer);
@@ -80,8 +80,8 @@ class Session {
     int64_t ns;
   };
 
-  // Runs a sample of zeros, for drivers that put off work until the first launch, and times it.
-  // Gives nothing if only a request can tell which sizes work.
+  // Runs and times a batch of zeros, for drivers that defer work until the first launch. Returns
+  // nullopt if no sample shape works.
   absl::StatusOr<std::optional<Sample>> WarmUp();
 
  private:

@@ -30,7 +30,7 @@ class Search {
 
   absl::StatusOr<std::unique_ptr<Session>> Run() {
     absl::StatusOr<std::unique_ptr<Session>> session = TryInTurn();
-    // A busy host can make builds look hung, and that must not cost the model at every later load.
+    // A busy host can make builds look hung, so this failure must not be cached for later loads.
     if (verdict_.has_timed_out && absl::IsInternal(session.status()))
       SaveVerdict(device_, key_, start_).IgnoreError();
     return session;
@@ -44,7 +44,7 @@ class Search {
       auto session = Session::Create(device_, model_, tuning(), Warnings());
       if (session.ok()) return session;
     }
-    // Which variant it was is not known here. The next process finds out.
+    // The hung variant is unknown here. The next process finds it.
     if (device_.programs().has_hung_build()) return HandOver("the driver is stuck in a build");
     while (true) {
       ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Try());
@@ -59,7 +59,7 @@ class Search {
                                                      : absl::InternalError(cause);
   }
 
-  // Null if the tuning has been changed for another try.
+  // Returns null after changing the tuning for another try.
   absl::StatusOr<std::unique_ptr<Session>> Try() {
     absl::StatusOr<KernelSet> set =
         KernelSet::Create(device_, model_.graph, model_.kernels, tuning());
@@ -128,7 +128,7 @@ class Search {
       } else {
         tuning().dropped.insert(set.program.variants()[i].Key());
         refused_.push_back(sources[i]);
-        // Each hang costs the whole limit, and a process.
+        // Each hang costs the whole time limit and a process, so go straight to the simplest.
         tuning().is_plain |= device_.programs().has_hung_build();
         Note(kernel.status().message(), "trying a simpler variant");
       }
@@ -136,7 +136,8 @@ class Search {
     return built.size() == sources.size();
   }
 
-  // One that builds now had a passing cause, such as a full disk.
+  // Whether all refused programs still fail. One that builds now had a transient fault, such as a
+  // full disk.
   bool RefusalsLast() const {
     return std::ranges::none_of(refused_, [&](const ProgramSource& source) {
       return device_.programs().GetKernel(source).ok();
@@ -195,8 +196,8 @@ class Search {
   std::string key_;
   const Verdict start_;
   Verdict verdict_;
-  std::vector<ProgramSource> refused_;  // Grid programs that did not build.
-  // Not after a fault that a full disk or a busy host may explain, and that costs much speed.
+  std::vector<ProgramSource> refused_;  // GPU programs that did not build.
+  // False after a slow fallback that a full disk or a busy host may explain: it is not cached.
   bool is_worth_keeping_ = true;
 };
 

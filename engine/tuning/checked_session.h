@@ -9,12 +9,12 @@
 
 namespace inferry {
 
-// A session whose kernels this driver has built and has been seen to compute rightly. A variant
-// that fails is dropped for the next; when a node has none left, images give way to buffers, and
-// wide kernels to grid ones unless the model asks for wide. The session's notes tell of each step.
+// Returns a session whose kernels have built and passed a check on this driver. A failing variant
+// is replaced by the next. When a node has none left, images fall back to buffers, and the CPU
+// backend to the GPU backend unless the model asks for `wide`. Each fallback adds a warning.
 //
-// The outcome is kept in the device's cache, so that only the first load pays. After a build that
-// hangs, it fails: with FAILED_PRECONDITION if a new process can go on from the cache.
+// The outcome is cached per device, so only the first load pays. A hung build fails the call, with
+// FAILED_PRECONDITION if a new process can resume from the cache.
 absl::StatusOr<std::unique_ptr<Session>> CreateCheckedSession(Device& device, const Model& model,
                                                               const Tuning& tuning);
 // The same with the tuning from the cache, if it has one. The unpacked weights are freed on return.

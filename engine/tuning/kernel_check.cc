@@ -18,25 +18,25 @@
 namespace inferry {
 namespace {
 
-// Of the largest expected value.
+// Relative to the largest expected value.
 constexpr double kFloatTolerance = 2e-3;
 constexpr double kHalfTolerance = 5e-2;
 // Sums may cancel, so their inputs count towards that value.
 constexpr double kInputWeight = 1e-2;
 constexpr double kQuantizedSteps = 2;
-// Where a function jumps, as floor does, a few elements may fall on the other side.
+// At a discontinuity, as in floor, a few elements may fall on the other side.
 constexpr double kShareAtJumps = 0.02;
-// A larger layer takes more of its kernel's paths, but its reference is slow.
+// A larger layer covers more of its kernel's paths, but its reference is slow.
 constexpr int64_t kAffordableWork = 4'000'000;
 
 struct Leniency {
   double relative;
   double least_magnitude = 1e-3;
   double whole_steps = 0;
-  double share = 0;  // Of the elements, which may be off by any amount.
+  double share = 0;  // The fraction of elements that may be off by any amount.
 };
 
-// Whether the node jumps, or is steep, at values that it has itself rounded.
+// Whether the node applies a discontinuous or steep function to its own rounded intermediates.
 bool MayJump(const Node& node) {
   if (const auto* op = node.As<Elementwise>()) return op->function == &kFloorDivide;
   const Epilogue* epilogue = EpilogueOf(*node.op);
@@ -52,7 +52,7 @@ double Magnitude(const std::vector<double>& values) {
   return magnitude;
 }
 
-// Nothing if the two agree.
+// Returns nullopt if the two agree.
 std::optional<double> ErrorOf(const Tensor& actual, const Tensor& expected, const ElementType& type,
                               const Leniency& leniency) {
   if (std::ranges::equal(actual.bytes(), expected.bytes())) return std::nullopt;
@@ -107,7 +107,7 @@ absl::StatusOr<std::optional<double>> CheckNode(const Graph& graph, const Node& 
     inputs.push_back(input);
     if (IsIntegral(value.dtype)) continue;
     const std::vector<double> values = ToDoubles(input);
-    // Noise has overflowed, and kernels need not agree on how far that spreads.
+    // The noise has overflowed, and kernels need not agree on how infinities spread.
     if (!std::ranges::all_of(values, [](double number) { return std::isfinite(number); }))
       return std::nullopt;
     if (node.As<Elementwise>() == nullptr && node.As<Normalize>() == nullptr)
@@ -123,7 +123,7 @@ absl::StatusOr<std::optional<double>> CheckNode(const Graph& graph, const Node& 
   }
   EvaluateNode(graph, node, inputs, absl::MakeSpan(expected));
   if (MayJump(node)) leniency.share = kShareAtJumps;
-  if (node.As<Recurrent>() != nullptr) leniency.relative = kHalfTolerance;  // Steps amplify.
+  if (node.As<Recurrent>() != nullptr) leniency.relative = kHalfTolerance;  // Errors compound.
   if (graph.DomainOf(node) == Domain::kFloat && actual[0].dtype() != DType::kBool)
     leniency.whole_steps = 1;
   for (size_t i = 0; i < actual.size(); ++i) {

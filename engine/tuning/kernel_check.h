@@ -13,13 +13,13 @@
 namespace inferry {
 
 struct WrongResult {
-  std::optional<int> node;  // None if only the model's outputs differ, when layers run together.
-  double error;             // The largest, over the largest value that was expected.
+  std::optional<int> node;  // Nullopt if only the fused run's outputs differ.
+  double error;             // The largest error over the largest expected value.
 };
 
 // Runs `batch` on noise, and compares one node of each of the set's variants with its reference. It
-// looks for a faulty driver, so it lets through what rounding might explain: VerifyLayers is
-// strict. `model` has the data that the session's copy of it has lost.
+// looks for a faulty driver, so it tolerates what rounding might explain; VerifyLayers is strict.
+// `model` supplies the constants that the session has dropped.
 absl::StatusOr<std::vector<WrongResult>> CheckKernels(Session& session, const Model& model,
                                                       const KernelSet& set,
                                                       const BatchShape& batch);

@@ -16,7 +16,7 @@ namespace inferry {
 // A batch of inputs, as Session::Run takes them.
 std::vector<NamedTensor> NoiseFor(const Signature& signature, const BatchShape& batch);
 
-// A session with one batch of noise in host memory, to be run again and again.
+// Runs a session repeatedly on one batch of noise, for timing.
 class Rehearsal {
  public:
   // Both must outlive it.
@@ -45,13 +45,13 @@ class Rehearsal {
 
 struct LaunchWork {
   int64_t multiply_adds = 0;  // As the layers define them; Winograd's method does fewer.
-  int64_t bytes = 0;          // Of the tensors that it reads or writes, but for those in bands.
+  int64_t bytes = 0;          // Tensors read or written, except those in row tiles.
 };
 
 LaunchWork WorkOf(const Graph& graph, const MemoryPlan& memory,
                   const ExecutionPlan::Launch& launch);
 
-// Of a list that is not empty. 1 gives the largest.
+// `values` must not be empty. Quantile 1 is the maximum.
 template <typename T>
 T Quantile(std::vector<T> values, double quantile) {
   const auto rank = static_cast<ptrdiff_t>(quantile * static_cast<double>(values.size()));

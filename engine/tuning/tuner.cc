@@ -14,7 +14,7 @@
 namespace inferry {
 namespace {
 
-// Below these, a gain may be noise.
+// A time ratio must be below these, since a smaller gain may be noise.
 constexpr double kLayerRatio = 0.96;
 constexpr double kModelRatio = 0.99;
 
@@ -32,7 +32,7 @@ class Tuner {
   Tuner(Device& device, const Model& model, const BatchShape& batch, int rounds)
       : device_(device), model_(model), batch_(batch), rounds_(rounds) {}
 
-  // Without bands, each layer is a launch with a time of its own.
+  // Turns row tiling off, so that each layer is a launch with its own time.
   absl::StatusOr<std::vector<int>> FastestCandidates(Tuning tuning) const {
     tuning.cache_percent = 0;
     ASSIGN_OR_RETURN(Contender usual, Start(tuning));
@@ -60,8 +60,7 @@ class Tuner {
     return choices;
   }
 
-  // The whole model's time with `tuning` over that with `base`. What the driver refuses is no
-  // faster.
+  // The whole model's time with `tuning` over that with `base`. Returns 1 if the driver refuses it.
   absl::StatusOr<double> Compare(const Tuning& tuning, const Tuning& base) const {
     if (tuning == base) return 1.0;
     ASSIGN_OR_RETURN(Contender first, Start(base));
@@ -83,7 +82,7 @@ class Tuner {
     return Contender{std::move(session), std::move(rehearsal)};
   }
 
-  // These two run twice, since the other contender has had the caches.
+  // These two run twice, since the other contender has evicted the caches.
   static absl::StatusOr<int64_t> TimeWarm(Contender& contender) {
     RETURN_IF_ERROR(contender.rehearsal.Run().status());
     ASSIGN_OR_RETURN(const Rehearsal::Sample sample, contender.rehearsal.Run());
@@ -124,7 +123,7 @@ absl::StatusOr<TuningResult> Tune(Device& device, const Model& model, const Batc
   const DeviceInfo& info = device.info();
   const KernelOptions& asked = model.kernels;
   const bool chains_steps = CpuTarget(info).chains_steps;
-  // Some CPU drivers put work-items in the lanes of their vectors. PoCL's grid kernels never win.
+  // Some CPU drivers vectorize across work-items. On PoCL the GPU backend never wins.
   if (asked.family == Family::kAuto && !chains_steps && !ChooseGpuTarget(info, asked, best))
     RETURN_IF_ERROR(consider(&Tuning::family, Family::kGrid));
   const std::optional<GpuTarget> gpu = ChooseGpuTarget(info, asked, best);

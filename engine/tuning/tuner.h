@@ -11,12 +11,12 @@ namespace inferry {
 
 struct TuningResult {
   Tuning tuning;
-  double time_ratio = 1;  // Over the defaults', measured anew after the choice.
+  double time_ratio = 1;  // Tuned over default time, measured afresh.
 };
 
-// Times the family, the storage and the work-group size unless the model's options fix them, then
-// each layer's ways and several sizes of bands. Each runs `rounds` times in turns with the best so
-// far, and what is clearly faster is kept. It holds two sessions at a time.
+// Times the backend, storage and work-group size unless the model's options fix them, then each
+// layer's candidates and several row tile sizes. Each runs `rounds` times, alternating with the
+// best so far, and is kept if clearly faster. Holds two sessions at a time.
 absl::StatusOr<TuningResult> Tune(Device& device, const Model& model, const BatchShape& batch,
                                   int rounds);
 

@@ -37,7 +37,7 @@ std::string Key(const Device& device, const Model& model) {
   return absl::StrCat(device.info().compute_units, " ", Describe(model));
 }
 
-// A line of numbers, then lines that each start with what they are.
+// The format is a line of numbers, then lines that each start with a keyword.
 std::optional<Verdict> Parse(const std::optional<std::string>& text) {
   if (!text) return std::nullopt;
   const std::vector<absl::string_view> lines = absl::StrSplit(*text, '\n');

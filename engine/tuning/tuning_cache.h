@@ -12,21 +12,21 @@
 
 namespace inferry {
 
-// Tunings in a device's cache. Each holds for one graph with its options, and one number of cores.
-// Without one, these are the defaults.
+// Tunings in a device's cache, keyed by graph, options and core count. LoadTuning returns the
+// defaults if there is none.
 Tuning LoadTuning(Device& device, const Model& model);
 absl::Status SaveTuning(Device& device, const Model& model, const Tuning& tuning);
 
-// How far the search for kernels that work has come.
+// The progress of the search for working kernels.
 struct Verdict {
   Tuning tuning;
   bool has_passed = false;
-  bool has_timed_out = false;         // A process left this search at a build's time limit.
+  bool has_timed_out = false;         // A process gave up at a build's time limit.
   std::vector<std::string> warnings;  // What went wrong on the way.
 };
 
-// A verdict holds for one graph with its options, the tuning that the search starts from, the text
-// of its programs, and the limit on a build.
+// A verdict is keyed by the graph, its options, the initial tuning, the programs' source and the
+// build time limit.
 std::string VerdictKey(Device& device, const Model& model, const Tuning& tuning,
                        absl::Span<const ProgramSource> programs);
 std::optional<Verdict> LoadVerdict(Device& device, const std::string& key);

@@ -16,7 +16,7 @@ namespace {
 constexpr double kRealTolerance = 1e-4;
 constexpr double kHalfTolerance = 0x1p-10;
 
-// Sums of four products in halves, of which some may cancel.
+// Sums of four products in FP16, of which some may cancel.
 constexpr double kHalfArithmeticTolerance = 1e-2;
 
 }  // namespace

@@ -15,10 +15,10 @@
 namespace inferry {
 
 struct Difference {
-  // For reals, the largest gap over the reference's largest magnitude (at least 1). Otherwise the
-  // largest gap in stored steps.
+  // For floats, the largest gap over the reference's largest magnitude (at least 1). Otherwise the
+  // largest gap in stored values.
   double error = 0;
-  double tolerance = 0;  // 1e-4 for FP32, one step for FP16 and quantized types, else 0.
+  double tolerance = 0;  // 1e-4 for FP32, one ULP or level for FP16 and quantized, else 0.
 
   bool ok() const { return error <= tolerance; }
 };
@@ -32,12 +32,12 @@ struct LayerResult {
   Difference difference;
 };
 
-// Runs one item on the device a layer at a time, and each layer's reference on the inputs that the
-// device gave that layer. So the first layer that differs is the one at fault. The kernels follow
-// from the model's options and `tuning`, with no fallback.
+// Runs one item on the device a layer at a time, and each layer's reference on that layer's device
+// inputs. So the first layer that differs is the one at fault. The kernels follow from the model's
+// options and `tuning`, with no fallback.
 //
-// That leaves out bands, so the model is also run as it is served. If the outputs of the two runs
-// differ, that is a last entry with the step -1.
+// That skips row tiling, so the model is also run as it is served. If the two runs' outputs differ,
+// a last entry with step -1 reports it.
 absl::StatusOr<std::vector<LayerResult>> VerifyLayers(Device& device, const Model& model,
                                                       absl::Span<const NamedTensor> inputs,
                                                       const Tuning& tuning = {});
