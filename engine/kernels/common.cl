@@ -1,5 +1,5 @@
-// Shared by both families. LANES is the number of floats in a vector: 4, 8 or 16. Whole numbers
-// have 64 bits with USES_LONG, and else 32.
+// Shared by both backends. LANES is the number of floats in a vector: 4, 8 or 16. Integers have 64
+// bits with USES_LONG, and else 32.
 
 #define JOIN_INNER(a, b) a##b
 #define JOIN(a, b) JOIN_INNER(a, b)
@@ -7,7 +7,7 @@
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 
-// In one step, since PoCL would replace the stem with a name of its own.
+// Pasted in one step, since PoCL defines the name's prefix as a macro.
 #define CONVERT_NAME(type, lanes) convert_##type##lanes
 #define CONVERT_TO(type, lanes) CONVERT_NAME(type, lanes)
 #define CONVERT(type) CONVERT_TO(type, LANES)
@@ -34,7 +34,7 @@ enum {
 typedef JOIN(float, LANES) Vec;
 typedef JOIN(int, LANES) Ints;
 
-// A tensor in a table of arguments. Each family reads `buffer` in its own way.
+// A tensor in a table of arguments. Each backend reads `buffer` in its own way.
 typedef struct {
   int buffer, offset;
   float scale;
@@ -42,11 +42,10 @@ typedef struct {
   int pitch;
 } TensorRef;
 
-// Elements from one pixel to the next. There are more than its channels in a part of a wider
-// tensor.
+// Elements from one pixel to the next. It exceeds `channels` in a channel range of a wider tensor.
 INLINE int Pitch(TensorRef ref, int channels) { return ref.pitch != 0 ? ref.pitch : channels; }
 
-// Unlike clamp() and fmax(), these are one instruction a bound, and pass on a NaN in `value`.
+// Unlike clamp() and fmax(), these take one instruction per bound, and propagate a NaN in `value`.
 INLINE Vec Max(Vec value, Vec other) { return other > value ? other : value; }
 INLINE Vec Min(Vec value, Vec other) { return other < value ? other : value; }
 INLINE Vec Clamp(Vec value, float low, float high) {
@@ -98,23 +97,23 @@ INLINE int TapsBefore(int limit, int start, int size, int dilation) {
   return clamp(dilation == 1 ? limit - start : (limit - start + dilation - 1) / dilation, 0, size);
 }
 
-// How the arguments of a kernel with weights start.
+// The leading arguments of every kernel with weights.
 typedef struct {
   TensorRef input, residual, output, weights;
   int channels, groups;
   int residual_channels;  // 0 if there is none.
   int residual_is_last;
-  float low, high;  // For a quantized layer, in steps from the output's zero point.
+  float low, high;  // If quantized, in levels from the output's zero point.
 } Layer;
 
 #define LAST_AXIS 7
 typedef int Axes[LAST_AXIS + 1];
 
-// Where a row-major position among `sizes` lands in a tensor with the given strides.
+// The offset of row-major `position` of `sizes` under the given strides.
 INLINE int StridedPosition(int position, global const int* sizes, global const int* strides) {
   int result = 0;
   int axis = LAST_AXIS;
-  // The bound is for llvmpipe 22, whose unused lanes read zeros and would use up its loop turns.
+  // The bound is for llvmpipe 22, whose unused lanes read zeros and would hit its iteration limit.
   NO_UNROLL for (; axis > 0 && position >= sizes[axis]; --axis) {
     result += position % sizes[axis] * strides[axis];
     position /= sizes[axis];
@@ -156,14 +155,14 @@ INLINE Integers UnsignedDivide(Integers a, Integers b) {
 }
 #endif
 
-// The second half of applying a FixedPoint. Halves round away from zero.
+// The second half of applying a FixedPoint. Ties round away from zero.
 INLINE Ints ShiftAndRound(Ints product, Ints shifts) {
   const Ints right = shifts & 31;
   const Ints half_step = right > 0 ? (Ints)(1) << (right - 1) : (Ints)(0);
   return (product + half_step + ((product >> 31) & (right > 0))) >> right;
 }
 
-// From steps to the stored value, with the bounds in steps too.
+// Clamps quantized levels, then adds the zero point.
 INLINE Ints ClampSteps(Ints steps, float low, float high, int zero_point) {
   return min(max(steps, (Ints)((int)low)), (Ints)((int)high)) + zero_point;
 }

@@ -7,7 +7,7 @@
 namespace inferry {
 namespace {
 
-// A rasteriser runs work-items in the lanes of its vectors, as a GPU does.
+// A software rasteriser vectorizes across work-items, as a GPU does.
 bool SuitsCpuKernels(const DeviceInfo& info) { return info.is_cpu && !info.is_software_rasteriser; }
 
 // These read textures through a faster cache than buffers.

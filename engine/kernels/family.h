@@ -12,12 +12,12 @@
 
 namespace inferry {
 
-// Nothing stands for the wide family. The tuning goes first, then the options, then what suits the
-// device.
+// Returns nullopt for the CPU backend. The tuning overrides the options, which override the
+// device's default.
 std::optional<GpuTarget> ChooseGpuTarget(const DeviceInfo& info, const KernelOptions& options,
                                          const Tuning& tuning);
 
-// What the options ask for and will not get from this device, or will be sorry to.
+// Warnings about options that this device ignores or runs slowly.
 std::vector<std::string> AdviseOn(const DeviceInfo& info, const KernelOptions& options);
 
 }  // namespace inferry

@@ -25,7 +25,7 @@ struct TensorArgument {
   ValueId value;
 };
 
-// A place in the memory that a grid step has for passing values to the node's next step.
+// An offset in the scratch memory through which a GPU step passes values to the node's next step.
 struct ScratchArgument {
   size_t offset = 0;
 };
@@ -46,29 +46,29 @@ struct RowRange {
   int64_t end;
 };
 
-// The rows of a step's first input that some rows of its output need. It may stick out.
+// Maps a step's output rows to the rows that it needs of its first input. May exceed the bounds.
 using Reach = std::function<RowRange(RowRange)>;
 
 Reach ReachOf(const Window& window, const Shape& input);
 inline RowRange AllRows(RowRange /*rows*/) { return {0, kMaxElements}; }
 
-// Work that can be shared out: a kernel computes any range of the units, in any order. In the grid
-// family a unit is a work-item.
+// Parallel work: a kernel computes any range of the units, in any order. In the GPU backend a unit
+// is a work-item.
 struct Step {
   int variant;
   int64_t units;
   int64_t unit_cost;  // Roughly, in vector operations.
   std::vector<Argument> arguments;
-  int64_t grain = 1;         // Ranges are best a multiple of this.
-  size_t scratch_bytes = 0;  // For each core where steps are chained; of a grid step, in all.
-  int64_t rounds = 1;        // A grid step runs this often, one round after the other.
+  int64_t grain = 1;         // The preferred multiple for ranges.
+  size_t scratch_bytes = 0;  // Per core if steps are chained; in total for a GPU step.
+  int64_t rounds = 1;        // A GPU step runs this many times in sequence.
 
-  // Set if the units go through an output [1,H,W,C] row by row, as many for each. Only such steps
-  // can run in bands. Without a reach, a row needs the same row of each input that has H rows.
+  // Set if the units cover an output [1,H,W,C] row by row, equally many per row. Only such steps
+  // can run in row tiles. Without a reach, a row needs the same row of each input that has H rows.
   bool goes_by_rows = false;
   Reach reach;
 
-  std::vector<Step> members;  // Those that this one runs in bands.
+  std::vector<Step> members;  // The steps of a fused group.
 };
 
 // One node, compiled for one device.
@@ -83,11 +83,11 @@ class Kernel {
   virtual bool HasPacked(size_t /*input*/) const { return false; }
 };
 
-// A kernel that is nothing but its Plan.
+// Wraps a Plan function as a kernel.
 std::unique_ptr<Kernel> MakeKernel(
     std::function<std::vector<Step>(const Node&, const MemoryPlan&)> plan);
 
-// What the wide kernels, whose work-items loop over register tiles, need to know of a device.
+// What the CPU backend needs to know of a device.
 struct CpuTarget {
   explicit CpuTarget(const DeviceInfo& info);
 
@@ -96,16 +96,16 @@ struct CpuTarget {
   int64_t cores;
   // Work-groups are threads over coherent memory, so they can wait for one another.
   bool chains_steps;
-  // PoCL on AArch64's 32 vectors of 4. What is written for it runs on any CPU, for the tests.
+  // PoCL on AArch64, with 32 vectors of 4. The NEON code also runs on any CPU, for the tests.
   bool is_neon;
-  // Whether to sum four products of bytes at a time, and whether one instruction does that here:
-  // VNNI's, or `sdot`. Only the tests have the first without the second.
+  // Whether to use four-byte dot products, and whether they are one instruction here (VNNI or
+  // `sdot`). Only tests have the first without the second.
   bool has_byte_products;
   bool has_byte_instruction;
-  int64_t cache_bytes;  // A core's own.
+  int64_t cache_bytes;  // Per core.
 };
 
-// What the grid kernels need to know of a device, and what was chosen for it.
+// What the GPU backend needs to know of a device, and what was chosen for it.
 struct GpuTarget {
   static constexpr int64_t kLanes = 4;
 
@@ -128,7 +128,7 @@ struct GpuTarget {
   }
 };
 
-// The vectors that a grid kernel makes of some channels.
+// The number of four-channel vectors for `channels`.
 inline int64_t Slices(int64_t channels) { return CeilDiv(channels, GpuTarget::kLanes); }
 
 // The pixels of a tensor with its channels last, or kDynamic.
@@ -142,13 +142,13 @@ int64_t ItemStride(const MemoryPlan& plan, ValueId value);
 // Appends the fields of a kernel's Geometry.
 void AppendGeometry(const Window& window, const Shape& input, const Shape& output, Step& step);
 
-// The values at the end of a list that is otherwise `filler`.
+// Left-pads `values` with `filler`.
 AxisList PadLeft(absl::Span<const int64_t> values, int32_t filler);
 
 // The node's inputs, then its outputs.
 std::vector<Argument> Tensors(const Node& node);
 
-// The bounds of a quantized output under a clamp, in steps from its zero point.
+// A quantized output's bounds under a clamp, in levels from its zero point.
 Clamp StepsFromZero(Clamp clamp, const ElementType& output);
 
 // A factor as the kernels' Rescale takes it.
@@ -159,8 +159,8 @@ struct FixedPoint {
   int32_t shifts = 0;      // To the right in the low byte, and to the left in the next.
 };
 
-// Axes that several tensors are walked along together, each with its own strides. Axes that all of
-// them walk as one are merged, for the longest runs.
+// Axes along which several tensors are iterated together, each with its own strides. Axes that are
+// contiguous in all of them are merged, for the longest runs.
 class StridedAxes {
  public:
   explicit StridedAxes(size_t tensors) : strides_(tensors) {}

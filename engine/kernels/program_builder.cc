@@ -12,7 +12,7 @@
 namespace inferry {
 namespace {
 
-// With the files that it includes, since no driver can see those.
+// Inlines the #includes, since no driver can see those files.
 std::string ExpandedSource(absl::string_view file) {
   std::string text;
   for (absl::string_view line : absl::StrSplit(KernelSource(file), '\n')) {

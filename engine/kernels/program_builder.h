@@ -20,12 +20,12 @@ using Macros = std::map<std::string, std::string>;
 // and IS_INTEGER.
 Macros TypeMacros(const Graph& graph, const Node& node);
 
-// A family's `file`.cl under some macros.
+// A backend's `file`.cl with a set of macros.
 struct Variant {
   std::string file;
   Macros macros;
 
-  // One line that tells it from any other.
+  // A unique one-line key.
   std::string Key() const;
 
   bool operator==(const Variant&) const = default;
@@ -36,7 +36,7 @@ class ProgramBuilder {
  public:
   static constexpr int kLastCandidate = 1 << 30;
 
-  // The family is grid if there is a `grid`, and else wide.
+  // Uses the GPU backend if `gpu` is set, and else the CPU backend.
   ProgramBuilder(const CpuTarget& target, size_t max_buffer_bytes,
                  const std::optional<GpuTarget>& gpu = std::nullopt)
       : target_(target), gpu_(gpu), constants_(max_buffer_bytes) {}
@@ -46,8 +46,8 @@ class ProgramBuilder {
   int64_t lanes() const { return gpu_ ? GpuTarget::kLanes : target_.lanes; }
   ConstantPool& constants() { return constants_; }
 
-  // For the tuner: the next node takes this of its ways, the likeliest to be fastest being 0. Only
-  // its first choice is open, and `ways` then tells among how many.
+  // For the tuner: the next node takes candidate `choice`, where 0 is the best estimate. Only its
+  // first Choose call is tunable, and candidates() then returns that call's count.
   void StartNode(int choice) { choice_ = choice, candidates_ = 0, node_variants_.clear(); }
   template <typename Candidate>
   Candidate Choose(const std::vector<Candidate>& candidates) {
@@ -59,12 +59,12 @@ class ProgramBuilder {
   }
   int candidates() const { return candidates_; }
 
-  // The number by which a step names the variant.
+  // Returns the index by which a step names the variant.
   int AddVariant(absl::string_view file, Macros macros = {});
   const std::vector<Variant>& variants() const { return variants_; }
   const std::set<int>& node_variants() const { return node_variants_; }
 
-  // One for all wide variants, or one for each grid variant.
+  // One program for all CPU variants, or one for each GPU variant.
   std::vector<ProgramSource> Programs() const;
 
  private:

@@ -13,7 +13,7 @@ namespace inferry {
 
 using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
 
-// A creator gives null for a node that it does not suit. These are for one family.
+// A creator returns null for a node that it does not handle. These are backend-specific.
 KernelOr CreateGpuDepthwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateGpuConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateDepthwiseKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
@@ -21,8 +21,8 @@ KernelOr CreateStemConvKernel(ProgramBuilder& program, const Graph& graph, const
 KernelOr CreateWinogradKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 
-// Those for both families, of which each takes operators that no other does. The build lists every
-// function named Create...Kernel in this folder's own .cc files (list_creators.cmake).
+// The creators that both backends share. No two take the same operator. The build lists every
+// function named Create...Kernel in ops/*.cc (list_creators.cmake).
 using KernelCreator = KernelOr (*)(ProgramBuilder& program, const Graph& graph, const Node& node);
 absl::Span<const KernelCreator> SharedCreators();
 

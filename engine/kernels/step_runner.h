@@ -17,7 +17,7 @@ namespace inferry {
 // Where a tensor or a constant lies among a launch's memory.
 struct TensorPlace {
   Location::Space space;
-  int index = 0;      // Of the buffer, the image or the band.
+  int index = 0;      // Of the buffer, the image or the row tile.
   size_t offset = 0;  // In an image, the tensor's width instead.
   ElementType type;
   int64_t pitch = 0;
@@ -26,7 +26,7 @@ struct TensorPlace {
 struct LaunchMemory {
   std::vector<cl_mem> buffers;  // The first holds the batch's inputs and outputs.
   std::vector<cl_mem> images;
-  // How far these lie from where they would in a batch of their own.
+  // Where this part's inputs and outputs start, relative to a batch of its own.
   size_t inputs_start = 0;
   size_t outputs_start = 0;
 };
@@ -39,9 +39,9 @@ struct StepTable {
   };
   struct Entry {
     int64_t work_items;
-    // The rest is for the grid family.
+    // The rest is for the GPU backend.
     int variant = 0;
-    int32_t arguments = 0;  // Where they start, in words.
+    int32_t arguments = 0;  // Their offset, in words.
     int64_t unit_cost = 0;
     int64_t rounds = 1;
     std::vector<Parameter> parameters;
@@ -72,7 +72,7 @@ class StepRunner {
 
   Device& device() const { return device_; }
 
-  // Appends nothing, and gives false, for an argument that is a TensorRef.
+  // Returns false, and appends nothing, for an argument that is a TensorRef.
   static bool AppendValue(const Argument& argument, Words& words);
   static void AppendTensorRef(int buffer, const TensorPlace& place, Words& words);
   absl::StatusOr<Buffer> Upload(const Words& words) const;

@@ -9,18 +9,18 @@
 
 namespace inferry {
 
-// Departures from the defaults, for one model on one device. They go before the model's options.
+// Departures from the defaults, for one model on one device. They override the model's options.
 struct Tuning {
-  // By node, which of the ways to compute it: 0, or no entry, for the one that seems fastest.
+  // By node, the chosen candidate. 0, or no entry, is the best estimate.
   std::vector<int> choices;
-  // How much of a core's cache the bands of rows reckon with. With 0 there are none.
+  // The share of a core's cache that row tiles may use. 0 disables row tiling.
   int cache_percent = 100;
   Family family = Family::kAuto;
   StorageKind storage = StorageKind::kAuto;
   int work_group_size = 0;
 
   // These two are for faulty drivers.
-  bool is_plain = false;          // Each node takes its last way, which is the simplest.
+  bool is_plain = false;          // Each node takes its last, simplest candidate.
   std::set<std::string> dropped;  // Variants, by their keys.
 
   bool operator==(const Tuning&) const = default;

@@ -21,7 +21,7 @@ class WeightedKernel : public Kernel {
   struct Parts {
     int variant;
     PooledConstant weights;
-    Clamp clamp;  // For a quantized node, in steps from the output's zero point.
+    Clamp clamp;  // If quantized, in levels from the output's zero point.
     int64_t groups;
   };
 
@@ -47,10 +47,10 @@ inline int64_t ResidualChannels(const Graph& graph, const Node& node) {
 // The node's clamp as a Layer has it.
 Clamp LayerClamp(const Graph& graph, const Node& node);
 
-// From each channel's sums to steps of the output. There may be one for all channels.
+// The requantization factors from sums to output levels: one per channel, or one for all.
 std::vector<FixedPoint> OutputFactors(const Graph& graph, const Node& node);
 
-// Makes other FP32 weights of those of one output channel.
+// Transforms one output channel's FP32 weights.
 using WeightsTransform = std::function<void(const float* from, float* to)>;
 
 absl::Status CheckPackable(const Graph& graph, const Node& node);

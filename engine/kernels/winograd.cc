@@ -16,8 +16,8 @@ constexpr double kQ = 1.5;
 
 constexpr int64_t kFewestChannels = 16;
 
-// For each point, the factors of the three taps: their polynomial's value there, over the product
-// of the distances to the other finite points.
+// For each point, the factors of the three taps: their polynomial's value there, divided by the
+// product of the distances to the other finite points.
 std::vector<std::array<double, 3>> WeightTransform(int64_t side) {
   const std::vector<double> points =
       side == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, kP, -kP, kQ, -kQ};

@@ -7,7 +7,7 @@
 
 namespace inferry {
 
-// What both families need for Winograd's method, with patches of `side` by `side` outputs: 2 or 4.
+// What both backends need for Winograd's method, with patches of `side` by `side` outputs: 2 or 4.
 
 inline constexpr int64_t kMostTransformedWeights = 1 << 23;
 

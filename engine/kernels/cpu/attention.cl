@@ -1,11 +1,11 @@
-// Attention with an online softmax. A unit is LANES queries of one head, a query to a lane, which
-// take the keys eight at a time.
+// Attention with an online softmax. A unit is LANES queries of one head, one per lane. Keys are
+// processed eight at a time.
 
 #include "ops/attention.cl"
 
 typedef $Attention $Arguments;
 
-// Lane n is the element at n * stride, or the last of `rows`.
+// Lane n is the element at n * stride. Lanes past `rows` repeat the last.
 INLINE Vec $Column(Source first, int stride, int rows) {
   if (stride == 0) return *first;
   float lanes[LANES];

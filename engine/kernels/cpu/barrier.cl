@@ -1,4 +1,4 @@
-// How the host's cores wait for one another at the end of a step.
+// The barrier at which the host's cores wait at the end of a step.
 
 // Each has a cache line to itself.
 typedef struct {
@@ -38,9 +38,9 @@ INLINE void Pause(void) {
 #endif
 }
 
-// Adds this core's chunks, and returns once all are done. Waking a core takes longer than the usual
-// wait, so it spins at first. A long wait means that a thread has lost its core, and then sleeping
-// frees this one for it. OpenCL 1.2 has no fence between work-groups; these are the compiler's own.
+// Adds this core's chunks, and returns once all are done. It spins at first, since waking a core
+// takes longer than the usual wait. A long wait means that a thread was preempted, so it then
+// sleeps to free a core. OpenCL 1.2 has no fence between work-groups; these are compiler built-ins.
 INLINE void WaitAtBarrier(global Counter* done, int computed, int chunks) {
   __atomic_thread_fence(__ATOMIC_RELEASE);
   if (computed > 0 && atomic_add(&done->count, computed) + computed == chunks) {

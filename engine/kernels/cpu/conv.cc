@@ -23,20 +23,20 @@ struct ConvProblem {
   int64_t group_channels = 0;
 
   bool quantized = false;
-  int64_t per_word = 1;       // Weights in 32 bits.
-  int64_t weight_offset = 0;  // What a weight that is packed as a byte falls short by.
+  int64_t per_word = 1;       // Weights per 32-bit word.
+  int64_t weight_offset = 0;  // Packed byte weights are this much too small.
 
   int64_t length() const { return window.y.size * window.x.size * depth; }
   int64_t words() const { return CeilDiv(length(), per_word); }
   int64_t weight_bytes() const { return groups * group_channels * words() * 4; }
-  // Whether they would have to come from further away for each block of pixels.
+  // Whether the weights are too large to stay cached between blocks of pixels.
   bool has_many_weights(const CpuTarget& target) const {
     return weight_bytes() > target.cache_bytes / 4;
   }
 };
 
-// The size of quantized_conv.cl's stage: at least one tile, and one of few values, as it is a
-// macro.
+// The size of quantized_conv.cl's staging buffer: at least one tile. It is a macro, so a power of
+// two keeps the variants few.
 int64_t StageWords(const ConvProblem& problem, CpuTile tile) {
   constexpr uint64_t kUsual = 8192;
   return static_cast<int64_t>(
@@ -82,9 +82,8 @@ class ConvKernel final : public WeightedKernel {
   }
 
  private:
-  // All weights pass by once for each block of pixels. Few weights cost nothing to read again, so
-  // the pixels can stay in the first-level cache; many weights call for blocks that fill the
-  // second.
+  // Each block of pixels reads all weights. Few weights are cheap to read again, so the pixels can
+  // stay in L1; many weights call for blocks that fill L2.
   int64_t BlockPixels(int64_t pixels, int64_t panels, bool by_pixel) const {
     const int64_t budget = problem_.has_many_weights(target_) ? target_.cache_bytes / 2 : 12 << 10;
     const int64_t pixel_bytes = problem_.groups * problem_.depth * 4 / problem_.per_word + 1;
@@ -128,7 +127,7 @@ KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Nod
     if (problem.per_word == 4) problem.weight_offset = 128 - UnsignedZeroPoint(weights.type());
   }
   std::vector<CpuTile> tiles = TilesFor(target, problem.group_channels, pixels);
-  // Pairs take more registers than bytes: for their products, or on NEON for their halves.
+  // 16-bit pairs take more registers than bytes: for their products, or on NEON for unpacking.
   std::erase_if(tiles, [&](CpuTile tile) {
     const int64_t more = target.is_neon ? tile.vectors + tile.rows : 2;
     return problem.per_word == 2 && (tile.rows + 1) * tile.vectors + more > target.registers;

@@ -68,8 +68,8 @@ INLINE void $ComputePixels(const $Pass* pass, const int width, int pixel,
     Weights weights = pass->weights + VECS;
     $StartFrom(sums, ROWS, width, pass->weights);
 
-    // A tile within one row and away from the sides reads evenly spaced pixels. With few channels
-    // that matters most: a whole row of taps is then one run.
+    // A tile within one row and away from the sides reads evenly spaced pixels. A row of taps is
+    // then one contiguous run, which matters most with few channels.
     const int left = x * g.stride_x - g.pad_left;
     const bool is_inner = left >= 0 && x + ROWS <= g.out_width &&
                           left + (ROWS - 1) * g.stride_x + span_x <= g.in_width;

@@ -2,7 +2,7 @@
 
 typedef struct {
   TensorRef input, output;
-  Axes sizes, in_strides, out_strides;  // The runs' places, in bytes.
+  Axes sizes, in_strides, out_strides;  // Locate each run, in bytes.
   int in_start, out_start, run_bytes, piece_bytes;
 } $Arguments;
 

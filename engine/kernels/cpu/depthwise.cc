@@ -18,10 +18,10 @@ constexpr int64_t kWidestWindow = 11;
 constexpr int64_t kWidestSpan = 80;
 constexpr int64_t kLongestStride = 4;
 
-// With more taps, a sum of products of bytes may not fit a float's 24 bits.
+// With more taps, a sum of byte products may not fit a float's 24-bit mantissa.
 constexpr int64_t kMostTapsInFloats = 256;
 
-// The tile widths, the likeliest to be fastest first. `width` is the output's, or kDynamic.
+// The tile widths, best estimate first. `width` is the output's, or kDynamic.
 std::vector<int64_t> ColumnsFor(const CpuTarget& target, const WindowAxis& x, int64_t width) {
   std::vector<int64_t> columns = {8, 7, 10, 5};
   // The sums, a row of taps and an input must fit the registers.

@@ -1,9 +1,9 @@
-// Depthwise convolution with one output channel for each input channel. A tile is ROWS
-// neighbouring pixels of one vector of channels, so that overlapping windows share their loads.
+// Depthwise convolution with one output channel for each input channel. A tile is ROWS neighbouring
+// pixels of one vector of channels, so that overlapping windows share their loads.
 //
 // SIZE_X, STRIDE_X and DILATION_X describe the window's width. The weights are packed for each
-// vector of channels: the bias, if QUANTIZED the factors from sums to output steps, then the taps.
-// Quantized products are summed in integers, or IN_FLOATS where those are exact and faster.
+// vector of channels: the bias, if QUANTIZED the requantization factors, then the taps.Quantized
+// products are summed in integers, or IN_FLOATS where those are exact and faster.
 
 #if QUANTIZED
 #include "cpu/quantized_epilogue.cl"
@@ -30,16 +30,16 @@ INLINE void $AddRow(Number sums[ROWS], const $Row* row, global const Number* tap
   short4 narrow[SIZE_X];
   UNROLL for (int kx = 0; kx < SIZE_X; ++kx) {
     narrow[kx] = convert_short4(w[kx]);
-    HIDE_VECTOR(narrow[kx]);  // Or it is widened again with shifts.
+    HIDE_VECTOR(narrow[kx]);  // Else LLVM widens it again with shifts.
   }
 #endif
   View input = row->input;
   const long bytes = QUANTIZED ? 1 : sizeof(float);
   input.data += at * bytes;
-  HIDE(left);  // Or each left + i takes a register.
+  HIDE(left);  // Else each left + i takes a register.
   global char* third = input.data;
   UNROLL for (int i = 0; i < SPAN; ++i) {
-    // One pointer for three pixels, or each takes a register or an addition.
+    // One pointer per three pixels; otherwise each takes a register or an addition.
     if (i % 3 == 0) {
       if (i > 0) third += 3 * row->pitch * bytes;
       HIDE(third);
@@ -80,7 +80,7 @@ INLINE void $ComputeTile(const $Row* row, int x, int left, const Destination* to
     UNROLL for (int c = 0; c < ROWS; ++c) sums[c] = IN_FLOATS ? (Number)(0) : panel[0];
     global const Number* taps = panel + row->first_tap;
     long at = row->input_start + left * row->pitch + channels.last;
-    HIDE(is_inner);  // Or the rest is compiled twice too.
+    HIDE(is_inner);  // Else LLVM duplicates the code after the branch too.
     if (is_inner) {
       NO_UNROLL for (int ky = 0; ky < row->tap_rows; ++ky, taps += SIZE_X, at += row->row_step)
           $AddRow(sums, row, taps, at, left, true);
@@ -105,7 +105,7 @@ typedef struct {
   Geometry geometry;
 } $Arguments;
 
-// A unit is a row of the output, counted through all images.
+// A unit is an output row, counted across all images.
 STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int end_unit) {
   const Geometry g = args->geometry;
   const Destination to = DestinationOf(&args->layer, buffers);

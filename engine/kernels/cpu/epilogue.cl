@@ -1,8 +1,8 @@
 // From a tile of FP32 sums to outputs: the residual, the clamp and FUNCTION. `sums` has `height`
 // consecutive pixels, of which `rows` exist, by `width` vectors.
 //
-// FUNCTION IS_SHORT if it fits beside a tile in the registers. With HAS_DIVISOR it reads `divisor`,
-// which is OnePlusExpOfMinus(a).
+// IS_SHORT means that FUNCTION fits in the registers beside a tile. With HAS_DIVISOR it reads
+// `divisor`, which is OnePlusExpOfMinus(a).
 
 INLINE Vec $Residual(const Destination* to, long pixel, int channel) {
   const int start = min(channel, to->residual_channels);
@@ -25,7 +25,7 @@ INLINE void $Spill(const Vec* sums, const int count, Vec spilled[MOST_SUMS]) {
   FOR_SUMS(i, (count + 3) / 4 * 4) spilled[i] = i < count ? sums[i] : (Vec)(0);
 }
 
-// For any tile, but slowly.
+// The slow path, for any tile.
 STEP $FinishSpilled(Vec* sums, int width, int rows, long pixel, Panel panel,
                     const Destination* to) {
   const bool residual_is_first = to->residual_channels > 0 && !to->residual_is_last;
@@ -70,7 +70,7 @@ INLINE void $Finish(Vec* sums, const int height, const int width, int rows, long
   }
   if (to->residual_channels > 0 && !to->residual_is_last)
     $AddResidual(sums, height, width, pixel, panel, to);
-  // The bounds take the same ports as the products, so those that do nothing are left out.
+  // Min and max use the same execution ports as the products, so infinite bounds are skipped.
   if (to->has_low) FOR_SUMS(i, height * width) sums[i] = Max(sums[i], (Vec)(to->low));
   if (to->has_high) FOR_SUMS(i, height * width) sums[i] = Min(sums[i], (Vec)(to->high));
   if (IS_SHORT) {

@@ -9,15 +9,15 @@ namespace inferry {
 namespace {
 
 // Costs in vector operations, of which a core does about two a cycle.
-constexpr double kSpilledByte = 0.12;  // Each way, to and from the next cache.
-constexpr double kMovedByte = 0.08;    // Within the core's own.
+constexpr double kSpilledByte = 0.12;  // Each way, to or from the next cache level.
+constexpr double kMovedByte = 0.08;    // Within the core's own cache.
 constexpr double kCall = 400;
-constexpr double kBarrierCost = 2000;  // Of the cores, after a step; for each.
+constexpr double kBarrierCost = 2000;  // Per core, after each step.
 constexpr double kPixelsWastedInRowTile = 1.5;
-// The share of the cache that a band may fill. It is not all usable, as sets fill unevenly.
+// The share of the cache that a row tile may fill. Sets fill unevenly, so not all is usable.
 constexpr double kCacheShare = 0.7;
 
-// A chain that grows towards the model's input, with what it would gain.
+// A fused group that grows towards the model's input, with its estimated gain.
 class Candidate {
  public:
   Candidate(absl::Span<const RowStage> stages, int end, int64_t items, int64_t cores,
@@ -30,7 +30,7 @@ class Candidate {
     cuts_.fill({kNever, 0, kNever});
   }
 
-  // False once no longer chain can work.
+  // Adds the previous stage. Returns false once no larger group can work.
   bool Grow() {
     if (group_.first == 0 || group_.end - group_.first == kLargestGroup) return false;
     const RowStage& stage = stages_[--group_.first];
@@ -69,7 +69,7 @@ class Candidate {
     return fixed_bytes_ < cache_bytes_;
   }
 
-  // Sets the bands too.
+  // Also sets the number of row tiles.
   double Gain() {
     const int64_t sharers = items_ % cores_ == 0 ? 1 : cores_;
     const double flowing =
@@ -82,7 +82,7 @@ class Candidate {
     const auto row_tiles = static_cast<double>(group_.row_tiles);
     const double fullness = (fixed_bytes_ + flowing / row_tiles) / cache_bytes_;
     const double share_in_cache = std::clamp(1 + kCacheShare - fullness, 0.0, 1.0);
-    // Each core but the first starts at a cut, and about one helps another out.
+    // Each core but the first starts at a cut, and about one more cut comes from work stealing.
     const double cuts = sharers > 1 ? static_cast<double>(cores_) / static_cast<double>(items_) : 0;
     return saved_ * share_in_cache - row_tiles * row_tile_cost_ - cuts * cut_cost_;
   }
@@ -92,11 +92,11 @@ class Candidate {
  private:
   static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
-  // A stage's rows, when the chain has done half of the image.
+  // A stage's rows when the group is halfway through the image.
   struct Cut {
-    int64_t first;  // That a core would compute again to start from here.
-    int64_t end;    // Of those done.
-    int64_t kept;   // The first that is still needed.
+    int64_t first;  // The first row that a core starting here must recompute.
+    int64_t end;    // The end of the finished rows.
+    int64_t kept;   // The first row still needed.
   };
 
   Cut& CutOf(int stage) { return cuts_[group_.end - 1 - stage]; }
@@ -115,7 +115,7 @@ class Candidate {
   std::array<Cut, kLargestGroup> cuts_;
 
   int64_t fewest_rows_ = kNever;
-  double fixed_bytes_ = 0;    // Weights, and rows that are kept from band to band.
+  double fixed_bytes_ = 0;    // Weights, and rows kept between row tiles.
   double lasting_bytes_ = 0;  // Of the tensors that have such rows.
   double passing_bytes_ = 0;  // Of the largest other one, as those share memory.
   double saved_ = 0;
@@ -127,7 +127,7 @@ class Candidate {
 
 std::vector<FusedGroup> ChooseFusedGroups(absl::Span<const RowStage> stages, int64_t items,
                                           int64_t cores, int64_t cache_bytes) {
-  // For the stages before each position: the most gain, and the last piece of the way to it.
+  // Dynamic programming: for each prefix of the stages, the best gain and its last group.
   std::vector<double> gains(stages.size() + 1);
   std::vector<FusedGroup> last(stages.size() + 1);
   for (int end = 1; end <= std::ssize(stages); ++end) {

@@ -9,22 +9,22 @@
 
 namespace inferry {
 
-// Stages that run together, a band of rows at a time, so that what one writes is still in a core's
+// Stages that run together, a row tile at a time, so that what one writes is still in a core's
 // cache when the next reads it.
 struct FusedGroup {
   int first;
   int end;
-  int64_t row_tiles;  // Of an item.
+  int64_t row_tiles;  // Per item.
 };
 
 inline constexpr int kLargestGroup = 16;
 
-// Whether nothing outside the chain uses the stage's memory, so that a band of it is enough.
+// Whether only the group uses the stage's memory, so that one row tile of it is enough.
 inline bool StaysInside(const RowStage& stage, const FusedGroup& group) {
   return stage.first_user >= group.first && stage.last_user < group.end;
 }
 
-// The chains that save the most time by a rough model, in order.
+// The groups that save the most time by a rough cost model, in order.
 std::vector<FusedGroup> ChooseFusedGroups(absl::Span<const RowStage> stages, int64_t items,
                                           int64_t cores, int64_t cache_bytes);
 

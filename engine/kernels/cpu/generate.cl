@@ -3,7 +3,7 @@
 typedef struct {
   TensorRef output;
   int item_stride, offset, count;
-  int start[2], step[2];  // The halves of a long, or first a float.
+  int start[2], step[2];  // A long in two words, or a float in the first.
 } $Arguments;
 
 STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int end_unit) {

@@ -11,13 +11,13 @@ namespace {
 
 constexpr int64_t kStripsPerCore = 8;
 
-// By stage of the chain.
+// Indexed by stage of the group.
 using Rows = std::vector<int64_t>;
 
-// The state between two bands.
+// The state between two row tiles.
 struct Boundary {
   Rows done;
-  Rows kept;   // The first row that later bands read, at most `done`.
+  Rows kept;   // The first row that later row tiles read, at most `done`.
   Rows fresh;  // The first row to compute for a core that starts here.
 };
 
@@ -50,7 +50,7 @@ class Schedule {
     }
   }
 
-  // Gives the scratch bytes.
+  // Returns the scratch bytes.
   absl::StatusOr<size_t> PlaceRowTiles(MemoryPlan& plan) {
     for (int i = 0; i < count_; ++i) {
       const RowStage& writer = stage(i);
@@ -73,8 +73,8 @@ class Schedule {
     return arena.planned_bytes;
   }
 
-  // The number of strips; for each, where its warm-up and its bands start among the tasks; the
-  // number of tasks; and the tasks.
+  // The number of strips; for each, the first task of its warm-up and of its row tiles; the number
+  // of tasks; and the tasks.
   Words Table() {
     Words table = {static_cast<int32_t>(strips_)};
     for (int64_t strip = 0; strip < strips_; ++strip) {
@@ -108,7 +108,7 @@ class Schedule {
   int64_t FirstRowTile(int64_t strip) const { return strip * group_.row_tiles / strips_; }
   int32_t TaskCount() const { return static_cast<int32_t>(tasks_.size() / kTaskWords); }
 
-  // Calls `visit` with each stage of the chain that stage `i` reads, and the rows that it needs.
+  // Calls `visit` with each stage of the group that stage `i` reads, and the rows that it needs.
   template <typename Visit>
   void ForSources(int i, RowRange rows, Visit visit) const {
     if (rows.first >= rows.end) return;
@@ -136,7 +136,7 @@ class Schedule {
     return boundary;
   }
 
-  // A band with rows that outlast a boundary cannot share its memory.
+  // A row tile with rows that outlast a boundary cannot share its memory.
   Lifetime LifetimeOf(const RowTile& row_tile) const {
     int64_t most_rows = 0;
     bool lasts = false;
@@ -168,7 +168,7 @@ class Schedule {
     }
   }
 
-  // Makes each band start at its row in `to` instead of `from`, with what it has up to `end`.
+  // Moves each row tile's start from its row in `from` to that in `to`. Keeps rows up to `end`.
   void Move(const Rows& from, const Rows& to, const Rows* end) {
     for (int64_t i = 0; i < std::ssize(row_tiles_); ++i) {
       const RowTile& row_tile = row_tiles_[i];
@@ -184,7 +184,7 @@ class Schedule {
   absl::Span<const RowStage> stages_;
   FusedGroup group_;
   int count_;
-  int64_t strips_;  // Runs of bands, which cores claim.
+  int64_t strips_;  // Runs of row tiles, which cores claim.
   std::vector<Boundary> boundaries_;
   std::vector<Member> members_;
   std::vector<RowTile> row_tiles_;

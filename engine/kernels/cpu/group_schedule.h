@@ -12,8 +12,8 @@
 
 namespace inferry {
 
-// The one step that runs a chain, as bands.cl reads it. Takes the steps of the chain's nodes, and
-// moves the tensors that stay inside the chain from the arena to bands.
+// Returns the one step that runs a fused group, as row_tiles.cl reads it. Takes over the steps of
+// the group's nodes, and moves its internal tensors from the arena to row tiles.
 absl::StatusOr<Step> ScheduleGroup(absl::Span<const RowStage> stages, const FusedGroup& group,
                                    int64_t cores, std::vector<std::vector<Step>>& steps,
                                    MemoryPlan& plan);

@@ -68,7 +68,7 @@ INLINE Ints AddByteProducts(Ints sum, Ints a, Ints b) {
 #define LanePairs long2
 #endif
 
-// The 64-bit products of the even lanes, and of the odd ones.
+// The 64-bit products of the even lanes. OddProducts does the odd ones.
 INLINE LanePairs EvenProducts(LanePairs a, LanePairs b) {
 #if IN_AVX
   // LLVM loses track of the signs, and then multiplies in three parts.
@@ -88,7 +88,7 @@ INLINE LanePairs OddProducts(LanePairs a, LanePairs b) {
 // TFLite's own arithmetic does: networks amplify any other rounding from layer to layer.
 INLINE Ints Rescale(Ints value, Ints multiplier, Ints shifts) {
 #if FOR_NEON && defined(__aarch64__)
-  // NEON has no 64-bit products, so LLVM would take the lanes one by one.
+  // NEON has no 64-bit vector multiply, so LLVM would scalarize it.
   Ints product;
   __asm__("sqrdmulh %0.4s, %1.4s, %2.4s"
           : "=w"(product)
@@ -96,7 +96,7 @@ INLINE Ints Rescale(Ints value, Ints multiplier, Ints shifts) {
 #else
   const LanePairs x = JOIN(as_, LanePairs)(value << (shifts >> 8));
   const LanePairs m = JOIN(as_, LanePairs)(multiplier);
-  // Even and odd lanes apart are one widening multiplication each.
+  // The even and the odd lanes take one widening multiplication each.
   const LanePairs even = (EvenProducts(x, m) + (1 << 30)) >> 31;
   const LanePairs odd = (OddProducts(x, m) + (1 << 30)) << 1;
   const Ints product =
@@ -106,7 +106,7 @@ INLINE Ints Rescale(Ints value, Ints multiplier, Ints shifts) {
 }
 
 // Rescale for a factor under 1/2, where all negative results will be clamped away. Both roundings
-// then come to one addition.
+// then merge into one addition.
 INLINE Ints RescalePositive(Ints value, Ints multiplier, Ints shifts) {
 #if FOR_NEON && defined(__aarch64__)
   __asm__("sqrdmulh %0.4s, %0.4s, %1.4s\n\tsrshl %0.4s, %0.4s, %2.4s"

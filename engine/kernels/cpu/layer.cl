@@ -1,8 +1,8 @@
-// What the kernels with weights share.
+// Shared by the kernels with weights.
 //
 // They compute vectors of output channels. If the channels do not fill the last vector, it starts
-// early and computes some of them again, so that no store has to be partial. Only a layer that
-// IS_NARROW, with fewer channels than one vector, has such stores.
+// early and recomputes some, so that no store is partial. Only an IS_NARROW layer, with fewer
+// channels than one vector, has partial stores.
 
 // Loops over a tile, whose size is a constant argument. The bounds must be plain constants, or LLVM
 // unrolls the loops in part before it knows the size, and the tile ends up in memory.
@@ -42,7 +42,7 @@ INLINE void StoreSteps(Ints steps, long at, int room, const Destination* to) {
             QUINT8);
 }
 
-// For a pixel and the next. AVX2 narrows two vectors as fast as one.
+// Stores two consecutive pixels. AVX2 narrows two vectors as fast as one.
 INLINE void StoreTwoSteps(Ints first, Ints second, long at, const Destination* to) {
 #if IN_AVX && LANES == 8
   short16 both = __builtin_ia32_packssdw256(first, second);
@@ -75,8 +75,8 @@ INLINE int ChannelOf(Panel panel, const int vector, const int vectors) {
   return vector == vectors - 1 ? panel.last : panel.first + vector * LANES;
 }
 
-// How a matrix product is shared out. With `by_pixel` a unit is a pixel in all panels. Otherwise it
-// is a block of pixels in one panel, and consecutive units share their pixels.
+// How a matrix product is partitioned. With `by_pixel` a unit is a pixel in all panels. Otherwise
+// it is a block of pixels in one panel, and consecutive units share their pixels.
 typedef struct {
   int pixels, block_pixels, panels, by_pixel;
 } Blocking;

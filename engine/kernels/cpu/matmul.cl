@@ -2,7 +2,7 @@
 
 typedef struct {
   TensorRef a, b, output;
-  Axes sizes, a_strides, b_strides;  // The matrices' places.
+  Axes sizes, a_strides, b_strides;  // Locate each matrix.
   int rows, columns, depth;
 } $Arguments;
 

@@ -36,7 +36,7 @@ DEFINE_BUILTINS(long)
 DEFINE_BUILTINS(ulong)
 DEFINE_BUILTINS(float)
 
-// The driver's names are macros too, and so are the stems that JOIN makes them from.
+// The driver's names are macros too, as are the prefixes that JOIN builds them from.
 #undef vload
 #undef vstore
 #undef vload2

@@ -16,8 +16,9 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
       peaks = Max(peaks, KeepLanes(LoadFloats(input, start + i, TYPE_0), length - i, -INFINITY));
     const float peak = IS_L2 ? 0 : MaxOfLanes(peaks);
 
-    // Computing the powers twice is cheaper than reading back a partly stored vector.
-    // The logarithm counts the peaks' ones apart, or they would round small terms away.
+    // Computing the exponentials twice is cheaper than reading back a partly stored vector.
+    // Log-softmax counts the maxima's exp(0) terms separately, or they would round small terms
+    // away.
     Vec sums = 0, ones = 0;
     for (int i = 0; i < length; i += LANES) {
       const Vec x = (LoadFloats(input, start + i, TYPE_0) - peak) * beta;

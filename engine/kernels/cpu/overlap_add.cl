@@ -10,7 +10,7 @@ typedef struct {
 
 #define LONGEST_RUN 512
 
-// Where patches lie side by side without a gap, a row of each is one run of the output.
+// Where patches tile the output exactly, each patch row is one contiguous run of it.
 INLINE void $LayOutRow(const $Arguments* args, View patches, View bias, View output, int row) {
   const Geometry g = args->back;
   const int run = g.size_x * args->channels;

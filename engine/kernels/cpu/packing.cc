@@ -11,7 +11,7 @@
 namespace inferry {
 namespace {
 
-// Writes channels down the columns of panels. It shares the graph's data, and may outlive it.
+// Writes each channel as a column of a panel. Shares the graph's tensors, so may outlive the graph.
 class Packer {
  public:
   Packer(const CpuTarget& target, const Graph& graph, const Node& node, PackingOptions options)
@@ -106,7 +106,7 @@ class Packer {
   int64_t given_length_;
   int64_t length_;
   int64_t width_;
-  int64_t input_zero_;  // As quantized_conv.cl stages bytes.
+  int64_t input_zero_;  // Of the bytes that quantized_conv.cl stages.
 };
 
 }  // namespace

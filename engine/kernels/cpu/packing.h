@@ -12,7 +12,7 @@ namespace inferry {
 Macros EpilogueMacros(const CpuTarget& target, const Graph& graph, const Node& node,
                       int64_t groups = 1);
 
-// An 8-bit type's zero point once its values have been moved to 0..255.
+// An 8-bit type's zero point with its values shifted to 0..255.
 inline int64_t UnsignedZeroPoint(const ElementType& type) {
   return type.zero_point() + (type.dtype == DType::kInt8 ? 128 : 0);
 }
@@ -21,19 +21,19 @@ struct PackingOptions {
   int64_t groups = 1;
   int64_t panel_vectors = 1;
   int64_t trailing_zeros = 0;
-  // Quantized weights in a word. One or two have 16 bits and are less their zero point. Four are
-  // signed bytes; the bias then makes up for the zero point of the bytes that they multiply.
+  // Quantized weights per word. With 1 or 2, they are 16-bit with the zero point subtracted. With
+  // 4, they are signed bytes, and the bias compensates for the input's zero point.
   int64_t per_word = 1;
-  bool as_floats = false;  // For one in a word.
-  // If set, it makes `transformed_length` floats of each output channel's FP32 weights.
+  bool as_floats = false;  // Only with `per_word` 1.
+  // If set, maps each output channel's FP32 weights to `transformed_length` floats.
   WeightsTransform transform;
   int64_t transformed_length = 0;
 };
 
 // Packs a node's weights [O,...] in panels of vectors of output channels, as 32-bit words. A panel
-// is the bias, for a quantized node the FixedPoint from sums to output steps, then each weight, for
-// all of its channels. Every group of channels starts a new panel. Its last vector is as layer.cl
-// says, and zeros fill the rest.
+// holds, for all its channels: the bias, a quantized node's requantization FixedPoint, then each
+// weight. Every group of channels starts a new panel. Its last vector is as layer.cl says, and
+// zeros fill the rest.
 absl::StatusOr<PooledConstant> PackWeights(ProgramBuilder& program, const Graph& graph,
                                            const Node& node, const PackingOptions& options);
 

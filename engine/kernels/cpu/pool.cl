@@ -1,7 +1,6 @@
-// The largest (IS_MAX) or the mean value of each window, or where the largest lies (IS_POSITION).
-// With IN_INTEGERS the window is folded on the stored 8-bit values, and the bounds are in steps. A
-// unit is an output pixel, counted through all images. WHOLE_WINDOWS is for FP32 and a small window
-// of SIZE_Y by SIZE_X.
+// The maximum (IS_MAX), its position (IS_POSITION) or the mean of each window. With IN_INTEGERS it
+// pools the stored 8-bit values, and the bounds are quantized levels. A unit is an output pixel,
+// counted across all images. WHOLE_WINDOWS is for FP32 and a small window of SIZE_Y by SIZE_X.
 
 typedef struct {
   TensorRef input, output;
@@ -14,7 +13,7 @@ INLINE Number $Fold(Number a, Number b) { return IS_MAX ? (b > a ? b : a) : a + 
 
 #if WHOLE_WINDOWS
 
-// Pixels whose windows lie inside the image, with each tap written out.
+// Unrolled, for pixels whose windows lie inside the image.
 INLINE void $FoldWindows(global const $Arguments* args, View input, View output, long corner,
                          long pixel, int count) {
   const int channels = args->channels, last = max(channels - LANES, 0);
@@ -86,7 +85,7 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
                     INT64);
 #else
       NO_UNROLL for (int y = 0; y < rows; ++y) {
-        // Summing row by row keeps the rounding of a large window small.
+        // Summing row by row limits the rounding error of a large window.
         Number part = AT(corner + y * row_step);
         NO_UNROLL for (int x = 1; x < columns; ++x) part =
             $Fold(part, AT(corner + y * row_step + x * g.dilation_x));

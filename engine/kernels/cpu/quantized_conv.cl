@@ -1,7 +1,7 @@
 // 8-bit convolution in integers. A block of pixels is first staged: each pixel's window becomes one
 // row of 32-bit words. Then, as in conv.cl, tiles of ROWS pixels by VECS vectors of channels are
-// summed, a word of input at a time. A panel of weights is the INT32 bias, the FixedPoint that
-// takes a sum to steps of the output, then the words.
+// summed, a word of input at a time. A panel of weights is the INT32 bias, the requantization
+// FixedPoint, then the words.
 //
 // With PER_WORD 2, inputs and weights are 16-bit values less their zero points. With PER_WORD 4
 // they are bytes as AddByteProducts takes them, and each weight is `weight_offset` too small; every
@@ -20,7 +20,7 @@ typedef struct {
 // The stage is written as bytes or shorts and read as words.
 typedef int __attribute__((may_alias)) $Word;
 
-// These two may write up to 15 values too many, which later runs or the stage's slack take.
+// These two may write up to 15 extra values, into later runs or the stage's slack.
 #if PER_WORD == 4
 
 typedef uchar $Staged;
@@ -92,7 +92,7 @@ STEP $Stage(global const $Arguments* args, View input, int pixel, int end, int g
     int count = 1;
     if (taps_adjoin && top >= 0 && top + g.size_y <= g.in_height && left >= 0 &&
         left + g.size_x <= g.in_width) {
-      // Away from the borders, a row of taps is one run, and so it is for the pixels that follow.
+      // Away from the borders, each row of taps is one run, for this pixel and those that follow.
       count =
           min(min(end - pixel, g.out_width - x), (g.in_width - left - g.size_x) / g.stride_x + 1);
       const int run = g.size_x * depth;

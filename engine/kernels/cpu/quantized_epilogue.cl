@@ -1,6 +1,6 @@
 // From a tile of INT32 sums to 8-bit outputs, laid out as in epilogue.cl. `factors` has the
-// FixedPoints' multipliers for each vector, and `stride` further on their shifts. IS_RECTIFIED says
-// that RescalePositive will do.
+// FixedPoints' multipliers for each vector, and `stride` further on their shifts. IS_RECTIFIED
+// selects RescalePositive.
 
 INLINE Ints $Rescale(Ints sum, Ints multiplier, Ints shifts) {
   return IS_RECTIFIED ? RescalePositive(sum, multiplier, shifts) : Rescale(sum, multiplier, shifts);
@@ -9,7 +9,7 @@ INLINE Ints $Rescale(Ints sum, Ints multiplier, Ints shifts) {
 INLINE void $Finish(Ints* sums, const int height, const int width, int rows, long pixel,
                     Panel panel, global const Ints* factors, const int stride,
                     const Destination* to) {
-  // Rescaling needs the registers, so the sums wait in memory.
+  // Rescaling needs the registers, so the sums are spilled.
   Ints spilled[MOST_SUMS];
   FOR_SUMS(i, height * width) spilled[i] = sums[i];
   NO_UNROLL for (int v = 0; v < width; ++v) {

@@ -6,7 +6,7 @@ typedef struct {
   int length, stride, count;
 } $Arguments;
 
-// A whole number in the values' order, which NaNs cannot upset.
+// An integer sort key in the values' order, well-defined for NaNs too.
 INLINE long $Key(View input, int at) {
   if (TYPE_0 != FP32) return LoadIntegers(input, at, TYPE_0).s0;
   const int bits = as_int(LoadOne((Source)input.data + at));

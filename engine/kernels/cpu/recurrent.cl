@@ -1,8 +1,8 @@
-// The steps of a recurrent layer. CELL is Recurrent::Cell, with GATES gates, and FUNCTION squashes.
-// A unit is one row in one direction, from its first step to its last.
+// The time steps of a recurrent layer. CELL is Recurrent::Cell, with GATES gates, and FUNCTION is
+// the candidate's activation. A unit is one row in one direction, through all time steps.
 //
-// A step reads the state that the step before it has written to the output. The last output holds
-// an LSTM's cell meanwhile, or a GRU's state after the reset.
+// Each step reads the previous state from the output. Meanwhile the last output holds an LSTM's
+// cell, or a GRU's state after the reset.
 
 enum { $kPlain, $kGru, $kGruResetAfter, $kLstm };
 

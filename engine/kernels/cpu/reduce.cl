@@ -1,6 +1,6 @@
-// Folds some axes with FUNCTION, for which NEUTRAL changes nothing. The input's axes come in two
-// lists, kept and reduced, each with the input's strides. The last of either list is the one with
-// stride 1, and vectors run along it.
+// Reduces some axes with FUNCTION, whose identity is NEUTRAL. The input's axes come in two lists,
+// kept and reduced, each with the input's strides. Vectors run along the axis with stride 1, which
+// is the last of one of the lists.
 
 typedef struct {
   TensorRef input, output;
@@ -14,7 +14,7 @@ INLINE Number $Fold(Number a, Number b) { return FUNCTION; }
 
 INLINE void $FoldInto(Number* total, Number* lost, Number value) {
 #if IS_SUM && !IS_INTEGER
-  // Carries what each addition rounds away, so that a long sum stays accurate.
+  // Kahan summation keeps a long sum accurate.
   const Vec corrected = value - *lost;
   const Vec next = *total + corrected;
   *lost = fabs(next) < INFINITY ? (next - *total) - corrected : (Vec)(0);

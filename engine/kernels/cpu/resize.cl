@@ -1,5 +1,5 @@
 // Resampling by tables of taps, of which NEAREST has one for each pixel. A unit is a row of the
-// output, counted through all images.
+// output, counted across all images.
 
 typedef struct {
   int index;  // Negative for a pixel that is outside.

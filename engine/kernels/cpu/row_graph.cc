@@ -26,7 +26,7 @@ void FindUsers(const Graph& graph, const MemoryPlan& plan, std::vector<RowStage>
   for (int i = 0; i < std::ssize(stages); ++i) stage_of[stages[i].node] = i;
   std::vector<Use> uses(graph.values.size());
   for (const Use& use : UsesOfRoots(graph, plan.storage, stage_of)) uses[use.root] = use;
-  // Parts of a tensor that was reshaped in between do not agree on what a row of it is.
+  // Pieces of a tensor that was reshaped in between disagree on what a row is.
   std::vector<bool> has_mixed_rows(graph.values.size());
   for (const RowStage& stage : stages) {
     if (stage.rows != RowsOf(plan.shapes[stage.root])) has_mixed_rows[stage.root] = true;

@@ -11,7 +11,7 @@
 
 namespace inferry {
 
-// A node, as seen by those who cut images into bands of rows. Sizes are for one item.
+// A node as row tiling sees it. Sizes are for one item.
 struct RowStage {
   struct Source {
     int stage;
@@ -19,18 +19,18 @@ struct RowStage {
   };
 
   int node;
-  int64_t rows = 0;  // 0 if it cannot run in bands.
+  int64_t rows = 0;  // 0 if it cannot run in row tiles.
   int64_t width = 1;
   int64_t cost = 0;  // In vector operations.
   int64_t constant_bytes = 0;
-  int64_t input_bytes = 0;  // Of those that are not constant.
+  int64_t input_bytes = 0;  // Excluding constants.
   std::vector<Source> sources;
 
   // The memory that it writes to, perhaps with other stages.
   ValueId root;
   int64_t root_bytes;
   int first_user;
-  int last_user;  // Past all stages for memory that must exist whole.
+  int last_user;  // Past all stages if the whole tensor must exist.
 };
 
 // The nodes that write memory, in order. `steps` is by node.

@@ -1,12 +1,12 @@
-// Runs a chain of steps on a strip of one item, a band of rows at a time, from the list of tasks
-// that chain_schedule.cc writes.
+// Runs a fused group on a strip of one item, a row tile at a time, from the list of tasks that
+// group_schedule.cc writes.
 //
-// A tensor that stays inside the chain has only its current rows, in scratch memory. Its entry in
+// A tensor internal to the group has only its current rows, in scratch memory. Its entry in
 // `buffers` points to where its first row would be, so the kernels address it like any other.
 
 typedef struct {
-  int target;     // A member of the chain, or else -1 less the number of a band.
-  int item_size;  // In units, or for a band in bytes.
+  int target;     // A member's index, or -1 minus a row tile's index.
+  int item_size;  // In units, or for a row tile in bytes.
   union {
     struct {
       int first, end;
@@ -35,7 +35,7 @@ STEP RunStrip(global const Step* chain, int unit, global const int* table, globa
   const int strips = arguments[1], item = unit / strips, strip = unit % strips;
   global const int* starts = arguments + 2;
   global const Task* tasks = (global const Task*)(starts + 2 * strips + 1);
-  // Coming from the strip above, the rows that this one shares with it are there already.
+  // If this core just ran the strip above, the shared rows are there already.
   const bool continues = strip > 0 && *ScratchLabel(buffers) == unit - 1;
   *ScratchLabel(buffers) = unit;
   for (int i = starts[2 * strip + continues]; i < starts[2 * strip + 2]; ++i) {

@@ -80,7 +80,7 @@ class CpuRunner final : public StepRunner {
   }
 
  private:
-  // Gives where they start. A chain's arguments begin with where its members do.
+  // Returns the steps' offset. A fused group's arguments begin with its members' offset.
   int32_t AppendSteps(absl::Span<const Step> steps, const Resolver& resolve, Words& words) const {
     const size_t start = words.size();
     words.resize(start + steps.size() * kStepWords);
@@ -101,7 +101,7 @@ class CpuRunner final : public StepRunner {
     return static_cast<int32_t>(start);
   }
 
-  // Enough chunks that the cores finish together, and none so small that claiming it shows.
+  // Enough chunks that the cores finish together, each large enough to amortize claiming it.
   int64_t ChunkUnits(const Step& step) const {
     constexpr int64_t kChunksPerCore = 32;
     constexpr int64_t kSmallestCost = 4096;

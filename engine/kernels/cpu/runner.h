@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-// The variant of a step that runs its members in bands.
+// The variant of a step that runs a fused group.
 inline constexpr int kFusedGroupVariant = -1;
 
 // The host's side of steps.cl.

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int64_t kUsualStageFloats = 2560;
 
-// How stem_conv.cl's stage holds a stretch of an output row.
+// The layout of stem_conv.cl's staging buffer, which serves a stretch of an output row.
 struct StageLayout {
   StageLayout(const Conv& conv, int64_t depth, CpuTile tile)
       : planes(conv.reads_planes ? depth : 1), line_channels(depth / planes) {

@@ -1,9 +1,9 @@
-// Convolution of a picture, whose few channels make runs too short for conv.cl. The lines that a
-// stretch of an output row needs are copied, with their padding, to where a pixel's inputs lie at
+// Stem convolution, whose few input channels make runs too short for conv.cl. The lines that a
+// stretch of an output row needs are staged with their padding, so that a pixel's inputs lie at
 // fixed offsets and the next pixel's PIXEL_STEP further on. One loop then sums them all.
 //
-// A line is a row of pixels, or in a channels-first picture a row of one plane. A unit is a row of
-// the output. Weights are as in conv.cl.
+// A line is a row of pixels, or for channels-first input a row of one plane. A unit is a row of the
+// output. Weights are as in conv.cl.
 
 #include "cpu/tile.cl"
 
@@ -14,7 +14,7 @@ typedef struct {
   Geometry geometry;
 } $Arguments;  // Then each weight's offset in the stage.
 
-// These two may write a vector too many, which later lines or the stage's slack take.
+// These two may write one extra vector, into later lines or the stage's slack.
 INLINE void $StageZeros(float* to, int count) {
   NO_UNROLL for (int i = 0; i < count; i += LANES) STORE_VECTOR(Vec, (Vec)(0), private, to + i);
 }
@@ -75,7 +75,7 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
   for (int row = first_unit; row < end_unit; ++row) {
     for (int x = 0; x < out_width; x += args->stretch) {
       const int pixels = min(args->stretch, out_width - x);
-      // Whole tiles, so that no sum meets a stale denormal.
+      // Stages whole tiles, so that no sum reads a stale denormal.
       $Stage(args, Input(buffers, args->layer.input), row, x, (pixels + ROWS - 1) / ROWS * ROWS,
              stage);
       for (int panel = 0; panel < panels; ++panel) {

@@ -9,7 +9,7 @@ typedef struct {
   int variant;
   int units;
   int chunk_units;
-  int arguments;  // Where they start in the table, in words.
+  int arguments;  // Their offset in the table, in words.
 } Step;
 
 #include "cpu/barrier.cl"
@@ -34,11 +34,11 @@ INLINE void RunChunk(global const Step* step, int chunk, global const int* table
 
 #include "cpu/row_tiles.cl"
 
-// `counters` holds the chunks that are done, then those claimed from each work-item's share.
+// `counters` holds the number of finished chunks, then the number claimed from each share.
 //
-// Shares keep a part of the image in one core's cache from layer to layer. Whoever is through with
-// its own takes from the others, so a work-item only ever waits for chunks that are being computed,
-// and it does not matter whether the driver runs the work-items together or in turn.
+// Each work-item's share keeps a part of the image in one core's cache from layer to layer. A
+// work-item that finishes its own steals from the others, so it only ever waits for chunks in
+// progress. The driver may therefore run the work-items concurrently or in turn.
 INLINE void ShareStep(global const Step* step, int self, int crew, global Counter* counters,
                       global const int* table, global char** buffers) {
   const int chunks = (step->units + step->chunk_units - 1) / step->chunk_units;
@@ -75,8 +75,8 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run(
     global const int* table, global Counter* counters, int first_step, int end_step,
     int inputs_start, int outputs_start, global char* scratch, int scratch_bytes,
     SIXTEEN(BUFFER_PARAMETER)) {
-  // The first buffer holds a batch. After the sixteen come where this part of it lies, the
-  // work-item's scratch memory, and room for bands.
+  // The first buffer holds a batch. After the sixteen come this part's inputs and outputs, the
+  // work-item's scratch memory, and slots for row tiles.
   global char* buffers[FIRST_BAND_SLOT + 16] = {SIXTEEN(BUFFER), buffer0 + inputs_start,
                                                 buffer0 + outputs_start,
                                                 scratch + get_global_id(0) * scratch_bytes};
@@ -87,7 +87,7 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run(
     ShareStep(steps + step, get_global_id(0), crew, counters + 1 + (step - first_step) * (crew + 1),
               table, buffers);
   }
-  // The last to leave clears the counters for the next launch.
+  // The last work-item to finish clears the counters for the next launch.
   if (atomic_inc(&counters->count) == crew - 1) {
     for (int i = 0; i <= (end_step - first_step) * (crew + 1); ++i) counters[i].count = 0;
   }

@@ -10,7 +10,7 @@ INLINE void $StartFrom(Vec* sums, const int height, const int width, Weights bia
   FOR_ROWS(r, height) { FOR_VECTORS(v, width) sums[r * width + v] = bias[v]; }
 }
 
-// With PREFETCHES, each step asks for the memory at `ahead`, which moves on by `ahead_step`.
+// With PREFETCHES, each iteration prefetches `ahead`, which advances by `ahead_step`.
 INLINE void $Accumulate(Vec* sums, const int height, const int width, Source pixels[ROWS],
                         Weights weights, int depth, global const char* ahead, long ahead_step) {
   NO_UNROLL for (size_t k = 0; k < (size_t)depth; ++k, weights += VECS, ahead += ahead_step) {
@@ -24,7 +24,7 @@ INLINE void $Accumulate(Vec* sums, const int height, const int width, Source pix
   }
 }
 
-// The step at which the next weights have arrived by the end of a panel's last tile.
+// The prefetch stride that loads the next panel's weights by the end of this panel's last tile.
 INLINE int $PrefetchStep(int pixels) {
   return min(64, (int)sizeof(Vec) * VECS / ((pixels + ROWS - 1) / ROWS) + 1);
 }

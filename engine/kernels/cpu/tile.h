@@ -9,7 +9,7 @@
 
 namespace inferry {
 
-// The sums of a matrix product that stay in registers: pixels by vectors of output channels.
+// A matrix product's register tile: pixels by vectors of output channels.
 struct CpuTile {
   int64_t rows;
   int64_t vectors;
@@ -19,8 +19,7 @@ struct CpuTile {
   }
 };
 
-// The tiles that suit a number of channels, the likeliest to be fastest first. `pixels` may be
-// kDynamic.
+// The tiles that suit a number of channels, best estimate first. `pixels` may be kDynamic.
 std::vector<CpuTile> TilesFor(const CpuTarget& target, int64_t channels, int64_t pixels);
 
 // Adds ROWS, VECS, LAST_VECS and FEW_ROWS.

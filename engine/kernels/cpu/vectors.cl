@@ -1,4 +1,4 @@
-// What all wide kernels share.
+// Shared by all CPU kernels.
 //
 // A model's program holds one copy of a kernel's file for each set of macros that it is used with.
 // A name that starts with a dollar sign belongs to that copy. Each file defines Arguments, in the
@@ -14,7 +14,7 @@
 #define IN_AVX 0
 #endif
 
-// These make LLVM forget where a value came from, and compile to nothing.
+// HIDE is an optimization barrier: LLVM forgets where a value came from. It emits no code.
 #if ON_HOST_CPU
 #define HIDE(integer) __asm__ volatile("" : "+r"(integer))
 #define PREFETCH(address) __builtin_prefetch((const void*)(size_t)(address), 0, 2)
@@ -28,7 +28,7 @@
 #define HIDE_VECTOR(vector)
 #endif
 
-// This one also keeps LLVM from moving the vector's computation past the next such.
+// Also keeps LLVM from moving the vector's computation past the next KEEP_ORDER.
 #if IN_AVX
 #define KEEP_ORDER(vector) __asm__ volatile("" : "+v"(vector))
 #elif FOR_NEON && defined(__aarch64__)
@@ -43,8 +43,8 @@ typedef global float* Sink;
 typedef global const Vec* Weights;
 typedef global char* const* Buffers;
 
-// A core's own memory, on the host's CPU. The label is -1 as a step starts, and is there for its
-// kernel to note what the memory holds from one range of units to the next.
+// Per-core scratch memory, on the host's CPU. The label is -1 as a step starts. A kernel uses it to
+// record what the memory holds from one range of units to the next.
 #define SCRATCH_SLOT 18
 #define FIRST_BAND_SLOT 19
 INLINE global int* ScratchLabel(Buffers buffers) { return (global int*)buffers[SCRATCH_SLOT]; }
@@ -104,7 +104,7 @@ INLINE void StoreUpTo(Vec value, Sink sink, int room) {
 
 INLINE Vec Quotient(Vec a, Vec b) { return a / b; }
 
-// In line, unlike the driver's. Results below 2^-126 become 0 and those above 2^127 infinite.
+// Inlined, unlike the driver's. Results below 2^-126 become 0 and those above 2^127 infinite.
 INLINE Vec Exp(Vec x) {
   const Vec bounded = Clamp(x, -87.3f, 88.3f);
   // Adding 1.5 * 2^23 rounds to an integer n, and leaves n + 127 in the low bits.
@@ -122,8 +122,8 @@ INLINE Vec Exp(Vec x) {
   return x < bounded ? (Vec)(0) : x > bounded ? (Vec)(INFINITY) : result;
 }
 
-// 1 + e^-x for up to four vectors, in fewer steps than Exp takes. It is infinite from x = -88.4
-// down. Each step waits for the one before, so the vectors take them side by side.
+// 1 + e^-x for up to four vectors, in fewer operations than Exp. It is infinite from x = -88.4
+// down. Each operation depends on the one before, so the vectors are interleaved.
 INLINE void OnePlusExpsOfMinus(const Vec* x, Vec* results, const int count) {
 #define STEP_ALL(array, expression)      \
   UNROLL for (int i = 0; i < 4; ++i) {   \

@@ -13,7 +13,7 @@ INLINE View ViewOf(Buffers buffers, TensorRef ref) {
   return view;
 }
 
-// A vector at any address. PoCL's vstore writes narrow vectors one element at a time.
+// An unaligned vector store. PoCL's vstore writes narrow vectors one element at a time.
 #define STORE_VECTOR(Vector, value, space, address)     \
   do {                                                  \
     typedef struct __attribute__((packed, may_alias)) { \
@@ -86,8 +86,8 @@ INLINE Vec LoadFloats(View view, long at, const int type) {
   return CONVERT(float)(LoadIntegers(view, at, type));
 }
 
-// The nearest integers, halves to even, in the low 16 bits: adding 1.5 * 2^23 pushes the fraction
-// out of a float.
+// Rounds to nearest, ties to even, in the low 16 bits: adding 1.5 * 2^23 pushes the fraction out of
+// a float.
 INLINE Ints RoundSteps(Vec steps, float low, float high, int zero_point) {
   return JOIN(as_int, LANES)(Clamp(steps, low, high) + 0x1.8p23f) + zero_point;
 }

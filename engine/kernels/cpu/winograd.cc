@@ -15,7 +15,7 @@
 namespace inferry {
 namespace {
 
-constexpr int64_t kUsualSide = 40;  // Of an image whose size is open.
+constexpr int64_t kUsualSide = 40;  // Assumed for dynamic dimensions.
 
 struct Method {
   int64_t side;  // Of a patch, or 0 to leave the layer to conv.cl.
@@ -88,7 +88,7 @@ class WinogradKernel final : public WeightedKernel {
   }
 
  private:
-  // Each block reads all weights, so the less of them stay in the cache, the larger it is.
+  // Each block reads all weights, so blocks are larger when fewer weights stay in the cache.
   int64_t BlockPatches(int64_t patches, int64_t patch_bytes, int64_t weight_bytes) const {
     const int64_t rows = method_.tile.rows;
     const int64_t cache = target_.cache_bytes;

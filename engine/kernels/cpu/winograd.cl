@@ -71,7 +71,7 @@ STEP $FinishPatch(global const $Arguments* args, Weights sums, Weights bias, int
   }
 }
 
-// One of an axis's three taps, from the transformed weights u(0) to u(POINTS - 1).
+// Recovers one of an axis's three taps from the transformed weights u(0) to u(POINTS - 1).
 #if SIDE == 2
 #define TAP(k, u) ((k) == 0 ? -u(0) : (k) == 1 ? u(1) - u(2) : u(3))
 #else
@@ -92,8 +92,8 @@ INLINE Vec $Tap(Weights weights, long stride, int ky, int kx) {
 }
 #undef TAP
 
-// An infinity or a NaN spoils all channels at each position that it enters. These five see every
-// input but the four corners, which reach only the outputs that they should.
+// An infinity or a NaN spoils all channels at each position that it enters. These five positions
+// cover every input but the four corners, which reach only the outputs that they should.
 INLINE bool $IsSpoiled(Weights sums) {
 #define SUM(j, i) sums[((j)*POINTS + (i)) * VECS].x
   const float total = SUM(1, 1) + SUM(0, 1) + SUM(POINTS - 1, 1) + SUM(1, 0) + SUM(1, POINTS - 1);
@@ -101,7 +101,7 @@ INLINE bool $IsSpoiled(Weights sums) {
   return !(total > -INFINITY && total < INFINITY);
 }
 
-// Plain sums for such a patch, so that only the windows with that input are affected.
+// Direct convolution for a spoiled patch, so that only the windows with that input are affected.
 STEP $ConvolvePatch(global const $Arguments* args, Source input, Weights bias, int patch,
                     Panel panel, int width, const Destination* to) {
   const Geometry g = args->geometry;
@@ -162,7 +162,7 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int unit, int end_unit
   const Destination to = DestinationOf(&args->layer, buffers);
   const int panels = args->blocking.panels;
   const int panel_size = (1 + POINTS * POINTS * args->depth) * VECS;
-  // With one more, patches do not compete for the same sets of the cache.
+  // One extra cache line keeps patches from competing for the same cache sets.
   const long patch_size = POINTS * POINTS * args->padded_depth + 16;
   Weights weights = Packed(buffers, args->layer.weights);
   Sink stage = (Sink)Scratch(buffers);

@@ -9,7 +9,7 @@ typedef struct {
   Attention op;
 } Arguments;
 
-// Adds terms that have their own peak and total. Gives the factors for the old sums and the new.
+// Merges terms that have their own maximum and total. Returns the factors for the old and new sums.
 INLINE float2 Merge(float* peak, float* total, float other_peak, float other_total) {
   const float higher = other_peak > *peak ? other_peak : *peak;
   const float2 factors = exp((float2)(*peak, other_peak) - Baseline(higher).s0);

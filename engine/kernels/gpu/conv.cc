@@ -53,7 +53,7 @@ KernelOr CreateGpuConvKernel(ProgramBuilder& program, const Graph& graph, const 
   const int64_t depth = weights.back();
   const int64_t group_channels = weights[0] / groups;
 
-  // No product stands for Winograd's method.
+  // A null candidate means Winograd's method.
   std::vector<ProductPtr> candidates = ProductsFor(
       *program.gpu(), {groups, group_channels, depth, PixelsOf(graph.values[node.outputs[0]].shape),
                        OperandTypesOf(*program.gpu(), graph, node)});

@@ -2,10 +2,10 @@
 // slices of output channels, in steps of four input channels of one tap. The weights are
 // [group][step][4][slice].
 //
-// Units go by blocks: `block_x` work-items side by side take neighbouring slices, so that they read
-// weights and write outputs together, and `block_y` such rows take neighbouring pixels.
+// Units go by blocks: `block_x` work-items side by side take neighbouring slices, so that their
+// accesses coalesce, and `block_y` such rows take neighbouring pixels.
 //
-// A product that IS_BARE has no header to apply.
+// With IS_BARE, the sums are written without the bias or the epilogue.
 
 #include "gpu/fold.cl"
 #include "gpu/layer.cl"
@@ -15,7 +15,7 @@ typedef struct {
   Fold fold;
   Layer layer;
   int pixels, depth, header_slices;
-  int block_x, block_y, blocks_across;  // The last is for one group.
+  int block_x, block_y, blocks_across;  // `blocks_across` is per group.
   Geometry geometry;
 } Arguments;
 
@@ -83,7 +83,7 @@ kernel void run(STEP, BUFFER(scratch), LAYER_PARAMETERS) {
 
   OUTPUT_VIEWS(g->out_width);
   const int group_channels = args->layer.channels / groups;
-  // One copy of the epilogue, which takes the sums in turn. Indexing them would put them in memory.
+  // The sums shift through one copy of the epilogue. Indexing them would spill them to memory.
   NO_UNROLL for (int s = 0; s < ROWS * VECS; ++s) {
     const int pixel = first_pixel + s / VECS, slice = block_slice + s % VECS * block_x + x;
     const int row = pixel / g->out_width, column = pixel % g->out_width;

@@ -11,7 +11,7 @@
 namespace inferry {
 namespace {
 
-// Of a line of inputs that stays in registers.
+// The longest line of inputs that stays in registers.
 constexpr int64_t kWidestLine = 11;
 
 class GpuDepthwiseKernel final : public WeightedKernel {
@@ -56,7 +56,7 @@ KernelOr CreateGpuDepthwiseKernel(ProgramBuilder& program, const Graph& graph, c
   if (columns > 1) {
     macros.insert({{"SIZE_X", absl::StrCat(x.size)}, {"STRIDE_X", absl::StrCat(x.stride)}});
   } else {
-    macros["IN_HALVES"] = "0";  // The plainest way asks the least of a driver.
+    macros["IN_HALVES"] = "0";  // The simplest candidate is the fallback.
   }
   return std::make_unique<GpuDepthwiseKernel>(
       WeightedKernel::Parts{program.AddVariant("depthwise", macros), packed,

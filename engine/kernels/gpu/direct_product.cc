@@ -1,4 +1,4 @@
-// How conv.cl shares out a matrix product.
+// How conv.cl partitions a matrix product.
 
 #include <algorithm>
 #include <memory>
@@ -15,12 +15,12 @@ namespace {
 constexpr int64_t kBlockX = 8;
 constexpr int64_t kBlockY = 16;
 constexpr int64_t kVectorBytes = 16;
-// With its inner loops, a work-item stays under llvmpipe's 65,535 turns.
+// With its inner loops, a work-item stays under llvmpipe's 65,535 loop iterations.
 constexpr int64_t kMostSteps = 1024;
 constexpr int64_t kFewestSteps = 32;
 constexpr int64_t kWorkItemsPerCore = 512;
 
-// As few pieces of at most `most` as cover `count`, all of one size.
+// The piece size that covers `count` with the fewest equal pieces of at most `most`.
 int64_t EvenPiece(int64_t count, int64_t most) { return CeilDiv(count, CeilDiv(count, most)); }
 
 class DirectProduct final : public Product {
@@ -41,7 +41,7 @@ class DirectProduct final : public Product {
   int AddVariant(ProgramBuilder& program, Macros macros) const override {
     macros["ROWS"] = absl::StrCat(rows_);
     macros["VECS"] = absl::StrCat(vectors_);
-    if (rows_ == 1) macros["IN_HALVES"] = "0";  // The plainest way asks the least of a driver.
+    if (rows_ == 1) macros["IN_HALVES"] = "0";  // The simplest candidate is the fallback.
     return program.AddVariant("conv", std::move(macros));
   }
 
@@ -52,7 +52,7 @@ class DirectProduct final : public Product {
     step.arguments.insert(
         step.arguments.end() - kGeometryFields,
         {sizes.pixels, shape_.depth, sizes.header_slices, block_x_, block_y, blocks_across_});
-    // Few results would leave cores idle, so their sums are shared out too. That takes a launch.
+    // Few results would leave cores idle, so their sums are split too, at the cost of a launch.
     const int64_t steps = sizes.taps * Slices(shape_.depth);
     const int64_t parts = std::min(cores_ * kWorkItemsPerCore / results, steps / kFewestSteps);
     const int64_t sums = rows_ * vectors_;

@@ -1,8 +1,8 @@
 // clamp(FUNCTION) of ARITY inputs, with broadcasting. Along the last axis an input's stride is 1 or
 // 0. A unit is a slice of a line of `width` outputs.
 //
-// With FIXED_POINT it adds two 8-bit tensors in integers: both are rescaled to a common step with
-// 20 bits of fraction, and their sum to steps of the output.
+// With FIXED_POINT it adds two 8-bit tensors in integers: both are rescaled to a common scale with
+// 20 fractional bits, and their sum to the output's scale.
 
 typedef struct {
   int width;

@@ -3,7 +3,7 @@
 typedef struct {
   TensorRef output;
   int item_stride, offset, count;
-  int start[2], step[2];  // The halves of a whole number, or first a float.
+  int start[2], step[2];  // An integer in two words, or a float in the first.
 } Arguments;
 
 #if USES_LONG

@@ -1,4 +1,4 @@
-// What the two grid kernels of attention share.
+// Shared by the two GPU attention kernels.
 
 #include "ops/attention.cl"
 

@@ -1,8 +1,8 @@
-// What the kernels with weights share. The packed weights start with a header: for each slice of
+// Shared by the kernels with weights. The packed weights start with a header: for each slice of
 // four output channels the bias, and if QUANTIZED its FixedPoint. Then come vectors of TYPE_1, or
 // of shorts less their zero point.
 //
-// With IN_HALVES, a few products at a time are summed in halves. Longer sums are always FP32.
+// With IN_HALVES, a few products at a time are summed in FP16. Longer sums are always FP32.
 
 #define HEADER_VECTORS (QUANTIZED ? 3 : 1)
 
@@ -41,7 +41,7 @@ INLINE Factor ReadFactor(SOURCE(input), Spot spot, int room) {
   PIXEL_VIEW(residual, args->layer.residual, width, args->layer.residual_channels); \
   PIXEL_VIEW(output, args->layer.output, width, args->layer.channels)
 
-// Zeros where the layer has none.
+// Zeros where the layer has no residual.
 INLINE Vec ResidualAt(global const Layer* layer, SOURCE(residual), int row, int column, int channel,
                       int room) {
 #ifdef TYPE_3

@@ -1,5 +1,5 @@
 // For kernels in which TEAM neighbouring work-items share a line, and each takes every TEAM-th
-// slice. A team of 16 adds up within its sub-group where the driver has a way, and else in local
+// slice. A team of 16 reduces by sub-group shuffles where the driver has them, and else in local
 // memory. All work-items of a work-group must take part.
 
 #if TEAM == 1

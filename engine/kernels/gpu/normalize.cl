@@ -11,8 +11,8 @@ typedef struct {
   float beta, smallest_length;
 } Arguments;
 
-// A summary is the peak, how often it occurs, and the sum of the others' powers. The logarithm
-// needs the peaks' ones apart, or they would round small terms away.
+// A summary is the maximum, how often it occurs, and the sum of the others' exponentials.
+// Log-softmax needs the maxima counted separately, or they would round small terms away.
 #define PEAK x
 #define ONES y
 #define SUM z

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kLanes = GpuTarget::kLanes;
 
-// It shares the graph's data, and may outlive it.
+// Shares the graph's tensors, so may outlive the graph.
 class SlicePacker {
  public:
   SlicePacker(const Graph& graph, const Node& node, SliceLayout layout)
@@ -118,7 +118,7 @@ Macros LayerMacros(const GpuTarget& target, const Graph& graph, const Node& node
   macros["IN_HALVES"] = in_fp16 ? "1" : "0";
   macros["NUMBERS"] = is_quantized ? "Ints" : "Floats";
   macros["FUNCTION"] = EpilogueOf(*node.op)->function->real_opencl;
-  // Packing has done away with their differences.
+  // Packing has erased these types' differences, so they need no separate variants.
   macros.erase("TYPE_2");
   if (is_quantized) macros.erase("TYPE_1");
   return macros;

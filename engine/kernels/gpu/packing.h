@@ -10,20 +10,20 @@ namespace inferry {
 
 inline constexpr int64_t kBytesInChunk = 16;
 
-// What layer.cl needs, but for AddSliceMacros.
+// The macros for layer.cl, except those of AddSliceMacros.
 Macros LayerMacros(const GpuTarget& target, const Graph& graph, const Node& node);
 
 // Weights [O,taps,depth] become [group][tap][padded_depth][slices * 4], after the header that
 // layer.cl describes. Zeros fill the rest.
 struct SliceLayout {
   int64_t groups;
-  int64_t slices;  // Of one group's output channels, and perhaps some more.
+  int64_t slices;  // Of one group's output channels, perhaps padded.
   int64_t taps;
   int64_t depth;
   int64_t padded_depth;
-  WeightsTransform transform;  // If set, the taps are those that it makes.
-  // So many steps of the depth lie together for each channel. With kBytesInChunk, quantized weights
-  // stay bytes, and the bias makes up for the zero point of an input that is read as signed.
+  WeightsTransform transform;  // If set, `taps` counts the transformed taps.
+  // How many depth elements are contiguous per channel. With kBytesInChunk, quantized weights stay
+  // bytes, and the bias compensates for the zero point of the input, read as signed.
   int64_t interleave = 1;
 };
 

@@ -4,7 +4,7 @@ typedef struct {
   int image, top, left;
 } Origin;
 
-// Pixels count through all items.
+// Pixels are counted across all items.
 INLINE Origin OriginOf(const Geometry* g, int pixel) {
   Origin origin = {0, 0, pixel};
   if (POINTWISE && !PLANAR && !HAS_IMAGES) return origin;

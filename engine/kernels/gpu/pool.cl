@@ -1,6 +1,6 @@
-// The largest (IS_MAX) or the mean value of each window, or where the largest lies (IS_POSITION).
-// With IN_INTEGERS the window is folded on the stored 8-bit values, and the bounds are in steps. A
-// result is a slice of a pixel, and a member is a tap inside the image.
+// The maximum (IS_MAX), its position (IS_POSITION) or the mean of each window. With IN_INTEGERS it
+// pools the stored 8-bit values, and the bounds are quantized levels. A result is a slice of a
+// pixel, and a member is a tap inside the image.
 
 #include "gpu/fold.cl"
 

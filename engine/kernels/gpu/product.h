@@ -12,13 +12,13 @@
 
 namespace inferry {
 
-// The types of a layer's input and weights, as far as they decide how it can be multiplied.
+// The types of a layer's input and weights, which decide the product kernels that apply.
 enum class OperandTypes {
   kFloats,         // Both FP32.
   kBoundedFloats,  // The same, with weights that ptx.cl can split into TF32 parts.
   kFp16,           // Both FP16.
   kBytes,          // Quantized, with signed weights whose zero point is 0.
-  kHalfWeights,    // An input that is FP32, or has its channels first.
+  kHalfWeights,    // FP16 weights, with an FP32 or channels-first input.
   kOther,
 };
 
@@ -33,7 +33,7 @@ struct ProductShape {
   OperandTypes operands;
 };
 
-// One way to compute a layer as a matrix product.
+// One tuning candidate for computing a layer as a matrix product.
 class Product {
  public:
   struct Sizes {
@@ -61,10 +61,10 @@ class Product {
 
 using ProductPtr = std::shared_ptr<const Product>;
 
-// The likeliest to be fastest first, and the plainest last.
+// Best estimate first, simplest last.
 std::vector<ProductPtr> ProductsFor(const GpuTarget& target, const ProductShape& shape);
 
-// Its two parts: the ways of tiled_conv.cl, of which there may be none, and those of conv.cl.
+// The two parts of ProductsFor: the candidates of tiled_conv.cl, if any, and those of conv.cl.
 std::vector<ProductPtr> TiledProductsFor(const GpuTarget& target, const ProductShape& shape);
 std::vector<ProductPtr> DirectProductsFor(const GpuTarget& target, const ProductShape& shape);
 

@@ -4,8 +4,8 @@
 #if USES_PTX
 INLINE uint SharedAddress(local const uint4* pointer) { return (uint)(size_t)pointer; }
 
-// Starts to copy 16 bytes, or else zeros, and then `from` may be any address. They pass through
-// the first-level cache, which takes a tenth to a fifth off ResNet-50.
+// Starts to copy 16 bytes. Without `is_there` it writes zeros, and `from` may be any address. The
+// copy goes through L1, which takes 10 to 20% off ResNet-50's time.
 INLINE void CopyAsync(local uint4* to, global const char* from, bool is_there) {
   __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
                    :
@@ -50,8 +50,8 @@ typedef struct {
   uint4 high, low;
 } Tf32Pair;
 
-// An infinity goes to the low part alone. It then meets only the other factor's high part, and
-// gives what it would in FP32. That factor must be `is_bounded`: at most 1,024 in magnitude.
+// An infinity goes to the low part alone. It then multiplies only the other factor's high part,
+// with the same result as in FP32. That factor must be `is_bounded`: at most 1,024 in magnitude.
 INLINE Tf32Pair SplitTf32(uint4 bits, const bool is_bounded) {
   const Vec value = as_float4(bits), largest = 0x1.ffcp127f;
   Tf32Pair pair;

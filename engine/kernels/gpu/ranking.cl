@@ -18,7 +18,7 @@ typedef struct {
   int length, stride, count;
 } Arguments;
 
-// A whole number in the values' order, which NaNs cannot upset.
+// An integer sort key in the values' order, well-defined for NaNs too.
 INLINE INTEGER Key(SOURCE(input), int at) {
   if (TYPE_0 != FP32) return ReadIntegers(PASS(input), SpotAt(input, at), 1, TYPE_0).s0;
   const int bits = ((global const int*)input.data)[at];

@@ -1,9 +1,9 @@
-// The steps of a recurrent layer. CELL is Recurrent::Cell, with GATES gates, and FUNCTION squashes.
-// A unit is a slice of one row's state in one direction.
+// The time steps of a recurrent layer. CELL is Recurrent::Cell, with GATES gates, and FUNCTION is
+// the candidate's activation. A unit is a slice of one row's state in one direction.
 //
-// Each step is a round, which reads the state that the one before has written to the output. A GRU
-// that resets first takes two rounds a step. The last output holds an LSTM's cell meanwhile, or
-// that GRU's state after the reset. One more round writes the last state.
+// Each step is a round, which reads the previous state from the output. A GRU that resets first
+// takes two rounds a step. Meanwhile the last output holds an LSTM's cell, or that GRU's state
+// after the reset. One more round writes the last state.
 
 enum { kPlain, kGru, kGruResetAfter, kLstm };
 

@@ -1,5 +1,5 @@
-// Folds some axes with FUNCTION, for which NEUTRAL changes nothing. The input's axes come in two
-// lists, kept and reduced, each with the input's strides. A result is a slice of a line of `width`
+// Reduces some axes with FUNCTION, whose identity is NEUTRAL. The input's axes come in two lists,
+// kept and reduced, each with the input's strides. A result is a slice of a line of `width`
 // outputs.
 
 #include "gpu/fold.cl"
@@ -24,7 +24,7 @@ kernel void run(STEP, BUFFER(scratch), INPUT(input), OUTPUT(output)) {
   Number total = NEUTRAL;
 #define MERGE(at) \
   total = Merged(total, ReadNumbers(PASS(input), SpotAt(input, first + (at)), cell.room, TYPE_0))
-  // Along one axis, several loads can wait for memory together.
+  // Along a single axis, unrolling overlaps the loads' latency.
   const bool is_line = args->reduced_sizes[LAST_AXIS] == args->count;
   UNROLL_BY(8)
   FOR_SHARE(i, args->fold.is_first && is_line) MERGE(i * args->reduced_strides[LAST_AXIS]);

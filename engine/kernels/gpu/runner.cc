@@ -23,14 +23,14 @@ enum KernelParameter {
 };
 enum Where { kAtOffset, kAmongInputs, kAmongOutputs, kInImage };
 
-// Vector operations for each compute unit in one job. Linux resets a Pi's or a Mali's GPU after
-// 500 ms, and this is 130 MFLOP.
+// The most vector operations per compute unit in one job: 130 MFLOP. Linux resets a Pi's or a
+// Mali's GPU after 500 ms.
 constexpr int64_t kLongestJob = 1 << 24;
-// A card with memory of its own is at least this much faster, and short launches would not fill it.
+// A discrete GPU is at least this much faster, and short launches would not fill it.
 constexpr int64_t kCardFactor = 16;
-// A Pi's GPU has no more, and no query tells.
+// A Pi's limit on work-groups in a launch, which no query reports.
 constexpr int64_t kMostGroups = 65535;
-// What a work-item takes to find its place.
+// The cost of a work-item's index arithmetic.
 constexpr int64_t kUnitOverhead = 32;
 
 using Kind = StepTable::Parameter::Kind;
@@ -136,7 +136,7 @@ class GpuRunner final : public StepRunner {
     return (parameter.kind == Kind::kScratch ? scratch_ : unused_image_).get();
   }
 
-  // A driver may make one job of all that it gets before a flush.
+  // A driver may submit everything enqueued before a flush as one job.
   absl::Status LaunchInPieces(const StepTable::Entry& entry, int64_t& unflushed_cost,
                               std::vector<ClEvent>* events) const {
     const auto& [kernel, group_size, has_images] = variants_[entry.variant];

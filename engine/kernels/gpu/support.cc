@@ -59,7 +59,7 @@ absl::Status AddIntegerMacros(const ProgramBuilder& program, const Graph& graph,
     for (const ValueId id : *ids) {
       const Value& value = graph.values[id];
       if (!value.type().is_integer() || value.dtype == DType::kBool) continue;
-      // Narrower types need it only for sums that overflow, and for reals out of their range.
+      // Narrower types need it only for sums that overflow, and for floats out of their range.
       if (program.gpu()->has_int64 && SizeOf(value.dtype) > 1) macros["USES_LONG"] = "1";
       if (program.gpu()->has_int64 || (SizeOf(value.dtype) < 8 && value.dtype != DType::kUint32))
         continue;

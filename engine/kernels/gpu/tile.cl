@@ -1,6 +1,6 @@
 // The product of two tiles in local memory: BLOCK_PIXELS rows of inputs, then BLOCK_CHANNELS rows
 // of weights. A row has CHUNKS chunks of four words, and a chunk PER_CHUNK elements: floats or
-// ints, halves, or signed bytes.
+// ints, FP16, or signed bytes.
 //
 // A work-item has ROWS by COLUMNS sums, as vectors. They come in LAYERS, each of which covers the
 // next LAYER_PIXELS pixels of the block.
@@ -12,7 +12,7 @@
 #define LAYER_PIXELS (GROUP_SIZE / 2)
 #define BLOCK_PIXELS (LAYERS * LAYER_PIXELS)
 #define BLOCK_CHANNELS (8 * COLUMNS)
-// Of a layer's sums in local memory. The gap spreads a column over the banks.
+// The row pitch of a layer's sums in local memory. The padding avoids bank conflicts.
 #define SUMS_PITCH (BLOCK_CHANNELS + 8)
 
 #if QUANTIZED
@@ -44,7 +44,7 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
     UNROLL for (int l = 0; l < LAYERS; ++l) {
 #if PER_CHUNK == 4
       // Three products keep FP32's accuracy. Tensor cores round their sums towards zero, so the
-      // long sum is made outside them.
+      // long sum is accumulated outside them.
       const Tf32Pair a = SplitTf32(pixels[l][0], false), b = SplitTf32(pixels[l][1], false);
       const Tf32Pair w = SplitTf32(weights, true);
       Vec part = MultiplyTf32(a.low, w.high.lo, MultiplyTf32(b.low, w.high.hi, (Vec)(0)));

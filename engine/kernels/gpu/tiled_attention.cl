@@ -9,7 +9,7 @@ typedef Attention Arguments;
 #define DOWN (GROUP_SIZE / 8)
 #define BLOCK_QUERIES (DOWN * ROWS)
 #define OWN_SLICES ((VALUE_SLICES + 7) / 8)
-// Odd, which spreads a column over the memory's banks.
+// Odd, to avoid bank conflicts.
 #define PITCH (DEPTH_SLICES | 1)
 #define FOR_ROWS UNROLL for (int r = 0, own = id / 8; r < ROWS; ++r, own += DOWN)
 

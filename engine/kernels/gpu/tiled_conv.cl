@@ -2,10 +2,10 @@
 // output channels, in steps of CHUNKS chunks of the depth, and fetches the next steps while it
 // multiplies. The weights are [group][tap][chunk][channel][PER_CHUNK].
 //
-// If a sum has several `parts` of `share` steps, blocks leave theirs in scratch memory. One more
-// launch, which `is_finishing`, adds them up, and there a unit is a slice of a pixel.
+// If a sum is split into `parts` of `share` steps (split-K), blocks write partial sums to scratch
+// memory. One more launch, with `is_finishing`, adds them up; there a unit is a slice of a pixel.
 //
-// A product that IS_BARE has no header to apply.
+// With IS_BARE, the sums are written without the bias or the epilogue.
 
 #include "gpu/layer.cl"
 #include "gpu/patch.cl"
@@ -160,7 +160,7 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS, BUFFER(scratch)) {
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 
-  // The sums change hands through local memory, so that neighbours write neighbouring slices.
+  // The sums are redistributed through local memory, so that the writes coalesce.
   const int across = BLOCK_CHANNELS / 4, down = GROUP_SIZE / across;
   const int slice = first_channel / 4 + id % across, left = group_channels - slice * 4;
   const int channel = group * group_channels + slice * 4;
@@ -168,7 +168,7 @@ GROUP_KERNEL void run(STEP, LAYER_PARAMETERS, BUFFER(scratch)) {
     const int first = first_pixel + l * LAYER_PIXELS + id / across;
     StoreLayer(sums[0], id, (local Scalar*)tiles);
     UNROLL for (int c = 0; c < COLUMNS; ++c) sums[0][c] = sums[LAYERS - 1][c];
-    // All at once, so that they wait for memory together.
+    // Loads all residuals at once, to overlap their latency.
     Vec added[COLUMNS];
     UNROLL for (int i = 0; i < COLUMNS; ++i) added[i] = 0;
     if (parts == 1 && left > 0 && channel < layer->residual_channels) {

@@ -1,4 +1,4 @@
-// How tiled_conv.cl shares out a matrix product.
+// How tiled_conv.cl partitions a matrix product.
 
 #include <algorithm>
 #include <memory>
@@ -18,7 +18,7 @@ constexpr int64_t kAcross = 8;
 constexpr int64_t kVectorBytes = 16;
 
 constexpr int64_t kFewestPixels = 16;
-constexpr int64_t kMostSteps = 512;  // For one work-group, which bounds how long a launch must be.
+constexpr int64_t kMostSteps = 512;  // Per work-group. Bounds a launch's duration.
 
 enum class Method { kPortable, kPtx, kTensorCores };
 
@@ -28,8 +28,8 @@ struct Tiling {
   int64_t columns;  // Output channels for each work-item: 2, 4 or 8.
 };
 
-// The steps for each part of a sum. Parts spread few blocks evenly over the cores, but take one
-// more launch. The costs are in steps, as timed on an H100.
+// The steps per part of a split sum. Splitting spreads few blocks evenly over the cores, but takes
+// one more launch. The costs are in steps, as timed on an H100.
 int64_t ShareOf(int64_t steps, int64_t blocks, int64_t cores) {
   constexpr int64_t kMostParts = 32;
   const auto cost = [&](int64_t share) {
@@ -119,8 +119,8 @@ class TiledProduct final : public Product {
     return shape_.operands == OperandTypes::kFp16 && tiling_.method == Method::kTensorCores ? 8 : 4;
   }
 
-  // An asynchronous copy converts nothing, pads only with zeros, and takes whole chunks. A picture
-  // may have its channels first.
+  // An asynchronous copy converts nothing, pads only with zeros, and takes whole chunks. A stem
+  // input may be channels-first.
   bool is_async() const {
     return tiling_.method != Method::kPortable && target_.has_tensor_cores() &&
            (AreFloats(shape_.operands) || per_chunk() == 8) && shape_.depth % per_chunk() == 0 &&
@@ -149,7 +149,7 @@ std::vector<Method> MethodsFor(const GpuTarget& target, OperandTypes operands) {
   return methods;
 }
 
-// The widest block that computes few more channels than there are.
+// The widest block that wastes few channels.
 int64_t ColumnsFor(int64_t channels) {
   if (channels <= 2 * kAcross) return 2;
   return 6 * RoundUp(channels, 8 * kAcross) <= 7 * RoundUp(channels, 4 * kAcross) ? 8 : 4;
@@ -167,8 +167,8 @@ std::vector<ProductPtr> TiledProductsFor(const GpuTarget& target, const ProductS
     auto product = std::make_shared<TiledProduct>(target, shape, tiling);
     if (product->FitsLocalMemory()) products.push_back(std::move(product));
   };
-  // An Intel work-item has half of the others' registers. Bytes take more where a chip has to
-  // unpack them.
+  // An Intel work-item has half the registers of other vendors'. Bytes need more registers where a
+  // chip has to unpack them.
   const bool is_intel = target.vendor_id == kIntel;
   const bool may_unpack = shape.operands == OperandTypes::kBytes && target.compute_capability == 0;
   const bool has_few_pixels = shape.pixels != kDynamic && shape.pixels <= target.group_size / 2;

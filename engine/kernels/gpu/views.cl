@@ -1,10 +1,10 @@
-// What all grid kernels share. Each variant is a program of its own with one kernel, `run`, and a
+// Shared by all GPU kernels. Each variant is a program of its own with one kernel, `run`, and a
 // work-item computes one unit. A kernel takes STEP, then a parameter for each tensor in its
 // Arguments, in their order.
 //
-// A vector is four neighbouring elements, of which `room` exist. The others are read as zeros, and
-// no memory outside a tensor is touched. With IS_ALIGNED, vectors are whole and start at multiples
-// of four. With HAS_IMAGES, each of the graph's tensors may be an image instead of a buffer.
+// A vector, or slice, is four neighbouring elements, of which `room` exist. The others are read as
+// zeros, and no memory outside a tensor is touched. With IS_ALIGNED, vectors are whole and start at
+// multiples of four. With HAS_IMAGES, each of the graph's tensors may be an image, not a buffer.
 
 #define STEP                                                                                       \
   global const int *restrict table, int arguments, int first_unit, int end_unit, int round_number, \
@@ -13,7 +13,7 @@
 #define UNROLL_BY(count) PRAGMA(unroll count)
 #define UNIT (first_unit + (int)get_global_id(0))
 #define ARGUMENTS ((global const Arguments*)(table + arguments))
-// Tensors may share a buffer, but no launch writes bytes that it also reaches by another name.
+// Tensors may share a buffer, but no launch writes bytes that it also accesses through an alias.
 #define BUFFER(name) global char* restrict name##_data
 
 // Starts a kernel whose work-groups have GROUP_SIZE work-items. Left to itself, Intel's compiler
@@ -25,7 +25,7 @@
 #define GROUP_KERNEL FIXED_GROUPS kernel
 #endif
 
-// Images cannot be members of a struct, so they travel beside their views.
+// Images cannot be struct members, so they are passed beside their views.
 #if HAS_IMAGES
 #define INPUT(name) BUFFER(name), read_only image2d_t name##_image
 #define OUTPUT(name) BUFFER(name), write_only image2d_t name##_image
@@ -75,7 +75,7 @@ INLINE View ViewOf(global char* data, global const TensorRef* ref, int width, in
 INLINE int Slices(int channels) { return (channels + 3) / 4; }
 INLINE int Room(int left) { return IS_ALIGNED ? 4 : left; }
 
-// An image's column and row, or a position in a buffer. Rows count through all items.
+// An image's column and row, or a position in a buffer. Rows are counted across all items.
 typedef int2 Spot;
 
 INLINE Spot SpotOf(View view, int row, int column, int channel) {
@@ -89,7 +89,7 @@ INLINE Spot SpotAt(View view, int position) {
   return SpotOf(view, pixel / view.width, pixel % view.width, position % view.pitch);
 }
 
-// Where a unit lies that is four channels of a pixel.
+// The position of a unit that is four channels of a pixel.
 typedef struct {
   int row, column, channel, room;
 } Cell;
@@ -161,7 +161,7 @@ INLINE void WriteInts(Ints value, SINK(view), Spot spot, int room, const int typ
   }
 }
 
-// Without USES_LONG, a wider type serves only for an index: one number, which saturates.
+// Without USES_LONG, a type wider than int is read only as an index: one number, which saturates.
 INLINE Integers ReadIntegers(SOURCE(view), Spot spot, int room, const int type) {
 #if USES_LONG
   if (type == INT64 || type == UINT64) return Load_long(view.data, spot.x, room);
@@ -254,13 +254,13 @@ INLINE void WriteFloats(Vec value, SINK(view), Spot spot, int room, const int ty
 #define ReadNumbers JOIN(Read, NUMBERS)
 #define WriteNumbers JOIN(Write, NUMBERS)
 
-// A GPU's division may be 2.5 steps off, which would make floor(6 / 3) be 1.
+// A GPU's division may be 2.5 ULP off, which would make floor(6 / 3) be 1.
 INLINE Vec Quotient(Vec a, Vec b) {
   const Vec rough = a / b, remainder = fma(-rough, b, a), refined = rough + remainder / b;
   return remainder != 0 && isfinite(refined) ? refined : rough;
 }
 
-// The driver's own: a GPU has instructions for it, and its compiler may undo tricks with rounding.
+// The driver's exp: a GPU has instructions for it, and its compiler may undo rounding tricks.
 INLINE Vec Exp(Vec x) { return exp(x); }
 INLINE Vec OnePlusExpOfMinus(Vec x) { return 1.0f + exp(-x); }
 

@@ -14,7 +14,7 @@ typedef struct {
   int depth;
 } Arguments;
 
-// values[index], without the memory that indexing would take.
+// values[index], without the spill to memory that dynamic indexing would cause.
 INLINE Vec Picked(const Vec* values, const int count, int index) {
   Vec value = values[0];
   // A branch or a scalar condition would be turned back into indexing.
@@ -23,7 +23,7 @@ INLINE Vec Picked(const Vec* values, const int count, int index) {
   return value;
 }
 
-// An infinity or a NaN spoils a whole patch, in all channels. Plain sums keep it to its windows.
+// An infinity or a NaN spoils a patch in all channels. Direct sums confine it to its windows.
 INLINE Vec PlainSum(global const Arguments* args, SOURCE(input), global char* taps, int image,
                     int y, int x, int channel) {
   global const Geometry* g = &args->geometry;

@@ -8,7 +8,7 @@ namespace inferry {
 enum class WinogradFit { kNone, kWorthTiming, kGood };
 WinogradFit FitOfGpuWinograd(const GpuTarget& target, const Graph& graph, const Node& node);
 
-// For a node that has some fit.
+// The node's fit must not be kNone.
 KernelOr CreateGpuWinogradKernel(ProgramBuilder& program, const Graph& graph, const Node& node);
 
 }  // namespace inferry

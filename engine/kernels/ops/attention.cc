@@ -32,11 +32,11 @@ uint64_t LocalBytes(int64_t queries, int64_t depth, int64_t value_depth) {
          kVectorBytes;
 }
 
-// The queries for each work-item of the tiled kernel, and last 0 for the plain one.
+// Queries per work-item for the tiled kernel, then 0 for the untiled one.
 std::vector<int64_t> GpuCandidates(const GpuTarget& target, int64_t depth, int64_t value_depth) {
   std::vector<int64_t> candidates;
   for (const int64_t rows : {4, 2, 1}) {
-    // An Intel work-item has half of the others' registers.
+    // An Intel work-item has half the registers of other vendors'.
     if (target.vendor_id == kIntel && rows * CeilDiv(Slices(value_depth), kAcross) > 2 && rows > 1)
       continue;
     if (target.group_size % kAcross == 0 && LocalBytes(target.group_size / kAcross * rows, depth,

@@ -15,8 +15,8 @@ struct Copier {
   int64_t piece_bytes;  // Of a run, in one unit.
 };
 
-// The kernel finds its place anew for each line, so a transposition to a few channels goes along
-// the axis before them.
+// The kernel recomputes its position for each line, so a transposition to a few channels walks
+// along the axis before them.
 Shape WalkingOrder(const CopyRegion& region) {
   constexpr int64_t kShortLine = 8;
   const int last = Rank(region.sizes) - 1;
@@ -26,7 +26,7 @@ Shape WalkingOrder(const CopyRegion& region) {
   return MovingAxis(last + 1, is_short ? last - 1 : last, last);
 }
 
-// A region with the pitches of its tensors, which are only there if it is some of their channels.
+// Applies the tensors' pitches to a region. A pitch is set only for a channel range.
 CopyRegion WithPitches(CopyRegion region, const Storage& from, const Storage& to) {
   const auto widen = [&](Shape& strides, int64_t pitch) {
     if (pitch == 0) return;
@@ -45,7 +45,7 @@ bool IsInPlace(const CopyRegion& region, const Storage& from, const Storage& to,
                                      to.offset + region.out_start * element_bytes;
 }
 
-// Whether the region has a part of each row of an image, from a like row or from a constant.
+// Whether the region writes part of each image row, from the same input row or from a constant.
 bool GoesByRows(const CopyRegion& region, const Shape& in, const Shape& out, bool is_constant) {
   const auto has_each_row = [&](const Shape& shape, const Shape& strides) {
     return Rank(shape) == 4 && Rank(region.sizes) == 4 && region.sizes[0] == 1 &&

@@ -37,7 +37,7 @@ std::optional<std::vector<Argument>> FixedPointArguments(const Graph& graph, con
   return arguments;
 }
 
-// A unit of the grid family is a slice of a line. With images, that must be a pixel's channels.
+// A GPU unit is a slice of a line. With images, the line must be a pixel's channels.
 enum class Unit { kElement, kSliceOfRun, kSliceOfPixel };
 
 Step PlanStep(int variant, Unit unit, const Node& node, const MemoryPlan& plan) {

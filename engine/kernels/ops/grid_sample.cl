@@ -15,7 +15,7 @@ INLINE float $Weight(float distance) {
                        : -0.75f * (((distance - 5) * distance + 8) * distance - 4);
 }
 
-// The pixel that stands for `index`, or -1 for zeros.
+// The pixel to read for `index`, or -1 for zero padding.
 INLINE int $Inside(int index, int size) {
   if (OUTSIDE == 0) return (uint)index < (uint)size ? index : -1;
   if (OUTSIDE == 1) return clamp(index, 0, size - 1);
@@ -26,7 +26,7 @@ INLINE int $Inside(int index, int size) {
 
 INLINE void $FindTaps(float coordinate, int size, int stride, int* offsets, float* weights) {
   const float shifted = coordinate + 1;
-  // Apart, so that the product is rounded as in the reference.
+  // A separate statement, so that the product is rounded as in the reference.
   const float scaled = ALIGN_CORNERS ? shifted / 2 * (size - 1) : shifted * size;
   const float centre = fmin(fmax(ALIGN_CORNERS ? scaled : (scaled - 1) / 2, -0x1p29f), 0x1p29f);
   const float base = TAPS == 1 ? rint(centre) : floor(centre);

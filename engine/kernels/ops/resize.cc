@@ -13,7 +13,7 @@
 namespace inferry {
 namespace {
 
-// It never goes back, even for a filter that does.
+// The reach is monotonic, even if the filter is not.
 Reach ReachOf(const Resize::Filter& filter, int64_t input_rows) {
   const int64_t rows = std::ssize(filter.taps) / filter.taps_per_pixel;
   std::vector<int64_t> firsts(rows + 1, input_rows);
