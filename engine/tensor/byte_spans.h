@@ -9,7 +9,7 @@
 
 namespace inferry {
 
-// Bytes that stay in the buffers which a transport read them into, in order.
+// A byte sequence scattered over the buffers that a transport read it into.
 using ByteSpans = std::vector<absl::Span<const std::byte>>;
 
 inline size_t TotalSize(const ByteSpans& pieces) {
@@ -18,12 +18,12 @@ inline size_t TotalSize(const ByteSpans& pieces) {
   return size;
 }
 
-// Goes through pieces from front to back. They must outlive it.
+// Reads ByteSpans front to back. The spans must outlive the reader.
 class ByteSpanReader {
  public:
   explicit ByteSpanReader(const ByteSpans& pieces) : rest_(pieces) {}
 
-  // Visits the parts of the next `size` bytes, and tells whether there were so many.
+  // Calls `visit` on each span of the next `size` bytes. Returns false if fewer were left.
   template <typename Visit>
   bool Take(size_t size, Visit visit) {
     while (size > 0 && !AtEnd()) {

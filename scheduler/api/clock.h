@@ -14,7 +14,7 @@ inline constexpr TimePoint kNever = TimePoint::max();
 
 inline double Seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
-// Gives at most a year, so that sums of estimates and limits stay in range.
+// Caps the result at a year, so that sums of estimates and limits cannot overflow.
 inline Duration FromSeconds(double seconds) {
   constexpr double kYear = 365 * 86400.0;
   return std::chrono::round<Duration>(std::chrono::duration<double>(std::min(seconds, kYear)));
@@ -24,7 +24,7 @@ inline Duration Scaled(Duration duration, double factor) {
   return FromSeconds(Seconds(duration) * factor);
 }
 
-// 0 for no failure, then `first`, doubling up to `most`.
+// Exponential backoff: 0 for no failures, then `first`, doubling up to `most`.
 inline Duration BackOff(int failures, Duration most,
                         Duration first = std::chrono::milliseconds(100)) {
   Duration pause = failures > 0 ? first : Duration();

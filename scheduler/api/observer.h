@@ -9,7 +9,7 @@
 
 namespace inferry {
 
-// Hears what becomes of the devices, which come by label. Implementations of this and the next
+// Is notified of device events. Devices are identified by label. Implementations of both observers
 // must not block or call the scheduler.
 class SchedulerObserver {
  public:
@@ -20,17 +20,17 @@ class SchedulerObserver {
   virtual void OnDeviceMemory(absl::string_view device, uint64_t bytes) = 0;
 };
 
-// Hears what becomes of one model.
+// Is notified of one model's events.
 class ModelObserver {
  public:
   virtual ~ModelObserver() = default;
 
-  // Only at a change, and on the scheduler's thread.
+  // Called only on a change, on the scheduler's thread.
   virtual void OnWarm(absl::string_view device, bool warm) = 0;
-  // The learned cost of a batch, and of each item of the latest size in it.
+  // The learned cost: fixed per batch, and per item of the latest size.
   virtual void OnCost(absl::string_view device, Duration fixed, Duration item) = 0;
   virtual void OnQueueItems(int64_t items) = 0;
-  // Comes before the batch's requests are answered.
+  // Called before the batch's requests are answered.
   virtual void OnBatch(absl::string_view device, int64_t items, double padding_ratio,
                        const Timings& timings) = 0;
 };

@@ -9,7 +9,7 @@ namespace inferry {
 
 inline constexpr char kQueueFullMark[] = "inferry/queue-full";
 
-// UNAVAILABLE, with a mark that tells it from other refusals of that code. Annotate drops the mark.
+// UNAVAILABLE, with a payload that IsQueueFull detects. Annotate drops the payload.
 template <typename... Parts>
 absl::Status QueueFullError(const Parts&... parts) {
   absl::Status status = absl::UnavailableError(absl::StrCat(parts...));

@@ -19,11 +19,11 @@
 
 namespace inferry {
 
-// A request's share of a batch. It points into a slot, and is valid only during the callback.
+// One request's results. Points into a slot, so it is valid only during the callback.
 struct Response {
   struct Output {
     Shape shape;  // With the request's items stacked.
-    // What was computed. The answer is cropped from the start of each axis.
+    // The tensor as computed. The answer is its leading `shape` elements along each axis.
     Shape padded_shape;
     absl::Span<const std::byte> padded_bytes;
 
@@ -31,16 +31,16 @@ struct Response {
   };
   std::vector<Output> outputs;  // In the signature's order.
   absl::string_view device;
-  int64_t batch_id = 0;  // Counts the device's batches.
+  int64_t batch_id = 0;  // Sequence number on the device.
   int64_t batch_items = 0;
   Duration queued{};
-  Timings timings;  // Of the whole batch, like the next.
+  Timings timings;  // Of the whole batch, as is worker_ns.
   int64_t worker_ns = 0;
 };
 
-// What a caller asks of a request's timing.
+// A request's priority and time limits.
 struct Urgency {
-  uint64_t priority = 0;        // 1 is the most urgent; 0 stands for the model's default.
+  uint64_t priority = 0;        // 1 is the most urgent; 0 means the model's default.
   TimePoint deadline = kNever;  // For the answer.
   TimePoint start_by = kNever;  // For leaving the queue.
 
@@ -50,31 +50,31 @@ struct Urgency {
 // Set by a caller who no longer wants the answer.
 using CancelFlag = std::shared_ptr<std::atomic<bool>>;
 
-// A request's part in the loss of workers.
+// Fault attribution state: the worker losses that a request was involved in.
 struct Suspicion {
   std::vector<int> devices;  // One for each worker that was lost while running it.
   int fault_score = 0;
-  uint64_t group = 0;  // It shares a batch only with requests of the same.
+  uint64_t group = 0;  // Only requests of the same group share a batch.
 };
 
 struct Request {
   BatchShape shape;
-  // In the signature's order. They must stay valid until `done`, so that a batch can run again.
+  // In the signature's order. Must stay valid until `done`, so that a batch can be retried.
   std::vector<ByteSpans> inputs;
   // Called exactly once, on any thread. It must not block.
   std::function<void(const absl::StatusOr<Response>&)> done;
   Urgency urgency;
   CancelFlag cancelled;    // May be null.
-  int64_t held_bytes = 0;  // The memory that it keeps while it waits, if more than its inputs.
+  int64_t held_bytes = 0;  // Memory held while it waits, if more than its inputs.
 
-  // The scheduler's own.
-  std::vector<Shape> extents;  // The shapes that its items are computed at when alone.
-  int64_t work = 0;            // The bytes of its inputs at those, which its cost follows.
+  // The scheduler fills in the rest.
+  std::vector<Shape> extents;  // Input shapes after rounding up to pad_multiple.
+  int64_t work = 0;            // Input bytes at `extents`; the cost model's unit.
   TimePoint arrived;
   bool run_alone = false;
   Suspicion suspicion;
 
-  // When it should be done. That is short of the deadline, as the answer has a way to go.
+  // The target finish time: a little before the deadline, to leave time to send the answer.
   TimePoint aim() const {
     return urgency.deadline == kNever ? kNever
                                       : urgency.deadline - (urgency.deadline - arrived) / 20;
@@ -85,7 +85,7 @@ struct Request {
   }
 };
 
-// A request that is to fail. It is kept until no lock is held.
+// A request to be failed later, once no lock is held.
 struct Refusal {
   std::unique_ptr<Request> request;
   absl::Status reason;

@@ -20,8 +20,8 @@ size_t PartFor(const std::vector<Shape>& shapes, std::vector<BatchShape>& parts)
   return index;
 }
 
-// The number of items that a batch is filled up to. A listed size is only a wish, and gives way to
-// the limits.
+// Returns the item count to fill a batch up to. A size from `batch_sizes` is used only if it stays
+// within the limits.
 int64_t FilledSize(const Signature& signature, const QueueOptions& options, const Batch& batch,
                    int64_t bytes, int64_t filler_bytes) {
   if (signature.fixed_rows > 1) return RoundUp(batch.items, signature.fixed_rows);
@@ -31,7 +31,7 @@ int64_t FilledSize(const Signature& signature, const QueueOptions& options, cons
   return fits && !batch.requests[0]->run_alone ? *listed : batch.items;
 }
 
-// Lays out one side of every part from `begin` on. A part without items takes no room.
+// Lays out the inputs or the outputs of every part, from offset `begin`. Empty parts take no room.
 absl::StatusOr<std::vector<BatchLayout>> LayOutParts(absl::Span<const TensorSpec> specs,
                                                      const std::vector<BatchShape>& parts,
                                                      size_t begin) {
@@ -45,7 +45,7 @@ absl::StatusOr<std::vector<BatchLayout>> LayOutParts(absl::Span<const TensorSpec
   return layouts;
 }
 
-// Writes tensors one after another, and the stored value of zero wherever it skips.
+// Writes tensors back to back, and pads them with the zero point.
 class PaddingWriter {
  public:
   PaddingWriter(const TensorSpec& spec, std::byte* start)
@@ -67,7 +67,7 @@ class PaddingWriter {
     Fill(ElementCount(padded) - written);
   }
 
-  // The items that only fill a batch repeat its first, since zeros may be divisors.
+  // Filler items repeat the first item, since zeros could be used as divisors.
   void FillUpTo(const std::byte* end, size_t item_bytes) {
     if (next_ == start_) Fill((end - next_) / element_bytes_);
     while (next_ < end) next_ = std::copy_n(start_, item_bytes, next_);
@@ -89,13 +89,13 @@ class PaddingWriter {
   std::byte* next_;
 };
 
-// An item's share of the outputs that were computed for it. `own` are those for its extents.
+// Returns an item's output shapes without padding. `own` are the output shapes for its extents.
 std::vector<Shape> CroppedShapes(const Signature& signature, const Request& request,
                                  std::vector<Shape> computed, const std::vector<Shape>& own) {
   for (const auto& [output, input, scale] : signature.followers) {
     const int64_t padding =
         request.extents[input.port][input.axis] - request.shape.inputs[input.port][input.axis];
-    // Rounded down, to keep all that the input reaches, but not for the rounding of the scale.
+    // Rounds down, to keep every output that the input affects. The 1e-7 absorbs error in `scale`.
     const auto surplus = static_cast<int64_t>(static_cast<double>(padding) * scale * (1 + 1e-7));
     int64_t& size = computed[output.port][output.axis];
     size = std::min(size, std::max<int64_t>(own[output.port][output.axis] - surplus, 1));

@@ -14,30 +14,29 @@
 
 namespace inferry {
 
-// Where a batch's requests lie in a slot. Items that are computed at one shape form a part.
+// The layout of a batch's requests in a slot. Items computed at the same shape form a part.
 struct Collation {
   struct Seat {
     size_t part;
     int64_t first_item;
-    // The part with the request's own extents. If that is another, it has no items, and serves to
-    // check them and to learn the outputs' shapes for them.
+    // The part whose shape is the request's own extents. If it differs from `part`, it may have no
+    // items, and only lets the worker validate that shape and report its output shapes.
     size_t own_part;
   };
 
   std::vector<BatchShape> parts;
   std::vector<Seat> seats;   // By request.
-  double padding_ratio = 0;  // The share of the inputs' bytes that no request sent.
+  double padding_ratio = 0;  // The fraction of the input bytes that is padding.
 };
 
 Collation Arrange(const Signature& signature, const QueueOptions& options, const Batch& batch);
 
-// Copies a batch's inputs into a slot, with zeros around them, and describes them for the worker.
+// Copies a batch's inputs into a slot, padded with zeros, and returns the worker's command.
 absl::StatusOr<worker::RunBatch> Collate(const Signature& signature, const Batch& batch,
                                          const Collation& collation, SharedMemory& slot);
 
-// Splits the outputs in a slot among the batch's requests, in their order, and crops them. Fails if
-// the worker's description does not suit the model or the slot. No time that it reports is believed
-// beyond `elapsed`.
+// Splits the outputs in a slot into one cropped response per request, in order. Fails if the
+// worker's result does not fit the model or the slot. Reported times are clamped to `elapsed`.
 absl::StatusOr<std::vector<Response>> Split(const Signature& signature, const Batch& batch,
                                             const Collation& collation,
                                             const worker::BatchResult& result, Duration elapsed,

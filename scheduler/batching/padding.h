@@ -8,9 +8,8 @@
 
 namespace inferry {
 
-// Padding and cropping: a tensor of shape `inner` lies at the start of each axis of one of shape
-// `outer`. Visits its contiguous runs in order, with their start in the outer tensor and their
-// length, in elements.
+// For padding and cropping. A tensor of shape `inner` sits at the origin of one of shape `outer`.
+// Visits its contiguous runs in order, with their offset in `outer` and their length, in elements.
 void ForEachUnpaddedRun(const Shape& inner, const Shape& outer,
                         absl::FunctionRef<void(int64_t start, int64_t length)> visit);
 

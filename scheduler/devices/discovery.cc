@@ -68,7 +68,7 @@ std::vector<DeviceSpec> At(const std::vector<DeviceSpec>& devices, const std::ve
   return taken;
 }
 
-// A rasteriser's threads are not ours to place.
+// We cannot pin a software rasteriser's threads to cores.
 bool CanSplit(const DeviceSpec& device) {
   return device.info.is_cpu && !device.info.is_software_rasteriser;
 }

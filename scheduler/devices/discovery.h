@@ -14,30 +14,30 @@
 
 namespace inferry {
 
-// A device as the scheduler knows it: enough for a worker to open it.
+// Identifies a device well enough for a worker to open it.
 struct DeviceSpec {
   int number = 0;     // As `inferry devices` prints it.
   std::string label;  // In responses, metrics and logs: "gpu1", or "cpu0.1" for part of a CPU.
   DeviceInfo info;
   std::string icd;         // The driver's ICD file.
-  int index = 0;           // Among that driver's devices.
+  int index = 0;           // Index among that driver's devices.
   std::vector<int> cores;  // Empty means all.
 };
 
-// Asks each installed driver in a process of its own, since one may crash or clash with another.
-// With no device at all, the error says what to install. What became of each driver that failed is
-// logged, and added to `skipped` if that is given. CANCELLED once `cancel_fd` is readable.
+// Queries each installed driver in its own process, since drivers can crash or clash. If there is
+// no device, the error says what to install. Each failed driver is logged, and added to `skipped`
+// if that is not null. Returns CANCELLED once `cancel_fd` is readable.
 absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevices(const WorkerOptions& options,
                                                         std::vector<std::string>* skipped = nullptr,
                                                         int cancel_fd = -1);
 
 std::vector<DeviceStanding> StandingsOf(const std::vector<DeviceSpec>& devices);
 
-// The devices of FindNamedDevices.
+// Applies FindNamedDevices to `devices`.
 absl::StatusOr<std::vector<DeviceSpec>> SelectDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> selectors);
 
-// The devices of FindDevicesToUse. Warns if that is a software rasteriser for want of any other.
+// Applies FindDevicesToUse. Warns if the default falls back to a software rasteriser.
 absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSpec>& devices,
                                                       absl::Span<const std::string> named,
                                                       absl::Span<const std::string> required);
@@ -45,7 +45,7 @@ absl::StatusOr<std::vector<DeviceSpec>> ChooseDevices(const std::vector<DeviceSp
 // A driver may list a device that it then cannot open.
 absl::Status CheckOpens(const DeviceSpec& device, const WorkerOptions& options, int cancel_fd = -1);
 
-// Replaces each CPU that is no rasteriser by `parts` devices with `cores` divided among them.
+// Splits each CPU device, except software rasterisers, into `parts` devices that divide `cores`.
 absl::StatusOr<std::vector<DeviceSpec>> SplitCpus(const std::vector<DeviceSpec>& devices, int parts,
                                                   const std::vector<int>& cores);
 

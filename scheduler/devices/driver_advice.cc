@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 struct GpuFamily {
   const char* kernel_drivers;
-  const char* marks;  // One of these is in the name of the OpenCL device or of its driver.
+  const char* marks;  // Words, one of which is in the OpenCL device or driver name.
   const char* remedy;
   bool is_opt_in = false;
 };
@@ -41,7 +41,7 @@ constexpr GpuFamily kFamilies[] = {
 
 std::vector<std::string> Words(const char* list) { return absl::StrSplit(list, ' '); }
 
-// Each node under /dev with its kernel driver.
+// Maps each GPU node under /dev to its kernel driver.
 std::map<std::string, std::string> GpuNodes(const fs::path& root) {
   std::map<std::string, std::string> nodes;
   std::error_code ignored;
@@ -67,7 +67,7 @@ std::vector<DriverAdvice> AdviseOnUnusedGpus(const std::vector<DeviceSpec>& devi
                                              const fs::path& root) {
   std::vector<DriverAdvice> advice;
   for (const auto& [node, driver] : GpuNodes(root)) {
-    // Other render nodes belong to displays and virtual machines.
+    // Render nodes that match no family belong to displays and virtual machines.
     for (const GpuFamily& family : kFamilies) {
       if (std::ranges::count(Words(family.kernel_drivers), driver) == 0 ||
           std::ranges::any_of(devices,

@@ -11,15 +11,14 @@ namespace inferry {
 
 struct DriverAdvice {
   std::string text;
-  bool is_opt_in = false;  // Such a GPU is not missed.
+  bool is_opt_in = false;  // The GPU is unused by default, so no warning is due.
 };
 
-// What to do about each GPU that the kernel has and `devices` lacks. It reads dev/ and sys/ under
-// `root`.
+// Returns advice for each GPU that Linux sees but `devices` lacks. Reads dev/ and sys/ in `root`.
 std::vector<DriverAdvice> AdviseOnUnusedGpus(const std::vector<DeviceSpec>& devices,
                                              const std::filesystem::path& root = "/");
 
-// DiscoverDevices, with that advice in the log.
+// Calls DiscoverDevices and logs that advice.
 absl::StatusOr<std::vector<DeviceSpec>> DiscoverDevicesAndAdvise(
     const WorkerOptions& options, std::vector<std::string>* skipped = nullptr, int cancel_fd = -1);
 

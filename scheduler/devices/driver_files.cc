@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A disk with less counts as full.
+// A disk with less free space counts as full.
 constexpr uint64_t kLeastUsefulBytes = kLeastScratchBytes / 4;
 
 uint64_t FreeBytes(const fs::path& folder) {
@@ -45,7 +45,7 @@ bool DiscardDriverFiles(const WorkerOptions& options) {
   std::error_code ignored;
   if (!options.cache_directory.empty())
     fs::remove_all(DriverCacheDirectory(options.cache_directory), ignored);
-  // The folder itself is locked, and stays.
+  // Keep the folder itself, which is locked.
   for (fs::directory_iterator entry(scratch, ignored), end; entry != end; entry.increment(ignored))
     fs::remove_all(entry->path(), ignored);
   return true;

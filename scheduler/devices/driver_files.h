@@ -6,16 +6,16 @@
 
 namespace inferry {
 
-// Removes what drivers have written to the cache and the scratch folder, as one may abort on a
-// damaged file of its own. On a disk that others have filled it removes nothing and gives false:
-// new workers need those files, and could not write them again.
+// Removes the drivers' files from the cache and the scratch folder, since a driver may abort on a
+// damaged one. If other files have filled the disk, removes nothing and returns false: new workers
+// need the drivers' files, and could not write them again.
 bool DiscardDriverFiles(const WorkerOptions& options);
 
-// Discards them if little room is left, since the programs of unloaded models are still there.
+// Discards the drivers' files if the disk is nearly full; they include unloaded models' programs.
 void MakeRoomForDriverFiles(const WorkerOptions& options);
 
-// A driver that cannot write its files aborts, or fails a build and does not say why. Gives
-// `failure` with that cause, if it is likely.
+// A driver that cannot write its files aborts, or fails a build without saying why. Returns
+// `failure`, with the full disk named as the cause if that is likely.
 absl::Status ExplainByFullDisk(const absl::Status& failure, const WorkerOptions& options);
 
 }  // namespace inferry

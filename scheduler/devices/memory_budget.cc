@@ -26,7 +26,7 @@ absl::Status CheckRoomToLoad(const UniqueFd& file) {
 }
 
 absl::Status MemoryBudget::Check(const DeviceInfo& device, uint64_t needed) const {
-  // What is held back is for larger batches, and for the requests that wait.
+  // The margin is for larger batches and queued requests.
   uint64_t budget = device.memory_bytes / 10 * 9;
   std::string origin = absl::StrCat("90% of the device's ", Mebibytes(device.memory_bytes));
   if (configured > 0) {

@@ -9,16 +9,16 @@
 
 namespace inferry {
 
-// A model's files are copied and unpacked before anybody knows what it takes on a device.
+// Checks that the host has memory to copy and unpack a model file, whose device size is unknown.
 absl::Status CheckRoomToLoad(const UniqueFd& file);
 
 // How much memory the models on one device may take.
 struct MemoryBudget {
-  uint64_t configured = 0;  // 0 follows the device's and the host's memory.
+  uint64_t configured = 0;  // 0 derives it from device and host memory.
   uint64_t used = 0;
-  uint64_t free_on_host = 0;  // The device's share of it.
+  uint64_t free_on_host = 0;  // This device's share of free host memory.
 
-  // RESOURCE_EXHAUSTED with the figures, unless `needed` more bytes fit.
+  // Returns RESOURCE_EXHAUSTED, with the figures, unless `needed` more bytes fit.
   absl::Status Check(const DeviceInfo& device, uint64_t needed) const;
 };
 

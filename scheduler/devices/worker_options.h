@@ -14,22 +14,22 @@ namespace inferry {
 
 // How long workers may take before they count as hung.
 struct TimeLimits {
-  Duration watchdog = std::chrono::seconds(3);  // On top of ten times what is usual.
+  Duration watchdog = std::chrono::seconds(3);  // Added to ten times the usual duration.
   Duration load = std::chrono::minutes(10);
   Duration compile = std::chrono::minutes(30);
-  // How long requests wait for a model that every device has lost and failed to get back.
+  // How long requests wait for a model that every device has lost and failed to reload.
   Duration restart_wait = std::chrono::seconds(15);
-  Duration build = kDefaultBuildLimit;  // Of one kernel. The worker itself watches this one.
+  Duration build = kDefaultBuildLimit;  // Per kernel. The worker itself enforces it.
 
   Duration open() const { return std::min<Duration>(load, std::chrono::minutes(2)); }
 
-  // For something that should take `usual`. It grows with each try, in case that was far too low.
+  // The limit for a task that normally takes `usual`. Grows per retry, in case `usual` is too low.
   Duration Watch(Duration usual, int earlier_tries) const {
     return Scaled(watchdog, 1 + earlier_tries) +
            Scaled(usual, 10 * std::pow(4, std::min(earlier_tries, 8)));
   }
 
-  // The same up to `most`, which also holds for something that has not been timed.
+  // Watch, capped at `most`. Returns `most` for a task that has not been timed.
   Duration WatchUpTo(Duration most, std::optional<Duration> usual, int earlier_tries) const {
     return usual ? std::min(Watch(*usual, earlier_tries), most) : most;
   }
@@ -38,12 +38,12 @@ struct TimeLimits {
 // How workers are started and watched.
 struct WorkerOptions {
   std::filesystem::path program;
-  std::filesystem::path cache_directory;  // Empty keeps nothing.
+  std::filesystem::path cache_directory;  // Empty disables the cache.
   uint64_t cache_bytes = kDefaultCacheBytes;
-  std::filesystem::path scratch_directory;  // The parent's, since workers end by being killed.
+  std::filesystem::path scratch_directory;  // Owned by the parent, since workers are killed.
   TransferMode transfer = TransferMode::kAuto;
   TimeLimits limits;
-  uint64_t memory_budget = 0;  // For each device. 0 follows what is free.
+  uint64_t memory_budget = 0;  // Per device. 0 derives it from free memory.
 };
 
 }  // namespace inferry

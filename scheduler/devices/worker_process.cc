@@ -23,14 +23,14 @@ namespace inferry {
 
 namespace {
 
-// In the child of a process with threads, where only system calls are safe.
+// Runs after fork in a multithreaded process, where only system calls are safe.
 [[noreturn]] void BecomeWorker(char* program, int channel, pid_t parent) {
-  // Also when a driver hangs.
+  // Die with the parent, even if a driver hangs.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(0);
 
-  // A terminal and systemd signal every process of a service. Workers must outlast that, to finish
-  // what the daemon has accepted.
+  // Terminals and systemd signal every process of a service. Workers must survive that, to finish
+  // the requests that the daemon has accepted.
   sigset_t blocked;
   sigemptyset(&blocked);
   for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&blocked, signal);

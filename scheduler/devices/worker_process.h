@@ -17,10 +17,10 @@
 
 namespace inferry {
 
-// inferry-worker: beside the running program, or else where it is installed.
+// The path of inferry-worker: beside the running program, or else in its install folder.
 std::filesystem::path DefaultWorkerProgram();
 
-// A running inferry-worker. It is killed with this object, and with the thread that started it.
+// A running inferry-worker. It is killed when this object or the thread that started it ends.
 class WorkerProcess {
  public:
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const std::filesystem::path& program);
@@ -37,20 +37,20 @@ class WorkerProcess {
 
   absl::Status Send(worker::Command command, absl::Span<const int> fds = {});
 
-  // The reply to the oldest unanswered command. An error means that the worker is of no more use;
+  // Returns the reply to the oldest unanswered command. An error means that the worker is unusable;
   // a command's own failure is inside its reply.
   absl::StatusOr<worker::Reply> Receive();
 
-  // Sends a command and waits for it to succeed. Gives ABORTED if the worker dies,
+  // Sends a command and waits for it to succeed. Returns ABORTED if the worker dies,
   // DEADLINE_EXCEEDED after `limit`, and CANCELLED once `cancel_fd` is readable.
   absl::StatusOr<worker::Reply> Call(worker::Command command, absl::Span<const int> fds,
                                      Duration limit, int cancel_fd = -1);
 
-  // Kills the process if it still runs, and says how it ended. One that is stuck in the kernel, as
-  // in a GPU's driver, may not end for ever; after `patience` a thread is left to wait for it.
+  // Kills the process if it still runs, and returns how it ended. A process stuck in the kernel, as
+  // in a GPU driver, may never exit; after `patience`, a detached thread waits for it.
   const std::string& End(Duration patience = std::chrono::seconds(2));
 
-  // Whether Receive found it ended by a SIGKILL.
+  // Whether Receive found that a SIGKILL ended the process.
   bool was_killed() const { return was_killed_; }
 
   // Whether a reply said that the driver is stuck in a build.

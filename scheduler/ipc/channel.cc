@@ -60,7 +60,7 @@ absl::StatusOr<std::vector<UniqueFd>> Channel::Receive(google::protobuf::Message
                    .msg_controllen = control.bytes.size()};
   const auto receive = [&] { return TEMP_FAILURE_RETRY(recvmsg(fd(), &header, MSG_CMSG_CLOEXEC)); };
   ssize_t size = receive();
-  // An end that closed with messages unread is reported once, ahead of those that it had sent.
+  // If the peer closed with messages unread, ECONNRESET comes once, before the messages it sent.
   if (size < 0 && errno == ECONNRESET) size = receive();
   if (size <= 0) return absl::UnavailableError("the other end of the channel has gone");
 

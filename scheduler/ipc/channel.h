@@ -26,12 +26,12 @@ class Channel {
 
   int fd() const { return socket_.get(); }
 
-  // Never blocks: each side has only a few messages under way. It is no error that the other end
-  // has gone: Receive tells so, after the messages that came before.
+  // Never blocks, since each side has only a few messages in flight. A closed peer is not an error
+  // here: Receive reports it, after any earlier messages.
   absl::Status Send(const google::protobuf::MessageLite& message,
                     absl::Span<const int> fds = {}) const;
 
-  // Blocks until a message comes. UNAVAILABLE means that the other end has gone.
+  // Blocks until a message arrives. UNAVAILABLE means that the peer has closed.
   absl::StatusOr<std::vector<UniqueFd>> Receive(google::protobuf::MessageLite& message);
 
  private:

@@ -15,8 +15,8 @@
 
 namespace inferry {
 
-// Gives a worker its commands in order. It can read ahead, so that a command is prepared while the
-// one before it is carried out.
+// Delivers a worker's commands in order. It can read ahead, to prepare one command while the
+// previous one runs.
 class CommandReader {
  public:
   struct Received {
@@ -24,19 +24,19 @@ class CommandReader {
     std::vector<UniqueFd> fds;
   };
 
-  // `channel` must outlive the reader, which alone receives from it.
+  // `channel` must outlive the reader, and have no other receiver.
   explicit CommandReader(Channel& channel) : channel_(channel) {}
   CommandReader(const CommandReader&) = delete;
   CommandReader& operator=(const CommandReader&) = delete;
   ~CommandReader();
 
-  // Blocks until there is one. The caller counts as busy from then until it is done.
+  // Blocks until a command arrives. The caller then counts as busy until MarkDone.
   absl::StatusOr<Received> Next();
   // Call it before replying, since the reply may bring the next command at once.
   void MarkDone();
 
-  // From now on a thread reads. It calls `prepare` for each command that comes while the caller is
-  // busy, and only then hands that command over.
+  // Starts a reader thread. It calls `prepare` on each command that arrives while the caller is
+  // busy, before Next returns that command.
   void ReadAhead(std::function<void(const worker::Command&)> prepare);
 
  private:
@@ -44,7 +44,7 @@ class CommandReader {
   void Loop(const std::function<void(const worker::Command&)>& prepare);
 
   Channel& channel_;
-  std::mutex mutex_;  // Guards the next two.
+  std::mutex mutex_;  // Guards waiting_ and is_awaited_.
   std::deque<absl::StatusOr<Received>> waiting_;
   bool is_awaited_ = false;
   std::condition_variable arrived_;

@@ -216,7 +216,7 @@ void WriteStatus(const absl::Status& status, worker::Reply& reply) {
 
 absl::Status ReadStatus(const worker::Reply& reply) {
   auto code = static_cast<absl::StatusCode>(reply.status_code());
-  // These tell the daemon what became of a worker or of the daemon itself.
+  // The daemon reserves these codes for a lost worker and for its own state.
   for (const auto own : {absl::StatusCode::kCancelled, absl::StatusCode::kAborted,
                          absl::StatusCode::kDeadlineExceeded, absl::StatusCode::kUnavailable}) {
     if (code == own) code = absl::StatusCode::kInternal;

@@ -13,12 +13,12 @@
 
 namespace inferry {
 
-// Conversions between the engine's types and control messages. Reading checks what it reads.
+// Conversions between the engine's types and control messages. The readers validate their input.
 
 using ShapeMessages = google::protobuf::RepeatedPtrField<worker::Shape>;
 
 void WriteShapes(absl::Span<const Shape> shapes, ShapeMessages& messages);
-// The shapes must be known and suit `specs`.
+// The shapes must have no dynamic dimensions, and must match `specs`.
 absl::StatusOr<std::vector<Shape>> ReadShapes(const ShapeMessages& messages,
                                               absl::Span<const TensorSpec> specs);
 
@@ -34,7 +34,7 @@ DeviceInfo FromMessage(const worker::DeviceInfo& message);
 worker::KernelOptions ToMessage(const KernelOptions& options);
 KernelOptions FromMessage(const worker::KernelOptions& message);
 
-// As many and as long as fit in a message.
+// Truncates the list and each warning to fit in a message.
 void WriteWarnings(absl::Span<const std::string> warnings, worker::Reply& reply);
 std::vector<std::string> ReadWarnings(const worker::Reply& reply);
 

@@ -6,7 +6,7 @@
 
 namespace inferry {
 
-// Labels may be too many for a message, so a model's notes cross in a file.
+// Labels may not fit in a message, so a model's metadata is passed in a file.
 absl::Status WriteFileMetadata(const FileMetadata& metadata, int fd);
 absl::StatusOr<FileMetadata> ReadFileMetadataFrom(int fd);
 

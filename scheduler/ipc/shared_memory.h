@@ -11,8 +11,8 @@
 
 namespace inferry {
 
-// Memory that the daemon and one worker both map. Either side grows it while a batch is in its
-// hands. It is sealed against shrinking, so neither can make the other fault.
+// Memory that the daemon and one worker both map. The side that holds the batch may grow it. It is
+// sealed against shrinking, so neither side can make the other fault.
 class SharedMemory {
  public:
   static absl::StatusOr<SharedMemory> Create();
@@ -24,7 +24,7 @@ class SharedMemory {
 
   // Makes bytes() at least `size` long. The contents stay, but their address may change.
   absl::Status Reserve(size_t size);
-  // The same for bytes that the other side says it has written. Fails if they cannot be there.
+  // Like Reserve, for bytes that the peer claims to have written. Fails if the memfd is smaller.
   absl::Status Follow(size_t size);
 
  private:
@@ -32,8 +32,7 @@ class SharedMemory {
   Mapping mapping_;
 };
 
-// Copies files end to end into memory that nobody can change, so that a restarted worker gets the
-// same bytes.
+// Concatenates files into a sealed memfd, so that a restarted worker gets the same bytes.
 class SealedCopier {
  public:
   static absl::StatusOr<SealedCopier> Create();
@@ -49,7 +48,7 @@ class SealedCopier {
   size_t size_ = 0;
 };
 
-// The same for one file.
+// Copies one file into a sealed memfd.
 absl::StatusOr<UniqueFd> CopyToSealedMemory(const std::filesystem::path& path);
 
 }  // namespace inferry

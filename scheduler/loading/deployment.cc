@@ -98,7 +98,7 @@ TimePoint Deployment::Review(Workers workers, Duration restart_wait, TimePoint n
     return kNever;
   }
 
-  // Requests wait for a worker that is on its way, however slow, but not long for one that fails.
+  // Requests wait indefinitely for a slow restart, but only `restart_wait` for one that fails.
   const TimePoint patience_ends = outage_start_.emplace(outage_start_.value_or(now)) + restart_wait;
   if (now < patience_ends) return patience_ends;
   absl::Status trouble;

@@ -25,15 +25,15 @@ class Deployment {
 
   const HostedModel& model() const { return model_; }
 
-  // For all devices that are parts of the one with this number. The first success completes the
-  // model, and gives true.
+  // Records a compile result for device `number` and all its parts. The first success fills in the
+  // model's signature and metadata, and returns true.
   bool OnCompiled(int number, absl::StatusOr<CompiledModel> result, Workers workers);
 
-  // Hands the model to the workers that can have it by now, and takes stock. Returns when to call
-  // it again if no worker has any news.
+  // Hands the model to the workers that are ready for it, and updates the state below. Returns when
+  // to call again if no worker reports anything sooner.
   TimePoint Review(Workers workers, Duration restart_wait, TimePoint now);
 
-  // Devices that had no room for it are asked again.
+  // Retries the devices that had no room for the model.
   void OnMemoryFreed();
   // From now on, Review takes it off the workers. The state must be kReady or kFailed.
   void Drain() { state_ = ModelState::kDraining; }

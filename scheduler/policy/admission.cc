@@ -15,7 +15,7 @@ constexpr double kWaitingShareUnderOverload = 0.75;
 
 double Milliseconds(Duration duration) { return std::max(Seconds(duration) * 1e3, 0.0); }
 
-// The work that a lane gets through in `time`, in batches of up to `batch_work`.
+// The work that a lane completes in `time`, in batches of up to `batch_work`.
 double Capacity(const CostModel& cost, Duration time, int64_t batch_work) {
   const Duration whole = std::max(cost.Expected(batch_work), Duration(1));
   const double part = Seconds(time % whole - cost.fixed()) /
@@ -24,11 +24,10 @@ double Capacity(const CostModel& cost, Duration time, int64_t batch_work) {
          static_cast<double>(batch_work);
 }
 
-// Whether the lanes can do the work ahead and then the request, within `share` of the time that it
-// could wait.
+// Whether the lanes can finish the queued work and start the request within `share` of its slack.
 bool HasTimeFor(const Request& request, const BatchQueue& queue, absl::Span<const Lane> lanes,
                 double share) {
-  // Batches are made of what waits, which may be far larger than this request.
+  // Batches are formed from the queued requests, which may be far larger than this one.
   const auto requests = static_cast<int64_t>(queue.size()) + 1;
   const int64_t mean_work = (queue.work() + request.work) / requests;
   const int64_t most_requests =
@@ -47,7 +46,7 @@ bool HasTimeFor(const Request& request, const BatchQueue& queue, absl::Span<cons
   return capacity >= static_cast<double>(queue.WorkAhead(request.urgency.priority) + request.work);
 }
 
-// Names the limit that binds. For its own `timeout`, Triton answers UNAVAILABLE.
+// Names whichever limit is tighter. A missed `timeout` is UNAVAILABLE, as in Triton.
 absl::Status TooLate(const Request& request, absl::Span<const Lane> lanes, absl::string_view why) {
   const auto& [priority, deadline, start_by] = request.urgency;
   if (LatestStart(request, lanes) == start_by) {
@@ -65,7 +64,7 @@ absl::Status TooLate(const Request& request, absl::Span<const Lane> lanes, absl:
 absl::Status Admission::Check(const Request& request, const BatchQueue& queue,
                               absl::Span<const Lane> lanes) {
   is_tight_ = false;
-  // With no lane, a worker is being replaced, and that is soon done.
+  // No lanes means that a worker is restarting, which is quick.
   if (lanes.empty()) return absl::OkStatus();
   const Duration slack = LatestStart(request, lanes) - request.arrived;
   if (slack < Duration()) {
@@ -105,7 +104,7 @@ void Haste::Add(const Request& request, Duration slack) {
 }
 
 Duration Haste::LongestBatch(std::optional<uint64_t> priority, TimePoint now) const {
-  // The next batch is copied in before one ends, so a wait can be longer than one.
+  // Halved: the next batch is copied in before one ends, so a wait can exceed one batch.
   return now < forget_at_ && (!priority || *priority > priority_) ? slack_ / 2 : Duration::max();
 }
 

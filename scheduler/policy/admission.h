@@ -12,21 +12,21 @@
 
 namespace inferry {
 
-// Refuses one model's requests as soon as they cannot be on time, and senses overload.
+// Refuses one model's requests as soon as they cannot be on time, and detects overload.
 //
-// It gives a request the benefit of the doubt while few are shed. Under overload that would leave
-// each just time enough to run alone, so it then keeps some of that time in hand.
+// While few requests are shed, a request may spend all its slack waiting. Under overload that would
+// leave each one only enough time to run alone, so part of the slack is then held in reserve.
 class Admission {
  public:
-  // For a prepared request that has just arrived, if it is timed and if it is not.
+  // Call Check for a new, prepared request that has a time limit, and NoteUntimed for any other.
   absl::Status Check(const Request& request, const BatchQueue& queue, absl::Span<const Lane> lanes);
   void NoteUntimed() { is_tight_ = false; }
 
-  // Call it for each request that is accepted, and each that fails for want of capacity.
+  // Call Count for each request that is accepted, or that fails for lack of capacity.
   enum class Fate { kAccepted, kTooLate, kNoRoom };
   void Count(Fate fate, TimePoint now);
 
-  // Whether throughput matters more than latency: requests are shed, or are not far from it.
+  // Whether throughput matters more than latency: requests are being shed, or nearly so.
   bool is_pressed() const { return is_overloaded() || is_tight_; }
   // Whether serving this request on any device, however slow, may save another from being shed.
   bool IsInTheWay(const Request& request) const;
@@ -35,18 +35,18 @@ class Admission {
   bool is_overloaded() const { return shed_share_ > 0.02; }
 
   double shed_share_ = 0;
-  bool is_tight_ = false;  // The latest request had to use much of its spare time.
+  bool is_tight_ = false;  // The latest request needed much of its slack.
   TimePoint last_shed_;
   Fate last_fate_ = Fate::kAccepted;
 };
 
-// The least time that one model's requests have lately had for waiting. Batches that they could not
-// pass are kept short enough, or a flood would leave them no chance.
+// Tracks the smallest slack among one model's recent requests. It caps the duration of batches that
+// they cannot overtake, since a flood of long batches would make them all late.
 class Haste {
  public:
   void Add(const Request& request, Duration slack);
 
-  // For a batch of another model, or with `priority` of the same one.
+  // The cap for a batch of this model at `priority`, or of another model if nullopt.
   Duration LongestBatch(std::optional<uint64_t> priority, TimePoint now) const;
 
  private:
@@ -58,7 +58,7 @@ class Haste {
 // The last moment at which some lane could start the request in time.
 TimePoint LatestStart(const Request& request, absl::Span<const Lane> lanes);
 
-// Why a waiting request is of no more use, if it is not.
+// Returns an error if a waiting request is too late or was cancelled.
 absl::Status CheckStillWanted(const Request& request, absl::Span<const Lane> lanes, TimePoint now);
 
 }  // namespace inferry

@@ -18,7 +18,7 @@ TimePoint ArrivalGaps::WaitUntil(Duration saving, int64_t waiting) const {
   Duration best_gain{};
   for (const Duration seen : gaps) {
     if (seen > saving) continue;
-    const Duration wait = seen + seen / 4;  // The next will not be quite the same.
+    const Duration wait = seen + seen / 4;  // Margin for jitter.
     Duration gain{};
     for (const Duration gap : gaps)
       gain += gap <= wait ? saving - gap - waiting * gap : -waiting * wait;

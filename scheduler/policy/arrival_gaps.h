@@ -9,14 +9,14 @@
 
 namespace inferry {
 
-// The latest gaps between one model's requests, which tell whether another is worth waiting for.
+// Recent gaps between one model's requests. They predict whether waiting for another pays off.
 class ArrivalGaps {
  public:
   void Add(TimePoint arrival);
 
-  // Until when `waiting` requests should wait for one more, which `saving` of time would be spared
-  // by joining them. That is the wait that would have saved the most over the latest gaps, counting
-  // what it costs each who waits; it has passed already if none would have.
+  // Returns until when `waiting` requests should wait for one more, which saves `saving` by joining
+  // them. Picks the wait with the best net gain over the recent gaps, counting the delay to each
+  // waiting request. Returns a past time if no wait would have gained.
   TimePoint WaitUntil(Duration saving, int64_t waiting) const;
 
  private:

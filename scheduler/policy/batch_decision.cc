@@ -12,7 +12,7 @@ bool Holds(const Selection& selection, size_t position) {
   return std::ranges::count(selection.positions, position) > 0;
 }
 
-// No request loses over half of its spare time to waiting, be it in the batch or behind it.
+// Limits the wait so that no request, in the batch or behind it, loses over half of its slack.
 TimePoint LatestHold(const BatchQueue& queue, const Selection& selection, const Lane& lane) {
   const Request& leader = queue[selection.positions[0]];
   const Duration batch = lane.cost->Likely(selection.work + leader.work);
@@ -31,17 +31,17 @@ TimePoint LatestHold(const BatchQueue& queue, const Selection& selection, const 
   return hold;
 }
 
-// What it would save if one more request of this much work joined the batch.
+// The net time saved if one more request of size `work` joined the batch.
 Duration SavingOfJoining(int64_t work, const Selection& selection, const Lane& lane,
                          absl::Span<const Lane> lanes) {
-  // It is spared the fixed part of another batch, unless some other device is free.
+  // The newcomer saves the fixed cost of another batch, or less if another device is free.
   const TimePoint end = lane.free_at + lane.cost->Expected(selection.work + work);
   Duration saving = lane.cost->fixed();
   for (const Lane& other : lanes) {
     if (other.device != lane.device)
       saving = std::min(saving, other.free_at + other.cost->Expected(work) - end);
   }
-  // It holds up each of the others.
+  // It also delays each request already in the batch.
   return saving - std::ssize(selection.positions) * lane.cost->PerWork(work);
 }
 

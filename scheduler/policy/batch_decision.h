@@ -12,17 +12,17 @@ namespace inferry {
 
 // What a lane's next batch depends on, besides the forecast.
 struct FormingTerms {
-  bool device_is_idle = true;  // A busy device takes only a batch that is full.
+  bool device_is_idle = true;  // A busy device takes only full batches.
   bool may_wait = true;
   Duration longest_batch = Duration::max();
 };
 
 struct BatchDecision {
   std::optional<BatchQueue::Selection> selection;
-  TimePoint hold_until = kNever;  // If an idle device should wait for more requests.
+  TimePoint hold_until = kNever;  // Set if an idle device should wait for more requests.
 };
 
-// Picks the requests for the batch that the forecast has given `lane`, unless it is better to wait.
+// Picks the requests for the batch that Place forecast for `lane`, or decides to wait.
 BatchDecision FormBatch(const BatchQueue& queue, const ArrivalGaps& gaps, const Lane& lane,
                         absl::Span<const Lane> lanes, const FormingTerms& terms);
 

@@ -13,14 +13,14 @@
 namespace inferry {
 namespace {
 
-// How many batches' worth of requests are looked at for company.
+// How many batches' worth of requests are considered as candidates for a batch.
 constexpr int64_t kLookAhead = 8;
-// A worker keeps a plan for each, and reports each one's outputs in one message.
+// Per batch. A worker keeps a plan for each shape, and reports all their outputs in one message.
 constexpr size_t kMostShapes = 32;
-// With kZeros, a batch is at most this many times as large as its items.
+// With kZeros, padding may grow a batch by at most this factor.
 constexpr int64_t kMostGrowth = 4;
 
-// 1 for equal shapes, and less the more of their bounding box the smaller leaves empty.
+// The fraction of the two shapes' bounding box that the smaller one fills; 1 if they are equal.
 double Likeness(const Signature& signature, const std::vector<Shape>& a,
                 const std::vector<Shape>& b) {
   if (a == b) return 1;
@@ -43,7 +43,7 @@ std::pair<uint64_t, TimePoint> OrderOf(const std::unique_ptr<Request>& request) 
 }  // namespace
 
 int64_t ItemBytes(const Signature& signature, const std::vector<Shape>& inputs) {
-  // In floating point, as the bounding box of two legal shapes may be past any integer.
+  // In floating point, since the bounding box of two legal shapes may overflow int64.
   double bytes = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     auto product = static_cast<double>(SizeOf(signature.inputs[i].dtype));
@@ -146,7 +146,7 @@ Batch BatchQueue::Pop(const Selection& selection) {
     Count(*waiting_[position], -1);
     batch.requests.push_back(std::move(waiting_[position]));
   }
-  // Only this far, so that a long queue costs no more than a short one.
+  // Compact only up to the last taken position, so that a long queue costs no extra.
   const auto end =
       waiting_.begin() + static_cast<int64_t>(std::ranges::max(selection.positions)) + 1;
   waiting_.erase(std::remove(waiting_.begin(), end, nullptr), end);
@@ -155,7 +155,7 @@ Batch BatchQueue::Pop(const Selection& selection) {
 
 std::vector<size_t> BatchQueue::Candidates(size_t leader) const {
   const Request& first = *waiting_[leader];
-  // Each shape would take a whole run of a file whose batch is fixed.
+  // With a fixed batch size, each distinct shape would cost a full run.
   const bool mixes = options_.padding == PaddingMode::kZeros ||
                      (options_.padding == PaddingMode::kExact && signature_.fixed_rows == 1);
   std::vector<std::pair<double, size_t>> ranked;
@@ -174,7 +174,7 @@ std::vector<size_t> BatchQueue::Candidates(size_t leader) const {
 
 BatchQueue::Selection BatchQueue::Select(size_t leader, const Bounds& bounds) const {
   const Request& first = *waiting_[leader];
-  // A group of suspects gets no newcomers.
+  // A batch of fault suspects counts as full, since no new request can join its group.
   Selection selection{{leader}, first.shape.items, first.work, first.suspicion.group != 0};
   if (first.run_alone || first.shape.items >= options_.max_batch_items ||
       first.work >= options_.max_batch_bytes) {

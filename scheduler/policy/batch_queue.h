@@ -16,46 +16,46 @@
 
 namespace inferry {
 
-// What becomes of requests of different sizes.
+// How requests of different sizes are batched.
 enum class PaddingMode {
   kExact,  // They share a batch, and each is computed at its own size.
-  kZeros,  // They share a batch, and all are padded to the largest and computed so.
+  kZeros,  // They share a batch, and all are padded to the largest.
   kOff,    // They do not share a batch.
 };
 
 struct QueueOptions {
   int64_t max_batch_items = 8;
-  Duration max_delay{};      // How long a batch that is not full may wait for company.
-  bool always_wait = false;  // It does so even where that does not pay.
+  Duration max_delay{};      // How long a partial batch may wait for more requests.
+  bool always_wait = false;  // Wait even when that is not expected to pay off.
   uint64_t default_priority = 2;
   int64_t max_items = 256;
   int64_t max_bytes = int64_t{512} << 20;
-  // These two count inputs with their padding. A request over the first runs alone.
+  // Both count input bytes with padding. A request over max_batch_bytes runs alone.
   int64_t max_batch_bytes = int64_t{64} << 20;
   int64_t max_request_bytes = int64_t{256} << 20;
   PaddingMode padding = PaddingMode::kExact;
   int64_t pad_multiple = 1;
-  size_t max_requests = 0;           // That may wait; 0 for any number.
-  std::vector<int64_t> batch_sizes;  // Ascending. A batch is filled up to the next with zeros.
+  size_t max_requests = 0;           // In the queue; 0 for no limit.
+  std::vector<int64_t> batch_sizes;  // Ascending. A batch is filled up to the next size.
 };
 
 // The bytes of one item's inputs.
 int64_t ItemBytes(const Signature& signature, const std::vector<Shape>& inputs);
 
-// The measure that a batch's cost follows: its inputs' bytes, and at least one an item.
+// The cost model's unit of work: a batch's input bytes, counting at least one per item.
 int64_t WorkOf(const Signature& signature, const BatchShape& batch);
 
 // Grows `bounds` until `shapes` fit inside.
 void Enclose(const std::vector<Shape>& shapes, std::vector<Shape>& bounds);
 
-// One model's waiting requests, by priority and then by arrival. A batch is a leader and those of
-// the next requests that are nearest to it in size. Has no clock and no thread.
+// One model's waiting requests, ordered by priority and then arrival. A batch is a leader plus the
+// following requests that are closest to it in size. Has no clock and no thread.
 class BatchQueue {
  public:
-  // What a batch must keep to, besides the options.
+  // Limits on one batch, in addition to the options.
   struct Bounds {
     int64_t items = std::numeric_limits<int64_t>::max();
-    // Whether a request may be in a batch of so much work. Null allows all.
+    // Whether a request may be in a batch with this total work. Null allows all.
     std::function<bool(const Request&, int64_t work)> allows;
   };
 
@@ -69,15 +69,15 @@ class BatchQueue {
   BatchQueue(QueueOptions options, Signature signature)
       : options_(std::move(options)), signature_(std::move(signature)) {}
 
-  // Fills in the scheduler's part of a new request. RESOURCE_EXHAUSTED if padding makes it too
-  // large.
+  // Fills in the scheduler's fields of a new request. Returns RESOURCE_EXHAUSTED if padding makes
+  // it too large.
   absl::Status Prepare(Request& request, TimePoint now) const;
 
-  // Takes a prepared request, and for a full queue adds to `refusals` either it or less urgent
-  // ones that make room. An empty queue is never full.
+  // Queues a prepared request. If the queue is full, evicts less urgent requests to `refusals`, or
+  // else moves the new one there. An empty queue is never full.
   void Push(std::unique_ptr<Request> request, std::vector<Refusal>& refusals);
 
-  // Puts requests back in their places. They were accepted once, so no limit applies.
+  // Requeues requests in their original order. They were accepted once, so no limit applies.
   void Return(std::vector<std::unique_ptr<Request>> requests);
 
   // Moves the requests for which `verdict` is an error to `refusals`.
@@ -96,7 +96,7 @@ class BatchQueue {
   Selection Select(size_t leader, const Bounds& bounds) const;
   Batch Pop(const Selection& selection);
 
-  // Whether it would be half empty with one more request of this size.
+  // Whether the queue would still be half empty after adding a request of this size.
   bool HasAmpleRoom(int64_t items, int64_t bytes) const {
     return CheckRoom(2 * (size() + 1), 2 * (items_ + items), 2 * (bytes_ + bytes)).ok();
   }

@@ -6,7 +6,7 @@
 namespace inferry {
 namespace {
 
-// Until batches of two sizes have run.
+// The fixed cost's assumed share, until batches of two sizes have run.
 constexpr double kFirstFixedShare = 0.2;
 
 // Standard deviations, as shares of a batch's time.
@@ -51,7 +51,7 @@ void CostModel::Observe(int64_t work, Duration took, TimePoint now) {
   const double variance = lean[0] + lean[1] * bytes + std::pow(kNoise * expected, 2);
   const double most_error = kOutlierDeviations * std::sqrt(variance);
 
-  // Nothing makes a batch fast by chance, so such an outlier needs no second.
+  // Noise never makes a batch fast, so a fast outlier needs no confirmation.
   const double ratio = seconds / expected;
   const bool is_slow = seconds - expected > most_error;
   if ((is_slow && surprise_ > 0) || expected - seconds > most_error) {
@@ -69,7 +69,7 @@ void CostModel::Observe(int64_t work, Duration took, TimePoint now) {
     cost_[i] += lean[i] / variance * error;
     for (int j = 0; j < 2; ++j) covariance_[i][j] -= lean[i] * lean[j] / variance;
   }
-  // Neither part is negative. What one would lack is taken from the other.
+  // Keep both costs non-negative without changing their total.
   const double total = std::max(cost_[0] + cost_[1] * bytes, std::min(seconds, expected));
   cost_[0] = std::clamp(cost_[0], 0.0, total * 0.999);
   cost_[1] = (total - cost_[0]) / bytes;

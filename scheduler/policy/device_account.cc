@@ -9,7 +9,7 @@ namespace {
 constexpr int kFaultsBeforeRest = 2;
 constexpr std::chrono::seconds kFirstRest(1);
 constexpr std::chrono::seconds kLongestRest(60);
-// A device that has worked for this long after a rest starts afresh.
+// The fault count resets once a device has worked this long after a rest.
 constexpr std::chrono::seconds kFaultMemory(60);
 
 constexpr std::chrono::milliseconds kLeastLead(2);
@@ -30,7 +30,7 @@ void DeviceAccount::Begin(const Task& task, TimePoint now) {
   if (idle()) task_start_ = now;
   tasks_.push_back(task);
   if (task.work == 0) return;
-  // Time that nobody wanted pays off what models have had in advance.
+  // Idle time advances the virtual time, which forgives models that were ahead of their share.
   turn_ = std::max(Turn(task.model), turn_ + pause);
   Tenant& tenant = tenants_.at(task.model);
   tenant.next_turn = turn_ + task.expected;
@@ -40,7 +40,7 @@ void DeviceAccount::Begin(const Task& task, TimePoint now) {
 void DeviceAccount::End(std::optional<Duration> worker_time, TimePoint now) {
   const Task task = tasks_.front();
   tasks_.pop_front();
-  // If the reply before this one was read late, the time since then is too short.
+  // If the previous reply was read late, the elapsed time is an underestimate.
   const Duration took = std::max<Duration>(now - task_start_, worker_time.value_or(Duration()));
   task_start_ = now;
   if (task.work == 0) return;

@@ -13,11 +13,11 @@ namespace inferry {
 
 inline constexpr int kSlotsPerDevice = 2;
 
-// What the dispatcher knows of one device: what it is doing, what its models cost there, how much
-// of it each has had, and whether it can be trusted.
+// The dispatcher's view of one device: its running tasks, each model's cost and share of its time,
+// and its recent faults.
 class DeviceAccount {
  public:
-  // A batch, or with no work the loading of a model. The device does them in order.
+  // A batch, or a model load if `work` is 0. The device runs tasks in order.
   struct Task {
     int model = 0;
     int64_t work = 0;
@@ -25,39 +25,39 @@ class DeviceAccount {
     bool has_requests = false;
   };
 
-  // The model is warm, and a batch of `work` took so long.
+  // Call when the model is warm. `took` is the time of a batch of `work`.
   void AddModel(int model, int64_t work, Duration took, TimePoint now);
-  // It has no batch here.
+  // The model must have no batch on the device.
   void RemoveModel(int model) { tenants_.erase(model); }
   // Null unless the model is warm here.
   const CostModel* cost(int model) const;
 
   void Begin(const Task& task, TimePoint now);
-  // Ends the oldest task. `worker_time` is the worker's own measure of a batch that succeeded.
+  // Ends the oldest task. `worker_time` is the worker's own timing, if it was a successful batch.
   void End(std::optional<Duration> worker_time, TimePoint now);
-  // The device uploads a batch while the one before it runs, and the latest upload took so long.
+  // Records the latest upload time, for a device that uploads while the previous batch runs.
   void NoteUpload(Duration took) { upload_ = took; }
-  // Takes back the newest.
+  // Removes the newest task.
   void Withdraw() { tasks_.pop_back(); }
-  // The worker has gone with its models and tasks. After a few faults, the device rests.
+  // Forgets a lost worker's models and tasks. Repeated faults rest the device; see rest_end().
   void Lose(bool is_fault, TimePoint now);
-  // One of those faults turned out to be a request's.
+  // Takes back one fault, which a request turned out to have caused.
   void Acquit();
 
   bool idle() const { return tasks_.empty(); }
   bool has_requests() const;
-  // When the model last ran here, or was meant to for a probe.
+  // When the model last ran here, or was last sent a probe.
   TimePoint LastTimed(int model) const;
   TimePoint idle_since() const { return task_start_; }
-  // When its tasks should be done. One that is overdue is taken to need as long again.
+  // When all tasks should be done. An overdue task is assumed to need its overrun again.
   TimePoint FreeAt(TimePoint now) const;
-  // From when a busy device should get its next batch: just in time to copy it in, so that as much
-  // as possible stays open to change. Never while it is loading, or seems to hang.
+  // When a busy device should get its next batch: just in time to copy it in, so that the choice is
+  // made as late as possible. kNever while the device is loading or seems to hang.
   TimePoint NextBatchTime(TimePoint now) const;
-  // Until then it should get only work that no other device can do.
+  // Until this time, the device should get only work that no other device can do.
   TimePoint rest_end() const { return rest_end_; }
 
-  // Models share the device's time equally if the one with the lowest of these goes first.
+  // The model's virtual time for fair queuing. Running the lowest first shares the device equally.
   Duration Turn(int model) const;
 
  private:
@@ -69,8 +69,8 @@ class DeviceAccount {
 
   std::map<int, Tenant> tenants_;
   std::deque<Task> tasks_;
-  TimePoint task_start_;  // Of the oldest, or when the last one ended.
-  Duration turn_{};       // Of the latest batch.
+  TimePoint task_start_;  // When the oldest task began, or the last one ended.
+  Duration turn_{};       // Virtual time of the latest batch.
   Duration upload_{};
   int faults_ = 0;
   TimePoint rest_end_;

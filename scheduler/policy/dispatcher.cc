@@ -12,14 +12,14 @@ namespace {
 using Fate = Admission::Fate;
 constexpr std::chrono::microseconds kLeastRecheck(500);
 constexpr std::chrono::seconds kShortRestart(5);
-// For each request in a queue, so that sweeping a long one takes little of the time.
+// Pause between sweeps, per queued request, so that sweeping a long queue stays cheap.
 constexpr std::chrono::microseconds kSweepPause(1);
 
 bool HasRoom(const DeviceAccount& device, TimePoint now) {
   return device.idle() || device.NextBatchTime(now) <= now;
 }
 
-// How old an estimate may grow. Probes then take 1% of a device, or 10% while it is in doubt.
+// How old an estimate may get. Probes then take 1% of a device's time, or 10% if it is in doubt.
 Duration ShelfLife(const CostModel& cost, int64_t work, bool doubted) {
   return std::max<Duration>(std::chrono::seconds(1),
                             cost.Expected(work) * (doubted || cost.spread() > 0.2 ? 10 : 100));
@@ -97,7 +97,7 @@ std::optional<Dispatcher::Assignment> Dispatcher::Next(TimePoint now) {
     if (device.rest_end() > now) WakeBy(device.rest_end());
     if (device.idle()) continue;
     if (device.NextBatchTime(now) > now) WakeBy(device.NextBatchTime(now));
-    // Requests may be waiting for this one, which is the wrong choice once it is overdue.
+    // Requests may be waiting for this device, and should move to an idle one if it is overdue.
     if (some_idle) WakeBy(std::max(device.FreeAt(now), now + kLeastRecheck));
   }
   return NextProbe(false, now);
@@ -130,7 +130,7 @@ void Dispatcher::EndBatch(int device, const Batch& batch, std::optional<Duration
 
 void Dispatcher::Return(Batch batch) {
   if (batch.is_probe) return;
-  // They did leave the queue in time.
+  // They already met `start_by` once.
   for (const auto& request : batch.requests) request->urgency.start_by = kNever;
   ModelQueue& state = models_.at(batch.model);
   state.queue.Return(std::move(batch.requests));
@@ -226,7 +226,7 @@ std::optional<Dispatcher::Assignment> Dispatcher::NextFor(int device, Forecasts&
                   {idle, !hurried_ && !state.retired, LongestBatch(model, *lane, now)});
     if (decision.selection) return Assign(device, model, queue.Pop(*decision.selection), now);
     WakeBy(decision.hold_until);
-    // The second slot stays empty, or the device would never be idle for this model.
+    // Leave the second slot empty, or the device would never go idle for this model.
     if (!idle) break;
   }
   return std::nullopt;
@@ -239,14 +239,14 @@ Duration Dispatcher::LongestBatch(int model, const Lane& lane, TimePoint now) co
     if (devices_[lane.device].cost(other) == nullptr) continue;
     const Duration wish = state.haste.LongestBatch(
         other == model ? std::optional(leader.urgency.priority) : std::nullopt, now);
-    // If even one request is far too long, giving up batches would help nobody.
+    // If even one request far exceeds the cap, smaller batches would not help.
     if (wish >= lane.cost->Expected(leader.work) / 4) longest = std::min(longest, wish);
   }
   return longest;
 }
 
-// A device that is thought slow gets no requests, and so no chance to show that it is fast again.
-// A probe takes a device that others use only if requests were refused on its word.
+// A device estimated to be slow gets no requests, so only a probe can show that it is fast again. A
+// probe runs on a busy device only if requests were refused because of the estimates.
 std::optional<Dispatcher::Assignment> Dispatcher::NextProbe(bool doubted, TimePoint now) {
   for (auto& [model, state] : models_) {
     bool& is_wanted = doubted ? state.doubted : state.in_use;

@@ -18,54 +18,53 @@
 namespace inferry {
 
 // Decides which requests are accepted, and which batch goes to which device when. Has no clock and
-// no thread, and answers nothing itself.
+// no thread, and never calls a request's callback.
 //
 // A batch is formed when a device can take it, from a forecast of where each waiting request would
-// finish first. Nothing else of the forecast is binding: the next one starts from what is known by
-// then.
+// finish first. The rest of the forecast is discarded, and recomputed for the next batch.
 class Dispatcher {
  public:
   struct Assignment {
     int device;
     Batch batch;
-    Duration at_most;  // What it could take on a sound device.
+    Duration at_most;  // Upper bound on its time on a healthy device.
   };
 
   explicit Dispatcher(int devices) : devices_(devices) {}
 
   void AddModel(int model, const QueueOptions& options, const Signature& signature);
-  // Its batches no longer wait for company, and it is no longer probed.
+  // The model's batches no longer wait to fill, and it is no longer probed.
   void Retire(int model);
-  // It has no request and no batch left.
+  // The model must have no requests or batches left.
   void RemoveModel(int model);
   const BatchQueue& queue(int model) const { return models_.at(model).queue; }
 
-  // Requests. Each comes back once, in an assignment or as a refusal.
+  // Each submitted request comes back once, in an assignment or as a refusal.
   void Submit(int model, std::unique_ptr<Request> request, TimePoint now);
   // Some request's cancel flag has been set.
   void NoteCancellation();
   void RefuseWaiting(int model, const absl::Status& reason);
   std::vector<Refusal> TakeRefusals() { return std::exchange(refusals_, {}); }
 
-  // Call it until it gives nothing, and again after any other call or at wake_time().
+  // Call until it returns nullopt, and again after any other call or at wake_time().
   std::optional<Assignment> Next(TimePoint now);
   TimePoint wake_time() const { return wake_time_; }
-  // From now on no batch waits for company.
+  // From now on no batch waits to fill.
   void Hurry() { hurried_ = true; }
   // Whether nothing waits and no batch runs.
   bool IsIdle() const;
 
-  // What happens on devices. Batches and loads end in the order in which they began.
+  // Device events. Batches and loads end in the order in which they began.
   void BeginLoad(int device, Duration expected, TimePoint now);
   void EndLoad(int device, TimePoint now) { devices_[device].End(std::nullopt, now); }
-  // The model is warm, and `sample` took so long.
+  // Call when the model is warm. `took` is the time of `sample`.
   void SetLoaded(int device, int model, const BatchShape& sample, Duration took, TimePoint now);
   // `worker_time` is given if the batch succeeded.
   void EndBatch(int device, const Batch& batch, std::optional<Duration> worker_time, TimePoint now);
   void NoteUpload(int device, Duration took) { devices_[device].NoteUpload(took); }
-  // The latest assignment to the device did not reach it.
+  // Cancels the device's latest assignment, which could not be sent.
   void Withdraw(int device) { devices_[device].Withdraw(); }
-  // Requests that must run again.
+  // Requeues a batch's requests for a retry.
   void Return(Batch batch);
   // The device has lost its models and tasks.
   void Lose(int device, bool is_fault, TimePoint now);
@@ -83,14 +82,13 @@ class Dispatcher {
     Haste haste;
     TimePoint next_sweep = kNever;
     TimePoint last_sweep;
-    // Until then a device that has lost the model may be back in time for what the others cannot
-    // do.
+    // Until this time, a restarting device may still serve requests that the others cannot.
     TimePoint restart_ends;
-    // Probes are for models in use, so that an idle daemon stays idle.
+    // The probe's shape. Only models in use are probed, so that an idle daemon stays idle.
     BatchShape sample;
     bool in_use = false;
     bool retired = false;
-    bool doubted = false;  // A request was refused on the strength of the estimates.
+    bool doubted = false;  // A request was refused because of the cost estimates.
   };
   using Forecasts = std::map<int, std::vector<Lane>>;
 

@@ -7,7 +7,7 @@
 namespace inferry {
 namespace {
 
-// Requests are passed over only for a batch that is this much more efficient.
+// Requests are skipped only for a batch whose throughput is higher by this factor.
 constexpr double kWorthSkipping = 1.03;
 
 // The last batch that a lane has been given in a forecast.
@@ -15,7 +15,7 @@ struct Draft {
   const Request* leader = nullptr;
   TimePoint start;
   TimePoint end;
-  TimePoint aim = kNever;  // The earliest of its requests'.
+  TimePoint aim = kNever;  // The earliest aim() of its requests.
   int64_t items = 0;
   int64_t work = 0;
   int number = 0;  // 1 for the lane's next batch.
@@ -80,7 +80,7 @@ bool Avoids(const Request& request, const Lane& lane, absl::Span<const Lane> lan
 void Place(const BatchQueue& queue, bool fill, std::vector<Lane>& lanes) {
   std::vector<Draft> drafts(lanes.size());
   for (size_t i = 0; i < lanes.size(); ++i) drafts[i].end = lanes[i].free_at;
-  // The forecast ends once the batches that could leave now can grow no more.
+  // The forecast ends once no batch that could be sent now can grow.
   int64_t unsettled = std::ranges::count(lanes, true, &Lane::has_room);
   const int64_t most_items = queue.options().max_batch_items;
   const auto is_settled = [&](const Draft& draft) {
@@ -124,7 +124,7 @@ void PlaceForThroughput(const BatchQueue& queue, absl::Span<const Lane> lanes, L
       lane.first = first;
       lane.items = draft.items;
     }
-    // Only its own deadline is a reason to pass a request over, so none waits for ever.
+    // Skip a request only if its own deadline limits the batch, so that none starves.
     if (next == queue.size() || draft.items >= queue.options().max_batch_items ||
         lane.SafeEnd(draft.start, draft.work + queue[next].work) <= leader.aim())
       break;

@@ -24,11 +24,11 @@ using std::chrono::seconds;
 
 constexpr int kFailedStartsToGiveUp = 3;
 constexpr seconds kLongestPause(13);
-// A device that opens and loads may be the only one, so it is not kept away for long. If there are
-// others, the dispatcher rests it.
+// A device that opens and loads may be the only one, so its restart backoff stays short. If there
+// are others, the dispatcher rests it.
 constexpr milliseconds kLongestPauseIfItStarts(800);
 constexpr seconds kLongLife(10);
-// The other devices wait meanwhile.
+// Short, because waiting for a killed worker blocks the other devices.
 constexpr milliseconds kPatienceWithKilled(100);
 // A timer that is this late means that the daemon was frozen, and likely its workers too.
 constexpr seconds kOverslept(1);
@@ -143,8 +143,8 @@ absl::Status DeviceWorker::LoadNextModel() {
     command.mutable_unload_model()->set_model(model.id);
     return process_->Send(std::move(command));
   }
-  // Sharing the device with batches, it may be slower than ever before, unless that keeps
-  // others out of service.
+  // A load that shares the device with batches may be slower than ever before. It gets the full
+  // limit, unless it keeps other models out of service.
   const Duration whole_limit =
       loads_.HoldsUpOthers(model.id)
           ? limits.WatchUpTo(limits.load, entry->report.load_time, entry->failures)
@@ -156,7 +156,7 @@ absl::Status DeviceWorker::LoadNextModel() {
   const bool in_background =
       began || (loads_.has_warm_model() &&
                 (entry->has_hung || (entry->failures == 0 && !entry->was_interrupted)));
-  // Other models wait for the command. In the background, it runs the sample at most once.
+  // Other models wait for this command. A background load runs the sample at most once per command.
   std::optional<Duration> usual = entry->took;
   if (!usual && loads_.has_warm_model())
     usual = in_background ? entry->report.sample_time : entry->report.load_time;
@@ -185,7 +185,7 @@ void DeviceWorker::Run(Batch batch, Duration at_most) {
   worker::Command command;
   run->set_slot(slot);
   *command.mutable_run_batch() = *std::move(run);
-  // A model that could not be warmed may leave the driver something to compile.
+  // If the model could not be warmed, the driver may still compile during this batch.
   const Duration limit =
       entry.is_timed ? options_.limits.Watch(
                            at_most, batch.requests[0]->suspicion.fault_score / Loss::kCrashScore)
@@ -262,7 +262,7 @@ absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
 
 void DeviceWorker::LogKernels(const worker::Reply& reply, const ModelLoads::Entry& entry) const {
   const std::string subject = absl::StrCat("model ", entry.model->name, " on ", spec_.label);
-  // A worker that finds its kernels in the cache need not have met what the compiling one did.
+  // A worker that finds its kernels in the cache may not repeat the compiling worker's warnings.
   std::vector<std::string> warnings = entry.report.warnings;
   for (const std::string& warning : ReadWarnings(reply)) {
     if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
@@ -315,12 +315,12 @@ absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pend
   return absl::OkStatus();
 }
 
-// `part` is the one that was refused, or past the last if it was the batch as a whole. A size that
-// the model cannot take fails those who sent it. Requests that may only have failed together run
-// again one at a time, and the others as usual.
+// `part` is the refused part, or past the end if the whole batch was refused. Requests with a size
+// that the model cannot take fail. Those that may have failed only in combination are retried one
+// at a time, and the rest are requeued.
 void DeviceWorker::Reject(Batch batch, const Collation& collation, size_t part,
                           const absl::Status& status) {
-  // A lone request may have been filled up to a listed size, which it is not the second time.
+  // A single request may have been filled up to a listed batch size. Its retry is not.
   const bool is_alone = batch.requests.size() == 1 && batch.requests[0]->run_alone;
   for (size_t i = 0; i < batch.requests.size(); ++i) {
     const Collation::Seat& seat = collation.seats[i];
@@ -379,7 +379,7 @@ void DeviceWorker::Replace(const Loss& loss) {
 
 void DeviceWorker::AttributeLoadFault(int model, const Loss& loss) {
   ModelLoads::Entry& entry = loads_[model];
-  // Once only, as other workers may be filling it again.
+  // Discard the cache only once, since other workers may be refilling it.
   if (loss.kind == Loss::Kind::kCrashed && !entry.has_crashed && DiscardDriverFiles(options_)) {
     entry.has_crashed = true;
     loads_.OnCacheDiscarded();

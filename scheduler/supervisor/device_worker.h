@@ -20,27 +20,27 @@
 
 namespace inferry {
 
-// Keeps a worker running on one device with all its models loaded, and runs batches there.
-// Everything happens on the scheduler's thread, except that another may call Run while that sleeps.
+// Keeps a worker running on one device with all its models loaded, and runs batches there. Used on
+// the scheduler's thread, except that another thread may call Run while that one sleeps.
 class DeviceWorker {
  public:
   class Listener {
    public:
     virtual ~Listener() = default;
-    // Whether requests wait for it.
+    // Whether requests are waiting for the model.
     virtual bool IsAwaited(int model) = 0;
     virtual void OnLoadBegun(int device, Duration expected) = 0;
     virtual void OnLoadEnded(int device) = 0;
-    // The model is warm, and `sample` took so long. It comes again if that was only a guess.
+    // The model is warm, and `took` is the time of `sample`. Called again if that was a guess.
     virtual void OnWarm(int device, int model, const BatchShape& sample, Duration took) = 0;
     // The slot is free again. `worker_time` is given if the batch succeeded.
     virtual void OnBatchEnded(int device, const Batch& batch,
                               std::optional<Duration> worker_time) = 0;
-    // The latest batch's H2D, on a device that can do the next one's ahead of time.
+    // Reports the latest batch's H2D time, on a device that can upload the next batch early.
     virtual void OnUploadTimed(int device, Duration took) = 0;
     // The batch that Run was just given could not be sent.
     virtual void OnBatchWithdrawn(int device) = 0;
-    // With all that it had begun.
+    // All of the worker's pending loads and batches are lost with it.
     virtual void OnWorkerLost(int device, bool is_fault) = 0;
     virtual void OnRunAgain(Batch batch) = 0;
     virtual void OnConvicted(const Request& request) = 0;
@@ -51,24 +51,24 @@ class DeviceWorker {
 
   const DeviceSpec& spec() const { return spec_; }
 
-  // These three never call the listener. A model that would pass the memory budget is refused. The
-  // report's notes are logged once it is loaded.
+  // These three never call the listener. AddModel refuses a model that would exceed the memory
+  // budget. The report's warnings are logged once the model is loaded.
   absl::Status AddModel(const HostedModel& model, const LoadReport& report, uint64_t free_on_host);
-  // The model gets no more batches. It must live until a call gives true.
+  // The model must get no more batches, and must stay alive until a call returns true.
   bool RemoveModel(int model);
   LoadState LoadStateOf(int model) const;
 
-  // Needs a loaded model and a free slot. A sound device takes no longer than `at_most`.
+  // Needs a loaded model and a free slot. A healthy device takes no longer than `at_most`.
   void Run(Batch batch, Duration at_most);
 
   // For the event loop: call OnReadable when fd() is readable, and OnTimer at wake_time(). Loads
-  // begin only in the latter, so that batches can go first.
+  // begin only in OnTimer, so that batches can go first.
   int fd() const { return process_ == nullptr ? -1 : process_->fd(); }
   TimePoint wake_time() const;
   void OnReadable();
   void OnTimer();
 
-  // Ends the worker and fails the batches that it has.
+  // Kills the worker and fails its pending batches.
   void Stop(const absl::Status& reason);
 
  private:
@@ -76,7 +76,7 @@ class DeviceWorker {
   struct Pending {
     enum class Kind { kDynamic, kLoad, kUnload, kRun };
     Kind kind;
-    Duration limit;  // From when the worker takes it up.
+    Duration limit;  // Counted from when the worker starts it.
     int model = 0;
     int slot = 0;
     Batch batch;
@@ -106,15 +106,15 @@ class DeviceWorker {
   SchedulerObserver& observer_;
 
   ModelLoads loads_;
-  uint64_t memory_bytes_ = 0;  // As the worker last said.
+  uint64_t memory_bytes_ = 0;  // From the worker's latest reply.
   std::unique_ptr<WorkerProcess> process_;
   std::vector<SharedMemory> slots_;
   std::deque<Pending> pending_;
-  TimePoint taken_up_;  // When the oldest pending command's turn came.
+  TimePoint taken_up_;  // When the worker started the oldest pending command.
   TimePoint start_time_;
   std::optional<Duration> opening_took_;
   int failed_starts_ = 0;      // Workers lost in a row before they had opened the device.
-  int fruitless_workers_ = 0;  // And before they had run a batch or lived for a while.
+  int fruitless_workers_ = 0;  // Likewise, before they had run a batch or lived for kLongLife.
   absl::Status last_loss_;
   int64_t batches_answered_ = 0;
 };

@@ -22,7 +22,7 @@ std::vector<Refusal> AttributeFault(Batch& batch, int device, const Loss& loss) 
     Suspicion& suspicion = batch.requests[i]->suspicion;
     suspicion.devices.push_back(device);
     suspicion.group = first_group + (2 * i < count ? 0 : 1);
-    // Company proves little, however often it is bad.
+    // A shared batch does not identify the culprit, so its losses do not add up.
     suspicion.fault_score = count == 1 ? suspicion.fault_score + loss.fault_score()
                                        : std::max(suspicion.fault_score, loss.fault_score());
   }

@@ -8,30 +8,30 @@
 
 namespace inferry {
 
-// How a worker came to its end.
+// How a worker was lost.
 struct Loss {
   enum class Kind {
-    kKilled,   // With SIGKILL: by an operator, or by the kernel for want of memory.
-    kCrashed,  // Or exited, reported a device error, or sent what cannot be true.
+    kKilled,   // By SIGKILL, from an operator or the OOM killer.
+    kCrashed,  // Or exited, reported a device error, or sent an invalid reply.
     kHung,
   };
   Kind kind;
   absl::Status reason;
 
-  // Its weight against the request or model at hand. A kill is often unrelated, so it counts half.
+  // Charged to the running request or model. A kill is often unrelated, so it counts half.
   int fault_score() const { return kind == Kind::kKilled ? 1 : kCrashScore; }
 
   static constexpr int kCrashScore = 2;
-  // A request or a model with this score is taken for the cause.
+  // A request or model that reaches this score is treated as the cause.
   static constexpr int kScoreToGiveUp = 3 * kCrashScore;
 };
 
-// Why something that has cost so many workers is given up.
+// The error for a request or model that is given up after `workers_lost` losses.
 absl::Status Verdict(int workers_lost, const Loss& last);
 
-// Counts a loss against the batch that was running. Its requests are split into two groups that
-// will run apart, so that one which kills workers ends up alone. Only a lone request is given up,
-// and is then moved from the batch to the result.
+// Charges a loss to the batch that was running. Its requests are bisected into two groups that run
+// separately, so that one which kills workers ends up alone. Only a request that ran alone is given
+// up; it is moved from the batch to the result.
 std::vector<Refusal> AttributeFault(Batch& batch, int device, const Loss& loss);
 
 }  // namespace inferry

@@ -18,25 +18,25 @@
 
 namespace inferry {
 
-// The files that a model keeps beside it, end to end.
+// A model's external data files, concatenated.
 struct ExternalData {
   UniqueFd bytes;  // Sealed.
   std::vector<worker::ExternalFile> files;
 };
 
-// What the compiling worker learned of a model on its device.
+// What the compiling worker measured for a model on its device.
 struct LoadReport {
   uint64_t device_bytes = 0;  // With room for one item.
   std::optional<Duration> load_time;
   std::optional<Duration> sample_time;
-  std::vector<std::string> warnings;  // What was given up.
+  std::vector<std::string> warnings;  // About fallbacks.
 };
 
-// What it takes to load a model into any worker, at any time.
+// Everything needed to load a model into any worker, at any time.
 struct HostedModel {
   std::string name;
   UniqueFd file;                 // Sealed.
-  std::filesystem::path origin;  // Where the file came from, and its external files lie.
+  std::filesystem::path origin;  // The file's original path, for finding its external files.
   bool allow_batching = true;
   QueueOptions queue;
   std::vector<std::string> devices;  // As SelectDevices takes them.
@@ -59,7 +59,7 @@ struct HostedModel {
     return command;
   }
 
-  // They go with the command.
+  // The descriptors to send with LoadCommand.
   std::vector<int> LoadFds(const ExternalData& data) const {
     return data.bytes.valid() ? std::vector{file.get(), data.bytes.get()} : std::vector{file.get()};
   }

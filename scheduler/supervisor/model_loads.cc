@@ -47,8 +47,8 @@ const ModelLoads::Entry* ModelLoads::Due(TimePoint now,
                                          absl::FunctionRef<bool(int)> is_awaited) const {
   if (unfinished_)
     return unfinished_->ask_again <= now ? &entries_.at(unfinished_->model) : nullptr;
-  // Those that requests wait for go first. Among them, one that costs workers, in loading or in
-  // running, goes last, so that it keeps no other from serving.
+  // Models with waiting requests go first. One that has lost workers, while loading or running,
+  // goes last, so that it does not block the others.
   const auto rank = [&](const Entry& entry) {
     const bool awaited = is_awaited(entry.model->id);
     return std::tuple(-entry.failures, awaited,
@@ -96,7 +96,7 @@ void ModelLoads::AttributeFault(int model, const Loss& loss, TimePoint now) {
   entry.state.trouble = loss.reason;
   if (entry.fault_score < Loss::kScoreToGiveUp) return;
   entry.state = {.trouble = Verdict(entry.failures, loss), .given_up = true};
-  // Each try may cost the other models their worker. With none, the device is the likelier cause.
+  // A retry may kill other models' worker. With no other model, the device is the likelier cause.
   const bool harms_others = has_warm_model();
   const int convictions = 1 + (entry.fault_score - Loss::kScoreToGiveUp) / Loss::kCrashScore;
   const Duration pause = harms_others ? BackOff(convictions, minutes(10), seconds(10))

@@ -13,11 +13,11 @@
 
 namespace inferry {
 
-// How a model stands on one device.
+// A model's load state on one device.
 struct LoadState {
   bool loaded = false;
-  absl::Status trouble;   // Why the latest try to get it there failed, if it did.
-  bool given_up = false;  // It has failed too often to be waited for, though tries may go on.
+  absl::Status trouble;   // Why the latest load attempt failed, if it did.
+  bool given_up = false;  // Failed too often for requests to wait, though retries may go on.
 };
 
 // Which models one device's worker should have, and which to load when. Has no clock.
@@ -27,18 +27,18 @@ class ModelLoads {
     const HostedModel* model;
     LoadReport report;
     LoadState state;
-    std::optional<Duration> took;  // The last time that it loaded, with the cache as it is now.
-    bool has_loaded = false;       // In some worker. It is then worth trying again and again.
+    std::optional<Duration> took;  // Duration of the last load with the current cache.
+    bool has_loaded = false;       // Has loaded in some worker, so retries never stop.
     bool is_timed = false;         // This worker has run it, so its cost is known.
-    int failures = 0;              // Since it last loaded, like the next three.
+    int failures = 0;              // This and the next three reset when it loads.
     int fault_score = 0;
     bool has_crashed = false;
     bool has_hung = false;
-    bool was_interrupted = false;  // It loads in one piece, so that a fault can be pinned on it.
+    bool was_interrupted = false;  // Retry in the foreground, so that a fault can be attributed.
     bool is_leaving = false;
     TimePoint next_try;
     TimePoint last_used;
-    TimePoint last_lost;  // When a worker was last lost in a batch of it.
+    TimePoint last_lost;  // When a worker was last lost running its batch.
   };
 
   // `model` must live until it is erased.
@@ -53,9 +53,9 @@ class ModelLoads {
 
   uint64_t bytes() const;
   bool has_warm_model() const;
-  // Whether another model, which has served before, waits for its turn to load.
+  // Whether another model that has served before is waiting to load.
   bool HoldsUpOthers(int model) const;
-  // Since when the worker has been loading this model in the background, if it is.
+  // When this model's background load began, or nullopt if none is running.
   std::optional<TimePoint> UnfinishedSince(int model) const;
 
   TimePoint next_try() const;
@@ -68,7 +68,7 @@ class ModelLoads {
   // The worker was lost while loading the model.
   void AttributeFault(int model, const Loss& loss, TimePoint now);
   void OnWorkerLost(absl::string_view device);
-  // The next loads may have to compile.
+  // Forgets the load times, since the next loads may have to compile.
   void OnCacheDiscarded();
 
  private:

@@ -29,8 +29,8 @@ Window Square(int64_t size, int64_t stride = 1) {
 
 class LayerWriter : public GraphWriter {
  public:
-  // With `is_fenced`, a layer has other steps on both sides, since only the tensors inside a model
-  // are kept as halves or in images.
+  // With `is_fenced`, each layer gets an identity step on both sides, since only a model's internal
+  // tensors are stored as FP16 or in textures.
   LayerWriter(Graph& graph, bool is_fenced) : GraphWriter(graph), is_fenced_(is_fenced) {}
 
   absl::Status AddLayer(const std::string& name, const std::vector<Shape>& shapes,
@@ -92,7 +92,7 @@ class LayerWriter : public GraphWriter {
   std::minstd_rand random_;
 };
 
-// Small enough for the plain reference to take a second.
+// The layers are small enough for the reference implementation to take a second.
 absl::Status WriteLayers(LayerWriter& w) {
   RETURN_IF_ERROR(w.AddLayer("1x1 convolution", {{1, 28, 28, 128}},
                              [&](const auto& x) { return w.Convolve(x[0], 128, {}); }));
@@ -116,7 +116,7 @@ absl::Status WriteLayers(LayerWriter& w) {
   RETURN_IF_ERROR(w.AddLayer("pooling", {{1, 56, 56, 64}}, [&](const auto& x) {
     return w.Add(Pool(Pool::Kind::kAverage, Square(3, 2), {}), x);
   }));
-  // Longer than the 65,535 turns after which llvmpipe ends a loop.
+  // Longer than the 65,535 iterations after which llvmpipe ends a loop.
   RETURN_IF_ERROR(w.AddLayer("long reduction", {{1, 300, 300, 4}}, [&](const auto& x) {
     return w.Add(Reduce(Reduce::Kind::kMean, 0b110, true), x);
   }));

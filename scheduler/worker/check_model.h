@@ -11,13 +11,13 @@
 
 namespace inferry {
 
-// A model with one layer of each heavy kind, each between an input and an output of its own.
+// A synthetic model with one layer of each expensive kind, each with its own inputs and output.
 struct CheckModel {
   static absl::StatusOr<CheckModel> Create(const KernelOptions& kernels);
 
-  // The place in `layers` of the one that this tensor leads to or from, or else -1.
+  // Returns the index in `layers` of the layer that the tensor belongs to, or -1.
   int LayerOf(absl::string_view tensor) const;
-  // Whether the layer itself writes it, and not a step around the layer.
+  // Whether the layer itself writes the tensor, rather than a step added around it.
   static bool IsLayersOwn(absl::string_view tensor);
 
   Model model;

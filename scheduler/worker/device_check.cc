@@ -19,7 +19,7 @@ namespace {
 
 constexpr int kMostRuns = 15;
 constexpr int64_t kMostTimingNs = 1'000'000'000;
-constexpr int64_t kItemsForGpus = 8;  // One would leave most of a card idle.
+constexpr int64_t kItemsForGpus = 8;  // One item would leave most of a GPU idle.
 constexpr size_t kTransferBytes = size_t{16} << 20;
 
 // Calls `run` at least once, and then while there is time.
@@ -30,7 +30,7 @@ absl::Status Repeat(absl::FunctionRef<absl::Status()> run) {
   return absl::OkStatus();
 }
 
-// Keeps each layer's worst step, and gives whether all are right.
+// Records each layer's worst step. Returns whether all are within tolerance.
 absl::StatusOr<bool> CheckLayers(Device& device, const CheckModel& check, worker::Reply& reply) {
   ASSIGN_OR_RETURN(const BatchShape batch, SampleBatch(check.model));
   ASSIGN_OR_RETURN(const std::vector<LayerResult> steps,
@@ -51,7 +51,7 @@ absl::StatusOr<bool> CheckLayers(Device& device, const CheckModel& check, worker
 }
 
 absl::Status TimeLayers(Device& device, const CheckModel& check, worker::Reply& reply) {
-  // In bands, neighbours may share a launch, and one row would get the time of both.
+  // No row tiles: they can fuse neighbouring layers into one launch, which is timed as one.
   ASSIGN_OR_RETURN(const auto session,
                    CreateCheckedSession(device, check.model, {.cache_percent = 0}));
   reply.set_kernels(session->DescribeKernels());
@@ -89,7 +89,7 @@ absl::Status ReportOnKernels(Device& device, const KernelOptions& kernels, worke
   ASSIGN_OR_RETURN(const bool is_right, CheckLayers(device, check, reply));
   absl::Status timing = TimeLayers(device, check, reply);
   if (timing.ok() || is_right) return timing;
-  // Which layers are wrong says more than that the model is refused for them.
+  // Reporting the wrong layers is more useful than the refusal that they cause.
   WriteWarnings({std::string(timing.message())}, reply);
   return absl::OkStatus();
 }

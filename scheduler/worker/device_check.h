@@ -10,11 +10,11 @@ namespace inferry {
 
 // The worker's part of `inferry devices --report`.
 
-// Compares each layer of CheckModel with its reference, and times it. A wrong result is no error:
-// it shows in the reply's layers.
+// Compares each layer of CheckModel with its reference, and times it. A wrong result is reported in
+// the reply's layers, not as an error.
 absl::Status ReportOnKernels(Device& device, const KernelOptions& kernels, worker::Reply& reply);
 
-// For a device that copies.
+// Measures H2D and D2H bandwidth, for a device that copies rather than maps.
 absl::Status TimeTransfers(Device& device, worker::TransferCheck& result);
 
 }  // namespace inferry

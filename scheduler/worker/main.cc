@@ -21,7 +21,7 @@ int main() {
     std::fputs("inferry-worker is started by inferryd and inferry, not by hand\n", stderr);
     return 2;
   }
-  // A linker that a driver runs would keep the channel open, and so hide the worker's end.
+  // A linker started by a driver would inherit the channel, and so hide the worker's exit.
   fcntl(inferry::kWorkerChannelFd, F_SETFD, FD_CLOEXEC);
 
   inferry::Channel channel{inferry::UniqueFd(inferry::kWorkerChannelFd)};

@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kLongestSignature = Channel::kMaxMessageBytes - 8192;
 
-// Their names must fit in one message.
+// Asks the daemon for external files. Their names must fit in one message.
 absl::Status AskFor(const std::vector<std::string>& names, worker::Reply& reply) {
   constexpr size_t kEntryBytes = 24;
   size_t bytes = 0;

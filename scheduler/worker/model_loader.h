@@ -14,15 +14,15 @@
 
 namespace inferry {
 
-// Takes one model from its file to a warm session. In the background, no step holds up the worker
-// for longer than one run of the model.
+// Loads one model from its file into a warm session. In a background load, no Step blocks the
+// worker for longer than one run of the model.
 class ModelLoader {
  public:
   // `device` must outlive the loader.
   ModelLoader(Device& device, const worker::LoadModel& command, std::vector<UniqueFd> fds,
               int warm_up_runs);
 
-  // Null if the reply is unfinished or asks for files. Call it again only in the former case.
+  // Returns null if the reply is unfinished or asks for files. Call again only if it is unfinished.
   absl::StatusOr<std::unique_ptr<Session>> Step(worker::Reply& reply);
 
  private:
@@ -31,8 +31,7 @@ class ModelLoader {
   std::vector<std::string> wanted_files_;
   std::unique_ptr<Session> session_;
   std::optional<Session::Sample> fastest_;
-  std::future<absl::StatusOr<std::unique_ptr<Session>>>
-      creation_;  // Last, as it waits for its thread.
+  std::future<absl::StatusOr<std::unique_ptr<Session>>> creation_;  // Last: joins its thread.
 };
 
 }  // namespace inferry

@@ -85,7 +85,7 @@ absl::Status Worker::OpenDevice(const worker::OpenDevice& command, std::vector<U
   RETURN_IF_ERROR(RunOnCores(command.cores()));
   if (command.low_priority()) {
     setpriority(PRIO_PROCESS, 0, 10);
-    // If a model is too large for the host, the process that ends should be this one.
+    // If a model is too large for the host, the OOM killer should pick this process.
     std::ofstream("/proc/self/oom_score_adj") << 1000;
   }
   ConfigureDrivers(command.icd(), command.cache_directory(), command.scratch_directory());
@@ -104,7 +104,7 @@ absl::Status Worker::OpenDevice(const worker::OpenDevice& command, std::vector<U
 absl::Status Worker::Load(const worker::LoadModel& command, std::vector<UniqueFd> fds,
                           worker::Reply& reply) {
   std::unique_ptr<ModelLoader> loader = std::move(loader_);
-  // A worker with no slots only compiles. One that serves runs again, for a fair time.
+  // A worker with no slots only compiles. A serving worker warms up twice, for a realistic timing.
   if (loader == nullptr)
     loader =
         std::make_unique<ModelLoader>(*device_, command, std::move(fds), slots_.empty() ? 1 : 2);
@@ -132,7 +132,7 @@ absl::Status Worker::RunBatch(const worker::RunBatch& command, worker::BatchResu
         absl::StrCat("the worker has no model ", command.model(), " or no slot ", command.slot()));
   }
   const std::lock_guard lock(slot->mutex);
-  // The inputs of a batch that is refused must not pass for the next one's.
+  // A refused batch's uploaded inputs must not be mistaken for the next batch's.
   const absl::Cleanup forget = [slot] {
     if (slot->transfer != nullptr) slot->transfer->ForgetSentAhead();
   };

@@ -25,14 +25,14 @@ class Worker {
   worker::Reply Handle(const worker::Command& command, std::vector<UniqueFd> fds);
 
   bool can_send_ahead() const { return !slots_.empty() && device_->upload_queue() != nullptr; }
-  // Uploads a batch that Handle is yet to get. Another thread may be in Handle meanwhile.
+  // Uploads a batch before its command reaches Handle. May run concurrently with Handle.
   void SendAhead(const worker::Command& command);
 
  private:
   struct Slot {
     explicit Slot(UniqueFd fd) : memory(std::move(fd)) {}
 
-    std::mutex mutex;  // Nobody waits for it, as the daemon fills only a slot that is free.
+    std::mutex mutex;  // Uncontended, since the daemon fills only free slots.
     SharedMemory memory;
     std::unique_ptr<TransferBuffer> transfer;
   };
