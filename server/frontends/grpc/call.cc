@@ -20,17 +20,17 @@ namespace {
 using google::protobuf::Message;
 using Codec = grpc::SerializationTraits<Message>;
 
-// Parsing a longer one would hold up the other calls of its thread.
+// Parsing a longer message would delay the thread's other calls.
 constexpr size_t kLongestQuickMessage = size_t{2} << 20;
-// A message keeps the whole buffers that gRPC read it into, so a short one is better copied.
+// A message pins the whole buffers that gRPC read it into, so short messages are copied instead.
 constexpr size_t kLongestReadBuffer = size_t{4} << 20;
 constexpr size_t kShortestKeptMessage = 65536;
-// The share of grpc_buffer_mb that waiting requests may keep. From a fifth on, gRPC slows senders.
+// Waiting requests may hold 1/kKeptShare of grpc_buffer_mb. From a fifth on, gRPC slows senders.
 constexpr size_t kKeptShare = 8;
 constexpr std::chrono::seconds kCancelLimit(1);
 
-// gRPC does not pass on a message's flag, but no request can start as gzip's or zlib's format does:
-// the one byte is no tag at all, and the other that of a field 15.
+// gRPC hides the compressed flag, so check the first byte. No request starts like gzip or zlib:
+// 0x1f is not a protobuf tag, and 0x78 is that of a field 15.
 bool IsCompressed(const ByteSpans& message) {
   std::byte first{};
   ByteSpanReader(message).Take(1, [&](auto part) { first = part[0]; });
@@ -42,7 +42,7 @@ absl::Status CheckParsed(bool parsed, const Message& message) {
                 : InvalidArgument("the message is no valid ", message.GetTypeName());
 }
 
-// Clients drop a status whose headers pass 8 KiB, and with it the code.
+// Clients drop a status, code included, whose headers exceed 8 KiB.
 std::string ShortEnoughToSend(absl::string_view message) {
   constexpr size_t kLongestEncoded = 7000;
   size_t encoded = 0;
@@ -114,7 +114,7 @@ void GrpcCall::Start(Right right) {
 void GrpcCall::OnTooSlow() {
   const std::lock_guard lock(mutex_);
   if (cancelled_peer_) return environment_.gate.HangUp(*cancelled_peer_);
-  // A status would wait behind the message. So does the cancellation, if the socket is full.
+  // A status would queue behind the message, so cancel. If a full socket blocks that too, hang up.
   if (is_sending_) {
     cancelled_peer_ = wire_->context.peer();
     environment_.watch.Begin(shared_from_this(), kCancelLimit);
@@ -150,7 +150,7 @@ std::string GrpcCall::Metadata(const char* key) const {
   return found == metadata.end() ? "" : std::string(found->second.begin(), found->second.end());
 }
 
-// gRPC gives it by the wall clock, which may be set at any time.
+// gRPC's deadline is on the wall clock, which can jump, so convert it to the steady clock.
 TimePoint GrpcCall::Deadline() const {
   const gpr_timespec left = gpr_convert_clock_type(wire_->context.raw_deadline(), GPR_TIMESPAN);
   constexpr int64_t kYear = int64_t{365} * 86400;
@@ -161,7 +161,7 @@ TimePoint GrpcCall::Deadline() const {
 
 ByteSpans GrpcCall::ReceivedSpans() const {
   ByteSpans pieces;
-  // ByteBuffer::Dump would copy the shortest slices, which hold their bytes in themselves.
+  // ByteBuffer::Dump would copy the shortest slices, whose bytes are stored inline.
   grpc::ProtoBufferReader reader(const_cast<grpc::ByteBuffer*>(&received_));
   const void* data = nullptr;
   for (int size = 0; reader.Next(&data, &size);)

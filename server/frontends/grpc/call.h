@@ -27,7 +27,7 @@ namespace inferry {
 
 class GrpcCall;
 
-// Ends calls whose message, in either direction, has been under way for too long. Thread-safe.
+// Ends calls that take too long to send or receive a message. Thread-safe.
 class TransferWatch {
  public:
   TransferWatch() : thread_(&TransferWatch::Loop, this) {}
@@ -52,30 +52,30 @@ class TransferWatch {
   std::thread thread_;
 };
 
-// What all calls share. It outlives them.
+// State shared by all calls. It outlives them.
 struct CallEnvironment {
   InferenceService& service;
   const Access& access;
   ClientLimits limits;
-  // Runs a job on another thread than that of the sockets.
+  // Runs a job on a helper thread, off the socket threads.
   std::function<void(std::function<void()>)> offload;
   ConnectionGate gate{limits.connections};
   OpenCalls open_calls;
   TransferWatch watch;
-  std::atomic<size_t> kept_bytes = 0;  // Of requests that wait in gRPC's own buffers.
+  std::atomic<size_t> kept_bytes = 0;  // Held by waiting requests in gRPC's own buffers.
 };
 
-// The tag of every operation is one of these. The thread of its queue calls and deletes it.
+// The completion-queue tag of every operation. The queue's thread calls and deletes it.
 using GrpcEvent = std::function<void(bool ok)>;
 
-// gRPC's side of a call, which must exist before the method is known.
+// gRPC's per-call objects, which must exist before the method is known.
 struct GrpcWire {
   grpc::GenericServerContext context;
   grpc::GenericServerAsyncReaderWriter stream{&context};
 };
 
-// A call that reads its own messages. gRPC's typed handlers get a message only once it is whole and
-// decompressed, which is too late for a token, a size or a slow sender to be refused. Its
+// A call that reads its own messages. gRPC's typed handlers get a message only once it is complete
+// and decompressed, too late to refuse a bad token, a large size or a slow sender. Its pending
 // operations keep it alive.
 class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
  public:
@@ -83,42 +83,42 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
       : environment_(environment), wire_(std::move(wire)) {}
   virtual ~GrpcCall() { environment_.watch.End(this); }
 
-  // Reads the first message if the caller has the right.
+  // Reads the first message if the caller is authorized for `right`.
   void Start(Right right);
   void OnTooSlow();
-  // The status has gone out, or never will. No operation starts after this.
+  // Called once the status has been sent, or never will be. No operation starts after this.
   void OnClosed();
 
  protected:
-  // It has the lock.
+  // Called with mutex_ held.
   virtual void Begin() = 0;
-  // Whether OnReadDone will be quick enough for the thread of the sockets.
+  // Returns whether OnReadDone is quick enough to run on a socket thread.
   virtual bool PrepareQuickRead();
   virtual void OnReadDone(bool /*ok*/) {}
   virtual void OnWriteDone(bool /*ok*/) {}
-  // Also when the deadline passes or the connection is lost.
+  // Also called when the deadline passes or the connection is lost.
   virtual void OnCancel() {}
-  // Cancelled or not.
+  // Called when the call closes, cancelled or not.
   virtual void OnGone() {}
 
   static absl::Status NoRequest() { return absl::InvalidArgumentError("the call has no request"); }
   absl::Status CheckRight(Right right) const;
   std::string Metadata(const char* key) const;
   TimePoint Deadline() const;
-  // Valid while `received_` is left alone.
+  // Valid until `received_` changes.
   ByteSpans ReceivedSpans() const;
-  // Whether `received_` is plain and no longer than this.
+  // Whether `received_` is uncompressed and has at most `most_bytes`.
   bool IsShort(size_t most_bytes) const;
   // Empties `received_`.
   absl::Status Parse(google::protobuf::Message& message);
   // Fills `sending_`.
   absl::Status Serialize(const google::protobuf::Message& message);
 
-  // These need the lock, and a call that has not ended.
+  // These need mutex_ held, and a call that has not ended.
   void Read();
   void ReadInTime();
   void Send();
-  // These need the lock, and only the first has an effect.
+  // These need mutex_ held. Only the first call to either has an effect.
   void End(const absl::Status& status);
   void SendAndEnd();
 
@@ -127,7 +127,7 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   std::recursive_mutex mutex_;
   bool has_ended_ = false;
   bool is_sending_ = false;
-  bool counts_refusal_ = false;  // It asks for inference, and the service has not seen its failure.
+  bool counts_refusal_ = false;  // An inference call that the service has not yet counted.
   grpc::ByteBuffer received_;
   grpc::ByteBuffer sending_;
 
@@ -175,7 +175,7 @@ class UnaryCall final : public GrpcCall {
   const Method& method_;
   const CancelFlag cancelled_ = std::make_shared<std::atomic<bool>>();
   OpenCalls::Ticket ticket_;
-  // Set if the tensors stay in `received_`, which may then keep as much as the next.
+  // Set if the tensors stay in `received_`, which may then hold up to kept_bytes_.
   std::optional<SplitRequest> split_;
   size_t kept_bytes_ = 0;
   std::unique_ptr<google::protobuf::Message> request_;

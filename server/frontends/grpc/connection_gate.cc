@@ -20,7 +20,7 @@ ino_t InodeOf(int fd) {
   return fstat(fd, &info) == 0 && S_ISSOCK(info.st_mode) ? info.st_ino : 0;
 }
 
-// Such as "::1:4711" for "ipv6:%5B::1%5D:4711".
+// Turns "ipv6:%5B::1%5D:4711" into "::1:4711".
 std::string Plain(const std::string& address) {
   return absl::StrReplaceAll(
       address, {{"ipv4:", ""}, {"ipv6:", ""}, {"%5B", ""}, {"%5D", ""}, {"::ffff:", ""}});
@@ -42,7 +42,7 @@ std::string PeerOf(int socket) {
 bool ConnectionGate::Socket::IsOpen() const { return InodeOf(fd) == inode; }
 
 void ConnectionGate::Socket::HangUpIf(const std::string& peer) const {
-  // gRPC may close the number at any time, but not this copy.
+  // gRPC may close `fd` at any time, so work on a duplicate.
   const UniqueFd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
   if (InodeOf(copy.get()) != inode || (!peer.empty() && PeerOf(copy.get()) != peer)) return;
   const linger discard = {.l_onoff = 1, .l_linger = 0};

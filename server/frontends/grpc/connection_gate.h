@@ -13,16 +13,16 @@
 
 namespace inferry {
 
-// Keeps gRPC, which has no such limit, to a number of connections. A few more are let in, and their
-// calls refused until there is room: told with GOAWAY, a client would reconnect without a pause.
+// Limits the number of connections, which gRPC cannot do. A few excess ones are let in, and their
+// calls are refused until there is room: after a GOAWAY, a client would reconnect at once.
 // Thread-safe.
 class ConnectionGate {
  public:
   explicit ConnectionGate(size_t limit) : limit_(limit) {}
 
-  // Whether gRPC may have the socket.
+  // Returns whether to hand the socket to gRPC.
   bool Admit(int socket);
-  // For each call. `peer` gives the client's address as gRPC writes it.
+  // Refuses a call on an excess connection. `peer` returns the client's address in gRPC's form.
   absl::Status Check(absl::FunctionRef<std::string()> peer);
 
   // Resets connections. Nothing else ends a write to a client that has stopped reading its socket.
@@ -30,13 +30,13 @@ class ConnectionGate {
   void HangUpAll();
 
  private:
-  // gRPC does not say when it closes a socket, but its number then stands for no or another inode.
+  // gRPC does not report closing a socket, so the inode shows whether `fd` still refers to it.
   struct Socket {
     int fd;
     ino_t inode;
 
     bool IsOpen() const;
-    // An empty `peer` stands for any.
+    // An empty `peer` matches any.
     void HangUpIf(const std::string& peer) const;
   };
 

@@ -10,7 +10,7 @@
 namespace inferry {
 namespace {
 
-// The C++ API can only poll files, which would ignore SIGHUP and take up a half-replaced pair.
+// The C++ API can only poll files, which would ignore SIGHUP and could load a half-replaced pair.
 class ReloadedCredentials final : public grpc::ServerCredentials {
  public:
   explicit ReloadedCredentials(const Access& access) : access_(access) {}
@@ -27,7 +27,7 @@ class ReloadedCredentials final : public grpc::ServerCredentials {
     if (std::exchange(self.given_, identity) == identity)
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     const grpc_ssl_pem_key_cert_pair pair = {identity->key.c_str(), identity->chain.c_str()};
-    // gRPC aborts without authorities, even where it asks no client for a certificate.
+    // gRPC aborts without CA certificates, even if it requests no client certificate.
     const std::string& authorities =
         identity->client_authorities.empty() ? identity->chain : identity->client_authorities;
     *config = grpc_ssl_server_certificate_config_create(authorities.c_str(), &pair, 1);

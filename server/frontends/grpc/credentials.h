@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-// Each handshake uses the identity that `access` has by then. It must outlive the server.
+// Each handshake uses the current identity in `access`, which must outlive the server.
 std::shared_ptr<grpc::ServerCredentials> MakeGrpcCredentials(const Access& access);
 
 }  // namespace inferry

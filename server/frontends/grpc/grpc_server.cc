@@ -48,13 +48,13 @@ using kserve::Done;
 using Methods = std::map<std::string, UnaryCall::Method, std::less<>>;
 
 constexpr std::chrono::milliseconds kHangUpLimit(500);
-// On one connection. A client holds further calls back.
+// Per connection. A client queues any further calls.
 constexpr int kMostConcurrentCalls = 4096;
 // Threads that share the sockets wake one another, so a small machine does best with one.
 constexpr size_t kCoresPerThread = 4;
 constexpr size_t kMostThreads = 8;
 
-// By the start of their calls' names.
+// Keyed by the prefix of their method names.
 constexpr std::pair<absl::string_view, absl::string_view> kMissingExtensions[] = {
     {"SystemSharedMemory", "system_shared_memory"},
     {"CudaSharedMemory", "cuda_shared_memory"},
@@ -151,8 +151,8 @@ class UnknownCall final : public GrpcCall {
   std::string name_;
 };
 
-// Gives each call that has no typed handler its class. gRPC's callback service would do so too, but
-// its threads wake every second while idle, and then nap for 100 ms whatever arrives.
+// Creates the GrpcCall for each call that has no typed handler. gRPC's callback service could do
+// this, but its threads wake every second while idle, and then sleep 100 ms whatever arrives.
 class Router {
  public:
   Router(CallEnvironment& environment, Health& health)
@@ -160,10 +160,10 @@ class Router {
 
   grpc::AsyncGenericService& service() { return service_; }
 
-  // Takes calls, one after another, until the server shuts down.
+  // Accepts calls, one after another, until the server shuts down.
   void Await(grpc::ServerCompletionQueue& queue) {
     const auto line = std::make_shared<Line>(Line{lines_.Open()});
-    // It comes after the arrival, or not at all.
+    // This event fires after the call's arrival, or never.
     auto* const closed = new GrpcEvent([line](bool /*ok*/) { line->call->OnClosed(); });
     line->wire->context.AsyncNotifyWhenDone(closed);
     service_.RequestCall(&line->wire->context, &line->wire->stream, &queue, &queue,
@@ -174,7 +174,7 @@ class Router {
                          }));
   }
 
-  // After the server's shutdown. No operation starts once it has returned.
+  // Call after the server's shutdown. No operation starts once this has returned.
   void WaitUntilClosed() { lines_.WaitForAll(); }
 
  private:
@@ -253,9 +253,9 @@ void HandleEvents(grpc::ServerCompletionQueue* queue) {
     (*std::unique_ptr<GrpcEvent>(static_cast<GrpcEvent*>(tag)))(ok);
 }
 
-// gRPC's own lines would have another form than the rest of the log, and pass its level.
+// gRPC's own logger would use another format and ignore the log level.
 void LogFromGrpc(gpr_log_func_args* line) {
-  // A client has reset its connection at once, as the checks of load balancers do.
+  // A client reset its connection at once, as load balancers' health checks do.
   const bool is_routine = absl::StartsWith(line->message, "Failed getpeername");
   spdlog::log(is_routine                                 ? spdlog::level::debug
               : line->severity == GPR_LOG_SEVERITY_ERROR ? spdlog::level::err
@@ -281,7 +281,7 @@ class RunningServer final : public GrpcServer {
     acceptor_.reset();
     if (server_ == nullptr) return;
     environment_.open_calls.WaitUntil(delivery_end_);
-    // The shutdown waits past its deadline for a write to a frozen client.
+    // Shutdown overruns its deadline while a write to a frozen client is pending.
     std::promise<void> has_shut_down;
     asio::post(helpers_, [this, done = has_shut_down.get_future()] {
       if (done.wait_for(2 * kHangUpLimit) == std::future_status::timeout)
@@ -296,7 +296,7 @@ class RunningServer final : public GrpcServer {
   }
 
   absl::Status Listen(const ListenAddress& address) {
-    // Debian's Abseil has it on, and it then records the order of every lock that gRPC takes.
+    // Debian's Abseil enables deadlock detection, which records every lock that gRPC takes.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     gpr_set_log_function(LogFromGrpc);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -305,7 +305,7 @@ class RunningServer final : public GrpcServer {
     LimitReflectionStreams(builder);
     builder.SetMaxReceiveMessageSize(static_cast<int>(limits.request_bytes));
     builder.SetResourceQuota(grpc::ResourceQuota("inferry").Resize(limits.buffer_bytes));
-    // gRPC would decompress a message whole before it looks at the size.
+    // gRPC would decompress a whole message before checking its size.
     builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, Milliseconds(limits.stall));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, Milliseconds(limits.idle));
@@ -317,7 +317,7 @@ class RunningServer final : public GrpcServer {
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
     builder.RegisterService(&live_);
     builder.RegisterService(&health_service_);
-    // The thread of the typed handlers would wake every 10 s.
+    // Otherwise the typed handlers' thread wakes every 10 s.
     builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC,
                                 std::numeric_limits<int>::max());
     builder.RegisterAsyncGenericService(&router_.service());

@@ -11,9 +11,9 @@
 
 namespace inferry {
 
-// The gRPC front end, with the standard health and reflection services. A thread for every four
-// cores has the sockets, and a few others parse long messages. A waiting request holds none. Stop
-// the scheduler and the repository before destroying it: it then delivers the answers and closes.
+// The gRPC front end, with the standard health and reflection services. One thread per four cores
+// serves the sockets, and a few helpers parse long messages. A waiting request holds no thread.
+// Stop the scheduler and the repository first: the destructor then delivers the answers and closes.
 class GrpcServer {
  public:
   // `service` and `access` must outlive the server.
@@ -24,9 +24,9 @@ class GrpcServer {
   virtual ~GrpcServer() = default;
 
   virtual int port() const = 0;
-  // Until when clients may read their answers, once it is being destroyed.
+  // Sets how long the destructor waits for clients to read their answers.
   virtual void DeliverUntil(TimePoint end) = 0;
-  // What the health service reports, until StopServing makes it false for good.
+  // Sets what the health service reports. StopServing makes it false permanently.
   virtual void SetServing(bool serving) = 0;
   virtual void StopServing() = 0;
 };

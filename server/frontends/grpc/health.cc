@@ -46,7 +46,7 @@ void HealthWatch::SendIfChanged() {
 }
 
 void HealthWatch::OnReadDone(bool ok) {
-  // It needs no token, and keeps its request for as long as it lasts.
+  // Kept small, since a watch needs no token and holds its request until it ends.
   constexpr size_t kLongestRequest = 1024;
   const absl::Status status = !ok ? NoRequest()
                               : IsShort(kLongestRequest)

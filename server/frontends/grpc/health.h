@@ -14,8 +14,8 @@ namespace inferry {
 
 class HealthWatch;
 
-// What the standard health service reports. gRPC's own would start threads that wake every second.
-// Thread-safe.
+// The state that the standard health service reports. gRPC's own implementation would start threads
+// that wake every second. Thread-safe.
 class Health {
  public:
   using Response = grpc::health::v1::HealthCheckResponse;
@@ -34,7 +34,7 @@ class Health {
   std::set<std::shared_ptr<HealthWatch>> watches_;
 };
 
-// A client that reads slowly misses changes, but not the latest state.
+// A Health.Watch stream. A slow reader may miss changes, but always gets the latest state.
 class HealthWatch final : public GrpcCall {
  public:
   HealthWatch(CallEnvironment& environment, std::shared_ptr<GrpcWire> wire, Health& health)

@@ -44,7 +44,7 @@ class CountedStream final : public grpc::experimental::Interceptor {
 
 class StreamCounter final : public ServerInterceptorFactoryInterface {
  public:
-  // gRPC owns the result, and leaves a call alone that gets none.
+  // gRPC owns the result. Null leaves the call alone.
   grpc::experimental::Interceptor* CreateServerInterceptor(ServerRpcInfo* call) override {
     const bool is_reflection = absl::StartsWith(call->method(), "/grpc.reflection.");
     return is_reflection ? new CountedStream(*call, open_) : nullptr;

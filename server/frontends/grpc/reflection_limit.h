@@ -5,8 +5,8 @@
 
 namespace inferry {
 
-// gRPC's reflection holds a thread for as long as a client keeps its stream open, and needs no
-// token. This ends streams beyond a few. A limit on all threads would fail the health checks too.
+// gRPC's reflection needs no token, and holds a thread per open stream. This cancels streams beyond
+// a small limit. A limit on all threads would fail the health checks too.
 void LimitReflectionStreams(grpc::ServerBuilder& builder);
 
 }  // namespace inferry

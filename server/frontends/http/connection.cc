@@ -45,7 +45,7 @@ constexpr size_t kBodyRead = 131072;
 constexpr std::chrono::seconds kExcessPatience(2);
 constexpr std::chrono::milliseconds kInterruptAgain(10);
 
-// A body's part in the total of bytes that are on their way in.
+// Counts one request body towards the total of buffered bytes, until destroyed.
 class BufferClaim {
  public:
   explicit BufferClaim(std::atomic<size_t>& total) : total_(total) {}
@@ -61,7 +61,7 @@ class BufferClaim {
   size_t bytes_ = 0;
 };
 
-// It has one read or one write under way, or waits for an answer. Its handlers keep it alive.
+// Always has one read or write pending, or waits for an answer. Its handlers keep it alive.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(asio::io_context& context, HttpEnvironment& environment)
@@ -120,14 +120,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Linger();
   }
 
-  // The operation under way fails once this time has passed, or that of the whole message.
+  // Fails the pending operation after `time`, or at the message's deadline if that is sooner.
   void Allow(Duration time) {
     is_late_ = false;
     deadline_ = std::min(Clock::now() + time, message_end_);
     if (deadline_ < timer_end_) SetTimer();
   }
 
-  // Most deadlines are put off before they come, so the timer is set only for a nearer one.
+  // Most deadlines are extended before they expire, so the timer is reset only for an earlier one.
   void SetTimer() {
     timer_.expires_at(timer_end_ = deadline_);
     timer_.async_wait([weak = weak_from_this()](Error error) {
@@ -141,7 +141,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (Clock::now() < deadline_) return SetTimer();
     is_late_ = true;
     Interrupt();
-    // TLS may be between two reads of the socket, and then misses it.
+    // Repeat the interrupt, since TLS misses it if it is between two socket reads.
     deadline_ = Clock::now() + kInterruptAgain;
     SetTimer();
   }
@@ -236,7 +236,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
     if (is_excess_)
       return HttpResponse::Error(absl::UnavailableError(TooManyConnections(limits_.connections)));
-    // Beast would take it to have no body, and so that body for the next request.
+    // Beast would assume no body, and then parse the body as the next request.
     if (const std::string* coding = request_.Header("transfer-encoding");
         coding != nullptr && !absl::EqualsIgnoreCase(*coding, "chunked"))
       return HttpResponse::Error(absl::UnimplementedError("Transfer-Encoding may only be chunked"));
@@ -250,7 +250,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<HttpResponse> CheckBody() {
     const size_t bytes = parser_->get().body().size();
     if (bytes > limits_.request_bytes) return TooLarge(bytes);
-    // Strangers must not be able to crowd out those who have shown a token.
+    // Unauthenticated clients must not be able to crowd out those with a token.
     const size_t room = limits_.buffer_bytes / (request_.awaits_token ? 4 : 1);
     if (claim_->GrowTo(bytes) <= room) return std::nullopt;
     return HttpResponse::Error(absl::UnavailableError(absl::StrCat(
@@ -268,7 +268,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     ticket_ = environment_.open_calls.Open();
     const CancelFlag cancelled = std::make_shared<std::atomic<bool>>();
     WatchForHangUp(cancelled);
-    // Only the thread of the sockets may hold the connection, lest another come to destroy it.
+    // Only the socket thread may own the connection, so that no other thread destroys it.
     self_ = shared_from_this();
     environment_.routes.Handle(std::move(request_), cancelled, [this](HttpResponse response) {
       asio::post(context_, [this, response = std::move(response)]() mutable {
@@ -282,7 +282,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void WatchForHangUp(const CancelFlag& cancelled) {
     socket_.async_wait(Socket::wait_read, [self = shared_from_this(), cancelled](Error error) {
       pollfd state = {self->socket_.native_handle(), 0, 0};
-      // A client that will send no more may well close its half and wait, so only a reset counts.
+      // A client without keep-alive may half-close and still wait, so for it only a reset counts.
       if (self->keeps_alive_) state.events = POLLRDHUP;
       if (!error && self->self_ != nullptr && poll(&state, 1, 0) > 0)
         self->environment_.routes.Cancel(cancelled);
@@ -372,7 +372,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::steady_timer timer_;
   TimePoint timer_end_ = kNever;
   TimePoint deadline_ = kNever;
-  TimePoint message_end_ = kNever;  // Never while no request has begun.
+  TimePoint message_end_ = kNever;  // kNever until a request begins.
   bool is_late_ = false;
 
   const bool is_excess_;

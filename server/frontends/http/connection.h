@@ -16,7 +16,7 @@ class io_context;  // NOLINT(readability-identifier-naming): the name is Boost's
 
 namespace inferry {
 
-// What all HTTP connections share. It outlives them.
+// State shared by all HTTP connections. It outlives them.
 struct HttpEnvironment {
   const HttpRoutes& routes;
   const Access& access;
@@ -24,11 +24,11 @@ struct HttpEnvironment {
   bool may_use_tls = true;
   OpenCalls open_calls;
   std::atomic<size_t> connections = 0;
-  std::atomic<size_t> excess_connections = 0;  // They are being refused.
+  std::atomic<size_t> excess_connections = 0;  // Over the limit, and being refused.
   std::atomic<size_t> buffered_bytes = 0;
 };
 
-// Serves HTTP/1.1 on the socket until it closes. One thread must run `context`; any may call this.
+// Serves HTTP/1.1 on the socket until it closes. Thread-safe. Only one thread may run `context`.
 void ServeHttpConnection(boost::asio::io_context& context, HttpEnvironment& environment,
                          UniqueFd socket);
 

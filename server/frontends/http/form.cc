@@ -17,7 +17,7 @@ namespace {
 constexpr int kMostParts = 64;
 constexpr size_t kLongestPartHeader = 16384;
 
-// Of a header such as `form-data; filename="a;b.jpg"; name=image`.
+// Returns a parameter of a header such as `form-data; filename="a;b.jpg"; name=image`.
 std::optional<absl::string_view> Parameter(absl::string_view header, absl::string_view key) {
   bool is_quoted = false;
   for (size_t i = 0; i < header.size(); ++i) {
@@ -32,7 +32,7 @@ std::optional<absl::string_view> Parameter(absl::string_view header, absl::strin
   return std::nullopt;
 }
 
-// In linear time, whatever the body holds. The size of `text` if it is not there.
+// Returns the offset of `mark`, or the size of `text` if it is absent. Linear for any input.
 size_t Find(absl::string_view text, absl::string_view mark) {
   const void* found = memmem(text.data(), text.size(), mark.data(), mark.size());
   return found == nullptr ? text.size() : static_cast<const char*>(found) - text.data();

@@ -9,14 +9,14 @@
 
 namespace inferry {
 
-// The parts by name. They point into the body, and of two with one name the first counts.
+// A form's parts by name. They point into the body. Of duplicate names, the first wins.
 using Form = std::map<std::string, absl::string_view>;
 
 bool IsForm(absl::string_view content_type);
 // Reads multipart/form-data.
 absl::StatusOr<Form> ReadForm(absl::string_view content_type, absl::string_view body);
 
-// A percent sign that starts no escape stays.
+// Leaves a percent sign unchanged if it starts no valid escape.
 std::string PercentDecoded(absl::string_view text);
 
 }  // namespace inferry

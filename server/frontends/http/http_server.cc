@@ -102,7 +102,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::StartForMetrics(
     ClientLimits limits, std::function<std::string()> page) {
   limits.request_bytes = 0;
   limits.connections = kMostScrapers;
-  limits.idle = std::min(limits.idle, limits.stall);  // Or a few idle sockets shut scrapers out.
+  limits.idle = std::min(limits.idle, limits.stall);  // Idle sockets could lock scrapers out.
   auto server = std::make_unique<RunningServer>(
       service, access, BrowserGuard::ForMetrics(access.config(), address), limits, std::move(page));
   RETURN_IF_ERROR(server->Listen(address, "--metrics-port"));

@@ -13,9 +13,9 @@
 
 namespace inferry {
 
-// The HTTP front end. One thread has all sockets, and a few others read and write JSON and
-// compress. A waiting request holds none. Stop the scheduler and the repository before destroying
-// it: it then delivers the answers and closes.
+// The HTTP front end. One thread serves all sockets, and a few helpers handle JSON and compression.
+// A waiting request holds no thread. Stop the scheduler and the repository first: the destructor
+// then delivers the answers and closes.
 class HttpServer {
  public:
   // `service` and `access` must outlive the server.
@@ -31,7 +31,7 @@ class HttpServer {
   virtual ~HttpServer() = default;
 
   virtual int port() const = 0;
-  // Until when clients may read their answers, once it is being destroyed.
+  // Sets how long the destructor waits for clients to read their answers.
   virtual void DeliverUntil(TimePoint end) = 0;
 };
 

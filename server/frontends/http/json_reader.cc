@@ -26,7 +26,7 @@ using Value = simdjson::ondemand::value;
 using Object = simdjson::ondemand::object;
 using Type = simdjson::ondemand::json_type;
 
-// Of inputs, outputs or parameters. Each takes far more memory than its text.
+// Limits inputs, outputs and parameters, since each takes far more memory than its text.
 constexpr int kMostEntries = 4096;
 constexpr float kHalfOverflow = 65520;
 
@@ -84,7 +84,7 @@ absl::Status ForElements(Value value, Visit visit) {
   return absl::OkStatus();
 }
 
-// The parser skips what nobody asks for, however deep.
+// simdjson skips unread values at any depth, so the depth is checked here.
 absl::Status CheckDepth(absl::string_view json) {
   int depth = 0;
   for (size_t i = 0; i < json.size(); ++i) {
@@ -103,7 +103,7 @@ absl::Status CheckDepth(absl::string_view json) {
   return absl::OkStatus();
 }
 
-// For the object in the first `size` bytes. `body` may move, as the parser reads past its end.
+// Visits the object in the first `size` bytes. May reallocate `body`, as simdjson needs padding.
 template <typename Visit>
 absl::Status ForTopMembers(std::string& body, size_t size, Visit visit) {
   body.reserve(size + simdjson::SIMDJSON_PADDING);
@@ -147,7 +147,7 @@ absl::Status ReadParameters(Value value, Parameters& parameters) {
   });
 }
 
-// Python writes NaN and the infinities, and many languages write whole numbers as "1.0".
+// Python writes NaN and the infinities, and many languages write integers as "1.0".
 template <typename T>
 std::optional<T> NumberOf(Value& value) {
   const absl::string_view token = TokenOf(value);
@@ -169,7 +169,7 @@ std::optional<T> NumberOf(Value& value) {
   return std::nullopt;
 }
 
-// Fills a tensor from arrays that are flat, or nested as its shape is.
+// Fills a tensor from a flat array, or from arrays nested to match its shape.
 template <typename T>
 class DataReader {
  public:
@@ -188,7 +188,7 @@ class DataReader {
       return Store(value);
     const size_t before = count_;
     RETURN_IF_ERROR(ForElements(value, [&](Value& element) { return Visit(element, depth + 1); }));
-    // Data in another layout has the right count, and would give a wrong answer.
+    // Check inner sizes: data in another layout has the right total, but would give wrong answers.
     const Shape& shape = tensor_.shape();
     for (int axis = 0; axis <= Rank(shape); ++axis) {
       if (depth == 0 || static_cast<int64_t>(count_ - before) ==
@@ -280,7 +280,7 @@ class InferReader {
     RETURN_IF_ERROR(CheckCount(result_.request.inputs_size()));
     ASSIGN_OR_RETURN(Object object, Take(value.get_object(), "an array of objects"));
     Input& input = *result_.request.add_inputs();
-    bool has_data = false;  // It is read last, as the type may come after it.
+    bool has_data = false;  // Read last, since the datatype may follow it.
     bool has_shape = false;
     RETURN_IF_ERROR(ForMembers(object, [&](absl::string_view key, Value member) -> absl::Status {
       has_data |= key == "data";
@@ -317,7 +317,7 @@ class InferReader {
     return absl::OkStatus();
   }
 
-  // Into their raw form, each after its length.
+  // Stores the strings in raw BYTES form, each with a length prefix.
   absl::Status ReadStrings(Object& object) {
     std::string raw;
     RETURN_IF_ERROR(Take(object.reset()).status());
@@ -335,7 +335,7 @@ class InferReader {
     result_.raw_inputs.emplace_back();
     if (input.datatype() == "BYTES") return ReadStrings(object);
     if (!dtype || dtype == DType::kComplex64)
-      return absl::OkStatus();  // The service says what would work.
+      return absl::OkStatus();  // The service's error lists the valid types.
     const Shape shape(input.shape().begin(), input.shape().end());
     RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
     // A short body must not be able to claim much memory.

@@ -19,14 +19,14 @@ inline constexpr int kMaxJsonDepth = 32;
 struct InferBody {
   bool WantsBinary(const std::string& output) const;
 
-  inference::ModelInferRequest request;       // With no contents.
-  std::vector<absl::string_view> raw_inputs;  // Into the body, or into the next.
+  inference::ModelInferRequest request;       // Without tensor contents.
+  std::vector<absl::string_view> raw_inputs;  // Point into the body or into parsed_inputs.
   std::vector<Tensor> parsed_inputs;
   bool binary_by_default = false;
 };
 
-// The first `json_size` bytes are JSON, and tensors in binary follow. Tensors in JSON may come to
-// `limit` bytes.
+// The first `json_size` bytes are JSON, and binary tensors follow. Tensors parsed from JSON may
+// total `limit` bytes.
 absl::Status ReadInferBody(std::string& body, size_t json_size, size_t limit, InferBody& result);
 
 // The body of a repository call, which may be empty.

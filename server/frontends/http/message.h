@@ -14,30 +14,30 @@
 namespace inferry {
 
 struct HttpRequest {
-  // Null if it is absent. `name` is in lower case.
+  // Returns null if the header is absent. `name` must be lower case.
   const std::string* Header(const std::string& name) const;
 
   std::string method;
   std::string target;
   std::map<std::string, std::string> headers;  // Repeated ones are joined by commas.
   std::string body;
-  bool awaits_token = false;           // It is being read although nobody knows yet who sent it.
-  std::shared_ptr<void> buffer_claim;  // Counts the body as on its way in, until it is dropped.
+  bool awaits_token = false;           // Not yet authenticated: the token may be in the body.
+  std::shared_ptr<void> buffer_claim;  // While held, the body counts against http_buffer_mb.
 };
 
 struct HttpResponse {
   static HttpResponse Json(std::string text);
-  // For an HTTP status that no code maps to.
+  // For an HTTP status that no absl code maps to.
   static HttpResponse Error(int status, const absl::Status& cause);
   static HttpResponse Error(const absl::Status& status);
 
   int status = 200;
   std::map<std::string, std::string> headers;
   std::vector<std::string> body;  // In parts, so that tensors need not be joined.
-  absl::Status cause;             // Of an error.
+  absl::Status cause;             // Set for errors.
 };
 
-// The one that the client likes best, unless that is none.
+// Returns the client's preferred encoding, or nullopt for no compression.
 std::optional<Encoding> AcceptedEncoding(const HttpRequest& request);
 HttpResponse CompressAsAccepted(const HttpRequest& request, HttpResponse response);
 

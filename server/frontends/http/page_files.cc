@@ -16,7 +16,7 @@ constexpr std::pair<const char*, const char*> kTypes[] = {{".html", "text/html; 
                                                           {".js", "text/javascript; charset=utf-8"},
                                                           {".svg", "image/svg+xml"}};
 
-// Should a name ever reach the page as markup, it can still neither run nor call elsewhere.
+// If a name were ever injected as markup, it could still neither run nor contact other hosts.
 constexpr char kPolicy[] =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";

@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-// The responses for the files of the page, by path. They hold no data, so they need no token.
+// The web page's static files as responses, by path. They hold no data, so they need no token.
 std::map<std::string, HttpResponse> PageFiles();
 
 }  // namespace inferry

@@ -31,7 +31,7 @@ constexpr std::pair<const char*, const char*> kMissingExtensions[] = {
     {"v2/models/{model}/generate", "generate"},
     {"v2/models/{model}/generate_stream", "generate"}};
 
-// Split before they are decoded, so that a name may hold any character.
+// Splits before percent-decoding, so that a name may hold any character.
 std::vector<std::string> PathParts(absl::string_view target) {
   std::vector<std::string> parts =
       absl::StrSplit(target.substr(0, target.find('?')), '/', absl::SkipEmpty());
@@ -68,7 +68,7 @@ Request Naming(const HttpCall& call) {
   return request;
 }
 
-// Of all models if the path names none.
+// Covers all models if the path names none.
 void AnswerStatistics(const InferenceService& service, const HttpCall& call) {
   inference::ModelStatisticsResponse response;
   const absl::Status status =
@@ -145,7 +145,7 @@ void HttpRoutes::AddServerRoutes() {
       [](const HttpCall& call) { call.respond(HttpResponse::Json("{\"live\":true}")); });
   Add("GET", "v2/health/ready", Right::kNone,
       [this](const HttpCall& call) { call.respond(Readiness("", service_.CheckReady())); });
-  // It comes before the models' paths, which would take "stats" for a name.
+  // Must precede the model routes, which would take "stats" for a model name.
   Add("GET", "v2/models/stats", Right::kUse,
       [this](const HttpCall& call) { AnswerStatistics(service_, call); });
   Add("GET", "openapi.json", Right::kNone,
@@ -204,7 +204,7 @@ void HttpRoutes::AddVisionRoutes() {
         [this](HttpCall call) { HandleVision(service_, access_, std::move(call)); });
     routes_.back().is_vision = true;
   }
-  // CodeProject.AI's clients ask these to see whether it is there.
+  // CodeProject.AI's clients probe these to see whether the server is up.
   Add("GET", "v1/status/ping", Right::kNone,
       [](const HttpCall& call) { call.respond(HttpResponse::Json(R"({"success":true})")); });
   Add("GET", "v1/status/updateavailable", Right::kNone, [](const HttpCall& call) {
@@ -242,7 +242,7 @@ const HttpRoutes::Route* HttpRoutes::Find(const HttpRequest& request, HttpCall& 
 HttpResponse HttpRoutes::Refuse(const HttpRequest& request, HttpResponse error) const {
   HttpCall call;
   const Route* route = Find(request, call);
-  // A post to a wrong path is most likely meant as one too.
+  // A POST to an unknown path was most likely meant as an inference request too.
   if (request.method == "POST" && (route == nullptr || route->is_vision || route->is_infer()))
     service_.CountRefusal(call.model, error.cause);
   return request.target.starts_with("/v1/vision/") ? AsVisionError(std::move(error)) : error;
@@ -270,7 +270,7 @@ std::optional<HttpResponse> HttpRoutes::Refusal(HttpRequest& request) const {
     if (!route->is_vision || IsCompressed(request)) return HttpResponse::Error(status);
     request.awaits_token = true;
   }
-  // Not even the pages of allowed_hosts.
+  // This applies even to pages from allowed_hosts.
   if (route->right == Right::kControl && request.Header("origin") != nullptr &&
       access_.Check(route->right, "").ok())
     return HttpResponse::Error(absl::PermissionDeniedError(

@@ -15,10 +15,10 @@
 
 namespace inferry {
 
-// What each path of the HTTP port does. openapi.json describes them. Thread-safe.
+// The HTTP port's routes, which openapi.json describes. Thread-safe.
 class HttpRoutes {
  public:
-  // `service` and `access` must outlive the routes, and they their calls.
+  // `service` and `access` must outlive the routes, and the routes must outlive their calls.
   HttpRoutes(InferenceService& service, const Access& access, BrowserGuard guard,
              size_t request_limit, Offload offload);
 
@@ -26,21 +26,19 @@ class HttpRoutes {
   HttpRoutes(InferenceService& service, const Access& access, BrowserGuard guard, Offload offload,
              std::function<std::string()> metrics_page);
 
-  // The answer, if the header alone shows that the body need not be read. It may set
-  // `awaits_token`.
+  // Returns an error response if the header alone refuses the request. May set `awaits_token`.
   std::optional<HttpResponse> Refusal(HttpRequest& request) const;
-  // Counts an inference request that no handler will get, and gives the error as the clients of its
-  // path read it.
+  // Counts an inference request that no handler will get. Returns the error in the format that
+  // clients of its path expect.
   HttpResponse Refuse(const HttpRequest& request, HttpResponse error) const;
-  // For a request that was not refused. It does not block.
+  // Handles a request that was not refused. Does not block.
   void Handle(HttpRequest request, CancelFlag cancelled, Respond respond) const;
   void Cancel(const CancelFlag& flag) const { service_.Cancel(flag); }
 
  private:
   struct Route {
-    std::string method;  // Empty for any.
-    std::vector<std::string>
-        path;  // Beside fixed parts: "{model}", "{version}", and "*" for any rest.
+    std::string method;             // Empty for any.
+    std::vector<std::string> path;  // Literal parts, "{model}", "{version}", or "*" for the rest.
     Right right;
     std::function<void(HttpCall)> handler;
     bool is_vision = false;  // Its token may be in the body, and the handler checks it.
@@ -55,7 +53,7 @@ class HttpRoutes {
   void AddRepositoryRoutes();
   void AddVisionRoutes();
   void AddPageRoutes();
-  // The first with the request's path. Fills in what the path names.
+  // Returns the first route that matches the path, and fills in the call's model and version.
   const Route* Find(const HttpRequest& request, HttpCall& call) const;
 
   InferenceService& service_;

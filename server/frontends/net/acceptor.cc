@@ -31,7 +31,7 @@ void WarnNowAndThen(const std::string& message) {
   spdlog::warn("{}", message);
 }
 
-// Linux hands out the lowest free number, so the highest ones stay free of clients.
+// Linux hands out the lowest free descriptor, so this keeps the highest ones from clients.
 bool LeavesSpareFiles(const UniqueFd& connection) {
   rlimit limit = {};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -55,7 +55,7 @@ absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Start(const ListenAddress& a
 
 Acceptor::~Acceptor() {
   stopping_ = true;
-  shutdown(socket_.get(), SHUT_RDWR);  // It ends the poll, and accept fails with EINVAL.
+  shutdown(socket_.get(), SHUT_RDWR);  // Wakes the poll; accept then fails with EINVAL.
   thread_.join();
 }
 
@@ -67,7 +67,7 @@ int Acceptor::port() const {
 }
 
 void Acceptor::Loop() {
-  // With no descriptor left, accept fails before it looks at the socket.
+  // The flag is needed: with no descriptor left, accept fails before it sees the shutdown.
   while (!stopping_) {
     UniqueFd connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (connection.valid()) {

@@ -14,14 +14,14 @@
 
 namespace inferry {
 
-// Takes a port's connections on a thread of its own, until it is destroyed. It closes those
-// that would take one of the last descriptors that the process may have.
+// Accepts a port's connections on its own thread, until destroyed. Closes new connections when the
+// process is nearly out of descriptors.
 class Acceptor {
  public:
-  // Gets each socket, which does not block.
+  // Receives each accepted socket, in non-blocking mode.
   using Handler = std::function<void(UniqueFd)>;
 
-  // `flag` is how a user picks another port.
+  // `flag` is the command-line flag that sets the port, for error messages.
   static absl::StatusOr<std::unique_ptr<Acceptor>> Start(const ListenAddress& address,
                                                          absl::string_view flag, Handler handler);
   ~Acceptor();
@@ -39,10 +39,10 @@ class Acceptor {
   std::thread thread_;
 };
 
-// So many connections over a port's limit are told why. Further ones are just closed.
+// This many connections over a port's limit get an error message. Further ones are just closed.
 inline constexpr size_t kMostExcessConnections = 64;
 
-// The refusal of one connection too many, which it also logs now and then.
+// Returns the error text for a connection over the limit, and logs it at a limited rate.
 std::string TooManyConnections(size_t limit);
 
 }  // namespace inferry

@@ -48,7 +48,7 @@ absl::StatusOr<std::string> Decompress(absl::string_view data, size_t limit) {
           absl::StrCat("once decompressed, the request has more than the ", limit,
                        " bytes that max_request_mb allows"));
     if (result == Z_STREAM_END && stream.avail_in == 0) return output;
-    // gzip files may be joined.
+    // gzip streams may be concatenated.
     if ((result == Z_STREAM_END ? inflateReset(&stream) : result) != Z_OK)
       return InvalidArgument("the request cannot be decompressed: ",
                              stream.msg == nullptr ? "it is cut short" : stream.msg);

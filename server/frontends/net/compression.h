@@ -9,7 +9,7 @@
 
 namespace inferry {
 
-// Takes gzip or zlib's format. Stops with RESOURCE_EXHAUSTED as soon as it has passed `limit`.
+// Accepts gzip or zlib. Stops with RESOURCE_EXHAUSTED as soon as the output exceeds `limit`.
 absl::StatusOr<std::string> Decompress(absl::string_view data, size_t limit);
 
 enum class Encoding { kGzip, kDeflate };

@@ -14,7 +14,7 @@ namespace inferry {
 // One IP address and a port.
 class ListenAddress {
  public:
-  // Takes an IPv4 or IPv6 address, or a host name, of which IPv4 is preferred. The port is 0.
+  // Takes an IP address or a host name, preferring the name's IPv4 address. The port is 0.
   static absl::StatusOr<ListenAddress> Resolve(absl::string_view host);
 
   ListenAddress WithPort(int port) const;
@@ -22,10 +22,10 @@ class ListenAddress {
   // Such as "127.0.0.1:8001" or "[::1]:8001".
   std::string ToString() const;
   bool IsLoopback() const;
-  // For IPv6: all of IPv4 if it is all of IPv6, and else the loopback address.
+  // Maps the IPv6 wildcard to the IPv4 wildcard, and other IPv6 addresses to IPv4 loopback.
   ListenAddress AsIpv4() const;
 
-  // Gives a listening socket that does not block. `flag` is how a user picks another port.
+  // Returns a non-blocking listening socket. Errors name `flag` as the way to pick another port.
   absl::StatusOr<UniqueFd> Listen(absl::string_view flag) const;
 
  private:

@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-// Counts the calls whose answers have not been delivered, for a shutdown to wait for. Thread-safe.
+// Counts calls whose answers are undelivered, so that shutdown can wait for them. Thread-safe.
 class OpenCalls {
  public:
   struct Closer {

@@ -51,7 +51,7 @@ import { currentToken } from "./token.js";
  * @property {number} processMs
  */
 
-// A daemon that is frozen, or whose cable is pulled, closes no connection.
+// A frozen or unplugged daemon never closes the connection.
 const STATUS_TIMEOUT_MS = 5000;
 
 export class CallError extends Error {

@@ -1,4 +1,4 @@
-// Gives each finding the colour of its class.
+// Gives each prediction the colour of its class.
 
 // In degrees. It keeps the hues of neighbouring classes far apart.
 const GOLDEN_ANGLE = 137.5;

@@ -1,4 +1,4 @@
-// Lists the findings in words, for those who cannot see the drawing and for labels that it cuts.
+// Lists the predictions as text, for screen readers and for labels that the drawing truncates.
 
 import { find, fromTemplate, setText } from "./dom.js";
 import { percent } from "./format.js";

@@ -1,4 +1,4 @@
-// Sends the photo to the chosen model whenever either changes, and shows what comes back.
+// Sends the image to the chosen model whenever either changes, and shows the answer.
 
 import { CallError, sendPhoto } from "./api.js";
 import { coloursOf } from "./colours.js";

@@ -1,4 +1,4 @@
-// The ways by which a photo comes in: picker, camera, drop and paste.
+// Image input: file picker, camera, drop and paste.
 
 import { find } from "./dom.js";
 
@@ -16,7 +16,7 @@ export function listenForPhotos(take) {
   for (const input of [find("#file"), find("#camera")]) {
     input.addEventListener("change", () => {
       takeFirst(input.files);
-      // Else choosing the same file again would be no change.
+      // Otherwise choosing the same file again fires no change event.
       input.value = "";
     });
   }

@@ -1,4 +1,4 @@
-// Shows the photo, and lays an answer over it. Lines and tags keep their size at any scale.
+// Shows the image, and draws an answer over it. Lines and tags keep their size at any scale.
 
 import { find, setText } from "./dom.js";
 import { percent } from "./format.js";
@@ -109,12 +109,12 @@ export function draw(answer, colours) {
   const outlines = overlay.appendChild(document.createElementNS(SVG, "svg"));
   outlines.setAttribute("viewBox", `0 0 ${answer.width} ${answer.height}`);
   outlines.setAttribute("preserveAspectRatio", "none");
-  // Backwards, so that the first finding lies on top.
+  // Backwards, so that the first prediction is on top.
   for (const [index, found] of [...answer.predictions.entries()].reverse()) {
     if (!("x_min" in found)) continue;
     /** @type {(SVGElement | HTMLElement)[]} */
     const marks = [outlines.appendChild(outlineOf(found))];
-    // Lines of text all have one label, and tags would hide them.
+    // Text lines all have the same label, and tags would hide the text.
     if (!found.corners) marks.push(overlay.appendChild(tagOf(found, answer)));
     for (const mark of marks) {
       mark.dataset.finding = String(index);

@@ -43,7 +43,7 @@ absl::Status Access::ReadTokens(const std::string& file, Tokens& tokens) {
   ASSIGN_OR_RETURN(const std::vector<std::string> listed, ReadTokenFile(file));
   Tokens read;
   for (const std::string& token : listed) read.insert(Digest(token));
-  // That is how the last token is revoked.
+  // An empty file is not an error, since it is how the last token is revoked.
   if (read.empty()) spdlog::warn("{} holds no token, so it lets nobody in", Quoted(file));
   const std::lock_guard lock(mutex_);
   tokens = std::move(read);

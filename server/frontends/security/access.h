@@ -19,25 +19,25 @@ enum class Right {
   kControl,  // Loading and unloading.
 };
 
-// Who may do what, on both ports. Thread-safe.
+// Authentication and authorization for the gRPC and HTTP ports. Thread-safe.
 class Access {
  public:
-  // Nobody has a token, and there is no identity, until Read has succeeded.
+  // There are no tokens and no TLS identity until Read has succeeded.
   Access(config::Config config, bool is_loopback)
       : config_(std::move(config)), is_loopback_(is_loopback) {}
 
-  // Reads the certificates and the tokens. Where a file is broken, what was read before stays.
+  // Reads the certificates and the tokens. If a file is broken, its previous contents stay in use.
   absl::Status Read();
   void LogWarnings() const;
 
-  // `authorization` is the header's value. UNAUTHENTICATED or PERMISSION_DENIED.
+  // `authorization` is the header's value. Fails with UNAUTHENTICATED or PERMISSION_DENIED.
   absl::Status Check(Right right, absl::string_view authorization) const;
   const config::Config& config() const { return config_; }
   // Null without TLS.
   std::shared_ptr<const TlsIdentity> tls() const;
 
  private:
-  // Digests, so that the time of a lookup tells nothing about a token.
+  // Stored as digests, so that lookup timing reveals nothing about a token.
   using Tokens = std::set<std::string>;
 
   absl::Status ReadTokens(const std::string& file, Tokens& tokens);

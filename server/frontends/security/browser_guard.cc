@@ -17,7 +17,7 @@
 namespace inferry {
 namespace {
 
-// Without the port.
+// Strips the port.
 absl::string_view NameOf(absl::string_view authority) {
   if (absl::StartsWith(authority, "[")) return authority.substr(0, authority.find(']') + 1);
   return absl::StripSuffix(authority.substr(0, authority.find(':')), ".");
@@ -77,7 +77,7 @@ bool BrowserGuard::IsAllowed(absl::string_view authority) const {
          IsAmong(NameOf(authority), allowed_);
 }
 
-// Nobody can rebind an address, or a name under localhost.
+// An IP address or a name under localhost cannot be rebound.
 bool BrowserGuard::IsOwn(absl::string_view authority) const {
   const std::string name(NameOf(authority));
   in_addr unused = {};

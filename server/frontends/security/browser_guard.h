@@ -11,14 +11,14 @@
 
 namespace inferry {
 
-// Keeps other sites' pages from using a port that needs no token. Any page can make a browser post
-// to it, and one whose DNS name is rebound to loopback could also read the answers.
+// Guards a port that needs no token against CSRF and DNS rebinding. Any page can make a browser
+// post to the port, and one whose name is rebound to loopback could also read the answers.
 class BrowserGuard {
  public:
   static BrowserGuard ForHttp(const config::Config& config, const ListenAddress& address);
   static BrowserGuard ForMetrics(const config::Config& config, const ListenAddress& address);
 
-  // Takes the two headers, or null for an absent one. PERMISSION_DENIED.
+  // Takes the Host and Origin headers, null if absent. Fails with PERMISSION_DENIED.
   absl::Status Check(const std::string* host, const std::string* origin) const;
 
  private:

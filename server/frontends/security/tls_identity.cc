@@ -73,7 +73,7 @@ absl::Status RequireClientsOf(const std::string& file, TlsIdentity& identity) {
       return Refusal(file, "cannot be used");
   }
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
-  // Without a name, a client that resumes a session is cut off.
+  // Without a session ID context, a client that resumes a session is cut off.
   constexpr unsigned char kName[] = "inferry";
   SSL_CTX_set_session_id_context(context, kName, sizeof(kName));
   return absl::OkStatus();

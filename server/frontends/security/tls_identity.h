@@ -10,10 +10,9 @@
 
 namespace inferry {
 
-// The daemon's certificate and key, and the authorities whose clients it accepts, as they were
-// read at one time.
+// A snapshot of the daemon's certificate and key, and of the CAs whose clients it accepts.
 struct TlsIdentity {
-  // Fails unless the files are sound and the key is the certificate's.
+  // Fails unless the files are valid and the key matches the certificate.
   static absl::StatusOr<std::shared_ptr<const TlsIdentity>> Read(const config::Config& config);
 
   std::string chain;  // PEM, like the next two.
