@@ -24,7 +24,7 @@ using Labels = std::vector<std::string>;
 constexpr size_t kMostClasses = size_t{1} << 20;
 constexpr size_t kLongestLabel = 4096;  // A classification may repeat it 65,536 times.
 
-// Spreadsheets quote a label that has a comma, and some published files have half of such a pair.
+// Spreadsheets quote labels with commas, and some published files have a stray closing quote.
 absl::string_view WithoutQuotes(absl::string_view label) {
   if (absl::EndsWith(label, "\"") && label.size() > 1 && label[0] == '"')
     return label.substr(1, label.size() - 2);
@@ -33,7 +33,7 @@ absl::string_view WithoutQuotes(absl::string_view label) {
   return is_stray ? label.substr(0, label.size() - 1) : label;
 }
 
-// A line that is not empty, and what it would mean in a numbered file.
+// A non-empty line, and its fields in case the file is numbered.
 struct Row {
   size_t line;
   absl::string_view text;
@@ -45,7 +45,7 @@ struct Row {
 void ReadNumber(Row& row) {
   const size_t end = row.text.find_first_of(",;:\t ");
   if (end == row.text.npos) return;
-  // A data frame saves its whole numbers as 1.0.
+  // Data frames save integers as "1.0".
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(WithoutQuotes(row.text.substr(0, end)), absl::MaxSplits('.', 1));
   size_t number = 0;
@@ -78,8 +78,8 @@ bool IsPlaceholder(absl::string_view name) {
          absl::EqualsIgnoreCase(name, "n/a");
 }
 
-// Whether the numbers in front are classes, and not parts of labels such as "2 cars", "1,000 yen"
-// and "16:9". Where they could be either, they must start at 0 and look like a list of classes.
+// Whether the leading numbers are class numbers, not parts of labels such as "2 cars", "1,000 yen"
+// and "16:9". If that is ambiguous, they must start at 0 and look like a list of classes.
 bool IsNumbered(const std::vector<Row>& rows) {
   std::set<size_t> numbers;
   std::map<absl::string_view, size_t> names;
@@ -106,11 +106,11 @@ bool IsNumbered(const std::vector<Row>& rows) {
   return *numbers.begin() == 0 && !names_repeat && !numbers_repeat && !are_ranges;
 }
 
-// Such as "id,name". `rows` has at least two.
+// Whether the first row is a header such as "id,name". `rows` has at least two.
 bool StartsWithHeading(absl::Span<const Row> rows) {
   const size_t end = rows[0].text.find(rows[1].separator);
   if (rows[0].number || rows[1].separator == ' ' || end == rows[0].text.npos) return false;
-  // With no class 0 below, it may be that class's line, mistyped.
+  // If no row has class 0, the first row may be that class's line, mistyped.
   const std::string column = absl::AsciiStrToLower(rows[0].text.substr(0, end));
   return std::ranges::count(rows, 0U, &Row::number) > 0 ||
          std::ranges::any_of(std::array{"id", "index", "class", "label", "number"},

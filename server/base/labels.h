@@ -10,13 +10,13 @@
 
 namespace inferry {
 
-// By class, and empty for a class that has none. docs/photo-models.md has the forms.
+// Returns labels by class number, empty for a class with none. docs/photo-models.md has the forms.
 absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view text);
 absl::StatusOr<std::vector<std::string>> ReadLabels(const std::filesystem::path& file);
 
-// Whether it names a class. TensorFlow's files mark their gaps with "???".
+// Whether `label` names a class. TensorFlow's files mark unused classes with "???".
 bool IsName(absl::string_view label);
-// Whether it stands for "none of the others" as the label of class 0.
+// Whether `label`, as the label of class 0, denotes the background class.
 bool IsBackground(absl::string_view label);
 
 }  // namespace inferry

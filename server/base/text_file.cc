@@ -64,7 +64,7 @@ std::string Suggestion(const std::string& key, const Descriptor& scope) {
   return nearest.empty() ? "" : absl::StrCat("; did you mean ", Quoted(nearest), "?");
 }
 
-// The key as it is written from the top of the file, as in "model { photo { mean: ... } }".
+// Searches nested messages for `key`. Returns its place, as in "model { photo { mean: ... } }".
 std::optional<std::string> FindNested(const std::string& key, const Descriptor& scope) {
   if (const FieldDescriptor* field = scope.FindFieldByName(key))
     return key + (field->message_type() == nullptr ? ": ..." : " { ... }");
@@ -85,8 +85,8 @@ std::string NoSuchKey(const std::string& key, const Descriptor& scope, const Des
   return start + Suggestion(key, scope);
 }
 
-// Protobuf's parser reports a wrong key or value at the token after it, and cannot skip every kind
-// of unknown key. This goes before it, and leaves it the known keys, each in its old place.
+// Protobuf's parser reports a wrong key or value at the next token, and cannot skip every kind of
+// unknown key. This pass runs first, and outputs only the known keys, each in its original place.
 class KeyChecker {
  public:
   KeyChecker(const std::string& text, const Descriptor& root, std::vector<std::string>* unknown,
@@ -182,7 +182,7 @@ class KeyChecker {
     if (!Skip(",")) Skip(";");
   }
 
-  // It looks past the colon in the text itself, since a value such as 0.0.0.0 is no token.
+  // Reads past the colon in the raw text, since a value such as 0.0.0.0 is not a valid token.
   void CheckQuotes(const FieldDescriptor* field) {
     if (field == nullptr || field->message_type() != nullptr) return;
     absl::string_view rest = lines_[token().line];

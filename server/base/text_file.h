@@ -12,12 +12,12 @@
 
 namespace inferry {
 
-// Undoes what editors do to a file: a byte-order mark, other line ends. UTF-16 is refused.
+// Strips a byte-order mark and converts line ends to LF. Refuses UTF-16.
 absl::StatusOr<std::string> NormalizeText(absl::string_view text);
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
 
 struct TextProtoOptions {
-  // If set, it gets the paths of unknown keys, such as "input.optional", which are then no error.
+  // If set, unknown keys are not errors, and their paths, such as "input.optional", are added here.
   std::vector<std::string>* unknown_keys = nullptr;
   google::protobuf::TextFormat::ParseInfoTree* places = nullptr;
 };

@@ -7,7 +7,7 @@
 
 namespace inferry {
 
-// Runs a step whose memory a client decides, so that a request that is too large fails alone.
+// Runs a step whose allocations depend on client input, so that bad_alloc fails only that request.
 template <typename Step>
 auto WithinMemory(Step step) -> decltype(step()) {
   try {

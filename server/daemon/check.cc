@@ -70,7 +70,7 @@ absl::Status CheckDaemon(const config::Config& config) {
     const absl::Status status = CheckModel(name, found, config);
     if (!status.ok())
       std::cout << "model " << name << " is unavailable: " << status.message() << "\n";
-    // A repository may be shared with Triton, for what only that runs.
+    // A repository shared with Triton may hold models that only Triton runs.
     if (!absl::IsUnimplemented(status))
       first_failure.Update(Annotate(status, absl::StrCat("model ", Quoted(name))));
   }

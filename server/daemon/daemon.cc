@@ -39,11 +39,11 @@ namespace {
 
 using config::Config;
 
-// How long clients may read their answers after the last batch, whatever is left of the grace.
+// Bounds on the time for clients to read answers after the last batch, whatever grace is left.
 constexpr std::chrono::seconds kShortestDelivery(1);
 constexpr std::chrono::seconds kLongestDelivery(10);
 
-// Threads inherit the mask, so the signals wait for sigwait.
+// Threads inherit the mask, so these signals stay pending until AwaitSignal.
 sigset_t BlockSignals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGIO, SIG_IGN);
@@ -56,7 +56,7 @@ sigset_t BlockSignals() {
   return signals;
 }
 
-// The signal, or 0 once `limit` has passed.
+// Returns the signal, or 0 once `limit` has passed.
 int AwaitSignal(const sigset_t& signals, std::optional<Duration> limit) {
   const timespec timeout = absl::ToTimespec(absl::FromChrono(limit.value_or(Duration())));
   return std::max(sigtimedwait(&signals, nullptr, limit ? &timeout : nullptr), 0);
@@ -71,7 +71,7 @@ absl::StatusOr<std::vector<DeviceSpec>> SetUpDevicesUntilSignal(const Config& co
   return SetUpDevices(config, options, pending.get());
 }
 
-// Choosing logs the choice.
+// ChooseDetector logs its choice.
 void AnnounceDetector(InferenceService& service) {
   const absl::StatusOr<std::string> name = service.ChooseDetector();
   if (name.ok() && absl::IsNotFound(service.CheckModelReady(*name, "")))
@@ -98,7 +98,7 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   systemd.SetStatus("Looking for devices");
   RETURN_IF_ERROR(FitToProcessLimits(config));
   ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
-  // The metrics need no token, so they reach IPv6 only if that is asked for.
+  // The metrics need no token, so they listen on IPv6 only if metrics_listen asks for it.
   ASSIGN_OR_RETURN(const ListenAddress metrics_host,
                    config.has_metrics_listen() ? ListenAddress::Resolve(config.metrics_listen())
                                                : host.AsIpv4());
@@ -146,7 +146,7 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
         } else {
           spdlog::warn("no model could be loaded; mend the repository and send SIGHUP");
         }
-        // Also with broken models: a restart would not mend them, and a reload can.
+        // Report ready even with broken models: a restart would not fix them, but a reload can.
         report_status();
         systemd.EndLoading();
       },
@@ -169,10 +169,10 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   spdlog::info("shutting down");
   sigdelset(&signals, SIGTERM);
   sigdelset(&signals, SIGHUP);
-  // A second Ctrl-C ends it at once, also if a shell has started it with that signal ignored.
+  // A second Ctrl-C exits at once, even if a shell started the daemon with SIGINT ignored.
   std::signal(SIGINT, SIG_DFL);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
-  // Nobody sends requests to a daemon that is not ready.
+  // A daemon that is not ready gets no traffic, so it skips the delay.
   const Duration delay = FromSeconds(service.IsReady() ? config.shutdown_delay_seconds() : 0);
   systemd.Stopping(delay + FromSeconds(config.shutdown_grace_seconds()));
   service.AnnounceShutdown();

@@ -8,8 +8,8 @@
 
 namespace inferry {
 
-// Serves until SIGTERM or SIGINT, answers what it has accepted, and returns. Call it from the main
-// thread, before there is any other. `config_path` is where `config` came from, or empty.
+// Serves until SIGTERM or SIGINT, finishes the accepted requests, and returns. Call from the main
+// thread, before starting any other. `config_path` is the source of `config`, or empty.
 absl::Status RunDaemon(config::Config config, const std::filesystem::path& config_path);
 
 }  // namespace inferry

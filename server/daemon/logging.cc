@@ -18,7 +18,7 @@
 namespace inferry {
 namespace {
 
-// The variable alone would also be set in a shell that a service has started.
+// Compares inodes, since a shell started by a service inherits the variable too.
 bool LogsToJournal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
   struct stat info = {};
@@ -26,7 +26,7 @@ bool LogsToJournal() {
          stream == absl::StrCat(info.st_dev, ":", info.st_ino);
 }
 
-// Every line has the prefix, so that no text in a message can choose a priority.
+// Prefixes every line, so that text in a message cannot set its own priority.
 std::string JournalLines(int priority, absl::string_view message) {
   std::string lines;
   for (const absl::string_view line : absl::StrSplit(message, '\n', absl::SkipEmpty()))

@@ -6,11 +6,11 @@
 
 namespace inferry {
 
-// The log goes to standard error. Where that is systemd's journal, each line starts with its
-// priority in place of the time.
+// Logs to standard error. If that is systemd's journal, each line starts with its priority instead
+// of the time.
 void SetUpLogging(config::Config::LogLevel level);
 
-// Says why the daemon exits, whatever the log level, and also before SetUpLogging.
+// Prints why the daemon exits. Works at any log level, and before SetUpLogging.
 void ReportFatal(absl::string_view message);
 
 }  // namespace inferry

@@ -18,7 +18,7 @@ using config::Config;
 constexpr int64_t kReservedMegabytes = 256;
 // For workers, models, metrics, and connections that are being refused.
 constexpr rlim_t kReservedFiles = 512;
-// gRPC aborts if it runs out while it starts.
+// gRPC aborts if it runs out of descriptors while starting.
 constexpr rlim_t kLeastFiles = 128;
 
 absl::Status FitConnectionsToFileLimit(Config& config) {
@@ -44,7 +44,7 @@ void FitRequestsToAddressSpace(Config& config) {
   rlimit limit = {};
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return;
   mallopt(M_ARENA_MAX, 1);  // Each further arena reserves 64 MiB.
-  // A quarter each for buffers and queues. A request also lies in a slot, and its answer is copied.
+  // A quarter each for buffers and queues. The rest is for slots and copies of answers.
   const auto megabytes = static_cast<int64_t>(limit.rlim_cur >> 20);
   const auto quarter =
       static_cast<int>(std::clamp<int64_t>((megabytes - kReservedMegabytes) / 4, 8, 1 << 20));

@@ -6,8 +6,8 @@
 
 namespace inferry {
 
-// Lowers, with a warning, the settings that the limits on open files and on the address space leave
-// no room for. Call it while the process has one thread.
+// Lowers, with a warning, the settings that exceed the limits on open files and address space. Call
+// while the process has one thread.
 absl::Status FitToProcessLimits(config::Config& config);
 
 }  // namespace inferry

@@ -19,7 +19,7 @@ int64_t Microseconds(Duration duration) {
   return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();
 }
 
-// A message that is lost shows as a time-out in systemd, and there is no better remedy.
+// Errors are ignored: a lost message shows as a timeout in systemd, and there is no remedy.
 void Notify(const std::string& message) { sd_notify(/*unset_environment=*/0, message.c_str()); }
 
 }  // namespace
@@ -60,7 +60,7 @@ void SystemdNotifier::Stopping(Duration at_most) {
   const std::lock_guard lock(mutex_);
   is_stopping_ = true;
   Notify("STOPPING=1\nSTATUS=Answering the last requests");
-  // Apart, since it counts from the state that systemd is in.
+  // Sent separately, since the extension applies to the state that systemd is already in.
   Notify(absl::StrCat("EXTEND_TIMEOUT_USEC=", Microseconds(at_most + kExtension)));
 }
 

@@ -10,21 +10,21 @@
 
 namespace inferry {
 
-// Tells systemd how the service stands, by sd_notify. Without systemd it does nothing. Thread-safe.
+// Reports the service's state to systemd with sd_notify. Does nothing without systemd. Thread-safe.
 class SystemdNotifier {
  public:
   SystemdNotifier();
 
-  // How often Beat is due, if anyone listens.
+  // How often to call Beat, or nullopt without systemd.
   std::optional<Duration> period() const { return period_; }
 
-  // Feeds the watchdog, and while models are loading also puts off the time limit of a start or a
-  // reload. Compiling has a limit of its own.
+  // Feeds the watchdog. While models are loading, also extends systemd's start or reload timeout.
+  // Compiling has its own limit.
   void Beat();
-  // Sends only a change.
+  // Sends the text only if it changed.
   void SetStatus(const std::string& text);
 
-  // The start counts as the first of these. The service is ready when each has ended.
+  // Start-up counts as the first BeginLoading. The service is ready once every load has ended.
   void BeginLoading();
   void EndLoading();
 

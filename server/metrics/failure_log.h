@@ -13,8 +13,8 @@
 
 namespace inferry {
 
-// Logs failed requests, at most one every 10 s for each model and status code. A cancellation is
-// the client's own doing, and is left out. Thread-safe.
+// Logs failed requests, at most one every 10 s for each model and status code. Cancellations are
+// the client's choice, and are not logged. Thread-safe.
 class FailureLog {
  public:
   // `model` is empty, or a name from the repository, so that no client can add a key.

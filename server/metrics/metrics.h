@@ -23,7 +23,7 @@
 
 namespace inferry {
 
-// What Prometheus reads. Labels come from the settings, the repository and the drivers, never from
+// The Prometheus metrics. Labels come from the settings, the repository and the drivers, never from
 // a request. Thread-safe.
 class Metrics final : public SchedulerObserver {
  public:
@@ -33,7 +33,7 @@ class Metrics final : public SchedulerObserver {
   // In Prometheus's text format.
   std::string Page() const;
 
-  // `model` is empty for one that does not exist.
+  // `model` is empty for a request to an unknown model.
   prometheus::Counter& Requests(const std::string& model, absl::StatusCode code);
 
   // These two also cover a model that has no loaded version.
@@ -80,7 +80,7 @@ class Metrics final : public SchedulerObserver {
     prometheus::Counter* restarts;
     std::array<prometheus::Histogram*, kStageCount> stages;
   };
-  // Of a series that the versions of a model share.
+  // Reference counts for a series that a model's versions share.
   struct Use {
     int holders = 0;
     int warm = 0;
@@ -94,8 +94,8 @@ class Metrics final : public SchedulerObserver {
   std::multimap<std::string, const prometheus::Gauge*> queue_gauges_;  // One for each version.
 };
 
-// What is counted of one loaded version. A model's series last while some version has them, but for
-// its counters of requests, which stay. Thread-safe.
+// The metrics of one loaded model version. A model's series are removed with its last version,
+// except for the request counters. Thread-safe.
 class ModelMetrics final : public ModelObserver {
  public:
   // `metrics` must outlive this object.
@@ -114,7 +114,7 @@ class ModelMetrics final : public ModelObserver {
                const Timings& timings) override;
 
  private:
-  // On one device.
+  // The model's series on one device.
   struct SiteSeries {
     prometheus::Gauge* warm;
     prometheus::Gauge* fixed_cost;
@@ -136,7 +136,7 @@ class ModelMetrics final : public ModelObserver {
   prometheus::Gauge* queue_items_;
   prometheus::Counter* successes_;
   std::map<std::string, SiteSeries, std::less<>> sites_;
-  int64_t queued_ = 0;  // The scheduler reports it under its lock.
+  int64_t queued_ = 0;  // Guarded by the scheduler's lock.
   Statistics statistics_;
 };
 

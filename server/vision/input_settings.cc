@@ -15,7 +15,7 @@ namespace {
 using config::Photo;
 
 constexpr int kLevels = 256;
-// Fewer mean that the numbers are on another scale than the input's type holds.
+// Fewer distinct values mean that the scaling does not suit the input's type.
 constexpr size_t kFewestLevels = 32;
 
 bool HasScaling(const Photo& settings) {
@@ -80,7 +80,7 @@ absl::StatusOr<Tensor> MakeLevels(DType dtype, int64_t channels, const FileMetad
   for (double& level : levels)
     level =
         scale > 0 ? std::round(level / scale) + static_cast<double>(zero_point) : std::round(level);
-  // Such a model was made for plain bytes: a mean of 127.5 has only become a zero point of 128.
+  // Such a model expects raw bytes; its mean of 127.5 was only rounded to a zero point of 128.
   const auto is_near = [](double a, double b) { return std::abs(a - b) <= 1; };
   if (takes_bytes && std::ranges::equal(levels, raw, is_near)) levels = raw;
   Tensor stored = FromDoubles(dtype, {channels, kLevels}, levels);
@@ -117,7 +117,7 @@ absl::StatusOr<Fit> FitOf(config::Resize::Kind kind, Size size) {
                                                     : Fit::kStretch;
 }
 
-// 0 if it stays open.
+// Returns 0 if the dimension stays dynamic.
 absl::StatusOr<int> ChooseSide(const char* key, int64_t own, int set, int noted) {
   if (own != kDynamic && set != 0 && set != own)
     return InvalidArgument(key, " is ", set, ", and the input's is fixed at ", own);

@@ -11,8 +11,8 @@
 
 namespace inferry {
 
-// Takes each setting from `settings`, else from `notes`, else from the decoder's `defaults`. Those
-// that are missing join `missing`, and the error then names all of that.
+// Takes each setting from `settings`, else from `metadata`, else from the postprocessor's
+// `defaults`. Adds any that are missing to `missing`; the error then names all of its entries.
 absl::StatusOr<ImageInput> ResolvePhotoInput(const Signature& signature,
                                              const FileMetadata& metadata,
                                              const config::Photo& settings,

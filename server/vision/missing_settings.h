@@ -10,10 +10,10 @@
 
 namespace inferry {
 
-// The photo settings that a model lacks, so that one refusal names them all.
+// Collects the `photo` settings that a model lacks, so that one error names them all.
 class MissingSettings {
  public:
-  // `example` is valid in a file of settings, and `choices` says what else is.
+  // `example` is valid settings text, and `choices` describes the alternatives.
   void Add(std::string example, std::string choices) {
     examples_.push_back(std::move(example));
     choices_.push_back(std::move(choices));

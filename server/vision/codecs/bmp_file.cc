@@ -87,7 +87,7 @@ class BmpFile final : public ImageFile {
     const auto row = [&, height = height](int y) {
       return reinterpret_cast<const uint8_t*>(&rows[(is_top_down_ ? y : height - 1 - y) * pitch]);
     };
-    // Many declare an alpha channel and leave it empty, which viewers show as opaque.
+    // Many files declare an alpha channel and leave it zero, which viewers show as opaque.
     bool has_alpha = false;
     for (int y = 0; masks_[3] != 0 && !has_alpha && y < height; ++y) {
       for (int x = 0; x < width; ++x) has_alpha |= (Pixel(row(y), x) & masks_[3]) != 0;
@@ -124,7 +124,7 @@ class BmpFile final : public ImageFile {
     }
   }
 
-  // One byte a pixel, in the file's order of rows.
+  // Decodes RLE to one byte per pixel, in the file's row order.
   absl::StatusOr<std::string> UnpackRuns() const {
     enum Escape : uint32_t { kEndOfRow, kEndOfPicture, kMove };
     const uint64_t width = stored_size_.width;
@@ -163,7 +163,7 @@ class BmpFile final : public ImageFile {
   }
 
   const absl::string_view bytes_;
-  uint64_t start_ = 0;  // Of the pixels.
+  uint64_t start_ = 0;  // Offset of the pixels.
   uint32_t bits_ = 0;
   uint32_t compression_ = kPlain;
   bool is_top_down_ = false;

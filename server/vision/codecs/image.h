@@ -7,7 +7,7 @@
 
 namespace inferry {
 
-// Red, green, blue and a spare byte, so that a pixel fills a vector of four.
+// Red, green, blue and a spare byte, so that a pixel fills a four-lane vector.
 inline constexpr size_t kPixelBytes = 4;
 
 struct Size {

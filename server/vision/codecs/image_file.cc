@@ -54,7 +54,7 @@ absl::Status Foreign(absl::string_view bytes) {
       Quoted(bytes.substr(0, 12)));
 }
 
-// White text or a white logo on a clear ground would vanish on white.
+// White text or a white logo on a transparent background would vanish on white.
 void DrawAlphaInBlack(Image& image) {
   uint8_t* pixel = image.at(0, 0);
   for (int64_t i = 0; i < image.size().pixels(); ++i, pixel += kPixelBytes)
@@ -98,7 +98,7 @@ Box ImageFile::Wanted::Window(Size stored, int reduction) const {
 
 void ImageFile::LayOnWhite(uint8_t* row, int width) {
   constexpr int kNearlyWhite = 224;
-  constexpr int kFaintest = 32;  // Editors leave any colour under a lower alpha.
+  constexpr int kFaintest = 32;  // Below this alpha, editors leave arbitrary colours.
   for (int x = 0; x < width; ++x, row += kPixelBytes) {
     const int alpha = row[3];
     has_dark_ =

@@ -16,25 +16,25 @@ class ImageFile {
  public:
   static constexpr int kLongestSide = 65535;
 
-  // Whether the bytes start as one of these formats does.
+  // Whether the bytes start with the signature of one of these formats.
   static bool Recognizes(absl::string_view bytes);
-  // `bytes` must outlive the result. RESOURCE_EXHAUSTED if the photo is over the limit.
+  // `bytes` must outlive the result. Returns RESOURCE_EXHAUSTED if the image is over the limit.
   static absl::StatusOr<std::unique_ptr<ImageFile>> Open(absl::string_view bytes,
                                                          double max_megapixels);
 
   virtual ~ImageFile() = default;
 
-  // As a viewer shows it, like all that follows.
+  // The size after EXIF orientation. Read uses the same axes.
   Size size() const { return orientation_.Turned(stored_size_); }
 
-  // The middle of the photo, at the size `target`. `kept` is the share of each axis, up to 1, that
-  // the middle has. Call it once.
+  // Decodes a centre crop, resized to `target`. `kept_x` and `kept_y` are the fractions of each
+  // axis that the crop keeps, up to 1. Call it once.
   absl::StatusOr<Image> Read(Size target, double kept_x = 1, double kept_y = 1);
 
  protected:
-  // Read's arguments, for the pixels as they are stored.
+  // Read's arguments, in the stored orientation.
   struct Wanted {
-    // Of a picture that the decoder has made `reduction` times smaller.
+    // The crop, in an image that the codec has scaled down by `reduction`.
     Box Window(Size stored, int reduction = 1) const;
 
     Size size;
@@ -42,18 +42,18 @@ class ImageFile {
     double kept_y;
   };
 
-  // Sets the size and the orientation. Sides may be anything, as Open checks them.
+  // Sets the size and the orientation. It need not validate the size, as Open does that.
   virtual absl::Status ReadHeader() = 0;
   virtual absl::StatusOr<Image> ReadPixels(const Wanted& wanted) = 0;
 
-  // Blends a row whose spare bytes are alpha with white.
+  // Composites a row onto white, taking the spare bytes as alpha.
   void LayOnWhite(uint8_t* row, int width);
 
   Size stored_size_;
   Orientation orientation_;
 
  private:
-  // Of the pixels that have been laid on white.
+  // Whether LayOnWhite has seen a transparent pixel, and a visible one that is not near white.
   bool has_clear_ = false;
   bool has_dark_ = false;
 };

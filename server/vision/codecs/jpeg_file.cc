@@ -9,18 +9,18 @@
 #include "jpeglib.h"
 #include "server/vision/codecs/image_file.h"
 #include "server/vision/codecs/resampler.h"
-// It needs what jpeglib.h defines.
+// Must follow jpeglib.h.
 #include "jerror.h"
 
 namespace inferry {
 namespace {
 
-// Each is a pass over the whole picture, and takes only a few bytes. Encoders write about ten.
+// Each scan is a pass over the whole image, yet can be only a few bytes. Encoders write about ten.
 constexpr int kMostScans = 100;
 constexpr int kExifMarker = JPEG_APP0 + 1;
 constexpr int kLargestReduction = 8;
 
-// Inks are stored inverted, as Adobe's programs write them and viewers expect.
+// Converts CMYK to RGB. CMYK is stored inverted, as Adobe writes it and viewers expect.
 void InksToColours(uint8_t* row, size_t width) {
   for (; width > 0; --width, row += kPixelBytes) {
     for (int channel = 0; channel < 3; ++channel)
@@ -51,7 +51,7 @@ class JpegFile final : public ImageFile {
       jpeg_create_decompress(&jpeg_);
       jpeg_.progress = &progress_;
       jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes_.data()), bytes_.size());
-      // The library's own list of markers takes quadratic time.
+      // libjpeg's own list of saved markers takes quadratic time.
       jpeg_set_marker_processor(&jpeg_, kExifMarker, [](j_decompress_ptr jpeg) -> boolean {
         Of(reinterpret_cast<j_common_ptr>(jpeg)).TakeExifSegment();
         return TRUE;
@@ -60,7 +60,7 @@ class JpegFile final : public ImageFile {
       may_lack_end_ = jpeg_has_multiple_scans(&jpeg_) == 0 && jpeg_.arith_code == 0;
     });
     stored_size_ = {static_cast<int>(jpeg_.image_width), static_cast<int>(jpeg_.image_height)};
-    // The library's own limit is a little under ours, and Open should name the size.
+    // libjpeg's size limit is a little under ours, and the error should name the size.
     if (errors_.msg_code == JERR_IMAGE_TOO_BIG)
       return absl::ResourceExhaustedError(
           absl::StrCat("the photo has ", stored_size_.width, " x ", stored_size_.height,
@@ -71,7 +71,7 @@ class JpegFile final : public ImageFile {
     return absl::OkStatus();
   }
 
-  // The source is at the segment's length, and holds all the rest of the file.
+  // The source points at the segment's length field, and holds the whole rest of the file.
   void TakeExifSegment() {
     jpeg_source_mgr& source = *jpeg_.src;
     const uint8_t* start = source.next_input_byte;
@@ -88,7 +88,7 @@ class JpegFile final : public ImageFile {
   }
 
   absl::StatusOr<Image> ReadPixels(const Wanted& wanted) override {
-    // The other eighths have no vector code in the library, and are slower than the next larger.
+    // Powers of two only: libjpeg's other scales lack SIMD code, and are slower than the next up.
     int reduction = kLargestReduction;
     for (; reduction > 1; reduction /= 2) {
       const Box window = wanted.Window(stored_size_, reduction);
@@ -112,7 +112,7 @@ class JpegFile final : public ImageFile {
     return std::move(resampler).Finish();
   }
 
-  // The library reports errors by a jump, so `calls` may hold nothing that has a destructor.
+  // libjpeg reports errors by longjmp, so `calls` may hold nothing that has a destructor.
   template <typename Calls>
   absl::Status Try(Calls calls) {
     if (setjmp(way_out_) != 0) return Failure();
@@ -122,8 +122,8 @@ class JpegFile final : public ImageFile {
 
   [[noreturn]] void Abandon() { std::longjmp(way_out_, 1); }
 
-  // The library would go on, and fill what it cannot read with grey. Stray bytes and a missing end
-  // marker, which cameras leave, cost no pixel.
+  // libjpeg would continue after these warnings, and fill what it cannot read with grey. Stray
+  // bytes and a missing end marker, which cameras leave, lose no pixels and are allowed.
   void OnMessage() {
     switch (errors_.msg_code) {
       case JWRN_JPEG_EOF:
@@ -159,7 +159,7 @@ class JpegFile final : public ImageFile {
   jpeg_error_mgr errors_ = {};
   jpeg_progress_mgr progress_ = {};
   std::jmp_buf way_out_ = {};
-  bool may_lack_end_ = false;  // Only with one Huffman scan does missing data show by itself.
+  bool may_lack_end_ = false;  // Truncation shows by itself only in a single Huffman scan.
   bool has_run_out_ = false;
 };
 

@@ -7,7 +7,7 @@
 
 namespace inferry {
 
-// For the command only: libjpeg ends the process if it runs out of memory.
+// For the CLI only: libjpeg exits the process if it runs out of memory.
 std::string EncodeJpeg(const Image& image);
 
 }  // namespace inferry

@@ -20,7 +20,7 @@ constexpr Orientation kOrientations[] = {
 }  // namespace
 
 Orientation Orientation::FromExif(absl::string_view exif) {
-  absl::ConsumePrefix(&exif, {"Exif\0\0", 6});  // Some writers carry it over to PNG.
+  absl::ConsumePrefix(&exif, {"Exif\0\0", 6});  // Some PNG writers copy this JPEG prefix.
   const bool is_big_endian = absl::StartsWith(exif, "MM");
   if (!is_big_endian && !absl::StartsWith(exif, "II")) return {};
   const auto number = [&](uint64_t at, uint64_t bytes) {

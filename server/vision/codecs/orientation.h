@@ -6,13 +6,12 @@
 
 namespace inferry {
 
-// How a viewer gets from a file's pixels to what it shows: it mirrors them, and then swaps the
-// axes.
+// An EXIF orientation: to display the stored pixels, mirror them and then swap the axes.
 struct Orientation {
-  // `exif` starts with its TIFF header. As in viewers, data that makes no sense changes nothing.
+  // `exif` starts with its TIFF header. As in viewers, invalid data means no change.
   static Orientation FromExif(absl::string_view exif);
 
-  // Either way between stored and shown.
+  // Converts a stored size to a displayed one, or back.
   Size Turned(Size size) const { return swaps_axes ? Size{size.height, size.width} : size; }
   Image Show(Image stored) const;
 

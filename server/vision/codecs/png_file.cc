@@ -12,8 +12,8 @@
 namespace inferry {
 namespace {
 
-// Passes on the chunks that make the pixels. The library would unpack text and profiles too, which
-// can take minutes, and refuse a photo for faults in them.
+// Passes on only the chunks needed for pixels. libspng would also inflate text and profiles, which
+// can take minutes, and would refuse an image for errors in them.
 class PixelChunks {
  public:
   explicit PixelChunks(absl::string_view file) : rest_(file) {}
@@ -70,7 +70,7 @@ class PngFile final : public ImageFile {
     RETURN_IF_ERROR(Check(spng_set_png_stream(png_.get(), read, &chunks_)));
     RETURN_IF_ERROR(Check(spng_get_ihdr(png_.get(), &header_)));
     stored_size_ = {static_cast<int>(header_.width), static_cast<int>(header_.height)};
-    // This reads up to the pixels. Viewers follow no orientation that comes after them.
+    // This reads up to the pixel data. Viewers ignore an orientation that comes later.
     spng_trns unused = {};
     const int error = spng_get_trns(png_.get(), &unused);
     orientation_ = Orientation::FromExif(chunks_.exif());
@@ -101,7 +101,7 @@ class PngFile final : public ImageFile {
       LayOnWhite(resampler.NextRow(), width);
       resampler.TakeRow();
     }
-    // The last checksum follows the last row, and is read only on the way to the end.
+    // The last checksum follows the last row, so it is checked only by reading to the end.
     if (const int error = spng_decode_chunks(png_.get()); error == SPNG_ECHUNK_CRC)
       return Check(error);
     return std::move(resampler).Finish();

@@ -14,7 +14,7 @@ namespace inferry {
 
 using Colour = std::array<uint8_t, 4>;  // Red, green, blue and alpha.
 
-// Opaque. Near numbers get colours that are far apart.
+// Returns an opaque colour. Neighbouring class numbers get very different colours.
 Colour ColourOfClass(int64_t number);
 
 absl::StatusOr<std::string> EncodePng(const Image& image);

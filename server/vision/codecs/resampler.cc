@@ -16,7 +16,7 @@ using Ints = int32_t __attribute__((vector_size(16)));
 constexpr int kSumOne = 256;
 constexpr int kWeightOne = 65535;
 
-// In 16 bits, of which twice as many fit a vector as floats do.
+// Uses 16-bit integers, since a vector holds twice as many of them as of floats.
 void AddWeighted(const uint8_t* __restrict row, uint16_t weight, uint16_t* __restrict sums,
                  size_t count) {
   for (size_t i = 0; i < count; ++i) {
@@ -63,7 +63,7 @@ void Resampler::TakeRow() {
 
 void Resampler::BlendRows(int y) {
   const float* weights = &vertical_.weights[static_cast<size_t>(y) * vertical_.taps];
-  // In whole numbers each product drops a fraction, which adds up in a long sum.
+  // Integer products truncate, and the error adds up over many taps, so those use floats.
   constexpr int kMostWholeTaps = 32;
   if (vertical_.taps > kMostWholeTaps) {
     std::ranges::fill(line_, 0);

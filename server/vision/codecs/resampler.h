@@ -9,11 +9,11 @@
 
 namespace inferry {
 
-// Resizes a picture while its rows come from a decoder, and keeps only those that it still needs.
-// The filter is a triangle that widens with the reduction, so that no pixel is skipped.
+// Resizes an image as a codec delivers its rows, and keeps only the rows that it still needs. Uses
+// a triangle filter that widens with the reduction, so that no pixel is skipped.
 class Resampler {
  public:
-  // The part `window` of a picture of size `source` becomes one of size `target`.
+  // Maps `window`, in an image of size `source`, to an image of size `target`.
   Resampler(Size source, const Box& window, Size target);
 
   // For each row from the top: write its pixels to NextRow(), and call TakeRow().
@@ -40,7 +40,7 @@ class Resampler {
   const Filter vertical_;
   Image ring_;
   std::vector<uint16_t> sums_;  // One row at the source's width, in 256ths.
-  std::vector<float> line_;     // The same.
+  std::vector<float> line_;     // sums_ as floats.
   Image result_;
   int rows_taken_ = 0;
   int rows_made_ = 0;

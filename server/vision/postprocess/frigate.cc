@@ -8,10 +8,10 @@
 namespace inferry {
 namespace {
 
-// It also stops at the first confidence under this.
+// Frigate also stops at the first confidence under this.
 constexpr float kLeastConfidence = 0.4F;
 
-// Its default map has the 91 categories of COCO's paper.
+// Frigate's default label map has the 91 categories of COCO's paper.
 constexpr char kKnownLabels[] =
     ",person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,"
     "street sign,stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,"
@@ -29,7 +29,7 @@ bool IsInLabelMap(const std::string& label) {
 }  // namespace
 
 void OrderForFrigate(std::vector<Prediction>& predictions, const std::vector<std::string>& labels) {
-  // Another model has a map of its own.
+  // A model with mostly other labels has its own map in Frigate.
   if (2 * std::ranges::count_if(labels, IsInLabelMap) <= std::ssize(labels)) return;
   std::ranges::stable_partition(predictions, [&](const Prediction& prediction) {
     return prediction.confidence >= kLeastConfidence && prediction.class_number &&

@@ -18,7 +18,7 @@
 
 namespace inferry {
 
-// Places are in the photo's pixels.
+// Coordinates are in the image's pixels.
 struct Prediction {
   std::optional<int64_t> class_number;
   float confidence = 0;
@@ -31,7 +31,7 @@ struct Prediction {
 struct Predictions {
   std::vector<Prediction> list;
   std::string mask_png;
-  bool is_truncated = false;  // More were confident than max_results allows.
+  bool is_truncated = false;  // More passed min_confidence than max_results allows.
 };
 
 inline constexpr int kMostResults = 10000;
@@ -43,21 +43,21 @@ struct PostprocessOptions {
   ValueKind scores = ValueKind::kUnknown;
   std::optional<config::Photo::YoloHead> yolo_head;
   std::optional<config::Photo::Blank> blank;
-  bool is_channels_first = false;  // As the model's input is.
+  bool is_channels_first = false;  // The layout of the model's input.
 };
 
-// What a model gave for one photo.
+// A model's outputs for one image, with what a postprocessor needs to read them.
 struct ModelOutputs {
-  // The model's one output, if it holds real numbers. `wanted` describes it in the error.
+  // Returns the model's single output, which must be float. `wanted` describes it in the error.
   absl::StatusOr<Tensor> Only(absl::string_view wanted) const;
   absl::Status Misfit(absl::string_view wanted) const;
   // Having no labels is no error.
   absl::Status CheckLabels(int64_t classes) const;
   bool AreLogits() const { return options.scores == ValueKind::kLogits; }
-  // A NaN is not.
+  // False for NaN.
   bool IsConfident(float score) const { return score >= options.min_confidence; }
 
-  std::vector<Tensor> tensors;  // FP32, but for plain integers.
+  std::vector<Tensor> tensors;  // FP32, except for unquantized integers.
   ImageTransform transform;
   PostprocessOptions options;
   const FileMetadata& metadata;
@@ -65,34 +65,34 @@ struct ModelOutputs {
   absl::string_view decoder;
 };
 
-// Turns a kind of outputs into predictions. It is also tried on zeros when a model loads, so it
+// Turns one kind of model outputs into predictions. It also runs on zeros when a model loads, so it
 // should check shapes and labels whatever the values are. Values may be anything, NaN included.
 struct Postprocessor {
   absl::string_view name;
   absl::StatusOr<Predictions> (*decode)(const ModelOutputs& outputs);
 
-  // The defaults for its models.
+  // Defaults for the models that use it.
   double min_confidence = 0;
   int max_results = 1;
-  absl::string_view resize;  // Empty leaves it to the input's shape.
+  absl::string_view resize;  // If empty, the input's shape decides.
   int max_side = 2048;
   int size_multiple = 1;
 
   bool is_detector = false;  // It finds objects, with boxes.
   bool needs_score_kind = false;
-  bool needs_size = false;  // Its models work only near the size that they were trained at.
+  bool needs_size = false;  // Its models work only near their training size.
 };
 
-// The error lists the names.
+// The error lists the valid names.
 absl::StatusOr<const Postprocessor*> FindPostprocessor(absl::string_view name);
 std::string PostprocessorNames();
 
-// Sorts by falling confidence, and keeps the order of equals.
+// Keeps the `count` most confident predictions, stably sorted by descending confidence.
 void KeepMostConfident(Predictions& predictions, size_t count);
 void Softmax(absl::Span<float> scores);
 float Sigmoid(float logit);
 
-// Which end of a CTC model's classes is the blank, by its outputs for a picture with no text.
+// Infers whether a CTC model's blank is the first or last class, from an image with no text.
 std::optional<config::Photo::Blank> FindCtcBlank(const ModelOutputs& outputs);
 
 extern const Postprocessor kClassesPostprocessor;

@@ -7,7 +7,7 @@
 namespace inferry {
 namespace {
 
-// In the axes of a rectangle with this direction, and back.
+// Into rotates a point into the axes of a rectangle with this direction. OutOf rotates it back.
 Point Into(Point point, Point direction) {
   return {point.x * direction.x + point.y * direction.y,
           point.y * direction.x - point.x * direction.y};
@@ -35,7 +35,7 @@ std::vector<Point> ConvexHull(std::vector<Point> points) {
 
 }  // namespace
 
-// One of its sides lies along a side of the hull.
+// The minimum-area rectangle has a side along an edge of the convex hull.
 Rectangle Rectangle::Around(std::vector<Point> points) {
   const std::vector<Point> hull = ConvexHull(std::move(points));
   Rectangle best = {hull[0]};

@@ -8,17 +8,17 @@
 
 namespace inferry {
 
-// One that may be turned.
+// A rotated rectangle.
 struct Rectangle {
-  // The one of least area. There must be a point.
+  // The minimum-area rectangle around `points`, which must not be empty.
   static Rectangle Around(std::vector<Point> points);
 
-  // Clockwise from the top left, as a picture shows them.
+  // Clockwise from the top left, in image coordinates.
   std::array<Point, 4> Corners() const;
   bool Contains(Point point) const;
 
   Point centre;
-  Point direction = {1, 0};  // Of its width: of length 1, and within 45 degrees of the x axis.
+  Point direction = {1, 0};  // Unit vector along the width, within 45 degrees of the x axis.
   double width = 0;
   double height = 0;
 };

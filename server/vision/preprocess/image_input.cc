@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kLevels = 256;
 
-// The open sides follow the photo's proportions.
+// Dynamic dimensions follow the image's aspect ratio.
 Size KeptSize(const ImageInput& input, Size photo) {
   const auto [width, height] = input.size;
   const double scale =
@@ -27,7 +27,7 @@ Size KeptSize(const ImageInput& input, Size photo) {
   return {side(width, photo.width), side(height, photo.height)};
 }
 
-// The image lies at (left, top) of a tensor that is otherwise padding.
+// Writes the image at (left, top) of the tensor, and pads the rest.
 template <typename Element>
 void Store(const ImageInput& input, const Image& image, int left, int top, Size size,
            Tensor& tensor) {
@@ -71,7 +71,7 @@ Tensor ToTensor(const ImageInput& input, const Image& image, int left, int top, 
   return tensor;
 }
 
-// Into the first byte of each pixel, with the weights of BT.601 in 65,536ths.
+// Writes BT.601 luma to the first byte of each pixel. The weights are in 65,536ths.
 void MakeGrey(Image& image) {
   uint8_t* pixel = image.at(0, 0);
   for (int64_t i = 0; i < image.size().pixels(); ++i, pixel += kPixelBytes)
@@ -96,7 +96,7 @@ ImageTransform ImageInput::Frame(Size photo) const {
             input,
             {(input.width - width) / 2, (input.height - height) / 2, (input.width + width) / 2,
              (input.height + height) / 2}};
-  // Each rounds as its makers do: YOLOX for the corner, and Ultralytics for the centre.
+  // Round as the originals do: YOLOX for the corner, and Ultralytics for the centre.
   const bool is_centred = fit == Fit::kLetterbox;
   width = std::max(is_centred ? std::nearbyint(width) : std::floor(width), 1.0);
   height = std::max(is_centred ? std::nearbyint(height) : std::floor(height), 1.0);

@@ -12,21 +12,21 @@ namespace inferry {
 
 enum class Fit { kStretch, kLetterbox, kLetterboxCorner, kCrop, kKeep };
 
-// How a photo becomes a model's input.
+// How an image becomes a model's input tensor.
 struct ImageInput {
   ImageTransform Frame(Size photo) const;
   absl::StatusOr<Tensor> Read(ImageFile& file, const ImageTransform& transform) const;
-  // For a picture of one grey.
+  // The input for an image of one grey level.
   absl::StatusOr<Tensor> Uniform(Size photo, uint8_t level) const;
 
   int channels() const { return static_cast<int>(levels.shape()[0]); }
 
-  // For each of the model's channels, what it gets for the 256 levels of a pixel.
+  // Lookup table, [channels, 256]: the model's input value for each pixel level.
   Tensor levels;
   bool is_bgr = false;
   bool is_channels_first = false;
   bool has_batch_axis = true;
-  Size size;  // 0 for a side that follows the photo.
+  Size size;  // 0 for a side that follows the image.
   Fit fit = Fit::kStretch;
   uint8_t pad_value = 0;
   int max_side = 0;

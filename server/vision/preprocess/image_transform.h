@@ -12,9 +12,9 @@ struct Point {
   double y = 0;
 };
 
-// Where a photo lies in a model's input.
+// Where an image lies in a model's input, after resizing and padding or cropping.
 struct ImageTransform {
-  // From the input's pixels to the photo's, and no further than its edges.
+  // Maps input pixels to image pixels, clamped to the image's edges.
   Point ToPhoto(Point point) const {
     return {std::clamp((point.x - place.left) / place.width(), 0.0, 1.0) * photo.width,
             std::clamp((point.y - place.top) / place.height(), 0.0, 1.0) * photo.height};
@@ -27,7 +27,7 @@ struct ImageTransform {
 
   Size photo;
   Size input;
-  Box place;  // Of the whole photo, so it reaches beyond the input if that is a crop.
+  Box place;  // The whole image in input pixels. With a crop, it extends beyond the input.
 };
 
 }  // namespace inferry

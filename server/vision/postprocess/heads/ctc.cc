@@ -10,7 +10,7 @@ namespace {
 
 using config::Photo;
 
-// As [steps, classes].
+// Returns the output as [steps, classes].
 absl::StatusOr<Tensor> QuantParamsOf(const ModelOutputs& outputs) {
   constexpr char kWanted[] = "one output of [1, steps, classes] or [steps, 1, classes]";
   ASSIGN_OR_RETURN(const Tensor tensor, outputs.Only(kWanted));
@@ -27,13 +27,13 @@ int64_t BestOf(absl::Span<const float> scores) {
   return std::ranges::max_element(scores) - scores.begin();
 }
 
-// Takes each step's best class. A character lasts until another one or a blank comes.
+// Greedy CTC decoding: takes each step's best class, merges repeats and drops blanks.
 absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
   ASSIGN_OR_RETURN(const Tensor steps, QuantParamsOf(outputs));
   const int64_t classes = steps.shape()[1];
   const int64_t characters = std::ssize(outputs.labels);
   const bool is_blank_last = outputs.options.blank == Photo::last;
-  // After a first blank and the characters, PaddleOCR has a space.
+  // PaddleOCR's classes are the blank, the characters, and then a space.
   if (classes != characters + 1 && (classes != characters + 2 || is_blank_last))
     return absl::FailedPreconditionError(
         absl::StrCat("there are ", characters, " labels and the model has ", classes,

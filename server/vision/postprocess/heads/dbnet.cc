@@ -10,7 +10,7 @@
 namespace inferry {
 namespace {
 
-// PaddleOCR's figures.
+// PaddleOCR's constants.
 constexpr float kTextThreshold = 0.3F;
 constexpr double kGrowth = 1.5;  // The model is trained to mark a shrunken core of each line.
 constexpr double kThinnestCore = 3;
@@ -22,7 +22,7 @@ struct Map {
   Size size;
 };
 
-// The cells of the patch with this one, which it takes out of `is_text`. Corners connect.
+// Flood-fills the 8-connected patch at `first`. Returns its cells, and clears them in `is_text`.
 std::vector<Point> TakePatch(Point first, Size size, std::vector<bool>& is_text) {
   std::vector<Point> patch;
   const auto take = [&](double x, double y) {
@@ -81,7 +81,7 @@ void AddLine(const ModelOutputs& outputs, const Map& map, Rectangle core,
     lines.push_back(std::move(line));
 }
 
-// A box joins the row of the one before while their middles are within half the lower one's height.
+// A box joins a row if its centre is within half the smaller height of the row's first box.
 void SortForReading(std::vector<Prediction>& lines) {
   const auto middle = [](const Prediction& line) {
     return (line.corners[0].y + line.corners[2].y) / 2;

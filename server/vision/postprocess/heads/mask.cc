@@ -33,7 +33,7 @@ struct Grid {
   Size size;
   int classes = 0;
   bool are_logits = false;
-  std::vector<float> scores;  // Empty if the model gives class numbers.
+  std::vector<float> scores;  // Empty if the model outputs class numbers.
   std::vector<Choice> choices;
 };
 
@@ -43,7 +43,7 @@ absl::StatusOr<Grid> ReadGrid(const ModelOutputs& outputs) {
   Shape shape = reals.shape();
   if (Rank(shape) == 3) shape.push_back(1);
   if (Rank(shape) != 4 || shape[0] != 1 || IsEmpty(shape)) return outputs.Misfit(kWanted);
-  // The output lies as the input does, unless only the other way makes sense.
+  // Assume the input's layout, unless only the other one fits the labels.
   const auto fits = [&](int axis) {
     return shape[axis] == 1 || shape[axis] == std::ssize(outputs.labels);
   };
@@ -84,12 +84,12 @@ absl::StatusOr<Grid> ReadGrid(const ModelOutputs& outputs) {
   return grid;
 }
 
-// The two cells that a pixel of the photo lies between, along one axis.
+// The two grid cells that an image pixel lies between, along one axis.
 struct Between {
   size_t low;
   size_t high;
-  float share;   // Of `high`.
-  bool is_seen;  // Not so for what a crop has left out.
+  float share;   // Interpolation weight of `high`.
+  bool is_seen;  // False for pixels that were cropped away.
 
   size_t nearest() const { return share < 0.5F ? low : high; }
 };
@@ -105,7 +105,7 @@ std::vector<Between> Locate(int pixels, double start, double length, int input, 
   return places;
 }
 
-// Where four cells agree, so does any blend of them, and the scores need not be read.
+// If the four cells have the same best class, so does any blend, and interpolation is skipped.
 Choice ChooseAt(const Grid& grid, const Between& x, const Between& y, std::vector<float>& blend) {
   const size_t width = grid.size.width;
   const Choice nearest = grid.choices[y.nearest() * width + x.nearest()];

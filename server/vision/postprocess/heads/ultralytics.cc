@@ -17,20 +17,20 @@ using config::Photo;
 constexpr int64_t kBoxColumns = 4;
 constexpr int64_t kEndToEndColumns = 6;
 constexpr int64_t kMostAnchorsInCell = 4;
-// The defaults of Ultralytics' package, and the overlap that YOLOv5's repository allows.
+// The defaults of Ultralytics' package, and the IoU threshold of YOLOv5's repository.
 constexpr int kMostDetections = 300;
 constexpr double kIouThreshold = 0.7;
 constexpr double kV5IouThreshold = 0.45;
-// Boxes from 0 to 1 may overshoot, but no head gives only boxes within so few pixels of the corner.
+// Normalised boxes may exceed 1, but no head puts all its boxes within this many pixels of (0, 0).
 constexpr float kLargestNormalised = 4;
 
-// A row for each anchor, whichever way the tensor lies.
+// The output as one row per anchor, whether or not the tensor is transposed.
 struct Table {
   float at(int64_t row, int64_t column) const {
     return values[is_transposed ? column * rows + row : row * columns + column];
   }
 
-  // YOLOv5 has a score for "an object" before those of the classes.
+  // YOLOv5 has an objectness score before the class scores.
   int64_t first_class() const { return kBoxColumns + (head == Photo::objectness ? 1 : 0); }
 
   Photo::YoloHead head;
@@ -43,7 +43,7 @@ struct Table {
 constexpr char kWanted[] =
     "one output of [1, 4 + classes, anchors], [1, anchors, 5 + classes] or [1, boxes, 6]";
 
-// Whether some two or more neighbouring grids have so many anchors.
+// Whether `rows` is the anchor count of two or more grids with consecutive strides.
 bool FillsGrids(int64_t rows, int64_t most_in_cell, Size input) {
   for (int smallest = 4; smallest < 64; smallest *= 2) {
     for (int largest = 2 * smallest; largest <= 64; largest *= 2) {
@@ -57,12 +57,12 @@ bool FillsGrids(int64_t rows, int64_t most_in_cell, Size input) {
 bool HasUsualRows(const Table& table, Size input) {
   if (table.head != Photo::end_to_end)
     return FillsGrids(table.rows, table.head == Photo::plain ? 1 : kMostAnchorsInCell, input);
-  // It keeps a round number of boxes, or all of a small input's.
+  // An end-to-end head keeps a round number of boxes, or every anchor of a small input.
   return (table.rows % 100 == 0 && table.rows <= 1000) ||
          (table.rows < kMostDetections && FillsGrids(table.rows, 1, input));
 }
 
-// From the settings, the metadata, the shapes and the labels, and never from a photo's values.
+// Infers the head's form from settings, metadata, shapes and labels, never from output values.
 absl::StatusOr<Table> ReadTable(const ModelOutputs& outputs) {
   ASSIGN_OR_RETURN(const Tensor tensor, outputs.Only(kWanted));
   const Shape& shape = tensor.shape();
@@ -89,7 +89,7 @@ absl::StatusOr<Table> ReadTable(const ModelOutputs& outputs) {
       return form.head == Photo::end_to_end ||
              form.columns - form.first_class() == std::ssize(outputs.labels);
     };
-    if (std::ranges::none_of(forms, fits_labels)) return forms[0];  // Its check of them says so.
+    if (std::ranges::none_of(forms, fits_labels)) return forms[0];  // CheckLabels reports it.
     prefer(fits_labels);
   }
   prefer([](const Table& form) { return form.rows > form.columns; });
@@ -102,9 +102,9 @@ absl::StatusOr<Table> ReadTable(const ModelOutputs& outputs) {
       " hold; write one of these photo settings: ", absl::StrJoin(forms, "  or  ", setting)));
 }
 
-// What turns a box's numbers into pixels. ONNX exports have pixels, and TFLite ones do not.
+// The scale from box coordinates to pixels. ONNX exports use pixels, and TFLite ones use 0 to 1.
 Point UnitOf(const Table& table, Size input) {
-  // A width may be any multiple of the input's, but a centre lies in it.
+  // Test only positions: a width may be any multiple of the input's, but a centre lies inside it.
   const int64_t places = table.head == Photo::end_to_end ? kBoxColumns : 2;
   for (int64_t row = 0; row < table.rows; ++row) {
     for (int64_t column = 0; column < places; ++column) {
@@ -114,7 +114,7 @@ Point UnitOf(const Table& table, Size input) {
   return {static_cast<double>(input.width), static_cast<double>(input.height)};
 }
 
-// Rows are two corners, a score and a class, and the model has left no overlaps.
+// Each row is two corners, a score and a class. The model has already removed overlaps.
 Predictions DecodeEndToEnd(const ModelOutputs& outputs, const Table& table, Point unit) {
   Predictions predictions;
   for (int64_t row = 0; row < table.rows; ++row) {
@@ -132,7 +132,7 @@ absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
   const Point unit = UnitOf(table, outputs.transform.input);
   if (table.head == Photo::end_to_end) {
     Predictions predictions = DecodeEndToEnd(outputs, table, unit);
-    // Only its answers show how many classes this form has.
+    // This form's shape has no class count, so check the labels against the predicted classes.
     for (const Prediction& prediction : predictions.list) {
       const int64_t least = prediction.class_number.value_or(0) + 1;
       if (least > std::ssize(outputs.labels)) RETURN_IF_ERROR(outputs.CheckLabels(least));

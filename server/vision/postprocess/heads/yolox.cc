@@ -10,10 +10,10 @@
 namespace inferry {
 namespace {
 
-constexpr int64_t kFirstClass = 5;      // After the box and the score for "an object".
+constexpr int64_t kFirstClass = 5;      // After the box and the objectness score.
 constexpr double kIouThreshold = 0.45;  // As in YOLOX's demo.
 
-// Offsets from a cell stay near it, while centres in pixels spread over the input.
+// Tells pixel centres, which spread over the input, from cell offsets, which stay small.
 bool AreInPixels(absl::Span<const float> values, size_t columns, Size input) {
   double sum = 0;
   double count = 0;
