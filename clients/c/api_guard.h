@@ -1,7 +1,7 @@
 #ifndef INFERRY_CLIENTS_C_API_GUARD_H_
 #define INFERRY_CLIENTS_C_API_GUARD_H_
 
-// Between C callers and the engine: arguments are checked, and nothing is thrown outwards.
+// The boundary between C callers and the engine: checks arguments, and lets no exception escape.
 
 #include <cstddef>
 #include <exception>
@@ -17,10 +17,10 @@ namespace inferry {
 
 inferry_status CodeOf(const absl::Status& status);
 
-// Leaves the message for inferry_last_error, and returns `code`.
+// Stores the message for inferry_last_error, and returns `code`.
 inferry_status Fail(inferry_status code, absl::string_view message) noexcept;
 
-// Statuses and exceptions become a code and a message.
+// Runs `body`, and turns its status or exception into a code and a message.
 template <typename Body>
 inferry_status Guard(Body body) noexcept {
   try {
@@ -37,7 +37,7 @@ inferry_status Guard(Body body) noexcept {
 
 absl::Status Require(const void* pointer, const char* argument);
 
-// For the functions that return no status. These leave a message when they say no.
+// Checks for functions that return no status. They set the last error when they return false.
 bool Has(const void* pointer, const char* argument);
 
 template <typename List>
@@ -51,7 +51,7 @@ bool HasIndex(const List* list, const char* argument, size_t index) {
   return false;
 }
 
-// Hands the caller a new handle, if `fill` succeeds on it.
+// Creates a handle, and stores it in `out` if `fill` succeeds on it.
 template <typename Handle, typename Fill>
 inferry_status Make(Handle** out, const char* argument, Fill fill) {
   return Guard([&]() -> absl::Status {

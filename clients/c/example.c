@@ -1,5 +1,5 @@
-// Runs a model with one input on zeros, and prints what comes out. Open axes get size 64, and an
-// open first axis size 1.
+// Runs a model with one input on zeros, and prints the outputs. Dynamic dimensions get size 64,
+// but a dynamic first axis gets size 1.
 //
 //   cc example.c $(pkg-config --cflags --libs inferry) -o example
 //   ./example MODEL [DEVICE]
@@ -61,7 +61,7 @@ static bool RunOnZeros(inferry_session* session) {
                   Check(inferry_session_run(session, feeds, &result));
   if (ok) PrintResult(session, result);
 
-  // These take NULL, so a failure ends the same way.
+  // These accept NULL, so failures need no separate cleanup.
   inferry_result_destroy(result);
   inferry_feeds_destroy(feeds);
   free(zeros);

@@ -1,21 +1,23 @@
 // Inferry's C API: runs a TFLite or ONNX model on an OpenCL device, in the caller's process.
 //
-// Errors. A function that returns inferry_status gives INFERRY_OK, or a code and a message in
-// inferry_last_error(); the handle that it was to make is then NULL. Any other function answers a
-// null handle or an index out of range with NULL or 0, and sets the message too.
+// Errors. A function that returns inferry_status returns INFERRY_OK, or an error code with a
+// message in inferry_last_error(); its output handle is then NULL. Given a null handle or an index
+// out of range, any other function returns NULL or 0, and also sets the message.
 //
-// Lifetimes. A handle from a last argument `T**` is the caller's, until its destroy or close
-// function, which also takes NULL. Handles may end in any order. A returned `const` pointer belongs
-// to the handle that it came from, and lives as long. Arguments are copied, except a feed's data.
+// Lifetimes. The caller owns a handle returned through a last argument `T**`, and frees it with its
+// destroy or close function, which also accepts NULL. Handles may be freed in any order. A returned
+// `const` pointer lives as long as the handle that it came from. Arguments are copied, except a
+// feed's data.
 //
-// Threads. Any number of threads may read a handle that they pass as `const`. Changing or ending a
-// handle needs it alone. Runs of one session take turns; those of different sessions do not.
+// Threads. Any number of threads may share a handle that they pass as `const`. Changing or freeing
+// a handle needs exclusive access. Runs of one session are serialized; those of different sessions
+// are not.
 //
 // Drivers. The first call of inferry_devices_list or inferry_session_open_* loads the OpenCL
 // drivers, after giving defaults to their environment variables (POCL_*, MESA_SHADER_CACHE_DIR,
 // CUDA_CACHE_PATH) with setenv. No other thread may use the environment during that call. It also
-// makes a temporary folder for them, which goes at exit. Drivers do not survive fork: after that
-// call, a child cannot use the library before exec.
+// makes a temporary folder for them, which is removed at exit. Drivers do not survive fork: after
+// that call, a child cannot use the library before exec.
 //
 // Compatibility. Later versions add functions and constants, and change none.
 
@@ -63,7 +65,7 @@ enum {
   INFERRY_BOOL = 12  // One byte, 0 or 1.
 };
 
-// The size of an axis that each run chooses.
+// The size of a dynamic dimension, which each run chooses.
 enum { INFERRY_OPEN = -1 };
 
 // Such as "0.1.0".
@@ -86,19 +88,19 @@ void inferry_options_destroy(inferry_options* options);
 // inferryd would use: no software rasteriser, and the better of two drivers for the same hardware.
 inferry_status inferry_options_set_device(inferry_options* options, const char* device);
 
-// Where compiled programs are kept; with "", Inferry keeps none. The default is $CACHE_DIRECTORY,
+// Where compiled programs are cached; "" disables Inferry's cache. The default is $CACHE_DIRECTORY,
 // $XDG_CACHE_HOME/inferry or ~/.cache/inferry. The drivers' own caches stay in the folder of the
 // call that loaded them.
 inferry_status inferry_options_set_cache_directory(inferry_options* options, const char* path);
 
-// "fp32" (the default), or "fp16" to keep weights and activations as halves. That suits GPUs, and
-// is much slower on a CPU. Inputs and outputs keep the model's types.
+// "fp32" (the default), or "fp16" to store weights and activations as FP16. That suits GPUs, and is
+// much slower on a CPU. Inputs and outputs keep the model's types.
 inferry_status inferry_options_set_precision(inferry_options* options, const char* precision);
 
-// Where activations lie on a device: "auto" (the default), "buffer" or "image".
+// How a device stores activations: "auto" (the default), "buffer" or "image".
 inferry_status inferry_options_set_storage(inferry_options* options, const char* storage);
 
-// Adds a tensor, inner or not, to those that a session gives in place of the file's outputs.
+// Adds a tensor, even an intermediate one, to those that replace the model file's outputs.
 inferry_status inferry_options_add_fetch(inferry_options* options, const char* name);
 
 // Devices. The list is empty on a machine without any.
@@ -117,7 +119,7 @@ uint64_t inferry_devices_memory_bytes(const inferry_devices* devices, size_t ind
 // An ONNX model's external data is read from the files beside it.
 inferry_status inferry_session_open_file(const char* path, const inferry_options* options,
                                          inferry_session** session);
-// For a model without external data. The bytes may go once the call returns.
+// For a model without external data. The bytes may be freed once the call returns.
 inferry_status inferry_session_open_bytes(const void* model, size_t bytes,
                                           const inferry_options* options,
                                           inferry_session** session);
@@ -133,7 +135,7 @@ const inferry_tensors* inferry_session_outputs(const inferry_session* session);
 
 size_t inferry_tensors_count(const inferry_tensors* tensors);
 const inferry_tensor* inferry_tensors_at(const inferry_tensors* tensors, size_t index);
-// NULL, with a message, if none has the name.
+// Returns NULL, and sets the message, if no tensor has the name.
 const inferry_tensor* inferry_tensors_find(const inferry_tensors* tensors, const char* name);
 
 const char* inferry_tensor_name(const inferry_tensor* tensor);
@@ -145,33 +147,33 @@ const int64_t* inferry_tensor_shape(const inferry_tensor* tensor);
 const void* inferry_tensor_data(const inferry_tensor* tensor);
 size_t inferry_tensor_bytes(const inferry_tensor* tensor);
 
-// A stored q stands for scale * (q - zero_point). The count of scales and of zero points is 0 for
-// plain numbers, 1 for a whole tensor, and otherwise the size of the axis that they run along.
+// A stored q stands for scale * (q - zero_point). The number of scales and of zero points is 0 if
+// unquantized, 1 if quantized per tensor, and otherwise the size of the quantization axis.
 size_t inferry_tensor_quantization_count(const inferry_tensor* tensor);
 size_t inferry_tensor_quantization_axis(const inferry_tensor* tensor);
 const float* inferry_tensor_scales(const inferry_tensor* tensor);
 const int64_t* inferry_tensor_zero_points(const inferry_tensor* tensor);
 
-// Feeds: the inputs of a run, by name. They suit any number of runs and sessions.
+// Feeds: the inputs of a run, by name. They can be reused across runs and sessions.
 
 inferry_status inferry_feeds_create(inferry_feeds** feeds);
 void inferry_feeds_destroy(inferry_feeds* feeds);
 
-// Adds a feed, or replaces the one of that name. `bytes` must be what the type and shape take.
-// `data` needs no alignment and is NOT copied: each run reads it, so it must be valid during runs.
+// Adds a feed, or replaces the one of that name. `bytes` must match the type and shape. `data`
+// needs no alignment and is NOT copied: each run reads it, so it must be valid during runs.
 inferry_status inferry_feeds_set(inferry_feeds* feeds, const char* name, inferry_type type,
                                  const int64_t* shape, size_t rank, const void* data, size_t bytes);
 
-// Runs. One that refuses its feeds leaves the session as it was.
+// Runs. A run that refuses its feeds leaves the session unchanged.
 
 inferry_status inferry_session_run(inferry_session* session, const inferry_feeds* feeds,
                                    inferry_result** result);
 void inferry_result_destroy(inferry_result* result);
 
-// In the order of inferry_session_outputs, with true shapes and data that later runs leave alone.
+// In the order of inferry_session_outputs, with concrete shapes. Later runs do not change the data.
 const inferry_tensors* inferry_result_outputs(const inferry_result* result);
 
-// The time spent on the way to the device, in computing, and on the way back.
+// The time for the host-to-device copy, the computation, and the device-to-host copy.
 int64_t inferry_result_h2d_ns(const inferry_result* result);
 int64_t inferry_result_compute_ns(const inferry_result* result);
 int64_t inferry_result_d2h_ns(const inferry_result* result);

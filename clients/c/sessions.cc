@@ -52,8 +52,8 @@ std::filesystem::path CacheDirectory(const inferry_options& options) {
   return options.cache_directory ? *options.cache_directory : DefaultCacheDirectory();
 }
 
-// Found once: drivers start up during the first search, which not all of them survive on two
-// threads, and the numbers stay the same for the life of the process.
+// Enumerated once: drivers start up during the first search, and some do not survive that on two
+// threads. It also keeps device numbers stable for the life of the process.
 const std::vector<FoundDevice>& Devices(const inferry_options& options) {
   static const auto* const devices = [&] {
     ConfigureDrivers("", CacheDirectory(options));

@@ -54,7 +54,7 @@ absl::StatusOr<Tensor> Borrow(inferry_type type, const int64_t* sizes, size_t ra
     return InvalidArgument("`bytes` is ", bytes, ", but ", NameOf(dtype), " of shape ",
                            ToString(shape), " takes ", ByteCount(dtype, shape));
   }
-  // A session only copies from its inputs, and does so by the byte.
+  // The cast is safe: a session only copies from its inputs, and needs no alignment for that.
   return Tensor(dtype, shape, static_cast<std::byte*>(const_cast<void*>(data)));
 }
 
@@ -71,7 +71,7 @@ const char* inferry_type_name(inferry_type type) {
   const char* name = nullptr;
   Guard([&]() -> absl::Status {
     ASSIGN_OR_RETURN(const inferry::DType dtype, inferry::ToDType(type));
-    name = NameOf(dtype).data();  // Of a literal, so it is terminated.
+    name = NameOf(dtype).data();  // A literal, so it is NUL-terminated.
     return absl::OkStatus();
   });
   return name;

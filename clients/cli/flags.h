@@ -9,7 +9,7 @@
 
 namespace inferry {
 
-// For real numbers, as CLI11's own range lets NaN through.
+// A range check for floats. CLI11's own lets NaN through.
 CLI::Validator Between(double low, double high);
 
 // Each adds the flags that fill in its second argument, which must outlive the parsing.

@@ -14,7 +14,7 @@
 namespace inferry::client {
 namespace {
 
-// Protobuf refuses a string that is not UTF-8, and the server spells such names in the same way.
+// Protobuf refuses strings that are not UTF-8, so escape names the way the server does.
 template <typename Request>
 Request Naming(const std::string& model, const CallOptions& options) {
   Request request;
@@ -125,7 +125,7 @@ absl::StatusOr<ModelInfo> Client::Metadata(const std::string& model,
                                        metadata, options.deadline));
   const absl::Status configured = transport_->Config(
       Naming<inference::ModelConfigRequest>(model, options), config, options.deadline);
-  // It is an extension, which other servers of the protocol may lack.
+  // ModelConfig is an extension, which other KServe servers may lack.
   if (!absl::IsUnimplemented(configured)) RETURN_IF_ERROR(configured);
   ModelInfo info = {.max_batch_size = config.config().max_batch_size()};
   for (const auto& input : metadata.inputs()) info.inputs.push_back(InfoOf(input));

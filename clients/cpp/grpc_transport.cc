@@ -23,10 +23,10 @@ using Stub = inference::GRPCInferenceService::Stub;
 // More would overflow the clock.
 constexpr std::chrono::duration<double> kLongestTimeout = std::chrono::hours(24 * 365);
 constexpr std::chrono::milliseconds kWaitToReconnect(300);
-// Protobuf's limit, less room for the other fields.
+// Protobuf's limit, minus room for the other fields.
 constexpr size_t kLargestContents = (size_t{1} << 31) - (1 << 20);
 
-// gRPC takes any text, and then fails each call without naming the file.
+// Checks the file, since gRPC accepts any text and then fails each call without naming it.
 absl::StatusOr<std::string> ReadPem(const std::string& path, absl::string_view label) {
   if (path.empty()) return "";
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
@@ -57,7 +57,7 @@ class GrpcTransport final : public Transport {
     arguments.SetMaxReceiveMessageSize(-1);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 200);
     arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-    // A proxy for the web cannot reach a daemon on this machine.
+    // An HTTP proxy cannot reach a daemon on this machine.
     if (url.starts_with("127.") || url.starts_with("localhost:") || url.starts_with("[::1]"))
       arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     channel_ = grpc::CreateCustomChannel(url, credentials, arguments);
@@ -108,7 +108,7 @@ class GrpcTransport final : public Transport {
     const Deadline now = std::chrono::system_clock::now();
     const Deadline deadline =
         limit.value_or(now + std::chrono::round<Deadline::duration>(options_.timeout));
-    // A call would fail at once, and gRPC reconnects promptly only while somebody waits.
+    // Otherwise the call fails at once; gRPC reconnects promptly only while someone waits.
     if (channel_->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE)
       channel_->WaitForConnected(std::min(deadline, now + kWaitToReconnect));
     grpc::ClientContext context;
@@ -144,7 +144,7 @@ absl::StatusOr<std::shared_ptr<Transport>> MakeGrpcTransport(const Options& opti
                 !options.key_file.empty();
   settled.url = std::string(absl::StripPrefix(absl::StripPrefix(url, "grpc://"), "http://"));
   if (settled.url.empty()) return InvalidArgument("the server's address is empty");
-  // gRPC ends the process on a header that it finds illegal.
+  // gRPC aborts the process on an illegal header.
   if (!std::ranges::all_of(options.token, absl::ascii_isgraph))
     return InvalidArgument("a token is ASCII, with no spaces or line ends");
   if (!(options.timeout.count() > 0)) return InvalidArgument("the timeout must be above 0");

@@ -15,12 +15,12 @@ namespace inferry::client {
 // Carries the protocol's messages to a server and back. Thread-safe.
 class Transport {
  public:
-  // None stands for the transport's own timeout.
+  // nullopt means the transport's own timeout.
   using Limit = std::optional<Deadline>;
 
   virtual ~Transport() = default;
 
-  // Of the server, if the request has no name.
+  // Asks about the server if the request has no model name.
   virtual absl::StatusOr<bool> IsReady(const inference::ModelReadyRequest& request,
                                        Limit limit) = 0;
   virtual absl::Status Metadata(const inference::ModelMetadataRequest& request,
@@ -28,7 +28,7 @@ class Transport {
   virtual absl::Status Config(const inference::ModelConfigRequest& request,
                               inference::ModelConfigResponse& response, Limit limit) = 0;
   virtual absl::StatusOr<std::string> Status(Limit limit) = 0;
-  // `contents` stand for the request's raw contents, so that they are copied only if need be.
+  // `contents` replace the request's raw contents, so that they are copied only if needed.
   virtual absl::Status Infer(inference::ModelInferRequest request,
                              const std::vector<std::string_view>& contents,
                              inference::ModelInferResponse& response, Limit limit) = 0;

@@ -15,14 +15,14 @@ struct Pixel {
   int y = 0;
 };
 
-// Draws on an image, with strokes and letters that grow with its size. It must outlive the canvas.
+// Draws on an image, which must outlive the canvas. Strokes and letters scale with its size.
 class Canvas {
  public:
   explicit Canvas(Image& image);
 
   void DrawOutline(absl::Span<const Pixel> corners, Colour colour);
-  // On a plate just above `corner`, moved so that it is in the image and covers no other. Letters
-  // are capitals, and a character beyond ASCII is a box.
+  // Draws text on a filled box just above `corner`, moved to stay in the image and off other
+  // captions. Letters are capitals, and a character beyond ASCII is drawn as a box.
   void DrawCaption(absl::string_view text, Pixel corner, Colour colour);
 
  private:

@@ -16,7 +16,7 @@ namespace inferry {
 // Each command prints to standard output, as text for people or as one JSON value.
 
 struct LocalOptions {
-  std::string device;  // A number or part of a name. Empty means the first that is used by default.
+  std::string device;  // A number or part of a name. Empty means the first default device.
   std::string cache_directory;
   std::string transfer = "auto";
   double build_limit_seconds = kDefaultBuildLimit.count();
@@ -64,7 +64,7 @@ struct VerifyOptions {
   std::optional<double> rtol;
   std::optional<double> atol;
   bool channels_last = false;
-  std::optional<NumberFormat> simulated;  // On the host, in place of a device.
+  std::optional<NumberFormat> simulated;  // Simulated on the host, with no device.
   LocalOptions local;
   std::string dump_directory;
 };
@@ -106,7 +106,7 @@ struct RunOptions {
   std::string model;
   std::string labels;
   WorkOptions work;
-  LocalOptions local;  // But for its device.
+  LocalOptions local;  // Its `device` is unused.
   std::vector<std::string> devices;
   int split_cpu = 1;
   int batch_size = 8;

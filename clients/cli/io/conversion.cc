@@ -17,7 +17,7 @@ absl::Status DoesNotFit(double value, size_t index, DType dtype) {
 
 absl::StatusOr<Tensor> ConvertFloats(const Tensor& tensor, DType dtype) {
   const std::vector<double> given = ToDoubles(tensor);
-  // From these on, a number rounds to infinity.
+  // Magnitudes from here up round to infinity.
   const double limit = dtype == DType::kFloat16   ? 65520
                        : dtype == DType::kFloat32 ? 0x1.ffffffp127
                                                   : INFINITY;
@@ -30,7 +30,7 @@ absl::StatusOr<Tensor> ConvertFloats(const Tensor& tensor, DType dtype) {
 absl::StatusOr<Tensor> ConvertIntegers(const Tensor& tensor, DType dtype) {
   Tensor result(dtype, tensor.shape());
   StoreIntegers(ToIntegers(tensor), result);
-  // A value that has wrapped is far from its old self, even as a double.
+  // A value that wrapped differs from the original even as a double.
   const std::vector<double> given = ToDoubles(tensor);
   const std::vector<double> kept = ToDoubles(result);
   const auto changed = std::ranges::mismatch(given, kept).in1;

@@ -10,18 +10,18 @@
 
 namespace inferry {
 
-// From arrays as people save them to what a model takes.
+// Converts arrays from users' files to a model's input types and shapes.
 
 // Converts among floats, or among integers and bools, if every value fits. Going from one kind to
 // the other would need a scale, and is refused.
 absl::StatusOr<Tensor> ConvertType(const Tensor& tensor, DType dtype);
 
-// Gives one array for each of `specs`, in their order. Arrays count by name, or else, if they have
-// none or only NumPy's arr_0, arr_1 and so on, by position. A lone one suits a lone spec.
+// Returns one array for each of `specs`, in order. Arrays match by name, or by position if they are
+// unnamed or have NumPy's arr_0, arr_1 and so on. A single array always matches a single spec.
 absl::StatusOr<std::vector<Tensor>> MatchArrays(absl::Span<const NamedTensor> arrays,
                                                 absl::Span<const TensorSpec> specs);
 
-// Whether `shape` is that of `spec` less a first axis that may be 1.
+// Whether `shape` would match `spec` with a leading 1 added.
 bool LacksBatchAxis(const Shape& shape, const TensorSpec& spec);
 
 // Matches and converts the arrays, and adds a missing batch axis.

@@ -15,7 +15,7 @@ inline void PrintJson(const Json& value) {
   std::cout << value.dump(2, ' ', false, Json::error_handler_t::replace) << "\n";
 }
 
-// An object's fields for people, one a line.
+// Prints an object's fields as text, one per line.
 inline void PrintFields(const Json& object) {
   for (const auto& [key, value] : object.items()) {
     const std::string text = value.is_string() ? value.get<std::string>()

@@ -38,9 +38,9 @@ absl::StatusOr<std::vector<NamedTensor>> ParseNpz(absl::string_view file) {
 }
 
 absl::StatusOr<std::string> SerializeNpz(absl::Span<const NamedTensor> arrays) {
-  constexpr zip_uint16_t kFirstDay = 1 << 5 | 1;  // 1 January 1980, as NumPy has it.
+  constexpr zip_uint16_t kFirstDay = 1 << 5 | 1;  // 1 January 1980, as NumPy writes.
   const auto failure = [] { return absl::InternalError("cannot make a .npz file"); };
-  std::vector<std::string> members;  // They are read when the archive closes.
+  std::vector<std::string> members;  // libzip reads them only when the archive closes.
   members.reserve(arrays.size());
   const Zip<zip_source_t> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr));
   Zip<zip_t> archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr));

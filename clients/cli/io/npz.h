@@ -13,11 +13,11 @@ namespace inferry {
 
 // NumPy's .npz format: a zip archive of .npy files.
 
-inline constexpr size_t kLargestArrayFile = size_t{1} << 30;  // Also once it is unpacked.
+inline constexpr size_t kLargestArrayFile = size_t{1} << 30;  // Applies to the unpacked size too.
 
 bool IsNpz(absl::string_view file);
 absl::StatusOr<std::vector<NamedTensor>> ParseNpz(absl::string_view file);
-// The same arrays always give the same bytes.
+// Deterministic: the same arrays always produce the same bytes.
 absl::StatusOr<std::string> SerializeNpz(absl::Span<const NamedTensor> arrays);
 
 }  // namespace inferry

@@ -17,14 +17,14 @@ namespace inferry {
 namespace {
 
 constexpr double kLongestDrawnSide = 4096;
-constexpr double kMostMegapixels = 1000;  // The daemon has had its say.
+constexpr double kMostMegapixels = 1000;  // The daemon has already applied its limit.
 
 std::string Caption(const Json& prediction) {
   return absl::StrFormat("%s %.0f%%", prediction.at("label").get<std::string>(),
                          100 * prediction.at("confidence").get<double>());
 }
 
-// Empty if it has no place.
+// Empty if the prediction has no location.
 std::vector<Pixel> Outline(const Json& prediction, double scale) {
   std::vector<Pixel> outline;
   const auto add = [&](double x, double y) {
@@ -41,7 +41,7 @@ std::vector<Pixel> Outline(const Json& prediction, double scale) {
   return outline;
 }
 
-// The mask is read as laid on white, so it works as a coloured glass does.
+// The mask is decoded composited on white, so apply it like a colour filter.
 absl::Status Tint(const std::string& base64, Image& image) {
   std::string png;
   absl::Base64Unescape(base64, &png);
@@ -71,7 +71,7 @@ void PrintPredictions(const Json& answer) {
     std::cout << "\n";
   }
   if (answer.at("predictions").empty()) std::cout << "nothing found\n";
-  // Everybody knows that a classifier has more classes.
+  // A classifier always has more classes, so that is not worth a message.
   if (answer.value("truncated", false) && answer.at("decoder") != "classes")
     std::cout << "more were found; --max-results raises the limit\n";
 }
@@ -92,7 +92,7 @@ absl::StatusOr<Image> DrawPredictions(absl::string_view photo, const Json& answe
     if (!answer.contains("mask"))
       canvas.DrawOutline(Outline(prediction, scale), colour(prediction));
   }
-  // Captions go over all outlines. Those of text boxes would hide the text.
+  // Captions are drawn over all outlines. Text boxes get none, as they would hide the text.
   for (const Json& prediction : predictions) {
     const std::vector<Pixel> outline = Outline(prediction, scale);
     if (!prediction.contains("corners"))

@@ -8,11 +8,11 @@
 
 namespace inferry {
 
-// Both take a daemon's answer to a photo.
+// Both take the daemon's JSON answer for an image.
 
 void PrintPredictions(const Json& answer);
 
-// The photo as a viewer shows it, with the findings on it.
+// Returns the image, upright, with the predictions drawn on it.
 absl::StatusOr<Image> DrawPredictions(absl::string_view photo, const Json& answer);
 
 }  // namespace inferry

@@ -12,7 +12,7 @@ class Table {
  public:
   using Row = std::vector<std::string>;
 
-  // `sides` has an "l" or an "r" for each column.
+  // `sides` gives each column's alignment: "l" or "r".
   Table(std::string sides, Row heading) : sides_(std::move(sides)) { Add(std::move(heading)); }
 
   void Add(Row row) { rows_.push_back(std::move(row)); }

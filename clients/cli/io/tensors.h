@@ -18,11 +18,11 @@ namespace inferry {
 absl::StatusOr<std::vector<Shape>> ParseShapes(absl::Span<const std::string> texts,
                                                absl::Span<const TensorSpec> inputs);
 
-// A file's contents. They are copied once, as the pages of a mapping would raise SIGBUS if the file
-// were cut short meanwhile.
+// A file's contents. They are read rather than mapped, since a mapping raises SIGBUS if the file is
+// truncated meanwhile.
 class FileBytes {
  public:
-  // Refuses one of more than 1 GiB before reading it.
+  // Refuses a file of more than 1 GiB before reading it.
   static absl::StatusOr<FileBytes> Read(const std::filesystem::path& path);
 
   absl::string_view view() const { return {bytes_.get(), size_}; }
@@ -32,9 +32,9 @@ class FileBytes {
   size_t size_ = 0;
 };
 
-// Whether a file is NumPy's by its first bytes, or claims to be by its name.
+// Whether a file is NumPy's, by its first bytes or its extension.
 bool IsArrayFile(const std::filesystem::path& path, absl::string_view contents);
-// Those of a .npz file, or the one of a .npy file, which has no name and may lie in `file`.
+// Returns the arrays of a .npz file, or a .npy file's one unnamed array, which may alias `file`.
 absl::StatusOr<std::vector<NamedTensor>> ParseArrays(absl::string_view file);
 
 absl::Status CreateFolders(const std::filesystem::path& folder);

@@ -51,7 +51,7 @@ Table Tabulate(const Graph& graph, const MemoryPlan& plan) {
   return table;
 }
 
-// With no device to ask, images may be as large as OpenCL 1.2 promises.
+// With no device to ask, assumes the texture size that OpenCL 1.2 guarantees.
 MemoryLimits LimitsFor(const KernelOptions& options) {
   constexpr int64_t kLeastImageSide = 8192;
   const int64_t side = options.storage == StorageKind::kImage ? kLeastImageSide : 0;

@@ -14,9 +14,9 @@
 
 namespace inferry {
 
-// What the commands that work on this machine share.
+// Helpers for the commands that run on this machine.
 
-// The batch that --shape describes, or without it one item, with sample sizes for open axes.
+// The batch that --shape describes, or else one item with sample sizes for dynamic dimensions.
 absl::StatusOr<BatchShape> ChooseBatch(const Model& model, absl::Span<const std::string> shapes);
 
 absl::StatusOr<WorkerOptions> LocalWorkerOptions(const LocalOptions& options);
@@ -27,7 +27,7 @@ struct CloseUnlessStuck {
   void operator()(Device* device) const;
 };
 using LocalDevice = std::unique_ptr<Device, CloseUnlessStuck>;
-// Whether that has happened. The process must then end without running destructors.
+// Whether a device was left open that way. The process must then exit without running destructors.
 bool LocalDriverIsStuck();
 
 // Loads the device's driver, and no other, into this process. Call it once.

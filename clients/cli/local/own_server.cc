@@ -116,7 +116,7 @@ absl::StatusOr<OwnServer> StartOwnServer(const RunOptions& options) {
     return InvalidArgument(Quoted(options.model), " holds ", catalog.models.size(),
                            " models; name one model's file or folder first, and then the inputs");
   }
-  // As in the daemon: from a worker that has died, and from a lease on the model's file.
+  // As in the daemon: SIGPIPE comes from a dead worker, and SIGIO from a lease on the model's file.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGIO, SIG_IGN);
   ASSIGN_OR_RETURN(const WorkerOptions workers, MakeWorkerOptions(config));

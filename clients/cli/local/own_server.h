@@ -11,7 +11,7 @@ namespace inferry {
 
 // The daemon's queue, scheduler and workers in this process, with no ports.
 struct OwnServer {
-  client::Client client;  // They stop with its last copy.
+  client::Client client;  // The server stops with its last copy.
   std::string model_name;
 };
 

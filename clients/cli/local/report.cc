@@ -122,7 +122,7 @@ class Reporter {
 }  // namespace
 
 absl::Status ReportDevices(const ReportOptions& options, bool json) {
-  // With no cache folder, so that nothing that an earlier run chose or gave up counts.
+  // No cache folder, so that earlier runs' tuning and fallbacks have no effect.
   ASSIGN_OR_RETURN(const WorkerOptions workers, LocalWorkerOptions({}));
   std::vector<std::string> failed_drivers;
   const auto discovered = DiscoverDevicesAndAdvise(workers, &failed_drivers);

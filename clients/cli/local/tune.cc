@@ -20,12 +20,12 @@ absl::Status Tune(const TuneOptions& options, bool json) {
   const auto save = [&](const Tuning& tuning) {
     return Annotate(SaveTuning(*device, model, tuning), "the tuning cannot be kept");
   };
-  // Learns of a cache that cannot be written before the long part.
+  // Fail early if the cache cannot be written.
   RETURN_IF_ERROR(save(LoadTuning(*device, model)));
   ASSIGN_OR_RETURN(const TuningResult result, Tune(*device, model, batch, options.rounds));
   RETURN_IF_ERROR(save(result.tuning));
 
-  // As the next load will, which then need not check the new kernels.
+  // Build the session as the next load will, so that it need not check the new kernels.
   ASSIGN_OR_RETURN(const auto session, CreateCheckedSession(*device, model));
   PrintWarnings(session->warnings());
   const std::vector<int>& choices = result.tuning.choices;

@@ -59,7 +59,7 @@ absl::StatusOr<Json> FetchStatus(const client::Client& client) {
 absl::Status WaitForModel(const client::Client& client,
                           const std::function<absl::Status()>& attempt, double seconds) {
   constexpr std::chrono::milliseconds kRetryInterval(100);
-  constexpr std::chrono::seconds kTimeToNoticeFile(10);  // The watch takes two looks.
+  constexpr std::chrono::seconds kTimeToNoticeFile(10);  // The daemon's watch needs two scans.
   const TimePoint end = Clock::now() + FromSeconds(seconds);
   TimePoint last_busy = Clock::now();
   while (true) {

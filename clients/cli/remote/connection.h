@@ -18,14 +18,14 @@ inline bool MayComeUp(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsNotFound(status);
 }
 
-// Makes a first, light call, with a deadline to suit. An error says which flag may help.
+// Makes a cheap first call with a short deadline. An error names the flag that may help.
 absl::Status CallFirst(const std::function<absl::Status(const client::CallOptions&)>& call);
 
 // The body of GET /status.
 absl::StatusOr<Json> FetchStatus(const client::Client& client);
 
-// Repeats `attempt` for up to `seconds` while the daemon or the model may yet come up. That ends
-// sooner if the daemon answers and has been loading nothing for 10 s.
+// Repeats `attempt` for up to `seconds` while the daemon or the model may yet come up. Gives up
+// sooner if the daemon answers and has loaded nothing for 10 s.
 absl::Status WaitForModel(const client::Client& client,
                           const std::function<absl::Status()>& attempt, double seconds);
 

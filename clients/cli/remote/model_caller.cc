@@ -25,7 +25,7 @@ absl::StatusOr<TensorSpec> SpecOf(const client::TensorInfo& info) {
   return TensorSpec{info.name, *dtype, shape};
 }
 
-// The first axis that all inputs share, or 0.
+// The size of the first axis if all inputs agree on it, or else 0.
 int64_t CommonRows(absl::Span<const NamedTensor> inputs) {
   const auto rows = [](const NamedTensor& input) {
     return input.tensor.shape().empty() ? 0 : input.tensor.shape()[0];
@@ -46,7 +46,7 @@ void KeepRows(int64_t first, int64_t count, client::Input& input) {
   input.bytes = input.bytes.substr(first * row_bytes, count * row_bytes);
 }
 
-// One output of all the answers, joined along its first axis.
+// Concatenates output `index` of all the answers along its first axis.
 absl::StatusOr<NamedTensor> Join(absl::Span<client::Answer> answers, size_t index) {
   ASSIGN_OR_RETURN(TensorSpec spec, SpecOf(answers[0].outputs[index]));
   if (answers.size() == 1) {

@@ -17,9 +17,9 @@
 
 namespace inferry {
 
-// What a model made of one input.
+// A model's results for one input.
 struct Outcome {
-  // One request's share of it.
+  // Statistics of one of its requests.
   struct Part {
     int64_t items = 1;
     std::string device;
@@ -27,12 +27,12 @@ struct Outcome {
   };
 
   std::vector<NamedTensor> outputs;
-  std::string predictions;  // For a photo, the answer's JSON.
+  std::string predictions;  // For an image, the answer's JSON.
   std::vector<Part> parts;
-  std::shared_ptr<void> memory;  // In which the outputs may lie.
+  std::shared_ptr<void> memory;  // Owns memory that `outputs` may point into.
 };
 
-// One model of a server, in the command's own types. Thread-safe.
+// Calls one model of a server, using the CLI's own types. Thread-safe.
 class ModelCaller {
  public:
   // Waits for up to `wait_seconds` while the server or the model may yet come up.
@@ -40,12 +40,12 @@ class ModelCaller {
                                             double wait_seconds);
 
   const std::string& name() const { return name_; }
-  // With the batch axis open, if there is one.
+  // The batch axis, if there is one, is dynamic.
   const std::vector<TensorSpec>& inputs() const { return inputs_; }
   const std::vector<std::string>& output_names() const { return output_names_; }
   int64_t max_batch_size() const { return max_batch_size_; }
 
-  // Only inferryd tells these.
+  // Only inferryd reports these.
   const std::string& sha256() const { return sha256_; }
   const std::string& photo_sha256() const { return photo_sha256_; }  // Of labels and settings.
   // The server's settings that change results, as flags with a space before each.
@@ -53,15 +53,14 @@ class ModelCaller {
   bool has_decoder() const { return has_decoder_; }
   int device_count() const { return device_count_; }
 
-  // Whether the server says that it now has other files, labels or settings under the name.
+  // Whether the server now reports different files, labels or settings for the model.
   bool HasChanged() const;
 
-  // Fits the arrays to the inputs. More rows than a batch has go in several requests.
+  // Converts the arrays to the inputs. Rows beyond the maximum batch size go in further requests.
   absl::StatusOr<Outcome> Infer(absl::Span<const NamedTensor> arrays) const;
   absl::StatusOr<Outcome> Detect(absl::string_view photo, const client::CallOptions& options) const;
 
-  // Asked after each request that fails for want of a server, a model or room: whether to send it
-  // again.
+  // `is_patient` decides whether to resend a request that found no server, model or queue space.
   void RetryWhile(std::function<bool()> is_patient) { is_patient_ = std::move(is_patient); }
 
  private:

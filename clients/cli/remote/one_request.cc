@@ -121,7 +121,7 @@ void PrintAsJson(const Outcome& answer) {
   PrintJson(report);
 }
 
-// `input_file` has the bytes that it was made from, if they were one file.
+// `input_file` is the input's contents, if the input was one file.
 absl::Status Save(const Outcome& outcome, absl::string_view input_file, bool is_photo,
                   const ModelCaller& model, WorkOptions options) {
   const fs::path folder = options.output_directory;
@@ -146,7 +146,7 @@ absl::Status Save(const Outcome& outcome, absl::string_view input_file, bool is_
     results.NoteOrigin(file, input_file);
     return results.Write(name, file);
   }
-  // Among the user's files, only a name such as pets.jpg.json is surely that of a result.
+  // Among the user's files, overwrite only a name such as pets.jpg.json, which is surely a result.
   if (name == source && fs::exists(folder / name, absent))
     return InvalidArgument("the result would replace ", quoted,
                            ", which no job wrote; give --out another folder");
@@ -231,7 +231,7 @@ absl::Status SendOneRequest(const ModelCaller& model, const WorkOptions& options
   const std::string path = ParseArgument(options.inputs[0], model.inputs()).path;
   RETURN_IF_ERROR(CheckDrawing(options.drawing, path));
   ASSIGN_OR_RETURN(const FileBytes file, FileBytes::Read(path));
-  // The server says what is wrong with a file that is no photo either.
+  // Send any other file as an image; the server says what is wrong with it.
   if (!IsArrayFile(path, file.view())) return SendPhoto(model, file.view(), options, json);
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> arrays,
                    Annotate(ParseArrays(file.view()), Quoted(path)));

@@ -10,7 +10,7 @@
 
 namespace inferry {
 
-// What is asked of a model, and how that is saved.
+// Which results to request from a model, and how to save them.
 class ResultFormat {
  public:
   ResultFormat(const ModelCaller& model, const WorkOptions& options);
@@ -19,7 +19,7 @@ class ResultFormat {
 
   // The input's name, with the result's extension added unless it has that already.
   std::filesystem::path NameFor(std::filesystem::path input, bool is_photo) const;
-  // Without what differs from run to run, such as times.
+  // Omits what differs from run to run, such as times.
   absl::StatusOr<std::string> Serialize(const Outcome& outcome, bool is_photo) const;
 
  private:

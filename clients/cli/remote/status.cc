@@ -32,7 +32,7 @@ std::string ModelTable(const Json& report) {
   return table.ToString();
 }
 
-// What a device had done by the time of `earlier`; nothing if the daemon has started since.
+// The device's entry in `earlier`, or an empty object if the daemon has restarted since.
 Json Before(const Json& device, const Json& earlier) {
   for (const Json& then : earlier.value("devices", Json::array())) {
     if (then.at("label") == device.at("label") &&
@@ -42,7 +42,7 @@ Json Before(const Json& device, const Json& earlier) {
   return Json::object();
 }
 
-// With an `earlier` report, rates and means are those of the `seconds` since.
+// With an `earlier` report, rates and means cover the `seconds` since then.
 std::string DeviceTable(const Json& report, const Json& earlier, double seconds) {
   Table table("llrrrrrrl",
               {"device", "state", "restarts", "MiB", earlier.empty() ? "batches" : "batches/s",
@@ -71,7 +71,7 @@ std::string Describe(const Json& report, const Json& earlier = Json::object(), d
                       ModelTable(report), "\n", DeviceTable(report, earlier, seconds));
 }
 
-// It outlasts a daemon's restart, and ends when nobody reads.
+// Survives daemon restarts, and ends when standard output is closed.
 absl::Status Watch(const client::Client& client, bool json) {
   constexpr std::chrono::seconds kInterval(1);
   const char* new_page = json ? "" : isatty(STDOUT_FILENO) != 0 ? "\033[H\033[J" : "\n";

@@ -20,12 +20,12 @@ namespace inferry::client {
 using Deadline = std::chrono::system_clock::time_point;
 
 struct Options {
-  std::string url = "127.0.0.1:8001";  // HOST:PORT. In front, grpcs:// turns TLS on.
+  std::string url = "127.0.0.1:8001";  // HOST:PORT. A grpcs:// prefix turns TLS on.
   std::string token;
 
-  // Any of the PEM files turns it on too.
+  // Setting any of the PEM files also turns TLS on.
   bool tls = false;
-  std::string ca_file;  // In place of the system's authorities.
+  std::string ca_file;  // Replaces the system's CAs.
   std::string certificate_file;
   std::string key_file;
 
@@ -39,7 +39,7 @@ struct CallOptions {
   std::vector<std::string> outputs;  // Empty asks for all.
   uint64_t priority = 0;             // 1 is the most urgent; 0 is the model's default.
 
-  // For photos. Where absent, the model's settings hold.
+  // For images. If unset, the model's settings apply.
   std::optional<double> min_confidence;
   std::optional<int> max_results;
 };
@@ -63,16 +63,16 @@ template <> constexpr const char* DatatypeOf<uint64_t>() { return "UINT64"; }
 struct TensorInfo {
   std::string name;
   std::string datatype;        // Such as "FP32".
-  std::vector<int64_t> shape;  // In metadata, -1 is a size that the request chooses.
+  std::vector<int64_t> shape;  // In metadata, -1 is a dynamic dimension.
 };
 
 struct ModelInfo {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  int64_t max_batch_size = 0;  // The most rows in a request; 0 if the first axis is no batch.
+  int64_t max_batch_size = 0;  // The most rows in a request; 0 if there is no batch axis.
 };
 
-// Row-major elements in the caller's memory, which must stay until the call returns.
+// Row-major elements in the caller's memory, which must stay valid until the call returns.
 struct Input : TensorInfo {
   std::string_view bytes;
 };
@@ -87,7 +87,7 @@ Input MakeInput(const std::string& name, const std::vector<int64_t>& shape,
 struct Output : TensorInfo {
   std::string bytes;
 
-  // A copy of the elements, if they are of that type.
+  // Returns a copy of the elements, or an error if they are not of type T.
   template <typename T>
   absl::StatusOr<std::vector<T>> Values() const {
     if (datatype != DatatypeOf<T>())
@@ -98,10 +98,10 @@ struct Output : TensorInfo {
   }
 };
 
-// One thing that a model found in a photo.
+// One thing that a model found in an image.
 struct Prediction {
   struct Box {
-    int x_min, y_min, x_max, y_max;  // In pixels of the photo as a viewer shows it.
+    int x_min, y_min, x_max, y_max;  // In pixels, after EXIF orientation.
   };
   std::string label;
   double confidence = 0;
@@ -112,7 +112,7 @@ struct Prediction {
 struct Answer {
   std::vector<Output> outputs;
 
-  // For a photo. The JSON also has text corners and masks.
+  // For an image. The JSON also has text corners and masks.
   std::vector<Prediction> predictions;
   std::string json;
 
@@ -126,13 +126,13 @@ class Transport;
 // them. Copies share a connection. An error has the server's code and message.
 class Client {
  public:
-  // It reads the files. The connection is made by the first call, and again after a loss.
+  // Reads the PEM files. The first call connects, and later calls reconnect if needed.
   static absl::StatusOr<Client> Create(const Options& options = {});
 
   // For Inferry's own programs.
   explicit Client(std::shared_ptr<Transport> transport);
 
-  // OK if the model can be served now or, with no name, the server.
+  // Returns OK if the model is ready or, with an empty name, if the server is.
   absl::Status CheckReady(const std::string& model = "", const CallOptions& options = {}) const;
   absl::StatusOr<ModelInfo> Metadata(const std::string& model,
                                      const CallOptions& options = {}) const;
@@ -141,8 +141,9 @@ class Client {
 
   absl::StatusOr<Answer> Infer(const std::string& model, const std::vector<Input>& inputs,
                                const CallOptions& options = {}) const;
-  // `photo` is the contents of a JPEG, PNG or BMP file. The answer has the model's own outputs only
-  // if it has no decoder or they are asked for; the name "answer" asks for the predictions too.
+  // `photo` is the contents of a JPEG, PNG or BMP file. The answer has the model's raw outputs only
+  // if it has no `decoder`, or `options.outputs` names them. Name "answer" there to get the
+  // predictions too.
   absl::StatusOr<Answer> Detect(const std::string& model, std::string_view photo,
                                 const CallOptions& options = {}) const;
 

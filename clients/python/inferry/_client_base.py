@@ -177,7 +177,7 @@ def read_photo(photo: Photo) -> bytes:
 
 
 def _model_key(model: str, version: Version) -> tuple[str, str]:
-    # In a URL, the last two would be another route.
+    # In a URL, "." and ".." would select another route.
     if not isinstance(model, str) or model in ("", ".", ".."):
         raise InvalidArgumentError(f"the first argument is a model's name, and not {model!r:.40}")
     return model, "" if version is None else str(version)

@@ -14,7 +14,7 @@ from .errors import InvalidArgumentError
 from .results import Box, Detection, Detections, ModelMetadata, Outputs
 from .tensors import TYPE_NAMES, Array, TensorSpec, dtype_of
 
-# An element of type BYTES has its length in front.
+# A BYTES element has a length prefix.
 _LENGTH = struct.Struct("<I")
 
 
@@ -54,7 +54,7 @@ def decode_metadata(reply: Reply) -> ModelMetadata:
 
 def decode_outputs(reply: Reply) -> Outputs:
     specs = map(_spec, reply.message["outputs"])
-    # A copy is aligned and can be written to.
+    # Copy, so that the arrays are aligned and writable.
     arrays = {
         spec.name: np.frombuffer(data, spec.dtype).reshape(spec.shape).copy()
         for spec, data in zip(specs, reply.tensors, strict=True)

@@ -40,7 +40,7 @@ class Compiled:
 
     def run(self, fetch: Collection[str], feeds: Feeds) -> dict[str, Array]:
         api = library()
-        arrays = convert_feeds(feeds, self.inputs)  # The library borrows these until the end.
+        arrays = convert_feeds(feeds, self.inputs)  # The library borrows these during the run.
         with api.scoped("feeds", "feeds_create") as fed:
             for name, array in arrays.items():
                 shape = (ctypes.c_int64 * array.ndim)(*array.shape)

@@ -30,7 +30,7 @@ class Tls:
         try:
             context = ssl.create_default_context(cafile=self.ca)
             if self.ca:
-                # Python 3.13 alone refuses what `openssl req -x509` makes, for want of a key usage.
+                # Only Python 3.13 refuses `openssl req -x509` certificates, which lack a key usage.
                 context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if self.certificate:
                 culprit = f"certificate {self.certificate} with key {self.key or self.certificate}"

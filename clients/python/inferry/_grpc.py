@@ -20,7 +20,7 @@ _OPTIONS = [
     # By default, a daemon that has restarted may go unnoticed for two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
-    # A new client does not inherit another's wait.
+    # Keeps a new client from inheriting another's backoff.
     ("grpc.use_local_subchannel_pool", 1),
 ]
 
@@ -42,7 +42,7 @@ class _Channel:
         self._metadata = tuple(endpoint.headers.items())
         target = f"dns:///{endpoint.address}"
         if tls := endpoint.tls:
-            # The system's authorities, as over HTTP, and not the list that comes with gRPC.
+            # Use the system's CAs, as over HTTP, and not gRPC's bundled list.
             ca = tls.ca or ssl.get_default_verify_paths().cafile
             files = (ca, tls.key or tls.certificate, tls.certificate)
             credentials = grpc.ssl_channel_credentials(*map(_read, files))
@@ -92,7 +92,7 @@ def _own_errors(call: Call) -> Iterator[None]:
         yield
     except grpc.RpcError as error:
         code, text = error.code().name, error.details()
-        if text == "Deadline Exceeded":  # gRPC's own words, where the daemon has given no reason.
+        if text == "Deadline Exceeded":  # gRPC's own text; the daemon gave no reason.
             raise call.deadline.error() from None
         raise _ERRORS.get(code, errors.InferryError)(text or code) from None
 

@@ -92,7 +92,7 @@ def _settings(endpoint: Endpoint) -> dict[str, Any]:
         "base_url": f"{scheme}://{endpoint.address}{endpoint.prefix}/v2",
         # Compressing tensors takes longer than sending them.
         "headers": {**endpoint.headers, "accept-encoding": "identity"},
-        # Without TLS, an empty context saves reading the system's authorities.
+        # Without TLS, an empty context saves loading the system's CAs.
         "verify": tls.context() if tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         "trust_env": False,
     }

@@ -16,7 +16,7 @@ SONAME = "libinferry.so.0"
 _STATUS = c_int32
 _MADE = POINTER(c_void_p)
 
-# The result and the arguments of the functions of inferry.h that are used.
+# The return type and argument types of each inferry.h function that is used.
 PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
     "options_create": (_STATUS, _MADE),
@@ -104,7 +104,7 @@ class Library:
 
 def library() -> Library:
     loaded = _load()
-    # The drivers' threads are gone in a child, where a call would wait for ever.
+    # A forked child has none of the drivers' threads, so a call would hang.
     if loaded.is_inherited():
         raise errors.LibraryError(
             "OpenCL drivers do not survive fork, and this process's parent had loaded them; open "

@@ -99,7 +99,7 @@ class AsyncClient(ClientBase):
             except InferryError as error:
                 outcome = error
             except asyncio.CancelledError:
-                # Closing a gRPC channel cancels its calls, though nobody has cancelled the task.
+                # Closing a gRPC channel cancels its calls even if the task was not cancelled.
                 if (task := asyncio.current_task()) and not task.cancelling():
                     self._check_open()
                 raise

@@ -15,7 +15,7 @@ from .results import Detections, ModelMetadata, Outputs
 from .tensors import Feeds
 
 _OPENING = threading.Lock()
-# A child must not inherit it from a thread that holds it.
+# A forked child must not inherit the lock while another thread holds it.
 os.register_at_fork(
     before=_OPENING.acquire, after_in_parent=_OPENING.release, after_in_child=_OPENING.release
 )

@@ -12,7 +12,7 @@ from ._library import library
 from .errors import InferryError
 from .tensors import Array, Feeds, names_in
 
-# Each holds its own weights and activations on the device.
+# Each set of fetches holds its own weights and activations on the device.
 KEPT_FETCH_SETS = 4
 
 

@@ -11,10 +11,10 @@ from .errors import InvalidArgumentError, UnsupportedError
 
 Array: TypeAlias = NDArray[Any]
 
-# By name, or the array alone for a model with one input.
+# Arrays by input name, or just the array for a model with one input.
 Feeds: TypeAlias = Mapping[str, ArrayLike] | ArrayLike
 
-# By the protocol's names, in the order of the C API's numbers.
+# Keyed by the protocol's type names, in the order of the C API's numbers.
 DTYPES: dict[str, np.dtype[Any]] = {
     name: np.dtype(name.replace("FP", "FLOAT").lower())
     for name in (
@@ -85,7 +85,7 @@ def _convert(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
         converted = given.astype(dtype, order="C", copy=False)
     if np.can_cast(given.dtype, dtype):
         return converted
-    # Floats may be rounded. Whole numbers are often indices or quantized, and must stay the same.
+    # Floats may be rounded. Integers are often indices or quantized, and must stay exact.
     lost = np.isinf(converted) & np.isfinite(given) if dtype.kind == "f" else converted != given
     if lost.any():
         raise InvalidArgumentError(

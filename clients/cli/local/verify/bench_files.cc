@@ -15,7 +15,7 @@
 namespace inferry {
 namespace {
 
-// One tensor of each item.
+// One spec's tensor from every item.
 using Column = std::vector<Tensor>;
 
 // The shape of the items that an array holds: with or without a batch axis, or flat.
@@ -53,7 +53,7 @@ absl::StatusOr<Column> SplitArray(const Tensor& array, const TensorSpec& spec) {
   return items;
 }
 
-// Text has no types, so whole numbers suit an integer tensor.
+// Text has no types, so integral values are read as integers if the spec is an integer type.
 Tensor FromText(absl::Span<const double> numbers, const TensorSpec& spec) {
   const bool is_whole = IsIntegral(spec.dtype) && std::ranges::all_of(numbers, [](double number) {
                           return std::abs(number) < 0x1p63 && number == std::floor(number);

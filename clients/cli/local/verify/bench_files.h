@@ -14,8 +14,8 @@ namespace inferry {
 // One tensor for each of a model's inputs, or of its outputs.
 using Item = std::vector<NamedTensor>;
 
-// Both read a .npy or text file for each of `specs`, or one .npz or text file for them all. The
-// specs have the shapes of one item. Text needs those to be known.
+// Both functions read a .npy or text file for each of `specs`, or one .npz or text file for all.
+// The specs have the shapes of one item. Text files need shapes with no dynamic dimensions.
 
 // With `channels_last`, the files have axis 1 of each spec at the end.
 absl::StatusOr<std::vector<Item>> ReadInputItems(absl::Span<const std::string> paths,

@@ -25,11 +25,11 @@ struct Tolerances {
 
 // One output over all items.
 struct Comparison {
-  // The element that is furthest over its tolerance, or else closest to it.
+  // The element that is furthest over its tolerance, or else closest to exceeding it.
   struct Worst {
     int64_t item;
     Shape index;
-    int64_t position;  // Counted through all items, as in a flat file.
+    int64_t position;  // Flat index across all items.
     double actual;
     double expected;
     double excess;

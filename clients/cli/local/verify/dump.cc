@@ -13,7 +13,7 @@ absl::Status Dump(const std::string& folder, absl::string_view kind,
                   absl::Span<const NamedTensor> tensors) {
   if (folder.empty()) return absl::OkStatus();
   for (size_t i = 0; i < tensors.size(); ++i) {
-    // The number is unique, so only what is safe of the name need follow.
+    // The number makes the file name unique, so the tensor's name can be sanitized.
     std::string safe = tensors[i].name.substr(0, 80);
     std::ranges::replace_if(
         safe, [](char c) { return !absl::ascii_isalnum(c); }, '_');

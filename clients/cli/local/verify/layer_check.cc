@@ -17,7 +17,7 @@
 namespace inferry {
 namespace {
 
-// Where nothing would serve, the defaults show which layers are at fault.
+// If no tuning passes the checks, returns the defaults, which show the faulty layers.
 Tuning TuningThatServes(Device& device, const Model& model) {
   const auto session = CreateCheckedSession(device, model);
   if (!session.ok()) return {};
@@ -51,7 +51,7 @@ absl::Status CheckLayers(const Model& model, absl::Span<const Item> inputs,
                          const VerifyOptions& options, bool json) {
   ASSIGN_OR_RETURN(const auto device, OpenLocalDevice(options.local));
   const Tuning tuning = TuningThatServes(*device, model);
-  std::vector<LayerResult> layers;  // Each at its worst.
+  std::vector<LayerResult> layers;  // Each layer's largest error over the items.
   for (const Item& item : inputs) {
     ASSIGN_OR_RETURN(const std::vector<LayerResult> results,
                      VerifyLayers(*device, model, item, tuning));

@@ -19,7 +19,7 @@
 namespace inferry {
 namespace {
 
-// An output's shape may follow from the run, so the files are read once the first item is through.
+// Output shapes may be known only after a run, so the files are read after the first item.
 absl::StatusOr<std::vector<Item>> ReadExpected(const Item& outputs, const VerifyOptions& options) {
   std::vector<TensorSpec> specs;
   specs.reserve(outputs.size());
@@ -34,7 +34,7 @@ absl::Status Judge(absl::Span<const Item> actual, absl::Span<const Item> expecte
   const bool is_fp32 = !options.simulated && options.local.kernels.precision == Precision::kFp32;
   const double usual = is_fp32 ? 1e-4 : 1e-2;
   const Tolerance tolerance = {options.rtol.value_or(usual), options.atol.value_or(usual)};
-  // A class next to the right one is not nearly right.
+  // Integers must match exactly by default: a neighbouring class number is not nearly right.
   const Tolerance for_integers = {options.rtol.value_or(0), options.atol.value_or(0)};
   ASSIGN_OR_RETURN(const std::vector<Comparison> comparisons,
                    CompareItems(actual, expected, {tolerance, for_integers}));
@@ -65,7 +65,7 @@ Item Named(absl::Span<const Tensor> outputs, const Signature& signature) {
 
 std::string Short(double number) { return absl::StrFormat("%.4g", number); }
 
-// The importer adds most of these, and they change no number.
+// The importer adds most transpositions, and they change no values.
 bool OnlyMoves(const Simulation::Layer& layer) { return layer.op == "Transpose"; }
 
 std::string LayerTable(const Simulation& simulation) {
@@ -98,7 +98,7 @@ Json LayerList(const Simulation& simulation) {
   return list;
 }
 
-// Empty if there is none.
+// Describes the first layer that overflows. Empty if there is none.
 std::string FirstOverflow(const Simulation& simulation) {
   const NumberFormat& format = simulation.format();
   for (const Simulation::Layer& layer : simulation.layers()) {

@@ -24,14 +24,14 @@ struct Line {
 
 absl::string_view WithoutComment(absl::string_view line) {
   const size_t start = std::min({line.find('#'), line.find("//"), line.size()});
-  // A spreadsheet's error is a missing number.
+  // A spreadsheet error such as #N/A is a missing number, not a comment.
   for (const char* error : {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}) {
     if (absl::StartsWith(line.substr(start), error)) return line;
   }
   return line.substr(0, start);
 }
 
-// "0,5 0,25" as two numbers would double their count, which could pass for twice the items.
+// Splitting "0,5 0,25" at the commas would double the count, and could pass for twice the items.
 bool HasDecimalCommas(absl::string_view line) {
   if (absl::StrContains(line, '.')) return false;
   int pairs = 0;
@@ -91,7 +91,7 @@ absl::Status CheckCounts(const std::vector<Line>& lines, int64_t total, int64_t 
 absl::StatusOr<std::vector<double>> ParseTextVectors(absl::string_view file, int64_t item_size) {
   if (item_size < 1) return InvalidArgument("the tensor is empty, so text cannot give its items");
   ASSIGN_OR_RETURN(std::string text, NormalizeText(file));
-  // What web pages and word processors make of spaces and minus signs, and DOS's end mark.
+  // Undo the spaces and minus signs of web pages and word processors, and DOS's end-of-file mark.
   absl::StrReplaceAll({{"\u00a0", " "}, {"\ufeff", " "}, {"\u2212", "-"}, {"\x1a", " "}}, &text);
   std::vector<double> numbers;
   std::vector<Line> lines;

@@ -24,7 +24,7 @@ absl::StatusOr<std::vector<Item>> MakeInputs(const Model& model, const VerifyOpt
     for (size_t i = 0; i < specs.size(); ++i) specs[i].shape = batch.inputs[i];
   }
   for (TensorSpec& spec : specs) spec.shape = StackedShape(signature, spec.shape, rows);
-  // TFLite has its channels last already.
+  // TFLite models are already channels-last.
   ASSIGN_OR_RETURN(
       std::vector<Item> items,
       ReadInputItems(options.inputs, specs, options.channels_last && signature.format != "tflite"));

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Also formats that are not read, so that such a photo is reported and not passed over.
+// Includes unsupported formats, so that such an image is reported rather than skipped.
 constexpr std::array kPhotoExtensions = {".jpg",  ".jpeg", ".png",  ".bmp",  ".gif", ".tif",
                                          ".tiff", ".webp", ".heic", ".heif", ".avif"};
 
@@ -48,13 +48,13 @@ std::optional<InputFile> InputWalk::Visit(const fs::path& path, const fs::path& 
   const bool is_root = levels_.empty();
   if (!fs::is_directory(path, error)) {
     const std::optional<bool> is_photo = IsPhotoInput(path);
-    // What cannot be looked at may be a folder on a disk that is not mounted.
+    // Report a path that cannot be examined: it may be a folder on an unmounted disk.
     if (is_photo || is_root || error) return InputFile{path, name, is_photo.value_or(true)};
     ++other_files_;
     return std::nullopt;
   }
   const auto is_same = [&](const Level& level) { return fs::equivalent(level.path, path, error); };
-  // A link to a folder further up would never end.
+  // A link to an ancestor folder would loop forever.
   if (std::ranges::any_of(levels_, is_same)) return std::nullopt;
   if (!is_root && ResultFolder::IsOne(path)) {
     ++result_folders_;

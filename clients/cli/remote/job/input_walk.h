@@ -13,19 +13,19 @@ namespace inferry {
 
 struct InputFile {
   std::filesystem::path path;
-  std::filesystem::path name;  // Its place among the results, before their extension.
+  std::filesystem::path name;  // The result's relative path, without its extension.
   bool is_photo = false;
   absl::Status trouble;  // For a folder that cannot be listed.
 };
 
-// Whether a file is a photo, or else an array. Nothing if it is neither.
+// Returns true for an image file, false for an array file, and nullopt for any other.
 std::optional<bool> IsPhotoInput(const std::filesystem::path& path);
 
-// What a file or a folder is called, also if it is given as "." or "pages/".
+// The last component of a path, even if it is given as "." or "pages/".
 std::filesystem::path OwnName(const std::filesystem::path& path);
 
-// Goes through files and folders, in the disk's order, and holds no list of them. Inside a folder
-// it leaves out hidden entries, folders of results, and files of other kinds.
+// Walks files and folders lazily, in directory order. Inside a folder it skips hidden entries,
+// result folders, and files of other kinds.
 class InputWalk {
  public:
   explicit InputWalk(std::vector<std::string> roots) : roots_(std::move(roots)) {}

@@ -27,7 +27,7 @@
 namespace inferry {
 namespace {
 
-// Their stacks must fit in a 32-bit address space.
+// The threads' stacks must fit in a 32-bit address space.
 constexpr int64_t kMostThreads = sizeof(void*) > 4 ? 256 : 64;
 constexpr uint64_t kMostBytesUnderWay = uint64_t{256} << 20;
 constexpr double kLeastPatienceSeconds = 30;
@@ -43,14 +43,14 @@ void CatchInterruption() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-// Such an error would meet every other file too.
+// Whether every other file would fail with this error too.
 bool ConcernsAllFiles(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsUnauthenticated(status) ||
          absl::IsPermissionDenied(status) || absl::IsNotFound(status);
 }
 
-// Each of its threads takes a file at a time from the disk to the server and back, so that the
-// server has full batches waiting.
+// Each of a job's threads reads, sends and saves one file at a time. There are enough threads to
+// keep full batches waiting at the server.
 class Job {
  public:
   Job(ModelCaller model, ResultFormat format, const WorkOptions& options, Duration patience,
@@ -66,7 +66,7 @@ class Job {
   }
 
   absl::Status Run(bool json) {
-    // A batch for each device to compute, and one to follow it.
+    // Two batches per device: one computing, and one queued.
     const int64_t wanted =
         2 * std::max<int64_t>(model_.max_batch_size(), 2) * model_.device_count();
     bar_.Draw(totals_, 0);
@@ -75,7 +75,7 @@ class Job {
       for (std::jthread& thread : threads) thread = std::jthread(&Job::Work, this);
     }
     bar_.Erase();
-    if (!IsStopping()) totals_.files = taken_;  // Files may have gone meanwhile.
+    if (!IsStopping()) totals_.files = taken_;  // Files may have been removed since the survey.
     totals_.other_files = walk_.other_files();
     totals_.result_folders = walk_.result_folders();
     totals_.Print(Seconds(Clock::now() - start_), json);
@@ -117,7 +117,7 @@ class Job {
     while (!IsStopping()) {
       const std::optional<InputFile> input = walk_.Next();
       if (!input) break;
-      totals_.files = std::max(totals_.files, ++taken_);  // Files may have come since.
+      totals_.files = std::max(totals_.files, ++taken_);  // Files may have been added.
       if (resumes_ && input->trouble.ok() &&
           results_->HasFinished(ResultOf(*input), ResultFolder::StampOf(input->path))) {
         ++totals_.resumed;
@@ -199,7 +199,7 @@ class Job {
     } else if (ending.kind == Kind::kResumed) {
       ++totals_.resumed;
     } else if (ending.kind == Kind::kRefusesPhotos && refused_photos_++ > 0) {
-      ++totals_.failed;  // The first has told why.
+      ++totals_.failed;  // The first refusal printed the reason.
     } else if (ending.outcome.ok()) {
       ++totals_.done;
       stuck_since_.reset();

@@ -11,7 +11,7 @@ namespace inferry {
 // The last line of standard error, if that is a terminal.
 class ProgressBar {
  public:
-  // Does nothing if it has just been drawn.
+  // Does nothing if the bar was drawn very recently.
   void Draw(const Totals& totals, double seconds);
   // Call it before printing anything else.
   void Erase();

@@ -8,8 +8,8 @@
 
 namespace inferry {
 
-// A line that names what results depend on, beside their own input: the model and its labels,
-// the flags, and the folders that their names start from.
+// Returns one line that names all that results depend on besides their own input: the model, its
+// labels, the flags, and the input folders that result names are relative to.
 std::string VisionConfigOf(const ModelCaller& model, const WorkOptions& options);
 
 }  // namespace inferry

@@ -25,7 +25,7 @@ namespace fs = std::filesystem;
 constexpr char kOwnFolder[] = ".inferry";
 constexpr char kRecipe[] = ".inferry/recipe";
 constexpr char kDrafts[] = ".inferry/drafts";
-// Hashes of eight bytes, two for each result. Losing them costs only time.
+// Eight-byte hashes, two per result. Losing them costs only time.
 constexpr char kOrigins[] = ".inferry/origins";
 constexpr char kLock[] = ".inferry/lock";
 
@@ -46,7 +46,7 @@ absl::StatusOr<ResultFolder> ResultFolder::Open(const fs::path& folder, const st
   RETURN_IF_ERROR(CreateFolders(folder / kOwnFolder));
   UniqueFd lock(open((folder / kLock).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!lock.valid()) return ErrnoError("cannot write to " + name);
-  // A file system with no locks is still of use.
+  // Go on if the file system has no locks.
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     return absl::FailedPreconditionError("another job is writing to " + name);
   std::error_code ignored;
@@ -121,7 +121,7 @@ absl::Status ResultFolder::Write(const fs::path& name, absl::string_view content
   if (status.ok() && (fdatasync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0))
     status = ErrnoError("cannot write " + quoted);
   if (!status.ok()) unlink(draft.c_str());
-  // Its pages then serve the next result, and push no input out of the page cache.
+  // Drop the result's pages, so that they push no input out of the page cache.
   posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
   return status;
 }

@@ -12,37 +12,37 @@
 
 namespace inferry {
 
-// Where a job writes. A result is whole or absent, even after a power cut. The hidden folder
-// .inferry in it has the unfinished files, and a record of what the results were made with.
-// Thread-safe.
+// A job's output folder. Each result is written atomically, even across a power cut. The hidden
+// subfolder .inferry holds unfinished files, and the recipe: a line that says what the results were
+// made with. Thread-safe.
 class ResultFolder {
  public:
   static bool IsOne(const std::filesystem::path& folder);
 
-  // What becomes of the results that are there.
+  // What happens to the results already in the folder.
   enum class Earlier {
     kStale,
-    kResumed,  // They must be of the same recipe.
-    kKept,     // If they are of the same recipe, and else stale.
+    kResumed,  // Their recipe must match.
+    kKept,     // Kept if their recipe matches, and else stale.
   };
 
-  // Creates it if need be, and keeps other jobs out.
+  // Creates the folder if needed, and locks it against other jobs.
   static absl::StatusOr<ResultFolder> Open(const std::filesystem::path& folder,
                                            const std::string& recipe, Earlier earlier);
 
-  // Makes every result stale.
+  // Records a new recipe, which makes every existing result stale.
   absl::Status SetVisionConfig(const std::string& recipe) const;
 
-  // Changes whenever the file does, and is new for each file that takes its place. Empty if absent.
+  // A fingerprint that changes whenever the file is modified or replaced. Empty if it is absent.
   static std::string StampOf(const std::filesystem::path& file);
 
-  // The quick test: whether an earlier job with this recipe left the result as it is, for an input
-  // with this stamp. Dates alone would pass the older files of a folder that is swapped in.
+  // The quick test: whether an earlier job with this recipe wrote the result, unchanged since, for
+  // an input with this stamp. Dates alone would miss older files in a swapped-in folder.
   bool HasFinished(const std::filesystem::path& name, absl::string_view input_stamp) const;
   void NoteFinished(const std::filesystem::path& name, absl::string_view input_stamp) const;
 
-  // The sure one: whether it made the result from these very bytes. Note that before the write, so
-  // that a kill loses no result.
+  // The exact test: whether such a job made the result from these bytes. Call NoteOrigin before
+  // Write, so that a kill loses no result.
   bool WasMadeFrom(const std::filesystem::path& name, absl::string_view input) const;
   void NoteOrigin(absl::string_view result, absl::string_view input) const;
 

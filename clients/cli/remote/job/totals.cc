@@ -12,7 +12,7 @@ namespace inferry {
 namespace {
 
 constexpr std::array<const char*, 3> kStages = {"h2d", "compute", "d2h"};
-// Well above the requests that are under way at once.
+// Well above the number of requests in flight.
 constexpr size_t kRememberedBatches = 1024;
 
 int64_t ToThreeDigits(int64_t value) {
@@ -73,7 +73,7 @@ void Totals::Add(const Outcome::Part& part) {
   Device& device = devices_[part.device];
   device.items += part.items;
   const std::pair batch(figure("batch_id"), figure("compute_us"));
-  // A server that numbers no batches gives 0.
+  // The id is 0 if the server does not number its batches.
   if (batch.first > 0 && std::ranges::count(device.recent_batches, batch) > 0) return;
   device.recent_batches.push_back(batch);
   if (device.recent_batches.size() > kRememberedBatches) device.recent_batches.pop_front();

@@ -13,11 +13,11 @@
 
 namespace inferry {
 
-// The spread of some times, in memory that does not grow with their number.
+// A distribution of durations, in memory that does not grow with their number.
 class Spread {
  public:
   void Add(int64_t microseconds);
-  // In milliseconds. The median and the 99th percentile have three digits.
+  // In milliseconds. The median and the 99th percentile have three significant digits.
   Json ToJson() const;
 
  private:
@@ -37,7 +37,7 @@ class Totals {
   int64_t done = 0;
   int64_t resumed = 0;  // Finished by an earlier job.
   int64_t failed = 0;
-  int64_t other_files = 0;  // Left out, like the next.
+  int64_t other_files = 0;  // Skipped, like result_folders.
   int64_t result_folders = 0;
 
   int64_t settled() const { return done + resumed + failed; }
@@ -50,7 +50,7 @@ class Totals {
     int64_t batches = 0;
     int64_t items = 0;
     std::array<Spread, 3> stages;
-    // The requests of a batch all report it. Its time tells a restarted daemon's numbers apart.
+    // (batch_id, compute_us), to count each batch once. The time tells ids apart after a restart.
     std::deque<std::pair<int64_t, int64_t>> recent_batches;
   };
 
