@@ -13,6 +13,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
+from common import median_text, print_header, print_row, times_ms
 from harness import SHARED, SSD, Daemon, make_inputs, noise
 from repositories import heavy, write
 
@@ -27,16 +28,14 @@ LARGE = "matmul_256_mib"
 
 
 def latencies_during(daemon, work):
-    """In milliseconds, of one client that sends without a pause."""
+    """The latencies, in ms, of back-to-back requests sent while `work` runs."""
     name = daemon.client.get_model_metadata(SERVED).inputs[0].name
     inputs = make_inputs({name: noise(1, 224, 224, 3)})
     times = []
     with ThreadPoolExecutor(1) as pool:
         working = pool.submit(work)
         while not working.done():
-            start = time.perf_counter()
-            daemon.client.infer(SERVED, inputs)
-            times.append(1000 * (time.perf_counter() - start))
+            times += times_ms(lambda: daemon.client.infer(SERVED, inputs), 1)
         working.result()
     return times
 
@@ -49,17 +48,15 @@ def report(folder, model):
     ):
         quiet = latencies_during(daemon, lambda: time.sleep(2))
         busy = latencies_during(daemon, lambda: daemon.client.load_model(model))
-    usual = statistics.median(quiet)
-    print(
-        f"| {model} | {sum(busy) / 1000:.1f} | {usual:.1f} | {statistics.median(busy):.1f} "
-        f"| {max(busy) - usual:.0f} |",
-        flush=True,
-    )
+    delay = max(busy) - statistics.median(quiet)
+    medians = (median_text(times, 1) for times in (quiet, busy))
+    print_row(model, f"{sum(busy) / 1000:.1f}", *medians, f"{delay:.0f}")
 
 
 if __name__ == "__main__":
-    print("| Model loaded | Load, s | Median before, ms | Median during, ms | Worst delay, ms |")
-    print("|---" * 5 + "|")
+    print_header(
+        "Model loaded", "Load, s", "Median before, ms", "Median during, ms", "Worst delay, ms"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         write(Path(scratch), {f"{LARGE}.onnx": heavy(0, width=2048, layers=16)})
         for loaded in [*LOADED, LARGE]:

@@ -1,11 +1,10 @@
 #!/usr/bin/env python3
-"""Measures real workers: chaos, restarts, overload, a second device, and one that slows down.
+"""Measures the daemon under worker failures, overload, a second device, and a slowed device.
 
 Usage: faults.py [chaos|restart|overload|scaling|unlike]...
 Run it with nothing else running.
 """
 
-import json
 import os
 import random
 import signal
@@ -16,12 +15,13 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import contextmanager
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
 from chaos import run_chaos
+from common import cores, run_json, spread
 from harness import BIN, CACHE, SHARED, SSD, Daemon, is_running, noise, parameters_of, wait_until
 from load import Sender, encode, resident_mb
 
@@ -29,13 +29,17 @@ SSD_FILE = SHARED / f"models/{SSD}.tflite"
 IMAGE = noise(1, 300, 300, 3)
 
 
-def spread(values, digits=2):
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+@contextmanager
+def configured_daemon(text):
+    with tempfile.NamedTemporaryFile("w") as config:
+        config.write(text)
+        config.flush()
+        with Daemon("--config", config.name) as daemon:
+            yield daemon
 
 
 def throughput(daemon, seconds, model=SSD, window=32):
-    """Answers a second, with `window` calls always under way."""
+    """Responses per second, with `window` requests in flight."""
     message = encode(daemon, model, IMAGE)
     answers = []
 
@@ -75,7 +79,7 @@ def restart():
 
 
 def offer(daemon, rate, seconds, deadline):
-    """Sends at random times, whatever comes back. Gives each call's status and latency."""
+    """Sends open-loop Poisson traffic. Returns each call's status and latency."""
     message = encode(daemon, SSD, IMAGE)
     dice, calls = random.Random(0), []
     due = start = time.perf_counter()
@@ -94,18 +98,15 @@ def offer(daemon, rate, seconds, deadline):
 
 
 def overload():
-    """One device has its core to itself. Two share theirs with the daemon and the sender."""
-    with tempfile.NamedTemporaryFile("w") as config:
-        config.write(f'split_cpu: 2 model {{ path: "{SSD_FILE}" devices: "cpu0.1" }}')
-        config.flush()
-        for name, arguments in [
-            ("one one-core device", ("--config", config.name)),
-            ("two one-core devices", (SSD_FILE, "--split-cpu", 2)),
-        ]:
-            with Daemon(*arguments) as daemon:
-                deadline = 10 / throughput(daemon, 2, window=1)
-                for limit in (deadline, None):
-                    report_overload(daemon, name, limit)
+    """One device has a core to itself. Two share their cores with the daemon and the client."""
+    for name, devices in [
+        ("one one-core device", 'devices: "cpu0.1"'),
+        ("two one-core devices", ""),
+    ]:
+        with configured_daemon(f'split_cpu: 2 model {{ path: "{SSD_FILE}" {devices} }}') as daemon:
+            deadline = 10 / throughput(daemon, 2, window=1)
+            for limit in (deadline, None):
+                report_overload(daemon, name, limit)
 
 
 def report_overload(daemon, name, deadline, seconds=10):
@@ -131,43 +132,36 @@ def report_overload(daemon, name, deadline, seconds=10):
     print(f"  daemon late in each round: {' '.join(f'{mb:.0f}' for mb in memory)} MB")
 
 
-def engine_rate(cores):
-    """Runs a second of one process on each core at once, with no server and no client."""
-    command = [BIN / "inferry", "bench", SSD_FILE, "--json", "--runs", "100", "--cache-dir", CACHE]
-    runs = [
-        subprocess.Popen(["taskset", "-c", str(core), *command], stdout=subprocess.PIPE)
-        for core in cores
-    ]
-    return sum(1000 / json.loads(run.communicate()[0])["median_ms"] for run in runs)
+def engine_rate(on_cores):
+    """The total runs per second of concurrent `inferry bench` processes, one on each core."""
+    command = [BIN / "inferry", "bench", SSD_FILE, "--json", "--runs", 100, "--cache-dir", CACHE]
+    with ThreadPoolExecutor(len(on_cores)) as pool:
+        reports = pool.map(lambda core: run_json("taskset", "-c", core, *command), on_cores)
+        return sum(1000 / report["median_ms"] for report in reports)
 
 
 def scaling():
-    cores = sorted(os.sched_getaffinity(0))[:2]
-    os.sched_setaffinity(0, cores)
-    with ExitStack() as stack:
-        config = stack.enter_context(tempfile.NamedTemporaryFile("w"))
-        config.write(f"""split_cpu: 2
-            model {{ path: "{SSD_FILE}" name: "first" devices: "cpu0.0" }}
-            model {{ path: "{SSD_FILE}" name: "second" devices: "cpu0.1" }}
-            model {{ path: "{SSD_FILE}" name: "both" }}""")
-        config.flush()
-        daemon = stack.enter_context(Daemon("--config", config.name))
+    os.sched_setaffinity(0, cores()[:2])
+    config = f"""split_cpu: 2
+        model {{ path: "{SSD_FILE}" name: "first" devices: "cpu0.0" }}
+        model {{ path: "{SSD_FILE}" name: "second" devices: "cpu0.1" }}
+        model {{ path: "{SSD_FILE}" name: "both" }}"""
+    with configured_daemon(config) as daemon:
         ones, twos, ceilings = [], [], []
         for _ in range(7):
             first, both, second = (throughput(daemon, 4, m) for m in ("first", "both", "second"))
             ones.append((first + second) / 2)
             twos.append(both)
-            alone = statistics.mean(engine_rate([core]) for core in cores)
-            ceilings.append(engine_rate(cores) / alone)
+            alone = statistics.mean(engine_rate([core]) for core in cores())
+            ceilings.append(engine_rate(cores()) / alone)
     print(f"one device {spread(ones, 1)}/s, two {spread(twos, 1)}/s")
     print(f"  two over one: {spread([two / one for one, two in zip(ones, twos, strict=True)])}")
     print(f"  the same for two `inferry bench` processes: {spread(ceilings)}")
 
 
 def unlike():
-    """Busy processes make one core's device slow, and then the other's."""
-    cores = sorted(os.sched_getaffinity(0))[:2]
-    os.sched_setaffinity(0, cores)
+    """Counts the requests routed to each device while busy processes slow one of the two."""
+    os.sched_setaffinity(0, cores()[:2])
 
     def lone(count):
         devices, times = Counter(), []
@@ -179,7 +173,7 @@ def unlike():
 
     with Daemon(SSD_FILE, "--split-cpu", 2) as daemon:
         print("lone requests on equal devices:", lone(200))
-        for part, core in enumerate(cores):
+        for part, core in enumerate(cores()):
             hog = ["taskset", "-c", str(core), "timeout", "60", "sha1sum", "/dev/zero"]
             hogs = [subprocess.Popen(hog) for _ in range(4)]
             try:

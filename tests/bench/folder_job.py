@@ -9,7 +9,6 @@ import filecmp
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,8 +21,10 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "clients/python"))
 
 import inferry
 import numpy as np
+from common import cores, spread
 from harness import BIN, CACHE, SHARED, children_of
-from mixed_sizes import spread
+from jobs import started
+from load import peak_mb
 from onnx_builder import onnx_runtime
 from PIL import Image
 
@@ -42,29 +43,26 @@ def write_pages(folder):
 
 
 def start(pages, out, *flags):
-    command = [BIN / "inferry", "run", MODEL, pages, "--split-cpu", "2", "--json", *flags]
-    return subprocess.Popen([*command, *(["--out", out] if out else [])], stdout=subprocess.PIPE)
-
-
-def peak_megabytes(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+    flags += ("--out", out) if out else ()
+    return started("run", MODEL, pages, "--split-cpu", 2, "--json", *flags, stderr=None)
 
 
 def job(pages, out, *flags):
-    """The report, and the peak memory of the command and of each worker."""
-    process, peaks, pids = start(pages, out, *flags), {}, []
-    while process.poll() is None:
-        time.sleep(0.2)
-        if not pids and out and any(out.glob("*.npy")):
-            pids = [process.pid, *children_of(process.pid)]
-        with suppress(OSError, IndexError):
-            peaks |= {pid: peak_megabytes(pid) for pid in pids}
-    assert process.returncode == 0
-    return json.load(process.stdout), [round(peak) for peak in peaks.values()]
+    """Returns the job's report, and the peak resident MB of the command and of each worker."""
+    peaks, pids = {}, []
+    with start(pages, out, *flags) as process:
+        while process.poll() is None:
+            time.sleep(0.2)
+            if not pids and out and any(out.glob("*.npy")):
+                pids = [process.pid, *children_of(process.pid)]
+            with suppress(OSError, TypeError):  # A process has exited.
+                peaks |= {pid: peak_mb(pid) for pid in pids}
+        assert process.returncode == 0
+        return json.load(process.stdout), [round(peak) for peak in peaks.values()]
 
 
 def rate_on_core(core, pages):
-    """Pages a second in the library, from memory to memory."""
+    """The library's pages per second on one core, with inputs and outputs in memory."""
     os.sched_setaffinity(0, [core])
     os.environ["POCL_MAX_PTHREAD_COUNT"] = "1"
     session = inferry.Session(MODEL)
@@ -78,9 +76,9 @@ def rate_on_core(core, pages):
 
 
 def engine_rate(pages):
-    """On both cores at once, with no files and no queue."""
+    """The library's pages per second on two cores at once."""
     with ProcessPoolExecutor(2) as pool:
-        return sum(pool.map(rate_on_core, sorted(os.sched_getaffinity(0))[:2], [pages] * 2))
+        return sum(pool.map(rate_on_core, cores()[:2], [pages] * 2))
 
 
 def report_speed(pages, out):
@@ -99,7 +97,7 @@ def report_speed(pages, out):
 
 
 def report_memory(pages, scratch):
-    """A longer job meets larger batches by chance, unless all its pages have one size."""
+    """Peak memory follows the largest batch, so only jobs of one page size should match."""
     for name, source in [("mixed sizes", lambda i: i), ("the largest", lambda _: len(SIZES) - 1)]:
         for count in (PAGES // 10, PAGES):
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
@@ -117,11 +115,10 @@ def report_results(pages, whole, out):
         for name in names[::49]
     ]
     print(f"largest gap to ONNX Runtime on {len(gaps)} pages: {max(gaps):.1e}")
-    with start(pages, out) as process:
+    with start(pages, out) as process:  # Leaving the block kills the job.
         while len(list(out.glob("*.npy"))) < PAGES // 2:
             assert process.poll() is None
             time.sleep(0.1)
-        process.kill()
     report, _ = job(pages, out, "--resume")
     same, _, _ = filecmp.cmpfiles(whole, out, names, shallow=False)
     print(f"killed after {report['resumed']} pages and resumed: {len(same)} files are the same")

@@ -6,23 +6,21 @@ pinned host memory to host memory. PyTorch gets the faster of its two memory for
 """
 
 import argparse
-import json
 import statistics
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 import torchvision
 import transformers
+from common import print_header, print_row, run_json, times_ms
 from torch_graph import TorchGraph
 
 PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16}
 # The relative L2 distance from PyTorch's fp32 answer.
 TOLERANCES = {"fp32": 1e-3, "fp16": 5e-2}
-# YOLOX takes pixels up to 255. On a black picture, halves are off by 9% in PyTorch too.
+# YOLOX takes pixels up to 255. On a black image, fp16 is off by 9% in PyTorch too.
 PIXEL_SCALES = {"YOLOX-nano": 255}
 RUNS = 30
 
@@ -39,7 +37,7 @@ class MiniLm(torch.nn.Module):
 
 
 def calibrated(network):
-    """With the batch norms' statistics of noise, so that random weights keep activations near 1."""
+    """Fits the batch norms to noise, so that random weights keep activations near 1."""
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1
@@ -72,25 +70,24 @@ def load(name, models, folder):
 
 @torch.inference_mode()
 def torch_ms(network, x, dtype):
+    def run():
+        nonlocal answer
+        on_card = x.cuda(non_blocking=True)
+        y = network(on_card.to(dtype, memory_format=layout) if x.dim() == 4 else on_card).float()
+        answer = y.cpu().pin_memory() if answer is None else answer.copy_(y)
+
     medians, x = [], x.pin_memory()
     for layout in (torch.contiguous_format, torch.channels_last)[: 1 + (x.dim() == 4)]:
         network.to("cuda", dtype, memory_format=layout)
-        times, answer = [], None
-        for _ in range(5 + RUNS):
-            start = time.perf_counter()
-            on_card = x.cuda(non_blocking=True)
-            y = network(
-                on_card.to(dtype, memory_format=layout) if x.dim() == 4 else on_card
-            ).float()
-            answer = y.cpu().pin_memory() if answer is None else answer.copy_(y)
-            times.append(time.perf_counter() - start)
-        medians.append(statistics.median(times[5:]) * 1000)
+        answer = None
+        medians.append(statistics.median(times_ms(run, RUNS, warm_up=5)))
     return min(medians)
 
 
 def inferry(args, precision, *words):
-    flags = ["--device", args.device, "--precision", precision, "--json"]
-    return json.loads(subprocess.check_output([args.inferry, *words, *flags]))
+    return run_json(
+        args.inferry, *words, "--device", args.device, "--precision", precision, "--json"
+    )
 
 
 def distance(args, precision, path, x, expected):
@@ -112,8 +109,7 @@ def main():
     torch.manual_seed(1)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
-    print("| Model | Precision | Items | PyTorch ms | Inferry ms | Ratio | Distance |")
-    print("|---|---|---|---|---|---|---|")
+    print_header("Model", "Precision", "Items", "PyTorch ms", "Inferry ms", "Ratio", "Distance")
     for name in args.only:
         network, path = load(name, args.models, args.out)
         shape = NETWORKS[name][1]
@@ -127,8 +123,8 @@ def main():
                 peer = torch_ms(network, sample(shape, items), dtype)
                 sizes = ",".join(map(str, (items, *shape)))
                 ours = inferry(args, precision, "bench", path, "--shape", sizes)["median_ms"]
-                cells = (name, precision, items, f"{peer:.2f}", f"{ours:.2f}", f"{ours / peer:.2f}")
-                print("|", " | ".join(map(str, cells)), "|", verdict, "|", flush=True)
+                figures = (f"{value:.2f}" for value in (peer, ours, ours / peer))
+                print_row(name, precision, items, *figures, verdict)
 
 
 if __name__ == "__main__":

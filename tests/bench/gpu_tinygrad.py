@@ -5,11 +5,10 @@ Usage: gpu_tinygrad.py MODEL
 """
 
 import os
-import statistics
 import sys
-import time
 
 import numpy as np
+from common import median_text, times_ms
 
 os.environ["DEV"] = "CL"
 
@@ -23,12 +22,8 @@ def main():
     x = np.random.default_rng(1).random(spec.shape, np.float32)
     x = x if dtypes.is_float(spec.dtype) else np.int64(x * 30000)
     forward = TinyJit(lambda x: next(iter(runner({name: x}).values())).contiguous(), prune=True)
-    times = []
-    for _ in range(35):
-        start = time.perf_counter()
-        forward(Tensor(x).realize()).numpy()
-        times.append(time.perf_counter() - start)
-    print(f"{sys.argv[1]}: {statistics.median(times[5:]) * 1000:.2f} ms")
+    times = times_ms(lambda: forward(Tensor(x).realize()).numpy(), 30, warm_up=5)
+    print(f"{sys.argv[1]}: {median_text(times)} ms")
 
 
 if __name__ == "__main__":

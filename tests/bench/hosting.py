@@ -1,4 +1,4 @@
-"""Keeps a runtime in a process of its own, on the caller's cores, stopped between its turns.
+"""Runs a runtime in a child process on the caller's cores, and suspends it between calls.
 
 Thread pools spin for a while after a run, which would slow whichever runtime is timed next.
 """
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+from common import times_ms
 from suite import Arrays
 
 PR_SET_PDEATHSIG = 1
@@ -35,12 +36,7 @@ class Runtime:
         return self.fetch()
 
     def times_ms(self, warm_up: int, runs: int) -> list[float]:
-        times = []
-        for _ in range(warm_up + runs):
-            start = time.perf_counter()
-            self.run()
-            times.append((time.perf_counter() - start) * 1000)
-        return times[warm_up:]
+        return times_ms(self.run, runs, warm_up)
 
 
 class Failure(Exception):
@@ -48,9 +44,9 @@ class Failure(Exception):
 
 
 def serve(pipe: Connection, make: Callable[[], Runtime]) -> None:
-    # A stopped process would never notice that the benchmark has gone.
+    # A suspended child cannot notice that its parent has exited.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    os.dup2(2, 1)  # The standard output is for the table alone.
+    os.dup2(2, 1)  # Keep the runtime's messages out of the tables.
     runtime = None
     while request := pipe.recv():
         method, arguments = request
@@ -58,12 +54,12 @@ def serve(pipe: Connection, make: Callable[[], Runtime]) -> None:
             runtime = runtime or make()
             pipe.send(getattr(runtime, method)(*arguments))
         except Exception as error:
-            # The lines before the last tell where in a runtime's source it arose.
+            # Only the last line is the message; the others are source locations.
             pipe.send(Failure(str(error).strip().rpartition("\n")[2] or repr(error)))
 
 
 class Host:
-    """The first call makes the runtime. All calls together may take `limit_seconds`."""
+    """The child process. The first call creates the runtime. `limit_seconds` caps all calls."""
 
     def __init__(self, make: Callable[[], Runtime], limit_seconds: float = 1800) -> None:
         context = multiprocessing.get_context("spawn")
@@ -78,7 +74,7 @@ class Host:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # An orderly end lets a runtime remove its temporary files.
+        # A clean exit lets a runtime remove its temporary files.
         if self.process.is_alive():
             self.send_signal(signal.SIGCONT)
             self.pipe.send(None)

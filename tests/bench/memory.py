@@ -1,4 +1,4 @@
-"""The memory of the daemon and its workers together, from an empty cache, with the Pi's settings.
+"""Measures the total memory of the daemon and its workers with the Raspberry Pi configuration.
 
 Usage: build/venv/bin/python tests/bench/memory.py MODEL_FILE[@SHAPE]...
 """
@@ -13,15 +13,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
+from common import memory_mb, print_header, print_row
 from harness import ROOT, Daemon, children_of, run
 
 
 def megabytes(pid):
-    """Of a process and its descendants. Libraries are left out, as the kernel can drop them."""
+    """The PSS of a process tree, without file-backed pages, which the kernel can evict."""
     total = 0
     with suppress(OSError):
-        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
-        total = sum(map(int, re.findall(r"Pss_(?:Anon|Shmem):\s+(\d+)", rollup))) * 1024 / 1e6
+        total = memory_mb(pid, "Pss_Anon", "Pss_Shmem")
     return total + sum(map(megabytes, children_of(pid)))
 
 
@@ -46,12 +46,12 @@ def measure(model, shape, folder):
 
 
 def main():
-    print("| Model | Peak while compiling, MB | Peak under 8 clients, MB |\n|---|---|---|")
+    print_header("Model", "Peak while compiling, MB", "Peak under 8 clients, MB")
     for argument in sys.argv[1:]:
         model, _, shape = argument.partition("@")
         with tempfile.TemporaryDirectory() as folder:
             starting, serving = measure(model, shape, Path(folder))
-        print(f"| {Path(model).stem} | {starting:.0f} | {serving:.0f} |")
+        print_row(Path(model).stem, f"{starting:.0f}", f"{serving:.0f}")
 
 
 if __name__ == "__main__":

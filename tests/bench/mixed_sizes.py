@@ -13,8 +13,8 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
 import numpy as np
+from common import memory_mb, spread
 from harness import SHARED, Daemon, noise, parameters_of
-from serving import megabytes
 
 ROUNDS = 25
 MODELS = {
@@ -29,10 +29,6 @@ MIXED = {
 
 def worker_ms(daemon, model, image):
     return parameters_of(daemon.request(model, image))["worker_us"] / 1000
-
-
-def spread(values):
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
 
 
 def start(model, folder):
@@ -63,8 +59,8 @@ def report_many_sizes(daemon, sizes, cache):
     def cached_files():
         return {path: path.stat().st_mtime_ns for path in cache.rglob("*") if path.is_file()}
 
-    def outside_the_run(image):
-        """The worker's time before and after the three stages, which is where it plans."""
+    def planning_ms(image):
+        """The worker's time outside H2D, compute and D2H, in ms."""
         times = parameters_of(daemon.request("alone", image))
         return (
             times["worker_us"] - sum(times[f"{s}_us"] for s in ("h2d", "compute", "d2h"))
@@ -79,9 +75,9 @@ def report_many_sizes(daemon, sizes, cache):
         if count % 4 == 0:
             extra.append(worker_ms(daemon, "alone", image) - worker_ms(daemon, "alone", image))
         else:
-            planning.append(outside_the_run(image))
+            planning.append(planning_ms(image))
         if count in (100, 500, 1000, 2000):
-            resident = [megabytes(pid, "Rss") for pid in (worker, daemon.process.pid)]
+            resident = [memory_mb(pid, "Rss") for pid in (worker, daemon.process.pid)]
             device = daemon.metric("inferry_device_memory_bytes") / 1e6
             memory.append(f"{count}: {resident[0]:.0f}, {device:.0f}, {resident[1]:.0f}")
     median, high = np.percentile(planning, [50, 99])

@@ -1,11 +1,11 @@
-"""Measures how many FP32 multiply-adds a second the caller's cores can do, from registers."""
+"""Measures the peak FP32 multiply-add rate of the caller's cores, with operands in registers."""
 
 import os
 from functools import partial
 
 import numpy as np
+from common import cores
 from hosting import Host, Runtime
-from peers import core_count
 from suite import ROOT, Arrays
 
 STEPS = 100_000
@@ -27,11 +27,11 @@ kernel void spin(global VECTOR* out, float gain, float step, int steps) {
 
 
 class Spinner(Runtime):
-    """Adds 1 to each of many sums, STEPS times, in `chains` independent vectors a work-item."""
+    """Runs STEPS multiply-adds on `chains` independent vector accumulators per work-item."""
 
     def __init__(self, chains: int) -> None:
         os.environ.update(
-            POCL_MAX_PTHREAD_COUNT=str(core_count()),
+            POCL_MAX_PTHREAD_COUNT=str(len(cores())),
             XDG_CACHE_HOME=str(ROOT / "build/bench/cache"),
         )
         import pyopencl as cl
@@ -43,7 +43,7 @@ class Spinner(Runtime):
         options = f"-cl-mad-enable -DVECTOR=float{lanes} -DCHAINS={chains}"
         self.cl, self.queue = cl, cl.CommandQueue(context)
         self.kernel = cl.Program(context, SOURCE).build(options).spin
-        self.sums = np.zeros((ITEMS_PER_CORE * core_count(), chains, lanes), np.float32)
+        self.sums = np.zeros((ITEMS_PER_CORE * len(cores()), chains, lanes), np.float32)
         self.buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=self.sums)
 
     def run(self) -> None:
@@ -56,9 +56,9 @@ class Spinner(Runtime):
 
 
 def multiply_adds_per_second(runs: int = 60) -> float:
-    """The best run: whatever disturbs one can only slow it."""
+    """The rate of the fastest run, since interference can only slow a run."""
     rates = []
-    # 12 fill 16 registers; a core with four pipes needs more, and has 32.
+    # 12 chains fit in 16 registers. A core with four FMA units needs more, and has 32 registers.
     for chains in (12, 24):
         with Host(partial(Spinner, chains)) as host:
             best_ms = min(host.call("times_ms", 0, runs))

@@ -1,7 +1,7 @@
-"""The other runtimes, at the model's own precision, with a thread for each core that they get.
+"""The runtimes that runtimes.py compares with, at the model's precision and one thread per core.
 
-Inputs and outputs stay in place, so a run copies nothing. Each imports its package only in its own
-process. `plain` turns a format's own runtime into a reference, without its optimisations.
+Inputs and outputs are bound in advance, so a run copies nothing. Each runtime's package is imported
+only in its own process. `plain` turns off a runtime's optimisations, for use as the reference.
 """
 
 import os
@@ -9,12 +9,11 @@ import sys
 from typing import ClassVar
 
 import numpy as np
+from common import cores
 from hosting import Runtime
 from suite import ROOT, Arrays, Job
 
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0))
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 class Peer(Runtime):
@@ -34,7 +33,7 @@ class LiteRt(Peer):
 
         resolver = OpResolverType.BUILTIN_REF if plain else OpResolverType.AUTO
         self.interpreter = Interpreter(
-            str(job.path), num_threads=core_count(), experimental_op_resolver_type=resolver
+            str(job.path), num_threads=len(cores()), experimental_op_resolver_type=resolver
         )
         self.inputs = self.interpreter.get_input_details()
         for port, (shape, _) in zip(self.inputs, job.inputs.values(), strict=True):
@@ -61,16 +60,15 @@ class OnnxRuntime(Peer):
     name, package, formats = "ONNX Runtime", "onnxruntime", (".onnx",)
 
     def __init__(self, job: Job, plain: bool = False) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnx
         import onnxruntime as ort
 
         options = ort.SessionOptions()
-        options.intra_op_num_threads = core_count()
+        options.intra_op_num_threads = len(cores())
         options.log_severity_level = 3
         if plain:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        # With known sizes it folds shape arithmetic and plans its memory.
+        # With fixed dimensions, ONNX Runtime folds shape arithmetic and plans its memory.
         for port in onnx.load(job.path, load_external_data=False).graph.input:
             for axis, size in enumerate(port.type.tensor_type.shape.dim):
                 if size.dim_param and port.name in job.inputs:
@@ -84,7 +82,7 @@ class OnnxRuntime(Peer):
         self.feeds = dict(zip(self.job.inputs, inputs, strict=True))
         for name, array in self.feeds.items():
             self.binding.bind_cpu_input(name, array)
-        # The first run allocates them, and later ones write to the same memory.
+        # The first run allocates the outputs, and later runs reuse them.
         for name in self.job.outputs:
             self.binding.bind_output(name)
 
@@ -109,8 +107,8 @@ class OpenVino(Peer):
         settings = {
             "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 where the CPU has it.
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_NUM_THREADS": core_count(),
-            # Or it would use one thread where the two cores are siblings.
+            "INFERENCE_NUM_THREADS": len(cores()),
+            # Otherwise OpenVINO uses one thread when the two cores are SMT siblings.
             "ENABLE_HYPER_THREADING": True,
         }
         self.job = job
@@ -130,7 +128,7 @@ class OpenVino(Peer):
 
 
 class Tinygrad(Peer):
-    """On PoCL, with its JIT but without its beam search, which compiles each kernel many times."""
+    """tinygrad on PoCL, with the JIT but no beam search, which compiles each kernel many times."""
 
     name, package, formats = "tinygrad", "tinygrad", (".onnx",)
 
@@ -138,7 +136,7 @@ class Tinygrad(Peer):
         os.environ.update(
             DEV="CL",
             OCL_ICD_VENDORS="pocl.icd",
-            POCL_MAX_PTHREAD_COUNT=str(core_count()),
+            POCL_MAX_PTHREAD_COUNT=str(len(cores())),
             XDG_CACHE_HOME=str(ROOT / "build/bench/cache"),
         )
         from tinygrad import Device, Tensor, TinyJit
@@ -152,7 +150,7 @@ class Tinygrad(Peer):
 
         self.tensor, self.device = Tensor, Device[Device.DEFAULT]
         self.forward = TinyJit(forward, prune=True)
-        # The JIT records the second run, so from the third on it runs what is timed.
+        # The JIT captures the second run and replays it from the third on.
         self.feed(job.noise())
         self.times_ms(2, 0)
 

@@ -1,16 +1,19 @@
 #!/usr/bin/env python3
-"""Times the way from a 1080p JPEG to the SSD's input, in the daemon and in OpenCV. Run it alone."""
+"""Times decoding and resizing a 1080p JPEG to the SSD's input, in the daemon and in OpenCV.
+
+Run it with nothing else running.
+"""
 
 import os
 import statistics
 import sys
-import time
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
 import cv2
 import numpy as np
+from common import cores, median_text, print_header, print_row, spread, times_ms
 from harness import SHARED, Daemon, parameters_of
 from photo_client import photo_input
 from photo_writers import save
@@ -22,7 +25,7 @@ ROUNDS, RUNS = 9, 40
 
 
 def frames():
-    """The shared photos are small, and stretching one would leave little to decode."""
+    """Tiles the small shared photos, because an upscaled one would have little detail to decode."""
     frame = Image.new("RGB", (1920, 1080))
     names = ["pets.jpg", "coffee.png", "astronaut.png", "cat_chelsea.png"]
     photos = [Image.open(SHARED / "images" / name) for name in names]
@@ -37,19 +40,15 @@ def frames():
 
 
 def opencv(flags, interpolation):
-    def milliseconds(file):
-        start = time.perf_counter()
-        small = cv2.resize(
-            cv2.imdecode(np.frombuffer(file, np.uint8), flags), SIZE, interpolation=interpolation
-        )
-        cv2.cvtColor(small, cv2.COLOR_BGR2RGB)
-        return 1000 * (time.perf_counter() - start)
+    def convert(file):
+        image = cv2.imdecode(np.frombuffer(file, np.uint8), flags)
+        cv2.cvtColor(cv2.resize(image, SIZE, interpolation=interpolation), cv2.COLOR_BGR2RGB)
 
-    return milliseconds
+    return lambda file: times_ms(lambda: convert(file), 1)[0]
 
 
 def main():
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    os.sched_setaffinity(0, cores()[:1])
     cv2.setNumThreads(1)
     with Daemon(SHARED / f"models/{MODEL}.tflite") as daemon:
 
@@ -64,8 +63,8 @@ def main():
                 cv2.IMREAD_REDUCED_COLOR_2, cv2.INTER_AREA
             ),
         }
-        print(f"OpenCV {cv2.__version__}\n")
-        print("| JPEG | KB | " + " | ".join(sides) + " |\n" + "|---" * (len(sides) + 2) + "|")
+        print(f"OpenCV {cv2.__version__}")
+        print_header("JPEG", "KB", *sides)
         for name, file in frames().items():
             rounds = np.array(
                 [
@@ -73,11 +72,9 @@ def main():
                     for _ in range(ROUNDS)
                 ]
             )
-            cells = [f"{np.median(rounds[:, 0]):.1f}"]
-            for peer in rounds.T[1:]:
-                low, ratio, high = np.percentile(rounds[:, 0] / peer, [0, 50, 100])
-                cells.append(f"{np.median(peer):.1f}: {ratio:.2f} ({low:.2f} to {high:.2f})")
-            print(f"| {name} | {len(file) // 1000} | " + " | ".join(cells) + " |")
+            own, *peers = rounds.T
+            cells = (f"{median_text(peer, 1)}: {spread(own / peer)}" for peer in peers)
+            print_row(name, len(file) // 1000, median_text(own, 1), *cells)
 
 
 if __name__ == "__main__":

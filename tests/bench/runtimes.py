@@ -1,52 +1,45 @@
-"""Times Inferry's engine against other runtimes, in turns, on the same pinned cores.
+"""Times Inferry's engine against other runtimes, interleaved on the same pinned cores.
 
 Every runtime's outputs are checked before it is timed. Run it through runtimes.sh, with nothing
 else running. The tables go to the standard output, in Markdown.
 """
 
 import argparse
-import fcntl
 import os
 import statistics
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
+
 import peak
 import suite
+from common import cores, locked
 from hosting import Failure, Host
 from ours import Build, Library
-from peers import PEERS, REFERENCES, Tinygrad, core_count
+from peers import PEERS, REFERENCES, Tinygrad
 from suite import Check, Job, Model
 from tables import Row, print_heading, print_start_up, print_times
 
 TURN_MS = 250  # Short, so that the machine's speed drifts little within a round.
 FEWEST_RUNS = 3
-GLANCE_SECONDS = 0.2
-
-
-@contextmanager
-def locked(path: Path | None) -> Iterator[None]:
-    with ExitStack() as stack:
-        if path:
-            fcntl.flock(stack.enter_context(path.open("a")), fcntl.LOCK_EX)
-        yield
+SAMPLE_SECONDS = 0.2
 
 
 def busy_share() -> float:
-    """How much of our cores' time other programs use, in a moment when we use none."""
-    cores = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    """The utilisation of our cores by other programs, sampled while this one sleeps."""
+    names = {f"cpu{core}" for core in cores()}
 
     def idle_ticks() -> int:
         rows = map(str.split, Path("/proc/stat").read_text().splitlines())
-        return sum(int(row[4]) + int(row[5]) for row in rows if row[0] in cores)
+        return sum(int(row[4]) + int(row[5]) for row in rows if row[0] in names)
 
     before = idle_ticks()
-    time.sleep(GLANCE_SECONDS)
-    return 1 - (idle_ticks() - before) / (GLANCE_SECONDS * os.sysconf("SC_CLK_TCK") * len(cores))
+    time.sleep(SAMPLE_SECONDS)
+    return 1 - (idle_ticks() - before) / (SAMPLE_SECONDS * os.sysconf("SC_CLK_TCK") * len(names))
 
 
 def make_check(model: Model, job: Job, quantized: bool) -> Check:
@@ -64,7 +57,7 @@ def verify(host: Host, check: Check) -> None:
 
 
 def turn_of(run_ms: float) -> tuple[int, int]:
-    """How many runs warm the caches up, and how many are timed."""
+    """The numbers of warm-up runs and timed runs that fill a turn."""
     runs = max(FEWEST_RUNS, round(TURN_MS / run_ms))
     return max(1, runs // 4), runs
 
@@ -77,7 +70,7 @@ def compare(model: Model, build: Build, args: argparse.Namespace) -> Row:
     with Host(partial(Library, build, job)) as host:
         verify(host, check)
 
-    row = Row(model.name, core_count(), inspection["multiply_adds"])
+    row = Row(model.name, len(cores()), inspection["multiply_adds"])
     with ExitStack() as stack:
         hosts = {}
         for peer in args.peers:
@@ -100,7 +93,7 @@ def compare(model: Model, build: Build, args: argparse.Namespace) -> Row:
 
 
 def take_turns(model: Model, build: Build, hosts: dict[str, Host], rounds: int, row: Row) -> None:
-    # A round before those that count finds how many runs fill each runtime's turn.
+    # A calibration round finds how many runs fill each runtime's turn.
     ours = turn_of(build.median_ms(model, 1, FEWEST_RUNS))
     turns: dict[str, tuple[int, int]] = {}
 
@@ -120,11 +113,11 @@ def take_turns(model: Model, build: Build, hosts: dict[str, Host], rounds: int, 
             turns[name] = turn_of(run_ms)
     for index in range(rounds):
         row.ours_ms.append(build.median_ms(model, *ours))
-        # No peer is always the nearest in time to our turn.
+        # Alternate the order, so that no peer always runs right after Inferry.
         for name in list(turns)[:: -1 if index % 2 else 1]:
             if median_ms := time_peer(name, turns[name]):
                 row.peers_ms.setdefault(name, []).append(median_ms)
-        turns.pop(Tinygrad.name, None)  # One round of it takes as long as all of the others'.
+        turns.pop(Tinygrad.name, None)  # tinygrad is slow, so it runs in the first round only.
 
 
 def positive(text: str) -> int:
@@ -151,7 +144,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--lock", type=Path, help="hold this file's flock while timing, a row at a time")
     args = parser.parse_args()
 
-    usable = core_count()
+    usable = len(cores())
     args.cores = args.cores or sorted({1, min(2, usable)})
     args.rounds = args.rounds or (1 if args.start_up else 9)
     args.peers = [peer for peer in PEERS if not (args.no_tinygrad and peer is Tinygrad)]
@@ -172,18 +165,24 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure_start_up(build: Build, args: argparse.Namespace) -> None:
+    # Imported here to keep the test harness out of the peers' processes, which import this file.
+    from serving import cold_and_warm_seconds
+
     starts: dict[str, list[tuple[float, float]]] = {}
     for model in args.models * args.rounds:
         with locked(args.lock):
-            starts.setdefault(model.path.stem, []).append(build.cold_and_warm_seconds(model))
+            seconds = cold_and_warm_seconds(
+                model.path, "--devices", build.cpu, programs=build.folder / "bin"
+            )
+        starts.setdefault(model.path.stem, []).append(seconds)
     print_heading(build.cpu, [])
-    print_start_up(starts, core_count())
+    print_start_up(starts, len(cores()))
 
 
 def main() -> None:
     args = parse_arguments()
     build = Build(args.build.resolve())
-    usable = sorted(os.sched_getaffinity(0))
+    usable = cores()
     if args.start_up:
         os.sched_setaffinity(0, usable[: max(args.cores)])
         measure_start_up(build, args)

@@ -1,27 +1,24 @@
 #!/usr/bin/env python3
 """Measures serving over gRPC against the bare engine, an empty call, Triton and MLServer.
 
-Run it alone, after tests/run.sh has built the programs. All sides and the client share the cores,
-and take turns. A cell is the median of the rounds, with their range where it is in brackets.
+Run it with nothing else running, after tests/run.sh has built the programs. The servers share the
+cores with the client and are timed in turn. A cell is the median of the rounds, and their range.
 """
 
 import argparse
-import fcntl
-import json
-import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
-from harness import BIN, SSD, Daemon, run
+from common import cores, locked, median_text, print_header, print_row, run_json, spread
+from harness import BIN, CACHE, SSD, Daemon
 from load import activity
 from servers_peers import PEERS, Case, Endpoint, Peer, Setup
 
@@ -32,16 +29,15 @@ Figures = dict[str, float]
 
 def load(endpoint: Endpoint, callers: int, seconds: float, pause_ms: float = 0) -> Figures:
     with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_bytes(endpoint.request().SerializeToString())
-        command = [BIN / "load-client", "call", endpoint.url, file.name, callers, seconds, pause_ms]
-        return json.loads(subprocess.check_output([str(word) for word in command]))
+        Path(file.name).write_bytes(endpoint.request())
+        return run_json(
+            BIN / "load-client", "call", endpoint.url, file.name, callers, seconds, pause_ms
+        )
 
 
 def engine_ms(case: Case, runs: int) -> float:
-    result = run("inferry", "bench", case.path, "--json", "--runs", runs)
-    if result.returncode != 0:
-        sys.exit(result.stderr)
-    return json.loads(result.stdout)["median_ms"]
+    flags = "--json", "--runs", runs, "--cache-dir", CACHE
+    return run_json(BIN / "inferry", "bench", case.path, *flags)["median_ms"]
 
 
 def runs_in(case: Case, seconds: float) -> int:
@@ -67,41 +63,15 @@ def empty_server() -> Iterator[str]:
 
 def in_rounds(options: argparse.Namespace) -> Iterator[int]:
     for number in range(options.rounds):
-        with locked(options):
+        with locked(options.lock):
             yield number
-
-
-@contextmanager
-def locked(options: argparse.Namespace) -> Iterator[None]:
-    with options.lock.open("a") if options.lock else tempfile.TemporaryFile() as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
-def middle(values: Iterable[float], digits: int = 2) -> str:
-    return f"{statistics.median(values):.{digits}f}"
-
-
-def spread(values: Iterable[float]) -> str:
-    ordered = sorted(values)
-    return f"{middle(ordered)} ({ordered[0]:.2f} to {ordered[-1]:.2f})"
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def head(*titles: str) -> None:
-    print()
-    row(*titles)
-    print("|---" * len(titles) + "|")
 
 
 def lone(options: argparse.Namespace) -> None:
     def measure(ours: Endpoint, empty: Endpoint, runs: int) -> Figures:
         engine = engine_ms(ours.case, runs)
         served = load(ours, 1, seconds)
-        # Cores that have slept, like those that have computed, come back with cold caches.
+        # Pausing for the model's run time leaves the CPU caches cold, as running it does.
         paced = load(empty, 1, seconds, engine)["median_ms"]
         hot = load(empty, 1, seconds / 4)["median_ms"]
         return {
@@ -114,7 +84,7 @@ def lone(options: argparse.Namespace) -> None:
             "over bench": served["median_ms"] - engine - paced,
         }
 
-    head(
+    print_header(
         "Model",
         "Served, ms",
         "`inferry bench`",
@@ -129,12 +99,14 @@ def lone(options: argparse.Namespace) -> None:
         runs = runs_in(case, seconds)
         with inferry(case) as (ours, _), empty_server() as url:
             rounds = [measure(ours, replace(ours, url=url), runs) for _ in in_rounds(options)]
-        cells = ((spread if "over" in key else middle)(r[key] for r in rounds) for key in rounds[0])
-        row(case.name, *cells)
+        cells = (
+            (spread if "over" in key else median_text)(r[key] for r in rounds) for key in rounds[0]
+        )
+        print_row(case.name, *cells)
 
 
 def throughput(options: argparse.Namespace) -> None:
-    head("Model", "Engine, a second", f"Served to {CALLERS} callers", "Ratio")
+    print_header("Model", "Engine, a second", f"Served to {CALLERS} callers", "Ratio")
     for case in map(Case, options.models or SSDS):
         runs = runs_in(case, options.seconds / 2)
         with inferry(case) as (ours, _):
@@ -142,15 +114,15 @@ def throughput(options: argparse.Namespace) -> None:
                 (1000 / engine_ms(case, runs), load(ours, CALLERS, options.seconds)["per_second"])
                 for _ in in_rounds(options)
             ]
-        rates = (middle(side, 1) for side in zip(*rounds, strict=True))
-        row(case.name, *rates, spread(served / engine for engine, served in rounds))
+        rates = (median_text(side, 1) for side in zip(*rounds, strict=True))
+        print_row(case.name, *rates, spread(served / engine for engine, served in rounds))
 
 
 def best_setups(peer: Peer, case: Case, options: argparse.Namespace) -> dict[int, Setup]:
-    """The fastest for a lone caller and for many."""
+    """The peer's fastest setup for one caller and for CALLERS."""
     rates: dict[int, dict[Setup, float]] = {1: {}, CALLERS: {}}
     for setup in peer.setups(case):
-        with peer.serve(case, setup) as endpoint, locked(options):
+        with peer.serve(case, setup) as endpoint, locked(options.lock):
             endpoint.check(CALLERS)
             rates[1][setup] = load(endpoint, 1, options.seconds / 3)["per_second"]
             rates[CALLERS][setup] = load(endpoint, CALLERS, options.seconds)["per_second"]
@@ -164,7 +136,7 @@ def race(case: Case, callers: int, setups: dict[Peer, Setup], options: argparse.
         sides = {"Inferry": servers.enter_context(inferry(case))[0]}
         if callers > 1:
             # The counterpart of a peer with a worker for each core.
-            flags = ("--split-cpu", len(os.sched_getaffinity(0)), "--max-batch", 1)
+            flags = ("--split-cpu", len(cores()), "--max-batch", 1)
             name = f"Inferry `{' '.join(map(str, flags))}`"
             sides[name] = servers.enter_context(inferry(case, *flags))[0]
         ours = list(sides)
@@ -181,10 +153,10 @@ def race(case: Case, callers: int, setups: dict[Peer, Setup], options: argparse.
         for key in ("per_second", "p99_ms"):
             ratios = (spread(r[own][key] / r[name][key] for r in rounds) for own in ours)
             cells += [
-                middle((r[name][key] for r in rounds), 1),
+                median_text((r[name][key] for r in rounds), 1),
                 "" if name in ours else "; ".join(ratios),
             ]
-        row(*cells)
+        print_row(*cells)
 
 
 def peers(options: argparse.Namespace) -> None:
@@ -193,7 +165,9 @@ def peers(options: argparse.Namespace) -> None:
     cases = [Case(name) for name in options.models or [SSD]]
     best = {(c, peer): best_setups(peer, c, options) for c in cases for peer in PEERS}
     ratio = "Inferry's over it"
-    head("Model", "Callers", "Server", "Answers a second", ratio, "99th percentile, ms", ratio)
+    print_header(
+        "Model", "Callers", "Server", "Answers a second", ratio, "99th percentile, ms", ratio
+    )
     for case in cases:
         for callers in (1, CALLERS):
             race(case, callers, {peer: best[case, peer][callers] for peer in PEERS}, options)
@@ -201,7 +175,7 @@ def peers(options: argparse.Namespace) -> None:
 
 def idle(_: argparse.Namespace) -> None:
     seconds = 10
-    head("Process", f"Wake-ups in {seconds} idle seconds", "CPU time, ms")
+    print_header("Process", f"Wake-ups in {seconds} idle seconds", "CPU time, ms")
     with inferry(Case(SSD)) as (_, daemon):
         processes = {"Daemon": daemon.process.pid, "Worker": next(iter(daemon.workers().values()))}
         time.sleep(3)
@@ -209,7 +183,7 @@ def idle(_: argparse.Namespace) -> None:
         time.sleep(seconds)
         for name, pid in processes.items():
             turns, ns = (now - then for now, then in zip(activity(pid), before[name], strict=True))
-            row(name, turns, f"{ns / 1e6:.2f}")
+            print_row(name, turns, f"{ns / 1e6:.2f}")
 
 
 def main() -> None:

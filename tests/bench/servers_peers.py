@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import struct
 import subprocess
 import sys
 import tempfile
@@ -17,13 +16,11 @@ from pathlib import Path
 
 import grpc
 import numpy as np
-from harness import ROOT, SHARED
+from common import cores
+from load import encode_inputs, open_channel
+from suite import ROOT, SHARED, Check, read_goldens
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import np_to_triton_dtype
-
-sys.path.append(str(SHARED / "tools"))
-
-import agreement
 
 HERE = Path(__file__).resolve().parent
 START_SECONDS = 120
@@ -34,38 +31,29 @@ class Case:
     """A model of the shared folder, with the first of its golden inputs and answers."""
 
     def __init__(self, name: str) -> None:
-        folder = SHARED / "goldens" / name
+        goldens = read_goldens(name)
         self.name = name
-        self.manifest = json.loads((folder / "manifest.json").read_text())
-        self.path = SHARED / "models" / self.manifest["model"]
-        self.input = np.load(folder / "0/input_0.npy")
-        self.outputs = [np.load(path) for path in sorted(folder.glob("0/output_*.npy"))]
+        self.path = SHARED / "models" / goldens.manifest["model"]
+        self.golden = Check(goldens.cases[:1], goldens.manifest)
+        (self.input,), self.outputs = goldens.cases[0]
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A case as one running server takes it."""
+    """A running server, and how to encode a case for it."""
 
     case: Case
     url: str
     input_name: str = "input"
     as_bytes: bool = False
 
-    def request(self) -> service_pb2.ModelInferRequest:
-        array, raw = self.case.input, self.case.input.tobytes()
-        request = service_pb2.ModelInferRequest(model_name=self.case.name)
-        if self.as_bytes:
-            request.inputs.add(name=self.input_name, datatype="BYTES", shape=[1])
-            raw = struct.pack("<I", len(raw)) + raw
-        else:
-            datatype = np_to_triton_dtype(array.dtype)
-            request.inputs.add(name=self.input_name, datatype=datatype, shape=array.shape)
-        request.raw_input_contents.append(raw)
-        return request
+    def request(self) -> bytes:
+        array = np.array([self.case.input.tobytes()], object) if self.as_bytes else self.case.input
+        return encode_inputs(self.case.name, {self.input_name: array})
 
     def check(self, callers: int) -> None:
-        """With several calls at once, so that batches are checked too."""
-        case, request = self.case, self.request()
+        """Compares the answers to concurrent calls with the golden, so batches are checked too."""
+        case, request = self.case, service_pb2.ModelInferRequest.FromString(self.request())
         with open_stub(self.url) as stub:
             calls = [stub.ModelInfer.future(request, START_SECONDS) for _ in range(callers)]
             responses = [call.result() for call in calls]
@@ -74,9 +62,8 @@ class Endpoint:
                 np.frombuffer(raw[4 if self.as_bytes else 0 :], like.dtype).reshape(like.shape)
                 for raw, like in zip(response.raw_output_contents, case.outputs, strict=True)
             ]
-            error = agreement.error(arrays, case.outputs, case.manifest)
-            if not error <= case.manifest["tolerance"]:
-                sys.exit(f"{self.url} answers {case.name} with an error of {error}")
+            if fault := case.golden.fault([arrays]):
+                sys.exit(f"{self.url} answers {case.name} wrongly: {fault}")
 
 
 @dataclass(frozen=True)
@@ -95,7 +82,7 @@ class Setup:
 
 @contextmanager
 def open_stub(url: str) -> Iterator[service_pb2_grpc.GRPCInferenceServiceStub]:
-    with grpc.insecure_channel(url, [("grpc.enable_http_proxy", 0)]) as channel:
+    with open_channel(url) as channel:
         yield service_pb2_grpc.GRPCInferenceServiceStub(channel)
 
 
@@ -192,9 +179,9 @@ class Peer:
         shutil.copy(wanted, installed)
 
     def setups(self, case: Case) -> list[Setup]:
-        cores = len(os.sched_getaffinity(0))
+        count = len(cores())
         runtimes = ["LiteRT"] if case.path.suffix == ".tflite" else ["OpenVINO", "ONNX Runtime"]
-        shares = sorted({(self.fewest_workers, cores), (1, cores), (cores, 1)})
+        shares = sorted({(self.fewest_workers, count), (1, count), (count, 1)})
         return [
             Setup(runtime, workers, threads, batches)
             for runtime in runtimes
@@ -224,7 +211,7 @@ class Peer:
                     time.sleep(0.1)
                 yield Endpoint(case, url, as_bytes=self.takes_bytes)
             finally:
-                # Only an orderly end frees Triton's shared memory.
+                # Only a clean exit frees Triton's shared memory.
                 process.terminate()
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(10)

@@ -1,4 +1,7 @@
-"""The runtimes on which the peers of servers.py compute. Each takes one item at a time."""
+"""The runtimes that Triton and MLServer use in servers.py. Each runs one item at a time.
+
+Unlike those in peers.py, they take a new input at each run and share cores with other workers.
+"""
 
 import sys
 from collections.abc import Callable
@@ -27,7 +30,7 @@ def litert(path: str, threads: int) -> Run:
 
 
 def openvino(path: str, threads: int) -> Run:
-    # Without this package it sends no usage reports.
+    # Blocking this import turns off OpenVINO's telemetry.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     from openvino import Core
 

@@ -4,8 +4,7 @@
 Run it with nothing else running.
 """
 
-import re
-import statistics
+import os
 import sys
 import tempfile
 import time
@@ -13,44 +12,43 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
-from harness import SHAPES, SHARED, SSD, Daemon, noise, parameters_of
+from common import median_text, memory_mb, print_header, print_row
+from harness import BIN, SHAPES, SHARED, SSD, Daemon, noise, parameters_of
 
 SSD_FILE = SHARED / f"models/{SSD}.tflite"
 
 
-def megabytes(pid, *fields):
-    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
-    return sum(int(re.search(rf"^{f}: +(\d+)", rollup, re.M)[1]) for f in fields) * 1024 / 1e6
+def cold_and_warm_seconds(*arguments, programs=BIN):
+    """The time until inferryd is ready with an empty kernel cache, and then with a warm one."""
+    os.environ.pop("POCL_CACHE_DIR", None)  # Without it, Inferry gives PoCL an empty cache.
 
+    def seconds_to_ready(cache):
+        start = time.perf_counter()
+        with Daemon(*arguments, cache=cache, program=[programs / "inferryd"]):
+            return time.perf_counter() - start
 
-def seconds_to_ready(cache, *flags):
-    start = time.perf_counter()
-    with Daemon(SSD_FILE, *flags, cache=cache):
-        return time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as cache:
+        return seconds_to_ready(cache), seconds_to_ready(cache)
 
 
 def report_start_and_memory(*flags):
-    cold, warm = [], []
-    for _ in range(3):
-        with tempfile.TemporaryDirectory() as cache:
-            cold.append(seconds_to_ready(cache, *flags))
-            warm.append(seconds_to_ready(cache, *flags))
+    cold, warm = zip(*(cold_and_warm_seconds(SSD_FILE, *flags) for _ in range(3)), strict=True)
     print(f"inferryd {SSD} {' '.join(flags)}")
     print(f"  ready, slowest of 3: {max(cold):.2f} s cold, {max(warm):.2f} s warm")
     with tempfile.TemporaryDirectory() as cache, Daemon(SSD_FILE, *flags, cache=cache) as daemon:
         image = noise(1, 300, 300, 3)
         for _ in range(1000):
             daemon.infer(SSD, image)
-        private = megabytes(daemon.process.pid, "Private_Clean", "Private_Dirty")
-        heap = megabytes(daemon.process.pid, "Anonymous")
-        worker = max(megabytes(pid, "Rss") for pid in daemon.workers().values())
+        private = memory_mb(daemon.process.pid, "Private_Clean", "Private_Dirty")
+        heap = memory_mb(daemon.process.pid, "Anonymous")
+        worker = max(memory_mb(pid, "Rss") for pid in daemon.workers().values())
         print(f"  after 1000 requests: daemon {private:.1f} MB private ({heap:.1f} anonymous)")
         print(f"  largest worker: {worker:.1f} MB resident")
 
 
 def report_stages():
     print("transfer: copy, medians of 50 in microseconds")
-    print("| Model | Input | H2D | Compute | D2H | Sum / time in the worker |\n" + "|---" * 6 + "|")
+    print_header("Model", "Input", "H2D", "Compute", "D2H", "Sum / time in the worker")
     with Daemon(SHAPES, SSD_FILE, "--transfer", "copy") as daemon:
         for model, shape in [
             ("shapes", (1, 64, 64, 3)),
@@ -62,9 +60,9 @@ def report_stages():
             image = noise(*shape)
             runs = [parameters_of(daemon.request(model, image)) for _ in range(50)]
             stages = ("h2d_us", "compute_us", "d2h_us")
-            medians = " | ".join(f"{statistics.median(r[s] for r in runs):.0f}" for s in stages)
-            share = statistics.median(sum(r[s] for s in stages) / r["worker_us"] for r in runs)
-            print(f"| {model} | {list(shape)} | {medians} | {share:.3f} |")
+            medians = (median_text((r[s] for r in runs), 0) for s in stages)
+            shares = (sum(r[s] for s in stages) / r["worker_us"] for r in runs)
+            print_row(model, list(shape), *medians, median_text(shares, 3))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The models that runtimes.py times, and the answers that every runtime must give first."""
+"""The models that runtimes.py times, and the golden outputs that are checked before timing."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ sys.path.append(str(SHARED / "tools"))  # For agreement.py.
 Arrays = list[np.ndarray]
 Shape = tuple[int, ...]
 
-# Those of the goldens' manifests, for a model that has none.
+# The goldens' usual tolerances, for models that have no goldens.
 FLOAT_TOLERANCE = 2e-4
 QUANTIZED_TOLERANCE = 0.06
 
@@ -27,7 +27,7 @@ QUANTIZED_TOLERANCE = 0.06
 class Model:
     path: Path
     shape: Shape | None = None  # Of the only input, if it has open axes.
-    # The input where no golden fits, and the floats that its black and white become.
+    # The input image when no golden has this shape, and the float range its pixels map to.
     photo: str = "parrot.jpg"
     span: tuple[float, float] = (-1, 1)
 
@@ -95,7 +95,7 @@ class Job:
         return cls(model.path, inputs, [port["name"] for port in inspection["outputs"]])
 
     def noise(self) -> Arrays:
-        """Distributed as that of `inferry bench`, since post-processing depends on the data."""
+        """Inputs distributed like `inferry bench`'s, since post-processing time depends on them."""
         random = np.random.default_rng(0)
 
         def draw(shape: Shape, dtype: np.dtype) -> np.ndarray:
@@ -134,15 +134,20 @@ class Check:
         return None
 
 
-def goldens(model: Model, job: Job, quantized: bool) -> Check:
-    """Those in the job's shapes, which may be none."""
-    folder = SHARED / "goldens" / model.path.stem
-    if not (folder.is_dir() and model.path.parent.samefile(SHARED / "models")):
-        return Check([], {"tolerance": QUANTIZED_TOLERANCE if quantized else FLOAT_TOLERANCE})
-    cases = []
-    for case in sorted(folder.glob("*/")):
-        inputs = [np.load(case / f"input_{i}.npy") for i in range(len(job.inputs))]
-        if [x.shape for x in inputs] == [shape for shape, _ in job.inputs.values()]:
-            outputs = [np.load(case / f"output_{i}.npy") for i in range(len(job.outputs))]
-            cases.append((inputs, outputs))
+def read_goldens(name: str) -> Check:
+    def arrays(case: Path, kind: str) -> Arrays:
+        count = len(list(case.glob(f"{kind}_*.npy")))
+        return [np.load(case / f"{kind}_{i}.npy") for i in range(count)]
+
+    folder = SHARED / "goldens" / name
+    cases = [(arrays(case, "input"), arrays(case, "output")) for case in sorted(folder.glob("*/"))]
     return Check(cases, json.loads((folder / "manifest.json").read_text()))
+
+
+def goldens(model: Model, job: Job, quantized: bool) -> Check:
+    """The model's golden cases that have the job's input shapes. There may be none."""
+    name = model.path.stem
+    if not ((SHARED / "goldens" / name).is_dir() and model.path.parent.samefile(SHARED / "models")):
+        return Check([], {"tolerance": QUANTIZED_TOLERANCE if quantized else FLOAT_TOLERANCE})
+    check, shapes = read_goldens(name), [shape for shape, _ in job.inputs.values()]
+    return Check([c for c in check.cases if [x.shape for x in c[0]] == shapes], check.manifest)

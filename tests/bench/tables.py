@@ -1,4 +1,4 @@
-"""What runtimes.py prints, in Markdown."""
+"""The Markdown report of runtimes.py."""
 
 import textwrap
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from importlib.metadata import version
 from statistics import geometric_mean, median
 
 import numpy as np
+from common import median_text, print_header, print_row
 from peers import Peer
 
 COLD_TARGET_SECONDS = 15
@@ -26,7 +27,7 @@ class Row:
 
     @property
     def fastest(self) -> str:
-        """Over all rounds: taking each round's fastest would count noise for the peers."""
+        """The peer with the lowest median. Choosing one per round would favour lucky rounds."""
         return min(self.peers_ms, key=lambda name: median(self.peers_ms[name]))
 
     @property
@@ -35,7 +36,7 @@ class Row:
 
     def peer_cell(self, name: str) -> str:
         if name in self.peers_ms:
-            return f"{median(self.peers_ms[name]):.2f}"
+            return median_text(self.peers_ms[name])
         return "failed" if name in self.failures else "-"
 
     def ratio_cells(self) -> list[str]:
@@ -47,12 +48,6 @@ class Row:
     def summary(self) -> str:
         peer, ratio = self.ratio_cells()
         return f"{self.model} on {self.cores}: {median(self.ours_ms):.2f} ms, {ratio} of {peer}"
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    for cells in rows:
-        print(f"| {' | '.join(cells)} |")
 
 
 def print_heading(device: str, peers: list[type[Peer]]) -> None:
@@ -74,30 +69,25 @@ def print_times(rows: list[Row], peers: list[str], peaks: dict[int, float]) -> N
         "share of peak is the model's multiply-adds over\nthe FP32 ones that the cores can do in "
         "our time, so int8 or a cheaper algorithm can pass 100%."
     )
-    print_table(
-        ["Model", "Cores", "Inferry", *peers, "Fastest peer", "Ratio", "Share of peak"],
-        [
-            [
-                row.model,
-                f"{row.cores}{'*' if row.disturbed else ''}",
-                f"{median(row.ours_ms):.2f}",
-                *map(row.peer_cell, peers),
-                *row.ratio_cells(),
-                f"{row.multiply_adds / peaks[row.cores] / median(row.ours_ms) * 1000:.0%}",
-            ]
-            for row in rows
-        ],
-    )
+    print_header("Model", "Cores", "Inferry", *peers, "Fastest peer", "Ratio", "Share of peak")
+    for row in rows:
+        print_row(
+            row.model,
+            f"{row.cores}{'*' if row.disturbed else ''}",
+            median_text(row.ours_ms),
+            *map(row.peer_cell, peers),
+            *row.ratio_cells(),
+            f"{row.multiply_adds / peaks[row.cores] / median(row.ours_ms) * 1000:.0%}",
+        )
     if any(row.disturbed for row in rows):
         print("\n\\* Other programs were using these cores, which skews the ratio too.")
 
-    totals = []
+    print_header("Cores", "Peak, FP32 GFLOP/s", "Geometric mean of ratios", "Worst ratio")
     for cores, peak in peaks.items():
         ratios = [(median(r.ratios), r.model) for r in rows if r.cores == cores and r.peers_ms]
         mean = f"{geometric_mean(ratio for ratio, _ in ratios):.2f}" if ratios else "-"
         worst = "{:.2f} ({})".format(*max(ratios)) if ratios else "-"
-        totals.append([str(cores), f"{2 * peak / 1e9:.0f}", mean, worst])
-    print_table(["Cores", "Peak, FP32 GFLOP/s", "Geometric mean of ratios", "Worst ratio"], totals)
+        print_row(cores, f"{2 * peak / 1e9:.0f}", mean, worst)
 
     failures: dict[tuple[str, str, str], list[str]] = {}
     for row in rows:
@@ -105,19 +95,17 @@ def print_times(rows: list[Row], peers: list[str], peaks: dict[int, float]) -> N
             brief = textwrap.shorten(reason, 300).replace("|", "/")
             failures.setdefault((peer, row.model, brief), []).append(str(row.cores))
     if failures:
-        print_table(
-            ["Not counted", "Model", "Reason", "Cores"],
-            [[*key, ", ".join(cores)] for key, cores in failures.items()],
-        )
+        print_header("Not counted", "Model", "Reason", "Cores")
+    for key, counts in failures.items():
+        print_row(*key, ", ".join(counts))
 
 
 def print_start_up(starts: dict[str, list[tuple[float, float]]], cores: int) -> None:
     """`starts` has each round's seconds with an empty cache and with a warm one."""
-    rows = []
+    print("\nSeconds until inferryd is ready: the slowest of the rounds.")
+    targets = f"Within {COLD_TARGET_SECONDS} and {WARM_TARGET_SECONDS} s"
+    print_header("Model", "Cores", "Empty cache", "Warm cache", targets)
     for model, rounds in starts.items():
         cold, warm = map(max, zip(*rounds, strict=True))
         met = cold <= COLD_TARGET_SECONDS and warm <= WARM_TARGET_SECONDS
-        rows.append([model, str(cores), f"{cold:.2f}", f"{warm:.2f}", "yes" if met else "no"])
-    print("\nSeconds until inferryd is ready: the slowest of the rounds.")
-    targets = f"Within {COLD_TARGET_SECONDS} and {WARM_TARGET_SECONDS} s"
-    print_table(["Model", "Cores", "Empty cache", "Warm cache", targets], rows)
+        print_row(model, cores, f"{cold:.2f}", f"{warm:.2f}", "yes" if met else "no")

@@ -1,28 +1,24 @@
 #!/usr/bin/env python3
-"""Measures what each way of sending an image costs the daemon, in turns. Run it alone."""
+"""Measures the round trip and the daemon's CPU time of gRPC, binary HTTP and JSON requests.
+
+Run it with nothing else running.
+"""
 
 import json
-import statistics
 import sys
-import time
 from http.client import HTTPConnection
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
-import grpc
 import tritonclient.http as triton_http
+from common import median_text, print_header, print_row, spread, times_ms
 from harness import SHARED, Daemon, make_inputs, noise
-from load import encode
+from load import activity, encode, open_channel
 
 MODEL = "mobilenet_v2_100_224_f32"
 IMAGE = noise(1, 224, 224, 3)
 ROUNDS, RUNS = 7, 100
-
-
-def cpu_ms(pid):
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
 
 
 def senders(daemon):
@@ -34,8 +30,7 @@ def senders(daemon):
         response = connection.getresponse()
         assert response.read() and response.status == 200
 
-    channel = grpc.insecure_channel(daemon.url)
-    infer = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+    infer = open_channel(daemon.url).unary_unary("/inference.GRPCInferenceService/ModelInfer")
     message = encode(daemon, MODEL, IMAGE)
     inputs = make_inputs({name: IMAGE}, triton_http)
     binary, size = triton_http.InferenceServerClient.generate_request_body(inputs)
@@ -49,21 +44,21 @@ def senders(daemon):
 
 
 def measure(daemon, send):
-    start, cpu = time.perf_counter(), cpu_ms(daemon.process.pid)
-    for _ in range(RUNS):
-        send()
-    return 1000 * (time.perf_counter() - start) / RUNS, (cpu_ms(daemon.process.pid) - cpu) / RUNS
+    """The mean round trip and the daemon's mean CPU time, in ms."""
+    _, before_ns = activity(daemon.process.pid)
+    total_ms = sum(times_ms(send, RUNS))
+    _, after_ns = activity(daemon.process.pid)
+    return total_ms / RUNS, (after_ns - before_ns) / 1e6 / RUNS
 
 
 if __name__ == "__main__":
-    print("| Way | Round trip, ms | Over gRPC's | The daemon's CPU, ms |\n" + "|---" * 4 + "|")
+    print_header("Way", "Round trip, ms", "Over gRPC's", "The daemon's CPU, ms")
     with Daemon(SHARED / f"models/{MODEL}.tflite") as running:
         ways = senders(running)
         rounds = [
             {way: measure(running, send) for way, send in ways.items()} for _ in range(ROUNDS)
         ]
     for way in ways:
-        trip, cpu = (statistics.median(r[way][i] for r in rounds) for i in range(2))
-        ratios = sorted(r[way][0] / r["gRPC"][0] for r in rounds)
-        spread = f"{ratios[ROUNDS // 2]:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-        print(f"| {way} | {trip:.1f} | {spread} | {cpu:.2f} |")
+        trips, cpu = zip(*(r[way] for r in rounds), strict=True)
+        ratios = (r[way][0] / r["gRPC"][0] for r in rounds)
+        print_row(way, median_text(trips, 1), spread(ratios), median_text(cpu))
