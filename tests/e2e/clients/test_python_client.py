@@ -17,7 +17,9 @@ import inferry
 import numpy as np
 import pytest
 from certificates import Identity
-from harness import PATIENCE_SECONDS, SHAPES, UNTIL_FULL, Daemon, litert, noise, wait_until
+from google.protobuf import descriptor_pb2, descriptor_pool
+from harness import PATIENCE_SECONDS, ROOT, SHAPES, UNTIL_FULL, Daemon, litert, noise, wait_until
+from inferry._messages import CLASSES
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from photo_client import PLAIN, Served, ask, serve
 from repositories import write
@@ -102,6 +104,33 @@ def test_the_twins_have_the_same_methods():
         return {name: inspect.signature(method) for name, method in public.items()}
 
     assert methods(inferry.Client) == methods(inferry.AsyncClient)
+
+
+def test_the_message_table_matches_inference_proto(tmp_path):
+    flags = ["--include_imports", f"--descriptor_set_out={tmp_path / 'set'}"]
+    subprocess.run(["protoc", *flags, "protos/inference.proto"], cwd=ROOT, check=True)
+    pool = descriptor_pool.DescriptorPool()
+    for file in descriptor_pb2.FileDescriptorSet.FromString((tmp_path / "set").read_bytes()).file:
+        pool.Add(file)
+    # The table names a parameter's fields after their Python types.
+    renamed = {"int": "int64_param", "str": "string_param", "float": "double_param"}
+    checked = set()
+
+    def form(field):
+        return field.number, field.type, field.is_repeated
+
+    def check(ours, schema):
+        checked.add(ours.name)
+        for field in ours.fields:
+            expected = schema.fields_by_name[renamed.get(field.name, field.name)]
+            assert form(field) == form(expected), expected.full_name
+            if field.message_type:
+                check(field.message_type, expected.message_type)
+
+    for name, kind in CLASSES.items():
+        if name.endswith(("Request", "Response")):
+            check(kind.DESCRIPTOR, pool.FindMessageTypeByName(f"inference.{name}"))
+    assert checked == CLASSES.keys()
 
 
 def test_infer_converts_and_matches_litert(client):
