@@ -362,9 +362,9 @@ void Scheduler::OnRunAgain(Batch batch) {
   ReportQueue(model);
 }
 
-void Scheduler::OnConvicted(const Request& request) {
+void Scheduler::OnRequestGivenUp(const Request& request) {
   const std::lock_guard lock(mutex_);
-  for (const int device : request.suspicion.devices) dispatcher_.Acquit(device);
+  for (const int device : request.fault_history.devices) dispatcher_.ForgiveFault(device);
 }
 
 void Scheduler::ReportQueue(int model) {

@@ -104,7 +104,7 @@ class Scheduler : private DeviceWorker::Listener {
   void OnBatchWithdrawn(int device) override;
   void OnWorkerLost(int device, bool is_fault) override;
   void OnRunAgain(Batch batch) override;
-  void OnConvicted(const Request& request) override;
+  void OnRequestGivenUp(const Request& request) override;
 
   // These need the lock.
   void Drain(Deployment& deployment);

@@ -47,7 +47,7 @@ absl::StatusOr<Tensor> Borrow(inferry_type type, const int64_t* sizes, size_t ra
   if (bytes > 0) RETURN_IF_ERROR(Require(data, "data"));
   const Shape shape(sizes, sizes + rank);
   if (!IsKnown(shape)) {
-    return InvalidArgument("shape ", ToString(shape), " has an open axis; a feed has true sizes");
+    return InvalidArgument("shape ", ToString(shape), " has a dynamic axis; a feed has true sizes");
   }
   RETURN_IF_ERROR(CheckShape(shape, Emptiness::kAllowed));
   if (bytes != ByteCount(dtype, shape)) {

@@ -206,7 +206,7 @@ void AddRunOptions(CLI::App& command, RunOptions& options) {
       ->check(CLI::IsMember({"exact", "zeros", "off"}));
   command
       .add_option("--pad-multiple", options.pad_multiple,
-                  "Pad each open axis to a multiple of this (1)")
+                  "Pad each dynamic axis to a multiple of this (1)")
       ->check(CLI::PositiveNumber);
   AddWorkerOptions(command, options.local);
 }

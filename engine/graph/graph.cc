@@ -78,7 +78,7 @@ absl::StatusOr<std::vector<ValueId>> Graph::AddNode(Node node,
   if (node.bind) {
     for (const ValueId id : node.settings) RETURN_IF_ERROR(CheckSetting(values[id]));
     ASSIGN_OR_RETURN(node.op, BindSettings(node, numbers_of));
-    DropSettledBinder(*this, node);
+    DropConstantBinder(*this, node);
   }
   std::vector<Shape> input_shapes;
   std::vector<DType> input_dtypes;

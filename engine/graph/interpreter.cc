@@ -64,7 +64,7 @@ bool FoldNode(Graph& graph, const Node& node) {
   if (FailsOnItsOperand(graph, node)) return false;
   if (node.is_planned) {
     Value& value = graph.values[node.outputs[0]];
-    if (!IsSettled(*value.planned)) return false;
+    if (!IsFullyKnown(*value.planned)) return false;
     value.data = FromDoubles(value.dtype, value.shape, *value.planned);
     value.is_constant = true;
     value.planned.reset();

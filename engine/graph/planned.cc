@@ -42,7 +42,7 @@ void SpreadUnknown(const Numbers& input, const Shape& shape, const Shape& output
 
 }  // namespace
 
-bool IsSettled(const Numbers& numbers) {
+bool IsFullyKnown(const Numbers& numbers) {
   return std::ranges::none_of(numbers, [](double number) { return std::isnan(number); });
 }
 
@@ -62,7 +62,7 @@ absl::StatusOr<OperatorPtr> BindSettings(const Node& node, NumbersLookup numbers
   return node.bind(settings);
 }
 
-void DropSettledBinder(const Graph& graph, Node& node) {
+void DropConstantBinder(const Graph& graph, Node& node) {
   if (!std::ranges::all_of(node.settings, [&](ValueId id) { return graph.values[id].is_constant; }))
     return;
   node.settings.clear();
@@ -87,7 +87,7 @@ Numbers EvaluatePlanned(const Graph& graph, const Node& node, absl::Span<const S
   const Value& value = graph.values[node.outputs[0]];
   Numbers unknown(ElementCount(value.shape), NAN);
   for (const ValueId id : node.settings) {
-    if (!IsSettled(numbers_of(id))) return unknown;
+    if (!IsFullyKnown(numbers_of(id))) return unknown;
   }
 
   const size_t moved = MovedInputs(node);
@@ -95,7 +95,7 @@ Numbers EvaluatePlanned(const Graph& graph, const Node& node, absl::Span<const S
   std::vector<Tensor> inputs;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const Numbers numbers = numbers_of(node.inputs[i]);
-    if (i >= moved && !is_elementwise && !IsSettled(numbers)) return unknown;
+    if (i >= moved && !is_elementwise && !IsFullyKnown(numbers)) return unknown;
     const DType dtype = i < moved ? DType::kFloat64 : graph.values[node.inputs[i]].dtype;
     inputs.push_back(FromDoubles(dtype, input_shapes[i], numbers));
   }

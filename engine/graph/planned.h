@@ -19,7 +19,7 @@ absl::Status CheckSetting(const Value& value);
 absl::StatusOr<OperatorPtr> BindSettings(const Node& node, NumbersLookup numbers_of);
 
 // Drops the binder once all settings are constants, since the operator is then final.
-void DropSettledBinder(const Graph& graph, Node& node);
+void DropConstantBinder(const Graph& graph, Node& node);
 
 // Whether a node is small, depends on a shape, and depends on no request's data.
 bool CanBePlanned(const Graph& graph, const Node& node);
@@ -28,7 +28,7 @@ bool CanBePlanned(const Graph& graph, const Node& node);
 Numbers EvaluatePlanned(const Graph& graph, const Node& node, absl::Span<const Shape> input_shapes,
                         NumbersLookup numbers_of);
 
-bool IsSettled(const Numbers& numbers);
+bool IsFullyKnown(const Numbers& numbers);
 
 }  // namespace inferry
 

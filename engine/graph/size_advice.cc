@@ -72,7 +72,7 @@ class Adviser {
 
   // Explains each axis whose given size fails while the others have `good` sizes.
   template <typename Explain>
-  std::optional<std::string> AttributeFault(const Shape& good, Explain explain) const {
+  std::optional<std::string> ExplainFaults(const Shape& good, Explain explain) const {
     std::vector<std::string> faults;
     for (size_t i = 0; i < axes_.size(); ++i) {
       if (WorksWith(good, i, given_[i])) continue;
@@ -102,7 +102,7 @@ class Adviser {
     if (!samples.ok()) return std::nullopt;
     Shape good;
     for (const auto& [port, axis] : axes_) good.push_back(samples->front()[port][axis]);
-    return AttributeFault(good, [&](size_t i) -> std::optional<std::string> {
+    return ExplainFaults(good, [&](size_t i) -> std::optional<std::string> {
       int64_t works = good[i];
       for (int64_t fails = given_[i]; std::abs(works - fails) > 1;) {
         const int64_t middle = (works + fails) / 2;
@@ -125,7 +125,7 @@ class Adviser {
         return sizes;
       };
       if (!Works(rounded(0)) || !Works(rounded(1)) || !Works(rounded(2))) continue;
-      const std::optional<std::string> faults = AttributeFault(rounded(0), [&](size_t /*i*/) {
+      const std::optional<std::string> faults = ExplainFaults(rounded(0), [&](size_t /*i*/) {
         return std::optional(absl::StrCat("is not a multiple of ", multiple));
       });
       if (faults) return absl::StrCat(*faults, "; resize it or set pad_multiple: ", multiple);

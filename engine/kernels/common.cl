@@ -123,10 +123,10 @@ INLINE int StridedPosition(int position, global const int* sizes, global const i
 
 #if USES_LONG
 #define INTEGER long
-#define WHOLE_MAX LONG_MAX
+#define INTEGER_MAX LONG_MAX
 #else
 #define INTEGER int
-#define WHOLE_MAX INT_MAX
+#define INTEGER_MAX INT_MAX
 #endif
 typedef JOIN(INTEGER, LANES) Integers;
 
@@ -163,6 +163,6 @@ INLINE Ints ShiftAndRound(Ints product, Ints shifts) {
 }
 
 // Clamps quantized levels, then adds the zero point.
-INLINE Ints ClampSteps(Ints steps, float low, float high, int zero_point) {
+INLINE Ints ClampLevels(Ints steps, float low, float high, int zero_point) {
   return min(max(steps, (Ints)((int)low)), (Ints)((int)high)) + zero_point;
 }

@@ -72,7 +72,7 @@ std::vector<Argument> Tensors(const Node& node) {
   return arguments;
 }
 
-Clamp StepsFromZero(Clamp clamp, const ElementType& output) {
+Clamp LevelsFromZero(Clamp clamp, const ElementType& output) {
   const auto steps = [&](float bound) {
     return static_cast<float>(Quantize(bound, output) - output.zero_point());
   };

@@ -149,7 +149,7 @@ AxisList PadLeft(absl::Span<const int64_t> values, int32_t filler);
 std::vector<Argument> Tensors(const Node& node);
 
 // A quantized output's bounds under a clamp, in levels from its zero point.
-Clamp StepsFromZero(Clamp clamp, const ElementType& output);
+Clamp LevelsFromZero(Clamp clamp, const ElementType& output);
 
 // A factor as the kernels' Rescale takes it.
 struct FixedPoint {

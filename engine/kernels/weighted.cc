@@ -31,7 +31,7 @@ Step WeightedKernel::StartStep(const Node& node, const MemoryPlan& plan, int64_t
 Clamp LayerClamp(const Graph& graph, const Node& node) {
   const ElementType output = graph.values[node.outputs[0]].type();
   const Clamp clamp = EpilogueOf(*node.op)->clamp;
-  return output.is_quantized() ? StepsFromZero(clamp, output) : clamp;
+  return output.is_quantized() ? LevelsFromZero(clamp, output) : clamp;
 }
 
 absl::Status CheckPackable(const Graph& graph, const Node& node) {

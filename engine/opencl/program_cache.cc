@@ -129,7 +129,7 @@ absl::StatusOr<SharedProgram> ProgramCache::GetProgram(const ProgramSource& sour
 
   if (has_hung_build_)
     return absl::DeadlineExceededError("the driver is stuck in an earlier build");
-  // It owns all that it uses, since nothing can stop it.
+  // The task owns all that it uses, since a hung build cannot be cancelled.
   std::packaged_task<absl::StatusOr<Build>()> task(
       std::bind_front(BuildProgram, context_, device_, source, Load(source.name, key),
                       !directory_.empty(), before_source_build_));

@@ -79,7 +79,7 @@ absl::StatusOr<std::vector<Shape>> Squeeze::InferShapes(absl::Span<const Shape> 
   for (size_t axis = 0; axis < inputs[0].size(); ++axis) {
     const int64_t size = inputs[0][axis];
     if (dynamic_axes[axis] && size == 1) {
-      return InvalidArgument("it names no axes, so it would also drop the open axis ", axis,
+      return InvalidArgument("it names no axes, so it would also drop the dynamic axis ", axis,
                              " of shape ", ToString(inputs[0]),
                              "; send a size above 1, or export the model with the axes named");
     }

@@ -16,10 +16,10 @@ struct ScalarFunction {
   const char* name;
   int arity;
   float (*real)(float a, float b, float c);
-  const char* real_opencl;
+  const char* float_opencl;
   // Null for a float-only function.
   int64_t (*whole)(int64_t a, int64_t b, int64_t c) = nullptr;
-  const char* whole_opencl = nullptr;
+  const char* integer_opencl = nullptr;
 };
 
 namespace scalar {
@@ -64,9 +64,9 @@ constexpr int64_t Power(int64_t base, int64_t exponent, int64_t /*unused*/) {
 }  // namespace scalar
 
 // clang-format off
-#define INFERRY_REAL(expression) \
+#define INFERRY_FLOAT(expression) \
   []([[maybe_unused]] float a, [[maybe_unused]] float b, float) -> float { return expression; }
-#define INFERRY_WHOLE(expression) \
+#define INFERRY_INTEGER(expression) \
   [](int64_t a, int64_t b, int64_t) -> int64_t { return expression; }
 #define INFERRY_ANY(name, arity, expression, opencl) \
   scalar::OfAnyNumber(name, arity, \
@@ -82,31 +82,31 @@ inline constexpr ScalarFunction
                        "a <= 0 ? 0 - a : a"),  // Both zeros give +0.
     kSquare = INFERRY_ANY("Square", 1, scalar::Wrapping(a) * a, "a * a"),
     kLogicalNot = INFERRY_ANY("Not", 1, a == 0, "TRUTH(a == 0)"),
-    kFloor = {"Floor", 1, INFERRY_REAL(std::floor(a)), "floor(a)"},
-    kCeil = {"Ceil", 1, INFERRY_REAL(std::ceil(a)), "ceil(a)"},
-    kRound = {"Round", 1, INFERRY_REAL(std::nearbyint(a)), "rint(a)"},
-    kExp = {"Exp", 1, INFERRY_REAL(std::exp(a)), "exp(a)"},
-    kLog = {"Log", 1, INFERRY_REAL(std::log(a)), "log(a)"},
-    kSqrt = {"Sqrt", 1, INFERRY_REAL(std::sqrt(a)), "sqrt(a)"},
-    kRsqrt = {"Rsqrt", 1, INFERRY_REAL(1 / std::sqrt(a)), "1.0f / sqrt(a)"},
-    kSin = {"Sin", 1, INFERRY_REAL(std::sin(a)), "sin(a)"},
-    kCos = {"Cos", 1, INFERRY_REAL(std::cos(a)), "cos(a)"},
-    kTanh = {"Tanh", 1, INFERRY_REAL(std::tanh(a)), "tanh(a)"},
-    kLogistic = {"Logistic", 1, INFERRY_REAL(1 / (1 + std::exp(-a))), "1.0f / OnePlusExpOfMinus(a)"},
-    kElu = {"Elu", 1, INFERRY_REAL(a < 0 ? std::expm1(a) : a), "a < 0 ? expm1(a) : a"},
-    kHardSwish = {"HardSwish", 1, INFERRY_REAL(a * std::clamp(a + 3, 0.0F, 6.0F) / 6),
+    kFloor = {"Floor", 1, INFERRY_FLOAT(std::floor(a)), "floor(a)"},
+    kCeil = {"Ceil", 1, INFERRY_FLOAT(std::ceil(a)), "ceil(a)"},
+    kRound = {"Round", 1, INFERRY_FLOAT(std::nearbyint(a)), "rint(a)"},
+    kExp = {"Exp", 1, INFERRY_FLOAT(std::exp(a)), "exp(a)"},
+    kLog = {"Log", 1, INFERRY_FLOAT(std::log(a)), "log(a)"},
+    kSqrt = {"Sqrt", 1, INFERRY_FLOAT(std::sqrt(a)), "sqrt(a)"},
+    kRsqrt = {"Rsqrt", 1, INFERRY_FLOAT(1 / std::sqrt(a)), "1.0f / sqrt(a)"},
+    kSin = {"Sin", 1, INFERRY_FLOAT(std::sin(a)), "sin(a)"},
+    kCos = {"Cos", 1, INFERRY_FLOAT(std::cos(a)), "cos(a)"},
+    kTanh = {"Tanh", 1, INFERRY_FLOAT(std::tanh(a)), "tanh(a)"},
+    kLogistic = {"Logistic", 1, INFERRY_FLOAT(1 / (1 + std::exp(-a))), "1.0f / OnePlusExpOfMinus(a)"},
+    kElu = {"Elu", 1, INFERRY_FLOAT(a < 0 ? std::expm1(a) : a), "a < 0 ? expm1(a) : a"},
+    kHardSwish = {"HardSwish", 1, INFERRY_FLOAT(a * std::clamp(a + 3, 0.0F, 6.0F) / 6),
                   "a * Clamp(a * (1.0f / 6) + 0.5f, 0, 1)"},
-    kSwish = {"Swish", 1, INFERRY_REAL(a / (1 + std::exp(-a))), "a / OnePlusExpOfMinus(a)"},
-    kErf = {"Erf", 1, INFERRY_REAL(std::erf(a)), "erf(a)"},
+    kSwish = {"Swish", 1, INFERRY_FLOAT(a / (1 + std::exp(-a))), "a / OnePlusExpOfMinus(a)"},
+    kErf = {"Erf", 1, INFERRY_FLOAT(std::erf(a)), "erf(a)"},
     kSoftplus = {"Softplus", 1,
-                 INFERRY_REAL(std::max(a, 0.0F) + std::log1p(std::exp(-std::abs(a)))),
+                 INFERRY_FLOAT(std::max(a, 0.0F) + std::log1p(std::exp(-std::abs(a)))),
                  "Max(a, 0) + log1p(Exp(-fabs(a)))"},
     kSign = INFERRY_ANY("Sign", 1, a > 0 ? 1 : a < 0 ? -1 : a,
                         "a > 0 ? (Number)(1) : a < 0 ? (Number)(-1) : a"),
-    kGelu = {"Gelu", 1, INFERRY_REAL(a * std::erfc(-a / std::numbers::sqrt2_v<float>) / 2),
+    kGelu = {"Gelu", 1, INFERRY_FLOAT(a * std::erfc(-a / std::numbers::sqrt2_v<float>) / 2),
              "0.5f * a * (1.0f + erf(a * M_SQRT1_2_F))"},
     kTanhGelu = {"Gelu", 1,
-                 INFERRY_REAL(a * (1 + std::tanh(0.7978846F * (a + 0.044715F * a * a * a))) / 2),
+                 INFERRY_FLOAT(a * (1 + std::tanh(0.7978846F * (a + 0.044715F * a * a * a))) / 2),
                  "a / OnePlusExpOfMinus(1.5957692f * (a + 0.044715f * a * a * a))"},
 
     kAdd = INFERRY_ANY("Add", 2, scalar::Wrapping(a) + b, "a + b"),
@@ -117,31 +117,31 @@ inline constexpr ScalarFunction
                                      "(a - b) * (a - b)"),
     kMinimum = INFERRY_ANY("Minimum", 2, std::min(a, b), "b < a ? b : a"),
     kMaximum = INFERRY_ANY("Maximum", 2, std::max(a, b), "b > a ? b : a"),
-    kMinimumOrNan = {"Minimum", 2, INFERRY_REAL(b < a || std::isnan(b) ? b : a),
-                     "b < a || b != b ? b : a", INFERRY_WHOLE(std::min(a, b)), "b < a ? b : a"},
-    kMaximumOrNan = {"Maximum", 2, INFERRY_REAL(b > a || std::isnan(b) ? b : a),
-                     "b > a || b != b ? b : a", INFERRY_WHOLE(std::max(a, b)), "b > a ? b : a"},
-    kDivide = {"Divide", 2, INFERRY_REAL(a / b), "Quotient(a, b)",
-               INFERRY_WHOLE(scalar::Divide(a, b)), "Divide(a, b)"},
-    kFloorDivide = {"FloorDivide", 2, INFERRY_REAL(std::floor(a / b)), "floor(Quotient(a, b))",
-                    INFERRY_WHOLE(scalar::Divide(a, b) -
+    kMinimumOrNan = {"Minimum", 2, INFERRY_FLOAT(b < a || std::isnan(b) ? b : a),
+                     "b < a || b != b ? b : a", INFERRY_INTEGER(std::min(a, b)), "b < a ? b : a"},
+    kMaximumOrNan = {"Maximum", 2, INFERRY_FLOAT(b > a || std::isnan(b) ? b : a),
+                     "b > a || b != b ? b : a", INFERRY_INTEGER(std::max(a, b)), "b > a ? b : a"},
+    kDivide = {"Divide", 2, INFERRY_FLOAT(a / b), "Quotient(a, b)",
+               INFERRY_INTEGER(scalar::Divide(a, b)), "Divide(a, b)"},
+    kFloorDivide = {"FloorDivide", 2, INFERRY_FLOAT(std::floor(a / b)), "floor(Quotient(a, b))",
+                    INFERRY_INTEGER(scalar::Divide(a, b) -
                                   scalar::RoundsUp(scalar::Remainder(a, b), b)),
                     "Divide(a, b) - TRUTH(ROUNDS_UP(Remainder(a, b), b))"},
     kFloorModulo = {"FloorModulo", 2,
-                    INFERRY_REAL(std::fmod(a, b) + (scalar::RoundsUp(std::fmod(a, b), b) ? b : 0)),
+                    INFERRY_FLOAT(std::fmod(a, b) + (scalar::RoundsUp(std::fmod(a, b), b) ? b : 0)),
                     "fmod(a, b) + (ROUNDS_UP(fmod(a, b), b) ? b : 0)",
-                    INFERRY_WHOLE(scalar::Remainder(a, b) +
+                    INFERRY_INTEGER(scalar::Remainder(a, b) +
                                   (scalar::RoundsUp(scalar::Remainder(a, b), b) ? b : 0)),
                     "Remainder(a, b) + (ROUNDS_UP(Remainder(a, b), b) ? b : 0)"},
-    kRemainder = {"Remainder", 2, INFERRY_REAL(std::fmod(a, b)), "fmod(a, b)",
-                  INFERRY_WHOLE(scalar::Remainder(a, b)), "Remainder(a, b)"},
-    kUnsignedDivide = {"Divide", 2, INFERRY_REAL(a / b), "a / b",
-                       INFERRY_WHOLE(b == 0 ? 0 : scalar::Wrapping(a) / scalar::Wrapping(b)),
+    kRemainder = {"Remainder", 2, INFERRY_FLOAT(std::fmod(a, b)), "fmod(a, b)",
+                  INFERRY_INTEGER(scalar::Remainder(a, b)), "Remainder(a, b)"},
+    kUnsignedDivide = {"Divide", 2, INFERRY_FLOAT(a / b), "a / b",
+                       INFERRY_INTEGER(b == 0 ? 0 : scalar::Wrapping(a) / scalar::Wrapping(b)),
                        "UnsignedDivide(a, b)"},
-    kPower = {"Power", 2, INFERRY_REAL(std::pow(a, b)), "pow(a, b)", scalar::Power,
+    kPower = {"Power", 2, INFERRY_FLOAT(std::pow(a, b)), "pow(a, b)", scalar::Power,
               "Power(a, b < 0 && (a == 1 || a == -1) ? b & 1 : b)"},
-    kPrelu = {"Prelu", 2, INFERRY_REAL(a < 0 ? a * b : a), "a < 0 ? a * b : a"},
-    kHypot = {"Hypot", 2, INFERRY_REAL(std::hypot(a, b)), "hypot(a, b)"},
+    kPrelu = {"Prelu", 2, INFERRY_FLOAT(a < 0 ? a * b : a), "a < 0 ? a * b : a"},
+    kHypot = {"Hypot", 2, INFERRY_FLOAT(std::hypot(a, b)), "hypot(a, b)"},
 
     kEqual = INFERRY_ANY("Equal", 2, a == b, "TRUTH(a == b)"),
     kNotEqual = INFERRY_ANY("NotEqual", 2, a != b, "TRUTH(a != b)"),
@@ -153,8 +153,8 @@ inline constexpr ScalarFunction
     kLogicalOr = INFERRY_ANY("Or", 2, a != 0 || b != 0, "TRUTH(a != 0 || b != 0)"),
     kSelect = INFERRY_ANY("Select", 3, a != 0 ? b : c, "a != 0 ? b : c");
 
-#undef INFERRY_REAL
-#undef INFERRY_WHOLE
+#undef INFERRY_FLOAT
+#undef INFERRY_INTEGER
 #undef INFERRY_ANY
 // clang-format on
 

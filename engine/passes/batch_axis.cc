@@ -29,7 +29,7 @@ class RowTracker {
   RowTracker(const Graph& graph, int64_t rows, const Resolution& many, const Resolution* single)
       : graph_(graph), rows_(rows), many_(many), single_(single), places_(graph.values.size()) {}
 
-  bool RowsStayApart() {
+  bool RowsAreIndependent() {
     for (const Port& input : graph_.inputs) places_[input.value] = {0, 1};
     for (size_t i = 0; i < graph_.nodes.size(); ++i) {
       const Node node = graph_.Bound(i, many_);
@@ -142,7 +142,7 @@ bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
     for (size_t i = 0; i < shapes.size(); ++i) shapes[i][0] = declared[i][0] == kDynamic ? rows : 1;
     return graph.Resolve(shapes);
   };
-  const bool all_open =
+  const bool all_dynamic =
       std::ranges::all_of(declared, [](const Shape& shape) { return shape[0] == kDynamic; });
   // Tries several counts, so that no constant matches the row count by chance, and large ones, for
   // a model that keeps only its first rows. A graph that takes no other count is really fixed at 1.
@@ -150,7 +150,8 @@ bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
   const auto stay_apart = [&](int64_t rows) {
     const absl::StatusOr<Resolution> many = resolve(rows);
     takes_some |= many.ok();
-    return !many.ok() || (all_open && RowTracker(graph, rows, *many, &single).RowsStayApart());
+    return !many.ok() ||
+           (all_dynamic && RowTracker(graph, rows, *many, &single).RowsAreIndependent());
   };
   if (!std::ranges::all_of(std::array{2, 3, 17, 256, 4096, 65536}, stay_apart)) return false;
   // A window of frames accepts one row by broadcasting, and otherwise only a constant's row count.
@@ -173,8 +174,9 @@ int64_t FindBatchRows(const Graph& graph) {
   const auto samples = SampleShapes(graph, shapes, 1);
   if (!samples.ok()) return 0;
   if (rows == 1) return TakesAnyRows(graph, samples->front()) ? 1 : 0;
-  return RowTracker(graph, rows, *graph.Resolve(samples->front()), nullptr).RowsStayApart() ? rows
-                                                                                            : 0;
+  return RowTracker(graph, rows, *graph.Resolve(samples->front()), nullptr).RowsAreIndependent()
+             ? rows
+             : 0;
 }
 
 }  // namespace inferry

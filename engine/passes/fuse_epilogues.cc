@@ -13,7 +13,7 @@ namespace inferry {
 namespace {
 
 // The product of the other sizes, if exactly one is dynamic.
-std::optional<int64_t> CountBesideOpenAxis(Shape shape) {
+std::optional<int64_t> StaticElementCount(Shape shape) {
   if (std::ranges::count(shape, kDynamic) != 1) return std::nullopt;
   std::ranges::replace(shape, kDynamic, 1);
   return ElementCount(shape);
@@ -21,7 +21,7 @@ std::optional<int64_t> CountBesideOpenAxis(Shape shape) {
 
 // Every value's shape, with a negative symbol for each dynamic dimension. Equal symbols mean sizes
 // that are equal in any request.
-std::vector<Shape> NameOpenSizes(const Graph& graph) {
+std::vector<Shape> SymbolicShapes(const Graph& graph) {
   std::vector<Shape> shapes;
   int64_t next_name = kDynamic;
   for (const Value& value : graph.values) {
@@ -42,8 +42,8 @@ std::vector<Shape> NameOpenSizes(const Graph& graph) {
       }
     }
     // A reshape keeps the count of elements.
-    if (node.As<ShapeChange>() != nullptr && CountBesideOpenAxis(output) > 0 &&
-        CountBesideOpenAxis(output) == CountBesideOpenAxis(inputs[0])) {
+    if (node.As<ShapeChange>() != nullptr && StaticElementCount(output) > 0 &&
+        StaticElementCount(output) == StaticElementCount(inputs[0])) {
       sources[std::ranges::find(output, kDynamic) - output.begin()] = {
           std::ranges::min(shapes[node.inputs[0]])};
     }
@@ -94,7 +94,7 @@ std::optional<Node> Fuse(const Graph& graph, const std::vector<Shape>& named_sha
 
 void FuseEpilogues(Graph& graph) {
   const Links links(graph);
-  const std::vector<Shape> named_shapes = NameOpenSizes(graph);
+  const std::vector<Shape> named_shapes = SymbolicShapes(graph);
   for (Node& node : graph.nodes) {
     for (size_t i = 0; node.As<Elementwise>() != nullptr && i < node.inputs.size(); ++i) {
       const Node* producer = links.ProducerForOneReader(node.inputs[i]);

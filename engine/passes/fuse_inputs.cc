@@ -16,12 +16,12 @@ constexpr int64_t kWidestMargin = 64;
 
 // A node's operator if it is an Op without settings, and otherwise null.
 template <typename Op>
-const Op* Settled(const Node* node) {
+const Op* StaticOp(const Node* node) {
   return node != nullptr && !node->bind ? node->As<Op>() : nullptr;
 }
 
 const Pad* ZeroPadding(const Graph& graph, const Node* node) {
-  const Pad* pad = Settled<Pad>(node);
+  const Pad* pad = StaticOp<Pad>(node);
   if (pad == nullptr) return nullptr;
   const Value& filler = graph.values[node->inputs[1]];
   const Quantization& quantization = graph.values[node->outputs[0]].quantization;
@@ -86,7 +86,7 @@ struct Phase {
 
 Phase TraceSlices(const Links& links, ValueId id) {
   Phase phase{id};
-  while (const Slice* slice = Settled<Slice>(links.Producer(phase.source))) {
+  while (const Slice* slice = StaticOp<Slice>(links.Producer(phase.source))) {
     const auto goes_forwards = [](const Slice::Range& range) {
       return range.begin.value_or(0) >= 0 && range.step > 0 && range.step <= kWidestMargin;
     };
@@ -106,7 +106,7 @@ Phase TraceSlices(const Links& links, ValueId id) {
 // The phases of a stem input that a Concat stacks as channels. Empty unless it has step * step.
 std::vector<Phase> StackedPhases(const Graph& graph, const Links& links, const Node* node,
                                  bool planar) {
-  const Concat* concat = Settled<Concat>(node);
+  const Concat* concat = StaticOp<Concat>(node);
   if (concat == nullptr || concat->axis != (planar ? 1 : 3)) return {};
   const int y = planar ? 2 : 1;
   std::vector<Phase> phases;
@@ -172,7 +172,7 @@ void FuseStemInput(Graph& graph, const Links& links, Node& node) {
   const Value& input = graph.values[inputs[kDataInput]];
   if (input.dtype != DType::kFloat32 || Rank(input.shape) != 4) return;
   const Node* producer = links.ProducerForOneReader(inputs[kDataInput]);
-  const auto* transpose = Settled<Transpose>(producer);
+  const auto* transpose = StaticOp<Transpose>(producer);
   const bool planar =
       transpose != nullptr && !transpose->is_alias && transpose->order == Shape{0, 2, 3, 1};
   if (planar) inputs[kDataInput] = producer->inputs[0];
@@ -190,7 +190,7 @@ void FuseInputs(Graph& graph) {
   const Links links(graph);
   const std::vector<bool> may_be_empty = MayBeEmpty(graph);
   for (Node& node : graph.nodes) {
-    if (Settled<Conv>(&node) == nullptr) continue;
+    if (StaticOp<Conv>(&node) == nullptr) continue;
     FuseMargins(graph, links, may_be_empty, node);
     if (node.inputs.size() > kResidualInput) FuseAddedChannels(graph, links, node);
     FuseStemInput(graph, links, node);

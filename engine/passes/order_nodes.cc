@@ -30,7 +30,7 @@ bool CanWait(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-void PutOffLightNodes(Graph& graph) {
+void DelayLightNodes(Graph& graph) {
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
   std::vector<int> waiting(graph.values.size(), -1);  // By output.
   std::vector<int> stack;

@@ -98,7 +98,7 @@ void CascadePools(Graph& graph);
 
 // Moves resizing and arithmetic on one image to just before its first reader, so that the two can
 // join a fused group.
-void PutOffLightNodes(Graph& graph);
+void DelayLightNodes(Graph& graph);
 
 // Makes weights and activations FP16, which rounds them. Inputs, outputs, biases, other constants,
 // coordinates, recurrent layers, what feeds quantized layers and what the host reads stay FP32. GPU

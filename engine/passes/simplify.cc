@@ -59,7 +59,7 @@ absl::Status Specialize(Graph& graph, absl::Span<const Shape> input_shapes) {
 void FoldConstants(Graph& graph) {
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
-    DropSettledBinder(graph, node);
+    DropConstantBinder(graph, node);
     if (!FoldNode(graph, node)) kept.push_back(std::move(node));
   }
   graph.nodes = std::move(kept);

@@ -100,7 +100,7 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   RETURN_IF_ERROR(FactorGates(graph));
   CascadePools(graph);
   DeferScores(graph);
-  PutOffLightNodes(graph);
+  DelayLightNodes(graph);
   RETURN_IF_ERROR(SeparateOutputs(graph));
   RemoveUnusedValues(graph);
   if (options.kernels.precision == Precision::kFp16) StoreInFp16(graph);

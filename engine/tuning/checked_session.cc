@@ -149,7 +149,7 @@ class Search {
     if (!result.node) {
       const std::string cause = "layers compute wrongly when they run together" + error;
       if (std::exchange(tuning().cache_percent, 0) == 0) return StepDown(cause);
-      Note(cause, "trying without bands");
+      Note(cause, "trying without fused layers");
       return absl::OkStatus();
     }
     const std::set<int>& variants = set.variants[*result.node];

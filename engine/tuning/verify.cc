@@ -13,7 +13,7 @@
 namespace inferry {
 namespace {
 
-constexpr double kRealTolerance = 1e-4;
+constexpr double kFloatTolerance = 1e-4;
 constexpr double kHalfTolerance = 0x1p-10;
 
 // Sums of four products in FP16, of which some may cancel.
@@ -25,7 +25,7 @@ Difference Compare(const Tensor& actual, const Tensor& expected, const ElementTy
   if (type.dtype == DType::kFloat16)
     return {Compare(ToFloats(actual), ToFloats(expected), {}).error, kHalfTolerance};
   const bool is_real = type.dtype == DType::kFloat32;
-  Difference difference{.tolerance = is_real ? kRealTolerance : type.is_quantized() ? 1 : 0};
+  Difference difference{.tolerance = is_real ? kFloatTolerance : type.is_quantized() ? 1 : 0};
   if (std::ranges::equal(actual.bytes(), expected.bytes())) return difference;
   difference.error = is_real ? 0 : 1;
   double magnitude = 1;

@@ -51,7 +51,7 @@ struct Urgency {
 using CancelFlag = std::shared_ptr<std::atomic<bool>>;
 
 // Fault attribution state: the worker losses that a request was involved in.
-struct Suspicion {
+struct FaultHistory {
   std::vector<int> devices;  // One for each worker that was lost while running it.
   int fault_score = 0;
   uint64_t group = 0;  // Only requests of the same group share a batch.
@@ -72,7 +72,7 @@ struct Request {
   int64_t work = 0;            // Input bytes at `extents`; the cost model's unit.
   TimePoint arrived;
   bool run_alone = false;
-  Suspicion suspicion;
+  FaultHistory fault_history;
 
   // The target finish time: a little before the deadline, to leave time to send the answer.
   TimePoint aim() const {
@@ -81,7 +81,7 @@ struct Request {
   }
   bool MayShareBatchWith(const Request& other) const {
     return !run_alone && !other.run_alone && urgency.priority == other.urgency.priority &&
-           suspicion.group == other.suspicion.group;
+           fault_history.group == other.fault_history.group;
   }
 };
 

@@ -124,7 +124,7 @@ Collation Arrange(const Signature& signature, const QueueOptions& options, const
   int64_t sent_bytes = 0;
   for (size_t i = 0; i < batch.requests.size(); ++i) {
     const BatchShape& shape = batch.requests[i]->shape;
-    Collation::Seat& seat = collation.seats[i];
+    Collation::PartPosition& seat = collation.seats[i];
     seat.part =
         options.padding == PaddingMode::kZeros ? PartFor(largest, collation.parts) : seat.own_part;
     seat.first_item = collation.parts[seat.part].items;

@@ -16,7 +16,7 @@ namespace inferry {
 
 // The layout of a batch's requests in a slot. Items computed at the same shape form a part.
 struct Collation {
-  struct Seat {
+  struct PartPosition {
     size_t part;
     int64_t first_item;
     // The part whose shape is the request's own extents. If it differs from `part`, it may have no
@@ -25,8 +25,8 @@ struct Collation {
   };
 
   std::vector<BatchShape> parts;
-  std::vector<Seat> seats;   // By request.
-  double padding_ratio = 0;  // The fraction of the input bytes that is padding.
+  std::vector<PartPosition> seats;  // By request.
+  double padding_ratio = 0;         // The fraction of the input bytes that is padding.
 };
 
 Collation Arrange(const Signature& signature, const QueueOptions& options, const Batch& batch);

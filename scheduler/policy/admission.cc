@@ -96,14 +96,14 @@ bool Admission::IsInTheWay(const Request& request) const {
   return is_tight_ && request.urgency.is_timed();
 }
 
-void Haste::Add(const Request& request, Duration slack) {
+void RecentSlack::Add(const Request& request, Duration slack) {
   if (slack < Duration() || (request.arrived < forget_at_ && slack / 2 > slack_)) return;
   slack_ = slack;
   priority_ = request.urgency.priority;
   forget_at_ = request.arrived + kHasteMemory;
 }
 
-Duration Haste::LongestBatch(std::optional<uint64_t> priority, TimePoint now) const {
+Duration RecentSlack::LongestBatch(std::optional<uint64_t> priority, TimePoint now) const {
   // Halved: the next batch is copied in before one ends, so a wait can exceed one batch.
   return now < forget_at_ && (!priority || *priority > priority_) ? slack_ / 2 : Duration::max();
 }

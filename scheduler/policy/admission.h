@@ -27,7 +27,7 @@ class Admission {
   void Count(Fate fate, TimePoint now);
 
   // Whether throughput matters more than latency: requests are being shed, or nearly so.
-  bool is_pressed() const { return is_overloaded() || is_tight_; }
+  bool is_under_pressure() const { return is_overloaded() || is_tight_; }
   // Whether serving this request on any device, however slow, may save another from being shed.
   bool IsInTheWay(const Request& request) const;
 
@@ -42,7 +42,7 @@ class Admission {
 
 // Tracks the smallest slack among one model's recent requests. It caps the duration of batches that
 // they cannot overtake, since a flood of long batches would make them all late.
-class Haste {
+class RecentSlack {
  public:
   void Add(const Request& request, Duration slack);
 

@@ -48,7 +48,7 @@ Duration SavingOfJoining(int64_t work, const Selection& selection, const Lane& l
 }  // namespace
 
 BatchDecision FormBatch(const BatchQueue& queue, const ArrivalGaps& gaps, const Lane& lane,
-                        absl::Span<const Lane> lanes, const FormingTerms& terms) {
+                        absl::Span<const Lane> lanes, const BatchConstraints& terms) {
   const auto allows = [&](const Request& request, int64_t work) {
     return lane.SafeEnd(lane.free_at, work) <= request.aim() &&
            lane.free_at <= request.urgency.start_by &&

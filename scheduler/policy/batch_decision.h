@@ -11,7 +11,7 @@
 namespace inferry {
 
 // What a lane's next batch depends on, besides the forecast.
-struct FormingTerms {
+struct BatchConstraints {
   bool device_is_idle = true;  // A busy device takes only full batches.
   bool may_wait = true;
   Duration longest_batch = Duration::max();
@@ -24,7 +24,7 @@ struct BatchDecision {
 
 // Picks the requests for the batch that Place forecast for `lane`, or decides to wait.
 BatchDecision FormBatch(const BatchQueue& queue, const ArrivalGaps& gaps, const Lane& lane,
-                        absl::Span<const Lane> lanes, const FormingTerms& terms);
+                        absl::Span<const Lane> lanes, const BatchConstraints& terms);
 
 }  // namespace inferry
 

@@ -175,7 +175,7 @@ std::vector<size_t> BatchQueue::Candidates(size_t leader) const {
 BatchQueue::Selection BatchQueue::Select(size_t leader, const Bounds& bounds) const {
   const Request& first = *waiting_[leader];
   // A batch of fault suspects counts as full, since no new request can join its group.
-  Selection selection{{leader}, first.shape.items, first.work, first.suspicion.group != 0};
+  Selection selection{{leader}, first.shape.items, first.work, first.fault_history.group != 0};
   if (first.run_alone || first.shape.items >= options_.max_batch_items ||
       first.work >= options_.max_batch_bytes) {
     selection.full = true;

@@ -17,7 +17,7 @@ constexpr std::chrono::milliseconds kLeastLead(2);
 }  // namespace
 
 void DeviceAccount::AddModel(int model, int64_t work, Duration took, TimePoint now) {
-  tenants_.insert_or_assign(model, Tenant{CostModel(work, took, now)});
+  tenants_.insert_or_assign(model, ModelShare{CostModel(work, took, now)});
 }
 
 const CostModel* DeviceAccount::cost(int model) const {
@@ -32,7 +32,7 @@ void DeviceAccount::Begin(const Task& task, TimePoint now) {
   if (task.work == 0) return;
   // Idle time advances the virtual time, which forgives models that were ahead of their share.
   turn_ = std::max(Turn(task.model), turn_ + pause);
-  Tenant& tenant = tenants_.at(task.model);
+  ModelShare& tenant = tenants_.at(task.model);
   tenant.next_turn = turn_ + task.expected;
   if (!task.has_requests) tenant.last_probe = now;
 }
@@ -44,7 +44,7 @@ void DeviceAccount::End(std::optional<Duration> worker_time, TimePoint now) {
   const Duration took = std::max<Duration>(now - task_start_, worker_time.value_or(Duration()));
   task_start_ = now;
   if (task.work == 0) return;
-  Tenant& tenant = tenants_.at(task.model);
+  ModelShare& tenant = tenants_.at(task.model);
   tenant.next_turn += took - task.expected;
   if (worker_time) tenant.cost.Observe(task.work, took, now);
 }
@@ -59,7 +59,7 @@ void DeviceAccount::Lose(bool is_fault, TimePoint now) {
   rest_end_ = now + BackOff(rests, kLongestRest, kFirstRest);
 }
 
-void DeviceAccount::Acquit() {
+void DeviceAccount::ForgiveFault() {
   faults_ = std::max(faults_ - 1, 0);
   if (faults_ <= kFaultsBeforeRest) rest_end_ = std::min(rest_end_, task_start_);
 }

@@ -42,7 +42,7 @@ class DeviceAccount {
   // Forgets a lost worker's models and tasks. Repeated faults rest the device; see rest_end().
   void Lose(bool is_fault, TimePoint now);
   // Takes back one fault, which a request turned out to have caused.
-  void Acquit();
+  void ForgiveFault();
 
   bool idle() const { return tasks_.empty(); }
   bool has_requests() const;
@@ -61,13 +61,13 @@ class DeviceAccount {
   Duration Turn(int model) const;
 
  private:
-  struct Tenant {
+  struct ModelShare {
     CostModel cost;
     Duration next_turn{};
     TimePoint last_probe;
   };
 
-  std::map<int, Tenant> tenants_;
+  std::map<int, ModelShare> tenants_;
   std::deque<Task> tasks_;
   TimePoint task_start_;  // When the oldest task began, or the last one ended.
   Duration turn_{};       // Virtual time of the latest batch.

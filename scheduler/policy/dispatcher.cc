@@ -20,7 +20,7 @@ bool HasRoom(const DeviceAccount& device, TimePoint now) {
 }
 
 // How old an estimate may get. Probes then take 1% of a device's time, or 10% if it is in doubt.
-Duration ShelfLife(const CostModel& cost, int64_t work, bool doubted) {
+Duration MaxEstimateAge(const CostModel& cost, int64_t work, bool doubted) {
   return std::max<Duration>(std::chrono::seconds(1),
                             cost.Expected(work) * (doubted || cost.spread() > 0.2 ? 10 : 100));
 }
@@ -218,7 +218,7 @@ std::optional<Dispatcher::Assignment> Dispatcher::NextFor(int device, Forecasts&
     if (lane == lanes.end()) continue;
     const bool overflows =
         state.admission.IsInTheWay(queue[queue.size() - 1]) || queue.size() > kHorizon;
-    if (lane->items > 0 ? state.admission.is_pressed() : idle && overflows)
+    if (lane->items > 0 ? state.admission.is_under_pressure() : idle && overflows)
       PlaceForThroughput(queue, lanes, *lane);
     if (lane->items == 0) continue;
     const BatchDecision decision =
@@ -259,7 +259,7 @@ std::optional<Dispatcher::Assignment> Dispatcher::NextProbe(bool doubted, TimePo
       if (cost == nullptr || device.rest_end() > now) continue;
       const TimePoint since =
           std::max(device.LastTimed(model), doubted ? TimePoint() : device.idle_since());
-      if (now - since < ShelfLife(*cost, work, doubted)) continue;
+      if (now - since < MaxEstimateAge(*cost, work, doubted)) continue;
       if (doubted ? HasRoom(device, now) : device.idle() && state.queue.empty())
         return AssignProbe(i, model, now);
       must_wait = doubted;

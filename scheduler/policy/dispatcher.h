@@ -68,7 +68,7 @@ class Dispatcher {
   void Return(Batch batch);
   // The device has lost its models and tasks.
   void Lose(int device, bool is_fault, TimePoint now);
-  void Acquit(int device) { devices_[device].Acquit(); }
+  void ForgiveFault(int device) { devices_[device].ForgiveFault(); }
 
   const DeviceAccount& device(int device) const { return devices_[device]; }
   bool IsLoadedAnywhere(int model) const;
@@ -79,7 +79,7 @@ class Dispatcher {
     Signature signature;
     ArrivalGaps gaps;
     Admission admission;
-    Haste haste;
+    RecentSlack haste;
     TimePoint next_sweep = kNever;
     TimePoint last_sweep;
     // Until this time, a restarting device may still serve requests that the others cannot.

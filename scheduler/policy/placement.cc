@@ -70,7 +70,7 @@ TimePoint Lane::LatestStart(const Request& request) const {
 
 bool Avoids(const Request& request, const Lane& lane, absl::Span<const Lane> lanes) {
   const auto has_failed = [&](const Lane& other) {
-    return std::ranges::count(request.suspicion.devices, other.device) > 0;
+    return std::ranges::count(request.fault_history.devices, other.device) > 0;
   };
   return has_failed(lane) && std::ranges::any_of(lanes, [&](const Lane& other) {
            return !has_failed(other) && other.MayServe(request, other.free_at);

@@ -59,7 +59,7 @@ bool DeviceWorker::RemoveModel(int model) {
   const bool is_in_worker =
       loads_[model].state.loaded || loads_.UnfinishedSince(model) ||
       std::ranges::any_of(pending_, [&](const Pending& pending) {
-        return pending.kind != Pending::Kind::kDynamic && pending.model == model;
+        return pending.kind != Pending::Kind::kOpenDevice && pending.model == model;
       });
   loads_[model].is_leaving = true;
   if (!is_in_worker) loads_.Erase(model);
@@ -91,13 +91,13 @@ void DeviceWorker::OnTimer() {
     taken_up_ = now;
     return;
   }
-  const std::string task = pending.kind == Pending::Kind::kDynamic
+  const std::string task = pending.kind == Pending::Kind::kOpenDevice
                                ? "opening the device"
                                : absl::StrCat(pending.kind == Pending::Kind::kLoad  ? "loading"
                                               : pending.kind == Pending::Kind::kRun ? "running"
                                                                                     : "unloading",
                                               " model ", loads_[pending.model].model->name);
-  Replace({Loss::Kind::kHung,
+  Replace({WorkerLoss::Kind::kHung,
            absl::DeadlineExceededError(absl::StrFormat(
                "the worker did not answer within %.1f s while %s", Seconds(pending.limit), task))});
 }
@@ -116,7 +116,8 @@ absl::Status DeviceWorker::Launch() {
   if (!last_loss_.ok()) observer_.OnWorkerRestart(spec_.label);
   start_time_ = Clock::now();
   const TimeLimits& limits = options_.limits;
-  Await({Pending::Kind::kDynamic, limits.WatchUpTo(limits.open(), opening_took_, failed_starts_)});
+  Await(
+      {Pending::Kind::kOpenDevice, limits.WatchUpTo(limits.open(), opening_took_, failed_starts_)});
   std::vector<int> fds;
   for (int i = 0; i < kSlotsPerDevice; ++i) {
     ASSIGN_OR_RETURN(SharedMemory slot, SharedMemory::Create());
@@ -187,8 +188,8 @@ void DeviceWorker::Run(Batch batch, Duration at_most) {
   *command.mutable_run_batch() = *std::move(run);
   // If the model could not be warmed, the driver may still compile during this batch.
   const Duration limit =
-      entry.is_timed ? options_.limits.Watch(
-                           at_most, batch.requests[0]->suspicion.fault_score / Loss::kCrashScore)
+      entry.is_timed ? options_.limits.Watch(at_most, batch.requests[0]->fault_history.fault_score /
+                                                          WorkerLoss::kCrashScore)
                      : options_.limits.load;
   Await({Pending::Kind::kRun, limit, model.id, slot, std::move(batch), std::move(collation)});
   ReplaceIfFailed(process_->Send(std::move(command)));
@@ -197,7 +198,7 @@ void DeviceWorker::Run(Batch batch, Duration at_most) {
 void DeviceWorker::OnReadable() {
   const absl::StatusOr<worker::Reply> reply = process_->Receive();
   if (reply.ok()) return ReplaceIfFailed(Handle(*reply));
-  if (process_->was_killed()) return Replace({Loss::Kind::kKilled, reply.status()});
+  if (process_->was_killed()) return Replace({WorkerLoss::Kind::kKilled, reply.status()});
   const bool was_loading = !pending_.empty() && pending_.front().kind == Pending::Kind::kLoad;
   ReplaceIfFailed(was_loading ? ExplainByFullDisk(reply.status(), options_) : reply.status());
 }
@@ -323,7 +324,7 @@ void DeviceWorker::Reject(Batch batch, const Collation& collation, size_t part,
   // A single request may have been filled up to a listed batch size. Its retry is not.
   const bool is_alone = batch.requests.size() == 1 && batch.requests[0]->run_alone;
   for (size_t i = 0; i < batch.requests.size(); ++i) {
-    const Collation::Seat& seat = collation.seats[i];
+    const Collation::PartPosition& seat = collation.seats[i];
     if (is_alone || (seat.own_part == part && absl::IsInvalidArgument(status))) {
       std::exchange(batch.requests[i], nullptr)->done(status);
     } else if (part >= collation.parts.size() || seat.part == part || seat.own_part == part) {
@@ -335,10 +336,10 @@ void DeviceWorker::Reject(Batch batch, const Collation& collation, size_t part,
 }
 
 void DeviceWorker::ReplaceIfFailed(const absl::Status& status) {
-  if (!status.ok()) Replace({Loss::Kind::kCrashed, status});
+  if (!status.ok()) Replace({WorkerLoss::Kind::kCrashed, status});
 }
 
-void DeviceWorker::Replace(const Loss& loss) {
+void DeviceWorker::Replace(const WorkerLoss& loss) {
   if (process_ != nullptr) process_->End(kPatienceWithKilled);
   process_.reset();
   slots_.clear();
@@ -349,7 +350,7 @@ void DeviceWorker::Replace(const Loss& loss) {
     return !unanswered.empty() && unanswered[0].kind == kind;
   };
 
-  failed_starts_ += was_doing(Pending::Kind::kDynamic) ? 1 : 0;
+  failed_starts_ += was_doing(Pending::Kind::kOpenDevice) ? 1 : 0;
   fruitless_workers_ = now - start_time_ < kLongLife ? fruitless_workers_ + 1 : 0;
   const Duration pause = std::max(BackOff(failed_starts_, kLongestPause),
                                   BackOff(fruitless_workers_ - 2, kLongestPauseIfItStarts));
@@ -364,11 +365,11 @@ void DeviceWorker::Replace(const Loss& loss) {
   if (was_doing(Pending::Kind::kLoad)) AttributeLoadFault(unanswered[0].model, loss);
   loads_.OnWorkerLost(spec_.label);
   listener_.OnWorkerLost(index_,
-                         was_doing(Pending::Kind::kRun) && loss.kind != Loss::Kind::kKilled);
+                         was_doing(Pending::Kind::kRun) && loss.kind != WorkerLoss::Kind::kKilled);
   if (was_doing(Pending::Kind::kRun)) {
     loads_[unanswered[0].model].last_lost = now;
     for (const auto& [request, verdict] : AttributeFault(unanswered[0].batch, index_, loss)) {
-      listener_.OnConvicted(*request);
+      listener_.OnRequestGivenUp(*request);
       request->done(verdict);
     }
   }
@@ -377,10 +378,11 @@ void DeviceWorker::Replace(const Loss& loss) {
   }
 }
 
-void DeviceWorker::AttributeLoadFault(int model, const Loss& loss) {
+void DeviceWorker::AttributeLoadFault(int model, const WorkerLoss& loss) {
   ModelLoads::Entry& entry = loads_[model];
   // Discard the cache only once, since other workers may be refilling it.
-  if (loss.kind == Loss::Kind::kCrashed && !entry.has_crashed && DiscardDriverFiles(options_)) {
+  if (loss.kind == WorkerLoss::Kind::kCrashed && !entry.has_crashed &&
+      DiscardDriverFiles(options_)) {
     entry.has_crashed = true;
     loads_.OnCacheDiscarded();
   }

@@ -43,7 +43,7 @@ class DeviceWorker {
     // All of the worker's pending loads and batches are lost with it.
     virtual void OnWorkerLost(int device, bool is_fault) = 0;
     virtual void OnRunAgain(Batch batch) = 0;
-    virtual void OnConvicted(const Request& request) = 0;
+    virtual void OnRequestGivenUp(const Request& request) = 0;
   };
 
   DeviceWorker(int index, DeviceSpec spec, WorkerOptions options, Listener& listener,
@@ -74,7 +74,7 @@ class DeviceWorker {
  private:
   // A command that awaits its reply.
   struct Pending {
-    enum class Kind { kDynamic, kLoad, kUnload, kRun };
+    enum class Kind { kOpenDevice, kLoad, kUnload, kRun };
     Kind kind;
     Duration limit;  // Counted from when the worker starts it.
     int model = 0;
@@ -96,8 +96,8 @@ class DeviceWorker {
   absl::Status HandleBatch(const worker::Reply& reply, Pending& pending);
   void Reject(Batch batch, const Collation& collation, size_t part, const absl::Status& status);
   void ReplaceIfFailed(const absl::Status& status);
-  void Replace(const Loss& loss);
-  void AttributeLoadFault(int model, const Loss& loss);
+  void Replace(const WorkerLoss& loss);
+  void AttributeLoadFault(int model, const WorkerLoss& loss);
 
   int index_;
   DeviceSpec spec_;

@@ -9,7 +9,7 @@
 namespace inferry {
 
 // How a worker was lost.
-struct Loss {
+struct WorkerLoss {
   enum class Kind {
     kKilled,   // By SIGKILL, from an operator or the OOM killer.
     kCrashed,  // Or exited, reported a device error, or sent an invalid reply.
@@ -27,12 +27,12 @@ struct Loss {
 };
 
 // The error for a request or model that is given up after `workers_lost` losses.
-absl::Status Verdict(int workers_lost, const Loss& last);
+absl::Status GiveUpError(int workers_lost, const WorkerLoss& last);
 
 // Charges a loss to the batch that was running. Its requests are bisected into two groups that run
 // separately, so that one which kills workers ends up alone. Only a request that ran alone is given
 // up; it is moved from the batch to the result.
-std::vector<Refusal> AttributeFault(Batch& batch, int device, const Loss& loss);
+std::vector<Refusal> AttributeFault(Batch& batch, int device, const WorkerLoss& loss);
 
 }  // namespace inferry
 

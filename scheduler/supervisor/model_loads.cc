@@ -88,17 +88,18 @@ void ModelLoads::OnRefused(int model, const absl::Status& reason, TimePoint now)
   entry.next_try = std::max(entry.next_try, now + BackOff(++entry.failures, minutes(5)));
 }
 
-void ModelLoads::AttributeFault(int model, const Loss& loss, TimePoint now) {
+void ModelLoads::AttributeFault(int model, const WorkerLoss& loss, TimePoint now) {
   Entry& entry = entries_.at(model);
   ++entry.failures;
-  entry.has_hung = loss.kind == Loss::Kind::kHung;
+  entry.has_hung = loss.kind == WorkerLoss::Kind::kHung;
   entry.fault_score += loss.fault_score();
   entry.state.trouble = loss.reason;
-  if (entry.fault_score < Loss::kScoreToGiveUp) return;
-  entry.state = {.trouble = Verdict(entry.failures, loss), .given_up = true};
+  if (entry.fault_score < WorkerLoss::kScoreToGiveUp) return;
+  entry.state = {.trouble = GiveUpError(entry.failures, loss), .given_up = true};
   // A retry may kill other models' worker. With no other model, the device is the likelier cause.
   const bool harms_others = has_warm_model();
-  const int convictions = 1 + (entry.fault_score - Loss::kScoreToGiveUp) / Loss::kCrashScore;
+  const int convictions =
+      1 + (entry.fault_score - WorkerLoss::kScoreToGiveUp) / WorkerLoss::kCrashScore;
   const Duration pause = harms_others ? BackOff(convictions, minutes(10), seconds(10))
                                       : BackOff(convictions, seconds(15));
   entry.next_try =

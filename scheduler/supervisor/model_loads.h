@@ -66,7 +66,7 @@ class ModelLoads {
   void OnLoaded(int model, Duration took);
   void OnRefused(int model, const absl::Status& reason, TimePoint now);
   // The worker was lost while loading the model.
-  void AttributeFault(int model, const Loss& loss, TimePoint now);
+  void AttributeFault(int model, const WorkerLoss& loss, TimePoint now);
   void OnWorkerLost(absl::string_view device);
   // Forgets the load times, since the next loads may have to compile.
   void OnCacheDiscarded();

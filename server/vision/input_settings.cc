@@ -129,7 +129,7 @@ absl::StatusOr<int> ChooseSide(const char* key, int64_t own, int set, int noted)
 
 }  // namespace
 
-absl::StatusOr<ImageInput> ResolvePhotoInput(const Signature& signature,
+absl::StatusOr<ImageInput> ResolveImageInput(const Signature& signature,
                                              const FileMetadata& metadata, const Photo& settings,
                                              const Postprocessor& defaults,
                                              MissingSettings& missing) {

@@ -13,7 +13,7 @@ namespace inferry {
 
 // Takes each setting from `settings`, else from `metadata`, else from the postprocessor's
 // `defaults`. Adds any that are missing to `missing`; the error then names all of its entries.
-absl::StatusOr<ImageInput> ResolvePhotoInput(const Signature& signature,
+absl::StatusOr<ImageInput> ResolveImageInput(const Signature& signature,
                                              const FileMetadata& metadata,
                                              const config::Photo& settings,
                                              const Postprocessor& defaults,

@@ -114,7 +114,7 @@ VisionConfig VisionConfig::Make(const Signature& signature, const FileMetadata& 
       signature.outputs.size() == 1)
     missing.Add("scores: probabilities", "scores is probabilities, logits or class_numbers");
   vision.decoding.Update(missing.status());
-  vision.input = ResolvePhotoInput(signature, metadata, settings, defaults, missing);
+  vision.input = ResolveImageInput(signature, metadata, settings, defaults, missing);
   if (!vision.input.ok()) {
     vision.input = AsPrecondition(metadata.trouble.empty()
                                       ? vision.input.status()

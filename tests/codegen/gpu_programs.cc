@@ -30,13 +30,13 @@ DeviceInfo CardOf(const std::string& maker) {
   return card;
 }
 
-void PrintPrograms(const DeviceInfo& card, int way, const std::vector<std::string>& paths) {
+void PrintPrograms(const DeviceInfo& card, int candidate, const std::vector<std::string>& paths) {
   ProgramBuilder program(CpuTarget(card), size_t{1} << 30, ChooseGpuTarget(card, {}, {}));
   for (const std::string& path : paths) {
     for (const Precision precision : {Precision::kFp32, Precision::kFp16}) {
       const Model model = Must(LoadModelFile(path, {.kernels = {.precision = precision}}));
       for (const Node& node : model.graph.nodes) {
-        program.StartNode(way);
+        program.StartNode(candidate);
         if (node.placement() == Placement::kDevice)
           Must(Backend::For(program).CreateKernel(program, model.graph, node));
       }

@@ -55,7 +55,7 @@ class Dispatch : public testing::Test {
   // The worker crashes in its batch, and is back at once.
   void Crash(int device, double ms) {
     for (const auto& request : running_[device].front().requests)
-      request->suspicion.devices.push_back(device);
+      request->fault_history.devices.push_back(device);
     dispatcher_->Lose(device, true, At(ms));
     dispatcher_->Return(std::move(running_[device].front()));
     running_[device].clear();
@@ -309,7 +309,7 @@ TEST_F(Dispatch, OverloadPassesOverNoRequestThatHasTime) {
     Start({10}, {.max_items = 16, .max_batch_bytes = 8 * kWidth});
     std::unique_ptr<Request> odd = Line(oddity == 0 ? 9 * kWidth : kWidth);
     odd->run_alone = oddity == 1;
-    odd->suspicion.group = oddity == 2 ? 1 : 0;
+    odd->fault_history.group = oddity == 2 ? 1 : 0;
     dispatcher_->Submit(0, std::move(odd), At(0));
     for (int i = 0; i < 30; ++i)
       dispatcher_->Submit(0, Line(kWidth, {}, oddity == 3 ? 8 : 1), At(0));
@@ -358,7 +358,7 @@ TEST_F(Dispatch, ADeviceDoesNotRestForARequestsFault) {
   Start({10, 50});
   for (int crash = 0; crash < 3; ++crash) dispatcher_->Lose(0, true, At(0));
   Load(0, 10, 0);
-  dispatcher_->Acquit(0);
+  dispatcher_->ForgiveFault(0);
   Arrive(1);
   EXPECT_EQ(Next(), Gives(0, 0, 1));
 }

@@ -17,7 +17,7 @@
 
 namespace inferry {
 
-// Reals from -2 to 2, quantized values over their whole range, and small integers.
+// Floats from -2 to 2, quantized values over their whole range, and small integers.
 Tensor RandomTensor(const Shape& shape, std::mt19937& random, const ElementType& type = {});
 Tensor FloatTensor(const Shape& shape, const std::vector<float>& values);
 std::vector<float> ValuesOf(const Tensor& tensor);

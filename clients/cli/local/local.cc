@@ -24,7 +24,8 @@ std::filesystem::path CacheDirectory(const LocalOptions& options) {
 }  // namespace
 
 absl::StatusOr<BatchShape> ChooseBatch(const Model& model, absl::Span<const std::string> shapes) {
-  if (shapes.empty()) return Annotate(SampleBatch(model), "the model's open axes need a --shape");
+  if (shapes.empty())
+    return Annotate(SampleBatch(model), "the model's dynamic axes need a --shape");
   const std::vector<TensorSpec>& inputs = model.signature.inputs;
   ASSIGN_OR_RETURN(const std::vector<Shape> parsed, ParseShapes(shapes, inputs));
   std::vector<GivenTensor> given;

@@ -142,7 +142,7 @@ absl::Status Save(const Outcome& outcome, absl::string_view input_file, bool is_
   if (ResultFolder::IsOne(folder) || fs::is_empty(folder, absent)) {
     ASSIGN_OR_RETURN(
         const ResultFolder results,
-        ResultFolder::Open(folder, VisionConfigOf(model, options), ResultFolder::Earlier::kKept));
+        ResultFolder::Open(folder, RecipeOf(model, options), ResultFolder::Earlier::kKept));
     results.NoteOrigin(file, input_file);
     return results.Write(name, file);
   }

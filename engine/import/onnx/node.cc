@@ -79,7 +79,7 @@ absl::StatusOr<Shape> OnnxNode::ConstantList(size_t position, const std::string&
   ASSIGN_OR_RETURN(const ValueId id, *list);
   RETURN_IF_ERROR(CheckSetting(graph().values[id]));
   const Numbers numbers = graph().NumbersOf(id);
-  if (IsSettled(numbers)) return ToSizes(numbers);
+  if (IsFullyKnown(numbers)) return ToSizes(numbers);
   return absl::UnimplementedError(absl::StrCat("input ", position, " must be a constant"));
 }
 
@@ -98,8 +98,8 @@ std::optional<Numbers> OnnxNode::NumbersOf(const std::string& name, std::optiona
   absl::Status status = tensor.status();
   if (tensor.ok()) {
     Numbers numbers = ToDoubles(tensor->data);
-    status = IsSettled(numbers) ? SizesOf(numbers, count.value_or(numbers.size())).status()
-                                : InvalidArgument("it is NaN");
+    status = IsFullyKnown(numbers) ? SizesOf(numbers, count.value_or(numbers.size())).status()
+                                   : InvalidArgument("it is NaN");
     if (status.ok()) return numbers;
   }
   attribute_status_.Update(Annotate(status, absl::StrCat("attribute ", Quoted(name))));

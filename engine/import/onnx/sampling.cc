@@ -143,7 +143,8 @@ absl::Status EmitResize(OnnxNode& node, const Target& target, Operands settings,
     const auto make = [=](absl::Span<const Numbers> given) -> absl::StatusOr<Resize> {
       ASSIGN_OR_RETURN(const std::vector<Axis> wanted, target.Axes(given));
       for (int i = 0; i < rank; ++i) {
-        if (!changes[i] && !wanted[i].is_unchanged() && IsSettled(given[0]) && IsSettled(given[1]))
+        if (!changes[i] && !wanted[i].is_unchanged() && IsFullyKnown(given[0]) &&
+            IsFullyKnown(given[1]))
           return absl::UnimplementedError(absl::StrCat("axis ", i, " cannot be resized"));
       }
       std::array<Axis, 2> pair = {Axis::Unchanged(), Axis::Unchanged()};

@@ -70,10 +70,10 @@ template <Cell kKind>
 absl::Status ImportRecurrent(OnnxNode& node) {
   ASSIGN_OR_RETURN(const Recurrent op, ReadRecurrent(node, kKind));
   ASSIGN_OR_RETURN(const ValueId state_weights, node.FloatInput(kStateWeights));
-  const int64_t candidates = op.directions();
+  const int64_t directions = op.directions();
   const int64_t units = node.rank(state_weights) == 3 ? node.shape(state_weights)[2] : 0;
   const int64_t width = op.gates() * units;
-  if (units < 1 || node.shape(state_weights) != Shape{candidates, width, units})
+  if (units < 1 || node.shape(state_weights) != Shape{directions, width, units})
     return InvalidArgument("the state's weights have shape ", ToString(node.shape(state_weights)));
   // With layout 1, the batch comes first everywhere.
   const int batch_axis = node.Int("layout", 0) != 0 ? 0 : 1;
@@ -89,22 +89,22 @@ absl::Status ImportRecurrent(OnnxNode& node) {
 
   // Both biases go with the input's weights, except the one that a GRU resets.
   const Operand biases =
-      node.Add(Reshape({candidates, 2 * width}), {given(kBiases, {candidates, 2 * width})});
+      node.Add(Reshape({directions, 2 * width}), {given(kBiases, {directions, 2 * width})});
   const int64_t held = kKind == Cell::kGru ? units : 0;
   const Operand bias = node.Apply(
       kAdd, {columns(biases, 0, width), padded(columns(biases, width, 2 * width - held), held)});
   const Operand extras = kKind == Cell::kGru
                              ? padded(columns(biases, 2 * width - held, 2 * width), 2 * units)
-                             : given(kPeepholes, {candidates, 3 * units});
+                             : given(kPeepholes, {directions, 3 * units});
   const Operand weighted = node.Linear(
       node.MoveAxis(node.FloatInput(kSteps), batch_axis, 1),
-      node.Add(Reshape({candidates * width, kDynamic}), {node.FloatInput(kInputWeights)}));
+      node.Add(Reshape({directions * width, kDynamic}), {node.FloatInput(kInputWeights)}));
   Operands operands = {node.Apply(kAdd, {weighted, node.Add(Reshape({kDynamic}), {bias})}),
                        node.MoveAxis(state_weights, 1, 2), extras};
   for (const size_t position : {kState, kCell}) {
     operands.push_back(node.HasInput(position)
                            ? node.MoveAxis(node.FloatInput(position), batch_axis, 1)
-                           : node.Zeros({candidates, 1, units}));
+                           : node.Zeros({directions, 1, units}));
   }
   if (node.HasInput(kLengths))
     operands.push_back(node.Convert(node.Input(kLengths), {DType::kInt32}));

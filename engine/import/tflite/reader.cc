@@ -129,7 +129,8 @@ absl::Status TfliteReader::DefineInput(int index) {
     return absl::UnimplementedError(
         absl::StrCat(Describe(*tensor), ": only constants can have 4 bits or a scale per channel"));
   }
-  Shape shape = ToShape(Length(tensor->open_shape()) > 0 ? tensor->open_shape() : tensor->shape());
+  Shape shape =
+      ToShape(Length(tensor->shape_signature()) > 0 ? tensor->shape_signature() : tensor->shape());
   RETURN_IF_ERROR(Annotate(CheckShape(shape), Describe(*tensor)));
   const ValueId id = graph_.AddValue(
       {.dtype = type.dtype, .shape = std::move(shape), .quantization = type.quantization});

@@ -35,7 +35,7 @@ INLINE Number $Compute(const $Arguments* args, const View* views, const int* sta
 #if FIXED_POINT
   const Ints sum = $Add(RESCALED((a - views[0].zero_point) << 20, 0),
                         RESCALED((b - views[1].zero_point) << 20, 1));
-  return ClampSteps(RESCALED(sum, 2), args->low, args->high, args->output.zero_point);
+  return ClampLevels(RESCALED(sum, 2), args->low, args->high, args->output.zero_point);
 #elif IS_INTEGER
   return clamp((Number)(FUNCTION), (Integers)(convert_long_sat(args->low)),
                (Integers)(convert_long_sat(args->high)));

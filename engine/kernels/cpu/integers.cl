@@ -11,8 +11,8 @@
 // Adds, in each lane, the products of the low and of the high 16 bits.
 INLINE Ints AddPairProducts(Ints sum, Ints a, Ints b) {
 #if ON_HOST_CPU
-  typedef short Halves __attribute__((ext_vector_type(2 * LANES)));
-  const Halves x = __builtin_astype(a, Halves), y = __builtin_astype(b, Halves);
+  typedef short Shorts __attribute__((ext_vector_type(2 * LANES)));
+  const Shorts x = __builtin_astype(a, Shorts), y = __builtin_astype(b, Shorts);
 #endif
 #if HAS_BYTE_INSTRUCTION && IN_AVX
   VNNI("vpdpwssd", sum, a, b);

@@ -38,7 +38,7 @@ INLINE Destination DestinationOf(global const Layer* layer, Buffers buffers) {
 }
 
 INLINE void StoreSteps(Ints steps, long at, int room, const Destination* to) {
-  StoreInts(ClampSteps(steps, to->low, to->high, to->output.zero_point), to->output, at, room,
+  StoreInts(ClampLevels(steps, to->low, to->high, to->output.zero_point), to->output, at, room,
             QUINT8);
 }
 

@@ -121,7 +121,7 @@ Macros EpilogueMacros(const CpuTarget& target, const Graph& graph, const Node& n
     const char* with_divisor = function == &kLogistic ? "1.0f / divisor"
                                : function == &kSwish  ? "a / divisor"
                                                       : nullptr;
-    return {{"FUNCTION", with_divisor != nullptr ? with_divisor : function->real_opencl},
+    return {{"FUNCTION", with_divisor != nullptr ? with_divisor : function->float_opencl},
             {"HAS_DIVISOR", with_divisor != nullptr ? "1" : "0"},
             {"IS_SHORT", function == &kIdentity || function == &kHardSwish ? "1" : "0"},
             {"IS_NARROW", is_narrow},

@@ -97,7 +97,7 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
         result += (divisor - rows * columns) * input.zero_point;
         result = (result + (result > 0 ? (Ints)(divisor / 2) : (Ints)(-divisor / 2))) / divisor;
       }
-      result = ClampSteps(result - output.zero_point, args->low, args->high, output.zero_point);
+      result = ClampLevels(result - output.zero_point, args->low, args->high, output.zero_point);
 #else
       result = Clamp(IS_MAX ? result : result / (float)divisor, args->low, args->high);
 #endif

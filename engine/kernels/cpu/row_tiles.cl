@@ -47,7 +47,7 @@ STEP RunStrip(global const Step* chain, int unit, global const int* table, globa
     } else {
       global char* row_tile = Scratch(buffers) + task.move.offset;
       MoveDown(row_tile + task.move.distance, row_tile, task.move.bytes);
-      buffers[FIRST_BAND_SLOT - 1 - task.target] = row_tile - task.move.skipped - before;
+      buffers[FIRST_ROW_TILE_SLOT - 1 - task.target] = row_tile - task.move.skipped - before;
     }
   }
 }

@@ -77,9 +77,9 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run(
     SIXTEEN(BUFFER_PARAMETER)) {
   // The first buffer holds a batch. After the sixteen come this part's inputs and outputs, the
   // work-item's scratch memory, and slots for row tiles.
-  global char* buffers[FIRST_BAND_SLOT + 16] = {SIXTEEN(BUFFER), buffer0 + inputs_start,
-                                                buffer0 + outputs_start,
-                                                scratch + get_global_id(0) * scratch_bytes};
+  global char* buffers[FIRST_ROW_TILE_SLOT + 16] = {SIXTEEN(BUFFER), buffer0 + inputs_start,
+                                                    buffer0 + outputs_start,
+                                                    scratch + get_global_id(0) * scratch_bytes};
   global const Step* steps = (global const Step*)table;
 #if ON_HOST_CPU
   const int crew = get_global_size(0);

@@ -46,7 +46,7 @@ typedef global char* const* Buffers;
 // Per-core scratch memory, on the host's CPU. The label is -1 as a step starts. A kernel uses it to
 // record what the memory holds from one range of units to the next.
 #define SCRATCH_SLOT 18
-#define FIRST_BAND_SLOT 19
+#define FIRST_ROW_TILE_SLOT 19
 INLINE global int* ScratchLabel(Buffers buffers) { return (global int*)buffers[SCRATCH_SLOT]; }
 INLINE global char* Scratch(Buffers buffers) { return buffers[SCRATCH_SLOT] + 128; }
 

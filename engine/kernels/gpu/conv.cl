@@ -23,7 +23,7 @@ INLINE void Accumulate(Number sums[ROWS * VECS], int v, const Factor pixels[ROWS
                        Factor w1, Factor w2, Factor w3) {
   UNROLL for (int r = 0; r < ROWS; ++r) {
     const Factor x = pixels[r];
-#if IN_HALVES
+#if IN_FP16
     sums[r * VECS + v] += convert_float4(w0 * x.s0 + w1 * x.s1 + w2 * x.s2 + w3 * x.s3);
 #else
     sums[r * VECS + v] = sums[r * VECS + v] + w0 * x.s0 + w1 * x.s1 + w2 * x.s2 + w3 * x.s3;

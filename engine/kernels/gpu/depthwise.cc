@@ -56,7 +56,7 @@ KernelOr CreateGpuDepthwiseKernel(ProgramBuilder& program, const Graph& graph, c
   if (columns > 1) {
     macros.insert({{"SIZE_X", absl::StrCat(x.size)}, {"STRIDE_X", absl::StrCat(x.stride)}});
   } else {
-    macros["IN_HALVES"] = "0";  // The simplest candidate is the fallback.
+    macros["IN_FP16"] = "0";  // The simplest candidate is the fallback.
   }
   return std::make_unique<GpuDepthwiseKernel>(
       WeightedKernel::Parts{program.AddVariant("depthwise", macros), packed,

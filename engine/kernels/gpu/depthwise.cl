@@ -9,7 +9,7 @@ typedef struct {
   Geometry geometry;
 } Arguments;
 
-#if IN_HALVES
+#if IN_FP16
 #define WIDENED convert_float4
 #else
 #define WIDENED

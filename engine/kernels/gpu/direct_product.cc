@@ -41,7 +41,7 @@ class DirectProduct final : public Product {
   int AddVariant(ProgramBuilder& program, Macros macros) const override {
     macros["ROWS"] = absl::StrCat(rows_);
     macros["VECS"] = absl::StrCat(vectors_);
-    if (rows_ == 1) macros["IN_HALVES"] = "0";  // The simplest candidate is the fallback.
+    if (rows_ == 1) macros["IN_FP16"] = "0";  // The simplest candidate is the fallback.
     return program.AddVariant("conv", std::move(macros));
   }
 

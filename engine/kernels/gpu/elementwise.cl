@@ -49,7 +49,7 @@ kernel void run(STEP, INPUT(input0),
 #define RESCALED(value, n) Rescale(value, (Ints)(args->factors[n][0]), (Ints)(args->factors[n][1]))
   a = RESCALED((a - input0.zero_point) << 20, 0);
   b = RESCALED((b - input1.zero_point) << 20, 1);
-  const Ints result = ClampSteps(RESCALED(FUNCTION, 2), args->low, args->high, output.zero_point);
+  const Ints result = ClampLevels(RESCALED(FUNCTION, 2), args->low, args->high, output.zero_point);
 #elif IS_INTEGER
   const Integers result =
       clamp((Integers)(FUNCTION), SATURATED((Vec)(args->low)), SATURATED((Vec)(args->high)));

@@ -2,13 +2,13 @@
 // four output channels the bias, and if QUANTIZED its FixedPoint. Then come vectors of TYPE_1, or
 // of shorts less their zero point.
 //
-// With IN_HALVES, a few products at a time are summed in FP16. Longer sums are always FP32.
+// With IN_FP16, a few products at a time are summed in FP16. Longer sums are always FP32.
 
 #define HEADER_VECTORS (QUANTIZED ? 3 : 1)
 
 #if QUANTIZED
 typedef Ints Factor;
-#elif IN_HALVES
+#elif IN_FP16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 typedef half4 Factor;
 #else
@@ -18,7 +18,7 @@ typedef Vec Factor;
 INLINE Factor WeightAt(global const char* weights, int index) {
 #if QUANTIZED
   return convert_int4(((global const short4*)weights)[index]);
-#elif IN_HALVES
+#elif IN_FP16
   return ((global const half4*)weights)[index];
 #else
   return TYPE_1 == FP16 ? vloada_half4(index, (global const half*)weights)
@@ -29,7 +29,7 @@ INLINE Factor WeightAt(global const char* weights, int index) {
 INLINE Factor ReadFactor(SOURCE(input), Spot spot, int room) {
 #if QUANTIZED
   return ReadInts(PASS(input), spot, room, TYPE_0) - input.zero_point;
-#elif IN_HALVES
+#elif IN_FP16
   return convert_half4(ReadFloats(PASS(input), spot, room, TYPE_0));
 #else
   return ReadFloats(PASS(input), spot, room, TYPE_0);
@@ -60,8 +60,8 @@ INLINE void FinishWith(Number sum, Vec added, global const Layer* layer, global 
   const Spot spot = SpotOf(output, row, column, channel);
 #if QUANTIZED
   const Ints steps = Rescale(sum + own[0], own[1], own[2]);
-  WriteInts(ClampSteps(steps, layer->low, layer->high, output.zero_point), PASS(output), spot, room,
-            OUT_TYPE);
+  WriteInts(ClampLevels(steps, layer->low, layer->high, output.zero_point), PASS(output), spot,
+            room, OUT_TYPE);
 #elif !defined(TYPE_3)
   const Vec a = Clamp(sum + own[0], layer->low, layer->high);
   WriteFloats(FUNCTION, PASS(output), spot, room, OUT_TYPE);

@@ -115,9 +115,9 @@ Macros LayerMacros(const GpuTarget& target, const Graph& graph, const Node& node
   const bool in_fp16 =
       target.has_half_arithmetic && macros["TYPE_0"] == "FP16" && macros["TYPE_1"] == "FP16";
   macros["QUANTIZED"] = is_quantized ? "1" : "0";
-  macros["IN_HALVES"] = in_fp16 ? "1" : "0";
+  macros["IN_FP16"] = in_fp16 ? "1" : "0";
   macros["NUMBERS"] = is_quantized ? "Ints" : "Floats";
-  macros["FUNCTION"] = EpilogueOf(*node.op)->function->real_opencl;
+  macros["FUNCTION"] = EpilogueOf(*node.op)->function->float_opencl;
   // Packing has erased these types' differences, so they need no separate variants.
   macros.erase("TYPE_2");
   if (is_quantized) macros.erase("TYPE_1");

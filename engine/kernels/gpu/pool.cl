@@ -75,7 +75,7 @@ kernel void run(STEP, BUFFER(scratch), INPUT(input), OUTPUT(output)) {
     total += (divisor - taps) * input.zero_point;
     total = (total + (total > 0 ? (Ints)(divisor / 2) : (Ints)(-divisor / 2))) / divisor;
   }
-  total = ClampSteps(total - output.zero_point, args->low, args->high, output.zero_point);
+  total = ClampLevels(total - output.zero_point, args->low, args->high, output.zero_point);
 #else
   total = Clamp(taps == 0 ? (Vec)(0)
                 : IS_MAX  ? total

@@ -56,7 +56,7 @@ INLINE void MultiplyTiles(local const uint4* tile, int id, Number sums[LAYERS][C
 #if QUANTIZED
 #define WORDS Bytes
 #else
-#define WORDS Halves
+#define WORDS Fp16
 #endif
       sums[l][c] =
           MULTIPLY(pixels[l][1], weights.hi, MULTIPLY(pixels[l][0], weights.lo, sums[l][c]));

@@ -72,7 +72,7 @@ class TiledProduct final : public Product {
   }
 
   int AddVariant(ProgramBuilder& program, Macros macros) const override {
-    macros["IN_HALVES"] = "0";
+    macros["IN_FP16"] = "0";
     AddGroupMacros(target_, macros);
     macros.insert({{"ROWS", absl::StrCat(tiling_.rows)},
                    {"COLUMNS", absl::StrCat(tiling_.columns)},

@@ -177,7 +177,7 @@ INLINE Integers ReadIntegers(SOURCE(view), Spot spot, int room, const int type) 
 #endif
 }
 
-INLINE void WriteFloats(Vec value, SINK(view), Spot spot, int room, const int type) {
+INLINE void WriteFp32OrFp16(Vec value, SINK(view), Spot spot, int room, const int type) {
   global half* halves = (global half*)view.data;
 #if HAS_IMAGES
   if (view.is_image) {
@@ -198,7 +198,7 @@ INLINE void WriteFloats(Vec value, SINK(view), Spot spot, int room, const int ty
 
 INLINE void WriteIntegers(Integers value, SINK(view), Spot spot, int room, const int type) {
   if (type == FP32 || type == FP16) {
-    WriteFloats(convert_float4(value), PASS(view), spot, room, type);
+    WriteFp32OrFp16(convert_float4(value), PASS(view), spot, room, type);
   } else if (type == INT64 || type == UINT64) {
 #if USES_LONG
     Store_long(value, view.data, spot.x, room);
@@ -235,7 +235,7 @@ INLINE Vec ReadFloats(SOURCE(view), Spot spot, int room, const int type) {
 
 INLINE void WriteFloats(Vec value, SINK(view), Spot spot, int room, const int type) {
   if (type == FP32 || type == FP16) {
-    WriteFloats(value, PASS(view), spot, room, type);
+    WriteFp32OrFp16(value, PASS(view), spot, room, type);
 #if USES_LONG
   } else if (type == UINT64) {
     Store_long(as_long4(convert_ulong4_sat(value)), view.data, spot.x, room);

@@ -117,7 +117,7 @@ KernelOr CreateGpuWinogradKernel(ProgramBuilder& program, const Graph& graph, co
   AddWinogradMacros(kSide, macros);
   Macros product_macros = {{"TYPE_0", "FP32"},    {"TYPE_1", "FP32"}, {"OUT_TYPE", "FP32"},
                            {"NUMBERS", "Floats"}, {"FUNCTION", "a"},  {"QUANTIZED", "0"},
-                           {"IN_HALVES", "0"},    {"POINTWISE", "1"}, {"PLANAR", "0"},
+                           {"IN_FP16", "0"},      {"POINTWISE", "1"}, {"PLANAR", "0"},
                            {"IS_BARE", "1"}};
   if (macros.contains("IS_ALIGNED")) product_macros["IS_ALIGNED"] = "1";
   const auto transform = [&](const char* is_output) {

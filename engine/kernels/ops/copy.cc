@@ -86,12 +86,12 @@ Step PlanRegion(const Copier& copier, const CopyRegion& region, bool by_rows, co
 KernelOr CreateCopyKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   if (node.As<Rearrange>() == nullptr) return nullptr;
   const auto element_bytes = static_cast<int64_t>(SizeOf(graph.values[node.outputs[0]].dtype));
-  constexpr int64_t kWidePieceBytes = 4096;
+  constexpr int64_t kCpuPieceBytes = 4096;
   Macros macros;
-  const int64_t grid_piece_bytes =
+  const int64_t gpu_piece_bytes =
       AddWordMacro(program, graph.values[node.outputs[0]].dtype, macros);
   const Copier copier = {program.AddVariant("copy", macros), element_bytes,
-                         program.gpu() ? grid_piece_bytes : kWidePieceBytes};
+                         program.gpu() ? gpu_piece_bytes : kCpuPieceBytes};
   return MakeKernel([copier](const Node& node, const MemoryPlan& plan) {
     std::vector<Step> steps;
     for (const CopyRegion& region : node.As<Rearrange>()->Regions(Select(plan.shapes, node.inputs),

@@ -27,7 +27,7 @@ std::optional<std::vector<Argument>> FixedPointArguments(const Graph& graph, con
   const double common_step = 2.0 * std::max(a.scale(), b.scale());
   const double to_output = std::ldexp(common_step, -20) / output.scale();
   if (to_output >= 1) return std::nullopt;
-  const Clamp steps = StepsFromZero(op.clamp, output);
+  const Clamp steps = LevelsFromZero(op.clamp, output);
   std::vector<Argument> arguments = {steps.low, steps.high};
   for (const double factor : {a.scale() / common_step, b.scale() / common_step, to_output}) {
     const FixedPoint fixed_point(factor);
@@ -74,8 +74,8 @@ KernelOr CreateElementwiseKernel(ProgramBuilder& program, const Graph& graph, co
   Macros macros = TypeMacros(graph, node);
   macros["ARITY"] = absl::StrCat(op->function->arity);
   macros["FIXED_POINT"] = fixed_point ? "1" : "0";
-  macros["FUNCTION"] = graph.DomainOf(node) == Domain::kInteger ? op->function->whole_opencl
-                                                                : op->function->real_opencl;
+  macros["FUNCTION"] = graph.DomainOf(node) == Domain::kInteger ? op->function->integer_opencl
+                                                                : op->function->float_opencl;
   if (fixed_point) macros["NUMBERS"] = "Ints";
   const Shape& shape = graph.values[node.outputs[0]].shape;
   AddSliceMacros(program, graph, node, {shape.empty() ? 1 : shape.back()}, macros);

@@ -18,7 +18,7 @@ KernelOr CreatePoolKernel(ProgramBuilder& program, const Graph& graph, const Nod
   const ElementType type = graph.values[node.outputs[0]].type();
   const bool in_integers = type.is_8_bit() && type == graph.values[node.inputs[0]].type() &&
                            area <= kLargestIntegerWindow;
-  const Clamp clamp = in_integers ? StepsFromZero(op->clamp, type) : op->clamp;
+  const Clamp clamp = in_integers ? LevelsFromZero(op->clamp, type) : op->clamp;
   Macros macros = TypeMacros(graph, node);
   macros["IS_MAX"] = op->kind == Pool::Kind::kMax ? "1" : "0";
   macros["IS_POSITION"] = op->kind == Pool::Kind::kMaxPosition ? "1" : "0";

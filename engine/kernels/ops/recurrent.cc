@@ -14,7 +14,7 @@ KernelOr CreateRecurrentKernel(ProgramBuilder& program, const Graph& graph, cons
   Macros macros = TypeMacros(graph, node);
   macros["CELL"] = absl::StrCat(static_cast<int>(op->cell));
   macros["GATES"] = absl::StrCat(op->gates());
-  macros["FUNCTION"] = op->squash->real_opencl;
+  macros["FUNCTION"] = op->squash->float_opencl;
   macros["HAS_LENGTHS"] = node.inputs.size() > Recurrent::kLengths ? "1" : "0";
   return MakeKernel(
       [variant = program.AddVariant("recurrent", macros), lanes = program.lanes(),

@@ -45,8 +45,8 @@ std::vector<Step> PlanSteps(int variant, const CpuTarget& target, bool for_gpu, 
 }
 
 const char* NeutralValue(Reduce::Kind kind, bool is_integer) {
-  if (kind == Reduce::Kind::kMin) return is_integer ? "WHOLE_MAX" : "INFINITY";
-  if (kind == Reduce::Kind::kMax) return is_integer ? "-WHOLE_MAX - 1" : "-INFINITY";
+  if (kind == Reduce::Kind::kMin) return is_integer ? "INTEGER_MAX" : "INFINITY";
+  if (kind == Reduce::Kind::kMax) return is_integer ? "-INTEGER_MAX - 1" : "-INFINITY";
   return kind == Reduce::Kind::kProduct ? "1" : "0";
 }
 
@@ -57,7 +57,7 @@ KernelOr CreateReduceKernel(ProgramBuilder& program, const Graph& graph, const N
   if (op == nullptr) return nullptr;
   const bool is_integer = graph.DomainOf(node) == Domain::kInteger;
   Macros macros = TypeMacros(graph, node);
-  macros["FUNCTION"] = is_integer ? op->function().whole_opencl : op->function().real_opencl;
+  macros["FUNCTION"] = is_integer ? op->function().integer_opencl : op->function().float_opencl;
   macros["NEUTRAL"] = NeutralValue(op->kind, is_integer);
   macros["IS_SUM"] = &op->function() == &kAdd ? "1" : "0";
   macros["SCALAR"] = is_integer ? "INTEGER" : "float";

@@ -48,7 +48,7 @@ absl::Status DescribeBareTensor(const InferenceService& service, Exchange& excha
   const inference::ModelConfig& config = described.config();
   if (config.input_size() != 1 || std::ranges::count(config.input(0).dims(), kDynamic) > 1)
     return InvalidArgument(
-        "a body with no JSON needs a model with one input that has at most one open axis");
+        "a body with no JSON needs a model with one input that has at most one dynamic axis");
   const std::string type(absl::StripPrefix(DataType_Name(config.input(0).data_type()), "TYPE_"));
   Shape shape(config.input(0).dims().begin(), config.input(0).dims().end());
   if (config.max_batch_size() > 0) shape.insert(shape.begin(), 1);

@@ -95,7 +95,7 @@ class BmpFile final : public ImageFile {
     Resampler resampler(stored_size_, wanted.Window(stored_size_), wanted.size);
     for (int y = 0; y < height; ++y) {
       Expand(row(y), resampler.NextRow());
-      if (has_alpha) LayOnWhite(resampler.NextRow(), width);
+      if (has_alpha) BlendOnWhite(resampler.NextRow(), width);
       resampler.TakeRow();
     }
     return std::move(resampler).Finish();

@@ -96,7 +96,7 @@ Box ImageFile::Wanted::Window(Size stored, int reduction) const {
           centre_y * (1 + kept_y)};
 }
 
-void ImageFile::LayOnWhite(uint8_t* row, int width) {
+void ImageFile::BlendOnWhite(uint8_t* row, int width) {
   constexpr int kNearlyWhite = 224;
   constexpr int kFaintest = 32;  // Below this alpha, editors leave arbitrary colours.
   for (int x = 0; x < width; ++x, row += kPixelBytes) {

@@ -47,13 +47,13 @@ class ImageFile {
   virtual absl::StatusOr<Image> ReadPixels(const Wanted& wanted) = 0;
 
   // Composites a row onto white, taking the spare bytes as alpha.
-  void LayOnWhite(uint8_t* row, int width);
+  void BlendOnWhite(uint8_t* row, int width);
 
   Size stored_size_;
   Orientation orientation_;
 
  private:
-  // Whether LayOnWhite has seen a transparent pixel, and a visible one that is not near white.
+  // Whether BlendOnWhite has seen a transparent pixel, and a visible one that is not near white.
   bool has_clear_ = false;
   bool has_dark_ = false;
 };

@@ -21,7 +21,7 @@ constexpr int kExifMarker = JPEG_APP0 + 1;
 constexpr int kLargestReduction = 8;
 
 // Converts CMYK to RGB. CMYK is stored inverted, as Adobe writes it and viewers expect.
-void InksToColours(uint8_t* row, size_t width) {
+void CmykToRgb(uint8_t* row, size_t width) {
   for (; width > 0; --width, row += kPixelBytes) {
     for (int channel = 0; channel < 3; ++channel)
       row[channel] = (row[channel] * row[3] + 127) / 255;
@@ -105,7 +105,7 @@ class JpegFile final : public ImageFile {
       while (jpeg_.output_scanline < jpeg_.output_height) {
         uint8_t* row = resampler.NextRow();
         jpeg_read_scanlines(&jpeg_, &row, 1);
-        if (has_inks) InksToColours(row, jpeg_.output_width);
+        if (has_inks) CmykToRgb(row, jpeg_.output_width);
         resampler.TakeRow();
       }
     }));

@@ -98,7 +98,7 @@ class PngFile final : public ImageFile {
       } else {
         RETURN_IF_ERROR(Check(spng_decode_row(png_.get(), resampler.NextRow(), row_bytes)));
       }
-      LayOnWhite(resampler.NextRow(), width);
+      BlendOnWhite(resampler.NextRow(), width);
       resampler.TakeRow();
     }
     // The last checksum follows the last row, so it is checked only by reading to the end.

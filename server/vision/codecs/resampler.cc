@@ -64,8 +64,8 @@ void Resampler::TakeRow() {
 void Resampler::BlendRows(int y) {
   const float* weights = &vertical_.weights[static_cast<size_t>(y) * vertical_.taps];
   // Integer products truncate, and the error adds up over many taps, so those use floats.
-  constexpr int kMostWholeTaps = 32;
-  if (vertical_.taps > kMostWholeTaps) {
+  constexpr int kMostIntegerTaps = 32;
+  if (vertical_.taps > kMostIntegerTaps) {
     std::ranges::fill(line_, 0);
     for (int tap = 0; tap < vertical_.taps; ++tap) {
       const uint8_t* row = RowAt(vertical_.first[y] + tap);

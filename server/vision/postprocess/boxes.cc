@@ -25,7 +25,7 @@ Box AroundCentre(double x, double y, double width, double height) {
 
 void AddBox(const ModelOutputs& outputs, const Box& box, double class_number, float confidence,
             std::vector<Prediction>& predictions) {
-  const Box shown = outputs.transform.ToPhoto(box);
+  const Box shown = outputs.transform.ToImage(box);
   if (outputs.IsConfident(confidence) && shown.width() > 0 && shown.height() > 0 &&
       class_number > -0.5 && class_number < INT32_MAX)
     predictions.push_back({std::llround(class_number), confidence, shown});

@@ -33,11 +33,11 @@ absl::StatusOr<const Postprocessor*> FindPostprocessor(absl::string_view name) {
 
 absl::StatusOr<Tensor> ModelOutputs::Only(absl::string_view wanted) const {
   if (tensors.size() != 1 || tensors[0].dtype() != DType::kFloat32 || IsEmpty(tensors[0].shape()))
-    return Misfit(wanted);
+    return ShapeError(wanted);
   return tensors[0];
 }
 
-absl::Status ModelOutputs::Misfit(absl::string_view wanted) const {
+absl::Status ModelOutputs::ShapeError(absl::string_view wanted) const {
   constexpr size_t kShown = 8;
   const auto describe = [](std::string* out, const Tensor& tensor) {
     absl::StrAppend(out, NameOf(tensor.dtype()), " ", ToString(tensor.shape()));

@@ -50,7 +50,7 @@ struct PostprocessOptions {
 struct ModelOutputs {
   // Returns the model's single output, which must be float. `wanted` describes it in the error.
   absl::StatusOr<Tensor> Only(absl::string_view wanted) const;
-  absl::Status Misfit(absl::string_view wanted) const;
+  absl::Status ShapeError(absl::string_view wanted) const;
   // Having no labels is no error.
   absl::Status CheckLabels(int64_t classes) const;
   bool AreLogits() const { return options.scores == ValueKind::kLogits; }

@@ -15,13 +15,13 @@ struct Point {
 // Where an image lies in a model's input, after resizing and padding or cropping.
 struct ImageTransform {
   // Maps input pixels to image pixels, clamped to the image's edges.
-  Point ToPhoto(Point point) const {
+  Point ToImage(Point point) const {
     return {std::clamp((point.x - place.left) / place.width(), 0.0, 1.0) * photo.width,
             std::clamp((point.y - place.top) / place.height(), 0.0, 1.0) * photo.height};
   }
-  Box ToPhoto(const Box& box) const {
-    const Point first = ToPhoto(Point{box.left, box.top});
-    const Point last = ToPhoto(Point{box.right, box.bottom});
+  Box ToImage(const Box& box) const {
+    const Point first = ToImage(Point{box.left, box.top});
+    const Point last = ToImage(Point{box.right, box.bottom});
     return {first.x, first.y, last.x, last.y};
   }
 

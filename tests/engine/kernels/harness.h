@@ -86,7 +86,7 @@ class Kernels : public testing::TestWithParam<Target> {
   void UseItems(int items) { items_ = items; }
   void UseTuning(Tuning tuning) { tuning_ = std::move(tuning); }
   void UseByteProducts(bool enabled);
-  // Reals are then compared to 1e-2 of the largest, since the reference does not round.
+  // Floats are then compared to 1e-2 of the largest, since the reference does not round.
   void UseFp16() { precision_ = Precision::kFp16; }
 
   Device& device() { return *device_; }

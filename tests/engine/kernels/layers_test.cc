@@ -90,7 +90,7 @@ TEST_P(GpuKernels, ProductsOfEachTypeInEveryWay) {
   }
 }
 
-TEST_P(GpuKernels, PicturesOfHalvesWithTheirChannelsFirst) {
+TEST_P(GpuKernels, Fp16StemInputsWithTheirChannelsFirst) {
   UseFp16();
   GraphBuilder b;
   const ValueId planes = b.Add(Elementwise(kTanh), {b.Input({1, 3, 9, 11})});

@@ -55,13 +55,13 @@ TEST_P(Kernels, SmallTensorsThatFillTheirMemory) {
   Check(Normalize(Normalize::Kind::kSoftmax), {{1024, 2}});
 }
 
-TEST_P(GpuKernels, SmallNetworksInHalves) {
+TEST_P(GpuKernels, SmallNetworksInFp16) {
   UseItems(2);
   UseFp16();
   for (const int64_t channels : {7, 24}) ExpectMatchesReference(SmallNetwork(channels));
 }
 
-TEST_P(GpuKernels, EachLayerInHalvesIsRoundedOnce) {
+TEST_P(GpuKernels, EachLayerInFp16IsRoundedOnce) {
   UseFp16();
   std::mt19937 random(1);
   for (const int64_t channels : {7, 24}) {

@@ -83,7 +83,7 @@ TEST_P(Kernels, SmallEncoderBlockOfAnyLengthTakesFiveSteps) {
   EXPECT_THAT(planned().launches, ElementsAre("Dense", "Attention", "Dense", "LayerNorm", "Dense"));
 }
 
-TEST_P(GpuKernels, EncoderBlockInHalves) {
+TEST_P(GpuKernels, EncoderBlockInFp16) {
   UseFp16();
   ExpectMatchesReference(EncoderBlock(70, 2, 32));
 }

@@ -264,7 +264,7 @@ TEST_P(Kernels, RecurrentLayers) {
   }
 }
 
-TEST_P(Kernels, GeneratedNumbersHalvesAndWideIntegers) {
+TEST_P(Kernels, GeneratedNumbersFp16AndWideIntegers) {
   for (const DType dtype : {DType::kFloat32, DType::kInt64, DType::kInt32}) {
     GraphBuilder b;
     const ValueId input = b.Input({1, kDynamic}, {dtype});

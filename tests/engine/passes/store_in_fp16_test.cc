@@ -11,7 +11,7 @@
 namespace inferry {
 namespace {
 
-std::vector<ValueId> HalvesOf(Graph graph) {
+std::vector<ValueId> Fp16ValuesOf(Graph graph) {
   StoreInFp16(graph);
   std::vector<ValueId> halves;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
@@ -29,7 +29,7 @@ TEST(StoreInFp16, RoundsWeightsAndActivationsAndNothingElse) {
   const ValueId shifted = b.Add(Elementwise(kAdd), {first, b.Constant({8})});
   const ValueId last = b.AddConv(shifted, 4);
   const Graph graph = b.Finish({last});
-  EXPECT_THAT(HalvesOf(graph),
+  EXPECT_THAT(Fp16ValuesOf(graph),
               testing::UnorderedElementsAre(weights, first, shifted, WeightsOfLast(b)));
 
   Graph halved = graph;
@@ -50,7 +50,7 @@ TEST(StoreInFp16, LeavesWhatIsOnlyMovedToAnOutputOrRanked) {
   const ValueId moved = b.Add(Reshape({12}), {b.Add(Elementwise(kExp), {turned})});
   const ValueId ranked =
       b.Add(ArgExtreme(1, true), {b.Add(Elementwise(kAbs), {x})}, {{DType::kInt32}});
-  EXPECT_THAT(HalvesOf(b.Finish({moved, ranked})), testing::ElementsAre(inner, turned));
+  EXPECT_THAT(Fp16ValuesOf(b.Finish({moved, ranked})), testing::ElementsAre(inner, turned));
 }
 
 TEST(StoreInFp16, LeavesArithmeticOnIndices) {
@@ -63,7 +63,7 @@ TEST(StoreInFp16, LeavesArithmeticOnIndices) {
   const ValueId scaled = b.Add(Elementwise(kDivide), {b.Input({4}), b.Constant({4})});
   const ValueId row =
       b.Add(Elementwise(kIdentity), {b.Add(Elementwise(kFloor), {scaled})}, {{DType::kInt32}});
-  EXPECT_THAT(HalvesOf(b.Finish({b.Add(Elementwise(kTanh), {sum}), row})),
+  EXPECT_THAT(Fp16ValuesOf(b.Finish({b.Add(Elementwise(kTanh), {sum}), row})),
               testing::ElementsAre(sum));
 }
 
@@ -72,7 +72,7 @@ TEST(StoreInFp16, LeavesWhatFeedsAQuantizedLayer) {
   const ValueId spectrum = b.Add(Elementwise(kAbs), {b.AddConv(b.Input({1, 4, 4, 3}), 8)});
   const ValueId bytes = b.Add(Elementwise(kIdentity), {spectrum}, {Int8()});
   const ValueId after = b.Add(Elementwise(kIdentity), {bytes}, {ElementType()});
-  EXPECT_THAT(HalvesOf(b.Finish({b.Add(Elementwise(kTanh), {after})})),
+  EXPECT_THAT(Fp16ValuesOf(b.Finish({b.Add(Elementwise(kTanh), {after})})),
               testing::ElementsAre(after));
 }
 
@@ -82,7 +82,7 @@ TEST(StoreInFp16, LeavesAMaskFiniteUpToItsSoftmax) {
                              {b.Input({4}), b.graph().AddConstant("", FloatTensor({1}, {-1e9}))});
   const ValueId weights =
       b.Add(Normalize(Normalize::Kind::kSoftmax), {b.Add(Elementwise(kAdd), {mask, b.Input({4})})});
-  EXPECT_THAT(HalvesOf(b.Finish({b.Add(Elementwise(kTanh), {weights})})),
+  EXPECT_THAT(Fp16ValuesOf(b.Finish({b.Add(Elementwise(kTanh), {weights})})),
               testing::ElementsAre(weights));
 }
 
@@ -91,7 +91,7 @@ TEST(StoreInFp16, LeavesConstantsThatWouldOverflow) {
     GraphBuilder b;
     const ValueId joined = b.Add(Concat(0), {b.Add(Elementwise(kAbs), {b.Input({3})}),
                                              b.graph().AddConstant("", FloatTensor({1}, {value}))});
-    EXPECT_EQ(HalvesOf(b.Finish({b.Add(Elementwise(kNegate), {joined})})).size(),
+    EXPECT_EQ(Fp16ValuesOf(b.Finish({b.Add(Elementwise(kNegate), {joined})})).size(),
               value < 7e4F ? 3 : 0);
   }
 }

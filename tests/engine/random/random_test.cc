@@ -34,7 +34,7 @@ Tensor InputFor(const Network& network, int size, int item) {
   return RandomTensor(network.sizes[size], random, network.graph.values[0].type());
 }
 
-// Reals to 1e-4 of the largest, and the rest exactly.
+// Floats to 1e-4 of the largest, and the rest exactly.
 testing::AssertionResult Agree(const Tensor& actual, const Tensor& expected) {
   if (actual.shape() != expected.shape() || actual.dtype() != expected.dtype())
     return testing::AssertionFailure() << "the shape is " << ToString(actual.shape());

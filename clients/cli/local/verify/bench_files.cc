@@ -67,7 +67,7 @@ absl::StatusOr<std::vector<Column>> SplitText(absl::string_view file,
   for (const TensorSpec& spec : specs) {
     if (!IsKnown(spec.shape))
       return InvalidArgument("text has no shape, and ", Quoted(spec.name),
-                             " has open axes; give --shape");
+                             " has dynamic axes; give --shape");
     item_size += ElementCount(spec.shape);
   }
   ASSIGN_OR_RETURN(const std::vector<double> numbers, ParseTextVectors(file, item_size));

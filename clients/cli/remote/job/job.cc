@@ -80,7 +80,7 @@ class Job {
     totals_.result_folders = walk_.result_folders();
     totals_.Print(Seconds(Clock::now() - start_), json);
     if (has_model_changed_ || model_.HasChanged()) {
-      if (results_ != nullptr) RETURN_IF_ERROR(results_->SetVisionConfig("a model that changed"));
+      if (results_ != nullptr) RETURN_IF_ERROR(results_->SetRecipe("a model that changed"));
       return absl::AbortedError("the server's model changed during the job; run it again");
     }
     const char* advice = results_ != nullptr ? "; --resume does the rest" : "";
@@ -254,9 +254,8 @@ absl::Status RunJob(const ModelCaller& model, const WorkOptions& options, double
   std::optional<ResultFolder> results;
   if (!options.output_directory.empty()) {
     using enum ResultFolder::Earlier;
-    ASSIGN_OR_RETURN(results,
-                     ResultFolder::Open(options.output_directory, VisionConfigOf(model, options),
-                                        options.resume ? kResumed : kStale));
+    ASSIGN_OR_RETURN(results, ResultFolder::Open(options.output_directory, RecipeOf(model, options),
+                                                 options.resume ? kResumed : kStale));
   }
   CatchInterruption();
   const Duration patience = FromSeconds(std::max(wait_seconds, kLeastPatienceSeconds));

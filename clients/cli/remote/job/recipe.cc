@@ -9,7 +9,7 @@
 
 namespace inferry {
 
-std::string VisionConfigOf(const ModelCaller& model, const WorkOptions& options) {
+std::string RecipeOf(const ModelCaller& model, const WorkOptions& options) {
   std::string recipe = absl::StrCat(
       "model ", model.sha256().empty() ? Quoted(model.name()) : model.sha256().substr(0, 16),
       model.photo_sha256().empty() ? "" : " with labels and photo settings ",

@@ -10,7 +10,7 @@ namespace inferry {
 
 // Returns one line that names all that results depend on besides their own input: the model, its
 // labels, the flags, and the input folders that result names are relative to.
-std::string VisionConfigOf(const ModelCaller& model, const WorkOptions& options);
+std::string RecipeOf(const ModelCaller& model, const WorkOptions& options);
 
 }  // namespace inferry
 

@@ -60,7 +60,7 @@ absl::StatusOr<ResultFolder> ResultFolder::Open(const fs::path& folder, const st
         absl::StrCat("the results in ", name, " are of ", Printable(old), ", and this job is of ",
                      recipe, "; leave out --resume to replace them"));
   }
-  if (earlier == Earlier::kStale || old != recipe) RETURN_IF_ERROR(results.SetVisionConfig(recipe));
+  if (earlier == Earlier::kStale || old != recipe) RETURN_IF_ERROR(results.SetRecipe(recipe));
   results.OpenOrigins();
   return results;
 }
@@ -75,7 +75,7 @@ void ResultFolder::OpenOrigins() {
       UniqueFd(open((folder_ / kOrigins).c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
 }
 
-absl::Status ResultFolder::SetVisionConfig(const std::string& recipe) const {
+absl::Status ResultFolder::SetRecipe(const std::string& recipe) const {
   if (unlink((folder_ / kOrigins).c_str()) != 0 && errno != ENOENT)
     return ErrnoError("cannot write to " + Quoted(folder_.string()));
   return Write(kRecipe, recipe + "\n");

@@ -31,7 +31,7 @@ class ResultFolder {
                                            const std::string& recipe, Earlier earlier);
 
   // Records a new recipe, which makes every existing result stale.
-  absl::Status SetVisionConfig(const std::string& recipe) const;
+  absl::Status SetRecipe(const std::string& recipe) const;
 
   // A fingerprint that changes whenever the file is modified or replaced. Empty if it is absent.
   static std::string StampOf(const std::filesystem::path& file);

@@ -39,7 +39,7 @@ std::string DeviceTable(const Json& devices) {
 
 }  // namespace
 
-void Spread::Add(int64_t microseconds) {
+void DurationStats::Add(int64_t microseconds) {
   ++counts_[ToThreeDigits(microseconds)];
   ++count_;
   sum_ += microseconds;
@@ -47,7 +47,7 @@ void Spread::Add(int64_t microseconds) {
   max_ = std::max(max_, microseconds);
 }
 
-int64_t Spread::Percentile(int64_t percent) const {
+int64_t DurationStats::Percentile(int64_t percent) const {
   auto rank = CeilDiv<int64_t>(count_ * percent, 100);
   for (const auto& [value, count] : counts_) {
     rank -= count;
@@ -56,7 +56,7 @@ int64_t Spread::Percentile(int64_t percent) const {
   return max_;
 }
 
-Json Spread::ToJson() const {
+Json DurationStats::ToJson() const {
   const auto milliseconds = [](int64_t value) { return static_cast<double>(value) / 1000; };
   return {{"min", milliseconds(min_)},
           {"mean", milliseconds(sum_) / static_cast<double>(count_)},

@@ -14,7 +14,7 @@
 namespace inferry {
 
 // A distribution of durations, in memory that does not grow with their number.
-class Spread {
+class DurationStats {
  public:
   void Add(int64_t microseconds);
   // In milliseconds. The median and the 99th percentile have three significant digits.
@@ -49,7 +49,7 @@ class Totals {
   struct Device {
     int64_t batches = 0;
     int64_t items = 0;
-    std::array<Spread, 3> stages;
+    std::array<DurationStats, 3> stages;
     // (batch_id, compute_us), to count each batch once. The time tells ids apart after a restart.
     std::deque<std::pair<int64_t, int64_t>> recent_batches;
   };

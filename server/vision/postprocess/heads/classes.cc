@@ -11,7 +11,7 @@ absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
   constexpr char kWanted[] = "one output with a score for each class";
   ASSIGN_OR_RETURN(const Tensor tensor, outputs.Only(kWanted));
   if (std::ranges::count(tensor.shape(), 1) + 1 < Rank(tensor.shape()))
-    return outputs.Misfit(kWanted);
+    return outputs.ShapeError(kWanted);
   std::vector<float> scores(tensor.values<float>().begin(), tensor.values<float>().end());
   if (outputs.options.scores == ValueKind::kClassNumbers)
     return absl::FailedPreconditionError(

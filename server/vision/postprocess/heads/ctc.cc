@@ -11,11 +11,11 @@ namespace {
 using config::Photo;
 
 // Returns the output as [steps, classes].
-absl::StatusOr<Tensor> QuantParamsOf(const ModelOutputs& outputs) {
+absl::StatusOr<Tensor> StepsOf(const ModelOutputs& outputs) {
   constexpr char kWanted[] = "one output of [1, steps, classes] or [steps, 1, classes]";
   ASSIGN_OR_RETURN(const Tensor tensor, outputs.Only(kWanted));
   const Shape& shape = tensor.shape();
-  if (Rank(shape) != 3 || (shape[0] != 1 && shape[1] != 1)) return outputs.Misfit(kWanted);
+  if (Rank(shape) != 3 || (shape[0] != 1 && shape[1] != 1)) return outputs.ShapeError(kWanted);
   return tensor.Reshaped({shape[0] * shape[1], shape[2]});
 }
 
@@ -29,7 +29,7 @@ int64_t BestOf(absl::Span<const float> scores) {
 
 // Greedy CTC decoding: takes each step's best class, merges repeats and drops blanks.
 absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
-  ASSIGN_OR_RETURN(const Tensor steps, QuantParamsOf(outputs));
+  ASSIGN_OR_RETURN(const Tensor steps, StepsOf(outputs));
   const int64_t classes = steps.shape()[1];
   const int64_t characters = std::ssize(outputs.labels);
   const bool is_blank_last = outputs.options.blank == Photo::last;
@@ -60,7 +60,7 @@ absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
 }  // namespace
 
 std::optional<Photo::Blank> FindCtcBlank(const ModelOutputs& outputs) {
-  const absl::StatusOr<Tensor> steps = QuantParamsOf(outputs);
+  const absl::StatusOr<Tensor> steps = StepsOf(outputs);
   if (!steps.ok()) return std::nullopt;
   std::vector<int64_t> wins(steps->shape()[1]);
   for (int64_t step = 0; step < steps->shape()[0]; ++step) ++wins[BestOf(ScoresAt(*steps, step))];

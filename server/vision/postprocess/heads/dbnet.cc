@@ -72,7 +72,7 @@ void AddLine(const ModelOutputs& outputs, const Map& map, Rectangle core,
   core.height += growth;
   const Size input = outputs.transform.input;
   for (const auto [x, y] : core.Corners()) {
-    line.corners.push_back(outputs.transform.ToPhoto(Point{
+    line.corners.push_back(outputs.transform.ToImage(Point{
         (x + 0.5) * input.width / map.size.width, (y + 0.5) * input.height / map.size.height}));
   }
   const Box box = Bounds(line.corners);
@@ -111,7 +111,7 @@ absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
   Shape shape = tensor.shape();
   if (Rank(shape) == 4 && (shape[1] == 1 || shape[3] == 1))
     shape.erase(shape.begin() + (shape[1] == 1 ? 1 : 3));
-  if (Rank(shape) != 3 || shape[0] != 1) return outputs.Misfit(kWanted);
+  if (Rank(shape) != 3 || shape[0] != 1) return outputs.ShapeError(kWanted);
   const Tensor probabilities = outputs.AreLogits() ? Sigmoids(tensor) : tensor;
   const Map map = {probabilities.values<float>(),
                    {static_cast<int>(shape[2]), static_cast<int>(shape[1])}};

@@ -38,11 +38,11 @@ struct Grid {
 };
 
 absl::StatusOr<Grid> ReadGrid(const ModelOutputs& outputs) {
-  if (outputs.tensors.size() != 1) return outputs.Misfit(kWanted);
+  if (outputs.tensors.size() != 1) return outputs.ShapeError(kWanted);
   const Tensor reals = ToFloats(outputs.tensors[0]);
   Shape shape = reals.shape();
   if (Rank(shape) == 3) shape.push_back(1);
-  if (Rank(shape) != 4 || shape[0] != 1 || IsEmpty(shape)) return outputs.Misfit(kWanted);
+  if (Rank(shape) != 4 || shape[0] != 1 || IsEmpty(shape)) return outputs.ShapeError(kWanted);
   // Assume the input's layout, unless only the other one fits the labels.
   const auto fits = [&](int axis) {
     return shape[axis] == 1 || shape[axis] == std::ssize(outputs.labels);
@@ -54,10 +54,10 @@ absl::StatusOr<Grid> ReadGrid(const ModelOutputs& outputs) {
   const absl::Span<const float> values = reals.values<float>();
   if (IsIntegral(outputs.tensors[0].dtype()) ||
       outputs.options.scores == ValueKind::kClassNumbers) {
-    if (channels != 1) return outputs.Misfit(kWanted);
+    if (channels != 1) return outputs.ShapeError(kWanted);
     for (const float given : values) {
       const float value = std::round(given);
-      if (!(value >= 0 && value < kMostClasses)) return outputs.Misfit(kWanted);
+      if (!(value >= 0 && value < kMostClasses)) return outputs.ShapeError(kWanted);
       grid.choices.push_back({static_cast<uint8_t>(value), 1});
       grid.classes = std::max(grid.classes, static_cast<int>(value) + 1);
     }
@@ -66,7 +66,7 @@ absl::StatusOr<Grid> ReadGrid(const ModelOutputs& outputs) {
     return grid;
   }
 
-  if (channels > kMostClasses) return outputs.Misfit(kWanted);
+  if (channels > kMostClasses) return outputs.ShapeError(kWanted);
   grid.classes = std::max(channels, 2);
   RETURN_IF_ERROR(outputs.CheckLabels(grid.classes));
   grid.are_logits = outputs.AreLogits();

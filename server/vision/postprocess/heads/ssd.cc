@@ -12,16 +12,16 @@ absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
   constexpr char kWanted[] = "the four outputs of TFLite_Detection_PostProcess";
   const std::vector<int>& places = outputs.metadata.detection_outputs;
   std::array<absl::Span<const float>, 4> parts;
-  if (places.size() != parts.size()) return outputs.Misfit(kWanted);
+  if (places.size() != parts.size()) return outputs.ShapeError(kWanted);
   for (size_t i = 0; i < parts.size(); ++i) {
     const auto place = static_cast<size_t>(places[i]);
     if (place >= outputs.tensors.size() || outputs.tensors[place].dtype() != DType::kFloat32)
-      return outputs.Misfit(kWanted);
+      return outputs.ShapeError(kWanted);
     parts[i] = outputs.tensors[place].values<float>();
   }
   const auto& [edges, classes, scores, count] = parts;
   if (edges.size() != 4 * scores.size() || classes.size() != scores.size() || count.size() != 1)
-    return outputs.Misfit(kWanted);
+    return outputs.ShapeError(kWanted);
   RETURN_IF_ERROR(outputs.CheckLabels(outputs.metadata.detection_classes));
 
   const auto [width, height] = outputs.transform.input;

@@ -66,7 +66,7 @@ bool HasUsualRows(const Table& table, Size input) {
 absl::StatusOr<Table> ReadTable(const ModelOutputs& outputs) {
   ASSIGN_OR_RETURN(const Tensor tensor, outputs.Only(kWanted));
   const Shape& shape = tensor.shape();
-  if (Rank(shape) != 3 || shape[0] != 1) return outputs.Misfit(kWanted);
+  if (Rank(shape) != 3 || shape[0] != 1) return outputs.ShapeError(kWanted);
   const absl::Span<const float> values = tensor.values<float>();
   std::vector<Table> forms = {{Photo::plain, values, shape[2], shape[1], true}};
   for (const Photo::YoloHead head : {Photo::plain, Photo::objectness, Photo::end_to_end})
@@ -76,7 +76,7 @@ absl::StatusOr<Table> ReadTable(const ModelOutputs& outputs) {
            form.columns <= form.first_class() ||
            (form.head == Photo::end_to_end && form.columns != kEndToEndColumns);
   });
-  if (forms.empty()) return outputs.Misfit(kWanted);
+  if (forms.empty()) return outputs.ShapeError(kWanted);
   const auto prefer = [&](auto holds) {
     if (std::ranges::any_of(forms, holds)) std::erase_if(forms, std::not_fn(holds));
   };

@@ -29,7 +29,7 @@ absl::StatusOr<Predictions> Decode(const ModelOutputs& outputs) {
   const Size input = outputs.transform.input;
   if (Rank(shape) != 3 || shape[0] != 1 || shape[2] <= kFirstClass ||
       (shape[1] != CountCells(input, 32) && shape[1] != CountCells(input, 64)))
-    return outputs.Misfit(kWanted);
+    return outputs.ShapeError(kWanted);
   RETURN_IF_ERROR(outputs.CheckLabels(shape[2] - kFirstClass));
 
   absl::Span<const float> rest = tensor.values<float>();
