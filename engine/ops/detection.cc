@@ -9,14 +9,13 @@
 
 #include "engine/base/status_macros.h"
 #include "engine/ops/scalar_function.h"
+#include "engine/tensor/suppression.h"
 
 namespace inferry {
 namespace {
 
 struct Box {
   float top, left, bottom, right;
-
-  float area() const { return (bottom - top) * (right - left); }
 };
 
 struct Detection {
@@ -24,14 +23,6 @@ struct Detection {
   int64_t anchor;
   int64_t label;
 };
-
-float IntersectionOverUnion(const Box& a, const Box& b) {
-  if (a.area() <= 0 || b.area() <= 0) return 0;
-  const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
-  const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
-  const float shared = std::max(height, 0.0F) * std::max(width, 0.0F);
-  return shared / (a.area() + b.area() - shared);
-}
 
 // Ignores NaNs. Compilers keep the running maxima in vectors.
 float Largest(absl::Span<const float> values) {
@@ -49,7 +40,7 @@ float Largest(absl::Span<const float> values) {
   return std::ranges::max(largest);
 }
 
-// What a number in the scores' tensor stands for. It never falls as the number rises.
+// The score that a raw value of the scores' tensor stands for. It is monotonic.
 float ScoreOf(const DetectionOptions& options, float given) {
   if (!options.sigmoid_type) return given;
   const ElementType& type = *options.sigmoid_type;
@@ -58,7 +49,7 @@ float ScoreOf(const DetectionOptions& options, float given) {
   return type.scale() * static_cast<float>(Quantize(score, type) - type.zero_point());
 }
 
-// No number below this has a score that reaches the threshold.
+// No raw value below this has a score that reaches the threshold.
 float LeastCandidate(const DetectionOptions& options) {
   if (!options.sigmoid_type) return options.score_threshold;
   float low = -100;
@@ -71,7 +62,7 @@ float LeastCandidate(const DetectionOptions& options) {
   return low;
 }
 
-// One item's inputs.
+// Finds the detections of one item.
 class Detector {
  public:
   Detector(const DetectionOptions& options, absl::Span<const Tensor> inputs)
@@ -100,7 +91,7 @@ class Detector {
     return {y - half_height, x - half_width, y + half_height, x + half_width};
   }
 
-  // Gives max_classes_per_detection rows for each kept anchor, some unused if classes are fewer.
+  // Returns max_classes_per_detection rows for each kept anchor, some unused if classes are fewer.
   std::vector<std::vector<Detection>> SuppressAcrossClasses() const {
     std::vector<Detection> candidates;
     for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
@@ -157,16 +148,10 @@ class Detector {
     };
     std::ranges::make_heap(candidates, is_worse);
     std::vector<Detection> kept;
-    std::vector<Box> kept_boxes;
+    Suppression<Box> suppression(options_.iou_threshold);
     for (; !candidates.empty() && std::ssize(kept) < limit; candidates.pop_back()) {
       std::ranges::pop_heap(candidates, is_worse);
-      const Box box = Decode(candidates.back().anchor);
-      const auto overlaps = [&](const Box& other) {
-        return IntersectionOverUnion(box, other) > options_.iou_threshold;
-      };
-      if (std::ranges::any_of(kept_boxes, overlaps)) continue;
-      kept.push_back(candidates.back());
-      kept_boxes.push_back(box);
+      if (suppression.Keep(Decode(candidates.back().anchor))) kept.push_back(candidates.back());
     }
     return kept;
   }

@@ -9,6 +9,7 @@
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "server/base/text_file.h"
+#include "server/config/keys.h"
 #include "server/vision/postprocess/postprocessor.h"
 
 namespace inferry {
@@ -16,58 +17,8 @@ namespace {
 
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
-using Places = google::protobuf::TextFormat::ParseInfoTree;
-
-struct Range {
-  const char* key;
-  double low;
-  int high;
-};
-
-constexpr int kDay = 86400;
-constexpr Range kRanges[] = {
-    {"grpc_port", 0, 65535},
-    {"http_port", 0, 65535},
-    {"metrics_port", 0, 65535},
-    {"max_request_mb", 1, 2047},
-    {"max_connections", 1, 1000000},
-    {"stall_limit_seconds", 0.1, kDay},
-    {"message_limit_seconds", 0.1, kDay},
-    {"idle_limit_seconds", 0.1, kDay},
-    {"shutdown_grace_seconds", 0, 3600},
-    {"shutdown_delay_seconds", 0, 3600},
-    {"cache_mb", 0, 1000000},
-    {"watchdog_seconds", 0.1, kDay},
-    {"load_limit_seconds", 0.1, kDay},
-    {"compile_limit_seconds", 0.1, kDay},
-    {"build_limit_seconds", 0.1, kDay},
-    {"restart_wait_seconds", 0, kDay},
-    {"watch_seconds", 0, kDay},
-    {"memory_budget_mb", 0, 100000000},
-    {"split_cpu", 1, 1024},
-    {"max_batch_size", 0, 65536},
-    {"max_delay_ms", 0, 60000},
-    {"max_queue_items", 1, 1000000},
-    {"max_queue_mb", 1, 1000000},
-    {"max_batch_mb", 1, 2047},
-    {"pad_multiple", 1, 65536},
-    {"default_priority", 1, 1000000},
-    {"batch_sizes", 1, 65536},
-    {"work_group_size", 0, KernelOptions::kLargestWorkGroup},
-    {"max_photo_megapixels", 0.001, 1000},
-    {"photo_threads", 1, 256},
-    {"pixel_range", 0.001, 1000000},
-    {"mean", -1000000, 1000000},
-    {"std", 0.000001, 1000000},
-    {"pad_value", 0, 255},
-    {"width", 1, 16384},
-    {"height", 1, 16384},
-    {"max_side", 1, 16384},
-    {"size_multiple", 1, 4096},
-    {"min_confidence", 0, 1},
-    {"max_results", 1, kMostResults},
-    {"iou_threshold", 0, 1},
-};
+using google::protobuf::TextFormat;
+using Places = TextFormat::ParseInfoTree;
 
 // Such as "3:1: ". Entries of a list share the place of its key.
 std::string PlaceOf(const Places* places, const FieldDescriptor* field, int index) {
@@ -89,16 +40,18 @@ double NumberAt(const Message& message, const FieldDescriptor* field, int index)
 
 absl::Status CheckRanges(const Message& message, const Places* places) {
   const auto& values = *message.GetReflection();
-  for (const auto& [key, low, high] : kRanges) {
-    const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(key);
-    if (field == nullptr) continue;
+  for (const FieldDescriptor* field : KeysOf(message)) {
+    const auto& options = (InheritedKey(field) != nullptr ? InheritedKey(field) : field)->options();
+    if (!options.HasExtension(config::high)) continue;
+    const double low = options.GetExtension(config::low);
+    const int high = options.GetExtension(config::high);
     const int count =
         field->is_repeated() ? values.FieldSize(message, field) : values.HasField(message, field);
     for (int i = 0; i < count; ++i) {
       const double value = NumberAt(message, field, i);
       if (value >= low && value <= high) continue;
       return InvalidArgument(PlaceOf(places, field, i), field->is_repeated() ? "an entry of " : "",
-                             key, " is ", value, "; it must be ", low, " to ", high);
+                             field->name(), " is ", value, "; it must be ", low, " to ", high);
     }
   }
   return absl::OkStatus();
@@ -143,11 +96,9 @@ absl::Status CheckEachKey(const config::Config& config, const Places* places) {
 
 void ResolvePaths(Message& message, const std::filesystem::path& folder) {
   const char* home = std::getenv("HOME");
-  for (const char* key : {"path", "labels", "cache_dir", "tls_cert", "tls_key", "tls_client_ca",
-                          "token_file", "admin_token_file"}) {
-    const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(key);
-    const std::string path =
-        field == nullptr ? "" : message.GetReflection()->GetString(message, field);
+  for (const FieldDescriptor* field : KeysOf(message)) {
+    if (!field->options().GetExtension(config::is_path)) continue;
+    const std::string path = message.GetReflection()->GetString(message, field);
     if (path.empty()) continue;
     message.GetReflection()->SetString(&message, field,
                                        path.starts_with("~/") && home != nullptr
@@ -179,20 +130,19 @@ absl::Status CheckKernelKeys(const config::Config& config) {
 
 config::Model WithDefaults(const config::Model& model, const config::Config& config) {
   config::Model result;
-  result.set_max_batch_size(config.max_batch_size());
-  result.set_max_delay_ms(config.max_delay_ms());
-  result.set_max_queue_items(config.max_queue_items());
-  result.set_max_queue_mb(config.max_queue_mb());
-  result.set_max_batch_mb(config.max_batch_mb());
-  result.set_padding(config.padding());
-  result.set_pad_multiple(config.pad_multiple());
-  result.set_always_wait(config.always_wait());
-  result.set_default_priority(config.default_priority());
-  result.set_precision(config.precision());
-  result.set_storage(config.storage());
-  result.set_family(config.family());
-  result.set_work_group_size(config.work_group_size());
-  if (model.batch_sizes().empty()) *result.mutable_batch_sizes() = config.batch_sizes();
+  const auto& from = *config::Config::GetReflection();
+  for (const FieldDescriptor* field : KeysOf(model)) {
+    const FieldDescriptor* top = InheritedKey(field);
+    if (top == nullptr ||
+        (field->is_repeated() && config::Model::GetReflection()->FieldSize(model, field) > 0))
+      continue;
+    // By way of text, which suits every type.
+    for (int i = 0; i < (top->is_repeated() ? from.FieldSize(config, top) : 1); ++i) {
+      std::string value;
+      TextFormat::PrintFieldValueToString(config, top, top->is_repeated() ? i : -1, &value);
+      TextFormat::ParseFieldValueFromString(value, field, &result);
+    }
+  }
   result.MergeFrom(model);
   return result;
 }

@@ -30,7 +30,7 @@ TimeLimits TimeLimitsOf(const config::Config& config);
 ClientLimits GrpcLimitsOf(const config::Config& config);
 ClientLimits HttpLimitsOf(const config::Config& config);
 
-// The model's own keys for its queue and its kernels, or else the file's.
+// Fills in the keys that the model leaves out from the top of the file.
 config::Model WithDefaults(const config::Model& model, const config::Config& config);
 KernelOptions KernelOptionsOf(const config::Model& model);
 void SetKernelKeys(const KernelOptions& options, config::Config& config);

@@ -26,7 +26,7 @@ QUANTIZED_TOLERANCE = 0.06
 @dataclass(frozen=True)
 class Model:
     path: Path
-    shape: Shape | None = None  # Of the only input, if it has open axes.
+    shape: Shape | None = None  # Of the only input, if it has dynamic axes.
     # The input image when no golden has this shape, and the float range its pixels map to.
     photo: str = "parrot.jpg"
     span: tuple[float, float] = (-1, 1)
@@ -89,7 +89,7 @@ class Job:
         for port in inspection["inputs"]:
             shape = model.shape or tuple(abs(size) for size in port["shape"])
             if not model.shape and -1 in port["shape"][1:]:
-                sys.exit(f"{model.path} has open axes; name it like FILE@1x3x640x640")
+                sys.exit(f"{model.path} has dynamic axes; name it like FILE@1x3x640x640")
             dtype = np.dtype(port["datatype"].lower().replace("fp", "float"))
             inputs[port["name"]] = shape, dtype
         return cls(model.path, inputs, [port["name"] for port in inspection["outputs"]])

@@ -10,9 +10,12 @@
 #include <thread>
 #include <vector>
 
+#include "absl/strings/numbers.h"
+#include "engine/tensor/string_elements.h"
 #include "google/protobuf/text_format.h"
 #include "server/config/config.h"
 #include "server/kserve/calls.h"
+#include "server/servable/host_stage.h"
 #include "tests/scheduler/fake_devices.h"
 
 namespace inferry {
@@ -196,6 +199,68 @@ TEST_F(Service, TheQueueCountsAllThatARequestHolds) {
   const std::string id = "id: '" + std::string(600000, 'x') + "'";
   Send("one", 1, id);
   EXPECT_TRUE(FailsWith(Send("one", 2, id)->status.get(), Code::kUnavailable, "max_queue_mb"));
+}
+
+// Reads a number from text, and writes the model's result as text.
+class TextStage final : public HostStage {
+ public:
+  const ServableSignature& signature() const override { return signature_; }
+
+  absl::StatusOr<Preprocessed> Preprocess(const InferRequest& request) const override {
+    Tensor input(DType::kFloat32, {1});
+    std::string storage;
+    if (!absl::SimpleAtof(
+            Contiguous(request.inputs[0].OnlyElement().value_or(ByteSpans()), storage),
+            input.mutable_values<float>().data()))
+      return absl::InvalidArgumentError("that is no number");
+    return Preprocessed{
+        {InferTensor::Of("x", input)}, [](InferResponse& response) {
+          const float result = response.Tensors()[0].values<float>()[0];
+          response.outputs.push_back(InferTensor::OfString("text", absl::StrCat(result)));
+          return absl::OkStatus();
+        }};
+  }
+
+ private:
+  ServableSignature signature_ = {.takes_bytes = true, .added_outputs = {"text"}};
+};
+
+TEST_F(Service, AHostStageRunsAroundTheModelUnlessItsRequestIsUnwanted) {
+  ASSERT_TRUE(LoadAll().ok());
+  const auto model = Must(models_->table().Find("one", ""));
+  const Pipeline pipeline(std::make_unique<TextStage>(), *model->device, models_->host_pool());
+  std::string answer;
+  const auto ask = [&](const char* text, InferRequest request = {}) {
+    request.inputs = {InferTensor::OfString("text", text)};
+    return Await([&](const auto& done) {
+      pipeline.Infer(request, [&answer, done](absl::StatusOr<InferResponse> response) {
+        if (response.ok()) answer = response->outputs.back().TakeData();
+        done(response.status());
+      });
+    });
+  };
+  EXPECT_TRUE(ask("21").ok());
+  EXPECT_EQ(answer, std::string("\2\0\0\00042", 6));
+  EXPECT_TRUE(IsInvalid(ask("dog"), "no number"));
+  EXPECT_TRUE(FailsWith(ask("1", {.cancelled = std::make_shared<std::atomic<bool>>(true)}),
+                        Code::kCancelled, "cancelled"));
+  EXPECT_TRUE(FailsWith(ask("1", {.urgency = {.deadline = Clock::now()}}), Code::kDeadlineExceeded,
+                        "deadline passed"));
+}
+
+TEST_F(Service, OneModelUnloadsWhileAnotherCompiles) {
+  ASSERT_TRUE(LoadAll().ok());
+  Switch(kHoldCompile, true);
+  EXPECT_TRUE(WriteFile(folder_.path() / "model", "changed").ok());
+  auto loading = std::async(std::launch::async, [&] {
+    return Await([&](const auto& done) { models_->Load("both", std::nullopt, done); });
+  });
+  WaitUntilHeld(kHoldCompile, 'a');
+  EXPECT_TRUE(Await([&](const auto& done) { models_->Unload("one", done); }).ok());
+  EXPECT_EQ(models_->table().RowOf("one").unserved.at(0).state, ModelState::kUnloaded);
+  EXPECT_EQ(models_->table().RowOf("both").unserved.at(0).state, ModelState::kLoading);
+  Switch(kHoldCompile, false);
+  EXPECT_TRUE(loading.get().ok());
 }
 
 }  // namespace

@@ -1,12 +1,17 @@
 #ifndef INFERRY_CLIENTS_CLI_IO_CANVAS_H_
 #define INFERRY_CLIENTS_CLI_IO_CANVAS_H_
 
+#include <memory>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "server/vision/codecs/image.h"
 #include "server/vision/codecs/png_writer.h"
+
+struct FT_FaceRec_;
+struct FT_LibraryRec_;
 
 namespace inferry {
 
@@ -18,18 +23,23 @@ struct Pixel {
 // Draws on an image, which must outlive the canvas. Strokes and letters scale with its size.
 class Canvas {
  public:
-  explicit Canvas(Image& image);
+  // Fails if the font is not installed.
+  static absl::StatusOr<Canvas> Create(Image& image);
 
   void DrawOutline(absl::Span<const Pixel> corners, Colour colour);
   // Draws text on a filled box just above `corner`, moved to stay in the image and off other
-  // captions. Letters are capitals, and a character beyond ASCII is drawn as a box.
+  // captions. `text` must be UTF-8. A character that the font lacks is drawn as a box.
   void DrawCaption(absl::string_view text, Pixel corner, Colour colour);
 
  private:
-  void Fill(Pixel corner, Size size, Colour colour);
+  explicit Canvas(Image& image);
+
+  void Fill(Pixel corner, Size size, Colour colour, int opacity = 255);
 
   Image& image_;
   const int dot_;
+  std::shared_ptr<FT_LibraryRec_> library_;
+  FT_FaceRec_* face_ = nullptr;  // The library owns it.
   std::vector<Box> plates_;
 };
 

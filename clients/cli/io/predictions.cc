@@ -83,7 +83,7 @@ absl::StatusOr<Image> DrawPredictions(absl::string_view photo, const Json& answe
   ASSIGN_OR_RETURN(Image image, file->Read({static_cast<int>(std::ceil(width * scale)),
                                             static_cast<int>(std::ceil(height * scale))}));
   if (answer.contains("mask")) RETURN_IF_ERROR(Tint(answer["mask"], image));
-  Canvas canvas(image);
+  ASSIGN_OR_RETURN(Canvas canvas, Canvas::Create(image));
   const auto colour = [](const Json& prediction) {
     return ColourOfClass(prediction.value("class", 0));
   };

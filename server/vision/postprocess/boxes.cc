@@ -4,18 +4,13 @@
 #include <cmath>
 #include <functional>
 
+#include "engine/tensor/suppression.h"
+
 namespace inferry {
 namespace {
 
 // As in Ultralytics. It bounds the time that a request with a min_confidence of 0 can take.
 constexpr size_t kMostCandidates = 30000;
-
-double Overlap(const Box& a, const Box& b) {
-  const double width = std::min(a.right, b.right) - std::max(a.left, b.left);
-  const double height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
-  if (width <= 0 || height <= 0) return 0;
-  return width * height / (a.width() * a.height() + b.width() * b.height() - width * height);
-}
 
 }  // namespace
 
@@ -33,18 +28,12 @@ void AddBox(const ModelOutputs& outputs, const Box& box, double class_number, fl
 
 Predictions SuppressOverlaps(const ModelOutputs& outputs, std::vector<Candidate> candidates,
                              double usual_iou) {
-  const double iou_threshold = outputs.options.iou_threshold.value_or(usual_iou);
+  Suppression<Box> suppression(outputs.options.iou_threshold.value_or(usual_iou));
   std::ranges::stable_sort(candidates, std::greater(), &Candidate::confidence);
-  std::vector<Candidate> kept;
   Predictions predictions = {.is_truncated = candidates.size() > kMostCandidates};
   for (const Candidate& next : absl::MakeSpan(candidates).subspan(0, kMostCandidates)) {
     if (predictions.list.size() > outputs.options.max_results) break;
-    if (std::ranges::any_of(kept, [&](const Candidate& better) {
-          return better.class_number == next.class_number &&
-                 Overlap(better.box, next.box) > iou_threshold;
-        }))
-      continue;
-    kept.push_back(next);
+    if (!suppression.Keep(next.box, next.class_number)) continue;
     AddBox(outputs, next.box, static_cast<double>(next.class_number), next.confidence,
            predictions.list);
   }

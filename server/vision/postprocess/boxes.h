@@ -8,11 +8,11 @@
 
 namespace inferry {
 
-// What the detectors' decoders share. Boxes are in the pixels of the model's input.
+// Helpers for the detectors' postprocessors. Boxes are in the pixels of the model's input.
 
 Box AroundCentre(double x, double y, double width, double height);
 
-// Unless it is not confident, is not made of numbers, or misses the photo.
+// Adds a prediction, unless its confidence is too low, it has a NaN, or it lies outside the image.
 void AddBox(const ModelOutputs& outputs, const Box& box, double class_number, float confidence,
             std::vector<Prediction>& predictions);
 
@@ -22,12 +22,11 @@ struct Candidate {
   float confidence;  // Not NaN.
 };
 
-// The best, without those that overlap a better one of their class by more than the setting
-// allows, or else `usual_iou`.
+// Non-maximum suppression within each class. `usual_iou` applies if no threshold is set.
 Predictions SuppressOverlaps(const ModelOutputs& outputs, std::vector<Candidate> candidates,
                              double usual_iou);
 
-// The cells of a YOLO head's grids, whose strides run from the one to the other.
+// The number of cells in a YOLO head's grids, one for each power of two between the strides.
 int64_t CountCells(Size input, int largest_stride, int smallest_stride = 8);
 
 }  // namespace inferry

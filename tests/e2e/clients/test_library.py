@@ -389,7 +389,7 @@ def test_wrong_feeds_are_named_and_leave_the_session_usable(library, session):
         (FLOAT32, [2, 3], 2, None, 24, "`data` is null"),
         (FLOAT32, None, 2, bytes(24), 24, "`shape` is null"),
         (FLOAT32, [1] * 7, 7, bytes(4), 4, "`rank` is 7; the limit is 6"),
-        (FLOAT32, [-1, 3], 2, bytes(12), 12, "shape [-1,3] has an open axis"),
+        (FLOAT32, [-1, 3], 2, bytes(12), 12, "shape [-1,3] has a dynamic axis"),
         (FLOAT32, [-2, -3], 2, bytes(24), 24, "shape [-2,-3] has size -2"),
         (FLOAT32, [2**62, 4], 2, None, 0, f"shape [{2**62},4] is over the limit"),
         (99, [1], 1, bytes(4), 4, "99 is not an inferry_type"),

@@ -1,5 +1,6 @@
 """Faults in the sources that neither the compiler nor the linker reports."""
 
+import functools
 import re
 from collections import defaultdict
 
@@ -36,9 +37,10 @@ LAYERS = [
     ),
     *(f"scheduler/{name}/" for name in ("api", "ipc", "policy", "batching", "devices")),
     *("scheduler/supervisor/", "scheduler/loading/", "scheduler/scheduler.", "scheduler/worker/"),
-    *("server/base/", "server/vision/codecs/", "server/vision/preprocess/"),
+    *("server/base/", "server/servable/", "server/vision/codecs/", "server/vision/preprocess/"),
     *("server/vision/postprocess/", "server/vision/"),
-    *(f"server/{name}/" for name in ("config", "metrics", "repository", "kserve", "service")),
+    *(f"server/{name}/" for name in ("config", "metrics", "model", "stages", "repository")),
+    *("server/service/", "server/kserve/"),
     *(f"server/frontends/{name}/" for name in ("net", "security", "page", "grpc", "http")),
     *("server/daemon/", "clients/c/", "clients/cpp/"),
     *("clients/cli/io/", "clients/cli/remote/", "clients/cli/local/", "clients/cli/"),
@@ -64,3 +66,20 @@ def test_includes_point_down_the_layers():
         own, other = layer_of(source), layer_of(header)
         assert LAYERS.index(other) <= LAYERS.index(own), f"{source} includes {header}"
         assert own not in DAEMON or other in FOR_THE_DAEMON, f"{source} includes {header}"
+
+
+def test_the_request_path_knows_no_protocol():
+    """Not even through other headers. Only config.pbtxt's schema reaches the service."""
+
+    @functools.cache
+    def reached_from(path):
+        headers = set(re.findall(r'(?m)^#include "(.*)"', (ROOT / path).read_text()))
+        return headers.union(*(reached_from(h) for h in headers if h.startswith(FOLDERS)))
+
+    assert "protos/inference.pb.h" in reached_from("server/frontends/http/routes.cc")
+    for path in (path.relative_to(ROOT).as_posix() for path in sources()):
+        layer = layer_of(path)
+        if layer in DAEMON and LAYERS.index(layer) < LAYERS.index("server/kserve/"):
+            assert not any("protos/inference" in h for h in reached_from(path)), path
+        if path.startswith(("server/servable/", "server/vision/")):
+            assert "protos/model_config.pb.h" not in reached_from(path), path

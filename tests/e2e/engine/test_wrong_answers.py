@@ -108,13 +108,13 @@ FAILING = {
         onnx(lambda b, x: b.Softmax(b.Squeeze(x), axis=0), (1, "t", 3), dtype=np.float32),
         noise(1, 2, 3),
         noise(1, 1, 3),
-        "Squeeze.*open axis 1",
+        "Squeeze.*dynamic axis 1",
     ),
     "squeeze_of_one_row": (
         onnx(lambda b, x: b.Softmax(b.Relu(b.Squeeze(x)), axis=1), ("n", 3, 4), dtype=np.float32),
         noise(2, 3, 4),
         noise(1, 3, 4),
-        "Squeeze.*open axis 0",
+        "Squeeze.*dynamic axis 0",
     ),
     "SQUEEZE": (
         lite(
@@ -126,7 +126,7 @@ FAILING = {
         ),
         noise(1, 2, 3),
         noise(1, 1, 3),
-        "Squeeze.*open axis 1",
+        "Squeeze.*dynamic axis 1",
     ),
 }
 
