@@ -41,7 +41,7 @@ FLEET = ROOT / "deploy/fleet"
 HAPROXY_CONFIG = re.sub(r"(?m)^ +(user|group|chroot) .*\n", "", (FLEET / "haproxy.cfg").read_text())
 DOCKERFILE = (FLEET / "Dockerfile").read_text().replace("\\\n", " ")
 SCHEMA = (ROOT / "protos/config.proto").read_text()
-MANUAL = (ROOT / "docs/fleet.md").read_text()
+MANUAL = (ROOT / "docs/operations.md").read_text()
 CLIENTS = {"grpc": over_grpc, "http": over_http}
 
 # In floats. The first is a 300x300 image, which fits HAProxy's buffer; the second does not.

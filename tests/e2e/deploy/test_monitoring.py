@@ -137,7 +137,7 @@ def test_each_alert_is_documented_and_tested_both_firing_and_silent():
     assert {(case["alertname"], "exp_alerts" in case) for case in cases} == {
         (alert, fires) for alert in ALERTS for fires in (False, True)
     }
-    assert set(re.findall(r"`(Inferry\w+)`", (ROOT / "docs/monitoring.md").read_text())) == ALERTS
+    assert set(re.findall(r"`(Inferry\w+)`", (ROOT / "docs/operations.md").read_text())) == ALERTS
 
 
 def test_promtool_finds_no_fault_with_the_metrics(promtool, daemon):

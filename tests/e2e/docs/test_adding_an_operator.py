@@ -1,4 +1,4 @@
-"""The examples on the page about adding an operator are the code as it is."""
+"""The examples in the docs on adding an operator are the code as it is."""
 
 import re
 
@@ -8,7 +8,7 @@ ROW = re.compile(r"(?m)^\|(?: `\w+` \||)(?: \||) (?:`(\S+\.(?:h|cc|cl))` )?\| `(
 
 
 def test_each_quoted_piece_is_in_its_file():
-    rows = ROW.findall((ROOT / "docs/adding-an-operator.md").read_text())
+    rows = ROW.findall((ROOT / "docs/contributing.md").read_text())
     assert len(rows) == 16
     for name, code in rows:
         if name:

@@ -216,7 +216,7 @@ def the_synopsis_has_real_flags(block, reader):
     assert flags and set(flags) <= set(re.findall(r"--[\w-]+", run(program, "--help").stdout))
 
 
-@example("docs/configuration.md", "inferry tune")
+@example("docs/cli.md", "inferry tune")
 def the_tuning_lies_in_the_service_s_cache(block, reader):
     before = """set_up_as_the_package_does
         cp model.tflite /var/lib/inferry/models
@@ -233,7 +233,7 @@ def a_gpu_is_reported_and_tuned(block, reader):
     assert "grid, fp16" in report and "time_ratio" in tuning
 
 
-@example("docs/fleet.md", "docker compose")
+@example("docs/operations.md", "docker compose")
 def compose_mounts_the_folder(block, reader):
     services = json.loads(reader.run(block)[0])["services"]
     assert str(reader.folder / "models") in [v["source"] for v in services["inferry"]["volumes"]]
@@ -241,14 +241,14 @@ def compose_mounts_the_folder(block, reader):
     assert ports == {"8000", "8001", "9090", "3000"}
 
 
-@example("docs/fleet.md", "FROM ")
+@example("docs/operations.md", "FROM ")
 def models_are_copied_to_where_the_image_serves_them(block, reader):
     image, source, target = re.fullmatch(r"FROM (\S+)\nCOPY (\S+) (\S+)/\n", block.text).groups()
     assert blocks_with(block.page, f" -t {image} ") and (reader.folder / source).is_dir()
     assert re.search(rf'(?m)^CMD .*"{target}"', (ROOT / "deploy/fleet/Dockerfile").read_text())
 
 
-@example("docs/fleet.md", "retryPolicy")
+@example("docs/operations.md", "retryPolicy")
 def the_retrying_client_connects(block, reader):
     before = f"echo 127.0.0.1 shelf >>/etc/hosts; {USUAL_DAEMON}"
     assert reader.python(f"{block.text}print(client.is_server_ready())", before) == "True\n"
@@ -277,7 +277,7 @@ def the_service_is_set_up(block, reader):
     assert ("(inferry)" in user, state, json_in(server)["name"]) == (True, "enabled\n", "inferry")
 
 
-@example("docs/library.md", "--component library")
+@example("docs/clients.md", "--component library")
 def the_table_s_command_builds_against_the_prefix(block, reader):
     build = re.search(r"`(cc .*?)`", (ROOT / block.page).read_text())[1]
     after = f"""cp ~/.local/share/doc/libinferry-dev/examples/example.c .
@@ -287,7 +287,7 @@ def the_table_s_command_builds_against_the_prefix(block, reader):
     assert "classes: FP32" in reader.run(block, after=[after])[-1]
 
 
-@example("docs/library.md", "inferry_session_run")
+@example("docs/clients.md", "inferry_session_run")
 def the_c_fragment_gets_the_probabilities(block, reader):
     ending = "inferry_result_destroy"
     source = substitute(block.text, {ending: f'printf("%f", probabilities[0]);\n{ending}'})
@@ -295,7 +295,7 @@ def the_c_fragment_gets_the_probabilities(block, reader):
     assert first == pytest.approx(classes_of(np.zeros((1, 64, 64, 3))).flat[0], abs=2e-5)
 
 
-@example("docs/monitoring.md", "prometheus --config.file")
+@example("docs/operations.md", "prometheus --config.file")
 def prometheus_finds_the_local_daemon(block, reader):
     targets = curl("9090/api/v1/targets")
     wait = f"until [[ $({targets}) == *scrapeUrl* ]]; do sleep 0.1; done"
@@ -305,14 +305,19 @@ def prometheus_finds_the_local_daemon(block, reader):
     assert target["labels"]["job"] == "inferry" and "inferry_model_warm" in metrics
 
 
-@example("docs/photo-models.md", 'decoder: "yolox"')
+@example("docs/photos.md", "photo {")
 def the_settings_make_a_detector(block, reader):
     check_config(block, reader)
     ask = "inferry infer yolox_nano pets.jpg --json"
     assert_finds_the_dogs(reader.shell(ask, before="inferryd --config example.textproto")[0])
 
 
-@example("docs/photos.md", "curl -F")
+@example("docs/photos.md", "yolox_nano.labels.txt")
+def two_files_beside_the_model_make_a_detector(block, reader):
+    assert_finds_the_dogs(reader.run(block)[-1])
+
+
+@example("docs/photos.md", "--draw out.png")
 def a_photo_is_answered_and_drawn(block, reader):
     answer, findings = reader.run(block, f"inferryd {FILES['ssd.tflite'].name}")
     assert_finds_the_dogs(answer)
@@ -360,7 +365,28 @@ def the_tree_is_served_as_its_notes_say(block, reader):
     assert ready == {noted, ("classifier", "2")}
 
 
-@example("docs/security.md", "Bearer")
+@example("docs/repository.md", "/load")
+def the_folder_is_listed_and_reloaded(block, reader):
+    _, index, loading = reader.run(block)
+    assert json_in(index)["state"] == "READY" and "error" not in loading
+
+
+@example("docs/limits.md", "openssl rand")
+def only_the_token_is_let_in(block, reader):
+    *_, metadata, predictions, refusal = reader.run(
+        block, after=[f"! {curl('8000/v2/models/shapes', '--show-error')}"]
+    )
+    assert json_in(metadata)["name"] == "shapes" and "401" in refusal
+    assert_names_the_shapes(predictions)
+
+
+@example("docs/limits.md", "openssl req")
+def both_ports_have_tls(block, reader):
+    *_, metadata, status = reader.run(block)
+    assert json_in(metadata)["name"] == "shapes" and "shapes" in status
+
+
+@example("docs/limits.md", "headers=")
 def the_header_carries_the_token(block, reader):
     (unguarded,) = blocks_with("docs/serving.md", "import tritonclient")
     token = "a-long-enough-token-for-this"
@@ -383,16 +409,16 @@ def nested_data_gets_a_flat_answer(block, reader):
 ODD_PAGE = "inferry infer dbnet --random --shape 1,3,100,64"
 
 
-@example("docs/sizes.md", "--pad-multiple")
+@example("docs/batching.md", "--pad-multiple")
 def padding_takes_any_size(block, reader):
     assert "[1,1,100,64]" in reader.run(block, after=[ODD_PAGE])[-1]
 
 
-@example("docs/sizes.md", "is not a multiple")
+@example("docs/batching.md", "is not a multiple")
 def the_refusal_has_these_words(block, reader):
     assert block.text.strip() in reader.shell(f"! {ODD_PAGE}", before="inferryd dbnet.onnx")[0]
 
 
-@example("docs/jobs.md", "items/s")
+@example("docs/cli.md", "items/s")
 def job_table(block, reader):
     reader.run(block, varying=r"[ \d.]+")

@@ -11,8 +11,8 @@ from harness import ROOT, SHAPES, get, noise, run
 from limits_table import ROWS, Limit
 
 CONFIGURATION = (ROOT / "docs/configuration.md").read_text()
-KEYS = table_in("docs/configuration.md", "Key")
-PHOTO_KEYS = table_in("docs/photo-models.md", "Key")
+KEYS = table_in("docs/configuration.md", "Key", "Keys")
+PHOTO_KEYS = table_in("docs/configuration.md", "Key", "Photo keys")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -48,11 +48,10 @@ def test_each_command_and_its_flags():
     listing = run("inferry", "--help").stdout.split("Subcommands:")[1]
     commands = re.findall(r"(?m)^  (\w+) ", listing)
     described = [
-        re.match(r"`(\w+)", row["Command"])[1]
-        for row in table_in("docs/configuration.md", "Command")
+        re.match(r"`(\w+)", row["Command"])[1] for row in table_in("docs/cli.md", "Command")
     ]
     assert sorted(described) == sorted(commands)
-    rows = table_in("docs/configuration.md", "Option")
+    rows = table_in("docs/cli.md", "Option")
     assert max(Counter(flags_in("".join(row["Option"] for row in rows))).values()) == 1
     for command in commands:
         own = [row["Option"] for row in rows if {command, "all"} & set(row["Of"].split(", "))]
@@ -126,7 +125,7 @@ def test_metrics_with_their_types_and_labels(daemon):
             re.match(r"\w+", row["Type"].replace("Always", "Gauge"))[0].lower(),
             set(names_in(row["Labels"])),
         )
-        for row in table_in("docs/serving.md", "Metric")
+        for row in table_in("docs/operations.md", "Metric")
         for name in names_in(row["Metric"])
     ]
     assert sorted(listed) == sorted(served)

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from docs_tables import section_of
 from harness import ROOT, run
 from operator_cases import CASES
 from tflite_writer import ModelWriter, Quantization, options
@@ -16,7 +17,7 @@ def inspect(tmp_path, writer):
 
 
 def test_the_manual_lists_exactly_the_operators_and_types_that_are_tested():
-    page = (ROOT / "docs/tflite.md").read_text()
+    page = section_of("docs/models.md", "TFLite operators")
     listed = {
         (name, dtype)
         for names, dtypes in re.findall(r"^\| (`.*`) \| ([^|]*) \|", page, re.M)

@@ -7,7 +7,8 @@ import signal
 import numpy as np
 import onnx
 import pytest
-from harness import FREE_PORTS, ROOT, Daemon, noise, run, wait_until
+from docs_tables import table_in
+from harness import FREE_PORTS, Daemon, noise, run, wait_until
 from node_cases import OPERATORS
 from onnx import TensorProto, helper, numpy_helper
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
@@ -220,5 +221,5 @@ def test_no_damage_to_a_file_crashes_the_importer(tmp_path):
 
 
 def test_the_manual_lists_exactly_the_operators_that_are_imported():
-    table = (ROOT / "docs/onnx.md").read_text().split("## Operators")[1].split("\n## ")[0]
+    table = "".join(row["Operators"] for row in table_in("docs/models.md", "Kind"))
     assert sorted(re.findall(r"`(\w+)`", table)) == OPERATORS

@@ -149,7 +149,7 @@ def test_photo_size(limit, tmp_path):
 
 
 @pytest.mark.full
-@trial("Inputs in such a call")
+@trial("Inputs in a call of the C++ client")
 def test_input_size(limit, tmp_path):
     def infer(size):
         files = [sparse_array(tmp_path / f"{i}.npy", size // 4) for i in range(4)]

@@ -82,7 +82,7 @@ def test_spare_files(limit, hold, tmp_path):
         limit.logged(daemon.log())
 
 
-@trial("The least open files that the daemon starts with")
+@trial("Open files that the daemon needs to start")
 def test_open_files(limit, tmp_path):
     with limited(tmp_path, program=with_files(limit.value)) as daemon:
         assert daemon.infer("one", ROW)[0].tolist() == (ROW + 1).tolist()
@@ -90,7 +90,7 @@ def test_open_files(limit, tmp_path):
         limit.refused(run(*with_files(count), tmp_path, *FREE_PORTS))
 
 
-@trial("Connections past that which are told so")
+@trial("Excess connections that get an error message")
 def test_excess_connections(limit, hold, tmp_path):
     with limited(tmp_path, "max_connections: 1") as daemon:
         held = hold(daemon.url, 10 * limit.value)

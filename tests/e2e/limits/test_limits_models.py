@@ -191,7 +191,7 @@ def try_file_sizes(limit, daemon, folder, under, *over):
             daemon.client.load_model("shapes")
 
 
-@trial("A model's file, of the host's free memory")
+@trial("A model's file, as a share of the host's free memory")
 def test_free_memory(limit, tmp_path):
     size = 20 * MIB * limit.value // 100
     with with_free_memory(tmp_path, 20 * MIB) as daemon:
@@ -245,7 +245,7 @@ def test_external_files(limit, tmp_path):
 
 
 @pytest.mark.full
-@trial("Values read or written, and multiply-adds, to work out its constants")
+@trial("Constant folding, in values read or written and multiply-adds")
 def test_work_on_constants(limit, tmp_path):
     def load(count):
         b = OnnxBuilder()
@@ -327,7 +327,7 @@ def test_tensor_bytes(limit, tmp_path):
 
 
 @pytest.mark.full
-@trial("Such buffers for a model, with wide kernels")
+@trial("Buffers of the largest size for one model, with CPU kernels")
 def test_buffer_count(limit, tmp_path):
     layers = {"under": limit.value - 3, "far": 10 * limit.value}
     files = {f"{name}.onnx": heavy(1, 448, count) for name, count in layers.items()}

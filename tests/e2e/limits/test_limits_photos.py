@@ -154,7 +154,7 @@ def test_waiting_photos(limit, tmp_path):
 
 
 @pytest.mark.full
-@trial("Bytes of those photos", 1)
+@trial("Bytes of photos that wait to be decoded", 1)
 def test_bytes_of_waiting_photos(limit, tmp_path):
     flood(
         limit,

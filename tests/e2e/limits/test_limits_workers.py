@@ -44,7 +44,7 @@ def try_freezing(limit, folder, pool, call):
 
 
 @pytest.mark.full
-@trial("A batch, beyond [ten times its usual time](faults.md#hangs)")
+@trial("A batch, beyond [ten times its usual time](operations.md#hangs)")
 def test_watchdog(limit, tmp_path, pool):
     try_freezing(limit, tmp_path, pool, lambda daemon: added(daemon, "one"))
 
@@ -78,7 +78,7 @@ def test_compiling(limit, tmp_path):
 
 
 @pytest.mark.full
-@trial("Building one grid kernel, or a tenth of a wide program", 20)
+@trial("Building one GPU kernel (a CPU program gets ten times this)", 20)
 def test_building(limit, tmp_path):
     try_slow_builds(limit, tmp_path)
 
