@@ -24,7 +24,7 @@ class MissingSettings {
   absl::Status status() const {
     if (examples_.empty()) return absl::OkStatus();
     return absl::FailedPreconditionError(absl::StrCat(
-        "its file does not say all that a photo needs (docs/photo-models.md). Add this line to "
+        "its file does not say all that a photo needs (docs/photos.md). Add this line to "
         "NAME.photo.textproto beside the model, with the values that it was trained with: ",
         absl::StrJoin(examples_, "  "), "  # ", absl::StrJoin(choices_, "; ")));
   }

@@ -148,7 +148,7 @@ absl::StatusOr<Graph> ImportOnnx(absl::Span<const std::byte> file,
   OnnxScope scope{.graph = {.format = "onnx"}};
   ASSIGN_OR_RETURN(scope.file, ReadOnnxFile(file, external_files, scope.graph.budget));
   ASSIGN_OR_RETURN(const std::vector<const OnnxOperator*> operators, Schedule(scope.file));
-  UnsupportedOps unsupported("docs/onnx.md");
+  UnsupportedOps unsupported("docs/models.md");
   for (const OnnxOperator* op : operators) {
     if (FindRule(op->type) == nullptr)
       unsupported.Add(Printable(op->type.substr(0, 80)), Advice(op->type));

@@ -57,7 +57,7 @@ const char* Advice(const std::string& name) {
 }
 
 absl::Status CheckSupport(const tflite::Model& model, const TfliteReader& reader) {
-  UnsupportedOps unsupported("docs/tflite.md");
+  UnsupportedOps unsupported("docs/models.md");
   for (size_t i = 0; i < Length(reader.subgraph().operators()); ++i) {
     const tflite::Operator& op = *reader.subgraph().operators()->Get(i);
     ASSIGN_OR_RETURN(const std::string name, OperatorName(model, op));
