@@ -10,7 +10,7 @@
 
 namespace inferry {
 
-// Returns labels by class number, empty for a class with none. docs/photo-models.md has the forms.
+// Returns labels by class number, empty for a class with none. docs/photos.md has the forms.
 absl::StatusOr<std::vector<std::string>> ParseLabels(absl::string_view text);
 absl::StatusOr<std::vector<std::string>> ReadLabels(const std::filesystem::path& file);
 

@@ -6,6 +6,7 @@ from collections import Counter
 from decimal import Decimal
 
 import pytest
+from config_reference import keys_of, rewritten
 from docs_tables import table_in
 from harness import ROOT, SHAPES, get, noise, run
 from limits_table import ROWS, Limit
@@ -28,20 +29,8 @@ def flags_of(*program):
     return set(flags_in("".join(re.findall(r"(?m)^  -\S+", run(*program, "--help").stdout))))
 
 
-def fields_of(message):
-    """The type and the default of each key."""
-    schema = (ROOT / "protos/config.proto").read_text()
-    body = re.search(rf"(?ms)^message {message} {{(.*?)^}}", schema)[1]
-    found = re.findall(
-        r'(?:optional|repeated) (\S+) (\w+) = \d+(?: \[default = "?(.*?)"?\])?;', body
-    )
-    return {name: (kind, default) for kind, name, default in found}
-
-
 def test_the_daemon_s_flags():
-    synopsis = re.search(r"(?m)^inferryd \[.*", CONFIGURATION)[0]
-    listed = flags_in(synopsis + "".join(row["Flag"] for row in KEYS))
-    assert set(listed) == flags_of("inferryd")
+    assert set(flags_in(CONFIGURATION)) == flags_of("inferryd")
 
 
 def test_each_command_and_its_flags():
@@ -58,22 +47,22 @@ def test_each_command_and_its_flags():
         assert set(flags_in("".join(own))) == flags_of("inferry", command), command
 
 
-@pytest.mark.parametrize(("message", "rows"), [("Config", KEYS), ("Photo", PHOTO_KEYS)])
-def test_keys_and_their_defaults(message, rows):
-    fields = fields_of(message)
-    assert sorted(key for row in rows for key in names_in(row["Key"])) == sorted(fields)
-    limits = [Limit(name) for name in ROWS]
-    for row in rows:
-        for key in names_in(row["Key"]):
-            stated = {str(limit.default) for limit in limits if limit.key == key}
-            assert bool(stated) == ("limits.md" in row["Default"]), key
-            if default := fields[key][1]:
-                assert (stated or {row["Default"].strip("`")}) == {default}, key
+def test_the_reference_follows_the_schema():
+    for path, text in rewritten().items():
+        assert path.read_text() == text, "run tests/e2e/support/config_reference.py"
 
 
-def test_the_keys_of_a_model():
-    paragraph = re.search(r"(?s)A `model` block has(.*?)\n\n", CONFIGURATION)[1]
-    assert sorted(names_in(paragraph)) == sorted(fields_of("Model"))
+def test_the_limits_have_the_schema_s_defaults():
+    defaults = {key.name: key.default_value for key in keys_of("Config") if key.has_default_value}
+    limits = [limit for limit in map(Limit, ROWS) if limit.key in defaults]
+    assert len(limits) > 15
+    for limit in limits:
+        assert limit.default == defaults[limit.key], limit.key
+
+
+def test_each_key_of_a_model_block_is_described():
+    section = CONFIGURATION.split("### Per-model settings")[1].split("\n## ")[0]
+    assert set(names_in(section)) == {"model", *(key.name for key in keys_of("Model"))}
 
 
 @pytest.mark.parametrize(
@@ -92,12 +81,12 @@ def test_each_number_has_its_range(message, rows, form, tmp_path):
         return run("inferryd", "--config", tmp_path / "config", "--check-config").stderr
 
     ranges = {
-        key: [Decimal(end.replace(",", "")) for end in row["Range"].split(" to ")]
+        key: [Decimal(end.replace(",", "")) for end in row["Values"].split(" to ")]
         for row in rows
-        if row["Range"]
+        if " to " in row["Values"]
         for key in names_in(row["Key"])
     }
-    numbers = {key for key, (kind, _) in fields_of(message).items() if kind in ("int32", "double")}
+    numbers = {k.name for k in keys_of(message) if k.type in (k.TYPE_INT32, k.TYPE_DOUBLE)}
     assert numbers - ranges.keys() <= {"grpc_buffer_mb", "http_buffer_mb"}
     for end in (0, 1):
         # It is checked after the ranges, and needs no other key to suit.

@@ -90,7 +90,7 @@ def man_options():
 
 
 def rewritten():
-    """The text that each file should have. Parts lie between the marks "begin NAME" and "end NAME"."""
+    """The text that each file should have. Each part lies between "begin NAME" and "end NAME"."""
     parts = {
         "keys": table("Config", ["Key", "Flag", "Default", "Values", "Meaning"]),
         "photo keys": table("Photo", ["Key", "Default", "Values", "Meaning"]),
