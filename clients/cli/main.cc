@@ -4,8 +4,6 @@
 #include <exception>
 #include <functional>
 #include <iostream>
-#include <string>
-#include <vector>
 
 #include "CLI/CLI.hpp"
 #include "clients/cli/flags.h"

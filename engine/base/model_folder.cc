@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <system_error>
 
-#include "absl/strings/str_cat.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 

@@ -1,10 +1,8 @@
 #ifndef INFERRY_ENGINE_GRAPH_GRAPH_H_
 #define INFERRY_ENGINE_GRAPH_GRAPH_H_
 
-#include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>

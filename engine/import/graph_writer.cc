@@ -1,7 +1,5 @@
 #include "engine/import/graph_writer.h"
 
-#include <algorithm>
-
 #include "engine/graph/interpreter.h"
 #include "engine/graph/planned.h"
 #include "engine/ops/conv.h"

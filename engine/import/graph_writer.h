@@ -1,7 +1,6 @@
 #ifndef INFERRY_ENGINE_IMPORT_GRAPH_WRITER_H_
 #define INFERRY_ENGINE_IMPORT_GRAPH_WRITER_H_
 
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>

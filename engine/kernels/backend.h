@@ -1,7 +1,6 @@
 #ifndef INFERRY_ENGINE_KERNELS_BACKEND_H_
 #define INFERRY_ENGINE_KERNELS_BACKEND_H_
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>

@@ -10,7 +10,6 @@
 #include <set>
 #include <string>
 #include <system_error>
-#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"

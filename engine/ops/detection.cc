@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstddef>
 #include <limits>
-#include <numeric>
 
 #include "engine/base/status_macros.h"
 #include "engine/ops/scalar_function.h"

@@ -2,7 +2,6 @@
 #include <cstdint>
 #include <optional>
 #include <set>
-#include <utility>
 #include <vector>
 
 #include "engine/graph/samples.h"

@@ -1,7 +1,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "engine/ops/pool.h"
 #include "engine/passes/passes.h"

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "engine/ops/conv.h"

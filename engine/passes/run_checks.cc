@@ -4,7 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "engine/base/status_macros.h"
 #include "engine/graph/samples.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/reshape.h"

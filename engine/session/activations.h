@@ -1,7 +1,6 @@
 #ifndef INFERRY_ENGINE_SESSION_ACTIVATIONS_H_
 #define INFERRY_ENGINE_SESSION_ACTIVATIONS_H_
 
-#include <cstddef>
 #include <vector>
 
 #include "absl/status/statusor.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/base/status_macros.h"
-#include "engine/base/text.h"
 #include "engine/graph/interpreter.h"
 
 namespace inferry {

@@ -2,7 +2,6 @@
 #define INFERRY_ENGINE_TENSOR_SHAPE_H_
 
 #include <bitset>
-#include <cstddef>
 #include <cstdint>
 #include <string>
 

@@ -2,7 +2,6 @@
 #define INFERRY_ENGINE_TUNING_KERNEL_CHECK_H_
 
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"

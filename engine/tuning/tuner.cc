@@ -39,7 +39,8 @@ class Tuner {
     const std::vector<int>& candidates = usual.session->candidates();
     std::vector<int> choices(candidates.size());
     std::vector<double> least(candidates.size(), kLayerRatio);
-    for (int candidate = 1; !candidates.empty() && candidate < std::ranges::max(candidates); ++candidate) {
+    for (int candidate = 1; !candidates.empty() && candidate < std::ranges::max(candidates);
+         ++candidate) {
       tuning.choices.assign(candidates.size(), candidate);
       absl::StatusOr<Contender> other = Start(tuning);
       if (!other.ok()) continue;

@@ -1,7 +1,6 @@
 #include "scheduler/batching/collate.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 #include <vector>
 

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <set>
 #include <system_error>
-#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"

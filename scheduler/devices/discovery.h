@@ -1,7 +1,6 @@
 #ifndef INFERRY_SCHEDULER_DEVICES_DISCOVERY_H_
 #define INFERRY_SCHEDULER_DEVICES_DISCOVERY_H_
 
-#include <filesystem>
 #include <string>
 #include <vector>
 

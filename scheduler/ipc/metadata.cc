@@ -1,7 +1,6 @@
 #include "scheduler/ipc/metadata.h"
 
 #include "engine/base/file.h"
-#include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "protos/worker.pb.h"
 

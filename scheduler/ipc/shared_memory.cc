@@ -6,7 +6,6 @@
 
 #include <cerrno>
 
-#include "absl/strings/str_cat.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "engine/tensor/batch_layout.h"

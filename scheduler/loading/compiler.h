@@ -5,9 +5,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
-#include <string>
 #include <thread>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/tensor/signature.h"

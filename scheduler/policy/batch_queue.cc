@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "engine/tensor/tensor.h"
 #include "scheduler/api/queue_full.h"

@@ -1,7 +1,6 @@
 #ifndef INFERRY_SCHEDULER_POLICY_DISPATCHER_H_
 #define INFERRY_SCHEDULER_POLICY_DISPATCHER_H_
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>

@@ -3,8 +3,6 @@
 
 #include <map>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"

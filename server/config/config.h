@@ -1,7 +1,6 @@
 #ifndef INFERRY_SERVER_CONFIG_CONFIG_H_
 #define INFERRY_SERVER_CONFIG_CONFIG_H_
 
-#include <cstdint>
 #include <filesystem>
 
 #include "absl/status/statusor.h"

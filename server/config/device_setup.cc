@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
-#include <string>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"

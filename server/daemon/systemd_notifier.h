@@ -1,7 +1,6 @@
 #ifndef INFERRY_SERVER_DAEMON_SYSTEMD_NOTIFIER_H_
 #define INFERRY_SERVER_DAEMON_SYSTEMD_NOTIFIER_H_
 
-#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <string>

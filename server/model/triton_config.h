@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
 #include "protos/model_config.pb.h"
 #include "scheduler/policy/batch_queue.h"
 #include "server/servable/servable.h"

@@ -25,9 +25,10 @@ void ChangeQueue::Add(const std::string& key, std::function<absl::Status()> chan
 
 absl::Status ChangeQueue::MakeLane(const std::string& key) {
   if (stopping_) return ShuttingDown();
-  if (waiting_ >= kMostWaiting)
+  // Running changes count too, which bounds the threads.
+  if (waiting_ + lanes_.size() > kMostWaiting)
     return absl::UnavailableError(
-        absl::StrCat(waiting_, " loads and unloads wait already; try again later"));
+        absl::StrCat(kMostWaiting, " loads and unloads wait already; try again later"));
   if (lanes_.contains(key)) return absl::OkStatus();
   std::erase_if(threads_, [](const std::future<void>& thread) {
     return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -40,7 +41,7 @@ absl::Status ChangeQueue::MakeLane(const std::string& key) {
   return absl::OkStatus();
 }
 
-void ChangeQueue::Drain(const std::string& key) {
+void ChangeQueue::Drain(const std::string& key) noexcept {
   while (true) {
     std::unique_lock lock(mutex_);
     std::deque<Change>& lane = lanes_[key];

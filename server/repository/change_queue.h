@@ -35,7 +35,8 @@ class ChangeQueue {
   };
 
   absl::Status MakeLane(const std::string& key);  // Needs the lock.
-  void Drain(const std::string& key);
+  // A future would swallow an exception, and leave the key stuck.
+  void Drain(const std::string& key) noexcept;
 
   std::mutex mutex_;  // Guards the rest.
   std::map<std::string, std::deque<Change>> lanes_;

@@ -45,6 +45,11 @@ class ScanOutcome {
     if (!status.ok()) failures_.emplace(absl::IsCancelled(status) ? "" : name, status);
   }
 
+  bool is_cancelled() {
+    const std::lock_guard lock(mutex_);
+    return failures_.contains("");
+  }
+
  private:
   const ModelRepository::Done done_;
   std::mutex mutex_;
@@ -91,13 +96,13 @@ void ModelRepository::Load(const std::string& name, std::optional<std::string> c
     const Catalog catalog = Catalog::Scan(config_);
     const auto found = catalog.models.find(name);
     if (found == catalog.models.end()) return NoSuchModel(name, catalog);
-    const std::shared_ptr<Entry> entry = EntryOf(name);
-    const std::lock_guard lock(entry->mutex);
-    absl::Status status = Update(name, *entry, found->second, config_json);
-    // The files may be mended, but a config that has failed is forgotten.
-    entry->is_wanted |= !config_json || entry->versions.is_serving();
-    if (status.ok()) entry->config_json = config_json;
-    return status;
+    return Apply(name, [&](Entry& entry) {
+      absl::Status status = Update(name, entry, found->second, config_json);
+      // The files may be mended, but a config that has failed is forgotten.
+      entry.is_wanted |= !config_json || entry.versions.is_serving();
+      if (status.ok()) entry.config_json = config_json;
+      return status;
+    });
   };
   Change(
       name, [load, name] { return Annotate(load(), "failed to load model " + Quoted(name)); },
@@ -111,12 +116,12 @@ void ModelRepository::Unload(const std::string& name, Done done) {
       if (!catalog.models.contains(name))
         return Annotate(NoSuchModel(name, catalog), "failed to unload model " + Quoted(name));
     }
-    const std::shared_ptr<Entry> entry = EntryOf(name);
-    const std::lock_guard lock(entry->mutex);
-    entry->is_wanted = false;
-    entry->config_json.reset();
-    entry->versions.Unload("unloaded");
-    return absl::OkStatus();
+    return Apply(name, [](Entry& entry) {
+      entry.is_wanted = false;
+      entry.config_json.reset();
+      entry.versions.Unload("unloaded");
+      return absl::OkStatus();
+    });
   };
   Change(name, unload, std::move(done));
 }
@@ -171,6 +176,25 @@ void ModelRepository::Change(const std::string& name, std::function<absl::Status
         return status;
       },
       std::move(done));
+}
+
+absl::Status ModelRepository::Apply(const std::string& name,
+                                    const std::function<absl::Status(Entry&)>& change) {
+  const std::shared_ptr<Entry> entry = EntryOf(name);
+  const std::lock_guard lock(entry->mutex);
+  const bool may_free = entry->versions.is_serving();
+  const int64_t frees_before = frees_ended_;
+  std::shared_lock freeing(freeing_, std::defer_lock);
+  if (may_free) freeing.lock();
+  absl::Status status = change(*entry);
+  if (may_free) {
+    ++frees_ended_;
+    freeing.unlock();
+  }
+  if (!absl::IsResourceExhausted(status)) return status;
+  // The room may have been taken by a swap or an unload that was under way.
+  const std::lock_guard alone(freeing_);
+  return frees_ended_ > frees_before + (may_free ? 1 : 0) ? change(*entry) : status;
 }
 
 void ModelRepository::Post(std::function<void()> task) {
@@ -242,19 +266,14 @@ void ModelRepository::Follow(const Catalog& catalog, bool is_watch, Done done) {
   const auto outcome = std::make_shared<ScanOutcome>(std::move(done));
   const auto start = [&](const std::string& name,
                          const std::function<absl::Status(Entry&)>& change) {
+    if (outcome->is_cancelled()) return;
     const auto ended = std::make_shared<std::promise<void>>();
     const std::future<void> end = ended->get_future();
-    Change(
-        name,
-        [this, name, change] {
-          const std::shared_ptr<Entry> entry = EntryOf(name);
-          const std::lock_guard lock(entry->mutex);
-          return change(*entry);
-        },
-        [outcome, name, ended](const absl::Status& status) {
-          outcome->Add(name, status);
-          ended->set_value();
-        });
+    Change(name, std::bind_front(&ModelRepository::Apply, this, name, change),
+           [outcome, name, ended](const absl::Status& status) {
+             outcome->Add(name, status);
+             ended->set_value();
+           });
     end.wait_for(kScanPatience);
   };
 

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 #include <thread>
 #include <utility>
@@ -80,7 +81,8 @@ class ModelRepository {
   std::shared_ptr<Entry> EntryOf(const std::string& name);
   std::map<std::string, std::shared_ptr<Entry>> Entries();
   void Change(const std::string& name, std::function<absl::Status()> change, Done done);
-  // Needs the entry's lock.
+  // Runs a change under its entry's lock.
+  absl::Status Apply(const std::string& name, const std::function<absl::Status(Entry&)>& change);
   absl::Status Update(const std::string& name, Entry& entry, const FoundModel& found,
                       const std::optional<std::string>& config_json);
   void ReportReadiness();
@@ -103,6 +105,10 @@ class ModelRepository {
   absl::Status logged_trouble_;
   std::atomic<bool> has_started_ = false;
   std::atomic<bool> has_only_failures_ = false;  // Since the start.
+
+  // A change to a model that is served may free memory. Each such change holds this shared.
+  std::shared_mutex freeing_;
+  std::atomic<int64_t> frees_ended_ = 0;
 
   std::mutex watcher_mutex_;  // Guards the next two.
   std::function<void(bool)> watcher_;

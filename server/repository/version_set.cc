@@ -1,20 +1,17 @@
 #include "server/repository/version_set.h"
 
-#include <algorithm>
-#include <array>
 #include <chrono>
 #include <ctime>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
-#include "openssl/sha.h"
 #include "scheduler/devices/memory_budget.h"
 #include "scheduler/ipc/shared_memory.h"
+#include "server/base/sha256.h"
 #include "server/stages/stages.h"
 #include "spdlog/spdlog.h"
 
@@ -27,18 +24,11 @@ constexpr std::chrono::seconds kWaitForSlowerDevices(5);
 // A client may send a config, and with it ever new keys.
 constexpr size_t kMostLoggedKeys = 200;
 
-std::string Sha256(absl::Span<const std::byte> bytes) {
-  std::array<char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return absl::BytesToHexString({digest.data(), digest.size()});
-}
-
 absl::StatusOr<std::string> DigestOf(const HostedModel& model) {
   ASSIGN_OR_RETURN(const Mapping file, Mapping::ReadOnly(model.file.get()));
-  if (model.external.files.empty()) return Sha256(file.bytes());
+  if (model.external.files.empty()) return Sha256(AsChars(file.bytes()));
   ASSIGN_OR_RETURN(const Mapping data, Mapping::ReadOnly(model.external.bytes.get()));
-  return Sha256(AsBytes(Sha256(file.bytes()) + Sha256(data.bytes())));
+  return Sha256(Sha256(AsChars(file.bytes())) + Sha256(AsChars(data.bytes())));
 }
 
 FileStamps ExternalStampsOf(const HostedModel& model) {

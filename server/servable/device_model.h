@@ -2,7 +2,6 @@
 #define INFERRY_SERVER_SERVABLE_DEVICE_MODEL_H_
 
 #include <cstdint>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "scheduler/scheduler.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "spdlog/spdlog.h"
 

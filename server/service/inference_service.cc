@@ -1,6 +1,5 @@
 #include "server/service/inference_service.h"
 
-#include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"

@@ -1,15 +1,9 @@
 #include "server/service/status_report.h"
 
-#include <openssl/sha.h>
-
-#include <array>
-#include <map>
-#include <vector>
-
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
+#include "server/base/sha256.h"
 
 namespace inferry {
 namespace {
@@ -19,11 +13,8 @@ using Json = nlohmann::ordered_json;
 // A digest of the settings and labels that shape the answer to an image.
 std::string PhotoDigest(const ServedModel& model) {
   if (!model.vision.input.ok()) return "";
-  const std::string text = absl::StrCat(model.settings.photo.SerializeAsString(), "\n",
-                                        absl::StrJoin(model.vision.labels, "\n"));
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size()});
+  return Sha256(absl::StrCat(model.settings.photo.SerializeAsString(), "\n",
+                             absl::StrJoin(model.vision.labels, "\n")));
 }
 
 }  // namespace

@@ -47,14 +47,12 @@ bool IsFrom(const InferRequest& request, absl::string_view client) {
 // The image file in one piece, and not in base64. `storage` holds it if that takes a copy.
 absl::StatusOr<absl::string_view> FileOf(const InferRequest& request, std::string& storage) {
   const InferTensor& input = request.inputs[0];
-  if (request.inputs.size() != 1 || std::ranges::count(input.shape, 1) != Rank(input.shape))
-    return InvalidArgument("a request with a photo has one input, of type BYTES and shape [1], ",
-                           "that holds one file; send each photo by itself");
   const std::optional<ByteSpans> element = input.OnlyElement();
-  if (!element)
+  if (request.inputs.size() != 1 || std::ranges::count(input.shape, 1) != Rank(input.shape) ||
+      !element)
     return InvalidArgument(
-        "the photo's contents have ", TotalSize(input.data),
-        " bytes, and must be one file, in raw form with its length in 4 bytes first");
+        "a request with a photo has one input, of type BYTES and shape [1], that holds one file, "
+        "in raw contents after its length in 4 bytes; send each photo by itself");
   const absl::string_view file = Contiguous(*element, storage);
   if (ImageFile::Recognizes(file)) return file;
   const size_t start = absl::StartsWith(file, "data:") ? file.find(',') + 1 : 0;
@@ -76,7 +74,10 @@ class ImageStage final : public HostStage {
   const ServableSignature& signature() const override { return signature_; }
 
   absl::StatusOr<Preprocessed> Preprocess(const InferRequest& request) const override {
+    // Outside the /v1/vision routes, a model with no decoder leaves the name to its own output.
     const bool wants_answer =
+        (vision_.decoder != nullptr || request.parameters.contains(kClientParameter) ||
+         std::ranges::count(model_.ports.outputs, kAnswerOutput, &Port::name) == 0) &&
         std::ranges::count(request.outputs, kAnswerOutput, &RequestedOutput::name) > 0;
     RETURN_IF_ERROR(Annotate(wants_answer ? vision_.status() : vision_.input.status(),
                              "it cannot take a photo"));

@@ -248,6 +248,13 @@ TEST_F(Service, AHostStageRunsAroundTheModelUnlessItsRequestIsUnwanted) {
                         "deadline passed"));
 }
 
+TEST_F(Service, ACancelledStartReadsNoFurtherModel) {
+  scheduler_->Stop({});
+  EXPECT_TRUE(absl::IsCancelled(LoadAll()));
+  EXPECT_EQ(models_->table().RowOf("both").unserved.at(0).version, "1");
+  EXPECT_EQ(models_->table().RowOf("one").unserved.at(0).version, "");
+}
+
 TEST_F(Service, OneModelUnloadsWhileAnotherCompiles) {
   ASSERT_TRUE(LoadAll().ok());
   Switch(kHoldCompile, true);

@@ -1,7 +1,6 @@
 #include "clients/cli/io/tensors.h"
 
 #include <cerrno>
-#include <cstdint>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"

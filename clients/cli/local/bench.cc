@@ -11,7 +11,6 @@
 #include "clients/cli/io/json.h"
 #include "clients/cli/local/local.h"
 #include "engine/base/status_macros.h"
-#include "engine/base/text.h"
 #include "engine/ops/conv.h"
 #include "engine/session/model_file.h"
 #include "engine/tuning/checked_session.h"

@@ -1,7 +1,6 @@
 #include "clients/cli/local/local.h"
 
 #include <chrono>
-#include <utility>
 
 #include "clients/cli/io/tensors.h"
 #include "engine/base/scratch_directory.h"

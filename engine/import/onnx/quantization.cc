@@ -5,7 +5,6 @@
 #include <cmath>
 #include <optional>
 
-#include "absl/strings/str_cat.h"
 #include "engine/import/onnx/rules.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/gather.h"

@@ -1,10 +1,8 @@
 #include "engine/import/tflite/import.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"

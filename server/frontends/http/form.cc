@@ -1,7 +1,5 @@
 #include "server/frontends/http/form.h"
 
-#include <algorithm>
-#include <cstring>
 #include <optional>
 
 #include "absl/strings/ascii.h"

@@ -2,7 +2,6 @@
 #define INFERRY_SERVER_FRONTENDS_HTTP_JSON_READER_H_
 
 #include <cstddef>
-#include <map>
 #include <string>
 #include <vector>
 

@@ -1,27 +1,16 @@
 #include "server/frontends/security/access.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
-#include "openssl/sha.h"
+#include "server/base/sha256.h"
 #include "server/config/token_file.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
-namespace {
-
-std::string Digest(absl::string_view token) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(token.data()), token.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return digest;
-}
-
-}  // namespace
 
 absl::Status Access::Read() {
   absl::Status status = ReadTls();
@@ -42,7 +31,7 @@ absl::Status Access::ReadTokens(const std::string& file, Tokens& tokens) {
   if (file.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<std::string> listed, ReadTokenFile(file));
   Tokens read;
-  for (const std::string& token : listed) read.insert(Digest(token));
+  for (const std::string& token : listed) read.insert(Sha256(token));
   // An empty file is not an error, since it is how the last token is revoked.
   if (read.empty()) spdlog::warn("{} holds no token, so it lets nobody in", Quoted(file));
   const std::lock_guard lock(mutex_);
@@ -51,6 +40,7 @@ absl::Status Access::ReadTokens(const std::string& file, Tokens& tokens) {
 }
 
 void Access::LogWarnings() const {
+  if (config_.has_token_file()) spdlog::info("requests need a token");
   if (is_loopback_) return;
   if (!config_.has_token_file() && !config_.has_tls_client_ca()) {
     spdlog::warn(
@@ -78,7 +68,7 @@ absl::Status Access::Check(Right right, absl::string_view authorization) const {
     return absl::UnauthenticatedError(
         "the call has no token; send the header \"authorization: Bearer TOKEN\"");
   const std::string digest =
-      Digest(absl::StripAsciiWhitespace(authorization.substr(kScheme.size())));
+      Sha256(absl::StripAsciiWhitespace(authorization.substr(kScheme.size())));
   const std::lock_guard lock(mutex_);
   if (admins_.contains(digest)) return absl::OkStatus();
   if (!users_.contains(digest)) return absl::UnauthenticatedError("the token is not valid");

@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <utility>
-#include <vector>
 
 #include "engine/base/status_macros.h"
 #include "server/vision/codecs/image_file.h"

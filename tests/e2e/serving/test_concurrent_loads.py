@@ -1,5 +1,7 @@
 """While one model compiles, a cached one loads and another unloads."""
 
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -7,7 +9,7 @@ import pytest
 from harness import Daemon, wait_until
 from onnx_builder import OnnxBuilder
 from posed_device import PosedDevice
-from repositories import added, adder, index, write
+from repositories import added, adder, heavy, index, write
 
 
 def unary(operator):
@@ -77,3 +79,19 @@ def test_at_the_start(models, serve):
         wait_until(lambda: daemon.client.is_model_ready("old"))
         assert added(daemon, "old") == 1
         assert not daemon.client.is_server_ready()
+
+
+def test_a_load_waits_for_the_room_of_a_model_that_is_leaving(tmp_path):
+    write(tmp_path, {"a.onnx": heavy(1, layers=8)})
+    with Daemon(tmp_path, "--memory-budget-mb=60") as daemon, ThreadPoolExecutor() as pool:
+        worker = daemon.workers()["cpu0"]
+        os.kill(worker, signal.SIGSTOP)
+        try:
+            (tmp_path / "a.onnx").unlink()
+            write(tmp_path, {"b.onnx": heavy(2, layers=8)})
+            reloading = pool.submit(daemon.reload)
+            daemon.wait_for_log("model b (cannot be served|loaded)")
+        finally:
+            os.kill(worker, signal.SIGCONT)
+        reloading.result()
+        assert index(daemon) == {("b", "1"): ("READY", "")}

@@ -84,7 +84,7 @@ def man_options():
             value = "|".join(choices_of(key)) or kinds.get(key.type, "N")
             value += ",..." if option(key, "is_list") else ""
             lines += [".TP", f'.BI {option(key, "flag")} " {value}"', option(key, "help")]
-            lines += [f"Default: {default_of(key)}."] if value else []
+            lines += [f"Default: {default_of(key)}."] if value and default_of(key) != "none" else []
     text = "".join(line + "\n" for line in lines).replace("-", "\\-")
     return re.sub("`(.*?)`", r"\\fB\1\\fR", text)
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <utility>
 
 #include "clients/cli/io/conversion.h"
 #include "clients/cli/io/tensors.h"

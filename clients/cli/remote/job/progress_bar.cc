@@ -2,7 +2,6 @@
 
 #include <sys/ioctl.h>
 
-#include <algorithm>
 #include <chrono>
 #include <iostream>
 #include <string>

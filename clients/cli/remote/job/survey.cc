@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
-#include <string>
 
 #include "clients/cli/remote/job/input_walk.h"
 #include "clients/cli/remote/job/result_folder.h"

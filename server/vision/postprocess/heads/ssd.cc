@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <array>
 
 #include "engine/base/status_macros.h"
