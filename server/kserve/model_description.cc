@@ -11,8 +11,8 @@ namespace inferry::kserve {
 namespace {
 
 template <typename Messages>
-void AddMetadata(const std::vector<Port>& ports, Messages& messages) {
-  for (const Port& port : ports) {
+void AddMetadata(const std::vector<ServedPort>& ports, Messages& messages) {
+  for (const ServedPort& port : ports) {
     auto& message = *messages.Add();
     message.set_name(port.name);
     message.set_datatype(std::string(NameOf(port.dtype)));
@@ -22,9 +22,9 @@ void AddMetadata(const std::vector<Port>& ports, Messages& messages) {
 
 // The first of `messages` may be there already, from the user's config.
 template <typename Messages>
-void CompleteConfigs(const std::vector<Port>& ports, bool batched, Messages& messages) {
+void CompleteConfigs(const std::vector<ServedPort>& ports, bool batched, Messages& messages) {
   for (int i = 0; i < std::ssize(ports); ++i) {
-    const Port& port = ports[i];
+    const ServedPort& port = ports[i];
     auto& message = i < messages.size() ? messages[i] : *messages.Add();
     message.set_name(port.name);
     if (inference::DataType type{};

@@ -32,7 +32,7 @@ bool HoldTheSame(Shape a, Shape b) {
 }
 
 template <typename Listed>
-absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, Port& port) {
+absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, ServedPort& port) {
   const std::string type = absl::StrCat("TYPE_", NameOf(port.dtype));
   if (listed.data_type() != inference::TYPE_INVALID && DataType_Name(listed.data_type()) != type)
     return InvalidArgument("the config has ", DataType_Name(listed.data_type()),
@@ -75,17 +75,17 @@ absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, 
 
 // Those that the config lists come first.
 template <typename Listed>
-absl::StatusOr<std::vector<Port>> Arrange(const char* kind, const Signature& signature,
-                                          const inference::ModelConfig& config,
-                                          const std::vector<TensorSpec>& specs,
-                                          const Listed& listed) {
-  std::vector<Port> ports;
+absl::StatusOr<std::vector<ServedPort>> Arrange(const char* kind, const Signature& signature,
+                                                const inference::ModelConfig& config,
+                                                const std::vector<TensorSpec>& specs,
+                                                const Listed& listed) {
+  std::vector<ServedPort> ports;
   ports.reserve(specs.size());
   for (const TensorSpec& spec : specs)
     ports.push_back({spec.name, spec.dtype, StackedShape(signature, spec.shape, kDynamic)});
   auto next = ports.begin();
   for (const auto& entry : listed) {
-    const auto port = std::ranges::find(ports, entry.name(), &Port::name);
+    const auto port = std::ranges::find(ports, entry.name(), &ServedPort::name);
     const std::string what = absl::StrCat(kind, " ", Quoted(entry.name()));
     if (port == ports.end())
       return InvalidArgument("the config has the ", what, " and the model has ",
@@ -106,7 +106,7 @@ absl::StatusOr<Ports> Ports::Create(const Signature& signature, const ModelSetti
                    Arrange("input", signature, config, signature.inputs, config.input()));
   ASSIGN_OR_RETURN(ports.outputs,
                    Arrange("output", signature, config, signature.outputs, config.output()));
-  std::vector<Port>& outputs = ports.outputs;
+  std::vector<ServedPort>& outputs = ports.outputs;
   if (config.output_size() > 0) outputs.resize(config.output_size());
   for (int i = 0; i < std::ssize(outputs); ++i) {
     std::filesystem::path file = settings.labels;
@@ -123,13 +123,13 @@ absl::StatusOr<Ports> Ports::Create(const Signature& signature, const ModelSetti
 
 absl::Status Ports::ToModel(const ServableSignature& servable, InferRequest& request) const {
   for (InferTensor& input : request.inputs) {
-    const auto port = std::ranges::find(inputs, input.name, &Port::name);
+    const auto port = std::ranges::find(inputs, input.name, &ServedPort::name);
     if (port != inputs.end() && port->reshaped && !input.is_bytes())
       input.shape = Carry(input.shape, port->shape, *port->reshaped);
   }
   std::vector<RequestedOutput>& wanted = request.outputs;
   for (auto output = wanted.begin(); output != wanted.end(); ++output) {
-    if (std::ranges::count(outputs, output->name, &Port::name) == 0 &&
+    if (std::ranges::count(outputs, output->name, &ServedPort::name) == 0 &&
         std::ranges::count(servable.added_outputs, output->name) == 0)
       return InvalidArgument("there is no output ", Quoted(output->name), "; the outputs are ",
                              QuotedNames(outputs));
@@ -139,7 +139,7 @@ absl::Status Ports::ToModel(const ServableSignature& servable, InferRequest& req
   if (!wanted.empty()) return absl::OkStatus();
   for (const std::string& name : servable.default_outputs) wanted.push_back({name});
   if (!wanted.empty()) return absl::OkStatus();
-  for (const Port& port : outputs) wanted.push_back({port.name});
+  for (const ServedPort& port : outputs) wanted.push_back({port.name});
   return absl::OkStatus();
 }
 
@@ -153,7 +153,7 @@ absl::Status Ports::FromModel(absl::Span<const RequestedOutput> wanted,
     if (found == computed.rend())
       return absl::InternalError(absl::StrCat("output ", Quoted(name), " was not computed"));
     InferTensor& output = response.outputs.emplace_back(std::move(*found));
-    const auto port = std::ranges::find(outputs, name, &Port::name);
+    const auto port = std::ranges::find(outputs, name, &ServedPort::name);
     if (port == outputs.end() || output.is_bytes()) continue;
     if (port->reshaped) output.shape = Carry(output.shape, *port->reshaped, port->shape);
     if (count == 0) continue;

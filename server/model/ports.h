@@ -13,7 +13,7 @@
 namespace inferry {
 
 // An input or an output as clients see it, which a Triton config may narrow or reshape.
-struct Port {
+struct ServedPort {
   std::string name;
   DType dtype;
   Shape shape;                    // With the batch axis.
@@ -31,8 +31,8 @@ struct Ports {
   // Leaves exactly the `wanted` outputs in the response, reshaped or classified.
   absl::Status FromModel(absl::Span<const RequestedOutput> wanted, InferResponse& response) const;
 
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
+  std::vector<ServedPort> inputs;
+  std::vector<ServedPort> outputs;
   // Also true if only the config has one, and the engine runs each request as a whole.
   bool has_batch_axis = false;
 };

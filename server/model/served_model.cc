@@ -10,8 +10,8 @@ namespace inferry {
 absl::Status ServedModel::Configure() {
   ASSIGN_OR_RETURN(ports, Ports::Create(signature(), settings));
   absl::StatusOr<std::vector<std::string>> labels = std::vector<std::string>();
-  const auto labelled =
-      std::ranges::find_if(ports.outputs, [](const Port& port) { return !port.labels.empty(); });
+  const auto labelled = std::ranges::find_if(
+      ports.outputs, [](const ServedPort& port) { return !port.labels.empty(); });
   if (labelled != ports.outputs.end()) {
     labels = labelled->labels;
   } else if (!settings.photo_labels.empty()) {

@@ -77,7 +77,7 @@ class ImageStage final : public HostStage {
     // Outside the /v1/vision routes, a model with no decoder leaves the name to its own output.
     const bool wants_answer =
         (vision_.decoder != nullptr || request.parameters.contains(kClientParameter) ||
-         std::ranges::count(model_.ports.outputs, kAnswerOutput, &Port::name) == 0) &&
+         std::ranges::count(model_.ports.outputs, kAnswerOutput, &ServedPort::name) == 0) &&
         std::ranges::count(request.outputs, kAnswerOutput, &RequestedOutput::name) > 0;
     RETURN_IF_ERROR(Annotate(wants_answer ? vision_.status() : vision_.input.status(),
                              "it cannot take a photo"));

@@ -74,7 +74,7 @@ def test_the_request_path_knows_no_protocol():
     @functools.cache
     def reached_from(path):
         headers = set(re.findall(r'(?m)^#include "(.*)"', (ROOT / path).read_text()))
-        return headers.union(*(reached_from(h) for h in headers if h.startswith(FOLDERS)))
+        return headers.union(*(reached_from(h) for h in headers if (ROOT / h).exists()))
 
     assert "protos/inference.pb.h" in reached_from("server/frontends/http/routes.cc")
     for path in (path.relative_to(ROOT).as_posix() for path in sources()):

@@ -60,9 +60,9 @@ def table(message, columns):
         "Values": values_of,
         "Meaning": lambda key: option(key, "help"),
     }
-    rows = [columns, ["---"] * len(columns)]
-    rows += [[cells[column](key) for column in columns] for key in keys_of(message)]
-    return "".join(f"| {' | '.join(row)} |\n".replace("|  |", "| |") for row in rows)
+    rows = [columns, *([cells[column](key) for column in columns] for key in keys_of(message))]
+    lines = [f"| {' | '.join(row)} |\n".replace("|  |", "| |") for row in rows]
+    return "".join([lines[0], "|---" * len(columns) + "|\n", *lines[1:]])
 
 
 def model_keys():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Daemon, make_inputs
+from harness import Daemon
 from onnx_builder import OnnxBuilder
 from photo_client import PLAIN, Served, ask, refusal, seen, send, serve
 from photo_models import ANCHORS, COLOUR, HEIGHT, ROW, WIDTH, export_properties, onnx_head
@@ -179,6 +179,5 @@ def test_a_model_s_own_output_may_be_called_answer(tmp_path):
     model.graph.node[-1].output[0] = model.graph.output[0].name = "answer"
     write(tmp_path, {"m.onnx": model.SerializeToString(), "m.photo.textproto": PLAIN})
     with Daemon(tmp_path) as daemon:
-        inputs = make_inputs({"photo": np.array([PHOTO], object)})
-        assert daemon.client.infer("m", inputs).as_numpy("answer").shape == (1, 3, 4, 4)
-        assert "decoder" in refusal(daemon, "m", PHOTO)
+        assert seen(daemon, "m", PHOTO).shape == (3, 4, 4)
+        assert "decoder" in refusal(send(daemon, "m", PHOTO))
