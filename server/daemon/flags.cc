@@ -75,8 +75,9 @@ CLI::Option* AddFlag(CLI::App& app, const FieldDescriptor* key, Config& flags) {
         name, [=, &flags](const T& value) { (values->*set)(&flags, key, value); });
   };
   if (key->is_repeated()) {
-    const auto append = [=, &flags](const std::vector<std::string>& entries) {
-      for (const std::string& entry : entries) values->AddString(&flags, key, entry);
+    const auto append = [key, &flags](const std::vector<std::string>& entries) {
+      for (const std::string& entry : entries)
+        Config::GetReflection()->AddString(&flags, key, entry);
     };
     return app.add_option_function<std::vector<std::string>>(name, append)
         ->delimiter(key->options().GetExtension(config::is_list) ? ',' : '\0')

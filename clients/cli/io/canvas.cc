@@ -1,7 +1,5 @@
 #include "clients/cli/io/canvas.h"
 
-#include <freetype/freetype.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>

@@ -1,6 +1,8 @@
 #ifndef INFERRY_CLIENTS_CLI_IO_CANVAS_H_
 #define INFERRY_CLIENTS_CLI_IO_CANVAS_H_
 
+#include <freetype/freetype.h>
+
 #include <memory>
 #include <vector>
 
@@ -9,9 +11,6 @@
 #include "absl/types/span.h"
 #include "server/vision/codecs/image.h"
 #include "server/vision/codecs/png_writer.h"
-
-struct FT_FaceRec_;
-struct FT_LibraryRec_;
 
 namespace inferry {
 
@@ -39,7 +38,7 @@ class Canvas {
   Image& image_;
   const int dot_;
   std::shared_ptr<FT_LibraryRec_> library_;
-  FT_FaceRec_* face_ = nullptr;  // The library owns it.
+  FT_Face face_ = nullptr;  // The library owns it.
   std::vector<Box> plates_;
 };
 
