@@ -17,7 +17,6 @@ namespace {
 
 using config::Config;
 using google::protobuf::FieldDescriptor;
-using google::protobuf::Message;
 using google::protobuf::Reflection;
 using google::protobuf::TextFormat;
 
@@ -66,14 +65,15 @@ std::string HelpOf(const FieldDescriptor* key) {
   return key->options().GetExtension(config::help) + (unset.empty() ? "" : " Default: " + unset);
 }
 
+template <typename T, auto Set>
+CLI::Option* AddTypedFlag(CLI::App& app, const FieldDescriptor* key, Config& flags) {
+  return app.add_option_function<T>(
+      key->options().GetExtension(config::flag),
+      [key, &flags](const T& value) { (Config::GetReflection()->*Set)(&flags, key, value); });
+}
+
 CLI::Option* AddFlag(CLI::App& app, const FieldDescriptor* key, Config& flags) {
   const std::string& name = key->options().GetExtension(config::flag);
-  const auto* values = Config::GetReflection();
-  const auto add = [&]<typename T>(void (Reflection::*set)(Message*, const FieldDescriptor*, T)
-                                       const) {
-    return app.add_option_function<T>(
-        name, [=, &flags](const T& value) { (values->*set)(&flags, key, value); });
-  };
   if (key->is_repeated()) {
     const auto append = [key, &flags](const std::vector<std::string>& entries) {
       for (const std::string& entry : entries)
@@ -85,21 +85,22 @@ CLI::Option* AddFlag(CLI::App& app, const FieldDescriptor* key, Config& flags) {
   }
   switch (key->type()) {
     case FieldDescriptor::TYPE_BOOL:
-      return app.add_flag_callback(name, [=, &flags] { values->SetBool(&flags, key, true); });
+      return app.add_flag_callback(
+          name, [=, &flags] { Config::GetReflection()->SetBool(&flags, key, true); });
     case FieldDescriptor::TYPE_INT32:
-      return add(&Reflection::SetInt32);
+      return AddTypedFlag<int, &Reflection::SetInt32>(app, key, flags);
     case FieldDescriptor::TYPE_DOUBLE:
-      return add(&Reflection::SetDouble);
+      return AddTypedFlag<double, &Reflection::SetDouble>(app, key, flags);
     case FieldDescriptor::TYPE_ENUM: {
       std::vector<std::string> names(key->enum_type()->value_count());
       for (int i = 0; i < std::ssize(names); ++i) names[i] = key->enum_type()->value(i)->name();
-      const auto set = [=, &flags](const std::string& value) {
+      const auto set = [key, &flags](const std::string& value) {
         TextFormat::ParseFieldValueFromString(value, key, &flags);
       };
       return app.add_option_function<std::string>(name, set)->check(CLI::IsMember(names));
     }
     default:
-      return add.operator()<std::string>(&Reflection::SetString);
+      return AddTypedFlag<std::string, &Reflection::SetString>(app, key, flags);
   }
 }
 

@@ -42,6 +42,15 @@ absl::Status CheckParsed(bool parsed, const Message& message) {
                 : InvalidArgument("the message is no valid ", message.GetTypeName());
 }
 
+// It is quicker than ByteSizeLong, which a small request would notice.
+size_t OutputBytes(const Message& response) {
+  size_t bytes = 0;
+  for (const std::string& raw :
+       static_cast<const inference::ModelInferResponse&>(response).raw_output_contents())
+    bytes += raw.size();
+  return bytes;
+}
+
 // Clients drop a status, code included, whose headers exceed 8 KiB.
 std::string ShortEnoughToSend(absl::string_view message) {
   constexpr size_t kLongestEncoded = 7000;
@@ -185,13 +194,15 @@ absl::Status GrpcCall::Unpack(Message& message) {
 }
 
 absl::Status GrpcCall::Serialize(const Message& message) {
-  if (message.ByteSizeLong() > INT32_MAX)
+  const size_t size = message.ByteSizeLong();
+  if (size > INT32_MAX)
     return absl::ResourceExhaustedError(
         "the response would pass gRPC's limit of 2 GiB; ask for less");
-  bool is_own = false;
-  sending_.Clear();
-  const grpc::Status status = Codec::Serialize(message, &sending_, &is_own);
-  return status.ok() ? absl::OkStatus() : absl::InternalError(status.error_message());
+  // gRPC's own codec would compute the size again.
+  const grpc::Slice bytes(size);
+  message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
+  grpc::ByteBuffer(&bytes, 1).Swap(&sending_);
+  return absl::OkStatus();
 }
 
 GrpcEvent* GrpcCall::Then(void (GrpcCall::*step)(bool ok)) {
@@ -256,7 +267,7 @@ bool UnaryCall::PrepareQuickRead() {
 
 void UnaryCall::OnReadDone(bool ok) {
   request_.reset(method_.request_type->New());
-  response_.reset(method_.response_type->New());
+  response_ = method_.response_type->New(&arena_);
   kserve::Call call = {Deadline(), cancelled_};
   absl::Status status;
   if (split_) {
@@ -279,7 +290,8 @@ void UnaryCall::OnReadDone(bool ok) {
                   [this, self = shared_from_this()](const absl::Status& result) {
                     // This may be the scheduler's thread, which has no time to serialise a long
                     // response.
-                    if (response_->ByteSizeLong() <= kLongestQuickMessage) return Answer(result);
+                    if (!IsInference() || OutputBytes(*response_) <= kLongestQuickMessage)
+                      return Answer(result);
                     environment_.offload([this, self, result] { Answer(result); });
                   });
 }
@@ -291,7 +303,7 @@ void UnaryCall::Answer(absl::Status status) {
     status.ok() ? SendAndEnd() : End(status);
   }
   DropRequest();
-  response_.reset();
+  arena_.Reset();
 }
 
 void UnaryCall::DropRequest() {

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "google/protobuf/arena.h"
 #include "google/protobuf/message.h"
 #include "grpcpp/generic/async_generic_service.h"
 #include "server/config/client_limits.h"
@@ -179,7 +180,10 @@ class UnaryCall final : public GrpcCall {
   std::optional<SplitRequest> split_;
   size_t kept_bytes_ = 0;
   std::unique_ptr<google::protobuf::Message> request_;
-  std::unique_ptr<google::protobuf::Message> response_;
+  // For the response, whose parameters are many small objects.
+  alignas(8) char block_[2048];
+  google::protobuf::Arena arena_{block_, sizeof(block_)};
+  google::protobuf::Message* response_ = nullptr;
 };
 
 }  // namespace inferry
