@@ -128,7 +128,7 @@ void Compiler::CacheLoop() {
 }
 
 absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const {
-  spdlog::info("compiling model {} for {} unless it is cached; that can take minutes", model.name,
+  spdlog::info("compiling model {} for {} unless done before; that can take minutes", model.name,
                device_.info.name);
   MakeRoomForDriverFiles(options_);
   Stage stage = Stage::kOpening;

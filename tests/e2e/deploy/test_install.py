@@ -66,7 +66,13 @@ def test_the_packages_have_the_programs_version_and_the_builds_needs():
     assert (ROOT / "deploy/debian/changelog").read_text().startswith(f"inferry ({version}) ")
     listed = re.search(r"(?s)BUILD_PACKAGES=\((.*?)\)", (ROOT / "deploy/common.sh").read_text())[1]
     needs = set(re.findall(r"(?m)^ ([\w+-]+).*,$", (ROOT / "deploy/debian/control").read_text()))
-    assert set(listed.split()) - needs == {"ccache", "g++", "pkg-config", "pocl-opencl-icd"}
+    assert set(listed.split()) - needs == {
+        "ccache",
+        "fonts-dejavu-core",
+        "g++",
+        "pkg-config",
+        "pocl-opencl-icd",
+    }
 
 
 def test_actionlint_accepts_the_release_workflow(actionlint):
