@@ -85,8 +85,7 @@ absl::StatusOr<Answer> TakeAnswer(inference::ModelInferResponse& response, bool 
     if (is_for_photo && output.datatype == "BYTES") {
       const ByteSpans raw = {AsBytes(output.bytes)};
       ByteSpanReader reader(raw);
-      std::string storage;
-      answer.json = std::string(Contiguous(ReadElement(reader).value_or(ByteSpans()), storage));
+      answer.json = Concatenate(ReadElement(reader).value_or(ByteSpans()));
       ASSIGN_OR_RETURN(answer.predictions, ParsePredictions(answer.json));
     } else {
       answer.outputs.push_back(std::move(output));

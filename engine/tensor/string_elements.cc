@@ -26,11 +26,16 @@ std::optional<ByteSpans> ReadElement(ByteSpanReader& raw) {
   return std::nullopt;
 }
 
+std::string Concatenate(const ByteSpans& spans) {
+  std::string bytes;
+  bytes.reserve(TotalSize(spans));
+  for (const auto& span : spans) absl::StrAppend(&bytes, AsChars(span));
+  return bytes;
+}
+
 absl::string_view Contiguous(const ByteSpans& spans, std::string& storage) {
   if (spans.size() == 1) return AsChars(spans[0]);
-  storage.clear();
-  storage.reserve(TotalSize(spans));
-  for (const auto& span : spans) absl::StrAppend(&storage, AsChars(span));
+  storage = Concatenate(spans);
   return storage;
 }
 

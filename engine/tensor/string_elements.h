@@ -19,6 +19,7 @@ void AppendElement(absl::string_view element, std::string& raw);
 // Returns nullopt if the tensor ends before the element does.
 std::optional<ByteSpans> ReadElement(ByteSpanReader& raw);
 
+std::string Concatenate(const ByteSpans& spans);
 // The bytes in one piece. They are copied to `storage` only if they are in several.
 absl::string_view Contiguous(const ByteSpans& spans, std::string& storage);
 

@@ -42,11 +42,14 @@ void Pipeline::Preprocess(const std::shared_ptr<Run>& run) const {
   run->preprocessing = Clock::now() - start;
   run->postprocess = std::move(prepared->postprocess);
 
-  InferRequest next = run->request;
-  next.inputs = std::move(prepared->inputs);
+  const InferRequest& request = run->request;
+  InferRequest next = {.inputs = std::move(prepared->inputs),
+                       .urgency = request.urgency,
+                       .cancelled = request.cancelled,
+                       .held_bytes = request.held_bytes};
   for (const InferTensor& input : next.inputs)
     next.held_bytes += static_cast<int64_t>(TotalSize(input.data));
-  if (run->postprocess) next.outputs.clear();
+  if (!run->postprocess) next.outputs = request.outputs;
   model_.Infer(std::move(next), std::bind_front(&Pipeline::Postprocess, this, run));
 }
 

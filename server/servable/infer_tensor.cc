@@ -43,8 +43,7 @@ std::string InferTensor::TakeData() {
   const ByteSpans spans = std::exchange(data, {});
   const SharedString* text = std::any_cast<SharedString>(&owner);
   if (text != nullptr && text->use_count() == 1 && spans.size() == 1) return std::move(**text);
-  std::string storage;
-  return std::string(Contiguous(spans, storage));
+  return Concatenate(spans);
 }
 
 Tensor InferTensor::AsTensor() const {

@@ -76,7 +76,7 @@ absl::Status TryOnZeros(const Signature& signature, const VisionConfig& vision, 
 }
 
 // So that shapes and labels that do not fit are known when the model loads. An error that changes
-// with the open sizes may be due to them, and is left for a photo to show.
+// with the dynamic sizes may be due to them, and is left for a photo to show.
 absl::Status CheckOutputs(const Signature& signature, const VisionConfig& vision) {
   const absl::Status status = TryOnZeros(signature, vision, 7);
   return status.ok() || status == TryOnZeros(signature, vision, 11) ? status : absl::OkStatus();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/base/file.h"
+#include "engine/tensor/string_elements.h"
 #include "server/frontends/http/form.h"
 #include "server/frontends/http/json_reader.h"
 #include "server/frontends/http/json_writer.h"
@@ -52,8 +53,7 @@ const std::list<FixedModel>& Models() {
 // The scheduler copies by the shape, and trusts that the bytes are there.
 void CheckInputs(const Request& bound, const Signature& signature) {
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    std::string copy;
-    for (const auto piece : bound.inputs[i]) copy.append(AsChars(piece).data(), piece.size());
+    const std::string copy = Concatenate(bound.inputs[i]);
     const Shape shape = StackedShape(signature, bound.shape.inputs[i], bound.shape.items);
     Require(copy.size() == ByteCount(signature.inputs[i].dtype, shape));
   }

@@ -9,6 +9,7 @@
 #include "engine/base/file.h"
 #include "engine/base/status_macros.h"
 #include "server/repository/catalog.h"
+#include "server/vision/postprocess/postprocessor.h"
 #include "tests/support/paths.h"
 #include "tests/support/status.h"
 
@@ -191,6 +192,15 @@ TEST(Config, AFolderGivesItsModelFilesOnly) {
   EXPECT_THAT(Must(ListModels(config)),
               testing::ElementsAre(testing::Field(&ModelSettings::name, "a"),
                                    testing::Field(&ModelSettings::name, "b")));
+}
+
+TEST(ConfigSchema, HasTheLimitsThatTheCodeAppliesElsewhere) {
+  const auto high = [](const google::protobuf::Descriptor* message, const char* key) {
+    return message->FindFieldByName(key)->options().GetExtension(config::high);
+  };
+  EXPECT_EQ(high(config::Config::descriptor(), "work_group_size"),
+            KernelOptions::kLargestWorkGroup);
+  EXPECT_EQ(high(config::Photo::descriptor(), "max_results"), kMostResults);
 }
 
 }  // namespace

@@ -186,10 +186,9 @@ absl::Status GrpcCall::Unpack(Message& message) {
   const ByteSpans pieces = ReceivedSpans();
   if (!IsCompressed(pieces))
     return CheckParsed(Codec::Deserialize(&received_, &message).ok(), message);
-  std::string storage;
-  ASSIGN_OR_RETURN(const std::string bytes,
-                   Decompress(Contiguous(pieces, storage), environment_.limits.request_bytes));
+  const std::string packed = Concatenate(pieces);
   received_.Clear();
+  ASSIGN_OR_RETURN(const std::string bytes, Decompress(packed, environment_.limits.request_bytes));
   return CheckParsed(message.ParseFromString(bytes), message);
 }
 

@@ -102,9 +102,8 @@ absl::Status Submit(InferenceService& service, const Access& access,
       model, "", std::move(request), [shared_call](const absl::StatusOr<InferResponse>& response) {
         if (!response.ok())
           return shared_call->respond(AsVisionError(HttpResponse::Error(response.status())));
-        std::string storage;
         const ByteSpans json = response->outputs[0].OnlyElement().value_or(ByteSpans());
-        shared_call->respond(HttpResponse::Json(std::string(Contiguous(json, storage))));
+        shared_call->respond(HttpResponse::Json(Concatenate(json)));
       });
   return absl::OkStatus();
 }
