@@ -18,6 +18,7 @@ import operator_cases
 import photo_forms
 import photo_models
 import photo_writers
+import transformer_cases
 import tritonclient.http
 from ai_edge_litert import schema_py_generated as tflite
 from harness import ROOT, SHAPES
@@ -85,7 +86,7 @@ def onnx_cut_to(model, output):
 
 def onnx_models():
     models = [case.model for case in node_cases()]
-    for case in onnx_cases.CASES:
+    for case in onnx_cases.CASES + transformer_cases.CASES:
         models += [onnx_cut_to(case.model, output) for output in case.model.graph.output]
     return (model.SerializeToString() for model in models)
 

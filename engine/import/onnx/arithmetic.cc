@@ -37,14 +37,13 @@ absl::Status ImportBinary(OnnxNode& node) {
 
 template <const ScalarFunction& kFunction>
 absl::Status ImportComparison(OnnxNode& node) {
-  return node.Emit(node.Add(Elementwise(kFunction),
-                            {node.Ordered(node.Input(0)), node.Ordered(node.Input(1))},
-                            ElementType{DType::kBool}));
+  return node.Emit(
+      node.Compare(kFunction, node.Ordered(node.Input(0)), node.Ordered(node.Input(1))));
 }
 
 absl::Status ImportIsNan(OnnxNode& node) {
   const Operand x = node.FloatInput(0);
-  return node.Emit(node.Add(Elementwise(kNotEqual), {x, x}, ElementType{DType::kBool}));
+  return node.Emit(node.Compare(kNotEqual, x, x));
 }
 
 // Divides the node's two inputs.
@@ -71,8 +70,7 @@ absl::Status ImportMod(OnnxNode& node) {
 // In FP32 a power of integers may fall just short, and truncation would then be off by one.
 Operand IntegerPower(OnnxNode& node, ValueId base, ValueId real_exponent) {
   const Operand is_integer =
-      node.Add(Elementwise(kEqual), {real_exponent, node.Apply(kFloor, {real_exponent})},
-               ElementType{DType::kBool});
+      node.Compare(kEqual, real_exponent, node.Apply(kFloor, {real_exponent}));
   const Operand exact = node.Apply(kPower, {base, node.Convert(real_exponent, {DType::kInt64})});
   return node.Add(Elementwise(kSelect),
                   {is_integer, exact, node.Apply(kPower, {base, real_exponent})}, node.type(base));
@@ -111,9 +109,7 @@ absl::Status ImportMean(OnnxNode& node) {
 }
 
 absl::Status ImportWhere(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId chosen, node.Input(1));
-  return node.Emit(
-      node.Add(Elementwise(kSelect), {node.Input(0), chosen, node.Input(2)}, node.type(chosen)));
+  return node.Emit(node.Choose(node.Input(0), node.Input(1), node.Input(2)));
 }
 
 absl::Status ImportClip(OnnxNode& node) {
@@ -171,12 +167,16 @@ absl::Status ImportGelu(OnnxNode& node) {
   return node.Emit(node.Apply(*function, {node.FloatInput(0)}));
 }
 
-absl::Status ImportSwish(OnnxNode& node) {
+absl::Status EmitSwish(OnnxNode& node, float default_alpha) {
   const Operand x = node.FloatInput(0);
-  const float alpha = node.Float("alpha", 1);
+  const float alpha = node.Float("alpha", default_alpha);
   const Operand scaled = alpha == 1 ? x : node.Apply(kMultiply, {x, node.Scalar(alpha)});
   return node.Emit(node.Apply(kMultiply, {x, node.Apply(kLogistic, {scaled})}));
 }
+
+absl::Status ImportSwish(OnnxNode& node) { return EmitSwish(node, 1); }
+
+absl::Status ImportQuickGelu(OnnxNode& node) { return EmitSwish(node, 1.702F); }
 
 absl::Status ImportMish(OnnxNode& node) {
   const Operand x = node.FloatInput(0);
@@ -262,6 +262,8 @@ constexpr OnnxRule kRules[] = {
     {"Tanh", ImportFloat<kTanh>},
     {"Where", ImportWhere},
     {"Xor", ImportBinary<kNotEqual>},
+    {"com.microsoft.Gelu", ImportFloat<kGelu>},
+    {"com.microsoft.QuickGelu", ImportQuickGelu},
 };
 
 }  // namespace

@@ -18,9 +18,11 @@ constexpr int64_t kOldestOpset = 7;
 constexpr int64_t kNewestOpset = 25;
 
 const OnnxRule* FindRule(absl::string_view name) {
-  for (const auto rules : {OnnxArithmeticRules(), OnnxLayerRules(), OnnxLayoutRules(),
-                           OnnxNormalizationRules(), OnnxQuantizationRules(), OnnxReductionRules(),
-                           OnnxSamplingRules(), OnnxSequenceRules(), OnnxShapeRules()}) {
+  for (const auto rules :
+       {OnnxArithmeticRules(), OnnxAttentionRules(), OnnxFusedAttentionRules(),
+        OnnxFusedLayerRules(), OnnxGroupQueryAttentionRules(), OnnxLayerRules(), OnnxLayoutRules(),
+        OnnxNormalizationRules(), OnnxQuantizationRules(), OnnxReductionRules(), OnnxRotaryRules(),
+        OnnxSamplingRules(), OnnxSequenceRules(), OnnxShapeRules()}) {
     if (const auto* rule = std::ranges::find(rules, name, &OnnxRule::name); rule != rules.end())
       return rule;
   }
@@ -44,8 +46,9 @@ const char* Advice(const std::string& name) {
   if (name.starts_with("QLinear") || name.ends_with("Integer") || name == "DynamicQuantizeLinear")
     return "quantize statically in QDQ form (QuantFormat.QDQ in ONNX Runtime)";
   if (name.find('.') != name.npos) {
-    return "operators of other domains cannot run, so use the model as it was before a runtime "
-           "optimised it, with its functions inlined (onnx.inliner)";
+    return "of other domains only ONNX Runtime's common transformer operators run, so use the "
+           "model as it was before a runtime optimised it, with its functions inlined "
+           "(onnx.inliner)";
   }
   return nullptr;
 }

@@ -68,6 +68,24 @@ Operand OnnxNode::FloatInput(size_t position) {
                                                NameOf(type(id).dtype), "; cast it to FLOAT first"));
 }
 
+Operand OnnxNode::InputOfRank(size_t position, int wanted) {
+  ASSIGN_OR_RETURN(const ValueId id, Input(position));
+  if (rank(id) == wanted) return id;
+  return InvalidArgument("input ", position, " has shape ", ToString(shape(id)), "; it must have ",
+                         wanted, wanted == 1 ? " axis" : " axes");
+}
+
+absl::Status OnnxNode::RefuseInputsFrom(size_t first,
+                                        std::initializer_list<absl::string_view> names) const {
+  for (size_t i = 0; first + i < op_.inputs.size(); ++i) {
+    if (!HasInput(first + i)) continue;
+    return absl::UnimplementedError(absl::StrCat(
+        "the input ", i < names.size() ? Quoted(names.begin()[i]) : absl::StrCat(first + i),
+        " is not supported"));
+  }
+  return absl::OkStatus();
+}
+
 std::optional<Operand> OnnxNode::ListInput(size_t position, const std::string& attribute) {
   if (HasInput(position)) return Input(position);
   return Has(attribute) ? std::optional(TensorAttribute(attribute)) : std::nullopt;
@@ -140,6 +158,13 @@ absl::StatusOr<int> OnnxNode::Axis(int64_t otherwise, const Operand& value) {
   return ResolveAxis(Int("axis", otherwise), shape(id));
 }
 
+void OnnxNode::RefuseUnless(const std::string& name, float supported) {
+  if (const float given = Float(name, supported); given != supported) {
+    attribute_status_.Update(absl::UnimplementedError(
+        absl::StrCat(name, " is ", given, "; only ", supported, " is supported")));
+  }
+}
+
 size_t OnnxNode::ChoiceNumber(const std::string& name,
                               const std::vector<absl::string_view>& choices) {
   const std::string text = absl::StrJoin(Texts(name), ",");
@@ -203,6 +228,40 @@ Operand OnnxNode::Linear(const Operand& input, const Operand& weights) {
   if (is_constant(matrix) && rank(matrix) == 2 && !IsEmpty(shape(matrix)))
     return Add(Dense(true, {}), {input, matrix, Zeros({shape(matrix)[0]})});
   return Add(MatMul(), {input, MoveAxis(matrix, -1, -2)});
+}
+
+Operand OnnxNode::PlusInput(const Operand& value, size_t position) {
+  return HasInput(position) ? Apply(kAdd, {value, FloatInput(position)}) : value;
+}
+
+Operand OnnxNode::Compare(const ScalarFunction& function, const Operand& a, const Operand& b) {
+  return Add(Elementwise(function), {a, b}, ElementType{DType::kBool});
+}
+
+Operand OnnxNode::Choose(const Operand& condition, const Operand& if_true,
+                         const Operand& if_false) {
+  ASSIGN_OR_RETURN(const ValueId chosen, if_true);
+  return Add(Elementwise(kSelect), {condition, chosen, if_false}, type(chosen));
+}
+
+Operand OnnxNode::Requiring(const Operand& condition, const char* complaint, const Operand& value) {
+  const auto make = [complaint](absl::Span<const Numbers> settings) -> absl::StatusOr<Unsqueeze> {
+    if (std::ranges::count(settings[0], 0) > 0) return InvalidArgument(complaint);
+    return Unsqueeze({});
+  };
+  return AddBound(make, {value}, {condition});
+}
+
+Operand OnnxNode::Shared(const std::string& purpose, const Operands& sources,
+                         absl::FunctionRef<Operand()> make) {
+  std::pair<std::string, std::vector<ValueId>> key = {purpose, {}};
+  for (const Operand& source : sources) {
+    ASSIGN_OR_RETURN(key.second.emplace_back(), source);
+  }
+  if (const auto found = scope_.shared.find(key); found != scope_.shared.end())
+    return found->second;
+  ASSIGN_OR_RETURN(const ValueId made, make());
+  return scope_.shared[key] = made;
 }
 
 }  // namespace inferry

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/import/graph_writer.h"
@@ -32,6 +33,8 @@ struct OnnxScope {
   std::map<ValueId, int> bits;  // For values of under 8 bits.
   // Maps plain integers and dequantized constants to the same tensor with its quantization.
   std::map<ValueId, ValueId> quantized_twins;
+  // The results of OnnxNode::Shared.
+  std::map<std::pair<std::string, std::vector<ValueId>>, ValueId> shared;
 };
 
 // One operator of a file being imported. All floats are FP32 here, whatever the file says.
@@ -53,6 +56,9 @@ class OnnxNode : public GraphWriter {
   absl::StatusOr<std::vector<ValueId>> Inputs();
   // Fails unless the input is FP32.
   Operand FloatInput(size_t position);
+  Operand InputOfRank(size_t position, int wanted);
+  // Fails if there is an input from `first` on. `names` has those that the operator defines.
+  absl::Status RefuseInputsFrom(size_t first, std::initializer_list<absl::string_view> names) const;
   // A list that is an attribute in older opsets and an input in newer ones. Nullopt if absent.
   std::optional<Operand> ListInput(size_t position, const std::string& attribute);
   // The same, where it must be a constant. Empty if there is none.
@@ -68,6 +74,8 @@ class OnnxNode : public GraphWriter {
   std::vector<std::string> Texts(const std::string& name);
   Operand TensorAttribute(const std::string& name);
   absl::StatusOr<int> Axis(int64_t otherwise, const Operand& value);
+  // For a number of which only the default is implemented.
+  void RefuseUnless(const std::string& name, float supported);
   // For attributes that have no effect on inference.
   void Ignore(const std::string& name) { read_.insert(name); }
 
@@ -98,6 +106,16 @@ class OnnxNode : public GraphWriter {
   Operand Unordered(const Operand& value, const ElementType& original);
   // [...,K] times the transpose of [O,K].
   Operand Linear(const Operand& input, const Operand& weights);
+  // Adds the input at `position`, if there is one.
+  Operand PlusInput(const Operand& value, size_t position);
+  ValueId Integer(int64_t number) { return Scalar(static_cast<double>(number), DType::kInt64); }
+  Operand Compare(const ScalarFunction& function, const Operand& a, const Operand& b);
+  Operand Choose(const Operand& condition, const Operand& if_true, const Operand& if_false);
+  // `value`, for shapes that make `condition` true. Other shapes fail with `complaint`.
+  Operand Requiring(const Operand& condition, const char* complaint, const Operand& value);
+  // Calls `make` once in a file for each `purpose` and `sources`, which must determine its result.
+  Operand Shared(const std::string& purpose, const Operands& sources,
+                 absl::FunctionRef<Operand()> make);
 
  private:
   std::optional<Numbers> NumbersOf(const std::string& name, std::optional<size_t> count);

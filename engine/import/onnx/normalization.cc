@@ -1,6 +1,8 @@
 // Normalisations and softmax. Most are written out as reductions and elementwise steps, which run
 // in any layout.
 
+#include "engine/import/onnx/normalization.h"
+
 #include <cmath>
 
 #include "engine/import/onnx/rules.h"
@@ -14,6 +16,7 @@ namespace {
 
 constexpr Reduce::Kind kMean = Reduce::Kind::kMean;
 constexpr int64_t kWidestResponseWindow = 256;
+constexpr float kDefaultEpsilon = 1e-5F;
 
 AxisSet AxesFrom(int first, int rank) { return ((1U << rank) - 1) >> first << first; }
 
@@ -25,9 +28,10 @@ Operand ChannelsInput(OnnxNode& node) {
                          "; it needs channels");
 }
 
-Operand InverseDeviation(OnnxNode& node, const Operand& variance) {
-  return node.Apply(kRsqrt,
-                    {node.Apply(kAdd, {variance, node.Scalar(node.Float("epsilon", 1e-5F))})});
+Operand InverseDeviation(OnnxNode& node, const Operand& variance,
+                         float default_epsilon = kDefaultEpsilon) {
+  const ValueId epsilon = node.Scalar(node.Float("epsilon", default_epsilon));
+  return node.Apply(kRsqrt, {node.Apply(kAdd, {variance, epsilon})});
 }
 
 // (x - mean) / deviation * scale + bias, with the last two for each channel.
@@ -104,21 +108,25 @@ absl::Status ImportGroupNormalization(OnnxNode& node) {
                           by_channel(node.FloatInput(2)));
 }
 
-absl::Status ImportLayerNormalization(OnnxNode& node) {
+absl::StatusOr<NormalizedLines> NormalizeInput(OnnxNode& node, Centring centring) {
   node.Ignore("stash_type");
-  ASSIGN_OR_RETURN(const ValueId x, node.FloatInput(0));
+  const Operand x = node.FloatInput(0);
   ASSIGN_OR_RETURN(const int first, node.Axis(-1, x));
-  const AxisSet axes = AxesFrom(first, node.rank(x));
-  const Operand mean = node.Fold(kMean, x, axes);
-  const Operand centred = node.Apply(kSubtract, {x, mean});
-  const Operand factor =
-      InverseDeviation(node, node.Fold(kMean, node.Apply(kSquare, {centred}), axes));
-  const Operand scaled =
-      node.Apply(kMultiply, {node.Apply(kMultiply, {centred, factor}), node.FloatInput(1)});
-  RETURN_IF_ERROR(
-      node.Emit(node.HasInput(2) ? node.Apply(kAdd, {scaled, node.FloatInput(2)}) : scaled));
-  RETURN_IF_ERROR(node.Emit(mean, 1));
-  return node.Emit(factor, 2);
+  return NormalizeLines(node, x, {centring, first, kDefaultEpsilon, /*scale_position=*/1});
+}
+
+absl::Status ImportLayerNormalization(OnnxNode& node) {
+  ASSIGN_OR_RETURN(const NormalizedLines lines, NormalizeInput(node, Centring::kOnMean));
+  RETURN_IF_ERROR(node.Emit(node.PlusInput(lines.scaled, 2)));
+  RETURN_IF_ERROR(node.Emit(lines.mean, 1));
+  return node.Emit(lines.inverse_deviation, 2);
+}
+
+absl::Status ImportRmsNormalization(OnnxNode& node) {
+  RETURN_IF_ERROR(node.RefuseInputsFrom(2, {}));
+  ASSIGN_OR_RETURN(const NormalizedLines lines, NormalizeInput(node, Centring::kNone));
+  RETURN_IF_ERROR(node.Emit(lines.scaled));
+  return node.Emit(lines.inverse_deviation, 1);
 }
 
 absl::Status ImportLpNormalization(OnnxNode& node) {
@@ -175,10 +183,29 @@ constexpr OnnxRule kRules[] = {
     {"LayerNormalization", ImportLayerNormalization},
     {"LogSoftmax", ImportSoftmax<Normalize::Kind::kLogSoftmax>},
     {"LpNormalization", ImportLpNormalization},
+    {"RMSNormalization", ImportRmsNormalization},
+    // ONNX Runtime's name for the same, which it writes in ONNX's domain.
+    {"SimplifiedLayerNormalization", ImportRmsNormalization},
     {"Softmax", ImportSoftmax<Normalize::Kind::kSoftmax>},
 };
 
 }  // namespace
+
+absl::StatusOr<NormalizedLines> NormalizeLines(OnnxNode& node, const Operand& input,
+                                               const LineNorm& norm) {
+  ASSIGN_OR_RETURN(const ValueId x, input);
+  ASSIGN_OR_RETURN(const int first, ResolveAxis(norm.first_axis, node.shape(x)));
+  const AxisSet axes = AxesFrom(first, node.rank(x));
+  const bool centres = norm.centring == Centring::kOnMean;
+  const Operand mean = centres ? node.Fold(kMean, x, axes)
+                               : absl::UnimplementedError("the output \"mean\" is not supported");
+  const Operand centred = centres ? node.Apply(kSubtract, {x, mean}) : x;
+  const Operand factor = InverseDeviation(
+      node, node.Fold(kMean, node.Apply(kSquare, {centred}), axes), norm.default_epsilon);
+  const Operand unit = node.Apply(kMultiply, {centred, factor});
+  return NormalizedLines{node.Apply(kMultiply, {unit, node.FloatInput(norm.scale_position)}), mean,
+                         factor};
+}
 
 absl::Span<const OnnxRule> OnnxNormalizationRules() { return kRules; }
 

@@ -7,9 +7,10 @@ import signal
 import numpy as np
 import onnx
 import pytest
+import transformer_cases
 from docs_tables import table_in
 from harness import FREE_PORTS, Daemon, noise, run, wait_until
-from node_cases import OPERATORS
+from node_cases import RULES
 from onnx import TensorProto, helper, numpy_helper
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from onnx_cases import CASES
@@ -131,7 +132,7 @@ REFUSALS = [
     (lambda b, x: b.If(x, then_branch=branch(), else_branch=branch()), "If .*export by tracing"),
     (lambda b, x: b.Scan(b.Loop(x, body=branch())), "Loop .*Scan .*unrolls loops"),
     (lambda b, x: b.QLinearConv(x), "QLinearConv.*QDQ"),
-    (lambda b, x: b.Gelu(x, domain="com.microsoft"), r"com.microsoft.Gelu.*before a runtime"),
+    (lambda b, x: b.microsoft("FusedConv", x), r"com.microsoft.FusedConv.*before a runtime"),
     (lambda b, x: b.Relu(x, slope=2), 'Relu "Relu0_0": the attribute "slope" is not supported'),
     (lambda b, x: b.Pad(x, [0] * 8, mode="mirror"), '"mirror"; it must be one of constant'),
     (lambda b, x: b.Conv(x, x), '"input0", depend on the request'),
@@ -203,14 +204,14 @@ def damage(model, rng):
         axes = model.graph.input[0].type.tensor_type.shape.dim
         axes[rng.integers(len(axes))].dim_value = number
     else:
-        node.op_type = rng.choice(OPERATORS)
+        node.op_type = rng.choice(RULES)
         node.ClearField("attribute")
 
 
 def test_no_damage_to_a_file_crashes_the_importer(tmp_path):
     rng = np.random.default_rng(0)
     outcomes = set()
-    for case in CASES * 10:
+    for case in (CASES + transformer_cases.CASES) * 10:
         model = onnx.load_from_string(case.model.SerializeToString())
         damage(model, rng)
         onnx.save(model, tmp_path / "m.onnx")
@@ -222,4 +223,5 @@ def test_no_damage_to_a_file_crashes_the_importer(tmp_path):
 
 def test_the_manual_lists_exactly_the_operators_that_are_imported():
     table = "".join(row["Operators"] for row in table_in("docs/models.md", "Kind"))
-    assert sorted(re.findall(r"`(\w+)`", table)) == OPERATORS
+    names = [name.removeprefix("com.microsoft.") for name in RULES]
+    assert sorted(re.findall(r"`(\w+)`", table)) == sorted(names)

@@ -25,11 +25,7 @@ def server(tmp_path_factory):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_matches_onnx_runtime(server, case):
-    reference = onnx_runtime(case.model)
-    for sizes in SIZES:
-        inputs = case.inputs(sizes)
-        assert_close(server.infer(case.name, *inputs), reference(*inputs), context=str(sizes))
-    assert (server.client.get_model_config(case.name).config.max_batch_size > 0) == case.batched
+    case.assert_matches_onnx_runtime(server, SIZES)
 
 
 def computed_steps(path):

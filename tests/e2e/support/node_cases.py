@@ -11,11 +11,13 @@ from harness import ROOT
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
-OPERATORS = sorted(
+RULES = sorted(
     name
     for path in ROOT.glob("engine/import/onnx/*.cc")
-    for name in re.findall(r'\{"(\w+)", Import', path.read_text())
+    for name in re.findall(r'\{"([\w.]+)",\s+Import', path.read_text())
 )
+# The others are ONNX Runtime's own, and have no node tests.
+OPERATORS = [name for name in RULES if onnx.defs.has(name)]
 
 # The inputs that must be constants. A case gives them as inputs, like all others.
 FIRST_CONSTANT = {"ConstantOfShape": 0, "Range": 0} | dict.fromkeys(

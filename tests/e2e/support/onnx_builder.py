@@ -44,6 +44,9 @@ class OnnxBuilder:
 
         return add
 
+    def microsoft(self, operator, *inputs, **attributes):
+        return getattr(self, operator)(*inputs, domain="com.microsoft", **attributes)
+
     def size(self, x, axis):
         """An axis's size as a list of one, the way exporters write it."""
         return self.Unsqueeze(self.Gather(self.Shape(x), axis), [0])
@@ -52,6 +55,8 @@ class OnnxBuilder:
         model = helper.make_model(
             self.graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10
         )
+        domains = {node.domain for node in self.graph.node} - {""}
+        model.opset_import.extend(helper.make_opsetid(domain, 1) for domain in sorted(domains))
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
         return model
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from onnx import TensorProto, helper
-from onnx_builder import OnnxBuilder
+from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 
 CASES = []
 END = np.iinfo(np.int64).max
@@ -24,6 +24,13 @@ class Case:
         rng = np.random.default_rng(1)
         shapes = [[sizes.get(size, size) for size in shape] for shape in self.shapes]
         return [np.float32(rng.normal(size=shape)) for shape in shapes]
+
+    def assert_matches_onnx_runtime(self, server, all_sizes):
+        reference = onnx_runtime(self.model)
+        for sizes in all_sizes:
+            inputs = self.inputs(sizes)
+            assert_close(server.infer(self.name, *inputs), reference(*inputs), context=str(sizes))
+        assert (server.client.get_model_config(self.name).config.max_batch_size > 0) == self.batched
 
 
 def case(*shapes, opset=17, batched=True, name=None):
