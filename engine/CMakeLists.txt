@@ -69,7 +69,8 @@ file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS kernels/*.cc opencl/*.cc sess
 list(FILTER device_sources EXCLUDE REGEX "session/model(_file)?\\.cc$")
 add_library(inferry_engine STATIC ${device_sources} "${embedded_kernels}" "${kernel_creators}")
 # Their loops over every weight take much of a load, and -O2 leaves those scalar.
-set_source_files_properties(kernels/cpu/packing.cc kernels/winograd.cc PROPERTIES
+set_source_files_properties(kernels/cpu/inner_product.cc kernels/cpu/packing.cc kernels/winograd.cc
+  PROPERTIES
   COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 precompile_headers(inferry_engine)
 target_compile_definitions(inferry_engine PUBLIC CL_TARGET_OPENCL_VERSION=120)

@@ -93,8 +93,9 @@ inferry_status inferry_options_set_device(inferry_options* options, const char* 
 // call that loaded them.
 inferry_status inferry_options_set_cache_directory(inferry_options* options, const char* path);
 
-// "fp32" (the default), or "fp16" to store weights and activations as FP16. That suits GPUs, and is
-// much slower on a CPU. Inputs and outputs keep the model's types.
+// "fp32" (the default), "fp16" or "int8". FP16 storage suits GPUs, and is much slower on a CPU.
+// int8 quantizes the dense layers, which suits transformers on a CPU. Inputs and outputs keep the
+// model's types.
 inferry_status inferry_options_set_precision(inferry_options* options, const char* precision);
 
 // How a device stores activations: "auto" (the default), "buffer" or "image".

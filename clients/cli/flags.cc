@@ -47,7 +47,8 @@ void AddWorkerOptions(CLI::App& command, LocalOptions& options) {
 
 // A fixed-point format is simulated, and so is fp16 unless a flag asks for a device's kernels.
 void ChoosePrecision(const CLI::App& command, const std::string& text, VerifyOptions& options) {
-  if (text == "fp32") return;
+  if (text == "int8") options.local.kernels.precision = Precision::kInt8;
+  if (text == "fp32" || text == "int8") return;
   const absl::StatusOr<NumberFormat> format = NumberFormat::Parse(text);
   if (!format.ok()) throw CLI::ValidationError(std::string(format.status().message()));
   for (const char* flag :
@@ -118,7 +119,7 @@ CLI::Validator Between(double low, double high) {
 
 void AddMemoryOptions(CLI::App& command, KernelOptions& options) {
   AddChoice(command, "--precision", options.precision,
-            "How weights and activations are stored: fp32 or fp16 (fp32)");
+            "fp32, fp16 to store halves, or int8 to quantize dense layers (fp32)");
   AddChoice(command, "--storage", options.storage,
             "Where activations lie: auto, buffer or image (auto)");
 }
@@ -156,7 +157,7 @@ void AddVerifyOptions(CLI::App& command, VerifyOptions& options) {
   command.remove_option(command.get_option("--precision"));
   command.add_option_function<std::string>(
       "--precision", [&](const std::string& text) { ChoosePrecision(command, text, options); },
-      "Simulate fp16 or such as 'fixed<16,6>'; with --device, fp16 runs there (fp32)");
+      "Simulate fp16 or such as 'fixed<16,6>'; int8, or fp16 with --device, runs kernels (fp32)");
 }
 
 void AddConnectionOptions(CLI::App& command, ConnectionOptions& options) {

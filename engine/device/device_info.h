@@ -45,6 +45,7 @@ struct DeviceInfo {
   int smallest_sub_group = 0;
   // For CPUs, read from the host. The default cache size is a Raspberry Pi 5's.
   bool has_byte_products = false;
+  bool has_separate_adders = false;
   uint64_t core_cache_bytes = 512 << 10;
   // These identify the hardware across drivers. Empty or 0 if not reported.
   uint32_t vendor_id = 0;

@@ -10,10 +10,12 @@
 namespace inferry {
 namespace {
 
+constexpr std::initializer_list<const char*> kPrecisions = {"fp32", "fp16", "int8"};
+
 // `names` are in the enum's order.
 template <typename Enum>
-absl::Status Set(const char* key, std::initializer_list<absl::string_view> names,
-                 absl::string_view name, Enum& value) {
+absl::Status Set(const char* key, std::initializer_list<const char*> names, absl::string_view name,
+                 Enum& value) {
   const auto* found = std::ranges::find(names, name);
   if (found == names.end())
     return InvalidArgument(key, " is ", Quoted(name), "; use one of ", absl::StrJoin(names, ", "));
@@ -28,8 +30,10 @@ absl::Status SetByName(absl::string_view name, Family& value) {
 }
 
 absl::Status SetByName(absl::string_view name, Precision& value) {
-  return Set("precision", {"fp32", "fp16"}, name, value);
+  return Set("precision", kPrecisions, name, value);
 }
+
+const char* NameOf(Precision precision) { return kPrecisions.begin()[static_cast<int>(precision)]; }
 
 absl::Status SetByName(absl::string_view name, StorageKind& value) {
   return Set("storage", {"auto", "buffer", "image"}, name, value);

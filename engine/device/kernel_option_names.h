@@ -12,6 +12,8 @@ absl::Status SetByName(absl::string_view name, Family& value);
 absl::Status SetByName(absl::string_view name, Precision& value);
 absl::Status SetByName(absl::string_view name, StorageKind& value);
 
+const char* NameOf(Precision precision);
+
 }  // namespace inferry
 
 #endif  // INFERRY_ENGINE_DEVICE_KERNEL_OPTION_NAMES_H_

@@ -7,7 +7,8 @@ namespace inferry {
 
 // kWide is the CPU backend (loops over register tiles), kGrid the GPU one (many short work-items).
 enum class Family { kAuto, kWide, kGrid };
-enum class Precision { kFp32, kFp16 };
+// kInt8 quantizes the FP32 Dense layers, and leaves the others in FP32.
+enum class Precision { kFp32, kFp16, kInt8 };
 // Where a device stores activations.
 enum class StorageKind { kAuto, kBuffer, kImage };
 

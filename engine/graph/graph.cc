@@ -160,6 +160,13 @@ absl::StatusOr<Resolution> Graph::Resolve(absl::Span<const Shape> input_shapes) 
     RETURN_IF_ERROR(CheckShape(input_shapes[i], Emptiness::kAllowed));
     shapes[inputs[i].value] = input_shapes[i];
   }
+  for (const auto& [a, b] : tied_axes) {
+    if (Compatible({input_shapes[a.port][a.axis]}, {input_shapes[b.port][b.axis]})) continue;
+    return InvalidArgument("axis ", Quoted(inputs[a.port].axis_names[a.axis]), " has size ",
+                           input_shapes[a.port][a.axis], " in input ", Quoted(inputs[a.port].name),
+                           " and ", input_shapes[b.port][b.axis], " in input ",
+                           Quoted(inputs[b.port].name));
+  }
   const bool is_complete = std::ranges::all_of(input_shapes, IsKnown);
   const auto numbers_of = [&](ValueId id) {
     return values[id].planned ? result.planned.at(id) : NumbersOf(id);

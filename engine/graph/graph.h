@@ -1,6 +1,7 @@
 #ifndef INFERRY_ENGINE_GRAPH_GRAPH_H_
 #define INFERRY_ENGINE_GRAPH_GRAPH_H_
 
+#include <array>
 #include <functional>
 #include <map>
 #include <optional>
@@ -13,6 +14,7 @@
 #include "engine/graph/operator.h"
 #include "engine/tensor/dtype.h"
 #include "engine/tensor/shape.h"
+#include "engine/tensor/signature.h"
 #include "engine/tensor/tensor.h"
 
 namespace inferry {
@@ -74,6 +76,7 @@ struct Node {
 struct Port {
   std::string name;
   ValueId value;
+  std::vector<std::string> axis_names;  // If the file has any. An axis may have an empty one.
 };
 
 // A graph's shapes, operators and planned values for given input shapes.
@@ -90,6 +93,8 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  // Pairs of dynamic input axes that passes took to be equal, so that Resolve insists on it.
+  std::vector<std::array<PortAxis, 2>> tied_axes;
   std::string format;
   ConstantBudget budget;
 

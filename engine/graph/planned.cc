@@ -24,13 +24,6 @@ bool IsPlain(const Value& value, int64_t most_elements) {
          !value.type().is_quantized() && value.dtype != DType::kComplex64;
 }
 
-// How many leading inputs are only rearranged, so that their NaNs carry through.
-size_t MovedInputs(const Node& node) {
-  if (node.As<Gather>() != nullptr) return 1;
-  return node.As<Rearrange>() != nullptr || node.As<ShapeChange>() != nullptr ? node.inputs.size()
-                                                                              : 0;
-}
-
 // Marks the results of an elementwise function that read an unknown element.
 void SpreadUnknown(const Numbers& input, const Shape& shape, const Shape& output,
                    Numbers& results) {
@@ -41,6 +34,12 @@ void SpreadUnknown(const Numbers& input, const Shape& shape, const Shape& output
 }
 
 }  // namespace
+
+size_t MovedInputs(const Node& node) {
+  if (node.As<Gather>() != nullptr) return 1;
+  return node.As<Rearrange>() != nullptr || node.As<ShapeChange>() != nullptr ? node.inputs.size()
+                                                                              : 0;
+}
 
 bool IsFullyKnown(const Numbers& numbers) {
   return std::ranges::none_of(numbers, [](double number) { return std::isnan(number); });

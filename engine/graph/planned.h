@@ -28,6 +28,9 @@ bool CanBePlanned(const Graph& graph, const Node& node);
 Numbers EvaluatePlanned(const Graph& graph, const Node& node, absl::Span<const Shape> input_shapes,
                         NumbersLookup numbers_of);
 
+// How many leading inputs are only rearranged, so that their NaNs carry through.
+size_t MovedInputs(const Node& node);
+
 bool IsFullyKnown(const Numbers& numbers);
 
 }  // namespace inferry

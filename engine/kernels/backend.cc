@@ -28,12 +28,13 @@ MemoryLimits GpuLimits(const Device& device, const ProgramBuilder& program) {
 
 Backend Backend::For(const ProgramBuilder& program) {
   if (program.gpu())
-    return {.creators = {CreateGpuDepthwiseKernel, CreateGpuConvKernel},
-            .limits = GpuLimits,
-            .make_runner = CreateGpuRunner};
+    return {
+        .creators = {CreateGpuDepthwiseKernel, CreateGpuConvKernel, CreateGpuDynamicLayerKernel},
+        .limits = GpuLimits,
+        .make_runner = CreateGpuRunner};
   const CpuTarget& cpu = program.target();
   return {.creators = {CreateStemConvKernel, CreateDepthwiseKernel, CreateWinogradKernel,
-                       CreateConvKernel},
+                       CreateInnerProductKernel, CreateDynamicConvKernel, CreateConvKernel},
           .fusion_cache_bytes = cpu.chains_steps ? cpu.cache_bytes : 0,
           .limits = CpuLimits,
           .make_runner = CreateCpuRunner};

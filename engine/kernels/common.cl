@@ -86,6 +86,14 @@ INLINE float MaxOfLanes(Vec value) {
   return fmax(fmax(four.x, four.y), fmax(four.z, four.w));
 }
 
+// Faster than MaxOfLanes, for values that are not NaN.
+INLINE float LargestLane(Vec value) {
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+  const float4 four = FOLD_TO_FOUR(LARGER, value);
+  const float2 two = LARGER(four.lo, four.hi);
+  return LARGER(two.x, two.y);
+}
+
 // A window that slides over images.
 typedef struct {
   int in_height, in_width, out_height, out_width;

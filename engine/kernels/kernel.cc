@@ -30,6 +30,7 @@ CpuTarget::CpuTarget(const DeviceInfo& info)
       is_neon(chains_steps && lanes == 4 && registers == 32),
       has_byte_products(chains_steps && info.has_byte_products),
       has_byte_instruction(has_byte_products && HostHasByteProducts(lanes)),
+      has_separate_adders(chains_steps && lanes == 16 && info.has_separate_adders),
       cache_bytes(static_cast<int64_t>(info.core_cache_bytes)) {}
 
 Reach ReachOf(const Window& window, const Shape& input) {
@@ -37,6 +38,15 @@ Reach ReachOf(const Window& window, const Shape& input) {
     return RowRange{rows.first * y.stride - y.margin_before,
                     (rows.end - 1) * y.stride - y.margin_before + y.span()};
   };
+}
+
+MemoryPlan PlanOfValues(const MemoryPlan& plan, absl::Span<const ValueId> ids) {
+  MemoryPlan part;
+  part.items = plan.items;
+  part.shapes = Select(plan.shapes, ids);
+  part.storage = Select(plan.storage, ids);
+  part.locations = Select(plan.locations, ids);
+  return part;
 }
 
 int64_t ItemStride(const MemoryPlan& plan, ValueId value) {

@@ -26,6 +26,7 @@ struct TensorArgument {
 // An offset in the scratch memory through which a GPU step passes values to the node's next step.
 struct ScratchArgument {
   size_t offset = 0;
+  bool is_tensor = false;  // It stands in for a TensorArgument.
 };
 
 // One size or stride for each axis, batch included.
@@ -100,7 +101,8 @@ struct CpuTarget {
   // `sdot`). Only tests have the first without the second.
   bool has_byte_products;
   bool has_byte_instruction;
-  int64_t cache_bytes;  // Per core.
+  bool has_separate_adders;  // Additions take nothing from the rate of multiply-adds.
+  int64_t cache_bytes;       // Per core.
 };
 
 // What the GPU backend needs to know of a device, and what was chosen for it.
@@ -133,6 +135,9 @@ inline int64_t Slices(int64_t channels) { return CeilDiv(channels, GpuTarget::kL
 inline int64_t PixelsOf(const Shape& shape) {
   return ElementCount(absl::MakeConstSpan(shape).first(shape.size() - 1));
 }
+
+// The plan of a graph that has only these of a plan's values, in this order.
+MemoryPlan PlanOfValues(const MemoryPlan& plan, absl::Span<const ValueId> ids);
 
 // The distance in elements from one item of a value to the next: 0 for a constant.
 int64_t ItemStride(const MemoryPlan& plan, ValueId value);

@@ -88,8 +88,8 @@ std::string ProgramBuilder::CpuSource() const {
       target_.chains_steps ? 1 : 0, "\n#define HAS_BYTE_INSTRUCTION ",
       target_.has_byte_instruction ? 1 : 0, "\n#define FOR_NEON ", target_.is_neon ? 1 : 0, "\n",
       target_.is_neon ? KernelSource("cpu/neon.cl") : "");
-  for (const char* path :
-       {"common.cl", "cpu/vectors.cl", "cpu/views.cl", "cpu/integers.cl", "cpu/layer.cl"})
+  for (const char* path : {"common.cl", "cpu/vectors.cl", "cpu/functions.cl", "cpu/views.cl",
+                           "cpu/integers.cl", "cpu/layer.cl"})
     absl::StrAppend(&text, KernelSource(path));
   std::string cases;
   for (size_t number = 0; number < variants_.size(); ++number) {

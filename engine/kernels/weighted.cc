@@ -2,8 +2,30 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/base/text.h"
+#include "engine/ops/dynamic_quantization.h"
 
 namespace inferry {
+
+Node LayerOf(const Node& node) {
+  const auto* op = node.As<DynamicLayer>();
+  if (op == nullptr) return node;
+  return {op->layer, {node.inputs.begin(), node.inputs.end() - 2}, node.outputs};
+}
+
+Graph WithFloatWeights(const Graph& graph, const Node& layer) {
+  Graph alone;
+  Node node = {layer.op};
+  for (size_t i = 0; i < layer.inputs.size(); ++i) {
+    const Value& value = graph.values[layer.inputs[i]];
+    node.inputs.push_back(
+        i == kWeightsInput
+            ? alone.AddConstant(value.name, ToFloats(*value.data, value.quantization))
+            : alone.AddValue(value));
+  }
+  node.outputs = {alone.AddValue(graph.values[layer.outputs[0]])};
+  alone.nodes = {node};
+  return alone;
+}
 
 std::vector<FixedPoint> OutputFactors(const Graph& graph, const Node& node) {
   std::vector<FixedPoint> factors;

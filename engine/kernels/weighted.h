@@ -37,6 +37,12 @@ class WeightedKernel : public Kernel {
   Parts parts_;
 };
 
+// A DynamicLayer's Conv or Dense as a node of its own, or else the node itself.
+Node LayerOf(const Node& node);
+
+// A graph of only this layer, with FP32 weights, for a backend that has no kernel for its own.
+Graph WithFloatWeights(const Graph& graph, const Node& layer);
+
 // 0 if there is no residual. It may be kDynamic.
 inline int64_t ResidualChannels(const Graph& graph, const Node& node) {
   return node.inputs.size() > kResidualInput

@@ -26,6 +26,14 @@ bool HostHasByteProducts([[maybe_unused]] int64_t lanes) {
 #endif
 }
 
+bool HostHasSeparateAdders() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f");
+#else
+  return false;
+#endif
+}
+
 std::optional<uint64_t> HostCoreCacheBytes() {
   const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
   return bytes > 0 ? std::optional<uint64_t>(bytes) : std::nullopt;

@@ -11,6 +11,9 @@ namespace inferry {
 // Whether there is a four-byte dot product instruction at this vector width.
 bool HostHasByteProducts(int64_t lanes);
 
+// Whether a core does two 512-bit additions beside two multiply-adds, as from Zen 4 on.
+bool HostHasSeparateAdders();
+
 // The L2 cache size, if the system reports it.
 std::optional<uint64_t> HostCoreCacheBytes();
 

@@ -178,6 +178,7 @@ DeviceInfo Describe(cl_platform_id platform, cl_device_id device) {
   if (info.is_cpu && info.native_float_lanes < 16) info.vector_registers = 16;
 #endif
   if (info.is_cpu) {
+    info.has_separate_adders = HostHasSeparateAdders();
     info.has_byte_products = HostHasByteProducts(info.native_float_lanes);
     info.core_cache_bytes = HostCoreCacheBytes().value_or(info.core_cache_bytes);
   }

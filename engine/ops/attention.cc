@@ -13,36 +13,35 @@ namespace {
 // Infers both shapes through the unfused operators, so that errors match theirs.
 absl::StatusOr<std::array<Shape, 2>> ScoresAndResult(const Attention& op,
                                                      absl::Span<const Shape> inputs) {
-  Shape keys = op.OperandShape(inputs, Attention::kKey);
+  std::array<Shape, 3> operands;
+  for (const auto port : {Attention::kQuery, Attention::kKey, Attention::kValue}) {
+    ASSIGN_OR_RETURN(operands[port], ShapeAfter(op.views[port], inputs[port]));
+    if (port != Attention::kQuery && op.group > 1) operands[port].end()[-3] *= op.group;
+  }
+  auto& [queries, keys, values] = operands;
   std::swap(keys[keys.size() - 2], keys.back());
-  ASSIGN_OR_RETURN(std::vector<Shape> terms,
-                   MatMul().InferShapes({op.OperandShape(inputs, Attention::kQuery), keys}));
-  if (inputs.size() > Attention::kMask) terms.push_back(inputs[Attention::kMask]);
+  ASSIGN_OR_RETURN(std::vector<Shape> terms, MatMul().InferShapes({queries, keys}));
+  terms.insert(terms.end(), inputs.begin() + Attention::kMask, inputs.end());
   ASSIGN_OR_RETURN(const Shape scores, BroadcastShape(terms));
-  ASSIGN_OR_RETURN(const std::vector<Shape> result,
-                   MatMul().InferShapes({scores, op.OperandShape(inputs, Attention::kValue)}));
+  ASSIGN_OR_RETURN(const std::vector<Shape> result, MatMul().InferShapes({scores, values}));
   return std::array{scores, result[0]};
 }
 
 }  // namespace
 
+std::optional<size_t> Attention::InputOf(int port, size_t inputs) {
+  const bool has_mask = inputs == kMask + 1 || inputs == kOutput;
+  const size_t index = port > kMask && !has_mask ? port - 1 : port;
+  return index < inputs && (port != kMask || has_mask) ? std::optional(index) : std::nullopt;
+}
+
 Shape Attention::OperandShape(absl::Span<const Shape> inputs, Port port) const {
-  Shape shape = Permuted(inputs[port], input_orders[port]);
-  if (is_packed) shape.back() /= 3;
-  return shape;
+  return *ShapeAfter(views[port], inputs[port]);
 }
 
 absl::StatusOr<std::vector<Shape>> Attention::InferShapes(absl::Span<const Shape> inputs) const {
   ASSIGN_OR_RETURN(const auto shapes, ScoresAndResult(*this, inputs));
   return One(Permuted(shapes[1], output_order));
-}
-
-AxisMapping Attention::Trace(const AxisQuery& query) const {
-  const int rows = Rank(output_order) - 2;
-  const bool is_rows = query.input == kQuery ? query.axis == input_orders[kQuery][rows]
-                                             : query.input == kMask && query.aligned() == rows;
-  if (!is_rows || query.size() == 1) return {};
-  return {AxisRelation::kSameSize, static_cast<int>(Inverse(output_order)[rows])};
 }
 
 int64_t Attention::MultiplyAddsPerOutput(absl::Span<const Shape> inputs) const {
@@ -56,14 +55,26 @@ Attention::Layout Attention::LayoutFor(absl::Span<const Shape> inputs) const {
   Layout layout = {result, OperandShape(inputs, kKey).back(), result.back()};
   layout.scores.back() = scores.back();
   for (const Port port : {kQuery, kKey, kValue}) {
-    layout.strides[port] =
-        Permuted(BroadcastStrides(inputs[port], inputs[port]), input_orders[port]);
-    layout.starts[port] = is_packed ? port * layout.depth : 0;
+    const StridedView view = ViewThrough(views[port], inputs[port]).value_or(StridedView());
+    layout.strides[port] = view.strides;
+    layout.starts[port] = view.start;
   }
-  layout.strides[kMask] =
-      BroadcastStrides(inputs.size() > kMask ? inputs[kMask] : Shape(), layout.scores);
+  for (int port = kMask; port < kOutput; ++port) {
+    const std::optional<size_t> input = InputOf(port, inputs.size());
+    layout.strides[port] = BroadcastStrides(input ? inputs[*input] : Shape(), layout.scores);
+  }
   layout.strides[kOutput] =
       Permuted(DenseStrides(Permuted(result, output_order)), Inverse(output_order));
+  if (group == 1) return layout;
+  layout.scores.end()[-3] /= group;
+  layout.scores.insert(layout.scores.end() - 2, group);
+  for (int port = 0; port <= kOutput; ++port) {
+    Shape& strides = layout.strides[port];
+    const bool is_shared = port == kKey || port == kValue;
+    const int64_t stride = strides.end()[-3];
+    strides.end()[-3] *= is_shared ? 1 : group;
+    strides.insert(strides.end() - 2, is_shared ? 0 : stride);
+  }
   return layout;
 }
 
@@ -73,24 +84,32 @@ void Attention::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
   const int64_t queries = layout.scores[leading.size()];
   std::vector<double> weights(layout.scores.back());
   for (int64_t line = 0; line < ElementCount(leading) * queries; ++line) {
-    const auto at = [&](Port port, int64_t row) {
+    // Where the query's row starts, or else the first key's.
+    std::array<int64_t, kOutput + 1> starts{};
+    for (int port = 0; port <= kOutput; ++port) {
       const Shape& strides = layout.strides[port];
-      return StridedPosition(line / queries, leading, MatMul::LeadingAxes(strides)) +
-             row * strides[leading.size()] + (port < kMask ? layout.starts[port] : 0);
+      starts[port] = StridedPosition(line / queries, leading, MatMul::LeadingAxes(strides)) +
+                     (port < kMask ? layout.starts[port] : 0) +
+                     (port == kKey || port == kValue ? 0 : line % queries * strides.end()[-2]);
+    }
+    const auto row_of = [&](Port port, int64_t key) {
+      return &inputs[port].values<float>()[starts[port] + key * layout.strides[port].end()[-2]];
     };
-    const auto row_of = [&](Port port, int64_t row) {
-      return inputs[port].values<float>().data() + at(port, row);
+    const auto term = [&](Port port, int64_t key) {
+      const std::optional<size_t> input = InputOf(port, inputs.size());
+      return input
+                 ? inputs[*input].values<float>()[starts[port] + key * layout.strides[port].back()]
+                 : 0;
     };
-    const int64_t query = line % queries;
-    const float* q = row_of(kQuery, query);
+    const float* q = row_of(kQuery, 0);
     for (int64_t key = 0; key < std::ssize(weights); ++key) {
       const float* k = row_of(kKey, key);
       double sum = 0;
       for (int64_t i = 0; i < layout.depth; ++i) sum += static_cast<double>(q[i]) * k[i];
+      const float position = term(kPositions, key);
+      const bool is_seen = term(kFirstSeen, key) <= position && position <= term(kLastSeen, key);
       // In FP32, so that a large mask absorbs the score.
-      weights[key] =
-          static_cast<float>(sum * scale) +
-          (inputs.size() > kMask ? row_of(kMask, query)[key * layout.strides[kMask].back()] : 0);
+      weights[key] = static_cast<float>(sum * scale) + (is_seen ? term(kMask, key) : fill);
     }
     const double largest = std::ranges::max(weights);
     double total = 0;
@@ -101,7 +120,7 @@ void Attention::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
       total += weight;
       for (double& sum : sums) sum += weight * *v++;
     }
-    float* output = outputs[0].mutable_values<float>().data() + at(kOutput, query);
+    float* output = outputs[0].mutable_values<float>().data() + starts[kOutput];
     for (const double sum : sums)
       *output++ = zeroes_nans && std::isnan(total) ? 0 : static_cast<float>(sum / total);
   }

@@ -28,11 +28,16 @@ enum WeightedInput { kDataInput, kWeightsInput, kBiasInput, kResidualInput };
 // a quantized sum is limited so that it fits 32 bits.
 inline constexpr int64_t kLongestQuantizedSum = 32768;
 
+inline bool SuitIntegerSums(const ElementType& weights, const Shape& shape) {
+  return weights.is_quantized() && SizeOf(weights.dtype) == 1 &&
+         weights.quantization.block_size == 0 &&
+         (!weights.is_per_axis() || weights.quantization.axis == 0) &&
+         ElementCount(shape) / shape[0] <= kLongestQuantizedSum;
+}
+
 inline bool HasIntegerForm(const ElementType& data, const ElementType& weights,
                            const Shape& weights_shape, const ElementType& output) {
-  return data.is_8_bit() && output.is_8_bit() && weights.is_quantized() &&
-         SizeOf(weights.dtype) == 1 && (!weights.is_per_axis() || weights.quantization.axis == 0) &&
-         ElementCount(weights_shape) / weights_shape[0] <= kLongestQuantizedSum;
+  return data.is_8_bit() && output.is_8_bit() && SuitIntegerSums(weights, weights_shape);
 }
 
 // A stem convolution, which has its own kernel, has at most this many input channels.
@@ -74,6 +79,7 @@ struct Conv final : Operator {
 
 // A fully connected layer. The input is read as rows of K elements.
 // Inputs: any shape, weights [O,K], bias [O], and optionally a residual shaped like the output.
+// An FP32 layer's weights may be quantized in blocks, as UINT8.
 struct Dense final : Operator {
   Dense(bool keep_axes, const Epilogue& epilogue) : keep_axes(keep_axes), epilogue(epilogue) {}
 

@@ -81,11 +81,12 @@ inline constexpr ScalarFunction
     kAbs = INFERRY_ANY("Abs", 1, a <= 0 ? 0 - scalar::Wrapping(a) : scalar::Wrapping(a),
                        "a <= 0 ? 0 - a : a"),  // Both zeros give +0.
     kSquare = INFERRY_ANY("Square", 1, scalar::Wrapping(a) * a, "a * a"),
+    kCube = {"Cube", 1, INFERRY_FLOAT(a * a * a), "a * a * a"},
     kLogicalNot = INFERRY_ANY("Not", 1, a == 0, "TRUTH(a == 0)"),
     kFloor = {"Floor", 1, INFERRY_FLOAT(std::floor(a)), "floor(a)"},
     kCeil = {"Ceil", 1, INFERRY_FLOAT(std::ceil(a)), "ceil(a)"},
     kRound = {"Round", 1, INFERRY_FLOAT(std::nearbyint(a)), "rint(a)"},
-    kExp = {"Exp", 1, INFERRY_FLOAT(std::exp(a)), "exp(a)"},
+    kExp = {"Exp", 1, INFERRY_FLOAT(std::exp(a)), "WideExp(a)"},
     kLog = {"Log", 1, INFERRY_FLOAT(std::log(a)), "log(a)"},
     kSqrt = {"Sqrt", 1, INFERRY_FLOAT(std::sqrt(a)), "sqrt(a)"},
     kRsqrt = {"Rsqrt", 1, INFERRY_FLOAT(1 / std::sqrt(a)), "1.0f / sqrt(a)"},
@@ -97,14 +98,16 @@ inline constexpr ScalarFunction
     kHardSwish = {"HardSwish", 1, INFERRY_FLOAT(a * std::clamp(a + 3, 0.0F, 6.0F) / 6),
                   "a * Clamp(a * (1.0f / 6) + 0.5f, 0, 1)"},
     kSwish = {"Swish", 1, INFERRY_FLOAT(a / (1 + std::exp(-a))), "a / OnePlusExpOfMinus(a)"},
-    kErf = {"Erf", 1, INFERRY_FLOAT(std::erf(a)), "erf(a)"},
+    kErf = {"Erf", 1, INFERRY_FLOAT(std::erf(a)), "Erf(a)"},
     kSoftplus = {"Softplus", 1,
                  INFERRY_FLOAT(std::max(a, 0.0F) + std::log1p(std::exp(-std::abs(a)))),
                  "Max(a, 0) + log1p(Exp(-fabs(a)))"},
     kSign = INFERRY_ANY("Sign", 1, a > 0 ? 1 : a < 0 ? -1 : a,
                         "a > 0 ? (Number)(1) : a < 0 ? (Number)(-1) : a"),
     kGelu = {"Gelu", 1, INFERRY_FLOAT(a * std::erfc(-a / std::numbers::sqrt2_v<float>) / 2),
-             "0.5f * a * (1.0f + erf(a * M_SQRT1_2_F))"},
+             "Gelu(a)"},
+    kQuickGelu = {"Gelu", 1, INFERRY_FLOAT(a / (1 + std::exp(-1.702F * a))),
+                  "a / OnePlusExpOfMinus(1.702f * a)"},
     kTanhGelu = {"Gelu", 1,
                  INFERRY_FLOAT(a * (1 + std::tanh(0.7978846F * (a + 0.044715F * a * a * a))) / 2),
                  "a / OnePlusExpOfMinus(1.5957692f * (a + 0.044715f * a * a * a))"},
@@ -151,7 +154,13 @@ inline constexpr ScalarFunction
     kGreaterEqual = INFERRY_ANY("GreaterEqual", 2, a >= b, "TRUTH(a >= b)"),
     kLogicalAnd = INFERRY_ANY("And", 2, a != 0 && b != 0, "TRUTH(a != 0 && b != 0)"),
     kLogicalOr = INFERRY_ANY("Or", 2, a != 0 || b != 0, "TRUTH(a != 0 || b != 0)"),
-    kSelect = INFERRY_ANY("Select", 3, a != 0 ? b : c, "a != 0 ? b : c");
+    kSelect = INFERRY_ANY("Select", 3, a != 0 ? b : c, "a != 0 ? b : c"),
+    // Rounds a to one of 256 levels, with the scale b and the zero point c.
+    kFakeQuantize = {"FakeQuantize", 3,
+                     [](float a, float b, float c) {
+                       return (std::clamp(std::nearbyint(a / b) + c, 0.0F, 255.0F) - c) * b;
+                     },
+                     "(Clamp(rint(Quotient(a, b)) + c, 0, 255) - c) * b"};
 
 #undef INFERRY_FLOAT
 #undef INFERRY_INTEGER

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/graph/samples.h"
+#include "engine/ops/dynamic_quantization.h"
 #include "engine/ops/generate.h"
 #include "engine/ops/rearrange.h"
 #include "engine/ops/reshape.h"
@@ -170,6 +171,11 @@ int64_t FindBatchRows(const Graph& graph) {
   }
   if (rows == 1 && shapes == graph.InputShapes()) return 1;
 
+  // A fixed batch is one run of the graph, so one scale would span all its rows.
+  if (rows > 1 && std::ranges::any_of(graph.nodes, [](const Node& node) {
+        return node.As<DynamicQuantize>() != nullptr && !node.As<DynamicQuantize>()->per_row;
+      }))
+    return 0;
   const auto samples = SampleShapes(graph, shapes, 1);
   if (!samples.ok()) return 0;
   if (rows == 1) return TakesAnyRows(graph, samples->front()) ? 1 : 0;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/ops/conv.h"
+#include "engine/ops/dynamic_quantization.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/overlap_add.h"
 #include "engine/passes/links.h"
@@ -63,26 +64,50 @@ ValueId Transformed(Graph& graph, const Links& links, ValueId id, int64_t rows,
   return id;
 }
 
+// The same for the factors, on weights that keep their integers.
+ValueId Rescaled(Graph& graph, ValueId id, const Affine& affine) {
+  const Value weights = graph.values[id];
+  const Quantization& old = weights.quantization;
+  Quantization steps;
+  for (int64_t row = 0; row < weights.shape[0]; ++row) {
+    steps.scales.push_back(old.scales[row % old.scales.size()] *
+                           affine.factors[row % affine.factors.size()]);
+    steps.zero_points.push_back(old.zero_points[row % old.scales.size()]);
+  }
+  return graph.AddConstant(weights.name, *weights.data, steps);
+}
+
+bool CanScale(const Graph& graph, const Links& links, const Node& layer) {
+  const Value& weights = graph.values[layer.inputs[kWeightsInput]];
+  const Node* source = links.Producer(layer.inputs[kDataInput]);
+  return IsFloatConstant(weights) ||
+         (source != nullptr && source->As<DynamicQuantize>() != nullptr && weights.is_constant &&
+          SuitIntegerSums(weights.type(), weights.shape));
+}
+
 // Whether a Conv or a Dense has no epilogue, so that `affine` can be folded into it.
-bool CanTake(const Graph& graph, const Node* layer, const Affine& affine) {
+bool CanTake(const Graph& graph, const Links& links, const Node* layer, const Affine& affine) {
   const Epilogue* epilogue = layer != nullptr ? EpilogueOf(*layer->op) : nullptr;
   return epilogue != nullptr && *epilogue == Epilogue() && layer->inputs.size() <= kResidualInput &&
          IsFloatConstant(graph.values[layer->inputs[kBiasInput]]) &&
-         (!affine.scales() || IsFloatConstant(graph.values[layer->inputs[kWeightsInput]]));
+         (!affine.scales() || CanScale(graph, links, *layer));
 }
 
 void Apply(Graph& graph, const Links& links, Node& layer, const Affine& affine) {
   const int64_t channels = graph.values[layer.inputs[kWeightsInput]].shape[0];
-  if (affine.scales())
-    layer.inputs[kWeightsInput] =
-        Transformed(graph, links, layer.inputs[kWeightsInput], channels, affine);
+  ValueId& weights = layer.inputs[kWeightsInput];
+  if (affine.scales()) {
+    weights = graph.values[weights].type().is_quantized()
+                  ? Rescaled(graph, weights, affine)
+                  : Transformed(graph, links, weights, channels, {affine.factors});
+  }
   layer.inputs[kBiasInput] = Transformed(graph, links, layer.inputs[kBiasInput], channels, affine);
 }
 
 // Returns `producer` with `affine` and `clamp` folded in.
 std::optional<Node> Fold(Graph& graph, const Links& links, Node producer, const Affine& affine,
                          Clamp clamp) {
-  if (CanTake(graph, &producer, affine)) {
+  if (CanTake(graph, links, &producer, affine)) {
     Apply(graph, links, producer, affine);
     producer.op = WithEpilogue(*producer.op, {clamp});
     return producer;
@@ -93,7 +118,7 @@ std::optional<Node> Fold(Graph& graph, const Links& links, Node producer, const 
     return std::nullopt;
   if (affine.scales()) {
     Node* patches = links.ProducerForOneReader(producer.inputs[0]);
-    if (!CanTake(graph, patches, affine)) return std::nullopt;
+    if (!CanTake(graph, links, patches, affine)) return std::nullopt;
     Apply(graph, links, *patches, affine);
   }
   const int64_t channels = ElementCount(graph.values[producer.inputs[1]].shape);

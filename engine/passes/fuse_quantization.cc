@@ -77,16 +77,6 @@ void FuseQuantization(Graph& graph) {
     if (Adapt(graph, fused, graph.values[node.outputs[0]].type())) node = std::move(fused);
   }
   RemoveDeadNodes(graph);
-
-  for (Node& node : graph.nodes) {
-    if (EpilogueOf(*node.op) == nullptr || graph.values[node.outputs[0]].dtype != DType::kFloat32)
-      continue;
-    const Value& weights = graph.values[node.inputs[kWeightsInput]];
-    if (weights.is_constant && weights.type().is_quantized()) {
-      node.inputs[kWeightsInput] =
-          graph.AddConstant(weights.name, ToFloats(*weights.data, weights.quantization));
-    }
-  }
 }
 
 }  // namespace inferry

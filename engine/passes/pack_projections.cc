@@ -1,75 +1,98 @@
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <vector>
 
 #include "engine/base/status_macros.h"
 #include "engine/ops/attention.h"
 #include "engine/ops/conv.h"
-#include "engine/ops/reshape.h"
+#include "engine/ops/dynamic_quantization.h"
+#include "engine/ops/rearrange.h"
 #include "engine/passes/matcher.h"
 #include "engine/passes/passes.h"
 
 namespace inferry {
 namespace {
 
-using Projections = std::array<const Node*, 3>;
-
-// The layers' weights or biases, with each head's rows of Q, K and V together.
-ValueId Interleaved(Graph& graph, const Projections& layers, WeightedInput input, int64_t heads) {
-  Shape shape = graph.values[layers[0]->inputs[input]].shape;
-  const int64_t run = ElementCount(shape) / heads;
-  shape[0] *= 3;
-  Tensor all(DType::kFloat32, shape);
-  float* next = all.mutable_values<float>().data();
-  for (int64_t head = 0; head < heads; ++head) {
-    for (const Node* layer : layers)
-      next = std::copy_n(&graph.values[layer->inputs[input]].data->values<float>()[head * run], run,
-                         next);
+// The layers' weights or biases, one after the other. Quantized ones get a scale for each row.
+ValueId Stacked(Graph& graph, const std::vector<const Node*>& layers, WeightedInput input) {
+  const Value& first = graph.values[layers[0]->inputs[input]];
+  Shape shape = input == kBiasInput ? Shape{0} : Shape{0, first.shape[1]};
+  for (const Node* layer : layers) shape[0] += graph.values[layer->inputs[kWeightsInput]].shape[0];
+  Tensor all(first.dtype, shape);
+  Quantization steps = {.block_size = first.quantization.block_size};
+  std::byte* next = all.mutable_bytes().data();
+  for (const Node* layer : layers) {
+    const Value& part = graph.values[layer->inputs[input]];
+    next = std::ranges::copy(part.data->bytes(), next).out;
+    const Quantization& own = part.quantization;
+    for (int64_t copy = 0; copy < (own.scales.size() == 1 ? part.shape[0] : 1); ++copy) {
+      steps.scales.insert(steps.scales.end(), own.scales.begin(), own.scales.end());
+      steps.zero_points.insert(steps.zero_points.end(), own.zero_points.begin(),
+                               own.zero_points.end());
+    }
   }
-  return graph.AddConstant("", all);
+  return graph.AddConstant("", all, steps);
 }
 
-// Whether the reshape turns [...,H*D] into [...,H,D] for any request. It keeps the count of
-// elements, so one leading axis may be dynamic.
-bool SplitsLastAxis(const Shape& from, const Shape& to) {
-  return Rank(to) == Rank(from) + 1 && std::equal(from.begin(), from.end() - 1, to.begin()) &&
-         std::ranges::count(to, kDynamic) <= 1 && to.back() > 0 && to[to.size() - 2] > 0 &&
-         to[to.size() - 2] * to.back() == from.back();
+bool IsPlainProjection(const Graph& graph, const Node* layer) {
+  const Dense* dense = layer != nullptr ? layer->As<Dense>() : nullptr;
+  return dense != nullptr && dense->keep_axes && dense->epilogue == Epilogue() &&
+         layer->inputs.size() <= kResidualInput &&
+         graph.values[layer->inputs[kWeightsInput]].data &&
+         (!graph.values[layer->inputs[kWeightsInput]].type().is_per_axis() ||
+          graph.values[layer->inputs[kWeightsInput]].quantization.axis == 0) &&
+         IsFloatConstant(graph.values[layer->inputs[kBiasInput]]);
+}
+
+// A file may quantize one tensor anew for each of its readers.
+bool HaveSameInput(const Links& links, const Node& a, const Node& b) {
+  const Node* first = links.Producer(a.inputs[kDataInput]);
+  const Node* second = links.Producer(b.inputs[kDataInput]);
+  if (first == nullptr || second == nullptr || first->As<DynamicQuantize>() == nullptr ||
+      second->As<DynamicQuantize>() == nullptr)
+    return a.inputs[kDataInput] == b.inputs[kDataInput];
+  return first->inputs == second->inputs &&
+         first->As<DynamicQuantize>()->per_row == second->As<DynamicQuantize>()->per_row;
+}
+
+bool HaveLikeWeights(const Graph& graph, const Node& a, const Node& b) {
+  const Value& first = graph.values[a.inputs[kWeightsInput]];
+  const Value& second = graph.values[b.inputs[kWeightsInput]];
+  return first.dtype == second.dtype &&
+         first.quantization.block_size == second.quantization.block_size;
 }
 
 absl::Status Pack(Graph& graph, const Links& links, Node& node) {
-  const Matcher matcher(graph, links);
-  if (matcher.As<Attention>(&node) == nullptr) return absl::OkStatus();
-  const Shape split = graph.values[node.inputs[0]].shape;
-  Projections layers;
-  for (size_t i = 0; i < layers.size(); ++i) {
-    const Node* reshape = matcher.Before(node.inputs[i]);
-    if (matcher.As<Reshape>(reshape) == nullptr) return absl::OkStatus();
-    const Node* layer = layers[i] = matcher.Maker(reshape->inputs[0]);
-    const auto* dense = matcher.As<Dense>(layer);
-    if (dense == nullptr || !dense->keep_axes || dense->epilogue != Epilogue() ||
-        layer->inputs.size() > kResidualInput || layer->inputs[0] != layers[0]->inputs[0] ||
-        !graph.values[layer->inputs[kWeightsInput]].data ||
-        !graph.values[layer->inputs[kBiasInput]].data ||
-        graph.values[node.inputs[i]].shape != split ||
-        !SplitsLastAxis(graph.values[layer->outputs[0]].shape, split))
-      return absl::OkStatus();
+  if (node.As<Attention>() == nullptr) return absl::OkStatus();
+  const Node* values = links.ProducerForOneReader(node.inputs[Attention::kValue]);
+  if (!IsPlainProjection(graph, values)) return absl::OkStatus();
+  std::vector<size_t> ports;
+  std::vector<const Node*> layers;
+  for (const size_t port : {Attention::kQuery, Attention::kKey, Attention::kValue}) {
+    const Node* layer = links.ProducerForOneReader(node.inputs[port]);
+    if (!IsPlainProjection(graph, layer) || !HaveLikeWeights(graph, *layer, *values) ||
+        !HaveSameInput(links, *layer, *values))
+      continue;
+    ports.push_back(port);
+    layers.push_back(layer);
   }
-  const int64_t heads = split[split.size() - 2];
+  if (layers.size() < 2) return absl::OkStatus();
   ASSIGN_OR_RETURN(
-      const std::vector<ValueId> projected,
-      graph.AddNode({layers[0]->op,
-                     {layers[0]->inputs[0], Interleaved(graph, layers, kWeightsInput, heads),
-                      Interleaved(graph, layers, kBiasInput, heads)}}));
-  const auto reshape = std::make_shared<Reshape>(Shape{heads, 3 * split.back()}, Rank(split) - 2);
-  ASSIGN_OR_RETURN(const std::vector<ValueId> packed, graph.AddNode({reshape, projected}));
-  for (const ValueId id : {projected[0], packed[0]})
-    graph.values[id].name = graph.values[layers[0]->outputs[0]].name + "#qkv";
+      const std::vector<ValueId> packed,
+      graph.AddNode({values->op,
+                     {values->inputs[kDataInput], Stacked(graph, layers, kWeightsInput),
+                      Stacked(graph, layers, kBiasInput)}}));
+  graph.values[packed[0]].name = graph.values[layers[0]->outputs[0]].name + "#qkv";
   auto op = std::make_shared<Attention>(*node.As<Attention>());
-  op->is_packed = true;
+  int64_t end = 0;
+  for (const size_t port : ports) {
+    const Shape& shape = graph.values[std::exchange(node.inputs[port], packed[0])].shape;
+    end += shape.back();
+    op->views[port].insert(
+        op->views[port].begin(),
+        std::make_shared<Slice>(Rank(shape) - 1, Slice::Range{end - shape.back(), end}));
+  }
   node.op = op;
-  std::fill_n(node.inputs.begin(), layers.size(), packed[0]);
   return absl::OkStatus();
 }
 

@@ -55,17 +55,29 @@ std::vector<Follower> FindFollowers(const Graph& graph, absl::Span<const PortAxi
 // cancel and only those at the graph's edges remain.
 void SinkTranspositions(Graph& graph);
 
+// Gives each of a few FP32 expressions one spelling, so that patterns need to know only that. A
+// constant comes second in a sum or a product, and small powers have their own functions.
+void CanonicalizeArithmetic(Graph& graph);
+
+// Drops the reshapes, broadcasts and pads that change nothing, and the shape arithmetic of reshapes
+// that only split or join their last axes. It may tie input axes that the file gives one name.
+absl::Status SimplifyReshapes(Graph& graph);
+
+// Drops the reshapes around a Dense that a file writes as a product of two matrices.
+absl::Status UnflattenDenseLayers(Graph& graph);
+
 // Replaces the chains of operators that exporters write for SiLU, hard swish and GELU by one each.
 void RecognizeActivations(Graph& graph);
 
 // The same for layer norm and RMS norm along the last axis, with their scale and bias.
 void RecognizeNorms(Graph& graph);
 
-// The same for attention: two matrix products around a softmax, with their scales, mask and
-// head-splitting transpositions. It leaves the head-joining one for SinkTranspositions to cancel.
+// The same for attention: two matrix products around a softmax, with their scales, their mask, and
+// the views that split and repeat heads. It leaves the head-joining transposition for
+// SinkTranspositions to cancel.
 absl::Status FuseAttention(Graph& graph);
 
-// Merges the three Dense layers that project one tensor to an Attention's Q, K and V.
+// Merges the Dense layers that project one tensor to an Attention's V, and to its Q or K.
 absl::Status PackProjections(Graph& graph);
 
 // Folds constant per-channel factors and offsets, such as batch normalisation's, into the preceding
@@ -75,9 +87,17 @@ void FoldIntoWeights(Graph& graph);
 // Moves additions and one-argument functions into the Conv or Dense that feeds them.
 void FuseEpilogues(Graph& graph);
 
-// Turns dequantize-operator-quantize (QDQ) patterns into quantized operators. Quantized weights of
-// layers that stay in float are dequantized.
+// Turns dequantize-operator-quantize (QDQ) patterns into quantized operators.
 void FuseQuantization(Graph& graph);
+
+// Gives each FP32 Dense 8-bit weights with a scale for each channel, and quantizes its input row by
+// row. This rounds.
+absl::Status QuantizeDenseLayers(Graph& graph);
+
+// Replaces each DynamicQuantize by operators that have kernels. With `keeps_integers`, the layers
+// after it become DynamicLayers where they can, and weights stay quantized in blocks. All other
+// weights of FP32 layers are dequantized.
+absl::Status LowerDynamicQuantization(Graph& graph, bool keeps_integers);
 
 // Fuses a copy into the Conv that reads it: spatial padding, a residual's zero-padded channels, and
 // a stem input's transposition to channels-last or space-to-depth slicing (YOLO's "focus").

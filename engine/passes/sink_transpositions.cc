@@ -7,6 +7,7 @@
 
 #include "engine/base/status_macros.h"
 #include "engine/graph/interpreter.h"
+#include "engine/ops/attention.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/generate.h"
 #include "engine/ops/rearrange.h"
@@ -70,8 +71,14 @@ Shape OrderAfter(const Node& node, const Shape& order) {
 
 // The order under which a reshape of a view is a reshape of the stored tensor. It exists if every
 // group of axes that the reshape merges or splits is contiguous in memory.
-std::optional<Shape> OrderAfterReshape(const Shape& from, const Shape& order, const Shape& to) {
-  if (!IsKnown(from) || !IsKnown(to) || IsEmpty(from)) return std::nullopt;
+std::optional<Shape> OrderAfterReshape(Shape from, const Shape& order, Shape to) {
+  // One dynamic size on each side is the same size if the others agree. A prime stands for it.
+  constexpr int64_t kPrime = kMaxElements + 3;
+  for (Shape* shape : {&from, &to}) {
+    if (std::ranges::count(*shape, kDynamic) > 1 || IsEmpty(*shape)) return std::nullopt;
+    std::ranges::replace(*shape, kDynamic, kPrime);
+  }
+  if (ElementCount(from) != ElementCount(to)) return std::nullopt;
   const Shape strides = Permuted(DenseStrides(Permuted(from, Inverse(order))), order);
   Shape positions;
   int axis = -1;
@@ -101,6 +108,7 @@ class Sinker {
 
   void Run() {
     for (Node& node : std::exchange(graph_.nodes, {})) {
+      if (node.As<Attention>() != nullptr) ReadThroughViews(node);
       if (!Absorb(node) && !Reshaped(node) && !PassThrough(node)) {
         for (ValueId& id : node.inputs) id = Store(ViewOf(id), id);
         Keep(std::move(node));
@@ -164,6 +172,20 @@ class Sinker {
     if (transpose == nullptr || node.is_planned || !KeepsType(node)) return false;
     views_[node.outputs[0]] = {view.stored, Permuted(view.order, transpose->order)};
     return true;
+  }
+
+  void ReadThroughViews(Node& node) const {
+    Attention op = *node.As<Attention>();
+    for (size_t port = 0; port < op.views.size(); ++port) {
+      const View view = ViewOf(node.inputs[port]);
+      if (view.is_plain() || view.order.back() != Rank(view.order) - 1) continue;
+      ViewChain chain = op.views[port];
+      chain.insert(chain.begin(), std::make_shared<Transpose>(view.order));
+      if (!ViewThrough(chain, graph_.values[view.stored].shape)) continue;
+      op.views[port] = chain;
+      node.inputs[port] = view.stored;
+    }
+    node.op = std::make_shared<Attention>(op);
   }
 
   bool KeepsType(const Node& node) const {

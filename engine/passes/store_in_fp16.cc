@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/ops/conv.h"
+#include "engine/ops/dynamic_quantization.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/grid_sample.h"
 #include "engine/ops/recurrent.h"
@@ -58,9 +59,9 @@ void NoteNeeds(const Graph& graph, const Node& node, TypeGroups& groups) {
   std::vector<ValueId> tensors = node.inputs;
   tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
   const bool only_moves = node.op->domain() == Domain::kStored;
-  const bool needs_floats = node.placement() == Placement::kHost ||
-                            node.As<Recurrent>() != nullptr ||
-                            (only_moves && !MovesFp16(graph, node));
+  const bool needs_floats =
+      node.placement() == Placement::kHost || node.As<Recurrent>() != nullptr ||
+      node.As<QuantizationParameters>() != nullptr || (only_moves && !MovesFp16(graph, node));
   for (const ValueId id : tensors) {
     if (graph.values[id].dtype != DType::kFloat32) continue;
     if (needs_floats) groups.Keep(id);

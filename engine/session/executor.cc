@@ -14,9 +14,24 @@
 #include "engine/kernels/backend.h"
 #include "engine/kernels/cpu/group_schedule.h"
 #include "engine/session/operand_checks.h"
+#include "engine/session/packed_tokens.h"
 
 namespace inferry {
 namespace {
+
+// Enough to hide the reading of the weights. More would only take memory, and on a CPU its cache.
+constexpr int64_t kCpuPackTokens = 1024;
+constexpr int64_t kGpuPackTokens = 16384;
+
+// The leading parts that may be packed together, or else the first alone.
+BatchParts NextPack(BatchParts parts, int64_t most_tokens) {
+  size_t count = 0;
+  for (int64_t tokens = 0; count < parts.size() && !parts[count]->steps_by_node.empty(); ++count) {
+    tokens += parts[count]->tokens;
+    if (tokens > most_tokens) break;
+  }
+  return parts.first(std::max<size_t>(count, 1));
+}
 
 struct Unmapper {
   cl_command_queue queue;
@@ -61,6 +76,9 @@ Executor::Executor(Device& device, const Graph& graph, const Backend& backend, K
       limits_(backend.limits(device, set.program)),
       cores_(set.program.target().cores),
       row_tile_bytes_(backend.fusion_cache_bytes * cache_percent / 100),
+      pack_tokens_(!GainsByPacking(graph) ? 0
+                   : gpu_                 ? kGpuPackTokens
+                                          : kCpuPackTokens),
       candidates_(std::move(set.candidates)),
       kernels_(std::move(set.kernels)),
       constant_places_(std::move(set.constants)),
@@ -111,6 +129,9 @@ absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan,
   if (row_tiles == RowTiling::kAsTuned && row_tile_bytes_ > 0)
     groups = ChooseFusedGroups(stages, memory.items, cores_, row_tile_bytes_);
 
+  plan.tokens = pack_tokens_ > 0 ? CountTokens(graph_, memory) : 0;
+  if (groups.empty() && plan.tokens < pack_tokens_) plan.steps_by_node = by_node;
+
   std::vector<Step> steps;
   auto group = groups.begin();
   for (int i = 0; i < std::ssize(stages); ++i) {
@@ -159,21 +180,44 @@ absl::StatusOr<ExecutionPlan> Executor::Plan(const BatchShape& batch, MemoryPlan
     std::get<ExecutionPlan::StepRange>(plan.stages.back()).end = range.end;
   }
   RETURN_IF_ERROR(PlaceActivations(times, plan));
+  const auto is_on_host = [](const auto& stage) {
+    return std::holds_alternative<const Node*>(stage);
+  };
+  if (!plan.images.empty() || std::ranges::any_of(plan.stages, is_on_host))
+    plan.steps_by_node.clear();
+  RETURN_IF_ERROR(Encode(steps, plan));
+  return plan;
+}
+
+absl::Status Executor::Encode(absl::Span<const Step> steps, ExecutionPlan& plan) {
   const size_t buffers = 1 + constants_.size() + plan.memory.arena.buffer_bytes.size();
   ASSIGN_OR_RETURN(plan.steps, runner_->Encode(steps, buffers, [&](const Argument& argument) {
     return PlaceOf(argument, plan);
   }));
-  return plan;
+  return absl::OkStatus();
+}
+
+std::unique_ptr<ExecutionPlan> Executor::Pack(BatchParts parts) {
+  if (parts.size() < 2) return nullptr;
+  absl::StatusOr<PackedSteps> packed = PackTokens(graph_, kernels_, parts, limits_);
+  if (!packed.ok()) return nullptr;
+  auto plan = std::make_unique<ExecutionPlan>();
+  plan->memory = std::move(packed->memory);
+  plan->stages = {ExecutionPlan::StepRange{0, static_cast<int>(packed->steps.size())}};
+  const bool fits =
+      activations_.GrowArena(plan->memory.arena).ok() && Encode(packed->steps, *plan).ok();
+  return fits ? std::move(plan) : nullptr;
 }
 
 TensorPlace Executor::PlaceOf(const Argument& argument, const ExecutionPlan& plan) const {
   using Space = Location::Space;
   if (const auto* packed = std::get_if<PooledConstant>(&argument))
     return {Space::kConstant, 1 + packed->buffer, packed->offset};
-  const ValueId id = std::get<TensorArgument>(argument).value;
-  const auto& [space, buffer, offset] = plan.memory.locations[id];
+  const ValueId in_pack = std::get<TensorArgument>(argument).value;
+  const ValueId id = in_pack % static_cast<ValueId>(graph_.values.size());
+  const auto& [space, buffer, offset] = plan.memory.locations[in_pack];
   TensorPlace place = {space, buffer, offset, graph_.values[id].type(),
-                       plan.memory.storage[id].pitch};
+                       plan.memory.storage[in_pack].pitch};
   if (space == Space::kConstant) {
     place.index = 1 + constant_places_.at(id).buffer;
     place.offset = constant_places_.at(id).offset;
@@ -200,27 +244,38 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
                                                      " bytes of transfer memory and has ",
                                                      transfer.memory().size()));
   }
-  size_t inputs_end = 0;
-  for (const ExecutionPlan* part : parts) {
-    RETURN_IF_ERROR(activations_.GrowArena(part->memory.arena));
-    inputs_end += part->memory.inputs.end;
+  // Each turn is a pack, or one part.
+  std::vector<std::pair<BatchParts, std::unique_ptr<ExecutionPlan>>> turns;
+  for (BatchParts left = parts; !left.empty(); left.remove_prefix(turns.back().first.size())) {
+    const BatchParts next = NextPack(left, pack_tokens_);
+    std::unique_ptr<ExecutionPlan> pack = Pack(next);
+    const size_t count = pack != nullptr ? next.size() : 1;
+    turns.emplace_back(next.first(count), std::move(pack));
   }
+  size_t inputs_end = 0;
+  for (const ExecutionPlan* part : parts) inputs_end += part->memory.inputs.end;
+  for (const auto& [members, pack] : turns)
+    RETURN_IF_ERROR(activations_.GrowArena((pack != nullptr ? *pack : *members[0]).memory.arena));
   std::vector<ClEvent> events;
   OperandChecks checks(device_, graph_, transfer.memory());
   const auto run = [&] {
     LaunchMemory memory = MemoryFor(transfer);
     size_t next_output = inputs_end;
-    for (const ExecutionPlan* part : parts) {
-      const BatchLayout& outputs = part->memory.outputs;
-      memory.outputs_start = next_output - outputs.begin;
-      RETURN_IF_ERROR(RunStages(*part, memory, events));
-      for (const Node* node : checked_nodes_) {
-        if (kind == InputKind::kSynthetic) break;
-        RETURN_IF_ERROR(checks.Fetch(*node, part->memory,
-                                     PlaceOf(TensorArgument{node->inputs[1]}, *part), memory));
+    for (const auto& [members, pack] : turns) {
+      const ExecutionPlan& plan = pack != nullptr ? *pack : *members[0];
+      memory.outputs_start = next_output - plan.memory.outputs.begin;
+      RETURN_IF_ERROR(RunStages(plan, memory, events));
+      for (size_t n = 0; n < members.size() && kind == InputKind::kRequest; ++n) {
+        for (const Node* node : checked_nodes_) {
+          const auto id = static_cast<ValueId>(n * graph_.values.size() + node->inputs[1]);
+          RETURN_IF_ERROR(
+              checks.Fetch(*node, members[n]->memory, PlaceOf(TensorArgument{id}, plan), memory));
+        }
       }
-      memory.inputs_start += part->memory.inputs.end;
-      next_output += outputs.end - outputs.begin;
+      for (const ExecutionPlan* part : members) {
+        memory.inputs_start += part->memory.inputs.end;
+        next_output += part->memory.outputs.end - part->memory.outputs.begin;
+      }
     }
     return absl::OkStatus();
   };

@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,34 +18,10 @@
 #include "engine/opencl/device.h"
 #include "engine/opencl/transfer_buffer.h"
 #include "engine/session/activations.h"
+#include "engine/session/execution_plan.h"
 #include "engine/tensor/batch_layout.h"
 
 namespace inferry {
-
-// Everything that depends on a batch's shape.
-struct ExecutionPlan {
-  struct StepRange {
-    int first;
-    int end;
-  };
-
-  // Nodes that run together, and their steps.
-  struct Launch {
-    std::vector<int> nodes;
-    StepRange steps;
-  };
-
-  BatchShape batch;
-  MemoryPlan memory;
-  std::vector<int> images;  // By block of `memory.images`.
-  StepTable steps;
-  std::vector<Launch> launches;                              // A node on the host has no steps.
-  std::vector<std::variant<StepRange, const Node*>> stages;  // A node runs on the host.
-};
-
-// The plans of a batch whose items have several shapes, in order. The transfer memory holds each
-// one's inputs, laid out as its plan says, and then each one's outputs.
-using BatchParts = absl::Span<const ExecutionPlan* const>;
 
 // A request fails on an index out of range or a zero divisor. Synthetic inputs, which only warm up
 // or test the kernels, do not.
@@ -101,7 +76,11 @@ class Executor {
 
   // Fills in the plan's launches, and moves tensors to row tiles.
   absl::StatusOr<std::vector<Step>> PlanSteps(ExecutionPlan& plan, RowTiling row_tiles) const;
+  absl::Status Encode(absl::Span<const Step> steps, ExecutionPlan& plan);
   absl::Status PlaceActivations(absl::Span<const int> times, ExecutionPlan& plan);
+
+  // Null if the parts must run in turn, as when the device has no room for them together.
+  std::unique_ptr<ExecutionPlan> Pack(BatchParts parts);
 
   absl::Status RunStages(const ExecutionPlan& plan, const LaunchMemory& memory,
                          std::vector<ClEvent>& events);
@@ -115,6 +94,7 @@ class Executor {
   MemoryLimits limits_;
   int64_t cores_;
   int64_t row_tile_bytes_;  // Per-core cache budget. 0 disables row tiling.
+  int64_t pack_tokens_;     // The most in one pack. 0 for a model that gains nothing by packing.
   std::vector<int> candidates_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // By node; null for those without a kernel.
   std::vector<const Node*> checked_nodes_;

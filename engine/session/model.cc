@@ -86,15 +86,21 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   RETURN_IF_ERROR(graph.budget.status());
   if (options.keep_layers) return Model{std::move(graph), std::move(signature), options.kernels};
 
+  CanonicalizeArithmetic(graph);
+  RETURN_IF_ERROR(SimplifyReshapes(graph));
   RETURN_IF_ERROR(FuseAttention(graph));
   SinkTranspositions(graph);
   RETURN_IF_ERROR(graph.budget.status());
   RecognizeActivations(graph);
   RecognizeNorms(graph);
   FoldIntoWeights(graph);
+  RETURN_IF_ERROR(UnflattenDenseLayers(graph));
   FuseEpilogues(graph);
   FuseQuantization(graph);
+  const Precision precision = options.kernels.precision;
+  if (precision == Precision::kInt8) RETURN_IF_ERROR(QuantizeDenseLayers(graph));
   RETURN_IF_ERROR(PackProjections(graph));
+  RETURN_IF_ERROR(LowerDynamicQuantization(graph, precision != Precision::kFp16));
   RETURN_IF_ERROR(SplitUniformChannels(graph));
   FuseInputs(graph);
   RETURN_IF_ERROR(FactorGates(graph));
@@ -103,7 +109,7 @@ absl::StatusOr<Model> PrepareModel(Graph graph, const ModelOptions& options) {
   DelayLightNodes(graph);
   RETURN_IF_ERROR(SeparateOutputs(graph));
   RemoveUnusedValues(graph);
-  if (options.kernels.precision == Precision::kFp16) StoreInFp16(graph);
+  if (precision == Precision::kFp16) StoreInFp16(graph);
   RETURN_IF_ERROR(RetainCheckedOperands(graph));
   return Model{std::move(graph), std::move(signature), options.kernels};
 }

@@ -7,6 +7,7 @@
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "engine/base/status_macros.h"
+#include "engine/device/kernel_option_names.h"
 
 namespace inferry {
 namespace {
@@ -30,10 +31,10 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Device& device, Model m
 
 std::string Session::DescribeKernels() const {
   const std::optional<GpuTarget>& gpu = executor_->gpu();
-  if (!gpu) return "wide kernels";
+  const Precision precision = model_.kernels.precision;
+  if (!gpu) return precision == Precision::kInt8 ? "wide kernels, int8" : "wide kernels";
   return absl::StrCat(
-      "grid kernels, ", model_.kernels.precision == Precision::kFp16 ? "fp16" : "fp32",
-      computes_in_fp16() ? " with half arithmetic" : "",
+      "grid kernels, ", NameOf(precision), computes_in_fp16() ? " with half arithmetic" : "",
       gpu->uses_images ? ", images" : ", buffers", ", work-groups of ", gpu->group_size);
 }
 

@@ -68,17 +68,18 @@ Tensor ToFloats(const Tensor& tensor, const Quantization& quantization) {
   if (tensor.dtype() == DType::kFloat16)
     std::ranges::transform(tensor.values<uint16_t>(), floats.begin(), HalfToFloat);
   const size_t channels = quantization.scales.size();
-  const size_t run =
+  const size_t line =
       channels > 1
           ? ElementCount(absl::MakeConstSpan(tensor.shape()).subspan(quantization.axis + 1))
           : floats.size();
+  const size_t run = quantization.block_size > 0 ? quantization.block_size : line;
   VisitNumberType(tensor.dtype(), [&]<typename T>(T) {
     const absl::Span<const T> stored = tensor.values<T>();
-    for (size_t start = 0; start < floats.size(); start += run) {
-      const double scale = channels == 0 ? 1 : quantization.scales[start / run % channels];
+    for (size_t i = 0, entry = 0; i < floats.size(); ++entry) {
+      const double scale = channels == 0 ? 1 : quantization.scales[entry % channels];
       const double zero =
-          channels == 0 ? 0 : static_cast<double>(quantization.zero_points[start / run % channels]);
-      for (size_t i = start; i < start + run; ++i)
+          channels == 0 ? 0 : static_cast<double>(quantization.zero_points[entry % channels]);
+      for (const size_t end = i + std::min(run, line - i % line); i < end; ++i)
         floats[i] = static_cast<float>(scale * (static_cast<double>(stored[i]) - zero));
     }
   });

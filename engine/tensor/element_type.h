@@ -9,11 +9,13 @@
 
 namespace inferry {
 
-// A stored q means scale * (q - zero_point). Per-axis entries run along `axis`.
+// A stored q means scale * (q - zero_point). Per-axis entries run along `axis`. With a
+// `block_size`, each row of a matrix has one entry for so many elements, and one for the rest.
 struct Quantization {
   std::vector<float> scales;  // Empty if not quantized.
   std::vector<int64_t> zero_points;
   int axis = 0;
+  int64_t block_size = 0;
 
   bool operator==(const Quantization&) const = default;
 };

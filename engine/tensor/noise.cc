@@ -1,5 +1,6 @@
 #include "engine/tensor/noise.h"
 
+#include <algorithm>
 #include <random>
 
 #include "engine/tensor/element_type.h"
@@ -17,6 +18,11 @@ void FillWithNoise(Tensor& tensor) {
     std::uniform_int_distribution<int> distribution(0, tensor.dtype() == DType::kBool ? 1 : 255);
     for (std::byte& value : tensor.mutable_bytes())
       value = static_cast<std::byte>(distribution(generator));
+  } else if (IsIntegral(tensor.dtype())) {
+    // Any table has an entry 1, and a mask of zeros would let attention skip its work.
+    Tensor ones(DType::kInt64, tensor.shape());
+    std::ranges::fill(ones.mutable_values<int64_t>(), 1);
+    StoreIntegers(ones, tensor);
   }
 }
 

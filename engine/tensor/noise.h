@@ -6,7 +6,7 @@
 namespace inferry {
 
 // Deterministic: floats from 0 to 1, and the full range of types that may be quantized. Wider
-// integers are often indices, and stay zero.
+// integers are often indices, or masks, and are ones.
 void FillWithNoise(Tensor& tensor);
 
 }  // namespace inferry

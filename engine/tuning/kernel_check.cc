@@ -38,10 +38,12 @@ struct Leniency {
 
 // Whether the node applies a discontinuous or steep function to its own rounded intermediates.
 bool MayJump(const Node& node) {
-  if (const auto* op = node.As<Elementwise>()) return op->function == &kFloorDivide;
+  if (const auto* op = node.As<Elementwise>())
+    return op->function == &kFloorDivide || op->function == &kFakeQuantize;
   const Epilogue* epilogue = EpilogueOf(*node.op);
   if (epilogue == nullptr) return node.As<GridSample>() != nullptr;
-  const auto smooth = {&kIdentity, &kHardSwish, &kSwish, &kLogistic, &kTanh, &kGelu, &kTanhGelu};
+  const auto smooth = {&kIdentity, &kHardSwish, &kSwish,    &kLogistic,
+                       &kTanh,     &kGelu,      &kTanhGelu, &kQuickGelu};
   return std::ranges::count(smooth, epilogue->function) == 0;
 }
 

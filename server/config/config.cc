@@ -151,7 +151,9 @@ KernelOptions KernelOptionsOf(const config::Model& model) {
   return {.family = model.family() == config::Family::wide   ? Family::kWide
                     : model.family() == config::Family::grid ? Family::kGrid
                                                              : Family::kAuto,
-          .precision = model.precision() == config::fp16 ? Precision::kFp16 : Precision::kFp32,
+          .precision = model.precision() == config::fp16   ? Precision::kFp16
+                       : model.precision() == config::int8 ? Precision::kInt8
+                                                           : Precision::kFp32,
           .storage = model.storage() == config::Storage::buffer  ? StorageKind::kBuffer
                      : model.storage() == config::Storage::image ? StorageKind::kImage
                                                                  : StorageKind::kAuto,
@@ -162,6 +164,7 @@ void SetKernelKeys(const KernelOptions& options, config::Config& config) {
   if (options.family == Family::kWide) config.set_family(config::Family::wide);
   if (options.family == Family::kGrid) config.set_family(config::Family::grid);
   if (options.precision == Precision::kFp16) config.set_precision(config::fp16);
+  if (options.precision == Precision::kInt8) config.set_precision(config::int8);
   if (options.storage == StorageKind::kBuffer) config.set_storage(config::Storage::buffer);
   if (options.storage == StorageKind::kImage) config.set_storage(config::Storage::image);
   if (options.work_group_size > 0) config.set_work_group_size(options.work_group_size);

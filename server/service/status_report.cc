@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "engine/device/kernel_option_names.h"
 #include "nlohmann/json.hpp"
 #include "server/base/sha256.h"
 
@@ -43,7 +44,7 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
     entry["photo_sha256"] = model != nullptr ? PhotoDigest(*model) : "";
     entry["max_results"] = has_decoder ? vision->options.max_results : 0;
     const ModelSettings& settings = model != nullptr ? model->settings : absent;
-    entry["precision"] = settings.kernels.precision == Precision::kFp16 ? "fp16" : "fp32";
+    entry["precision"] = NameOf(settings.kernels.precision);
     entry["pads_with_zeros"] = settings.queue.padding == PaddingMode::kZeros;
     entry["pad_multiple"] = settings.queue.pad_multiple;
     report["models"].push_back(entry);

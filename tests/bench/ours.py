@@ -34,7 +34,7 @@ class Build:
     def inferry(self, command: str, *arguments: object, model: Model | None = None) -> Any:
         if model:
             shape = ["--shape", ",".join(map(str, model.shape))] if model.shape else []
-            arguments = (model.path, *shape, *arguments)
+            arguments = (model.path, *shape * model.inputs, *arguments)
         return run_json(self.folder / "bin/inferry", command, "--json", *arguments)
 
     def median_ms(self, model: Model, warm_up: int, runs: int) -> float:

@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -42,12 +43,22 @@ def busy_share() -> float:
     return 1 - (idle_ticks() - before) / (SAMPLE_SECONDS * os.sysconf("SC_CLK_TCK") * len(names))
 
 
+def reference_answer(job: Job, inputs: suite.Arrays) -> suite.Arrays:
+    with Host(partial(REFERENCES[job.path.suffix], job, plain=True)) as reference:
+        return list(reference.call("answer", inputs))
+
+
 def make_check(model: Model, job: Job, quantized: bool) -> Check:
     check = suite.goldens(model, job, quantized)
     if not check.cases:
-        inputs = [suite.photo(model, *port) for port in job.inputs.values()]
-        with Host(partial(REFERENCES[model.path.suffix], job, plain=True)) as reference:
-            check.cases.append((inputs, reference.call("answer", inputs)))
+        inputs = [suite.sample(model, name, *port) for name, port in job.inputs.items()]
+        check.cases.append((inputs, reference_answer(job, inputs)))
+    if model.original:
+        # Rounding amplifies any difference up to the error that quantization has anyway.
+        from agreement import error
+
+        exact = reference_answer(replace(job, path=model.original), inputs)
+        check.manifest["tolerance"] = 1.5 * error(check.cases[0][1], exact, {})
     return check
 
 
@@ -133,7 +144,8 @@ def parse_arguments() -> argparse.Namespace:
         "models",
         nargs="*",
         metavar="MODEL",
-        help="part of a name in the suite, FILE, or FILE@1x3x640x640 (the whole suite)",
+        help="transformers, transformers-int8, part of a name, FILE, or FILE@1x3x640x640 "
+        "(the convolution suite)",
     )
     add("--build", type=Path, default=suite.ROOT / "build/release", help="(build/release)")
     add("--cores", type=positive, action="append", help="a core count; repeatable (1 and 2)")

@@ -2,12 +2,14 @@
 
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from transformer_models import EXPORTS, SOURCES, export
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
@@ -26,10 +28,12 @@ QUANTIZED_TOLERANCE = 0.06
 @dataclass(frozen=True)
 class Model:
     path: Path
-    shape: Shape | None = None  # Of the only input, if it has dynamic axes.
+    shape: Shape | None = None  # Of each input, if they have dynamic axes.
     # The input image when no golden has this shape, and the float range its pixels map to.
     photo: str = "parrot.jpg"
     span: tuple[float, float] = (-1, 1)
+    inputs: int = 1
+    original: Path | None = None  # The float file that this one was quantized from.
 
     @property
     def name(self) -> str:
@@ -55,23 +59,41 @@ SUITE = [
 ]
 
 
+TRANSFORMERS = [
+    Model(EXPORTS / f"{name}.onnx", shape, inputs=len(source.inputs))
+    for name, source in SOURCES.items()
+    for shape in source.shapes
+]
+GROUPS = {
+    "transformers": [*TRANSFORMERS, Model(EXPORTS / "minilm_litert.tflite")],
+    "transformers-int8": [
+        replace(model, path=model.path.with_stem(f"{model.path.stem}_int8"), original=model.path)
+        for model in TRANSFORMERS
+    ],
+}
+
+
 def select(words: list[str]) -> list[Model]:
-    """Each word is FILE, FILE@1x3x640x640, or part of the names of some of the suite."""
+    """Each word is FILE, FILE@1x3x640x640, a group, or part of the names of some models."""
     models = [] if words else list(SUITE)
+    known = [*SUITE, *chain(*GROUPS.values())]
     for word in words:
         file, _, sizes = word.partition("@")
         if Path(file).is_file():
             shape = tuple(map(int, sizes.split("x"))) if sizes else None
             models.append(Model(Path(file).resolve(), shape))
-        elif matches := [model for model in SUITE if word in model.name]:
+        elif matches := GROUPS.get(word) or [model for model in known if word in model.name]:
             models += matches
         else:
-            names = ", ".join(model.name for model in SUITE)
+            names = ", ".join([*GROUPS, *(model.name for model in known)])
             raise ValueError(f'"{word}" is neither a file nor part of one of: {names}')
     if not RESNET.exists() and any(model.path == RESNET for model in models):
         import resnet18
 
         resnet18.write(RESNET)
+    for model in models:
+        if model.path.parent == EXPORTS:
+            export(model.path)
     return models
 
 
@@ -101,7 +123,7 @@ class Job:
         def draw(shape: Shape, dtype: np.dtype) -> np.ndarray:
             if dtype.kind == "f":
                 return random.random(shape)
-            return random.integers(256, size=shape) if dtype.itemsize == 1 else np.zeros(shape)
+            return random.integers(256, size=shape) if dtype.itemsize == 1 else np.ones(shape)
 
         return [draw(shape, dtype).astype(dtype) for shape, dtype in self.inputs.values()]
 
@@ -116,6 +138,15 @@ def photo(model: Model, shape: Shape, dtype: np.dtype) -> np.ndarray:
     if dtype.kind == "f":
         return np.asarray(np.interp(pixels, (0, 255), model.span), dtype)
     return np.asarray(pixels - 128 if dtype == np.int8 else pixels, dtype)
+
+
+def sample(model: Model, name: str, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """A photo, or for wide integers token numbers, or a mask that hides the last of them."""
+    if dtype.kind == "f" or dtype.itemsize == 1:
+        return photo(model, shape, dtype)
+    if "mask" in name or name == "args_1":
+        return np.broadcast_to(np.arange(shape[-1]) < shape[-1] - 3, shape).astype(dtype)
+    return np.random.default_rng(0).integers(1000, 5000, shape).astype(dtype)
 
 
 @dataclass(frozen=True)

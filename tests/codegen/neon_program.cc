@@ -1,13 +1,16 @@
 // Prints the OpenCL program that the engine writes for a Raspberry Pi's cores and a model with
-// every kind of convolution.
+// every kind of convolution, and attention.
 
 #include <cstddef>
 #include <cstdint>
 #include <iostream>
+#include <memory>
 #include <vector>
 
 #include "engine/kernels/backend.h"
 #include "engine/kernels/program_builder.h"
+#include "engine/ops/attention.h"
+#include "engine/ops/dynamic_quantization.h"
 #include "tests/support/graphs.h"
 
 namespace inferry {
@@ -36,6 +39,24 @@ void AddLayers(ProgramBuilder& program, int64_t depth, int64_t channels, const W
   }
 }
 
+void AddTransformerLayers(ProgramBuilder& program) {
+  const auto add = [&](const Graph& graph) {
+    program.StartNode(0);
+    Must(Backend::For(program).CreateKernel(program, graph, graph.nodes[0]));
+  };
+  for (const ElementType& weights : {ElementType{DType::kInt8, {{1}, {0}}}, Uint8()}) {
+    GraphBuilder b;
+    add(b.Finish({b.Add(DynamicLayer(std::make_shared<Dense>(true, Epilogue{})),
+                        {b.Input({64, 64}), b.Constant({96, 64}, weights), b.Constant({96}),
+                         b.Input({64, 1}), b.Input({64, 1})})}));
+  }
+  GraphBuilder b;
+  const ValueId heads = b.Input({2, 64, 64});
+  Attention attention;
+  attention.output_order = {0, 1, 2};
+  add(b.Finish({b.Add(attention, {heads, heads, heads})}));
+}
+
 }  // namespace
 }  // namespace inferry
 
@@ -60,6 +81,7 @@ int main(int argc, char** /*argv*/) {
     for (const int64_t stride : {1, 2})
       inferry::AddLayers(program, 1, 32, inferry::Square(size, stride));
   }
+  inferry::AddTransformerLayers(program);
   std::cout << program.Programs()[0].text;
   return 0;
 }

@@ -100,7 +100,7 @@ def inspect(prefix: str, macros: dict[str, str], assembly: str) -> Finding:
         problem = f"calls the driver's {call[1]}"
     elif spills:
         problem = "spills"
-    elif longest < int(macros["ROWS"]) * int(macros.get("SIZE_X", macros["VECS"])):
+    elif longest < int(macros["ROWS"]) * int(macros.get("SIZE_X", macros.get("VECS", 3))):
         problem = "has no loop that sums a whole tile"
     shown = " ".join(f"{name}={value.replace(' ', '')}" for name, value in macros.items())
     return Finding(f"{prefix} {shown}", longest, spills, problem)

@@ -84,7 +84,7 @@ void PrintImages(const ImagePlan& images) {
 
 Json PortsToJson(const Model& model, const std::vector<Port>& ports) {
   Json list = Json::array();
-  for (const auto& [name, id] : ports) {
+  for (const auto& [name, id, axis_names] : ports) {
     const Value& value = model.graph.values[id];
     Json& entry =
         list.emplace_back(Json{{"name", name},
@@ -126,7 +126,7 @@ void PrintAsJson(const Model& model, const BatchShape& batch, const MemoryPlan& 
 }
 
 void PrintPorts(const Model& model, const char* kind, const std::vector<Port>& ports) {
-  for (const auto& [name, id] : ports) {
+  for (const auto& [name, id, axis_names] : ports) {
     const Value& value = model.graph.values[id];
     std::cout << absl::StrFormat("%-7s %s %s %s", kind, NameOf(value.dtype),
                                  ToString(StackedShape(model.signature, value.shape, kDynamic)),

@@ -88,7 +88,8 @@ absl::StatusOr<Outcome> OutcomeOf(std::vector<client::Answer> given,
 
 std::string FlagsOf(const Json& model) {
   const int multiple = model.value("pad_multiple", 1);
-  return absl::StrCat(model.value("precision", "") == "fp16" ? " --precision fp16" : "",
+  const std::string precision = model.value("precision", "fp32");
+  return absl::StrCat(precision != "fp32" ? " --precision " + precision : "",
                       model.value("pads_with_zeros", false) ? " --padding zeros" : "",
                       multiple > 1 ? absl::StrCat(" --pad-multiple ", multiple) : "");
 }

@@ -51,7 +51,7 @@ class Session:
         path: str | os.PathLike[str] | bytes,
         device: int | str | None = 0,
         *,
-        precision: Literal["fp32", "fp16"] = "fp32",
+        precision: Literal["fp32", "fp16", "int8"] = "fp32",
         storage: Literal["auto", "buffer", "image"] = "auto",
         cache_directory: str | os.PathLike[str] | None = None,
     ) -> None:

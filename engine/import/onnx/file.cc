@@ -213,9 +213,11 @@ OnnxPort ReadPort(const onnx::ValueInfoProto& info) {
   OnnxPort port = {info.name(), PortType(info.type())};
   if (!info.type().tensor_type().has_shape()) return port;
   port.shape.emplace();
-  for (const auto& axis : info.type().tensor_type().shape().dim())
+  for (const auto& axis : info.type().tensor_type().shape().dim()) {
     port.shape->push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value()
                                                                         : kDynamic);
+    port.axis_names.push_back(axis.dim_param());
+  }
   return port;
 }
 

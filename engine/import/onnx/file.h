@@ -49,6 +49,7 @@ struct OnnxPort {
   std::string name;
   absl::StatusOr<DType> dtype;  // NOT_FOUND if the file does not say.
   std::optional<Shape> shape;
+  std::vector<std::string> axis_names;
 };
 
 struct OnnxFile {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/base/text.h"
+#include "engine/import/onnx/fuse_integer_products.h"
 #include "engine/import/onnx/rules.h"
 #include "engine/import/unsupported_ops.h"
 
@@ -19,10 +20,11 @@ constexpr int64_t kNewestOpset = 25;
 
 const OnnxRule* FindRule(absl::string_view name) {
   for (const auto rules :
-       {OnnxArithmeticRules(), OnnxAttentionRules(), OnnxFusedAttentionRules(),
-        OnnxFusedLayerRules(), OnnxGroupQueryAttentionRules(), OnnxLayerRules(), OnnxLayoutRules(),
-        OnnxNormalizationRules(), OnnxQuantizationRules(), OnnxReductionRules(), OnnxRotaryRules(),
-        OnnxSamplingRules(), OnnxSequenceRules(), OnnxShapeRules()}) {
+       {OnnxArithmeticRules(), OnnxAttentionRules(), OnnxDynamicQuantizationRules(),
+        OnnxFusedAttentionRules(), OnnxFusedLayerRules(), OnnxGroupQueryAttentionRules(),
+        OnnxLayerRules(), OnnxLayoutRules(), OnnxLowBitRules(), OnnxNormalizationRules(),
+        OnnxQuantizationRules(), OnnxReductionRules(), OnnxRotaryRules(), OnnxSamplingRules(),
+        OnnxSequenceRules(), OnnxShapeRules()}) {
     if (const auto* rule = std::ranges::find(rules, name, &OnnxRule::name); rule != rules.end())
       return rule;
   }
@@ -43,7 +45,7 @@ const char* Advice(const std::string& name) {
     return "control flow and sequences cannot run, so export by tracing, which unrolls loops, and "
            "fold constant branches with a simplifier such as onnxslim";
   }
-  if (name.starts_with("QLinear") || name.ends_with("Integer") || name == "DynamicQuantizeLinear")
+  if (name.starts_with("QLinear"))
     return "quantize statically in QDQ form (QuantFormat.QDQ in ONNX Runtime)";
   if (name.find('.') != name.npos) {
     return "of other domains only ONNX Runtime's common transformer operators run, so use the "
@@ -104,7 +106,7 @@ absl::Status DefineInput(const OnnxPort& port, OnnxScope& scope) {
   RETURN_IF_ERROR(CheckShape(*port.shape, Emptiness::kAllowed));
   const std::string name = Printable(port.name);
   const ValueId id = scope.graph.AddValue({name, dtype, *port.shape});
-  scope.graph.inputs.push_back({name, id});
+  scope.graph.inputs.push_back({name, id, port.axis_names});
   ASSIGN_OR_RETURN(const ValueId usable,
                    dtype == DType::kFloat16 ? GraphWriter(scope.graph).Convert(id, {}) : id);
   return scope.Define(port.name, usable);
@@ -150,6 +152,7 @@ absl::StatusOr<Graph> ImportOnnx(absl::Span<const std::byte> file,
                                  const ExternalFiles& external_files) {
   OnnxScope scope{.graph = {.format = "onnx"}};
   ASSIGN_OR_RETURN(scope.file, ReadOnnxFile(file, external_files, scope.graph.budget));
+  FuseIntegerProducts(scope.file);
   ASSIGN_OR_RETURN(const std::vector<const OnnxOperator*> operators, Schedule(scope.file));
   UnsupportedOps unsupported("docs/models.md");
   for (const OnnxOperator* op : operators) {

@@ -1,5 +1,7 @@
 // Operators with weights or windows.
 
+#include "engine/import/onnx/layers.h"
+
 #include <algorithm>
 #include <vector>
 
@@ -83,13 +85,7 @@ absl::Status EmitWithBias(OnnxNode& node, const Operand& channels_last) {
 }
 
 absl::Status ImportConv(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId input, node.FloatInput(0));
-  ASSIGN_OR_RETURN(ValueId weights, node.Weights(1, 0));
-  ASSIGN_OR_RETURN(const Windows windows, ReadConvWindows(node, input, weights));
-  ASSIGN_OR_RETURN(weights, node.MoveAxis(weights, 1, -1));
-  return EmitWithBias(node, node.Add(Conv(windows.Last(), node.Int("group", 1), {}),
-                                     {node.MoveAxis(input, 1, -1), WithFourAxes(node, weights),
-                                      node.Zeros({node.shape(weights)[0]})}));
+  return EmitWithBias(node, Convolve(node, node.FloatInput(0), node.Weights(1, 0)));
 }
 
 // Converts the file's output_shape, output_padding and auto_pad to explicit margins.
@@ -226,19 +222,9 @@ absl::Status ImportPool(OnnxNode& node) {
 }
 
 absl::Status ImportMatMul(OnnxNode& node) {
-  ASSIGN_OR_RETURN(const ValueId a, node.FloatInput(0));
   ASSIGN_OR_RETURN(const ValueId b, node.FloatInput(1));
-  if (node.is_constant(b) && node.rank(b) == 2)
-    return node.Emit(node.Linear(a, node.MoveAxis(node.Weights(1, 1), 0, 1)));
-  // A vector is a row on the left and a column on the right.
-  const bool is_row = node.rank(a) == 1;
-  const bool is_column = node.rank(b) == 1;
-  ASSIGN_OR_RETURN(const ValueId product,
-                   node.Add(MatMul(), {is_row ? node.Add(Unsqueeze(0b01), {a}) : a,
-                                       is_column ? node.Add(Unsqueeze(0b10), {b}) : b}));
-  const AxisSet added = ((is_row ? 0b01U : 0) | (is_column ? 0b10U : 0))
-                        << (node.rank(product) - 2);
-  return node.Emit(added.any() ? node.Add(Squeeze(added), {product}) : product);
+  return node.Emit(
+      MultiplyMatrices(node, node.FloatInput(0), node.rank(b) == 2 ? node.Weights(1, 1) : b));
 }
 
 absl::Status ImportGemm(OnnxNode& node) {
@@ -272,6 +258,31 @@ constexpr OnnxRule kRules[] = {
 };
 
 }  // namespace
+
+Operand Convolve(OnnxNode& node, const Operand& data, const Operand& kernel) {
+  ASSIGN_OR_RETURN(const ValueId input, data);
+  ASSIGN_OR_RETURN(ValueId weights, kernel);
+  ASSIGN_OR_RETURN(const Windows windows, ReadConvWindows(node, input, weights));
+  ASSIGN_OR_RETURN(weights, node.MoveAxis(weights, 1, -1));
+  return node.Add(Conv(windows.Last(), node.Int("group", 1), {}),
+                  {node.MoveAxis(input, 1, -1), WithFourAxes(node, weights),
+                   node.Zeros({node.shape(weights)[0]})});
+}
+
+Operand MultiplyMatrices(OnnxNode& node, const Operand& left, const Operand& right) {
+  ASSIGN_OR_RETURN(const ValueId a, left);
+  ASSIGN_OR_RETURN(const ValueId b, right);
+  if (node.is_constant(b) && node.rank(b) == 2) return node.Linear(a, node.MoveAxis(b, 0, 1));
+  // A vector is a row on the left and a column on the right.
+  const bool is_row = node.rank(a) == 1;
+  const bool is_column = node.rank(b) == 1;
+  ASSIGN_OR_RETURN(const ValueId product,
+                   node.Add(MatMul(), {is_row ? node.Add(Unsqueeze(0b01), {a}) : a,
+                                       is_column ? node.Add(Unsqueeze(0b10), {b}) : b}));
+  const AxisSet added = ((is_row ? 0b01U : 0) | (is_column ? 0b10U : 0))
+                        << (node.rank(product) - 2);
+  return added.any() ? node.Add(Squeeze(added), {product}) : product;
+}
 
 absl::Span<const OnnxRule> OnnxLayerRules() { return kRules; }
 

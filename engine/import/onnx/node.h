@@ -1,6 +1,7 @@
 #ifndef INFERRY_ENGINE_IMPORT_ONNX_NODE_H_
 #define INFERRY_ENGINE_IMPORT_ONNX_NODE_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -33,6 +34,8 @@ struct OnnxScope {
   std::map<ValueId, int> bits;  // For values of under 8 bits.
   // Maps plain integers and dequantized constants to the same tensor with its quantization.
   std::map<ValueId, ValueId> quantized_twins;
+  // From the three outputs of a DynamicQuantizeLinear to its input.
+  std::map<std::array<ValueId, 3>, ValueId> dynamic_sources;
   // The results of OnnxNode::Shared.
   std::map<std::pair<std::string, std::vector<ValueId>>, ValueId> shared;
 };

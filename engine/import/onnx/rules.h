@@ -17,11 +17,13 @@ struct OnnxRule {
 // One for each file of rules.
 absl::Span<const OnnxRule> OnnxArithmeticRules();
 absl::Span<const OnnxRule> OnnxAttentionRules();
+absl::Span<const OnnxRule> OnnxDynamicQuantizationRules();
 absl::Span<const OnnxRule> OnnxFusedAttentionRules();
 absl::Span<const OnnxRule> OnnxFusedLayerRules();
 absl::Span<const OnnxRule> OnnxGroupQueryAttentionRules();
 absl::Span<const OnnxRule> OnnxLayerRules();
 absl::Span<const OnnxRule> OnnxLayoutRules();
+absl::Span<const OnnxRule> OnnxLowBitRules();
 absl::Span<const OnnxRule> OnnxNormalizationRules();
 absl::Span<const OnnxRule> OnnxQuantizationRules();
 absl::Span<const OnnxRule> OnnxReductionRules();

@@ -4,10 +4,12 @@
 #include <array>
 #include <cstring>
 #include <optional>
+#include <type_traits>
 #include <vector>
 
 #include "engine/import/tflite/rules.h"
 #include "engine/ops/conv.h"
+#include "engine/ops/dynamic_quantization.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/matmul.h"
 #include "engine/ops/overlap_add.h"
@@ -101,6 +103,13 @@ absl::Status EmitWeighted(TfliteNode& node, const Op& op, ValueId data, ValueId 
   if (HasIntegerForm(node.type(data), node.type(weights), shape, output) &&
       node.type(bias).dtype == DType::kInt32) {
     return node.Emit(op, {data, weights, bias});
+  }
+  // LiteRT quantizes each row of the input for dynamic-range weights.
+  if (std::is_same_v<Op, Dense> && node.type(data).dtype == DType::kFloat32 &&
+      node.rank(data) > 0 && node.shape(data).back() == shape[1] &&
+      SuitIntegerSums(node.type(weights), shape)) {
+    return node.EmitConverted(
+        node.Add(op, {node.Add(DynamicQuantize(true), {data}), weights, node.Convert(bias, {})}));
   }
   ASSIGN_OR_RETURN(const std::vector<ValueId> inputs, InFloat(node, {data, weights, bias}));
   ASSIGN_OR_RETURN(const ValueId result, node.Add(op, inputs));

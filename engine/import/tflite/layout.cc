@@ -307,6 +307,16 @@ absl::Status ImportGather(TfliteNode& node) {
   return node.Emit(Gather::AlongAxis(axis, shared).Checked(), inputs);
 }
 
+// A quantized table stays so in memory, unless it has a scale for each row.
+absl::Status ImportEmbeddingLookup(TfliteNode& node) {
+  ASSIGN_OR_RETURN(const std::vector<ValueId> inputs, node.Inputs(2));
+  const ElementType table = node.type(inputs[1]);
+  const auto rows_of = [&](const Operand& value) {
+    return node.Add(Gather::AlongAxis(0, 0).Checked(), {value, inputs[0]});
+  };
+  return node.EmitConverted(rows_of(table.is_per_axis() ? node.Convert(inputs[1], {}) : inputs[1]));
+}
+
 absl::Status ImportGatherNd(TfliteNode& node) {
   return node.EmitOnInputs(Gather::ByTuples().Checked(), 2);
 }
@@ -316,6 +326,7 @@ constexpr TfliteRule kRules[] = {
     {"BROADCAST_TO", ImportBroadcastTo},
     {"CONCATENATION", ImportConcat},
     {"DEPTH_TO_SPACE", ImportDepthBlocks<Reblock::Kind::kDepthToSpace>},
+    {"EMBEDDING_LOOKUP", ImportEmbeddingLookup},
     {"GATHER", ImportGather},
     {"GATHER_ND", ImportGatherNd},
     {"MIRROR_PAD", ImportMirrorPad},

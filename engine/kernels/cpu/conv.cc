@@ -1,7 +1,6 @@
 #include "engine/ops/conv.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -22,6 +21,7 @@ struct ConvProblem {
   int64_t group_channels = 0;
 
   bool quantized = false;
+  bool has_blocks = false;    // An FP32 layer whose weights are quantized in blocks.
   int64_t per_word = 1;       // Weights per 32-bit word.
   int64_t weight_offset = 0;  // Packed byte weights are this much too small.
 
@@ -33,14 +33,6 @@ struct ConvProblem {
     return weight_bytes() > target.cache_bytes / 4;
   }
 };
-
-// The size of quantized_conv.cl's staging buffer: at least one tile. It is a macro, so a power of
-// two keeps the variants few.
-int64_t StageWords(const ConvProblem& problem, CpuTile tile) {
-  constexpr uint64_t kUsual = 8192;
-  return static_cast<int64_t>(
-      std::max(kUsual, std::bit_ceil<uint64_t>(tile.rows * problem.words())));
-}
 
 class ConvKernel final : public WeightedKernel {
  public:
@@ -77,6 +69,8 @@ class ConvKernel final : public WeightedKernel {
       AppendGeometry(problem_.window, in, out, step);
     }
     if (problem_.quantized) step.arguments.emplace_back(problem_.weight_offset);
+    if (problem_.has_blocks)
+      step.scratch_bytes = (problem_.depth + 8) * tile_.vectors * target_.lanes * sizeof(float);
     return {step};
   }
 
@@ -89,7 +83,7 @@ class ConvKernel final : public WeightedKernel {
     int64_t most_tiles = std::clamp<int64_t>(budget / pixel_bytes / tile_.rows, 4, 64);
     if (problem_.quantized)
       most_tiles =
-          std::min(most_tiles, StageWords(problem_, tile_) / problem_.words() / tile_.rows);
+          std::min(most_tiles, StageWords(problem_.words(), tile_) / problem_.words() / tile_.rows);
     if (by_pixel) return most_tiles * tile_.rows;
     const int64_t tiles = CeilDiv(pixels, tile_.rows);
     int64_t blocks = CeilDiv(tiles, most_tiles);
@@ -119,19 +113,20 @@ KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Nod
   const Value& output = graph.values[node.outputs[0]];
   const int64_t pixels = PixelsOf(output.shape);
   problem.quantized = output.type().is_quantized();
+  problem.has_blocks = weights.quantization.block_size > 0;
+  // Only the host's cores have scratch memory for a dequantized panel.
+  if (problem.has_blocks && !target.chains_steps) {
+    const Graph floats = WithFloatWeights(graph, node);
+    return CreateConvKernel(program, floats, floats.nodes[0]);
+  }
   if (problem.quantized) {
     const std::vector<int64_t>& zero_points = weights.quantization.zero_points;
     const bool has_one_zero_point = std::ranges::min(zero_points) == std::ranges::max(zero_points);
     problem.per_word = target.has_byte_products && has_one_zero_point ? 4 : 2;
     if (problem.per_word == 4) problem.weight_offset = 128 - UnsignedZeroPoint(weights.type());
   }
-  std::vector<CpuTile> tiles = TilesFor(target, problem.group_channels, pixels);
-  // 16-bit pairs take more registers than bytes: for their products, or on NEON for unpacking.
-  std::erase_if(tiles, [&](CpuTile tile) {
-    const int64_t more = target.is_neon ? tile.vectors + tile.rows : 2;
-    return problem.per_word == 2 && (tile.rows + 1) * tile.vectors + more > target.registers;
-  });
-  const CpuTile tile = program.Choose(tiles);
+  const CpuTile tile =
+      program.Choose(TilesFor(target, problem.group_channels, pixels, problem.per_word));
   ASSIGN_OR_RETURN(
       const PooledConstant packed,
       PackWeights(
@@ -144,10 +139,17 @@ KernelOr CreateConvKernel(ProgramBuilder& program, const Graph& graph, const Nod
   AddTileMacros(target, tile, problem.group_channels, pixels, macros);
   if (problem.quantized) {
     macros["PER_WORD"] = absl::StrCat(problem.per_word);
-    macros["STAGE_WORDS"] = absl::StrCat(StageWords(problem, tile));
+    macros["STAGE_WORDS"] = absl::StrCat(StageWords(problem.words(), tile));
+    macros["PREFETCHES"] = "0";
   } else {
     macros["POINTWISE"] = problem.window.is_pointwise() ? "1" : "0";
-    macros["PREFETCHES"] = problem.has_many_weights(target) ? "1" : "0";
+    // A model of dense layers has too many weights in all for any of them to stay cached.
+    macros["PREFETCHES"] =
+        problem.has_many_weights(target) || node.As<Dense>() != nullptr ? "1" : "0";
+  }
+  if (problem.has_blocks) {
+    macros["BITS"] = absl::StrCat(BitsFor(*weights.data));
+    macros["BLOCK_SIZE"] = absl::StrCat(weights.quantization.block_size);
   }
   const int variant = program.AddVariant(problem.quantized ? "quantized_conv" : "conv", macros);
   return std::make_unique<ConvKernel>(variant, packed, LayerClamp(graph, node), problem, target,

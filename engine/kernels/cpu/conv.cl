@@ -1,6 +1,7 @@
 // Convolution as a matrix product. A panel of weights is the bias, then each tap's input channels.
 // After the last panel come zeros, which stand in for the padding.
-// With POINTWISE, output pixel i reads input pixel i alone.
+// With POINTWISE, output pixel i reads input pixel i alone. With BITS, the weights are quantized in
+// blocks, and each panel is dequantized into scratch memory before its use.
 
 #include "cpu/tile.cl"
 
@@ -10,6 +11,31 @@ typedef struct {
   int depth;
   Geometry geometry;
 } $Arguments;
+
+#ifdef BITS
+
+// A panel is the bias, then for each block its scale, its zero point, and words of 32 / BITS
+// weights.
+#define BLOCK_VECTORS (2 + BLOCK_SIZE * BITS / 32)
+
+STEP $Dequantize(Weights from, int depth, global Vec* to) {
+  FOR_VECTORS(v, VECS) to[v] = from[v];
+  from += VECS, to += VECS;
+  NO_UNROLL for (int first = 0; first < depth; first += BLOCK_SIZE, from += BLOCK_VECTORS * VECS) {
+    global const Ints* words = (global const Ints*)from + 2 * VECS;
+    NO_UNROLL for (int k = 0; k < min(BLOCK_SIZE, depth - first); k += 32 / BITS) {
+      FOR_VECTORS(v, VECS) {
+        const Ints word = words[v];
+        const Vec scale = from[v], zero_point = from[VECS + v];
+        UNROLL for (int i = 0; i < 32 / BITS; ++i) to[i * VECS + v] =
+            (CAST(float, word >> i * BITS & (1 << BITS) - 1) - zero_point) * scale;
+      }
+      words += VECS, to += 32 / BITS * VECS;
+    }
+  }
+}
+
+#endif
 
 // One panel's work on a block of pixels.
 typedef struct {
@@ -126,12 +152,16 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int unit, int end_unit
   $Pass pass;
   pass.depth = args->depth;
   pass.pitch = Pitch(args->layer.input, groups * pass.depth);
+#ifdef BITS
+  const int panel_size = (1 + (pass.depth + BLOCK_SIZE - 1) / BLOCK_SIZE * BLOCK_VECTORS) * VECS;
+#else
   const int panel_size = (1 + args->geometry.size_y * args->geometry.size_x * pass.depth) * VECS;
+#endif
   pass.zeros = (Source)(weights + args->blocking.panels * panel_size);
   while (unit < end_unit) {
     const Block block = TakeBlock(&args->blocking, &unit, end_unit);
     pass.end = block.end_pixel;
-    pass.ahead_step = $PrefetchStep(block.end_pixel - block.first_pixel);
+    pass.ahead_step = PREFETCH_STEP(block.end_pixel - block.first_pixel);
     for (int panel = block.first_panel; panel < block.end_panel; ++panel) {
       const int group = groups == 1 ? 0 : panel / group_panels,
                 in_group = panel - group * group_panels;
@@ -139,6 +169,11 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int unit, int end_unit
       pass.input = input + group * pass.depth;
       pass.weights = weights + panel * panel_size;
       pass.ahead = (global const char*)(pass.weights + panel_size);
+#ifdef BITS
+      $Dequantize(pass.weights, pass.depth, (global Vec*)Scratch(buffers));
+      pass.weights = (Weights)Scratch(buffers);
+      pass.ahead_step = PREFETCH_STEP(block.end_pixel - block.first_pixel) * BITS / 24 + 1;
+#endif
       pass.panel = PanelOf(group, group_channels, in_group * VECS, is_narrow ? LAST_VECS : VECS);
       if (is_narrow) {
         $ComputePixels(&pass, LAST_VECS, block.first_pixel, &args->geometry, &to);

@@ -100,3 +100,6 @@ INLINE Block TakeBlock(global const Blocking* blocking, int* unit, int end_unit)
   *unit += block.end_panel - block.first_panel;
   return block;
 }
+
+// The prefetch stride that loads the next panel's weights by the end of this panel's last tile.
+#define PREFETCH_STEP(pixels) min(64, (int)sizeof(Vec) * VECS / (((pixels) + ROWS - 1) / ROWS) + 1)

@@ -17,9 +17,11 @@ class Packer {
   Packer(const CpuTarget& target, const Graph& graph, const Node& node, PackingOptions options)
       : options_(std::move(options)),
         weights_(*graph.values[node.inputs[kWeightsInput]].data),
-        zero_points_(graph.values[node.inputs[kWeightsInput]].quantization.zero_points),
+        steps_(graph.values[node.inputs[kWeightsInput]].quantization),
+        bits_(steps_.block_size > 0 ? BitsFor(weights_) : 0),
         bias_(*graph.values[node.inputs[kBiasInput]].data),
-        factors_(OutputFactors(graph, node)),
+        factors_(graph.values[node.outputs[0]].type().is_quantized() ? OutputFactors(graph, node)
+                                                                     : std::vector<FixedPoint>()),
         lanes_(target.lanes),
         group_channels_(weights_.shape()[0] / options_.groups),
         given_length_(ElementCount(weights_.shape()) / weights_.shape()[0]),
@@ -51,15 +53,20 @@ class Packer {
 
  private:
   bool is_quantized() const { return weights_.dtype() != DType::kFloat32; }
+  int64_t header_vectors() const { return options_.is_dynamic ? 4 : is_quantized() ? 3 : 1; }
+  int64_t block_vectors() const { return 2 + steps_.block_size * bits_ / 32; }
   int64_t panel_size() const {
-    return ((is_quantized() ? 3 : 1) + CeilDiv(length_, options_.per_word)) * width_;
+    if (bits_ > 0) return (1 + CeilDiv(length_, steps_.block_size) * block_vectors()) * width_;
+    return (header_vectors() + CeilDiv(length_, options_.per_word)) * width_;
   }
 
   void PackVector(int64_t first, int64_t count, std::vector<float>& transformed,
                   uint32_t* columns) const {
     std::memcpy(columns, &bias_.bytes()[first * sizeof(uint32_t)], count * sizeof(uint32_t));
     if (is_quantized()) {
-      for (int64_t lane = 0; lane < count; ++lane) PackQuantized(first + lane, columns + lane);
+      for (int64_t lane = 0; lane < count; ++lane)
+        bits_ > 0 ? PackBlocks(first + lane, columns + lane)
+                  : PackQuantized(first + lane, columns + lane);
       return;
     }
     const float* rows = &weights_.values<float>()[first * given_length_];
@@ -76,29 +83,56 @@ class Packer {
   }
 
   void PackQuantized(int64_t channel, uint32_t* column) const {
-    const size_t entry = factors_.size() > 1 ? channel : 0;
+    const size_t entry = steps_.scales.size() > 1 ? channel : 0;
+    const uint8_t* stored = &weights_.values<uint8_t>()[channel * length_];
+    // As signed bytes, the weights are `offset` too small.
+    const uint8_t flip = weights_.dtype() == DType::kInt8 ? 0 : 0x80;
+    const int64_t offset = flip - steps_.zero_points[entry];
+    const int64_t per_word = options_.per_word;
+    int64_t total = 0;
+    uint32_t* next = column + header_vectors() * width_;
+    for (int64_t first = 0; first < length_; first += per_word, next += width_) {
+      uint32_t word = 0;
+      for (int64_t i = 0; i < std::min(per_word, length_ - first); ++i) {
+        const uint8_t byte = stored[first + i] ^ flip;
+        const int64_t centred = (byte ^ 0x80) - 0x80 + offset;
+        total += centred;
+        word |= per_word == 4        ? uint32_t{byte} << (8 * i)
+                : options_.as_floats ? std::bit_cast<uint32_t>(static_cast<float>(centred))
+                                     : uint32_t{static_cast<uint16_t>(centred)} << (16 * i);
+      }
+      *next = word;
+    }
+    if (options_.is_dynamic) {
+      column[width_] = std::bit_cast<uint32_t>(steps_.scales[entry]);
+      column[2 * width_] = static_cast<uint32_t>(-total);
+      column[3 * width_] = static_cast<uint32_t>(offset);
+      return;
+    }
+    if (per_word == 4) column[0] -= static_cast<uint32_t>(input_zero_ * total);
     column[width_] = factors_[entry].multiplier;
     // A factor too small to have a multiplier suits RescalePositive with any shift but 0.
     column[2 * width_] = factors_[entry].multiplier == 0 ? 1 : factors_[entry].shifts;
+  }
+
+  void PackBlocks(int64_t channel, uint32_t* column) const {
     const uint8_t* stored = &weights_.values<uint8_t>()[channel * length_];
-    const bool is_signed = weights_.dtype() == DType::kInt8;
-    const int64_t per_word = options_.per_word;
-    for (int64_t i = 0; i < length_; ++i) {
-      const int64_t value = is_signed && stored[i] > 127 ? stored[i] - 256 : stored[i];
-      const int64_t centred = value - zero_points_[entry];
-      uint32_t field = static_cast<uint16_t>(centred);
-      if (options_.as_floats) field = std::bit_cast<uint32_t>(static_cast<float>(centred));
-      if (per_word == 4) {
-        field = is_signed ? stored[i] : stored[i] ^ 0x80U;
-        column[0] -= static_cast<uint32_t>(input_zero_ * centred);
-      }
-      column[(3 + i / per_word) * width_] |= field << (i % per_word * (32 / per_word));
+    const int64_t blocks = CeilDiv(length_, steps_.block_size);
+    column += width_;
+    for (int64_t block = 0; block < blocks; ++block, column += block_vectors() * width_) {
+      const int64_t entry = channel * blocks + block;
+      column[0] = std::bit_cast<uint32_t>(steps_.scales[entry]);
+      column[width_] = std::bit_cast<uint32_t>(static_cast<float>(steps_.zero_points[entry]));
+      const int64_t count = std::min(steps_.block_size, length_ - block * steps_.block_size);
+      for (int64_t bit = 0; bit < count * bits_; bit += bits_)
+        column[(2 + (bit >> 5)) * width_] |= uint32_t{*stored++} << (bit & 31);
     }
   }
 
   PackingOptions options_;
   Tensor weights_;
-  std::vector<int64_t> zero_points_;
+  Quantization steps_;
+  int64_t bits_;  // 0 unless the weights are quantized in blocks.
   Tensor bias_;
   std::vector<FixedPoint> factors_;
   int64_t lanes_;
@@ -110,6 +144,12 @@ class Packer {
 };
 
 }  // namespace
+
+int64_t BitsFor(const Tensor& weights) {
+  uint8_t all = 0;
+  for (const uint8_t value : weights.values<uint8_t>()) all |= value;
+  return all < 16 ? 4 : 8;
+}
 
 Macros EpilogueMacros(const CpuTarget& target, const Graph& graph, const Node& node,
                       int64_t groups) {

@@ -19,6 +19,9 @@ typedef struct {
 
 // The stage is written as bytes or shorts and read as words.
 typedef int __attribute__((may_alias)) $Word;
+typedef const $Word* $Rows;
+
+#include "cpu/integer_tile.cl"
 
 // These two may write up to 15 extra values, into later runs or the stage's slack.
 #if PER_WORD == 4
@@ -132,23 +135,7 @@ INLINE void $ComputeTile(const $Word* staged, const int* starts, int words, cons
   if (starts) {
     FOR_SUMS(i, height * width) sums[i] += starts[i / width];
   }
-  global const Ints* weights = panel + 3 * VECS;
-  NO_UNROLL for (size_t k = 0; k < (size_t)words; ++k, weights += VECS) {
-    FOR_ROWS(r, height) {
-      const Ints x = (Ints)(staged[r * (size_t)words + k]);
-      FOR_VECTORS(v, width) {
-        Ints* sum = sums + r * width + v;
-#if PER_WORD == 4
-        *sum = AddByteProducts(*sum, x, weights[v]);
-#elif FOR_NEON
-        const short8 pair = as_short8(x), w = as_short8(weights[v]);
-        *sum = AddProducts(AddProducts(*sum, pair.s0000, w.even), pair.s1111, w.odd);
-#else
-        *sum = AddPairProducts(*sum, x, weights[v]);
-#endif
-      }
-    }
-  }
+  $Accumulate(sums, height, width, staged, words, panel + 3 * VECS, 0, 0);
   $Finish(sums, height, width, rows, pixel, channels, panel + VECS, VECS, to);
 }
 

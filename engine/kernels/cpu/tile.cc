@@ -1,6 +1,7 @@
 #include "engine/kernels/cpu/tile.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "absl/strings/str_cat.h"
 
@@ -36,15 +37,26 @@ int64_t Cost(CpuTile tile, int64_t vectors, int64_t pixels) {
 
 }  // namespace
 
-std::vector<CpuTile> TilesFor(const CpuTarget& target, int64_t channels, int64_t pixels) {
+std::vector<CpuTile> TilesFor(const CpuTarget& target, int64_t channels, int64_t pixels,
+                              int64_t per_word) {
   constexpr int64_t kManyPixels = 1200;
   const int64_t vectors = CeilDiv(channels, target.lanes);
   std::vector<CpuTile> tiles = AllTiles(target);
-  std::erase_if(tiles, [&](CpuTile tile) { return tile.vectors > vectors; });
+  // 16-bit pairs take more registers than bytes: for their products, or on NEON for unpacking.
+  std::erase_if(tiles, [&](CpuTile tile) {
+    const int64_t more = target.is_neon ? tile.vectors + tile.rows : 2;
+    return tile.vectors > vectors ||
+           (per_word == 2 && (tile.rows + 1) * tile.vectors + more > target.registers);
+  });
   std::ranges::stable_sort(tiles, {}, [&](CpuTile tile) {
     return Cost(tile, vectors, pixels == kDynamic || pixels > 64 ? kManyPixels : pixels);
   });
   return tiles;
+}
+
+int64_t StageWords(int64_t words, CpuTile tile) {
+  constexpr uint64_t kUsual = 8192;
+  return static_cast<int64_t>(std::max(kUsual, std::bit_ceil<uint64_t>(tile.rows * words)));
 }
 
 void AddTileMacros(const CpuTarget& target, CpuTile tile, int64_t channels, int64_t pixels,

@@ -23,8 +23,3 @@ INLINE void $Accumulate(Vec* sums, const int height, const int width, Source pix
     }
   }
 }
-
-// The prefetch stride that loads the next panel's weights by the end of this panel's last tile.
-INLINE int $PrefetchStep(int pixels) {
-  return min(64, (int)sizeof(Vec) * VECS / ((pixels + ROWS - 1) / ROWS) + 1);
-}

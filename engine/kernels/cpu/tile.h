@@ -20,7 +20,13 @@ struct CpuTile {
 };
 
 // The tiles that suit a number of channels, best estimate first. `pixels` may be kDynamic.
-std::vector<CpuTile> TilesFor(const CpuTarget& target, int64_t channels, int64_t pixels);
+// `per_word` is as in PackingOptions.
+std::vector<CpuTile> TilesFor(const CpuTarget& target, int64_t channels, int64_t pixels,
+                              int64_t per_word = 1);
+
+// The size of a private staging buffer for rows of `words`: at least one tile. It is a macro, so a
+// power of two keeps the variants few.
+int64_t StageWords(int64_t words, CpuTile tile);
 
 // Adds ROWS, VECS, LAST_VECS and FEW_ROWS.
 void AddTileMacros(const CpuTarget& target, CpuTile tile, int64_t channels, int64_t pixels,

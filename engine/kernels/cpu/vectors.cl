@@ -18,9 +18,11 @@
 #if ON_HOST_CPU
 #define HIDE(integer) __asm__ volatile("" : "+r"(integer))
 #define PREFETCH(address) __builtin_prefetch((const void*)(size_t)(address), 0, 2)
+#define PREFETCH_NEAR(address) __builtin_prefetch((const void*)(size_t)(address), 0, 3)
 #else
 #define HIDE(integer)
 #define PREFETCH(address)
+#define PREFETCH_NEAR(address)
 #endif
 #if FOR_NEON && defined(__aarch64__)
 #define HIDE_VECTOR(vector) __asm__("" : "+w"(vector))
@@ -35,6 +37,13 @@
 #define KEEP_ORDER(vector) __asm__ volatile("" : "+w"(vector))
 #else
 #define KEEP_ORDER(vector)
+#endif
+
+// A vector conversion that keeps an integer's low bits. The driver's may be a call.
+#if ON_HOST_CPU
+#define CAST(type, vector) __builtin_convertvector(vector, JOIN(type, LANES))
+#else
+#define CAST(type, vector) CONVERT(type)(vector)
 #endif
 
 // FP32 tensors. Kernels reach tensors only through these and views.cl.
@@ -102,53 +111,16 @@ INLINE void StoreUpTo(Vec value, Sink sink, int room) {
   }
 }
 
-INLINE Vec Quotient(Vec a, Vec b) { return a / b; }
-
-// Inlined, unlike the driver's. Results below 2^-126 become 0 and those above 2^127 infinite.
-INLINE Vec Exp(Vec x) {
-  const Vec bounded = Clamp(x, -87.3f, 88.3f);
-  // Adding 1.5 * 2^23 rounds to an integer n, and leaves n + 127 in the low bits.
-  const float shift = 0x1.8000fep23f;
-  const Vec shifted = bounded * M_LOG2E_F + shift;
-  const Vec n = shifted - shift;
-  const Vec r = (bounded - n * 0x1.62e4p-1f) - n * 0x1.7f7d1cp-20f;
-  Vec series = r * (1.0f / 5040) + 1.0f / 720;
-  series = series * r + 1.0f / 120;
-  series = series * r + 1.0f / 24;
-  series = series * r + 1.0f / 6;
-  series = series * r + 0.5f;
-  series = (series * r + 1.0f) * r + 1.0f;
-  const Vec result = series * JOIN(as_float, LANES)(JOIN(as_uint, LANES)(shifted) << 23);
-  return x < bounded ? (Vec)(0) : x > bounded ? (Vec)(INFINITY) : result;
-}
-
-// 1 + e^-x for up to four vectors, in fewer operations than Exp. It is infinite from x = -88.4
-// down. Each operation depends on the one before, so the vectors are interleaved.
-INLINE void OnePlusExpsOfMinus(const Vec* x, Vec* results, const int count) {
-#define STEP_ALL(array, expression)      \
-  UNROLL for (int i = 0; i < 4; ++i) {   \
-    if (i >= count) continue;            \
-    array[i] = expression;               \
-    if (count > 1) KEEP_ORDER(array[i]); \
+// Transposes LANES vectors in place.
+INLINE void TransposeSquare(Vec* rows) {
+  UNROLL for (int left = LANES; left > 1; left /= 2) {
+    Vec next[LANES];
+    UNROLL for (int i = 0; i < LANES / 2; ++i) {
+      next[i] = (Vec)(rows[2 * i].even, rows[2 * i + 1].even);
+      next[LANES / 2 + i] = (Vec)(rows[2 * i].odd, rows[2 * i + 1].odd);
+    }
+    UNROLL for (int i = 0; i < LANES; ++i) rows[i] = next[i];
   }
-  const float shift = 0x1.8000fep23f;
-  Vec r[4], shifted[4], series[4];
-  STEP_ALL(r, Clamp(x[i], -88.7f, 40))
-  STEP_ALL(shifted, shift - r[i] * M_LOG2E_F)
-  STEP_ALL(r, (shift - shifted[i]) - r[i] * M_LOG2E_F)
-  // 2^r to 1e-7, for r from -1/2 to 1/2.
-  STEP_ALL(series, r[i] * 0.0013264727f + 0.009671513f)
-  STEP_ALL(series, series[i] * r[i] + 0.055507336f)
-  STEP_ALL(series, series[i] * r[i] + 0.24022242f)
-  STEP_ALL(series, series[i] * r[i] + 0.693147f)
-  STEP_ALL(series, series[i] * r[i] + 1.0f)
-  STEP_ALL(results,
-           series[i] * JOIN(as_float, LANES)(JOIN(as_uint, LANES)(shifted[i]) << 23) + 1.0f)
-#undef STEP_ALL
 }
 
-INLINE Vec OnePlusExpOfMinus(Vec x) {
-  Vec result;
-  OnePlusExpsOfMinus(&x, &result, 1);
-  return result;
-}
+INLINE Vec Quotient(Vec a, Vec b) { return a / b; }

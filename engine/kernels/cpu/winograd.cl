@@ -141,7 +141,7 @@ INLINE void $MultiplyTile(Source staged, long patch_size, const int height, cons
 
 INLINE void $Multiply(global const $Arguments* args, Source stage, long patch_size, int patches,
                       const int width, Weights weights, global Vec* sums) {
-  const int depth = args->depth, ahead_step = $PrefetchStep(patches);
+  const int depth = args->depth, ahead_step = PREFETCH_STEP(patches);
   for (int position = 0; position < POINTS * POINTS; ++position, weights += depth * VECS) {
     global const char* ahead = (global const char*)(weights + max(depth, 256) * VECS);
     for (int i = 0; i < patches; i += ROWS, ahead += depth * ahead_step) {

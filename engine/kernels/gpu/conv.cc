@@ -46,6 +46,10 @@ class GpuConvKernel final : public WeightedKernel {
 KernelOr CreateGpuConvKernel(ProgramBuilder& program, const Graph& graph, const Node& node) {
   if (EpilogueOf(*node.op) == nullptr) return nullptr;
   RETURN_IF_ERROR(CheckPackable(graph, node));
+  if (graph.values[node.inputs[kWeightsInput]].quantization.block_size > 0) {
+    const Graph floats = WithFloatWeights(graph, node);
+    return CreateGpuConvKernel(program, floats, floats.nodes[0]);
+  }
   const auto* conv = node.As<Conv>();
   const Window window = conv != nullptr ? conv->window : Window();
   const int64_t groups = conv != nullptr ? conv->groups : 1;

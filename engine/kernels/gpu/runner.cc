@@ -119,6 +119,8 @@ class GpuRunner final : public StepRunner {
     if (const auto* scratch = std::get_if<ScratchArgument>(&argument)) {
       AppendTensorRef(kAtOffset, {.offset = scratch->offset}, words);
       entry.parameters.push_back({Kind::kScratch});
+      if (scratch->is_tensor && variants_[entry.variant].has_images)
+        entry.parameters.push_back({Kind::kUnusedImage});
       return;
     }
     const TensorPlace place = resolve(argument);

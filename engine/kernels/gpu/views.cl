@@ -263,6 +263,9 @@ INLINE Vec Quotient(Vec a, Vec b) {
 // The driver's exp: a GPU has instructions for it, and its compiler may undo rounding tricks.
 INLINE Vec Exp(Vec x) { return exp(x); }
 INLINE Vec OnePlusExpOfMinus(Vec x) { return 1.0f + exp(-x); }
+#define WideExp exp
+#define Erf erf
+#define Gelu(x) (0.5f * (x) * (1.0f + erf((x)*M_SQRT1_2_F)))
 
 // `value` times a FixedPoint, with TFLite's two roundings.
 INLINE Ints Rescale(Ints value, Ints multiplier, Ints shifts) {

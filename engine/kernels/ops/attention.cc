@@ -18,6 +18,9 @@ constexpr int64_t kVectorBytes = 16;
 
 constexpr int64_t kKeysForWorkItem = 1024;
 
+// As in cpu/attention.cl: the vectors of queries in a unit.
+constexpr int64_t kCpuVectors = 3;
+
 // A unit is a work-item, and `units` of them share a block of `queries`.
 struct Sharing {
   int64_t queries;
@@ -50,8 +53,9 @@ std::vector<Step> PlanSteps(int variant, Sharing sharing, const Node& node,
                             const MemoryPlan& plan) {
   const Attention& op = *node.As<Attention>();
   const Attention::Layout layout = op.LayoutFor(Select(plan.shapes, node.inputs));
-  std::vector<ValueId> tensors = node.inputs;
-  tensors.resize(Attention::kOutput, node.inputs[0]);
+  std::vector<ValueId> tensors;
+  for (int port = 0; port < Attention::kOutput; ++port)
+    tensors.push_back(node.inputs[Attention::InputOf(port, node.inputs.size()).value_or(0)]);
   tensors.push_back(node.outputs[0]);
   Step step = {variant};
   Shape strides;
@@ -70,12 +74,13 @@ std::vector<Step> PlanSteps(int variant, Sharing sharing, const Node& node,
   const int64_t keys = layout.scores.back();
   step.arguments.insert(step.arguments.end(), strides.begin(), strides.end());
   step.arguments.insert(step.arguments.end(), layout.starts.begin(), layout.starts.end());
-  step.arguments.insert(step.arguments.end(), {layout.scores[rows], keys,
-                                               layout.strides[Attention::kMask].back(), op.scale});
+  step.arguments.insert(step.arguments.end(),
+                        {layout.scores[rows], keys, layout.strides[Attention::kMask].back(),
+                         layout.strides[Attention::kPositions].back(), op.scale, op.fill});
   step.units = matrices.count() * CeilDiv(layout.scores[rows], sharing.queries) * sharing.units;
   const int64_t key_cost = layout.depth + layout.value_depth;
   step.unit_cost = sharing.units > 1 ? keys * Slices(key_cost) * sharing.queries / sharing.units
-                                     : keys * key_cost;
+                                     : keys * key_cost * (sharing.folds ? 1 : kCpuVectors);
   if (!sharing.folds) return {step};
   return FoldInStages(
       step, {.results = step.units,
@@ -96,19 +101,30 @@ KernelOr CreateAttentionKernel(ProgramBuilder& program, const Graph& graph, cons
   const int64_t depth = op->OperandShape(shapes, Attention::kQuery).back();
   const int64_t value_depth = op->OperandShape(shapes, Attention::kValue).back();
   Macros macros = TypeMacros(graph, node);
-  macros.insert({{"DEPTH", absl::StrCat(depth)},
-                 {"VALUE_DEPTH", absl::StrCat(value_depth)},
-                 {"ZEROES_NANS", op->zeroes_nans ? "1" : "0"},
-                 {"HAS_MASK", node.inputs.size() > Attention::kMask ? "1" : "0"}});
-  AddSliceMacros(program, graph, node, {depth, value_depth}, macros);
+  macros.insert(
+      {{"DEPTH", absl::StrCat(depth)},
+       {"VALUE_DEPTH", absl::StrCat(value_depth)},
+       {"ZEROES_NANS", op->zeroes_nans ? "1" : "0"},
+       {"HAS_MASK", Attention::InputOf(Attention::kMask, shapes.size()) ? "1" : "0"},
+       {"HIDES_KEYS", Attention::InputOf(Attention::kPositions, shapes.size()) ? "1" : "0"}});
+  Shape aligned = {depth, value_depth};
+  for (size_t port = 0; port < op->views.size(); ++port) {
+    const StridedView view =
+        ViewThrough(op->views[port], shapes[port]).value_or(StridedView{{1}, {1}});
+    aligned.insert(aligned.end(), view.strides.begin(), view.strides.end() - 1);
+    aligned.push_back(view.start);
+    aligned.push_back(shapes[port].empty() ? 1 : shapes[port].back());
+  }
+  AddSliceMacros(program, graph, node, aligned, macros);
   const std::optional<GpuTarget>& gpu = program.gpu();
-  Sharing sharing = {gpu ? 1 : program.lanes(), 1, gpu.has_value()};
+  Sharing sharing = {gpu ? 1 : kCpuVectors * program.lanes(), 1, gpu.has_value()};
   const int64_t rows = gpu ? program.Choose(GpuCandidates(*gpu, depth, value_depth)) : 0;
   if (gpu && rows > 0) {
     sharing = {gpu->group_size / kAcross * rows, gpu->group_size, false};
     macros["ROWS"] = absl::StrCat(rows);
     AddGroupMacros(*gpu, macros);
   }
+  if (!gpu) macros["ROWS"] = program.target().registers >= 32 ? "8" : "4";
   return MakeKernel(std::bind_front(
       PlanSteps, program.AddVariant(rows > 0 ? "tiled_attention" : "attention", macros), sharing));
 }

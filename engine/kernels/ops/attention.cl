@@ -1,12 +1,12 @@
 // The arguments of all attention kernels. A head has DEPTH elements in Q and K, and VALUE_DEPTH in
-// V. Without HAS_MASK, `mask` is a placeholder that repeats `query`.
+// V. `mask` needs HAS_MASK, and the next three HIDES_KEYS. Otherwise they repeat `query`.
 
 typedef struct {
-  TensorRef query, key, value, mask, output;
-  Axes sizes, strides[5];  // Locate each matrix, in the order above.
-  int row_strides[5], starts[3];
-  int queries, keys, mask_column_stride;
-  float scale;
+  TensorRef query, key, value, mask, positions, first_seen, last_seen, output;
+  Axes sizes, strides[8];  // Locate each matrix, in the order above.
+  int row_strides[8], starts[3];
+  int queries, keys, mask_column_stride, position_stride;
+  float scale, fill;
 } $Attention;
 
 // Where a matrix of tensor number `n` starts.

@@ -29,7 +29,15 @@ def test_inner_loops_do_not_spill(cpu):
     assembly = spills.compile_for(cpu, program)
     findings = spills.check(program, assembly)
     kernels = {re.match(r"\D+", found.variant)[0] for found in findings}
-    assert kernels == {"conv", "stem_conv", "winograd", "quantized_conv", "depthwise"}
+    assert kernels == {
+        "conv",
+        "stem_conv",
+        "winograd",
+        "quantized_conv",
+        "depthwise",
+        "dynamic_conv",
+        "attention",
+    }
     assert bool(re.search(spills.SDOT, assembly)) == (cpu == "cortex-a76")
     assert [found for found in findings if found.problem] == []
 

@@ -60,7 +60,7 @@ class Case:
 
     @cached_property
     def reference(self) -> "Case":
-        """What LiteRT runs. Given dynamic-range weights it would quantise the activations too."""
+        """What LiteRT runs. It would quantise the input of a dynamic-range convolution too."""
         if self.dtype == "float32" and self.weights and self.weights.dtype in ("int8", "int4"):
             return replace(self, weights=replace(self.weights, dequantized=True))
         return self

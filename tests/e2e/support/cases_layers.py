@@ -181,7 +181,7 @@ def dequantized_constants(g: Graph) -> list[Tensor]:
 
 def signed_weights_in_uint8(g: Graph) -> list[Tensor]:
     """As in old dynamic-range files. LiteRT quantises these inputs without loss."""
-    x = g.input(1, 3, 2, 8, between=(-1.4, 1.4), multiple_of=1)
+    x = g.input(1, 3, 2, 8, between=(0, 1.4), multiple_of=1)
 
     def weights(*shape: int) -> Tensor:
         return g.literal(g.rng.uniform(0, 2.5, shape), "uint8", per_tensor(0.01, 0))

@@ -20,6 +20,7 @@ from case_model import (
 )
 from graph_builder import Graph
 from graph_core import Shape
+from number_formats import symmetric
 from tflite_writer import Tensor, options
 
 IMAGE = (1, 5, 7, 13)
@@ -142,6 +143,16 @@ def embedding(g: Graph) -> Tensor:
     return g.apply("GATHER", [g.table(67, 13), tokens], options("GatherOptions"))
 
 
+def embedding_lookups(g: Graph) -> list[Tensor]:
+    tokens = g.input(9, between=(0, 66), dtype="int32")
+    real = g.rng.uniform(-1, 1, (67, 13))
+    tables = [g.literal(real, "int8", symmetric(real, "int8", axis)) for axis in (None, 0)]
+    return [
+        g.apply("EMBEDDING_LOOKUP", [tokens, table], dtype="float32")
+        for table in (g.table(67, 13), *tables)
+    ]
+
+
 def gather_nd(shape: Shape, indices: Shape, index_type: str = "int32") -> Build:
     def build(g: Graph) -> list[Tensor]:
         limits = shape[: indices[-1]]
@@ -254,6 +265,7 @@ CASES: list[Case] = [
         (ALL_TYPES, batch_blocks("BATCH_TO_SPACE_ND", (12, 3, 2, 13), [2, 3], [[1, 0], [2, 1]])),
         (ALL_TYPES, batch_blocks("BATCH_TO_SPACE_ND", BLOCK, [3], [[0, 2]])),
     ),
+    Case("embedding_lookups", embedding_lookups),
     *per_type(
         "resize",
         (FLOAT + BYTES + INT16, resizes("RESIZE_BILINEAR", IMAGE, RESIZED_SIZES)),

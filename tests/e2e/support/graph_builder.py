@@ -100,9 +100,11 @@ class Graph(GraphCore):
         activation: str = "NONE",
     ) -> Tensor:
         depth = depth or x.shape[-1]
-        weights = weights or self.weights((units, depth), depth)
+        weights = weights or self.weights((units, depth), depth, may_dequantize=False)
         operands = [x, weights, self.bias(x, weights, units) if bias else None]
-        table = options("FullyConnectedOptions", keepNumDims=keep_num_dims)
+        table = options(
+            "FullyConnectedOptions", keepNumDims=keep_num_dims, asymmetricQuantizeInputs=True
+        )
         return self._activated("FULLY_CONNECTED", operands, table, activation)
 
     def matmul(self, a: Tensor, b: Tensor, adj_x: bool = False, adj_y: bool = False) -> Tensor:
@@ -180,7 +182,9 @@ class Graph(GraphCore):
         quantization = covering(-0.1, 0.75, self.dtype) if self.is_quantized else None
         return self.literal(np.hstack([centres, sizes]), self.dtype, quantization)
 
-    def weights(self, shape: Shape, terms: int, channel_axis: int | None = 0) -> Tensor:
+    def weights(
+        self, shape: Shape, terms: int, channel_axis: int | None = 0, may_dequantize: bool = True
+    ) -> Tensor:
         """Scaled so that a sum of that many products is about as large as its inputs."""
         limit = math.sqrt(3 / terms)
         real = self.rng.uniform(-limit, limit, shape)
@@ -197,7 +201,7 @@ class Graph(GraphCore):
             gains_shape = [size if other == axis else 1 for other, size in enumerate(shape)]
             real *= self.rng.uniform(0.4, 1.6, gains_shape)
         quantization = symmetric(real, dtype, axis)
-        if self.weight_format.dequantized:
+        if self.weight_format.dequantized and may_dequantize:
             rounded = to_real(to_stored(real, dtype, quantization), quantization)
             return self.literal(rounded, "float32")
         return self.literal(real, dtype, quantization)

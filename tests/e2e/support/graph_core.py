@@ -32,7 +32,14 @@ _DEFAULT_RANGES = {
     "bool": (0, 1),
 }
 
-_DATA_POSITIONS = {"FILL": 1, "SELECT": 1, "SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
+_DATA_POSITIONS = {
+    "EMBEDDING_LOOKUP": 1,
+    "FILL": 1,
+    "SELECT": 1,
+    "SELECT_V2": 1,
+    "SPLIT": 1,
+    "TRANSPOSE_CONV": 2,
+}
 _OLDEST_VERSIONS = {"BROADCAST_TO": 2}
 
 # These give their results the quantisation of their data.

@@ -53,6 +53,7 @@ Kernels::Kernels() { UseByteProducts(false); }
 void Kernels::UseByteProducts(bool enabled) {
   FoundDevice found = TestDevice();
   found.info.has_byte_products = enabled;
+  found.info.has_separate_adders = has_separate_adders_;
   found.info.core_cache_bytes = 512 << 10;
   found.info.native_float_lanes = GetParam().lanes;
   found.info.vector_registers = GetParam().registers;
@@ -67,6 +68,11 @@ void Kernels::UseByteProducts(bool enabled) {
   found.info.has_int64 &= GetParam().has_int64;
   placeholder_ = Buffer();
   device_ = OpenTestDevice(found, TransferMode::kMap);
+}
+
+void Kernels::UseSeparateAdders() {
+  has_separate_adders_ = true;
+  UseByteProducts(false);
 }
 
 Model Kernels::Prepare(const Graph& graph) const {

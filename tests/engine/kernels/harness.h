@@ -86,6 +86,7 @@ class Kernels : public testing::TestWithParam<Target> {
   void UseItems(int items) { items_ = items; }
   void UseTuning(Tuning tuning) { tuning_ = std::move(tuning); }
   void UseByteProducts(bool enabled);
+  void UseSeparateAdders();
   // Floats are then compared to 1e-2 of the largest, since the reference does not round.
   void UseFp16() { precision_ = Precision::kFp16; }
 
@@ -106,6 +107,7 @@ class Kernels : public testing::TestWithParam<Target> {
 
   std::unique_ptr<Device> device_;
   Buffer placeholder_;
+  bool has_separate_adders_ = false;
   int items_ = 3;
   Precision precision_ = Precision::kFp32;
   Tuning tuning_;

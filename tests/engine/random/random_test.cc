@@ -74,8 +74,10 @@ Graph SideBySide(absl::Span<const Network> networks) {
       for (ValueId& id : node.inputs) id += shift;
       for (ValueId& id : node.outputs) id += shift;
     }
-    for (const auto& [name, id] : graph.inputs) all.inputs.push_back({name, id + shift});
-    for (const auto& [name, id] : graph.outputs) all.outputs.push_back({name, id + shift});
+    for (const auto& [name, id, axis_names] : graph.inputs)
+      all.inputs.push_back({name, id + shift});
+    for (const auto& [name, id, axis_names] : graph.outputs)
+      all.outputs.push_back({name, id + shift});
   }
   return all;
 }

@@ -1,0 +1,87 @@
+"""Attention masks, memory at long lengths, and batches of mixed lengths, against ONNX Runtime."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+from decoders import WORDS, decoder, sentences
+from harness import UNTIL_FULL, Daemon, parameters_of, run
+from onnx_builder import assert_close, onnx_runtime
+from tritonclient.utils import InferenceServerException
+
+pytestmark = pytest.mark.many_kernels
+
+MODELS = {
+    "padding": decoder("padding"),
+    "causal": decoder("causal", group=2),
+    "causal_on_scores": decoder("causal", on_scores=True),
+    "window": decoder("window", fill=-np.inf, group=4),
+    "ahead": decoder("ahead"),
+    "striped": decoder("striped", on_scores=True),
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sequences")
+    for name, model in MODELS.items():
+        onnx.save(model, folder / f"{name}.onnx")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with Daemon(folder) as running:
+        yield running
+
+
+def inspect(path, length):
+    return json.loads(
+        run("inferry", "inspect", path, "--json", *["--shape", f"1,{length}"] * 2).stdout
+    )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_masks(folder, server, name):
+    assert "Attention" in [
+        step["operator"] for step in inspect(folder / f"{name}.onnx", 9)["steps"]
+    ]
+    for length in (1, 20, 131):
+        inputs = sentences(4, length)
+        assert_close(
+            server.infer(name, *inputs), onnx_runtime(MODELS[name])(*inputs), context=length
+        )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_memory_grows_with_the_length_and_not_its_square(folder, name):
+    short, long = (inspect(folder / f"{name}.onnx", n)["activation_bytes"] for n in (512, 4096))
+    assert (long["planned"] <= 10 * short["planned"]) == (name != "striped")
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_packed_requests_get_the_answers_that_they_get_alone(folder, precision):
+    # Two have one length, one has several rows, and together they fill more than one pack.
+    requests = [sentences(*size) for size in [(1, 7), (3, 5), (1, 1), (1, 7), (1, 600), (1, 500)]]
+    flags = folder / "causal.onnx", "--precision", precision
+    with Daemon(*flags) as server:
+        alone = [server.infer("causal", *inputs) for inputs in requests]
+    with Daemon(*flags, *UNTIL_FULL) as server, ThreadPoolExecutor(len(requests)) as pool:
+        results = list(pool.map(lambda inputs: server.request("causal", *inputs), requests))
+    assert {parameters_of(result)["batch_size"] for result in results} == {8}
+    for result, expected in zip(results, alone, strict=True):
+        assert_close([result.as_numpy(result.get_response().outputs[0].name)], expected)
+
+
+def test_a_bad_token_in_a_pack_fails_its_own_request(folder):
+    requests = [sentences(1, length) for length in (3, 9, 4)]
+    requests[1][0][0, 8] = WORDS
+    flags = "--max-batch", 3, "--max-delay-ms", 2000, "--always-wait"
+    with Daemon(folder / "causal.onnx", *flags) as server, ThreadPoolExecutor(3) as pool:
+        calls = [pool.submit(server.infer, "causal", *inputs) for inputs in requests]
+        with pytest.raises(InferenceServerException, match="out of range"):
+            calls[1].result()
+        for i in (0, 2):
+            assert_close(calls[i].result(), onnx_runtime(MODELS["causal"])(*requests[i]))
