@@ -109,7 +109,10 @@ void Attention::Evaluate(absl::Span<const Tensor> inputs, absl::Span<Tensor> out
       const float position = term(kPositions, key);
       const bool is_seen = term(kFirstSeen, key) <= position && position <= term(kLastSeen, key);
       // In FP32, so that a large mask absorbs the score.
-      weights[key] = static_cast<float>(sum * scale) + (is_seen ? term(kMask, key) : fill);
+      const float added =
+          is_seen ? term(kMask, key) : fill + (replaces_scores ? term(kMask, key) : 0);
+      const bool is_replaced = replaces_scores && added <= kAbsorbingFill;
+      weights[key] = is_replaced ? added : static_cast<float>(sum * scale) + added;
     }
     const double largest = std::ranges::max(weights);
     double total = 0;

@@ -23,6 +23,9 @@ struct Attention final : Operator {
   // GPU kernels keep a head's D and E elements in registers.
   static constexpr int64_t kWidestHead = 128;
 
+  // Adding a term this low to a finite score gives the term itself in FP32.
+  static constexpr float kAbsorbingFill = -1e30F;
+
   // Sizes and strides for given input shapes. With groups, the axis of heads is split in two.
   struct Layout {
     Shape scores;  // [...,M,N]
@@ -47,6 +50,9 @@ struct Attention final : Operator {
 
   float scale = 1;
   float fill = 0;
+  // For a model that selects between scores and the fill, and then adds the mask. A hidden key gets
+  // the fill and the mask, and a term of kAbsorbingFill or less replaces its score, even a NaN.
+  bool replaces_scores = false;
   // From the inputs to Q, K and V, so that heads need no copies. Each head's row is contiguous.
   std::array<ViewChain, 3> views;
   // So many neighbouring heads of Q, along the axis before M, share one head of K and V.

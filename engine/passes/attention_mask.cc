@@ -56,11 +56,12 @@ absl::StatusOr<MaskWriter::Mask> MaskWriter::Write(std::optional<ValueId> added,
     ASSIGN_OR_RETURN(added, Unbroadcast(*added, kDeepest));
   }
   if (mask.inputs.empty() && is_on_scores) {
-    if (!added) added = graph_.AddConstant("", Tensor(DType::kFloat32, {}));
+    const ValueId zero = graph_.AddConstant("", Tensor(DType::kFloat32, {}));
     const auto [condition, hides, fill] = *selection;
     ASSIGN_OR_RETURN(
-        added,
-        Apply(kSelect, {condition, hides ? fill : *added, hides ? *added : fill}, DType::kFloat32));
+        const ValueId fills,
+        Apply(kSelect, {condition, hides ? fill : zero, hides ? zero : fill}, DType::kFloat32));
+    ASSIGN_OR_RETURN(added, added ? Apply(kAdd, {fills, *added}, DType::kFloat32) : fills);
   }
   if (added && matcher_.Scalar(added) != 0) mask.inputs.insert(mask.inputs.begin(), *added);
   return mask;

@@ -20,9 +20,6 @@
 namespace inferry {
 namespace {
 
-// Adding a fill this low gives the same FP32 result as replacing a score with it.
-constexpr float kAbsorbingFill = -1e30F;
-
 // False if a few queries would pay for a copy of all keys, as with a transposed cache, or if
 // several value matrices share their scores.
 bool IsWorthFusing(const Shape& scores, const Shape& result, bool copies_keys) {
@@ -130,6 +127,7 @@ class AttentionMatcher : Matcher {
       inputs.back() = squeezed[0];
     }
     op.fill = mask.fill;
+    op.replaces_scores = scores->selection.has_value();
     // Attention writes the order that its reader wants. The inverse transposition then cancels.
     const auto found = wanted_orders_.find(node.outputs[0]);
     op.output_order = found != wanted_orders_.end() ? found->second : MovingAxis(rank, 0, 0);
@@ -173,7 +171,7 @@ class AttentionMatcher : Matcher {
 
   std::optional<Scores> SelectedProduct(ValueId id) const {
     Scores scores;
-    if (const auto parts = masks_.Selected(Before(id), kAbsorbingFill))
+    if (const auto parts = masks_.Selected(Before(id), Attention::kAbsorbingFill))
       std::tie(scores.selection, id) = *parts;
     id = Unpadded(Unscaled(Unpadded(id), scores.scale));
     // A condition is often expanded to the scores' shape, which makes a second reader.

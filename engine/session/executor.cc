@@ -13,6 +13,7 @@
 #include "engine/graph/interpreter.h"
 #include "engine/kernels/backend.h"
 #include "engine/kernels/cpu/group_schedule.h"
+#include "engine/ops/conv.h"
 #include "engine/session/operand_checks.h"
 #include "engine/session/packed_tokens.h"
 
@@ -130,7 +131,15 @@ absl::StatusOr<std::vector<Step>> Executor::PlanSteps(ExecutionPlan& plan,
     groups = ChooseFusedGroups(stages, memory.items, cores_, row_tile_bytes_);
 
   plan.tokens = pack_tokens_ > 0 ? CountTokens(graph_, memory) : 0;
-  if (groups.empty() && plan.tokens < pack_tokens_) plan.steps_by_node = by_node;
+  if (plan.tokens < pack_tokens_) {
+    // A pack has no row tiles, and only convolutions gain more by those than by packing.
+    std::erase_if(groups, [&](const FusedGroup& group) {
+      return std::none_of(
+          stages.begin() + group.first, stages.begin() + group.end,
+          [&](const RowStage& stage) { return graph_.nodes[stage.node].As<Conv>() != nullptr; });
+    });
+    if (groups.empty()) plan.steps_by_node = by_node;
+  }
 
   std::vector<Step> steps;
   auto group = groups.begin();

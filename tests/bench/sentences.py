@@ -26,9 +26,10 @@ Feed = dict[str, np.ndarray]
 def tokenized_manual() -> list[list[int]]:
     """The sentences of the project's manual, as token numbers."""
     tokenizer = Tokenizer.from_file(hf_hub_download(SOURCES["minilm"].repository, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer.padding = None
+    encode = tokenizer.compile().encode
     text = " ".join(page.read_text() for page in sorted((ROOT / "docs").glob("*.md")))
-    return [tokenizer.encode(line).ids for line in re.findall(r"[A-Z][^.|#]+\.(?=\s)", text)]
+    return [list(encode(line).ids) for line in re.findall(r"[A-Z][^.|#]+\.(?=\s)", text)]
 
 
 def feed_of(sentences: list[list[int]]) -> Feed:

@@ -120,22 +120,23 @@ INLINE void $SumValues($Block* block, const int width, Source value, long stride
   }
 }
 
-STEP $AddMask($Block* block, Source mask, long row_stride, long column_stride, int count) {
+STEP $AddMask(const $Block* block, Source mask, long row_stride, long column_stride, int count,
+              Vec* to) {
   if (row_stride != 0 && column_stride != 0) {
-    $ReadColumns(block, mask, row_stride, count, 1, true, block->scores);
+    $ReadColumns(block, mask, row_stride, count, 1, true, to);
     return;
   }
   Vec by_query[3 * LANES];
   if (row_stride != 0) $ReadColumns(block, mask, row_stride, 1, 1, false, by_query);
   NO_UNROLL for (int k = 0; k < count; ++k) {
-    UNROLL for (int v = 0; v < 3; ++v) block->scores[k * 3 + v] +=
+    UNROLL for (int v = 0; v < 3; ++v) to[k * 3 + v] +=
         row_stride != 0 ? by_query[v] : (Vec)(mask[k * column_stride]);
   }
 }
 
-#if HIDES_KEYS
-
 typedef global const int* $Positions;
+
+#if HIDES_KEYS
 
 STEP $ReadBounds($Block* block, $Positions bounds, long stride, Ints* to) {
   int lanes[3 * LANES];
@@ -165,19 +166,23 @@ INLINE int $Visibility(const $Block* block, $Positions positions, long stride, i
   return !$Any(misses) ? 1 : fill < -1e30f && !$Any(matters) ? -1 : 0;
 }
 
-// A hidden key's score gets `fill` in place of the mask, which `masked` has already.
-STEP $HideKeys($Block* block, const Vec* unmasked, $Positions positions, long stride, int count,
-               float fill) {
+#endif
+
+// `biases` needs HAS_MASK, and `positions` HIDES_KEYS.
+STEP $ApplyMask($Block* block, const Vec* biases, $Positions positions, long stride, int count,
+                float fill) {
   NO_UNROLL for (int k = 0; k < count; ++k) {
-    const int position = positions[k * stride];
     UNROLL for (int v = 0; v < 3; ++v) {
+      Vec term = HAS_MASK ? biases[k * 3 + v] : (Vec)(0);
+#if HIDES_KEYS
+      const int position = positions[k * stride];
       const Ints is_seen = block->first_seen[v] <= position & block->last_seen[v] >= position;
-      block->scores[k * 3 + v] = is_seen ? block->scores[k * 3 + v] : unmasked[k * 3 + v] + fill;
+      term = is_seen ? term : HIDDEN_TERM(term, fill);
+#endif
+      block->scores[k * 3 + v] = MASKED(block->scores[k * 3 + v], term);
     }
   }
 }
-
-#endif
 
 #define FOR_WIDTH(function, ...)      \
   if (block.width == 3) {             \
@@ -223,24 +228,21 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
       $Positions own = positions + first * args->position_stride;
       const int visibility = $Visibility(&block, own, args->position_stride, count, args->fill);
       if (visibility < 0) continue;
+#else
+      $Positions own = 0;
+      const int visibility = 1;
 #endif
       FOR_WIDTH($Score, key + first * key_stride, key_stride, count, value + first * value_stride,
                 value_stride)
-#if HIDES_KEYS && HAS_MASK
-      Vec unmasked[KEY_BLOCK * 3];
-      NO_UNROLL for (int i = 0; i < count * 3 && visibility == 0; ++i) unmasked[i] =
-          block.scores[i];
-#else
-      const Vec* unmasked = block.scores;
-#endif
+      // A plain addition needs no array between the mask and the scores.
+      const bool only_adds = visibility > 0 && !(REPLACES_SCORES && HAS_MASK);
+      Vec biases[HAS_MASK ? KEY_BLOCK * 3 : 1];
 #if HAS_MASK
+      NO_UNROLL for (int i = 0; i < KEY_BLOCK * 3 && !only_adds; ++i) biases[i] = 0;
       $AddMask(&block, mask + first * args->mask_column_stride, args->row_strides[3],
-               args->mask_column_stride, count);
+               args->mask_column_stride, count, only_adds ? block.scores : biases);
 #endif
-#if HIDES_KEYS
-      if (visibility == 0)
-        $HideKeys(&block, unmasked, own, args->position_stride, count, args->fill);
-#endif
+      if (!only_adds) $ApplyMask(&block, biases, own, args->position_stride, count, args->fill);
       FOR_WIDTH($Weigh, count)
       FOR_WIDTH($SumValues, value + first * value_stride, value_stride, count)
     }

@@ -22,6 +22,8 @@ constexpr CpuTile kTile = {8, 2};
 // Below these, staging costs what the method saves.
 constexpr int64_t kLeastDepth = 96;
 constexpr int64_t kLeastChannels = 96;
+// Weights that were trained in fp16 have a few.
+constexpr int64_t kMostStrayZeros = 3;
 
 // The nearest power of two, by which scaling is exact.
 float PowerOfTwo(float value) {
@@ -36,9 +38,16 @@ struct Balance {
   explicit Balance(const Tensor& weights)
       : factors(ElementCount(weights.shape()) / weights.shape()[0]) {
     const absl::Span<const float> all = weights.values<float>();
+    std::vector<int64_t> zeros(factors.size());
     for (size_t start = 0; start < all.size(); start += factors.size()) {
-      for (size_t k = 0; k < factors.size(); ++k) factors[k] += std::abs(all[start + k]);
+      for (size_t k = 0; k < factors.size(); ++k) {
+        factors[k] += std::abs(all[start + k]);
+        zeros[k] += all[start + k] == 0 ? 1 : 0;
+      }
     }
+    const int64_t unused_outputs = std::ranges::min(zeros);
+    for (const int64_t count : zeros)
+      is_dense &= count <= unused_outputs + kMostStrayZeros || count == weights.shape()[0];
     std::minstd_rand signs;
     for (float& factor : factors) {
       is_in_range &= factor == 0 || (factor > 0x1p-100F && factor < 0x1p40F);
@@ -72,6 +81,8 @@ struct Balance {
   std::vector<float> factors;
   std::vector<float> inverses;
   bool is_in_range = true;
+  // False if some outputs ignore an input. A huge value there would still add its rounding to them.
+  bool is_dense = true;
 };
 
 // A sparse or a whole-numbered matrix is made by hand, to select or to count, and direct sums are
@@ -114,7 +125,7 @@ KernelOr CreateInnerProductKernel(ProgramBuilder& program, const Graph& graph, c
   if (!Suits(target, graph, node)) return nullptr;
   const Tensor& weights = *graph.values[node.inputs[kWeightsInput]].data;
   const Balance balance(weights);
-  if (!balance.is_in_range || !LooksTrained(weights, balance) ||
+  if (!balance.is_in_range || !balance.is_dense || !LooksTrained(weights, balance) ||
       !program.Choose<bool>({true, false}))
     return nullptr;
 
@@ -137,9 +148,7 @@ KernelOr CreateInnerProductKernel(ProgramBuilder& program, const Graph& graph, c
   Tensor factors(DType::kFloat32, {depth});
   std::ranges::copy(balance.factors, factors.mutable_values<float>().begin());
   ASSIGN_OR_RETURN(const PooledConstant pooled, program.constants().Add(factors));
-  Macros macros = StagedMacros(target, graph, node, kTile);
-  macros["SLICE"] = getenv("SLICE") ? getenv("SLICE") : "256";
-  const int variant = program.AddVariant("inner_product", macros);
+  const int variant = program.AddVariant("inner_product", StagedMacros(target, graph, node, kTile));
   return std::make_unique<StagedProduct>(
       WeightedKernel::Parts{variant, packed, LayerClamp(graph, node), 1}, target,
       StagedProduct::Stage{kTile, 3 * RoundUp(third, target.lanes) * 4, 2 * third, pooled});

@@ -18,6 +18,7 @@
 enum { $kProducts, $kIsHuge };
 
 #define CHUNK (ROWS * 3)
+#define SLICE 256
 
 INLINE int $Steps(int length) { return (length + 2) / 3; }
 INLINE int $Chunks(int length) { return ($Steps(length) + LANES - 1) / LANES; }
@@ -170,5 +171,6 @@ INLINE void $ComputePixels(const $Pass* pass, const int width, const Destination
 }
 
 #undef CHUNK
+#undef SLICE
 
 #include "cpu/staged.cl"

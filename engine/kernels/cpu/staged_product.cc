@@ -1,7 +1,6 @@
 #include "engine/kernels/cpu/staged_product.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "engine/kernels/cpu/packing.h"
 
@@ -12,7 +11,8 @@ namespace {
 constexpr int64_t kMostTiles = 64;
 constexpr int64_t kRowHeaderBytes = 16;
 
-int64_t Knob(const char* n, int64_t d) { return getenv(n) ? atoi(getenv(n)) : d; }
+// A core with fewer rows than this waits for the weights.
+constexpr int64_t kFewestRows = 48;
 
 }  // namespace
 
@@ -47,10 +47,9 @@ std::vector<Step> StagedProduct::Plan(const Node& node, const MemoryPlan& plan) 
 // whole blocks, it stages only its own rows, and finds them in its cache. Fewer rows would not hide
 // the reading of the weights, and the cores then share the panels instead.
 int64_t StagedProduct::BlockPixels(int64_t pixels, int64_t panels) const {
-  const int64_t kFewestRows = Knob("ROWS", 48);
   const CpuTile tile = stage_.tile;
-  const int64_t budget = target_.chains_steps ? target_.cache_bytes * Knob("BUDGET", 50) / 100
-                                              : StageWords(stage_.row_bytes / 4, tile) * 4;
+  const int64_t budget =
+      target_.chains_steps ? target_.cache_bytes / 2 : StageWords(stage_.row_bytes / 4, tile) * 4;
   const int64_t tiles = CeilDiv(pixels, tile.rows);
   const int64_t least_tiles = target_.chains_steps ? 4 : 1;
   int64_t blocks =

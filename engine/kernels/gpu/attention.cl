@@ -32,7 +32,8 @@ kernel void run(STEP, BUFFER(scratch), HEAD_PARAMETERS) {
   FOR_MEMBERS(i) {
     Vec products = 0;
     UNROLL for (int s = 0; s < DEPTH_SLICES; ++s) products += QUERY(row, s) * KEY(i, s);
-    const float2 factors = Merge(&peak, &total, SumOfLanes(products) * op->scale + MASK(row, i), 1);
+    const float term = MASK(row, i);
+    const float2 factors = Merge(&peak, &total, MASKED(SumOfLanes(products) * op->scale, term), 1);
     UNROLL for (int s = 0; s < VALUE_SLICES; ++s) sums[s] =
         sums[s] * factors.x + VALUE(i, s) * factors.y;
   }

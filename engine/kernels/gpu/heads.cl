@@ -43,7 +43,7 @@ INLINE bool IsWithin(int position, int first, int last) {
   (IsWithin(INTEGER_AT(positions, 0, (column)*op->position_stride),        \
             INTEGER_AT(first_seen, row, 0), INTEGER_AT(last_seen, row, 0)) \
        ? BIAS(row, column)                                                 \
-       : op->fill)
+       : HIDDEN_TERM(BIAS(row, column), op->fill))
 #else
 #define MASK BIAS
 #endif

@@ -68,7 +68,7 @@ GROUP_KERNEL void run(STEP, HEAD_PARAMETERS) {
       }
     }
     FOR_ROWS {
-      scores[r] = columns < key_count ? scores[r] * op->scale + masks[r] : (Vec)(-INFINITY);
+      scores[r] = columns < key_count ? MASKED(scores[r] * op->scale, masks[r]) : (Vec)(-INFINITY);
       ((local float*)shares)[own * 8 + x] = MaxOfLanes(scores[r]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -105,6 +105,7 @@ KernelOr CreateAttentionKernel(ProgramBuilder& program, const Graph& graph, cons
       {{"DEPTH", absl::StrCat(depth)},
        {"VALUE_DEPTH", absl::StrCat(value_depth)},
        {"ZEROES_NANS", op->zeroes_nans ? "1" : "0"},
+       {"REPLACES_SCORES", op->replaces_scores ? "1" : "0"},
        {"HAS_MASK", Attention::InputOf(Attention::kMask, shapes.size()) ? "1" : "0"},
        {"HIDES_KEYS", Attention::InputOf(Attention::kPositions, shapes.size()) ? "1" : "0"}});
   Shape aligned = {depth, value_depth};

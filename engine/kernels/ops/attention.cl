@@ -14,6 +14,17 @@ INLINE int $MatrixStart(global const $Attention* op, int matrix, const int n) {
   return StridedPosition(matrix, op->sizes, op->strides[n]) + (n < 3 ? op->starts[n] : 0);
 }
 
+// What the mask gives a hidden key, and a score with such a term, as ops/attention.h defines them.
+#undef HIDDEN_TERM
+#undef MASKED
+#if REPLACES_SCORES
+#define HIDDEN_TERM(bias, fill) ((bias) + (fill))
+#define MASKED(score, term) ((term) <= -1e30f ? (term) : (score) + (term))
+#else
+#define HIDDEN_TERM(bias, fill) (fill)
+#define MASKED(score, term) ((score) + (term))
+#endif
+
 // The maximum to subtract from scores. While all so far are masked, any finite number works.
 INLINE Vec $Baseline(Vec peak) { return peak == -INFINITY ? (Vec)(0) : peak; }
 

@@ -91,7 +91,7 @@ def block_product(b, x, bits, block, zero_points=None, rows=37, depth=80):
     given = {
         None: None,
         "packed": levels(rows * -(-blocks * bits // 8)),
-        "floats": np.float32(levels(rows * blocks) % 2**bits),
+        "floats": np.float32(levels(rows * blocks)) % 2**bits,
     }
     scales = b.weights(rows * blocks) / 2**bits
     inputs = x, levels(rows, blocks, block * bits // 8), scales, given[zero_points], None

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from decoders import WORDS, decoder, sentences
-from harness import UNTIL_FULL, Daemon, parameters_of, run
-from onnx_builder import assert_close, onnx_runtime
+from decoders import LOWEST, WORDS, decoder, sentences
+from harness import UNTIL_FULL, Daemon, noise, parameters_of, run
+from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from tritonclient.utils import InferenceServerException
 
 pytestmark = pytest.mark.many_kernels
@@ -85,3 +85,24 @@ def test_a_bad_token_in_a_pack_fails_its_own_request(folder):
             calls[1].result()
         for i in (0, 2):
             assert_close(calls[i].result(), onnx_runtime(MODELS["causal"])(*requests[i]))
+
+
+@pytest.mark.parametrize("family", ["wide", "grid"])
+def test_a_selection_drops_a_nan_and_comes_before_the_padding_mask(tmp_path, family):
+    b = OnnxBuilder()
+    query, key, value = (b.input(1, 2, "s", 16) for _ in range(3))
+    padding = b.input(1, "s")
+    scores = b.MatMul(query, b.Transpose(key, perm=[0, 1, 3, 2]))
+    positions = b.Range(0, b.Gather(b.Shape(query), 2), 1)
+    conditions = np.tri(20, dtype=bool), b.LessOrEqual(positions, b.Unsqueeze(positions, [1]))
+    masked = (b.Add(b.Where(seen, scores, LOWEST), padding) for seen in conditions)
+    model = b.finish(*(b.MatMul(b.Softmax(own), value) for own in masked))
+    onnx.save(model, tmp_path / "m.onnx")
+    inputs = [noise(1, 2, 20, 16, seed=seed) for seed in range(3)] + [np.zeros((1, 20), np.float32)]
+    inputs[1][0, 0, -1, 0] = np.nan
+    inputs[3][0, :5] = LOWEST
+    shapes = [f"--shape={','.join(map(str, x.shape))}" for x in inputs]
+    assert run("inferry", "inspect", tmp_path / "m.onnx", *shapes).stdout.count(" Attention ") == 2
+    with Daemon(tmp_path, "--family", family) as server:
+        actual, expected = server.infer("m", *inputs), onnx_runtime(model)(*inputs)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)

@@ -2,9 +2,11 @@
 
 #include <cmath>
 #include <cstdint>
+#include <random>
 #include <vector>
 
 #include "engine/ops/dynamic_quantization.h"
+#include "engine/ops/elementwise.h"
 #include "tests/engine/kernels/harness.h"
 
 namespace inferry {
@@ -87,10 +89,23 @@ TEST_P(Kernels, DenseLayersByTheInnerProduct) {
     ExpectMatchesReference(
         b.Finish({b.Add(Dense(true, {}), {b.Input({1, 19, depth}), weights, b.Constant({101})})}),
         first);
-    if (GetParam().is_cpu && !IsSimulated(device().info())) {
+    if (GetParam().lanes == 16 && !IsSimulated(device().info())) {
       EXPECT_EQ(planned().most_candidates, 2);  // This method, and direct sums.
     }
   }
+}
+
+TEST_P(Kernels, AHugeInputDoesNotReachTheOutputsThatIgnoreIt) {
+  UseSeparateAdders();
+  GraphBuilder b;
+  std::mt19937 random(1);
+  Tensor weights = RandomTensor({128, 96}, random);
+  for (float& weight : weights.mutable_values<float>()) weight /= 16;
+  for (size_t row = 0; row < 64; ++row) weights.mutable_values<float>()[row * 96] = 0;
+  ExpectMatchesReference(
+      b.Finish({b.Add(Dense(true, {}), {b.Input({1, 2, 96}), b.graph().AddConstant("", weights),
+                                        b.Constant({128})})}),
+      {1e30});
 }
 
 }  // namespace
