@@ -9,6 +9,20 @@
 #include "spdlog/spdlog.h"
 
 namespace inferry {
+namespace {
+
+// Hugging Face's exports look their masks up by row number, which hides their batch axis. Their
+// requests are still separate items, and gain by sharing a batch if that changes no answer.
+void FitQueueToSignature(const Signature& signature, QueueOptions& queue) {
+  if (signature.fixed_rows > 1) queue.max_batch_items = signature.fixed_rows;
+  if (signature.batched) return;
+  const Shape& first = signature.inputs[0].shape;
+  const bool takes_sequences = Rank(first) >= 2 && first[0] == kDynamic && first[1] == kDynamic;
+  if (!takes_sequences || queue.padding == PaddingMode::kZeros) queue.max_batch_items = 1;
+  queue.batch_sizes.clear();
+}
+
+}  // namespace
 
 Deployment::Deployment(HostedModel model, const std::vector<int>& devices)
     : model_(std::move(model)) {
@@ -22,8 +36,7 @@ bool Deployment::OnCompiled(int number, absl::StatusOr<CompiledModel> result, Wo
     model_.signature = std::move(result->signature);
     model_.external = std::move(result->external);
     model_.metadata = std::move(result->metadata);
-    if (!model_.signature.batched || model_.signature.fixed_rows > 1)
-      model_.queue.max_batch_items = model_.signature.fixed_rows;
+    FitQueueToSignature(model_.signature, model_.queue);
   }
   bool has_others = false;
   for (Site& site : sites_) {

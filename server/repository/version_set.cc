@@ -68,8 +68,8 @@ absl::Status Complete(VersionSet::Context& context, ServedModel& model) {
   if (const absl::Status status = model.vision.status(); !status.ok() && model.vision.is_meant)
     spdlog::warn("model {} gives no answers to photos: {}", name, std::string(status.message()));
   if (model.ports.has_batch_axis && !model.signature().batched)
-    spdlog::warn(
-        "model {}: its rows are not known to be independent, so each request runs by itself", name);
+    spdlog::warn("model {}: its rows are not known to be independent, so each request is one item",
+                 name);
   model.metrics->OnLoaded(model.version, model.sha256);
   return absl::OkStatus();
 }

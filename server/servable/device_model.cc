@@ -56,6 +56,9 @@ absl::StatusOr<Request> BindRequest(const HostedModel& model, const InferRequest
                            .urgency = request.urgency,
                            .cancelled = request.cancelled,
                            .held_bytes = request.held_bytes};
+  // Without a batch axis, max_batch_size does not count a request's rows.
+  bound_request.run_alone = !signature.batched && model.queue.max_batch_items > 1 &&
+                            bound_request.shape.inputs[0][0] != 1;
   for (const size_t position : bound.positions) {
     const auto& [name, dtype, shape] = given[position];
     const ByteSpans& data = request.inputs[position].data;
@@ -76,7 +79,7 @@ void DeviceModel::Infer(InferRequest request, InferDone done) const {
 void DeviceModel::Submit(InferRequest request, bool run_alone, InferDone done) const {
   absl::StatusOr<Request> bound = BindRequest(model_, request);
   if (!bound.ok()) return done(bound.status());
-  bound->run_alone = run_alone;
+  bound->run_alone |= run_alone;
   // The callback keeps the inputs' owners alive.
   bound->done = [this, request = std::move(request),
                  done = std::move(done)](const absl::StatusOr<Response>& computed) {

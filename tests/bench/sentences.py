@@ -14,7 +14,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e/support"))
 import numpy as np
 import onnxruntime
 from common import cores, print_header, print_row, spread, times_ms
-from harness import ROOT, Daemon, make_inputs
+from harness import ROOT, Daemon, make_inputs, outputs_of
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 from transformer_models import EXPORTS, SOURCES, export
@@ -52,8 +52,7 @@ def served(daemon: Daemon, model: str, feeds: list[Feed]) -> list[np.ndarray]:
         daemon.client.async_infer(
             model, make_inputs(feed), lambda result, error, to=reply: to.put(error or result)
         )
-    results = [reply.get() for reply in replies]
-    return [r.as_numpy(r.get_response().outputs[0].name)[0].mean(axis=0) for r in results]
+    return [outputs_of(reply.get())[0][0].mean(axis=0) for reply in replies]
 
 
 def report_times(path: Path, session: onnxruntime.InferenceSession, words: list[int]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from decoders import LOWEST, WORDS, decoder, sentences
-from harness import UNTIL_FULL, Daemon, noise, parameters_of, run
+from harness import UNTIL_FULL, Daemon, noise, outputs_of, parameters_of, run
 from onnx_builder import OnnxBuilder, assert_close, onnx_runtime
 from tritonclient.utils import InferenceServerException
 
@@ -15,6 +15,7 @@ pytestmark = pytest.mark.many_kernels
 
 MODELS = {
     "padding": decoder("padding"),
+    "by_row_number": decoder("padding", by_row_number=True),
     "causal": decoder("causal", group=2),
     "causal_on_scores": decoder("causal", on_scores=True),
     "window": decoder("window", fill=-np.inf, group=4),
@@ -72,7 +73,19 @@ def test_packed_requests_get_the_answers_that_they_get_alone(folder, precision):
         results = list(pool.map(lambda inputs: server.request("causal", *inputs), requests))
     assert {parameters_of(result)["batch_size"] for result in results} == {8}
     for result, expected in zip(results, alone, strict=True):
-        assert_close([result.as_numpy(result.get_response().outputs[0].name)], expected)
+        assert_close(outputs_of(result), expected)
+
+
+def test_single_rows_share_a_batch_in_a_model_with_no_batch_axis(folder):
+    requests = [sentences(*size) for size in [(1, 7), (1, 7), (1, 30)]]
+    flags = folder / "by_row_number.onnx", "--max-batch", 3, *UNTIL_FULL
+    with Daemon(*flags) as server, ThreadPoolExecutor(len(requests)) as pool:
+        assert server.client.get_model_config("by_row_number").config.max_batch_size == 0
+        many = server.request("by_row_number", *sentences(4, 5))
+        results = list(pool.map(lambda inputs: server.request("by_row_number", *inputs), requests))
+    assert [parameters_of(result)["batch_size"] for result in (many, *results)] == [1, 3, 3, 3]
+    for result, inputs in zip(results, requests, strict=True):
+        assert_close(outputs_of(result), onnx_runtime(MODELS["by_row_number"])(*inputs))
 
 
 def test_a_bad_token_in_a_pack_fails_its_own_request(folder):

@@ -20,7 +20,7 @@ VISIBILITY = {
 }
 
 
-def decoder(visibility, fill=LOWEST, group=1, on_scores=False):
+def decoder(visibility, fill=LOWEST, group=1, on_scores=False, by_row_number=False):
     """Takes token numbers and a mask of ones and zeros, both [n,length]."""
     b = OnnxBuilder(18)
     tokens, mask = (b.input("n", "length", dtype=np.int64) for _ in range(2))
@@ -43,6 +43,9 @@ def decoder(visibility, fill=LOWEST, group=1, on_scores=False):
     positions = b.Range(0, b.Squeeze(length, [0]), 1)
     query, key = b.Unsqueeze(positions, [0, 1, 3]), b.Unsqueeze(positions, [0, 1, 2])
     kept = b.Unsqueeze(b.Cast(mask, to=TensorProto.BOOL), [1, 2])
+    if by_row_number:
+        rows = b.Unsqueeze(b.Range(0, b.Squeeze(batch, [0]), 1), [1, 2, 3])
+        kept = b.Gather(b.Reshape(kept, [-1]), b.Add(key, b.Mul(rows, length)))
     seen = b.Expand(VISIBILITY[visibility](b, query, key, kept), shape(batch, 1, length, length))
     keys = b.Transpose(heads(HEADS // group), perm=[0, 1, 3, 2])
     scores = b.Mul(b.MatMul(heads(HEADS), keys), DEPTH**-0.5)

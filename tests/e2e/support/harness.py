@@ -113,6 +113,10 @@ def parameters_of(result):
     }
 
 
+def outputs_of(result):
+    return [result.as_numpy(output.name) for output in result.get_response().outputs]
+
+
 def litert(model, arrays):
     """The outputs of LiteRT's reference kernels."""
     interpreter = Interpreter(
@@ -231,8 +235,7 @@ class Daemon:
         )
 
     def infer(self, model, *arrays):
-        result = self.request(model, *arrays)
-        return [result.as_numpy(output.name) for output in result.get_response().outputs]
+        return outputs_of(self.request(model, *arrays))
 
     def samples(self):
         """What Prometheus's own parser reads from /metrics."""
