@@ -47,7 +47,7 @@ absl::StatusOr<NumberFormat::Fixed> NumberFormat::ParseFixed(absl::string_view t
   if (!is_framed || parts.size() < 2 || !absl::SimpleAtoi(parts[0], &fixed.width) ||
       !absl::SimpleAtoi(parts[1], &fixed.integer_bits))
     return InvalidArgument(
-        "use fp32, fp16, or such as 'fixed<16,6>' or 'fixed<16,6,AP_RND,AP_SAT>'");
+        "use fp32, fp16, int8, or such as 'fixed<16,6>' or 'fixed<16,6,AP_RND,AP_SAT>'");
   if (fixed.width < 1 || fixed.width > kWidest)
     return InvalidArgument("the width must be from 1 to ", kWidest);
   if (fixed.integer_bits < -kWidest || fixed.integer_bits > kWidest)

@@ -184,6 +184,12 @@ STEP $ApplyMask($Block* block, const Vec* biases, $Positions positions, long str
   }
 }
 
+// A row of one matrix of tensor number `n`.
+INLINE Sink $RowOf(global const $Arguments* args, Buffers buffers, TensorRef tensor, int matrix,
+                   const int n, long row) {
+  return Output(buffers, tensor) + $MatrixStart(args, matrix, n) + row * args->row_strides[n];
+}
+
 #define FOR_WIDTH(function, ...)      \
   if (block.width == 3) {             \
     function(&block, 3, __VA_ARGS__); \
@@ -206,21 +212,21 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
     const int row = (index * (vectors / blocks) + min(index, vectors % blocks)) * LANES;
     block.width = vectors / blocks + (index < vectors % blocks);
     block.rows = min(block.width * LANES, args->queries - row);
-#define ROW(ref, n, index) \
-  (Output(buffers, args->ref) + $MatrixStart(args, matrix, n) + (long)(index)*args->row_strides[n])
-    Source key = ROW(key, 1, 0), value = ROW(value, 2, 0);
-    $ReadColumns(&block, ROW(query, 0, row), args->row_strides[0], DEPTH, args->scale, false,
-                 block.queries);
+    Source key = $RowOf(args, buffers, args->key, matrix, 1, 0),
+           value = $RowOf(args, buffers, args->value, matrix, 2, 0);
+    $ReadColumns(&block, $RowOf(args, buffers, args->query, matrix, 0, row), args->row_strides[0],
+                 DEPTH, args->scale, false, block.queries);
     UNROLL for (int v = 0; v < 3; ++v) block.peaks[v] = -INFINITY, block.totals[v] = 0;
     NO_UNROLL for (int i = 0; i < WHOLE(VALUE_DEPTH) * 3; ++i) block.sums[i] = 0;
 #if HAS_MASK
-    Source mask = ROW(mask, 3, row);
+    Source mask = $RowOf(args, buffers, args->mask, matrix, 3, row);
 #endif
 #if HIDES_KEYS
-    $Positions positions = ($Positions)ROW(positions, 4, 0);
-    $ReadBounds(&block, ($Positions)ROW(first_seen, 5, row), args->row_strides[5],
-                block.first_seen);
-    $ReadBounds(&block, ($Positions)ROW(last_seen, 6, row), args->row_strides[6], block.last_seen);
+    $Positions positions = ($Positions)$RowOf(args, buffers, args->positions, matrix, 4, 0);
+    $ReadBounds(&block, ($Positions)$RowOf(args, buffers, args->first_seen, matrix, 5, row),
+                args->row_strides[5], block.first_seen);
+    $ReadBounds(&block, ($Positions)$RowOf(args, buffers, args->last_seen, matrix, 6, row),
+                args->row_strides[6], block.last_seen);
 #endif
     NO_UNROLL for (long first = 0; first < keys; first += KEY_BLOCK) {
       const int count = min(KEY_BLOCK, keys - (int)first);
@@ -246,9 +252,7 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int first_unit, int en
       FOR_WIDTH($Weigh, count)
       FOR_WIDTH($SumValues, value + first * value_stride, value_stride, count)
     }
-    $WriteResults(&block, ROW(output, 7, row), args->row_strides[7]);
-#undef ROW
+    $WriteResults(&block, $RowOf(args, buffers, args->output, matrix, 7, row),
+                  args->row_strides[7]);
   }
 }
-
-#undef FOR_WIDTH

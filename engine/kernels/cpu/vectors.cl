@@ -113,6 +113,7 @@ INLINE void StoreUpTo(Vec value, Sink sink, int room) {
 
 // Transposes LANES vectors in place.
 INLINE void TransposeSquare(Vec* rows) {
+#if ON_HOST_CPU
   UNROLL for (int left = LANES; left > 1; left /= 2) {
     Vec next[LANES];
     UNROLL for (int i = 0; i < LANES / 2; ++i) {
@@ -121,6 +122,13 @@ INLINE void TransposeSquare(Vec* rows) {
     }
     UNROLL for (int i = 0; i < LANES; ++i) rows[i] = next[i];
   }
+#else
+  // Oclgrind crashes on shuffles that widen a vector.
+  float columns[LANES * LANES];
+  for (int i = 0; i < LANES * LANES; ++i)
+    columns[i] = ((float*)rows)[i % LANES * LANES + i / LANES];
+  for (int i = 0; i < LANES; ++i) rows[i] = JOIN(vload, LANES)(i, columns);
+#endif
 }
 
 INLINE Vec Quotient(Vec a, Vec b) { return a / b; }

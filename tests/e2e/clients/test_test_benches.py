@@ -157,7 +157,7 @@ def test_an_array_in_the_other_layout_is_refused(bench, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--precision", "int8"], "use fp32, fp16, or such as"),
+        (["--precision", "int4"], "use fp32, fp16, int8, or such as"),
         (["--precision", "fixed<0,6>"], "the width must be"),
         (["--precision", "fixed<16,6,AP_UP>"], "AP_RND_CONV"),
         (["--precision", "fixed<16,6,AP_TRN,AP_WRAP,2>"], "saturation bits"),

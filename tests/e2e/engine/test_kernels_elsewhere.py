@@ -34,6 +34,7 @@ def under_oclgrind(icd, names, options="", tracks_values=True):
     "names",
     [
         "*.Small*/Portable",
+        "*.Dynamic*/Portable",
         "*.Small*/Images",
         "*.Small*/Card-*InEveryWay*",
         pytest.param("*.Small*InEveryWay/Card", marks=pytest.mark.drivers),
@@ -42,7 +43,9 @@ def under_oclgrind(icd, names, options="", tracks_values=True):
 )
 def test_oclgrind_sees_no_bad_access(icd, names):
     # It does not follow values through images, and takes all that are read from one as unwritten.
-    result, reports = under_oclgrind(icd, names, tracks_values="Images" not in names)
+    # Following them through the CPU's dynamic layers crashes it.
+    tracks_values = not re.search("Images|Dynamic", names)
+    result, reports = under_oclgrind(icd, names, tracks_values=tracks_values)
     assert reports == ""
     assert result.returncode == 0, result.stdout
 

@@ -57,7 +57,7 @@ def test_an_optimised_encoder_takes_seven_steps_a_block_and_shares_its_mask(fold
         ("decoder_block", "RmsNorm", 1),
         ("fused_norms", "LayerNorm", 3),
         ("fused_norms", "RmsNorm", 3),
-        ("fused_activations", "Gelu", 4),
+        ("fused_activations", "Gelu", 5),
     ],
 )
 def test_chains_are_fused(folder, name, operator, count):

@@ -1,5 +1,6 @@
 """Models that come, change and go while the daemon runs."""
 
+import re
 import shutil
 import threading
 import time
@@ -163,9 +164,9 @@ def test_a_load_past_the_memory_budget_is_refused_with_the_figures(tmp_path):
     with Daemon(tmp_path, "--memory-budget-mb", 6) as daemon:
         status, reply = daemon.http("POST", "/v2/repository/models/b/load")
         assert status == 507
-        assert (
-            "needs 4.0 MiB, 4.0 MiB are in use, and the memory budget is 6.0 MiB" in reply["error"]
-        )
+        # Some CPUs' kernels keep a few more numbers for each channel.
+        figures = r"needs (4\.[01]) MiB, \1 MiB are in use, and the memory budget is 6\.0 MiB"
+        assert re.search(figures, reply["error"]), reply
         assert added(daemon, "c") == 1
         daemon.client.unload_model("a")
         daemon.client.load_model("b")

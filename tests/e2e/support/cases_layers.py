@@ -136,7 +136,7 @@ def matmuls(*shape_pairs: tuple[Shape, Shape]) -> Build:
 def matmuls_with_weights(g: Graph) -> list[Tensor]:
     x = g.shared(1, 3, 5, 67)
     return [
-        g.matmul(x, g.weights((67, 13), 67, channel_axis=None)),
+        g.matmul(x, g.weights((67, 13), 67, channel_axis=None, may_dequantize=False)),
         g.matmul(x, g.weights((3, 24, 67), 67, channel_axis=None), adj_y=True),
     ]
 

@@ -109,7 +109,9 @@ class Graph(GraphCore):
 
     def matmul(self, a: Tensor, b: Tensor, adj_x: bool = False, adj_y: bool = False) -> Tensor:
         return self.apply(
-            "BATCH_MATMUL", [a, b], options("BatchMatMulOptions", adjX=adj_x, adjY=adj_y)
+            "BATCH_MATMUL",
+            [a, b],
+            options("BatchMatMulOptions", adjX=adj_x, adjY=adj_y, asymmetricQuantizeInputs=True),
         )
 
     def add(self, a: Tensor, b: Tensor, activation: str = "NONE") -> Tensor:

@@ -24,14 +24,15 @@ FIRST_CONSTANT = {"ConstantOfShape": 0, "Range": 0} | dict.fromkeys(
     [name for name in OPERATORS if name.startswith("Reduce")]
     + re.split(
         r"\s+",
-        """Conv ConvTranspose DFT Dropout Expand Pad Reshape Resize Slice Split Squeeze Tile TopK
+        """Conv ConvInteger ConvTranspose DFT Dropout Expand Pad Reshape Resize Slice Split Squeeze
+        Tile TopK
         Unsqueeze Upsample""",
     ),
     1,
 )
 
 # These take another way when their weights are constants, so they run both ways.
-WEIGHTED = re.compile(r".*Normalization|Clip|.*izeLinear|GRU|Gemm|LSTM|MatMul|RNN")
+WEIGHTED = re.compile(r".*Normalization|Clip|.*izeLinear|GRU|Gemm|LSTM|MatMul.*|RNN")
 
 SERVED_TYPES = {
     getattr(TensorProto, name)

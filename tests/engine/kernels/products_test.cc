@@ -60,7 +60,7 @@ TEST_P(Kernels, ADynamicLayerKeepsANanToItsOwnRow) {
       {NAN});
 }
 
-TEST_P(Kernels, WeightsInBlocks) {
+TEST_P(Kernels, SmallWeightsInBlocks) {
   constexpr int64_t kRows = 37;
   for (const int levels : {16, 256}) {
     GraphBuilder b;
