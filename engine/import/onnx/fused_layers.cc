@@ -27,9 +27,8 @@ absl::Status ImportSkipNormalization(OnnxNode& node) {
   // The bias comes first, so that it folds into the layer before.
   const Operand sum =
       node.Apply(kAdd, {node.PlusInput(node.FloatInput(0), kBias), node.FloatInput(1)});
-  ASSIGN_OR_RETURN(
-      const NormalizedLines lines,
-      NormalizeLines(node, sum, {kCentring, -1, kDefaultEpsilon, /*scale_position=*/2}));
+  ASSIGN_OR_RETURN(const NormalizedLines lines,
+                   NormalizeLines(node, sum, {kCentring, -1, kDefaultEpsilon, node.FloatInput(2)}));
   RETURN_IF_ERROR(node.Emit(kHasBeta ? node.PlusInput(lines.scaled, 3) : lines.scaled));
   if (node.HasOutput(1)) RETURN_IF_ERROR(node.Emit(lines.mean, 1));
   RETURN_IF_ERROR(node.Emit(lines.inverse_deviation, 2));
@@ -42,7 +41,6 @@ Operand LookUp(OnnxNode& node, size_t table, size_t ids) {
 }
 
 Operand PositionEmbeddings(OnnxNode& node) {
-  if (node.HasInput(8)) return LookUp(node, 3, 8);
   const auto make = [](absl::Span<const Numbers> sizes) -> absl::StatusOr<Slice> {
     if (sizes[0][0] > sizes[1][0]) {
       return InvalidArgument("a sequence of ", sizes[0][0], " tokens is longer than the ",
@@ -64,15 +62,29 @@ Operand TokenCounts(OnnxNode& node) {
   return node.Fold(Reduce::Kind::kSum, node.Convert(is_token, {DType::kInt32}), 0b10, false);
 }
 
+// In the quantized form, inputs 2 to 6 have their scales from input 8 on, and zero points from 13.
+template <bool kIsQuantized>
 absl::Status ImportEmbedLayerNormalization(OnnxNode& node) {
   node.Ignore("mask_index_type");  // Only for shape inference.
-  RETURN_IF_ERROR(node.RefuseInputsFrom(9, {}));
-  Operand sum = node.Apply(kAdd, {LookUp(node, 2, 0), PositionEmbeddings(node)});
-  if (node.HasInput(1) || node.HasInput(4)) sum = node.Apply(kAdd, {sum, LookUp(node, 4, 1)});
-  ASSIGN_OR_RETURN(
-      const NormalizedLines lines,
-      NormalizeLines(node, sum, {Centring::kOnMean, -1, kDefaultEpsilon, /*scale_position=*/5}));
-  RETURN_IF_ERROR(node.Emit(node.PlusInput(lines.scaled, 6)));
+  RETURN_IF_ERROR(node.RefuseInputsFrom(kIsQuantized ? 18 : 9, {}));
+  const auto reals = [&](size_t position, const Operand& stored) {
+    if (!kIsQuantized) return stored;
+    const Operand zero = node.Convert(node.Input(position + 11), {});
+    return node.Apply(kMultiply, {node.Apply(kSubtract, {node.Convert(stored, {}), zero}),
+                                  node.FloatInput(position + 6)});
+  };
+  const auto affine = [&](size_t position) {
+    return reals(position, kIsQuantized ? node.Input(position) : node.FloatInput(position));
+  };
+  const Operand places =
+      !kIsQuantized && node.HasInput(8) ? LookUp(node, 3, 8) : PositionEmbeddings(node);
+  Operand sum = node.Apply(kAdd, {reals(2, LookUp(node, 2, 0)), reals(3, places)});
+  if (node.HasInput(1) || node.HasInput(4))
+    sum = node.Apply(kAdd, {sum, reals(4, LookUp(node, 4, 1))});
+  ASSIGN_OR_RETURN(const NormalizedLines lines,
+                   NormalizeLines(node, sum, {Centring::kOnMean, -1, kDefaultEpsilon, affine(5)}));
+  RETURN_IF_ERROR(
+      node.Emit(node.HasInput(6) ? node.Apply(kAdd, {lines.scaled, affine(6)}) : lines.scaled));
   RETURN_IF_ERROR(node.Emit(TokenCounts(node), 1));
   return node.Emit(sum, 2);
 }
@@ -97,9 +109,10 @@ absl::Status ImportFusedMatMul(OnnxNode& node) {
 
 constexpr OnnxRule kRules[] = {
     {"com.microsoft.BiasGelu", ImportBiasedGelu<kGelu>},
-    {"com.microsoft.EmbedLayerNormalization", ImportEmbedLayerNormalization},
+    {"com.microsoft.EmbedLayerNormalization", ImportEmbedLayerNormalization<false>},
     {"com.microsoft.FastGelu", ImportBiasedGelu<kTanhGelu>},
     {"com.microsoft.FusedMatMul", ImportFusedMatMul},
+    {"com.microsoft.QEmbedLayerNormalization", ImportEmbedLayerNormalization<true>},
     {"com.microsoft.SkipLayerNormalization", ImportSkipNormalization<Centring::kOnMean>},
     {"com.microsoft.SkipSimplifiedLayerNormalization", ImportSkipNormalization<Centring::kNone>},
 };

@@ -112,7 +112,7 @@ absl::StatusOr<NormalizedLines> NormalizeInput(OnnxNode& node, Centring centring
   node.Ignore("stash_type");
   const Operand x = node.FloatInput(0);
   ASSIGN_OR_RETURN(const int first, node.Axis(-1, x));
-  return NormalizeLines(node, x, {centring, first, kDefaultEpsilon, /*scale_position=*/1});
+  return NormalizeLines(node, x, {centring, first, kDefaultEpsilon, node.FloatInput(1)});
 }
 
 absl::Status ImportLayerNormalization(OnnxNode& node) {
@@ -203,8 +203,7 @@ absl::StatusOr<NormalizedLines> NormalizeLines(OnnxNode& node, const Operand& in
   const Operand factor = InverseDeviation(
       node, node.Fold(kMean, node.Apply(kSquare, {centred}), axes), norm.default_epsilon);
   const Operand unit = node.Apply(kMultiply, {centred, factor});
-  return NormalizedLines{node.Apply(kMultiply, {unit, node.FloatInput(norm.scale_position)}), mean,
-                         factor};
+  return NormalizedLines{node.Apply(kMultiply, {unit, norm.scale}), mean, factor};
 }
 
 absl::Span<const OnnxRule> OnnxNormalizationRules() { return kRules; }

@@ -14,7 +14,7 @@ struct LineNorm {
   Centring centring;
   int first_axis;         // A line spans the axes from this one on.
   float default_epsilon;  // For a node without the attribute.
-  size_t scale_position;  // Among the node's inputs.
+  Operand scale;
 };
 
 struct NormalizedLines {

@@ -223,6 +223,15 @@ def embeddings(b, ids, segments, mask, positions):
     ]
 
 
+@case(IDS, MASK, MASK)
+def quantized_embeddings(b, ids, segments, mask):
+    levels = [
+        np.uint8(b.rng.integers(256, size=(*rows, HIDDEN))) for rows in ([50], [30], [2], [], [])
+    ]
+    steps = *b.rng.uniform(0.001, 0.01, 5), *np.uint8([100, 128, 7, 0, 200])
+    return b.microsoft("QEmbedLayerNormalization", ids, segments, *levels, mask, *steps, outputs=2)
+
+
 @case(TOKENS, TOKENS, opset=14)
 def fused_norms(b, x, skip):
     scale, beta, bias = (b.weights(HIDDEN) for _ in range(3))
