@@ -84,7 +84,7 @@ absl::StatusOr<ValueId> MaskWriter::Unbroadcast(ValueId id, int depth) {
   const Node* node = depth > 0 ? matcher_.Maker(id) : nullptr;
   if (node != nullptr && node->As<Broadcast>() != nullptr)
     return Unbroadcast(node->inputs[0], depth - 1);
-  if (FunctionOf(node) == nullptr) return id;
+  if (node == nullptr || FunctionOf(node) == nullptr) return id;
   Node smaller = {node->op, node->inputs};
   for (ValueId& input : smaller.inputs) {
     ASSIGN_OR_RETURN(input, Unbroadcast(input, depth - 1));

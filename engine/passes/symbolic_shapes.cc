@@ -122,8 +122,8 @@ SymbolicShapes::SymbolicShapes(const Graph& graph) : graph_(graph) {
     return shapes_[graph.inputs[axis.port].value][axis.axis];
   };
   for (const auto& [first, second] : graph.tied_axes) {
-    const SymbolicSize old = size_of(second);
-    const SymbolicSize tied = size_of(first);
+    // Copies, since the replacement overwrites the originals.
+    const auto [old, tied] = std::pair(size_of(second), size_of(first));
     for (const Port& input : graph.inputs) std::ranges::replace(shapes_[input.value], old, tied);
   }
   for (int port = 0; port < std::ssize(graph.inputs); ++port) {

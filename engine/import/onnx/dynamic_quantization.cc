@@ -81,7 +81,7 @@ Operand Spread(OnnxNode& node, const Operand& parameter, int axis, ValueId like)
 // The levels less their zero point, in FP32.
 Operand Centred(OnnxNode& node, const Positions& at) {
   ASSIGN_OR_RETURN(const ValueId levels, ByteInput(node, at.levels));
-  const Operand floats = node.Convert(levels, {});
+  Operand floats = node.Convert(levels, {});
   if (!node.HasInput(at.zero_point)) return floats;
   return node.Apply(kSubtract,
                     {floats, Spread(node, ByteInput(node, at.zero_point), at.list_axis, levels)});

@@ -54,6 +54,7 @@ std::vector<Step> PlanSteps(int variant, Sharing sharing, const Node& node,
   const Attention& op = *node.As<Attention>();
   const Attention::Layout layout = op.LayoutFor(Select(plan.shapes, node.inputs));
   std::vector<ValueId> tensors;
+  tensors.reserve(Attention::kOutput + 1);
   for (int port = 0; port < Attention::kOutput; ++port)
     tensors.push_back(node.inputs[Attention::InputOf(port, node.inputs.size()).value_or(0)]);
   tensors.push_back(node.outputs[0]);
