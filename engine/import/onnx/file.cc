@@ -8,10 +8,12 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "engine/base/file.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "engine/tensor/element_type.h"
+#include "google/protobuf/unknown_field_set.h"
 #include "onnx/onnx_pb.h"
 
 namespace inferry {
@@ -159,13 +161,17 @@ OnnxTensor NumberTensor(DType dtype, const Shape& shape, const List& numbers) {
   return {tensor};
 }
 
+OnnxGraph TakeGraph(onnx::GraphProto& graph, ExternalSource& external);
+
 OnnxAttribute TakeAttribute(onnx::AttributeProto& given, ExternalSource& external) {
   OnnxAttribute attribute = {InvalidArgument("it holds no numbers"),
                              {given.strings().begin(), given.strings().end()}};
+  attribute.reference = given.ref_attr_name();
+  if (!attribute.reference.empty()) return attribute;
   // Some writers leave out a value that is zero or empty, and give only its type.
   switch (given.type()) {
     case onnx::AttributeProto::INT:
-      return {NumberTensor(DType::kInt64, {}, std::array{given.i()})};
+      return IntAttribute(given.i());
     case onnx::AttributeProto::FLOAT:
       return {NumberTensor(DType::kFloat32, {}, std::array{given.f()})};
     case onnx::AttributeProto::INTS:
@@ -177,6 +183,9 @@ OnnxAttribute TakeAttribute(onnx::AttributeProto& given, ExternalSource& externa
     case onnx::AttributeProto::STRING:
       attribute.texts = {given.s()};
       return attribute;
+    case onnx::AttributeProto::GRAPH:
+      attribute.graph = std::make_shared<OnnxGraph>(TakeGraph(*given.mutable_g(), external));
+      return attribute;
     default:
       return attribute;
   }
@@ -184,14 +193,57 @@ OnnxAttribute TakeAttribute(onnx::AttributeProto& given, ExternalSource& externa
 
 bool IsOwnDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+// Fields that are newer than the schema of Debian's ONNX library.
+constexpr int kNodeOverload = 8;
+constexpr int kFunctionDefaults = 11;
+constexpr int kFunctionOverload = 13;
+
+std::vector<std::string> NewerField(const google::protobuf::Message& message, int number) {
+  // A library that knows the field would hide it among its own, so parse with no schema.
+  google::protobuf::UnknownFieldSet fields;
+  fields.ParseFromString(message.SerializeAsString());
+  std::vector<std::string> values;
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields.field(i);
+    if (field.number() == number &&
+        field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED)
+      values.emplace_back(field.length_delimited());
+  }
+  return values;
+}
+
+std::string TypeName(const std::string& domain, const std::string& name,
+                     const google::protobuf::Message& message, int overload_field) {
+  if (IsOwnDomain(domain)) return name;
+  const std::string overload = absl::StrJoin(NewerField(message, overload_field), "");
+  return absl::StrCat(domain, ".", name, overload.empty() ? "" : ":", overload);
+}
+
+void AppendCaptures(const OnnxGraph& graph, std::vector<std::string>& captures) {
+  std::set<std::string> names;
+  for (const OnnxPort& port : graph.outputs) names.insert(port.name);
+  for (const OnnxOperator& op : graph.operators) {
+    names.insert(op.inputs.begin(), op.inputs.end());
+    names.insert(op.captures.begin(), op.captures.end());
+  }
+  for (const OnnxPort& port : graph.inputs) names.erase(port.name);
+  for (const auto& [name, tensor] : graph.initializers) names.erase(name);
+  for (const OnnxOperator& op : graph.operators) {
+    for (const std::string& name : op.outputs) names.erase(name);
+  }
+  captures.insert(captures.end(), names.begin(), names.end());
+}
+
 OnnxOperator TakeOperator(onnx::NodeProto& node, ExternalSource& external) {
-  OnnxOperator op = {IsOwnDomain(node.domain()) ? node.op_type()
-                                                : absl::StrCat(node.domain(), ".", node.op_type()),
+  OnnxOperator op = {TypeName(node.domain(), node.op_type(), node, kNodeOverload),
                      node.name(),
                      {node.input().begin(), node.input().end()},
                      {node.output().begin(), node.output().end()}};
-  for (onnx::AttributeProto& attribute : *node.mutable_attribute())
-    op.attributes.emplace(attribute.name(), TakeAttribute(attribute, external));
+  for (onnx::AttributeProto& given : *node.mutable_attribute()) {
+    const OnnxAttribute attribute = TakeAttribute(given, external);
+    if (attribute.graph != nullptr) AppendCaptures(*attribute.graph, op.captures);
+    op.attributes.emplace(given.name(), attribute);
+  }
   return op;
 }
 
@@ -221,7 +273,62 @@ OnnxPort ReadPort(const onnx::ValueInfoProto& info) {
   return port;
 }
 
+OnnxGraph TakeGraph(onnx::GraphProto& graph, ExternalSource& external) {
+  OnnxGraph result;
+  for (onnx::TensorProto& tensor : *graph.mutable_initializer())
+    result.initializers.emplace(tensor.name(), TakeTensor(tensor, external));
+  for (const auto& sparse : graph.sparse_initializer()) {
+    result.initializers.emplace(
+        sparse.values().name(),
+        absl::UnimplementedError(
+            "sparse tensors are not supported; export the model with dense weights"));
+  }
+  // Old files list their weights among the inputs too.
+  for (const auto& input : graph.input()) {
+    if (!result.initializers.contains(input.name())) result.inputs.push_back(ReadPort(input));
+  }
+  for (const auto& output : graph.output()) result.outputs.push_back(ReadPort(output));
+  for (onnx::NodeProto& node : *graph.mutable_node())
+    result.operators.push_back(TakeOperator(node, external));
+  return result;
+}
+
+OnnxFunction TakeFunction(onnx::FunctionProto& function, ExternalSource& external) {
+  OnnxFunction result;
+  for (const std::string& name : function.input()) result.body.inputs.push_back({name});
+  for (const std::string& name : function.output()) result.body.outputs.push_back({name});
+  for (const std::string& bytes : NewerField(function, kFunctionDefaults)) {
+    onnx::AttributeProto attribute;
+    if (attribute.ParseFromString(bytes))
+      result.defaults.emplace(attribute.name(), TakeAttribute(attribute, external));
+  }
+  for (onnx::NodeProto& node : *function.mutable_node())
+    result.body.operators.push_back(TakeOperator(node, external));
+  return result;
+}
+
+using NodeList = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+void NoteExternalFile(const onnx::TensorProto& tensor, std::set<std::string>& names) {
+  if (const auto location = ExternalEntry(tensor, "location")) names.insert(*location);
+}
+
+void NoteExternalFiles(const NodeList& nodes, std::set<std::string>& names) {
+  for (const onnx::NodeProto& node : nodes) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      NoteExternalFile(attribute.t(), names);
+      for (const onnx::TensorProto& tensor : attribute.g().initializer())
+        NoteExternalFile(tensor, names);
+      NoteExternalFiles(attribute.g().node(), names);
+    }
+  }
+}
+
 }  // namespace
+
+OnnxAttribute IntAttribute(int64_t number) {
+  return {NumberTensor(DType::kInt64, {}, std::array{number})};
+}
 
 absl::StatusOr<OnnxType> OnnxTypeOf(int64_t code) {
   if (code < 0 || code >= std::ssize(kTypes) || !kTypes[code].type) return Unsupported(code);
@@ -241,22 +348,15 @@ absl::StatusOr<OnnxFile> ReadOnnxFile(absl::Span<const std::byte> file,
   for (const auto& set : model.opset_import()) {
     if (IsOwnDomain(set.domain())) result.opset = set.version();
   }
-  onnx::GraphProto& graph = *model.mutable_graph();
-  for (onnx::TensorProto& tensor : *graph.mutable_initializer())
-    result.initializers.emplace(tensor.name(), TakeTensor(tensor, external));
-  for (const auto& sparse : graph.sparse_initializer()) {
-    result.initializers.emplace(
-        sparse.values().name(),
-        absl::UnimplementedError(
-            "sparse tensors are not supported; export the model with dense weights"));
+  static_cast<OnnxGraph&>(result) = TakeGraph(*model.mutable_graph(), external);
+  for (onnx::FunctionProto& function : *model.mutable_functions()) {
+    for (const auto& set : function.opset_import()) {
+      if (IsOwnDomain(set.domain()) && result.opset == 0) result.opset = set.version();
+    }
+    const std::string name =
+        TypeName(function.domain(), function.name(), function, kFunctionOverload);
+    result.functions.emplace(name, TakeFunction(function, external));
   }
-  // Old files list their weights among the inputs too.
-  for (const auto& input : graph.input()) {
-    if (!result.initializers.contains(input.name())) result.inputs.push_back(ReadPort(input));
-  }
-  for (const auto& output : graph.output()) result.outputs.push_back(ReadPort(output));
-  for (onnx::NodeProto& node : *graph.mutable_node())
-    result.operators.push_back(TakeOperator(node, external));
   return result;
 }
 
@@ -264,13 +364,11 @@ std::vector<std::string> ListOnnxExternalFiles(absl::Span<const std::byte> file)
   onnx::ModelProto model;
   if (!Parse(file, model)) return {};
   std::set<std::string> names;
-  const auto note = [&](const onnx::TensorProto& tensor) {
-    if (const auto location = ExternalEntry(tensor, "location")) names.insert(*location);
-  };
-  for (const onnx::TensorProto& tensor : model.graph().initializer()) note(tensor);
-  for (const onnx::NodeProto& node : model.graph().node()) {
-    for (const onnx::AttributeProto& attribute : node.attribute()) note(attribute.t());
-  }
+  for (const onnx::TensorProto& tensor : model.graph().initializer())
+    NoteExternalFile(tensor, names);
+  NoteExternalFiles(model.graph().node(), names);
+  for (const onnx::FunctionProto& function : model.functions())
+    NoteExternalFiles(function.node(), names);
   return {names.begin(), names.end()};
 }
 

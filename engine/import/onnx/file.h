@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,7 +16,7 @@
 
 namespace inferry {
 
-// An ONNX file's main graph in the engine's own types, so that one source file sees protobuf.
+// An ONNX file in the engine's own types, so that one source file sees protobuf.
 
 struct OnnxType {
   DType dtype;
@@ -31,33 +32,51 @@ struct OnnxTensor {
   int bits = 0;
 };
 
+struct OnnxGraph;
+
 struct OnnxAttribute {
   // Also holds numbers and lists. An error matters only if the attribute is read.
   absl::StatusOr<OnnxTensor> tensor;
   std::vector<std::string> texts;
+  std::shared_ptr<const OnnxGraph> graph;
+  std::string reference;  // In a function, the caller's attribute that this one stands for.
 };
+
+using OnnxAttributes = std::map<std::string, OnnxAttribute>;
+
+OnnxAttribute IntAttribute(int64_t number);
 
 struct OnnxOperator {
   std::string type;  // With its domain in front, unless that is ONNX's own.
   std::string name;
   std::vector<std::string> inputs;  // Omitted ones are empty.
   std::vector<std::string> outputs;
-  std::map<std::string, OnnxAttribute> attributes;
+  OnnxAttributes attributes;
+  std::vector<std::string> captures;  // The outer tensors that its subgraphs read.
 };
 
 struct OnnxPort {
   std::string name;
-  absl::StatusOr<DType> dtype;  // NOT_FOUND if the file does not say.
+  absl::StatusOr<DType> dtype = absl::NotFoundError("it has no type");
   std::optional<Shape> shape;
   std::vector<std::string> axis_names;
 };
 
-struct OnnxFile {
-  int64_t opset = 0;
+struct OnnxGraph {
   std::vector<OnnxPort> inputs;
   std::vector<OnnxPort> outputs;
   std::map<std::string, absl::StatusOr<OnnxTensor>> initializers;
   std::vector<OnnxOperator> operators;
+};
+
+struct OnnxFunction {
+  OnnxGraph body;
+  OnnxAttributes defaults;
+};
+
+struct OnnxFile : OnnxGraph {
+  int64_t opset = 0;
+  std::map<std::string, OnnxFunction> functions;  // By the type of the operators that call them.
 };
 
 absl::StatusOr<OnnxFile> ReadOnnxFile(absl::Span<const std::byte> file,

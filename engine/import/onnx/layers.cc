@@ -3,6 +3,7 @@
 #include "engine/import/onnx/layers.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -10,9 +11,11 @@
 #include "engine/import/onnx/rules.h"
 #include "engine/ops/conv.h"
 #include "engine/ops/elementwise.h"
+#include "engine/ops/gather.h"
 #include "engine/ops/matmul.h"
 #include "engine/ops/overlap_add.h"
 #include "engine/ops/pool.h"
+#include "engine/ops/rearrange.h"
 #include "engine/ops/reshape.h"
 
 namespace inferry {
@@ -57,7 +60,8 @@ absl::StatusOr<Windows> ReadWindows(OnnxNode& node, ValueId input, const Shape& 
   return windows;
 }
 
-absl::StatusOr<Windows> ReadConvWindows(OnnxNode& node, ValueId input, ValueId weights) {
+absl::StatusOr<Windows> ReadConvWindows(OnnxNode& node, ValueId input, ValueId weights,
+                                        int most_axes) {
   if (!node.is_constant(weights)) {
     return absl::UnimplementedError(
         absl::StrCat("the weights, ", Quoted(node.graph().values[weights].name),
@@ -65,7 +69,8 @@ absl::StatusOr<Windows> ReadConvWindows(OnnxNode& node, ValueId input, ValueId w
   }
   const Shape shape = node.shape(weights);
   RETURN_IF_ERROR(CheckShape(shape));
-  return ReadWindows(node, input, {shape.begin() + std::min(Rank(shape), 2), shape.end()}, 2);
+  return ReadWindows(node, input, {shape.begin() + std::min(Rank(shape), 2), shape.end()},
+                     most_axes);
 }
 
 // The constant [O,(KH,)KW,C] as [O,KH,KW,C].
@@ -118,7 +123,7 @@ absl::Status SetTransposedMargins(OnnxNode& node, const Shape& input, Windows& w
 absl::Status ImportConvTranspose(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId input, node.FloatInput(0));
   ASSIGN_OR_RETURN(const ValueId weights, node.FloatInput(1));
-  ASSIGN_OR_RETURN(Windows windows, ReadConvWindows(node, input, weights));
+  ASSIGN_OR_RETURN(Windows windows, ReadConvWindows(node, input, weights, 2));
   RETURN_IF_ERROR(windows.Last().OutputShape({1, kDynamic, kDynamic, 1}).status());
   RETURN_IF_ERROR(SetTransposedMargins(node, node.shape(input), windows));
   const Shape shape = node.shape(weights);
@@ -157,6 +162,49 @@ Operand PoolVolume(OnnxNode& node, Pool::Kind kind, const Windows& windows, cons
                    planes, node.List({size(volume, 0), size(volume, 1), rest, size(volume, 4)}))});
   return node.ReshapeTo(columns, node.List({size(volume, 0), size(columns, 1), size(planes, 1),
                                             size(planes, 2), size(volume, 4)}));
+}
+
+// For [N,D,H,W,C] and [O,KD,KH,KW,C], sums a 2-D convolution for each of the window's planes.
+Operand ConvolveVolume(OnnxNode& node, const Windows& windows, const Operand& volume,
+                       const Operand& kernel) {
+  constexpr int64_t kDeepestWindow = 256;
+  ASSIGN_OR_RETURN(const ValueId weights, kernel);
+  const Window depth = {windows.axes[0], {}, windows.padding};
+  RETURN_IF_ERROR(depth.OutputShape({1, kDynamic, 1, 1}).status());
+  if (depth.y.size > kDeepestWindow)
+    return InvalidArgument("the window has ", depth.y.size, " planes; the limit is ",
+                           kDeepestWindow);
+  const auto pad = [depth](absl::Span<const Numbers> settings) -> absl::StatusOr<Pad> {
+    Pad margins({0, depth.y.margin_before, 0, 0, 0}, {0, depth.y.margin_after, 0, 0, 0});
+    if (depth.padding == Padding::kValid) return margins;
+    const double size = settings[0][0];
+    const auto stride = static_cast<double>(depth.y.stride);
+    const double total = std::max(
+        (std::ceil(size / stride) - 1) * stride + static_cast<double>(depth.y.span()) - size, 0.0);
+    const double before =
+        depth.padding == Padding::kSame ? std::floor(total / 2) : std::ceil(total / 2);
+    const Shape amounts = ToSizes({before, total - before});
+    margins.before[1] = amounts[0], margins.after[1] = amounts[1];
+    return margins;
+  };
+  const Operand padded = node.AddBound(pad, {volume, node.Scalar(0)}, {node.SizeOf(volume, 1)});
+  const auto size = [&](const Operand& value, int axis) { return node.SizeOf(value, axis); };
+  const ValueId rest = node.Integer(-1);
+  Operand sum;
+  for (int64_t plane = 0; plane < depth.y.size; ++plane) {
+    Slice::Range range = {plane * depth.y.dilation, std::nullopt, depth.y.stride};
+    if (plane + 1 < depth.y.size) range.end = (plane + 1 - depth.y.size) * depth.y.dilation;
+    const Operand images =
+        node.ReshapeTo(node.Add(Slice(1, range), {padded}),
+                       node.List({rest, size(volume, 2), size(volume, 3), size(volume, 4)}));
+    const Operand part =
+        node.Add(Conv(windows.Last(), node.Int("group", 1), {}),
+                 {images, node.Add(Gather::AlongAxis(1, 0), {weights, node.Integer(plane)}),
+                  node.Zeros({node.shape(weights)[0]})});
+    sum = plane == 0 ? part : node.Apply(kAdd, {part, sum});
+  }
+  return node.ReshapeTo(
+      sum, node.List({size(volume, 0), rest, size(sum, 1), size(sum, 2), size(sum, 3)}));
 }
 
 // MaxPool's indices into the whole input, in row-major or column-major order.
@@ -262,8 +310,10 @@ constexpr OnnxRule kRules[] = {
 Operand Convolve(OnnxNode& node, const Operand& data, const Operand& kernel) {
   ASSIGN_OR_RETURN(const ValueId input, data);
   ASSIGN_OR_RETURN(ValueId weights, kernel);
-  ASSIGN_OR_RETURN(const Windows windows, ReadConvWindows(node, input, weights));
+  ASSIGN_OR_RETURN(const Windows windows, ReadConvWindows(node, input, weights, 3));
   ASSIGN_OR_RETURN(weights, node.MoveAxis(weights, 1, -1));
+  if (node.rank(input) == 5)
+    return ConvolveVolume(node, windows, node.MoveAxis(input, 1, -1), node.Convert(weights, {}));
   return node.Add(Conv(windows.Last(), node.Int("group", 1), {}),
                   {node.MoveAxis(input, 1, -1), WithFourAxes(node, weights),
                    node.Zeros({node.shape(weights)[0]})});

@@ -9,6 +9,7 @@
 #include "engine/ops/conv.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/matmul.h"
+#include "engine/ops/rearrange.h"
 #include "engine/ops/reshape.h"
 
 namespace inferry {
@@ -18,37 +19,17 @@ constexpr double kSignBit = -0x1p63;
 
 }  // namespace
 
-Operand OnnxScope::Read(const std::string& name) {
-  if (const auto found = values.find(name); found != values.end()) return found->second;
-  const auto initializer = file.initializers.find(name);
-  if (initializer == file.initializers.end())
-    return InvalidArgument("nothing computes the tensor ", Quoted(name));
-  ASSIGN_OR_RETURN(const OnnxTensor tensor,
-                   Annotate(initializer->second, absl::StrCat("tensor ", Quoted(name))));
-  file.initializers.erase(initializer);
-  const ValueId id = AddConstant(tensor);
-  RETURN_IF_ERROR(Define(name, id));
-  return id;
-}
-
-absl::Status OnnxScope::Define(const std::string& name, ValueId id) {
-  if (!values.emplace(name, id).second)
-    return InvalidArgument("tensor ", Quoted(name), " is written twice");
-  if (graph.values[id].name.empty()) graph.values[id].name = Printable(name);
-  return absl::OkStatus();
-}
-
-ValueId OnnxScope::AddConstant(const OnnxTensor& tensor) {
-  const ValueId id = graph.AddConstant("", tensor.data);
-  if (tensor.bits != 0) bits[id] = tensor.bits;
-  return id;
-}
-
 bool OnnxNode::HasInput(size_t position) const {
   return position < op_.inputs.size() && !op_.inputs[position].empty();
 }
 
 Operand OnnxNode::Input(size_t position) {
+  ASSIGN_OR_RETURN(const ValueId id, TensorOrSequence(position));
+  if (!scope_.sequences.contains(id)) return id;
+  return InvalidArgument("input ", position, " is a sequence; it must be a tensor");
+}
+
+Operand OnnxNode::TensorOrSequence(size_t position) {
   if (!HasInput(position)) return InvalidArgument("input ", position, " is missing");
   return scope_.Read(op_.inputs[position]);
 }
@@ -153,6 +134,19 @@ Operand OnnxNode::TensorAttribute(const std::string& name) {
   return scope_.AddConstant(tensor);
 }
 
+absl::StatusOr<const OnnxGraph*> OnnxNode::Subgraph(const std::string& name) {
+  read_.insert(name);
+  if (Has(name) && op_.attributes.at(name).graph != nullptr)
+    return op_.attributes.at(name).graph.get();
+  return InvalidArgument("the attribute ", Quoted(name), " must hold a graph");
+}
+
+OnnxAttributes OnnxNode::UnreadAttributes() {
+  OnnxAttributes unread = op_.attributes;
+  std::erase_if(unread, [&](const auto& entry) { return !read_.insert(entry.first).second; });
+  return unread;
+}
+
 absl::StatusOr<int> OnnxNode::Axis(int64_t otherwise, const Operand& value) {
   ASSIGN_OR_RETURN(const ValueId id, value);
   return ResolveAxis(Int("axis", otherwise), shape(id));
@@ -185,10 +179,17 @@ absl::Status OnnxNode::Emit(const Operand& value, size_t position) {
   ASSIGN_OR_RETURN(const ValueId id, value);
   // Except for casts, an operator that keeps a sub-byte input's type only moves its values.
   if (HasInput(0) && !op_.type.starts_with("Cast")) {
-    ASSIGN_OR_RETURN(const ValueId first, Input(0));
+    ASSIGN_OR_RETURN(const ValueId first, TensorOrSequence(0));
     if (BitsOf(first) != 0 && type(id) == type(first)) scope_.bits[id] = BitsOf(first);
   }
   return HasOutput(position) ? scope_.Define(op_.outputs[position], id) : absl::OkStatus();
+}
+
+absl::Status OnnxNode::EmitAll(absl::Span<const ValueId> values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (HasOutput(i)) RETURN_IF_ERROR(scope_.Define(op_.outputs[i], values[i]));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status OnnxNode::Finish(const absl::Status& imported) const {
@@ -200,6 +201,47 @@ absl::Status OnnxNode::Finish(const absl::Status& imported) const {
           absl::StrCat("the attribute ", Quoted(name), " is not supported"));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<ValueId>> OnnxNode::Expand(const std::string& type,
+                                                      const Operands& inputs,
+                                                      OnnxAttributes attributes, size_t outputs) {
+  OnnxGraph source = {
+      .operators = {{.type = type, .name = op_.name, .attributes = std::move(attributes)}}};
+  OnnxOperator& op = source.operators[0];
+  std::vector<ValueId> ids;
+  for (const Operand& input : inputs) {
+    ASSIGN_OR_RETURN(ids.emplace_back(), input);
+    source.inputs.push_back({op.inputs.emplace_back(absl::StrCat("input ", ids.size()))});
+  }
+  for (size_t i = 0; i < outputs; ++i)
+    source.outputs.push_back({op.outputs.emplace_back(absl::StrCat("output ", i))});
+  return scope_.Inline(source, ids, &op_);
+}
+
+Operand OnnxNode::Call(const std::string& type, const Operands& inputs, OnnxAttributes attributes) {
+  ASSIGN_OR_RETURN(const std::vector<ValueId> outputs,
+                   Expand(type, inputs, std::move(attributes), 1));
+  return outputs[0];
+}
+
+std::optional<int64_t> OnnxNode::KnownInteger(ValueId id) {
+  if (ElementCount(shape(id)) != 1 || !CheckSetting(graph().values[id]).ok()) return std::nullopt;
+  const Numbers numbers = graph().NumbersOf(id);
+  return IsFullyKnown(numbers) ? std::optional(ToSizes(numbers)[0]) : std::nullopt;
+}
+
+Operand OnnxNode::Stack(absl::Span<const ValueId> values, int64_t axis) {
+  if (values.empty())
+    return absl::UnimplementedError("it joins no tensors, so their shape is unknown");
+  ASSIGN_OR_RETURN(const int resolved, ResolveAxis(axis, Shape(rank(values[0]) + 1, 1)));
+  Operands pieces;
+  for (const ValueId id : values) {
+    if (rank(id) != rank(values[0]) || scope_.sequences.contains(id))
+      return InvalidArgument("it can join only tensors of one rank");
+    pieces.push_back(Add(Unsqueeze(1U << resolved), {id}));
+  }
+  return Add(Concat(resolved), pieces);
 }
 
 Operand OnnxNode::Fold(Reduce::Kind kind, const Operand& value, AxisSet axes, bool keep_axes) {

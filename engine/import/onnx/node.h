@@ -1,11 +1,9 @@
 #ifndef INFERRY_ENGINE_IMPORT_ONNX_NODE_H_
 #define INFERRY_ENGINE_IMPORT_ONNX_NODE_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,29 +14,10 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/import/graph_writer.h"
-#include "engine/import/onnx/file.h"
+#include "engine/import/onnx/scope.h"
 #include "engine/ops/reduce.h"
 
 namespace inferry {
-
-// The state of one file's import.
-struct OnnxScope {
-  // The value of a tensor that is defined already or is an initializer.
-  Operand Read(const std::string& name);
-  absl::Status Define(const std::string& name, ValueId id);
-  ValueId AddConstant(const OnnxTensor& tensor);
-
-  OnnxFile file;
-  Graph graph;
-  std::map<std::string, ValueId> values;
-  std::map<ValueId, int> bits;  // For values of under 8 bits.
-  // Maps plain integers and dequantized constants to the same tensor with its quantization.
-  std::map<ValueId, ValueId> quantized_twins;
-  // From the three outputs of a DynamicQuantizeLinear to its input.
-  std::map<std::array<ValueId, 3>, ValueId> dynamic_sources;
-  // The results of OnnxNode::Shared.
-  std::map<std::pair<std::string, std::vector<ValueId>>, ValueId> shared;
-};
 
 // One operator of a file being imported. All floats are FP32 here, whatever the file says.
 //
@@ -51,10 +30,13 @@ class OnnxNode : public GraphWriter {
 
   OnnxScope& scope() { return scope_; }
   int64_t opset() const { return scope_.file.opset; }
+  const std::string& op_type() const { return op_.type; }
+  size_t input_count() const { return op_.inputs.size(); }
   size_t output_count() const { return op_.outputs.size(); }
 
   bool HasInput(size_t position) const;
   Operand Input(size_t position);
+  Operand TensorOrSequence(size_t position);
   // Fails if there are none.
   absl::StatusOr<std::vector<ValueId>> Inputs();
   // Fails unless the input is FP32.
@@ -76,6 +58,9 @@ class OnnxNode : public GraphWriter {
   Shape Ints(const std::string& name, const Shape& otherwise = {});
   std::vector<std::string> Texts(const std::string& name);
   Operand TensorAttribute(const std::string& name);
+  absl::StatusOr<const OnnxGraph*> Subgraph(const std::string& name);
+  // For another operator to read.
+  OnnxAttributes UnreadAttributes();
   absl::StatusOr<int> Axis(int64_t otherwise, const Operand& value);
   // For a number of which only the default is implemented.
   void RefuseUnless(const std::string& name, float supported);
@@ -94,13 +79,23 @@ class OnnxNode : public GraphWriter {
   bool HasOutput(size_t position) const;
   // Does nothing for an output that the file leaves out.
   absl::Status Emit(const Operand& value, size_t position = 0);
+  absl::Status EmitAll(absl::Span<const ValueId> values);
   // A value's bit width if under 8, else 0.
   int BitsOf(ValueId id) const { return scope_.bits.contains(id) ? scope_.bits.at(id) : 0; }
 
   // Returns the attribute error if any, else `imported`.
   absl::Status Finish(const absl::Status& imported) const;
 
+  // Imports another ONNX operator, in the file's opset. An input may be kAbsent.
+  absl::StatusOr<std::vector<ValueId>> Expand(const std::string& type, const Operands& inputs,
+                                              OnnxAttributes attributes, size_t outputs);
+  Operand Call(const std::string& type, const Operands& inputs, OnnxAttributes attributes = {});
+
   // Helpers that several rules share.
+  // The one number in a value, if it is known at load.
+  std::optional<int64_t> KnownInteger(ValueId id);
+  // Joins tensors along a new axis.
+  Operand Stack(absl::Span<const ValueId> values, int64_t axis);
   Operand Fold(Reduce::Kind kind, const Operand& value, AxisSet axes, bool keep_axes = true);
   // Reshapes a list to broadcast along `axis` of `like`.
   Operand Along(const Operand& list, int axis, ValueId like);

@@ -17,20 +17,26 @@ struct OnnxRule {
 // One for each file of rules.
 absl::Span<const OnnxRule> OnnxArithmeticRules();
 absl::Span<const OnnxRule> OnnxAttentionRules();
+absl::Span<const OnnxRule> OnnxControlFlowRules();
 absl::Span<const OnnxRule> OnnxDynamicQuantizationRules();
+absl::Span<const OnnxRule> OnnxEinsumRules();
+absl::Span<const OnnxRule> OnnxFunctionRules();
 absl::Span<const OnnxRule> OnnxFusedAttentionRules();
 absl::Span<const OnnxRule> OnnxFusedLayerRules();
 absl::Span<const OnnxRule> OnnxGroupQueryAttentionRules();
+absl::Span<const OnnxRule> OnnxIndexingRules();
 absl::Span<const OnnxRule> OnnxLayerRules();
 absl::Span<const OnnxRule> OnnxLayoutRules();
 absl::Span<const OnnxRule> OnnxLowBitRules();
 absl::Span<const OnnxRule> OnnxNormalizationRules();
 absl::Span<const OnnxRule> OnnxQuantizationRules();
+absl::Span<const OnnxRule> OnnxQuantizedOperatorRules();
 absl::Span<const OnnxRule> OnnxReductionRules();
 absl::Span<const OnnxRule> OnnxRotaryRules();
 absl::Span<const OnnxRule> OnnxSamplingRules();
 absl::Span<const OnnxRule> OnnxSequenceRules();
 absl::Span<const OnnxRule> OnnxShapeRules();
+absl::Span<const OnnxRule> OnnxTensorListRules();
 
 }  // namespace inferry
 

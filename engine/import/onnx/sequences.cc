@@ -11,6 +11,7 @@
 #include "engine/base/text.h"
 #include "engine/import/fourier.h"
 #include "engine/import/onnx/rules.h"
+#include "engine/ops/gather.h"
 #include "engine/ops/rearrange.h"
 #include "engine/ops/recurrent.h"
 #include "engine/ops/reshape.h"
@@ -156,11 +157,37 @@ absl::Status ImportDft(OnnxNode& node) {
       node.MoveAxis(node.Add(Reshape({transform.bins, kDynamic}, outer), {flat}), -2, axis));
 }
 
+absl::Status ImportStft(OnnxNode& node) {
+  ASSIGN_OR_RETURN(ValueId signal, node.FloatInput(0));
+  if (node.rank(signal) == 2) {
+    ASSIGN_OR_RETURN(signal, node.Add(Unsqueeze(0b100), {signal}));
+  }
+  if (node.rank(signal) != 3)
+    return InvalidArgument("the signal has shape ", ToString(node.shape(signal)));
+  const Operand window = node.HasInput(2) ? node.InputOfRank(2, 1) : node.Scalar(1);
+  const Operand length = node.HasInput(3)   ? node.Add(Reshape({}), {node.Input(3)})
+                         : node.HasInput(2) ? node.SizeOf(window, 0)
+                                            : node.SizeOf(signal, 1);
+  const Operand room = node.Apply(kSubtract, {node.SizeOf(signal, 1), length});
+  const ValueId zero = node.Integer(0);
+  const ValueId one = node.Integer(1);
+  const Operand starts =
+      node.Range(zero, node.Apply(kAdd, {room, one}), node.Input(1), DType::kInt64);
+  const Operand positions = node.Apply(
+      kAdd, {node.Add(Unsqueeze(0b10), {starts}), node.Range(zero, length, one, DType::kInt64)});
+  const Operand frames =
+      node.Apply(kMultiply, {node.Add(Gather::AlongAxis(1, 0), {signal, positions}),
+                             node.Add(Reshape({kDynamic, 1}), {window})});
+  return node.Emit(node.Call("DFT", {frames, kAbsent, node.Integer(2)},
+                             {{"onesided", IntAttribute(node.Int("onesided", 1))}}));
+}
+
 constexpr OnnxRule kRules[] = {
     {"DFT", ImportDft},
     {"GRU", ImportRecurrent<Cell::kGru>},
     {"LSTM", ImportRecurrent<Cell::kLstm>},
     {"RNN", ImportRecurrent<Cell::kPlain>},
+    {"STFT", ImportStft},
 };
 
 }  // namespace

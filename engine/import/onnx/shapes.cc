@@ -22,7 +22,7 @@ absl::Status ImportConstant(OnnxNode& node) {
   return absl::UnimplementedError("strings and sparse tensors are not supported");
 }
 
-absl::Status ImportIdentity(OnnxNode& node) { return node.Emit(node.Input(0)); }
+absl::Status ImportIdentity(OnnxNode& node) { return node.Emit(node.TensorOrSequence(0)); }
 
 absl::Status ImportDropout(OnnxNode& node) {
   node.Ignore("ratio");

@@ -6,6 +6,7 @@ import signal
 
 import numpy as np
 import onnx
+import program_cases
 import pytest
 import transformer_cases
 from docs_tables import table_in
@@ -122,16 +123,29 @@ def test_external_data_must_be_whole_and_in_the_model_s_folder(tmp_path, locatio
         assert message in result.stderr
 
 
-def branch():
-    return helper.make_graph([helper.make_node("Identity", ["input0"], ["y"])], "branch", [], [])
+def either(b, x, other):
+    branches = (b.subgraph(lambda y=y: [b.Identity(y)]) for y in (x, other))
+    condition = b.Greater(b.ReduceMax(x, keepdims=0), 0.0)
+    return b.If(condition, **dict(zip(["then_branch", "else_branch"], branches, strict=True)))
+
+
+def until_negative(b, x):
+    def turn(_, __, y):
+        return [b.Greater(b.ReduceMax(y, keepdims=0), 0.0), b.Sub(y, 1.0)]
+
+    return b.Loop(None, True, x, body=b.subgraph(turn, np.int64, bool, np.float32))
 
 
 REFUSALS = [
     (lambda b, x: b.NonMaxSuppression(x, x), r"NonMaxSuppression \(1x\).*without suppression"),
     (lambda b, x: b.NonZero(b.NonZero(x)), r"NonZero \(2x\).*torch.where"),
-    (lambda b, x: b.If(x, then_branch=branch(), else_branch=branch()), "If .*export by tracing"),
-    (lambda b, x: b.Scan(b.Loop(x, body=branch())), "Loop .*Scan .*unrolls loops"),
-    (lambda b, x: b.QLinearConv(x), "QLinearConv.*QDQ"),
+    (lambda b, x: either(b, x, b.Flatten(x)), r"branches give shapes \[1,3,4,4\] and \[1,48\]"),
+    (until_negative, "Loop .*how often it runs depends on the request"),
+    (lambda b, x: b.Relu(b.SequenceConstruct(x)), "input 0 is a sequence"),
+    (lambda b, x: b.SequenceConstruct(x), "it is a sequence; only tensors"),
+    (lambda b, x: b.SequenceAt(b.SequenceConstruct(x), 1), "1 is outside a sequence of 1"),
+    (lambda b, x: b.Einsum(x, equation="abc->a"), '"abc->a" does not fit'),
+    (lambda b, x: b.ScatterND(x, [[0, 0]], x), "do not fit data"),
     (lambda b, x: b.microsoft("FusedConv", x), r"com.microsoft.FusedConv.*before a runtime"),
     (lambda b, x: b.Relu(x, slope=2), 'Relu "Relu0_0": the attribute "slope" is not supported'),
     (lambda b, x: b.Pad(x, [0] * 8, mode="mirror"), '"mirror"; it must be one of constant'),
@@ -211,7 +225,7 @@ def damage(model, rng):
 def test_no_damage_to_a_file_crashes_the_importer(tmp_path):
     rng = np.random.default_rng(0)
     outcomes = set()
-    for case in (CASES + transformer_cases.CASES) * 10:
+    for case in (CASES + program_cases.CASES + transformer_cases.CASES) * 10:
         model = onnx.load_from_string(case.model.SerializeToString())
         damage(model, rng)
         onnx.save(model, tmp_path / "m.onnx")

@@ -94,15 +94,18 @@ class Calibration(quantization.CalibrationDataReader):
 
 
 @pytest.mark.parametrize(
-    ("activations", "weights", "per_channel", "computes_in"),
+    ("form", "activations", "weights", "per_channel", "computes_in"),
     [
-        ("QUInt8", "QInt8", True, "UINT8"),
-        ("QInt8", "QInt8", False, "INT8"),
-        ("QUInt8", "QUInt8", False, "UINT8"),
-        ("QUInt16", "QInt8", True, "FP32"),
+        ("QDQ", "QUInt8", "QInt8", True, "UINT8"),
+        ("QDQ", "QInt8", "QInt8", False, "INT8"),
+        ("QDQ", "QUInt8", "QUInt8", False, "UINT8"),
+        ("QDQ", "QUInt16", "QInt8", True, "FP32"),
+        ("QOperator", "QUInt8", "QUInt8", False, "UINT8"),
     ],
 )
-def test_onnx_runtime_s_qdq_models(tmp_path, activations, weights, per_channel, computes_in):
+def test_onnx_runtime_s_quantized_models(
+    tmp_path, form, activations, weights, per_channel, computes_in
+):
     rng = np.random.default_rng(0)
     images = [np.float32(rng.normal(size=(2, 3, 9 + i, 20 - i)) * (1 + i)) for i in range(4)]
     model = small_network()
@@ -111,7 +114,7 @@ def test_onnx_runtime_s_qdq_models(tmp_path, activations, weights, per_channel, 
         model,
         tmp_path / "qdq.onnx",
         Calibration(images),
-        quantization.QuantFormat.QDQ,
+        quantization.QuantFormat[form],
         per_channel=per_channel,
         activation_type=quantization.QuantType[activations],
         weight_type=quantization.QuantType[weights],

@@ -16,8 +16,11 @@ CASES_PER_MODEL = 60
 # Every case that is refused although the protocol has its types, with what the error must say.
 REFUSED = {
     "convtranspose_3d": "1 to 2 spatial axes",
+    "if_opt": "Optional",
+    "if_seq": "its branches give sequences",
     "resize_downsample_scales_cubic_align_corners": "runtimes disagree",
     "resize_downsample_scales_linear_align_corners": "runtimes disagree",
+    "scan_sum": "opset 9 or later",
     "training_dropout": "export the model for inference",
 }
 FOREIGN_TYPE = r"element type \w+ is not supported|only tensors are supported|cast to [24] bits"

@@ -118,6 +118,32 @@ def test_products_with_integer_weights(tmp_path):
             assert_close(server.infer("m", x), onnx_runtime(model)(x))
 
 
+def test_the_operator_form_is_within_one_step(tmp_path):
+    b = OnnxBuilder()
+    x, y = ((b.input(2, 4, 6, 6, dtype=np.uint8), scale, np.uint8(120)) for scale in (0.02, 0.03))
+    steps, flat = (0.04, np.uint8(100)), (b.Flatten(x[0]), *x[1:])
+    weights = levels(5, 144), np.abs(b.weights(5)) / 2000, levels(5)
+    model = b.finish(
+        *(b.microsoft(f"QLinear{name}", *x, *y, *steps) for name in ("Add", "Mul")),
+        b.microsoft("QLinearSigmoid", *x, *steps),
+        b.microsoft("QLinearLeakyRelu", *x, *steps, alpha=0.2),
+        b.microsoft("QLinearSoftmax", *x, 1 / 256, np.uint8(0), axis=1, opset=17),
+        b.microsoft("QLinearAveragePool", *x, *steps, kernel_shape=[2, 3], pads=[1, 0, 0, 1]),
+        b.microsoft("QLinearGlobalAveragePool", *x, *steps, channels_last=1),
+        b.microsoft("QLinearConcat", *steps, *x, *y, axis=1),
+        b.microsoft("QLinearWhere", levels(6) > 127, *x, *y, *steps),
+        b.microsoft(
+            "QGemm", *flat, *weights, np.int32(levels(5)) * 99, *steps, transB=1, alpha=0.5
+        ),
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    inputs = levels(2, 4, 6, 6), levels(2, 4, 6, 6)
+    with Daemon(tmp_path) as server:
+        pairs = zip(server.infer("m", *inputs), onnx_runtime(model)(*inputs), strict=True)
+    for port, (actual, expected) in zip(model.graph.output, pairs, strict=True):
+        np.testing.assert_allclose(np.int32(actual), expected, atol=1, err_msg=port.name)
+
+
 def test_integer_sums_are_exact_beyond_24_bits(tmp_path):
     b = OnnxBuilder()
     x = b.input(1, 2000, 3, 3, dtype=np.uint8)

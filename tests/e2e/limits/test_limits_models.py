@@ -1,5 +1,6 @@
 """The limits on models, and on what devices hold."""
 
+import functools
 import os
 
 import numpy as np
@@ -115,6 +116,63 @@ def test_pieces(limit, models):
         return b.Relu(b.Split(x, axis=1, outputs=count)[-1])
 
     try_sizes(limit, models, lambda n: [1, n], last_piece, 100_000)
+
+
+def repeated(b, x, trips, turn):
+    body = b.subgraph(lambda _, on, y: [b.Identity(on), turn(y)], np.int64, bool, np.float32)
+    return b.Loop(trips, True, x, body=body)
+
+
+@trial("Trips of an ONNX `Loop` or `Scan`")
+def test_trips(limit, models):
+    try_sizes(limit, models, lambda _: [1, 4], lambda b, x, n: repeated(b, x, n, b.Neg), 2**62)
+
+
+@trial("Operators that functions and loops expand to")
+def test_expansion(limit, models):
+    def chain(b, x, count):
+        # A trip counts its 99 operators and itself, and one more trip passes the limit.
+        def turn(y):
+            return functools.reduce(lambda y, _: b.Identity(y), range(98), y)
+
+        return b.Neg(repeated(b, x, -(-count // 100), turn))
+
+    try_sizes(limit, models, lambda _: [1, 4], chain, 102_400)
+
+
+@trial("Nesting of functions and subgraphs")
+def test_nesting(limit, models):
+    def model(depth):
+        b = OnnxBuilder()
+        made = b.finish(b.F1(b.input(1, 4), domain="own"))
+        for i in range(1, depth + 1):
+            inner = (f"F{i + 1}", "own") if i < depth else ("Neg", "")
+            node = onnx.helper.make_node(inner[0], ["x"], ["y"], domain=inner[1])
+            made.functions.append(
+                onnx.helper.make_function("own", f"F{i}", ["x"], ["y"], [node], made.opset_import)
+            )
+        return made
+
+    models.accept(model(limit.value))
+    for depth in (limit.value + 1, 10_000):
+        with limit.refusal():
+            models.load(model(depth))
+
+
+@trial("Tensors in an ONNX sequence")
+def test_sequence(limit, models):
+    def last_piece(b, x, _):
+        return b.Relu(b.SequenceAt(b.SplitToSequence(x, axis=1), -1))
+
+    try_sizes(limit, models, lambda n: [1, n], last_piece, 100_000)
+
+
+@trial("Depth of a 3-D convolution's window")
+def test_planes(limit, models):
+    def convolve(b, x, size):
+        return b.Conv(x, b.weights(1, 1, size, 1, 1))
+
+    try_sizes(limit, models, lambda n: [1, 1, n, 1, 1], convolve, 16_000)
 
 
 @trial("Names and shapes of a model's inputs and outputs")

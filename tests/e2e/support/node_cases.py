@@ -16,23 +16,23 @@ RULES = sorted(
     for path in ROOT.glob("engine/import/onnx/*.cc")
     for name in re.findall(r'\{"([\w.]+)",\s+Import', path.read_text())
 )
-# The others are ONNX Runtime's own, and have no node tests.
-OPERATORS = [name for name in RULES if onnx.defs.has(name)]
+# The others are ONNX Runtime's own or take sequences. No node test can be sent for them.
+OPERATORS = [name for name in RULES if onnx.defs.has(name) and "Sequence" not in name]
+OPERATORS.append("ReverseSequence")
 
 # The inputs that must be constants. A case gives them as inputs, like all others.
-FIRST_CONSTANT = {"ConstantOfShape": 0, "Range": 0} | dict.fromkeys(
+FIRST_CONSTANT = dict.fromkeys(["ConstantOfShape", "Loop", "Range"], 0) | dict.fromkeys(
     [name for name in OPERATORS if name.startswith("Reduce")]
     + re.split(
         r"\s+",
-        """Conv ConvInteger ConvTranspose DFT Dropout Expand Pad Reshape Resize Slice Split Squeeze
-        Tile TopK
-        Unsqueeze Upsample""",
+        """Conv ConvInteger ConvTranspose CumSum DFT Dropout Expand OneHot Pad QLinearConv
+        Reshape Resize STFT Slice Split Squeeze Tile TopK Unsqueeze Upsample""",
     ),
     1,
 )
 
 # These take another way when their weights are constants, so they run both ways.
-WEIGHTED = re.compile(r".*Normalization|Clip|.*izeLinear|GRU|Gemm|LSTM|MatMul.*|RNN")
+WEIGHTED = re.compile(r".*Normalization|Clip|.*izeLinear|GRU|Gemm|LSTM|.*MatMul.*|RNN")
 
 SERVED_TYPES = {
     getattr(TensorProto, name)
@@ -57,8 +57,20 @@ class NodeCase:
     has_served_types: bool
 
 
-def corrected(node, inputs, outputs):
-    """Mends the two kinds of case whose expected values are at fault."""
+def corrected(model, inputs, outputs):
+    """Mends the three kinds of case whose expected values are at fault."""
+    (node,) = model.graph.node
+    if node.op_type == "QLinearMatMul":
+        # They wrap around where the definition saturates.
+        given = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer} | inputs
+        a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = (
+            np.float64(given[n]) for n in node.input
+        )
+        steps = np.rint((a - a_zero) @ (b - b_zero) * a_scale * b_scale / scale) + zero
+        dtype = given[node.input[-1]].dtype
+        return dict.fromkeys(
+            outputs, steps.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+        )
     if node.op_type == "LpNormalization":
         # They hold the NaN of 0 / 0. Later releases of ONNX define that as 0.
         return {name: np.nan_to_num(value) for name, value in outputs.items()}
@@ -81,7 +93,8 @@ def convert(case, first_constant, suffix=""):
 
     inputs = {}
     for port, value in zip(list(graph.input), given, strict=True):
-        if list(node.input).index(port.name) < first_constant:
+        is_tensor = port.type.HasField("tensor_type")
+        if list(node.input).index(port.name) < first_constant or not is_tensor:
             inputs[port.name] = as_array(value)
             continue
         graph.input.remove(port)
@@ -92,7 +105,7 @@ def convert(case, first_constant, suffix=""):
     # A case has the opset in which its operator last changed.
     model.opset_import[0].version = max(model.opset_import[0].version, 7)
     outputs = {p.name: as_array(value) for p, value in zip(graph.output, expected, strict=True)}
-    outputs = corrected(node, inputs, outputs)
+    outputs = corrected(model, inputs, outputs)
     return NodeCase(
         name, node.op_type, model, inputs, outputs, case.rtol, case.atol, has_served_types
     )

@@ -15,9 +15,10 @@ class OnnxBuilder:
         self.opset = opset
         self.rng = np.random.default_rng(seed)
         self.graph = helper.make_graph([], "test", [], [])
+        self._prefix, self._subgraphs = "", 0
 
     def input(self, *shape, dtype=np.float32):
-        name = f"input{len(self.graph.input)}"
+        name = f"{self._prefix}input{len(self.graph.input)}"
         element_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self.graph.input.append(helper.make_tensor_value_info(name, element_type, shape))
         return name
@@ -31,18 +32,34 @@ class OnnxBuilder:
             return value or ""
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
-        name = f"constant{len(self.graph.initializer)}"
+        name = f"{self._prefix}constant{len(self.graph.initializer)}"
         self.graph.initializer.append(numpy_helper.from_array(array, name))
         return name
 
     def __getattr__(self, operator):
         def add(*inputs, outputs=1, **attributes):
-            names = [f"{operator}{len(self.graph.node)}_{i}" for i in range(outputs)]
+            names = [f"{self._prefix}{operator}{len(self.graph.node)}_{i}" for i in range(outputs)]
             tensors = [self._tensor(value) for value in inputs]
             self.graph.node.append(helper.make_node(operator, tensors, names, **attributes))
             return names[0] if outputs == 1 else names
 
         return add
+
+    def subgraph(self, build, *dtypes):
+        """A graph of what `build` adds, with an input of each type. `list` is a float sequence."""
+        outer = self.graph, self._prefix
+        self._subgraphs += 1
+        self._prefix = f"sub{self._subgraphs}/"
+        inner = self.graph = helper.make_graph([], self._prefix, [], [])
+        names = [self.input(dtype=np.float32 if own is list else own) for own in dtypes]
+        for port, dtype in zip(inner.input, dtypes, strict=True):
+            if dtype is list:
+                port.CopyFrom(helper.make_tensor_sequence_value_info(port.name, 1, None))
+            elif dtype == np.float32:
+                port.type.tensor_type.ClearField("shape")
+        inner.output.extend(onnx.ValueInfoProto(name=name) for name in build(*names))
+        self.graph, self._prefix = outer
+        return inner
 
     def microsoft(self, operator, *inputs, **attributes):
         return getattr(self, operator)(*inputs, domain="com.microsoft", **attributes)

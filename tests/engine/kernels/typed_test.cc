@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/import/graph_writer.h"
+#include "engine/ops/cumulative_sum.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/gather.h"
 #include "engine/ops/grid_sample.h"
@@ -22,6 +23,12 @@
 
 namespace inferry {
 namespace {
+
+TEST_P(Kernels, CumulativeSums) {
+  for (const int axis : {0, 1, 2}) Check(CumulativeSum(axis), {{2, 7, 19}});
+  CheckTyped(CumulativeSum(0), {{70'000, 2}}, {DType::kInt32}, {DType::kInt32});
+  CheckTyped(CumulativeSum(1), {{3, 5}}, {DType::kInt64}, {DType::kInt64});
+}
 
 TEST_P(Kernels, QuantizedConvolution) {
   for (int round = 0; round < 200; ++round) {

@@ -1,0 +1,172 @@
+"""Control flow, functions, sequences and the operators that scripts export, with open sizes."""
+
+import itertools
+
+import numpy as np
+from onnx import AttributeProto, TensorProto, helper
+from onnx_builder import OnnxBuilder
+from onnx_cases import Case
+
+CASES = []
+SIZES = [{"n": 1, "s": 9}, {"n": 3, "s": 70}]
+ROWS = ("n", "s", 6)
+
+
+def case(*shapes, opset=18, batched=True):
+    def register(build):
+        b = OnnxBuilder(opset)
+        outputs = build(b, *(b.input(*shape) for shape in shapes))
+        CASES.append(Case(build.__name__, b.finish(*outputs), shapes, batched))
+
+    return register
+
+
+@case(ROWS)
+def branch_on_a_fixed_size(b, x):
+    is_one = b.Equal(b.Gather(b.Shape(b.Unsqueeze(x, [2])), 2), 1)
+    squeezed = b.subgraph(lambda: [b.Squeeze(b.Unsqueeze(b.Tanh(x), [2]), [2])])
+    return [b.If(is_one, then_branch=squeezed, else_branch=b.subgraph(lambda: [b.Neg(x)]))]
+
+
+@case(ROWS, batched=False)
+def branch_on_the_request(b, x):
+    branches = {
+        "then_branch": b.subgraph(lambda: [b.Exp(x), b.Shape(x)]),
+        "else_branch": b.subgraph(lambda: [b.Mul(x, b.weights(6)), b.Neg(b.Shape(x))]),
+    }
+    conditions = b.Greater(b.ReduceMax(x, keepdims=0), 2.8), b.Less(b.Gather(b.Shape(x), 1), 10)
+    return [y for condition in conditions for y in b.If(condition, outputs=2, **branches)]
+
+
+@case(ROWS)
+def loops(b, x):
+    weights = b.Identity(b.weights(6, 6))
+
+    def turn(trip, _, state):
+        inner = b.subgraph(
+            lambda _, on, y: [b.Identity(on), b.Add(y, x)], np.int64, bool, np.float32
+        )
+        result = b.Tanh(b.MatMul(b.Loop(trip, True, state, body=inner), weights))
+        return [b.Less(trip, 3), result, b.Neg(result)]
+
+    last, steps = b.Loop(10, True, x, body=b.subgraph(turn, np.int64, bool, np.float32), outputs=2)
+    return [last, b.Transpose(steps, perm=[1, 0, 2, 3])]
+
+
+@case(ROWS)
+def scans(b, x):
+    def turn(state, column, other):
+        result = b.Tanh(b.Add(b.Mul(state, column), other))
+        return [result, b.Neg(result)]
+
+    options = {"scan_input_axes": [2, -1], "scan_input_directions": [0, 1], "num_scan_inputs": 2}
+    options |= {"scan_output_axes": [-1], "scan_output_directions": [1]}
+    body = b.subgraph(turn, *[np.float32] * 3)
+    return b.Scan(b.ReduceMean(x, [2], keepdims=0), x, x, body=body, outputs=2, **options)
+
+
+@case(ROWS)
+def sequences(b, x):
+    def append(trip, on, tensors):
+        return [b.Identity(on), b.SequenceInsert(tensors, b.Exp(b.SequenceAt(columns, trip)))]
+
+    columns = b.SplitToSequence(x, axis=2, keepdims=0)
+    body = b.subgraph(append, np.int64, bool, list)
+    grown = b.Loop(b.SequenceLength(columns), True, b.SequenceEmpty(), body=body)
+    pieces = b.SequenceInsert(b.SequenceErase(b.SplitToSequence(x, 4, axis=-1), 0), x, -1)
+    return [
+        b.ConcatFromSequence(b.SequenceErase(grown), axis=1, new_axis=1),
+        b.ConcatFromSequence(pieces, axis=2),
+        b.Neg(b.SequenceAt(b.SequenceConstruct(x, b.Abs(x)), -1)),
+    ]
+
+
+def with_functions():
+    """The outer function passes an attribute on, and has a default and an optional input."""
+
+    def function(name, inputs, node, attribute, source, **options):
+        node.attribute.append(
+            AttributeProto(name=attribute, ref_attr_name=source, type=AttributeProto.FLOAT)
+        )
+        opsets = [helper.make_opsetid("", 18), helper.make_opsetid("own", 1)]
+        clip = helper.make_node("Clip", ["t", "", "most"], ["y"])
+        return helper.make_function("own", name, inputs, ["y"], [node, clip], opsets, **options)
+
+    b = OnnxBuilder(18)
+    x = b.input(*ROWS)
+    model = b.finish(b.Outer(x, 0.5, domain="own", slope=0.7), b.Outer(x, domain="own"))
+    leaky = helper.make_node("LeakyRelu", ["x"], ["t"])
+    call = helper.make_node("Inner", ["x", "most"], ["t"], domain="own")
+    default = helper.make_attribute("slope", 0.3)
+    model.functions.extend(
+        [
+            function("Inner", ["x", "most"], leaky, "alpha", "a", attributes=["a"]),
+            function("Outer", ["x", "most"], call, "a", "slope", attribute_protos=[default]),
+        ]
+    )
+    return model
+
+
+CASES.append(Case("functions", with_functions(), (ROWS,), True))
+
+
+@case(("n", "s", 2, 6), ("n", "s", 2, 6))
+def einsums(b, x, y):
+    pairs = ["bqhd,bkhd->bhqk", "bqhd,bkhd->bqk", "bqhd,bqge->bqhdge", "b...d, b...d -> b..."]
+    return [
+        *(b.Einsum(x, y, equation=equation) for equation in pairs),
+        b.Einsum(x, b.weights(5, 6, 2), equation="bshd,odh->bso"),
+        b.Einsum(x, b.weights(6, 3), b.weights(3, 4), equation="...d,de,ef"),
+        b.Einsum(b.Einsum(x, y, equation="bshd,bshe->bdse"), equation="bdsd->bsd"),
+    ]
+
+
+@case(ROWS)
+def cumulative_sums(b, x):
+    counts = b.Cast(b.Greater(x, 0.0), to=TensorProto.INT32)
+    return [
+        b.CumSum(terms, axis, exclusive=exclusive, reverse=reverse)
+        for terms, axis, exclusive, reverse in itertools.product(
+            [x, counts], [1, -1], *[[0, 1]] * 2
+        )
+    ]
+
+
+@case(ROWS)
+def positions(b, x):
+    best = b.ArgMax(x, axis=2)
+    return [
+        b.Trilu(x, -2),
+        b.Trilu(x, upper=0),
+        b.OneHot(b.Sub(best, 3), 5, [0.5, 2.0], axis=1),
+        b.Hardmax(x, axis=1),
+        b.ScatterElements(x, best, b.ReduceMin(x, [2]), axis=2),
+        b.ScatterElements(x, b.Mod(b.Cast(b.Mul(x, 9.0), to=7), 6), x, axis=-1, reduction="add"),
+    ]
+
+
+@case(ROWS, batched=False)
+def assignments(b, x):
+    row = b.Sigmoid(b.Gather(x, 0))
+    return [
+        b.ScatterND(x, [[-1]], b.Unsqueeze(row, [0])),
+        b.ScatterND(x, [[0, 2], [0, 2], [0, 5]], b.Slice(row, [0], [3]), reduction="mul"),
+    ]
+
+
+@case(("n", 4, "s", 5, 6))
+def volumes(b, x):
+    windows = [
+        {"pads": [1, 0, 2, 2, 1, 0], "strides": [2, 1, 2], "dilations": [2, 1, 1]},
+        {"auto_pad": "SAME_UPPER", "strides": [2, 2, 1], "group": 2},
+        {"auto_pad": "SAME_LOWER", "strides": [3, 1, 1], "group": 4},
+    ]
+    return [
+        b.Conv(x, b.weights(8, 4 // window.get("group", 1), 4, 3, 2), b.weights(8), **window)
+        for window in windows
+    ]
+
+
+@case(("n", "s", 1))
+def spectrograms(b, x):
+    return [b.STFT(x, 3, b.weights(8)), b.STFT(x, 2, None, 6, onesided=0)]
