@@ -91,7 +91,7 @@ class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
 
 
 class ModelWriter:
-    """One subgraph. Operators run in the order they are added."""
+    """The main subgraph. Operators run in the order they are added."""
 
     def __init__(self, description: str = "") -> None:
         self._graph = schema.SubGraphT(name="main", tensors=[], inputs=[], outputs=[], operators=[])
@@ -199,6 +199,19 @@ class ModelWriter:
                 scales=scales.index, zeroPoints=_OMITTED_TENSOR, blockSize=block_size
             ),
         )
+
+    def variable(self, shape: Sequence[int]) -> Tensor:
+        """A float tensor in which an operator keeps its state."""
+        tensor = self._add_numbered("variable", TensorSpec(tuple(shape), "float32"))
+        self._graph.tensors[tensor.index].isVariable = True
+        return tensor
+
+    def subgraph(self) -> "ModelWriter":
+        """A writer for the model's next subgraph."""
+        other = ModelWriter()
+        other._model, other._code_indices = self._model, self._code_indices
+        self._model.subgraphs.append(other._graph)
+        return other
 
     def to_bytes(self) -> bytes:
         builder = flatbuffers.Builder()

@@ -41,6 +41,7 @@ struct RowPass {
       } else if (op.cell == Recurrent::Cell::kLstm) {
         cell[j] = Gate(sum(2, j) + extras[2 * units + j] * cell[j]) * cell[j] +
                   Gate(sum(0, j) + extras[j] * cell[j]) * Squash(sum(3, j));
+        if (op.cell_limit) cell[j] = Clamp{-*op.cell_limit, *op.cell_limit}(cell[j]);
         state[j] = Gate(sum(1, j) + extras[units + j] * cell[j]) * op.squash->real(cell[j], 0, 0);
       } else {
         const float carried = (Weighted(reset, 2, j) + extras[j]) *

@@ -2,6 +2,7 @@
 #define INFERRY_ENGINE_OPS_RECURRENT_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "engine/graph/operator.h"
@@ -51,6 +52,7 @@ struct Recurrent final : Operator {
   Direction direction;
   const ScalarFunction* squash;
   Clamp limit;
+  std::optional<float> cell_limit;  // The largest magnitude of an LSTM's cell.
 };
 
 }  // namespace inferry

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "engine/graph/samples.h"
@@ -158,6 +160,17 @@ bool TakesAnyRows(const Graph& graph, const std::vector<Shape>& sample) {
   return takes_some || std::ranges::all_of(SizesAboveOne(single), stay_apart);
 }
 
+// Whether the file names its inputs' first axes differently, and takes different sizes for them.
+bool FirstAxesAreUnrelated(const Graph& graph, std::vector<Shape> sample) {
+  std::map<std::string, int64_t> sizes;
+  for (size_t i = 0; i < sample.size(); ++i) {
+    const std::vector<std::string>& names = graph.inputs[i].axis_names;
+    if (names.empty() || names[0].empty()) return false;
+    sample[i][0] = sizes.try_emplace(names[0], std::ssize(sizes) + 2).first->second;
+  }
+  return sizes.size() > 1 && graph.Resolve(sample).ok();
+}
+
 }  // namespace
 
 int64_t FindBatchRows(const Graph& graph) {
@@ -178,7 +191,10 @@ int64_t FindBatchRows(const Graph& graph) {
     return 0;
   const auto samples = SampleShapes(graph, shapes, 1);
   if (!samples.ok()) return 0;
-  if (rows == 1) return TakesAnyRows(graph, samples->front()) ? 1 : 0;
+  if (rows == 1)
+    return !FirstAxesAreUnrelated(graph, samples->front()) && TakesAnyRows(graph, samples->front())
+               ? 1
+               : 0;
   return RowTracker(graph, rows, *graph.Resolve(samples->front()), nullptr).RowsAreIndependent()
              ? rows
              : 0;

@@ -1,4 +1,4 @@
-// If, Loop and Scan. They are inlined at load, so the graph that runs has no control flow.
+// If, Loop and Scan, which are inlined at load.
 
 #include <algorithm>
 #include <optional>
@@ -10,13 +10,6 @@
 
 namespace inferry {
 namespace {
-
-constexpr int64_t kMostTrips = 1024;
-
-absl::Status TooManyTrips() {
-  return absl::UnimplementedError(
-      absl::StrCat("it runs over ", kMostTrips, " times, which is the limit"));
-}
 
 absl::StatusOr<std::vector<ValueId>> RunBody(OnnxNode& node, const std::string& attribute,
                                              const std::vector<ValueId>& inputs, size_t outputs) {
@@ -50,7 +43,7 @@ absl::Status ImportIf(OnnxNode& node) {
   node.Ignore("then_branch");
   node.Ignore("else_branch");
   ASSIGN_OR_RETURN(const ValueId condition, node.Input(0));
-  const std::optional<int64_t> known = node.KnownInteger(condition);
+  const std::optional<int64_t> known = KnownInteger(node.graph(), condition);
   const size_t count = node.output_count();
   ASSIGN_OR_RETURN(std::vector<ValueId> results,
                    RunBody(node, known == 0 ? "else_branch" : "then_branch", {}, count));
@@ -75,22 +68,17 @@ absl::StatusOr<std::vector<ValueId>> Carried(OnnxNode& node, size_t first, size_
 
 absl::Status ImportLoop(OnnxNode& node) {
   node.Ignore("body");
-  ASSIGN_OR_RETURN(const ValueId most,
-                   node.HasInput(0) ? node.Input(0) : node.Integer(kMostTrips + 1));
+  ASSIGN_OR_RETURN(const ValueId most, node.HasInput(0) ? node.Input(0) : node.Integer(INT32_MAX));
   ASSIGN_OR_RETURN(ValueId condition,
                    node.HasInput(1) ? node.Input(1) : node.Scalar(1, DType::kBool));
   ASSIGN_OR_RETURN(std::vector<ValueId> carried, Carried(node, 2, node.input_count()));
   std::vector<std::vector<ValueId>> stacks(node.output_count() - carried.size());
-  const std::optional<int64_t> trips = node.KnownInteger(most);
+  const std::optional<int64_t> trips = KnownInteger(node.graph(), most);
   for (int64_t trip = 0; !trips || trip < *trips; ++trip) {
-    const std::optional<int64_t> goes_on = node.KnownInteger(condition);
-    if (goes_on == 0) break;
-    if (!trips || !goes_on) {
-      return absl::UnimplementedError(
-          "how often it runs depends on the request; export the model with a fixed length, or by "
-          "tracing");
-    }
-    if (trip == kMostTrips) return TooManyTrips();
+    ASSIGN_OR_RETURN(
+        const bool goes_on,
+        MakesAnotherTrip(trip, trips ? KnownInteger(node.graph(), condition) : std::nullopt));
+    if (!goes_on) break;
     std::vector<ValueId> inputs = {node.Integer(trip), condition};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
     ASSIGN_OR_RETURN(const std::vector<ValueId> results,
@@ -126,7 +114,7 @@ absl::Status ImportScan(OnnxNode& node) {
           "its inputs need one fixed length; export the model with one");
   }
   const int64_t trips = node.shape(sources[0])[0];
-  if (trips > kMostTrips) return TooManyTrips();
+  RETURN_IF_ERROR(MakesAnotherTrip(trips - 1, 1).status());
   for (int64_t trip = 0; trip < trips; ++trip) {
     std::vector<ValueId> inputs = carried;
     for (int64_t i = 0; i < scanned; ++i) {

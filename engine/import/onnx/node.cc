@@ -225,12 +225,6 @@ Operand OnnxNode::Call(const std::string& type, const Operands& inputs, OnnxAttr
   return outputs[0];
 }
 
-std::optional<int64_t> OnnxNode::KnownInteger(ValueId id) {
-  if (ElementCount(shape(id)) != 1 || !CheckSetting(graph().values[id]).ok()) return std::nullopt;
-  const Numbers numbers = graph().NumbersOf(id);
-  return IsFullyKnown(numbers) ? std::optional(ToSizes(numbers)[0]) : std::nullopt;
-}
-
 Operand OnnxNode::Stack(absl::Span<const ValueId> values, int64_t axis) {
   if (values.empty())
     return absl::UnimplementedError("it joins no tensors, so their shape is unknown");

@@ -92,8 +92,6 @@ class OnnxNode : public GraphWriter {
   Operand Call(const std::string& type, const Operands& inputs, OnnxAttributes attributes = {});
 
   // Helpers that several rules share.
-  // The one number in a value, if it is known at load.
-  std::optional<int64_t> KnownInteger(ValueId id);
   // Joins tensors along a new axis.
   Operand Stack(absl::Span<const ValueId> values, int64_t axis);
   Operand Fold(Reduce::Kind kind, const Operand& value, AxisSet axes, bool keep_axes = true);

@@ -12,10 +12,6 @@
 namespace inferry {
 namespace {
 
-// These bound functions that call themselves, and loops within loops.
-constexpr int kDeepestNesting = 32;
-constexpr int64_t kMostInlinedOperators = 100'000;
-
 const OnnxRule* FindRule(absl::string_view name) {
   for (const auto rules : {OnnxArithmeticRules(),
                            OnnxAttentionRules(),
@@ -204,13 +200,7 @@ absl::Status OnnxScope::Import(const OnnxOperator& given) {
 absl::StatusOr<std::vector<ValueId>> OnnxScope::Inline(const OnnxGraph& source,
                                                        absl::Span<const ValueId> inputs,
                                                        const OnnxOperator* call) {
-  if (frame->depth == kDeepestNesting)
-    return InvalidArgument("functions and subgraphs nest over ", kDeepestNesting,
-                           " deep, which is the limit");
-  inlined_operators += std::ssize(source.operators) + 1;
-  if (inlined_operators > kMostInlinedOperators)
-    return InvalidArgument("functions and loops expand to over ", kMostInlinedOperators,
-                           " operators, which is the limit");
+  RETURN_IF_ERROR(inlining.Spend(source.operators.size(), frame->depth));
   Frame own = {&source, call != nullptr ? nullptr : frame, call != nullptr ? call : frame->call,
                frame->depth + 1};
   for (size_t i = 0; i < inputs.size(); ++i) own.values[source.inputs[i].name] = inputs[i];

@@ -2,7 +2,6 @@
 #define INFERRY_ENGINE_IMPORT_ONNX_SCOPE_H_
 
 #include <array>
-#include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "engine/import/graph_writer.h"
+#include "engine/import/inlining.h"
 #include "engine/import/onnx/file.h"
 
 namespace inferry {
@@ -45,7 +45,7 @@ struct OnnxScope {
   OnnxFile file;
   Graph graph;
   Frame* frame = nullptr;
-  int64_t inlined_operators = 0;
+  InliningBudget inlining;
   // A sequence is a list that is known at load. A constant that nothing reads stands for it.
   std::map<ValueId, std::vector<ValueId>> sequences;
   std::map<ValueId, int> bits;  // For values of under 8 bits.

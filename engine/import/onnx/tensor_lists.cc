@@ -38,7 +38,7 @@ absl::Status EmitList(OnnxNode& node, List list) {
 // An index from 0 to `last`, which is also the default.
 absl::StatusOr<int64_t> ReadPosition(OnnxNode& node, size_t input, const List& list, int64_t last) {
   ASSIGN_OR_RETURN(const ValueId id, node.HasInput(input) ? node.Input(input) : node.Integer(last));
-  const std::optional<int64_t> given = node.KnownInteger(id);
+  const std::optional<int64_t> given = KnownInteger(node.graph(), id);
   if (!given)
     return absl::UnimplementedError("the position depends on the request; it must be a constant");
   const int64_t position = *given < 0 ? *given + std::ssize(list) : *given;
@@ -92,7 +92,7 @@ absl::Status ImportSplit(OnnxNode& node) {
   const bool drops_axis = node.Int("keepdims", 1) == 0 && !node.HasInput(1);
   ASSIGN_OR_RETURN(ValueId sizes, node.HasInput(1) ? node.Input(1) : node.Integer(1));
   if (node.rank(sizes) == 0) {
-    const int64_t size = node.KnownInteger(sizes).value_or(0);
+    const int64_t size = KnownInteger(node.graph(), sizes).value_or(0);
     const int64_t length = node.shape(input)[axis];
     if (size < 1 || length < 1)
       return absl::UnimplementedError(

@@ -27,8 +27,9 @@ absl::StatusOr<std::string> OperatorName(const tflite::Model& model, const tflit
 }
 
 const TfliteRule* FindRule(absl::string_view name) {
-  for (const auto rules : {TfliteArithmeticRules(), TfliteLayerRules(), TfliteLayoutRules(),
-                           TfliteShapeRules(), TfliteSignalRules(), TfliteVisionRules()}) {
+  for (const auto rules :
+       {TfliteArithmeticRules(), TfliteLayerRules(), TfliteLayoutRules(), TfliteSequenceRules(),
+        TfliteShapeRules(), TfliteSignalRules(), TfliteVisionRules()}) {
     if (const auto* rule = std::ranges::find(rules, name, &TfliteRule::name); rule != rules.end())
       return rule;
   }
@@ -41,10 +42,10 @@ const char* Advice(const std::string& name) {
     return "this file was compiled for the Edge TPU, so use the one that it was made from";
   if (name.starts_with("\"Flex"))
     return "Flex operators need TensorFlow itself, so convert with TFLITE_BUILTINS alone";
-  if (name == "IF" || name == "WHILE" || name == "CALL_ONCE" || name.ends_with("_VARIABLE")) {
-    return "control flow and state cannot run, so convert with loops unrolled and state as inputs "
-           "and outputs";
-  }
+  if (name == "IF")
+    return "convert the model without branches, as with tf.where in place of tf.cond";
+  if (name == "CALL_ONCE" || name.ends_with("_VARIABLE"))
+    return "no state is kept between requests, so convert with the state as inputs and outputs";
   if (name == "DENSIFY")
     return "the weights are sparse, so use the model's dense file or convert without sparsity";
   if (name.starts_with("NON_MAX_SUPPRESSION") || name == "WHERE") {
@@ -54,11 +55,11 @@ const char* Advice(const std::string& name) {
   return nullptr;
 }
 
-absl::Status CheckSupport(const tflite::Model& model, const TfliteReader& reader) {
+absl::Status CheckSupport(const TfliteReader& reader) {
   UnsupportedOps unsupported("docs/models.md");
   for (size_t i = 0; i < Length(reader.subgraph().operators()); ++i) {
     const tflite::Operator& op = *reader.subgraph().operators()->Get(i);
-    ASSIGN_OR_RETURN(const std::string name, OperatorName(model, op));
+    ASSIGN_OR_RETURN(const std::string name, OperatorName(reader.model(), op));
     if (FindRule(name) == nullptr) unsupported.Add(name, Advice(name));
   }
   return unsupported.status();
@@ -92,32 +93,47 @@ void MakeNamesUnique(std::vector<Port>& ports, absl::string_view fallback) {
   }
 }
 
+// Returns the subgraph's outputs.
+absl::StatusOr<std::vector<ValueId>> ImportOperators(TfliteReader& reader) {
+  const tflite::Subgraph& subgraph = reader.subgraph();
+  for (size_t i = 0; i < Length(subgraph.operators()); ++i) {
+    const tflite::Operator& op = *subgraph.operators()->Get(i);
+    ASSIGN_OR_RETURN(const std::string name, OperatorName(reader.model(), op));
+    TfliteNode node(op, reader);
+    RETURN_IF_ERROR(Annotate(node.output_count() == 0 ? InvalidArgument("it has no output")
+                                                      : FindRule(name)->import(node),
+                             absl::StrCat("operator ", i, " (", name, ")")));
+  }
+  std::vector<ValueId> outputs;
+  for (const int64_t index : ToShape(subgraph.outputs())) {
+    ASSIGN_OR_RETURN(outputs.emplace_back(), reader.Read(static_cast<int>(index)));
+  }
+  return outputs;
+}
+
 }  // namespace
+
+absl::StatusOr<std::vector<ValueId>> Inline(const TfliteReader& outer, int subgraph,
+                                            absl::Span<const ValueId> inputs) {
+  ASSIGN_OR_RETURN(TfliteReader reader, outer.Enter(subgraph, inputs));
+  RETURN_IF_ERROR(CheckSupport(reader));
+  return ImportOperators(reader);
+}
 
 absl::StatusOr<Graph> ImportTflite(absl::Span<const std::byte> file) {
   ASSIGN_OR_RETURN(const tflite::Model* model, VerifyTflite(file));
   Graph graph{.format = "tflite"};
   graph.budget.AllowForFile(file.size());
   TfliteReader reader(file, *model, graph);
-  RETURN_IF_ERROR(CheckSupport(*model, reader));
+  RETURN_IF_ERROR(CheckSupport(reader));
   const tflite::Subgraph& subgraph = reader.subgraph();
   if (Length(subgraph.inputs()) == 0 || Length(subgraph.outputs()) == 0) {
     return InvalidArgument("the model needs at least one input and one output");
   }
 
   for (const int index : *subgraph.inputs()) RETURN_IF_ERROR(reader.DefineInput(index));
-  for (size_t i = 0; i < Length(subgraph.operators()); ++i) {
-    const tflite::Operator& op = *subgraph.operators()->Get(i);
-    ASSIGN_OR_RETURN(const std::string name, OperatorName(*model, op));
-    TfliteNode node(op, reader);
-    RETURN_IF_ERROR(Annotate(node.output_count() == 0 ? InvalidArgument("it has no output")
-                                                      : FindRule(name)->import(node),
-                             absl::StrCat("operator ", i, " (", name, ")")));
-  }
-  for (const int index : *subgraph.outputs()) {
-    ASSIGN_OR_RETURN(const ValueId id, reader.Read(index));
-    graph.outputs.push_back({graph.values[id].name, id});
-  }
+  ASSIGN_OR_RETURN(const std::vector<ValueId> outputs, ImportOperators(reader));
+  for (const ValueId id : outputs) graph.outputs.push_back({graph.values[id].name, id});
   RETURN_IF_ERROR(CheckActivationTypes(graph));
   MakeNamesUnique(graph.inputs, "input");
   MakeNamesUnique(graph.outputs, "output");

@@ -54,7 +54,7 @@ absl::Status EmitPieces(TfliteNode& node, ValueId input, int axis, Shape sizes, 
   if (auto* rest = std::ranges::find(sizes, kDynamic); rest != sizes.end())
     *rest = length - std::exchange(listed, length);
   if (length == kDynamic || listed != length || sizes.size() != node.output_count() ||
-      std::ranges::min(sizes) < 1) {
+      std::ranges::min(sizes) < 0) {
     return InvalidArgument("axis ", axis, " of ", ToString(node.shape(input)),
                            " cannot be cut into ", node.output_count(), " pieces of sizes ",
                            ToString(sizes));

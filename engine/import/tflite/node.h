@@ -32,6 +32,7 @@ class TfliteNode : public GraphWriter {
       : GraphWriter(reader.graph()), op_(op), reader_(reader) {}
 
   const tflite::Operator& op() const { return op_; }
+  TfliteReader& reader() { return reader_; }
 
   size_t input_count() const { return Length(op_.inputs()); }
   size_t output_count() const { return Length(op_.outputs()); }

@@ -107,7 +107,34 @@ absl::StatusOr<const tflite::Model*> VerifyTflite(absl::Span<const std::byte> fi
 
 TfliteReader::TfliteReader(absl::Span<const std::byte> file, const tflite::Model& model,
                            Graph& graph)
-    : file_(file), model_(model), graph_(graph), value_of_tensor_(Length(subgraph().tensors())) {}
+    : file_(file),
+      model_(model),
+      graph_(graph),
+      subgraph_(model.subgraphs()->Get(ServedSubgraph(model))),
+      value_of_tensor_(Length(subgraph_->tensors())) {}
+
+absl::StatusOr<TfliteReader> TfliteReader::Enter(int index,
+                                                 absl::Span<const ValueId> inputs) const {
+  TfliteReader inner(file_, model_, graph_);
+  ASSIGN_OR_RETURN(inner.subgraph_, Entry(model_.subgraphs(), index, "subgraph"));
+  RETURN_IF_ERROR(inlining_->Spend(Length(inner.subgraph().operators()), depth_));
+  inner.depth_ = depth_ + 1;
+  inner.inlining_ = inlining_;
+  inner.value_of_tensor_.assign(Length(inner.subgraph().tensors()), std::nullopt);
+  const Shape ports = ToShape(inner.subgraph().inputs());
+  if (ports.size() != inputs.size())
+    return InvalidArgument("subgraph ", index, " has ", ports.size(), " inputs and gets ",
+                           inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    ASSIGN_OR_RETURN(const ElementType type, inner.DeclaredType(static_cast<int>(ports[i])));
+    if (type != graph_.values[inputs[i]].type())
+      return InvalidArgument("input ", i, " of subgraph ", index,
+                             " has another type or scale than it gets");
+    inner.value_of_tensor_[ports[i]] = inputs[i];
+    inner.defined_.insert(inputs[i]);
+  }
+  return inner;
+}
 
 absl::StatusOr<const tflite::Tensor*> TfliteReader::FileTensor(int index) const {
   return Entry(subgraph().tensors(), index, "tensor");

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "absl/types/span.h"
 #include "engine/base/status_macros.h"
 #include "engine/graph/graph.h"
+#include "engine/import/inlining.h"
 #include "engine/import/tflite/tflite_generated.h"
 
 namespace inferry {
@@ -43,16 +45,18 @@ uint32_t ServedSubgraph(const tflite::Model& model);
 // For a file that has TFLite's identifier. The result is sure to contain the served subgraph.
 absl::StatusOr<const tflite::Model*> VerifyTflite(absl::Span<const std::byte> file);
 
-// Turns the tensors of a verified file's served subgraph into values of a graph.
+// Turns the tensors of a verified file's subgraph into values of a graph.
 class TfliteReader {
  public:
-  // All three must outlive the reader.
+  // Reads the served subgraph. All three must outlive the reader.
   TfliteReader(absl::Span<const std::byte> file, const tflite::Model& model, Graph& graph);
 
   Graph& graph() { return graph_; }
-  const tflite::Subgraph& subgraph() const {
-    return *model_.subgraphs()->Get(ServedSubgraph(model_));
-  }
+  const tflite::Model& model() const { return model_; }
+  const tflite::Subgraph& subgraph() const { return *subgraph_; }
+
+  // A reader of another subgraph, whose inputs are these values.
+  absl::StatusOr<TfliteReader> Enter(int index, absl::Span<const ValueId> inputs) const;
 
   absl::StatusOr<const tflite::Tensor*> FileTensor(int index) const;
 
@@ -79,6 +83,9 @@ class TfliteReader {
   absl::Span<const std::byte> file_;
   const tflite::Model& model_;
   Graph& graph_;
+  const tflite::Subgraph* subgraph_;
+  int depth_ = 0;
+  std::shared_ptr<InliningBudget> inlining_ = std::make_shared<InliningBudget>();
   std::vector<std::optional<ValueId>> value_of_tensor_;
   std::set<ValueId> defined_;
 };

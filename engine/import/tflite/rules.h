@@ -1,6 +1,8 @@
 #ifndef INFERRY_ENGINE_IMPORT_TFLITE_RULES_H_
 #define INFERRY_ENGINE_IMPORT_TFLITE_RULES_H_
 
+#include <vector>
+
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
@@ -14,10 +16,15 @@ struct TfliteRule {
   absl::Status (*import)(TfliteNode& node);
 };
 
+// Imports another subgraph of the file, and returns its outputs.
+absl::StatusOr<std::vector<ValueId>> Inline(const TfliteReader& outer, int subgraph,
+                                            absl::Span<const ValueId> inputs);
+
 // One for each file of rules.
 absl::Span<const TfliteRule> TfliteArithmeticRules();
 absl::Span<const TfliteRule> TfliteLayerRules();
 absl::Span<const TfliteRule> TfliteLayoutRules();
+absl::Span<const TfliteRule> TfliteSequenceRules();
 absl::Span<const TfliteRule> TfliteShapeRules();
 absl::Span<const TfliteRule> TfliteSignalRules();
 absl::Span<const TfliteRule> TfliteVisionRules();

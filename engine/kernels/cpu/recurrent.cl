@@ -51,6 +51,9 @@ INLINE void $Advance(Source gates, Source weights, Source extras, Source last, S
       Vec kept = Load(cell + j);
       kept = $Gate(LIMITED(SUM(2) + Load(extras + 2 * units + j) * kept)) * kept +
              $Gate(LIMITED(SUM(0) + Load(extras + j) * kept)) * $Squash(LIMITED(SUM(3)));
+#ifdef CELL_LIMIT
+      kept = Clamp(kept, -CELL_LIMIT, CELL_LIMIT);
+#endif
       next = $Gate(LIMITED(SUM(1) + Load(extras + units + j) * kept)) * $Squash(kept);
       StoreUpTo(kept, cell + j, units - j);
     } else {

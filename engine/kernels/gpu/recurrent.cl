@@ -86,6 +86,9 @@ kernel void run(STEP, INPUT(gates), INPUT(weights), INPUT(extras), INPUT(first_s
                      : LOAD(kept);
     memory = Gate(LIMITED(SUM(2) + LOAD(extras + 2 * units) * memory)) * memory +
              Gate(LIMITED(SUM(0) + LOAD(extras) * memory)) * Squash(LIMITED(SUM(3)));
+#ifdef CELL_LIMIT
+    memory = Clamp(memory, -CELL_LIMIT, CELL_LIMIT);
+#endif
     next = Gate(LIMITED(SUM(1) + LOAD(extras + units) * memory)) * Squash(memory);
     STORE(memory, kept);
   } else if (CELL == kGru && round_number % 2 == 0) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "engine/kernels/registry.h"
 
 namespace inferry {
@@ -15,6 +16,7 @@ KernelOr CreateRecurrentKernel(ProgramBuilder& program, const Graph& graph, cons
   macros["CELL"] = absl::StrCat(static_cast<int>(op->cell));
   macros["GATES"] = absl::StrCat(op->gates());
   macros["FUNCTION"] = op->squash->float_opencl;
+  if (op->cell_limit) macros["CELL_LIMIT"] = absl::StrFormat("%af", *op->cell_limit);
   macros["HAS_LENGTHS"] = node.inputs.size() > Recurrent::kLengths ? "1" : "0";
   return MakeKernel(
       [variant = program.AddVariant("recurrent", macros), lanes = program.lanes(),

@@ -26,7 +26,8 @@ def test_the_manual_lists_exactly_the_operators_and_types_that_are_tested():
     }
     assert listed == set().union(*(case.coverage() for case in CASES))
     rules = "".join(path.read_text() for path in ROOT.glob("engine/import/tflite/*.cc"))
-    assert {name for name, _ in listed} == set(
+    # test_tflite_sequences.py has these two.
+    assert {name for name, _ in listed} | {"UNIDIRECTIONAL_SEQUENCE_LSTM", "WHILE"} == set(
         re.findall(r'\{"(?:\\")?(\w+)(?:\\")?", Import', rules)
     )
 
@@ -79,7 +80,7 @@ REFUSALS = [
     (lambda w, _: requantized("int8")(w, w.input("n", (1, 4), "int32")), "a scale on INT32"),
     (raw_sums, "quantized INT8 cannot become INT32"),
     (lambda w, x: w.custom_operator("FlexErf", [x], [(1, 4)], {})[0], '"FlexErf".*TFLITE_BUILTINS'),
-    (operator("WHILE"), "WHILE.*loops unrolled"),
+    (operator("IF"), "IF.*without branches"),
     (operator("DENSIFY"), "DENSIFY.*without sparsity"),
     (sparse, "sparse tensors are not supported; convert"),
     (blockwise, "blockwise.*per-channel weights"),

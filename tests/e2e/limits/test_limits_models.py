@@ -123,7 +123,7 @@ def repeated(b, x, trips, turn):
     return b.Loop(trips, True, x, body=body)
 
 
-@trial("Trips of an ONNX `Loop` or `Scan`")
+@trial("Trips of a `Loop`, `Scan` or `WHILE`")
 def test_trips(limit, models):
     try_sizes(limit, models, lambda _: [1, 4], lambda b, x, n: repeated(b, x, n, b.Neg), 2**62)
 

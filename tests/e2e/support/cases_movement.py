@@ -265,6 +265,7 @@ CASES: list[Case] = [
         (ALL_TYPES, batch_blocks("BATCH_TO_SPACE_ND", (12, 3, 2, 13), [2, 3], [[1, 0], [2, 1]])),
         (ALL_TYPES, batch_blocks("BATCH_TO_SPACE_ND", BLOCK, [3], [[0, 2]])),
     ),
+    Case("empty_piece", lambda g: split_sizes((1, 5), 1, (2, 0, 3))(g)[::2]),
     Case("embedding_lookups", embedding_lookups),
     *per_type(
         "resize",

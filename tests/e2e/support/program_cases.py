@@ -21,6 +21,11 @@ def case(*shapes, opset=18, batched=True):
     return register
 
 
+@case(("n", 6), ("s", 6), batched=False)
+def unrelated_first_axes(b, x, y):
+    return [b.Exp(x), b.Neg(y)]
+
+
 @case(ROWS)
 def branch_on_a_fixed_size(b, x):
     is_one = b.Equal(b.Gather(b.Shape(b.Unsqueeze(x, [2])), 2), 1)

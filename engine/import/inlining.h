@@ -1,0 +1,33 @@
+#ifndef INFERRY_ENGINE_IMPORT_INLINING_H_
+#define INFERRY_ENGINE_IMPORT_INLINING_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "engine/graph/graph.h"
+
+namespace inferry {
+
+// Importers inline functions and unroll loops, so the graph that runs has no control flow.
+
+// The one number in a value, if it is known at load.
+std::optional<int64_t> KnownInteger(const Graph& graph, ValueId id);
+
+// Whether a loop that has made so many trips makes another. Fails if that is unknown at load.
+absl::StatusOr<bool> MakesAnotherTrip(int64_t trips, std::optional<int64_t> condition);
+
+// Bounds functions that call themselves, and loops within loops.
+class InliningBudget {
+ public:
+  // For a subgraph inside `depth` others.
+  absl::Status Spend(size_t operators, int depth);
+
+ private:
+  size_t operators_ = 0;
+};
+
+}  // namespace inferry
+
+#endif  // INFERRY_ENGINE_IMPORT_INLINING_H_
