@@ -33,7 +33,7 @@ Operand EitherOf(OnnxNode& node, const Operand& condition, ValueId a, ValueId b)
                      ToString(node.shape(a)), " and ", ToString(node.shape(b)),
                      "; export the model with that size fixed, or by tracing"));
   }
-  const Operand chosen = node.Choose(node.Add(Reshape({}), {condition}), a, b);
+  Operand chosen = node.Choose(node.Add(Reshape({}), {condition}), a, b);
   if (node.rank(a) == 0) return chosen;
   return node.Requiring(node.Compare(kEqual, node.ShapeOf(a), node.ShapeOf(b)),
                         "the branches of an If must give the same shape", chosen);

@@ -103,7 +103,7 @@ Term Contracted(OnnxNode& node, Term a, Term b, const std::string& needed) {
   const std::string leading = Without(a.labels + columns, summed + rows.back() + columns.back());
   const auto matrices = [&](const Term& term, std::string outer, char line) {
     outer.erase(0, outer.find_first_of(term.labels));
-    const Operand arranged = Arranged(node, term, outer + line + summed);
+    Operand arranged = Arranged(node, term, outer + line + summed);
     if (summed.size() == 1) return arranged;
     return node.Add(Reshape({kDynamic}, static_cast<int>(outer.size()) + 1), {arranged});
   };
