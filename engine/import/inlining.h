@@ -23,6 +23,10 @@ class InliningBudget {
  public:
   // For a subgraph inside `depth` others.
   absl::Status Spend(size_t operators, int depth);
+  // For an operator in a subgraph that has become so many nodes. A wide one counts as several.
+  absl::Status SpendNodes(size_t nodes) {
+    return nodes > 16 ? Spend(nodes - 16, 0) : absl::OkStatus();
+  }
 
  private:
   size_t operators_ = 0;

@@ -77,8 +77,8 @@ absl::Status Scatter::CheckOperand(absl::Span<const Shape> inputs, absl::Span<co
 }
 
 AxisMapping Scatter::Trace(const AxisQuery& query) const {
-  const bool is_shared =
-      axis && query.axis != axis && query.inputs[0][query.axis] == query.inputs[1][query.axis];
+  const bool is_shared = axis && query.axis != axis && query.size() != kDynamic &&
+                         query.inputs[0][query.axis] == query.inputs[1][query.axis];
   if (is_shared) return {AxisRelation::kIndependent, query.axis};
   return {query.input == 0 ? AxisRelation::kSameSize : AxisRelation::kNone, query.axis};
 }

@@ -372,7 +372,7 @@ absl::Status Executor::RunOnHost(const Node& node, const ExecutionPlan& plan,
   const auto map_values = [&](const std::vector<ValueId>& ids, cl_map_flags flags) {
     for (const ValueId id : ids) {
       const Value& value = graph_.values[id];
-      if (value.is_constant || regions.contains(id)) continue;
+      if (value.is_constant || regions.contains(id) || IsEmpty(memory.shapes[id])) continue;
       TensorPlace place = PlaceOf(TensorArgument{id}, plan);
       if (place.space == Location::Space::kInput) place.offset += launch_memory.inputs_start;
       if (place.space == Location::Space::kOutput) place.offset += launch_memory.outputs_start;
@@ -397,8 +397,9 @@ absl::Status Executor::RunOnHost(const Node& node, const ExecutionPlan& plan,
     for (const ValueId id : ids) {
       const Value& value = graph_.values[id];
       const Shape& shape = memory.shapes[id];
-      tensors.push_back(value.is_constant
-                            ? *value.data
+      tensors.push_back(value.is_constant ? *value.data
+                        : IsEmpty(shape)
+                            ? Tensor(value.dtype, shape)
                             : Tensor(value.dtype, shape,
                                      regions.at(id).get() + item * ByteCount(value.dtype, shape)));
     }

@@ -67,7 +67,8 @@ absl::StatusOr<std::vector<ValueId>> Carried(OnnxNode& node, size_t first, size_
 }
 
 absl::Status ImportLoop(OnnxNode& node) {
-  node.Ignore("body");
+  ASSIGN_OR_RETURN(const OnnxGraph* body, node.Subgraph("body"));
+  const bool counts_in_a_list = !body->inputs.empty() && body->inputs[0].shape == Shape{1};
   ASSIGN_OR_RETURN(const ValueId most, node.HasInput(0) ? node.Input(0) : node.Integer(INT32_MAX));
   ASSIGN_OR_RETURN(ValueId condition,
                    node.HasInput(1) ? node.Input(1) : node.Scalar(1, DType::kBool));
@@ -79,7 +80,10 @@ absl::Status ImportLoop(OnnxNode& node) {
         const bool goes_on,
         MakesAnotherTrip(trip, trips ? KnownInteger(node.graph(), condition) : std::nullopt));
     if (!goes_on) break;
-    std::vector<ValueId> inputs = {node.Integer(trip), condition};
+    std::vector<ValueId> inputs = {
+        node.Constant(DType::kInt64, counts_in_a_list ? Shape{1} : Shape(),
+                      {static_cast<double>(trip)}),
+        condition};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
     ASSIGN_OR_RETURN(const std::vector<ValueId> results,
                      RunBody(node, "body", inputs, 1 + node.output_count()));

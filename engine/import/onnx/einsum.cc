@@ -92,12 +92,24 @@ Term Contracted(OnnxNode& node, Term a, Term b, const std::string& needed) {
   const std::string summed = Without(a.labels, needed);
   const std::string rows = Without(a.labels, b.labels);
   const std::string columns = Without(b.labels, a.labels);
-  if (summed.empty() || rows.empty() || columns.empty() || !a.value.ok() ||
-      node.type(*a.value).dtype != DType::kFloat32) {
+  const auto is_broadcast = [&](char label) {
+    return (node.shape(*a.value)[a.labels.find(label)] == 1) !=
+           (node.shape(*b.value)[b.labels.find(label)] == 1);
+  };
+  if (summed.empty() || rows.empty() || columns.empty() || !a.value.ok() || !b.value.ok() ||
+      node.type(*a.value).dtype != DType::kFloat32 || std::ranges::any_of(summed, is_broadcast)) {
     const std::string all = a.labels + columns;
     return Summed(node,
                   {node.Apply(kMultiply, {Arranged(node, a, all), Arranged(node, b, all)}), all},
                   needed);
+  }
+  // The product would compare only the total size of the summed axes.
+  for (const char label : summed.size() > 1 ? summed : "") {
+    const auto size = [&](const Term& term) {
+      return node.SizeOf(term.value, static_cast<int>(term.labels.find(label)));
+    };
+    a.value = node.Requiring(node.Compare(kEqual, size(a), size(b)),
+                             "axes that are summed together must have one size", a.value);
   }
   // All but one label of each side's own are leading axes, along which the other is broadcast.
   const std::string leading = Without(a.labels + columns, summed + rows.back() + columns.back());

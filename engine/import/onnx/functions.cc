@@ -1,5 +1,6 @@
 // The rarer elementwise operators: trigonometry, bits, and some activations.
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -49,7 +50,16 @@ Operand IntegerInput(OnnxNode& node, size_t position) {
 
 template <const ScalarFunction& kFunction>
 absl::Status ImportBitwise(OnnxNode& node) {
-  return node.Emit(node.Apply(kFunction, {IntegerInput(node, 0), IntegerInput(node, 1)}));
+  ASSIGN_OR_RETURN(const ValueId a, IntegerInput(node, 0));
+  ASSIGN_OR_RETURN(const ValueId b, IntegerInput(node, 1));
+  // Arithmetic on shapes is done in doubles, which would lose the low bits.
+  const auto is_wide = [&](ValueId id) {
+    return node.is_constant(id) && std::ranges::any_of(node.graph().NumbersOf(id), [](double n) {
+             return std::abs(n) >= 0x1p53;
+           });
+  };
+  if (!is_wide(a) && !is_wide(b)) return node.Emit(node.Apply(kFunction, {a, b}));
+  return node.Emit(node.Apply(kFunction, {node.graph().OnDevice(a), node.graph().OnDevice(b)}));
 }
 
 absl::Status ImportBitwiseNot(OnnxNode& node) {

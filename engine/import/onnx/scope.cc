@@ -180,6 +180,7 @@ absl::StatusOr<std::vector<const OnnxOperator*>> OnnxScope::Schedule() const {
 
 absl::Status OnnxScope::Import(const OnnxOperator& given) {
   const size_t first_new = graph.values.size();
+  const size_t nodes = graph.nodes.size();
   const OnnxOperator op = Resolved(given, *frame);
   OnnxNode node(op, *this);
   const OnnxRule* rule = FindRule(op.type);
@@ -187,6 +188,9 @@ absl::Status OnnxScope::Import(const OnnxOperator& given) {
       Annotate(rule != nullptr ? node.Finish(rule->import(node))
                                : ImportCall(op, file.functions.at(op.type), *this),
                absl::StrCat(op.type, " ", Quoted(op.name.empty() ? op.outputs[0] : op.name))));
+  // Subgraphs and functions have counted their own operators.
+  if (frame->depth > 0 && rule != nullptr && !node.Has("body") && !node.Has("then_branch"))
+    RETURN_IF_ERROR(inlining.SpendNodes(graph.nodes.size() - nodes));
   // Intermediate values are named after the output of the main graph's operator.
   for (size_t id = first_new; id < graph.values.size() && frame->depth == 0; ++id) {
     Value& value = graph.values[id];

@@ -20,6 +20,8 @@ absl::StatusOr<List> ReadList(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId id, node.TensorOrSequence(0));
   const auto found = node.scope().sequences.find(id);
   if (found == node.scope().sequences.end()) return InvalidArgument("input 0 is not a sequence");
+  // A loop that appends copies its list at each trip.
+  RETURN_IF_ERROR(node.scope().inlining.SpendNodes(found->second.size() / 16));
   return found->second;
 }
 
@@ -89,8 +91,10 @@ absl::Status ImportConcat(OnnxNode& node) {
 absl::Status ImportSplit(OnnxNode& node) {
   ASSIGN_OR_RETURN(const ValueId input, node.Input(0));
   ASSIGN_OR_RETURN(const int axis, node.Axis(0, input));
-  const bool drops_axis = node.Int("keepdims", 1) == 0 && !node.HasInput(1);
   ASSIGN_OR_RETURN(ValueId sizes, node.HasInput(1) ? node.Input(1) : node.Integer(1));
+  // ONNX ignores keepdims if there are sizes, but PyTorch's unbind and ONNX Runtime do not for a 1.
+  const bool drops_axis = node.Int("keepdims", 1) == 0 && node.rank(sizes) == 0 &&
+                          KnownInteger(node.graph(), sizes) == 1;
   if (node.rank(sizes) == 0) {
     const int64_t size = KnownInteger(node.graph(), sizes).value_or(0);
     const int64_t length = node.shape(input)[axis];

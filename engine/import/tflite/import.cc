@@ -100,9 +100,11 @@ absl::StatusOr<std::vector<ValueId>> ImportOperators(TfliteReader& reader) {
     const tflite::Operator& op = *subgraph.operators()->Get(i);
     ASSIGN_OR_RETURN(const std::string name, OperatorName(reader.model(), op));
     TfliteNode node(op, reader);
+    const size_t nodes = reader.graph().nodes.size();
     RETURN_IF_ERROR(Annotate(node.output_count() == 0 ? InvalidArgument("it has no output")
                                                       : FindRule(name)->import(node),
                              absl::StrCat("operator ", i, " (", name, ")")));
+    if (name != "WHILE") RETURN_IF_ERROR(reader.SpendNodes(reader.graph().nodes.size() - nodes));
   }
   std::vector<ValueId> outputs;
   for (const int64_t index : ToShape(subgraph.outputs())) {

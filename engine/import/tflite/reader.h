@@ -55,6 +55,10 @@ class TfliteReader {
   const tflite::Model& model() const { return model_; }
   const tflite::Subgraph& subgraph() const { return *subgraph_; }
 
+  absl::Status SpendNodes(size_t nodes) const {
+    return depth_ > 0 ? inlining_->SpendNodes(nodes) : absl::OkStatus();
+  }
+
   // A reader of another subgraph, whose inputs are these values.
   absl::StatusOr<TfliteReader> Enter(int index, absl::Span<const ValueId> inputs) const;
 

@@ -62,8 +62,8 @@ absl::Status ImportLstm(TfliteNode& node) {
   };
   ASSIGN_OR_RETURN(const ValueId state_weights, joined(kStateWeights));
   RETURN_IF_ERROR(CheckShape(node.shape(state_weights)));
-  if (node.rank(state_weights) != 2)
-    return InvalidArgument("the state's weights have shape ", ToString(node.shape(state_weights)));
+  if (node.rank(state_weights) != 2 || !node.is_constant(state_weights))
+    return InvalidArgument("the state's weights must be constant matrices");
   const int64_t units = node.shape(state_weights)[1];
   const int time_axis = options->is_time_major() ? 0 : 1;
   const auto op = std::make_shared<Recurrent>(Recurrent::Cell::kLstm,

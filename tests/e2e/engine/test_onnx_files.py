@@ -136,7 +136,15 @@ def until_negative(b, x):
     return b.Loop(None, True, x, body=b.subgraph(turn, np.int64, bool, np.float32))
 
 
+def splitting_loop(b, _):
+    def turn(_, on, y):
+        return [b.Identity(on), b.ConcatFromSequence(b.SplitToSequence(y), axis=0)]
+
+    return b.Loop(1024, True, b.input(512), body=b.subgraph(turn, np.int64, bool, np.float32))
+
+
 REFUSALS = [
+    (splitting_loop, "expand to over"),
     (lambda b, x: b.NonMaxSuppression(x, x), r"NonMaxSuppression \(1x\).*without suppression"),
     (lambda b, x: b.NonZero(b.NonZero(x)), r"NonZero \(2x\).*torch.where"),
     (lambda b, x: either(b, x, b.Flatten(x)), r"branches give shapes \[1,3,4,4\] and \[1,48\]"),
@@ -211,7 +219,7 @@ def damage(model, rng):
         values = numpy_helper.to_array(tensor).copy()
         values.flat[rng.integers(values.size)] = number
         tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
-    elif kind == 2:
+    elif kind == 2 and node.input:
         names = [name for other in model.graph.node for name in other.input]
         node.input[rng.integers(len(node.input))] = rng.choice(["", *names])
     elif kind == 3:

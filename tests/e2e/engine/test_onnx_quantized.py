@@ -125,6 +125,9 @@ def test_the_operator_form_is_within_one_step(tmp_path):
     weights = levels(5, 144), np.abs(b.weights(5)) / 2000, levels(5)
     model = b.finish(
         *(b.microsoft(f"QLinear{name}", *x, *y, *steps) for name in ("Add", "Mul")),
+        b.QLinearMatMul(
+            *x, levels(2, 4, 6, 3), np.abs(b.weights(2, 4, 1, 3)) / 99, levels(2, 4, 1, 3), *steps
+        ),
         b.microsoft("QLinearSigmoid", *x, *steps),
         b.microsoft("QLinearLeakyRelu", *x, *steps, alpha=0.2),
         b.microsoft("QLinearSoftmax", *x, 1 / 256, np.uint8(0), axis=1, opset=17),

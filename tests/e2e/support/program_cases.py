@@ -58,6 +58,13 @@ def loops(b, x):
     return [last, b.Transpose(steps, perm=[1, 0, 2, 3])]
 
 
+@case((4,), batched=False)
+def trips_counted_in_a_list(b, x):
+    body = b.subgraph(lambda trip, on: [b.Identity(on), b.Gather(x, trip)], np.int64, bool)
+    body.input[0].type.tensor_type.shape.dim.add(dim_value=1)
+    return [b.Loop(3, True, body=body)]
+
+
 @case(ROWS)
 def scans(b, x):
     def turn(state, column, other):
@@ -82,6 +89,7 @@ def sequences(b, x):
     return [
         b.ConcatFromSequence(b.SequenceErase(grown), axis=1, new_axis=1),
         b.ConcatFromSequence(pieces, axis=2),
+        b.Neg(b.SequenceAt(b.SplitToSequence(x, 1, axis=2, keepdims=0), 1)),
         b.Neg(b.SequenceAt(b.SequenceConstruct(x, b.Abs(x)), -1)),
     ]
 
@@ -123,6 +131,25 @@ def einsums(b, x, y):
         b.Einsum(x, b.weights(5, 6, 2), equation="bshd,odh->bso"),
         b.Einsum(x, b.weights(6, 3), b.weights(3, 4), equation="...d,de,ef"),
         b.Einsum(b.Einsum(x, y, equation="bshd,bshe->bdse"), equation="bdsd->bsd"),
+    ]
+
+
+@case(("n", 1, 3), ("n", 3, 1))
+def einsums_that_broadcast(b, x, y):
+    return [
+        b.Einsum(x, b.weights(3, 1, 4), equation="ijk,jkl->il"),
+        b.Einsum(y, b.weights(3, 4), equation="bij,jk->bik"),
+    ]
+
+
+@case(("n", 4), ("s", 2), batched=False)
+def scatters_of_few_updates(b, x, y):
+    indices = b.Cast(b.Greater(b.Slice(y, [0], [1]), 0.0), to=TensorProto.INT64)
+    none = b.Slice(b.Flatten(x, axis=0), [0], [0], [1])
+    return [
+        b.Reshape(b.Reshape(b.ScatterElements(x, indices, [[7.0, 8.0]], axis=1), [-1]), b.Shape(x)),
+        b.ScatterElements(x, b.Cast(none, to=TensorProto.INT64), none, axis=1),
+        b.BitwiseXor(b.Shape(y), 2**60 + 1),
     ]
 
 
