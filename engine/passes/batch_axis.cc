@@ -191,10 +191,8 @@ int64_t FindBatchRows(const Graph& graph) {
     return 0;
   const auto samples = SampleShapes(graph, shapes, 1);
   if (!samples.ok()) return 0;
-  if (rows == 1)
-    return !FirstAxesAreUnrelated(graph, samples->front()) && TakesAnyRows(graph, samples->front())
-               ? 1
-               : 0;
+  if (rows == 1 && FirstAxesAreUnrelated(graph, samples->front())) return 0;
+  if (rows == 1) return TakesAnyRows(graph, samples->front()) ? 1 : 0;
   return RowTracker(graph, rows, *graph.Resolve(samples->front()), nullptr).RowsAreIndependent()
              ? rows
              : 0;

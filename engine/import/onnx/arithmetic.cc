@@ -20,11 +20,6 @@ std::optional<double> ConstantNumber(OnnxNode& node, const Operand& value) {
 }
 
 template <const ScalarFunction& kFunction>
-absl::Status ImportFloat(OnnxNode& node) {
-  return node.Emit(node.Apply(kFunction, {node.FloatInput(0)}));
-}
-
-template <const ScalarFunction& kFunction>
 absl::Status ImportUnary(OnnxNode& node) {
   const Operand x = node.Input(0);
   return node.Emit(node.Apply(kFunction, {IsUint64(node, x) ? node.FloatInput(0) : x}));

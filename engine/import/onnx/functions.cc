@@ -36,11 +36,6 @@ constexpr ScalarFunction kBitwiseXor = BIT_FUNCTION("BitwiseXor", ^);
 #undef FLOAT_FUNCTION
 #undef BIT_FUNCTION
 
-template <const ScalarFunction& kFunction>
-absl::Status ImportFloat(OnnxNode& node) {
-  return node.Emit(node.Apply(kFunction, {node.FloatInput(0)}));
-}
-
 Operand IntegerInput(OnnxNode& node, size_t position) {
   ASSIGN_OR_RETURN(const ValueId id, node.Input(position));
   if (node.type(id).is_integer()) return id;

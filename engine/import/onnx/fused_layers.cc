@@ -69,9 +69,7 @@ absl::Status ImportEmbedLayerNormalization(OnnxNode& node) {
   RETURN_IF_ERROR(node.RefuseInputsFrom(kIsQuantized ? 18 : 9, {}));
   const auto reals = [&](size_t position, const Operand& stored) {
     if (!kIsQuantized) return stored;
-    const Operand zero = node.Convert(node.Input(position + 11), {});
-    return node.Apply(kMultiply, {node.Apply(kSubtract, {node.Convert(stored, {}), zero}),
-                                  node.FloatInput(position + 6)});
+    return node.Dequantize(stored, node.FloatInput(position + 6), node.Input(position + 11));
   };
   const auto affine = [&](size_t position) {
     return reals(position, kIsQuantized ? node.Input(position) : node.FloatInput(position));

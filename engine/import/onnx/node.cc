@@ -266,6 +266,12 @@ Operand OnnxNode::Linear(const Operand& input, const Operand& weights) {
   return Add(MatMul(), {input, MoveAxis(matrix, -1, -2)});
 }
 
+Operand OnnxNode::Dequantize(const Operand& levels, const Operand& scale,
+                             const Operand& zero_point) {
+  return Apply(kMultiply,
+               {Apply(kSubtract, {Convert(levels, {}), Convert(zero_point, {})}), scale});
+}
+
 Operand OnnxNode::PlusInput(const Operand& value, size_t position) {
   return HasInput(position) ? Apply(kAdd, {value, FloatInput(position)}) : value;
 }

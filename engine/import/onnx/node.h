@@ -102,6 +102,8 @@ class OnnxNode : public GraphWriter {
   Operand Unordered(const Operand& value, const ElementType& original);
   // [...,K] times the transpose of [O,K].
   Operand Linear(const Operand& input, const Operand& weights);
+  // (levels - zero_point) * scale in FP32, with broadcasting.
+  Operand Dequantize(const Operand& levels, const Operand& scale, const Operand& zero_point);
   // Adds the input at `position`, if there is one.
   Operand PlusInput(const Operand& value, size_t position);
   ValueId Integer(int64_t number) { return Scalar(static_cast<double>(number), DType::kInt64); }

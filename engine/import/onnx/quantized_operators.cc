@@ -16,11 +16,8 @@ Operand Optional(OnnxNode& node, size_t position) {
 Operand Reals(OnnxNode& node, size_t position, int64_t axis = 0) {
   ASSIGN_OR_RETURN(const ValueId scale, node.FloatInput(position + 1));
   // A stack of matrices may have parameters for each, shaped to broadcast.
-  if (node.rank(scale) > 1 && ElementCount(node.shape(scale)) != 1) {
-    const Operand steps = node.Apply(kSubtract, {node.Convert(node.Input(position), {}),
-                                                 node.Convert(node.Input(position + 2), {})});
-    return node.Apply(kMultiply, {steps, scale});
-  }
+  if (node.rank(scale) > 1 && ElementCount(node.shape(scale)) != 1)
+    return node.Dequantize(node.Input(position), scale, node.Input(position + 2));
   return node.Call("DequantizeLinear",
                    {node.Input(position), node.Input(position + 1), Optional(node, position + 2)},
                    {{"axis", IntAttribute(axis)}});

@@ -14,6 +14,12 @@ struct OnnxRule {
   absl::Status (*import)(OnnxNode& node);
 };
 
+// The rule for a function of one float tensor.
+template <const ScalarFunction& kFunction>
+absl::Status ImportFloat(OnnxNode& node) {
+  return node.Emit(node.Apply(kFunction, {node.FloatInput(0)}));
+}
+
 // One for each file of rules.
 absl::Span<const OnnxRule> OnnxArithmeticRules();
 absl::Span<const OnnxRule> OnnxAttentionRules();

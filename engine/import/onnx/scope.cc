@@ -53,8 +53,7 @@ const char* Advice(const std::string& name) {
   }
   if (name.find('.') != name.npos) {
     return "of other domains only ONNX Runtime's transformer and quantized operators run, so use "
-           "the "
-           "model as it was before a runtime optimised it";
+           "the model as it was before a runtime optimised it";
   }
   return nullptr;
 }

@@ -310,11 +310,9 @@ absl::Status ImportGather(TfliteNode& node) {
 // A quantized table stays so in memory, unless it has a scale for each row.
 absl::Status ImportEmbeddingLookup(TfliteNode& node) {
   ASSIGN_OR_RETURN(const std::vector<ValueId> inputs, node.Inputs(2));
-  const ElementType table = node.type(inputs[1]);
-  const auto rows_of = [&](const Operand& value) {
-    return node.Add(Gather::AlongAxis(0, 0).Checked(), {value, inputs[0]});
-  };
-  return node.EmitConverted(rows_of(table.is_per_axis() ? node.Convert(inputs[1], {}) : inputs[1]));
+  const Operand table =
+      node.type(inputs[1]).is_per_axis() ? node.Convert(inputs[1], {}) : inputs[1];
+  return node.EmitConverted(node.Add(Gather::AlongAxis(0, 0).Checked(), {table, inputs[0]}));
 }
 
 absl::Status ImportGatherNd(TfliteNode& node) {

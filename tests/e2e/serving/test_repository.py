@@ -1,6 +1,5 @@
 """Models that come, change and go while the daemon runs."""
 
-import re
 import shutil
 import threading
 import time
@@ -160,13 +159,15 @@ def test_the_watch_waits_for_a_copy_to_end(tmp_path):
 
 
 def test_a_load_past_the_memory_budget_is_refused_with_the_figures(tmp_path):
-    write(tmp_path, {"a.onnx": heavy(1), "b.onnx": heavy(2), "c.onnx": adder(1)})
+    # Whole numbers get the same kernel, and so take the same memory, on every CPU.
+    a, b = (heavy(seed, transform=np.sign) for seed in (1, 2))
+    write(tmp_path, {"a.onnx": a, "b.onnx": b, "c.onnx": adder(1)})
     with Daemon(tmp_path, "--memory-budget-mb", 6) as daemon:
         status, reply = daemon.http("POST", "/v2/repository/models/b/load")
         assert status == 507
-        # Some CPUs' kernels keep a few more numbers for each channel.
-        figures = r"needs (4\.[01]) MiB, \1 MiB are in use, and the memory budget is 6\.0 MiB"
-        assert re.search(figures, reply["error"]), reply
+        assert (
+            "needs 4.0 MiB, 4.0 MiB are in use, and the memory budget is 6.0 MiB" in reply["error"]
+        )
         assert added(daemon, "c") == 1
         daemon.client.unload_model("a")
         daemon.client.load_model("b")

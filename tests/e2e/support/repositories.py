@@ -15,12 +15,12 @@ def adder(amount, shape=("n", 4)):
     ).SerializeToString()
 
 
-def heavy(seed, width=1024, layers=1):
+def heavy(seed, width=1024, layers=1, transform=lambda weights: weights):
     """It has 4 MiB of weights a layer at the default width."""
     builder = OnnxBuilder(seed=seed)
     x = builder.input("n", width)
     for _ in range(layers):
-        x = builder.MatMul(x, builder.weights(width, width))
+        x = builder.MatMul(x, transform(builder.weights(width, width)))
     return builder.finish(x).SerializeToString()
 
 
