@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "engine/base/status_macros.h"
 #include "engine/tensor/string_elements.h"
+#include "google/protobuf/io/coded_stream.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 #include "server/base/within_memory.h"
 #include "server/frontends/net/compression.h"
@@ -42,13 +43,25 @@ absl::Status CheckParsed(bool parsed, const Message& message) {
                 : InvalidArgument("the message is no valid ", message.GetTypeName());
 }
 
-// It is quicker than ByteSizeLong, which a small request would notice.
-size_t OutputBytes(const Message& response) {
-  size_t bytes = 0;
-  for (const std::string& raw :
-       static_cast<const inference::ModelInferResponse&>(response).raw_output_contents())
-    bytes += raw.size();
-  return bytes;
+// Moves long outputs out of the response, as the slices that would end its encoding.
+std::vector<grpc::Slice> TakeRawOutputs(inference::ModelInferResponse& response) {
+  using Coder = google::protobuf::io::CodedOutputStream;
+  constexpr uint8_t kTag = inference::ModelInferResponse::kRawOutputContentsFieldNumber << 3 | 2;
+  auto& outputs = *response.mutable_raw_output_contents();
+  std::vector<grpc::Slice> slices;
+  if (std::ranges::none_of(outputs,
+                           [](const auto& raw) { return raw.size() >= kShortestKeptMessage; }))
+    return slices;
+  for (std::string& raw : outputs) {
+    uint8_t header[11] = {kTag};
+    slices.emplace_back(header, Coder::WriteVarint64ToArray(raw.size(), header + 1) - header);
+    auto* const owner = new std::string(std::move(raw));
+    slices.emplace_back(
+        owner->data(), owner->size(), [](void* bytes) { delete static_cast<std::string*>(bytes); },
+        owner);
+  }
+  outputs.Clear();
+  return slices;
 }
 
 // Clients drop a status, code included, whose headers exceed 8 KiB.
@@ -192,15 +205,17 @@ absl::Status GrpcCall::Unpack(Message& message) {
   return CheckParsed(message.ParseFromString(bytes), message);
 }
 
-absl::Status GrpcCall::Serialize(const Message& message) {
+absl::Status GrpcCall::Serialize(const Message& message, std::vector<grpc::Slice> ending) {
   const size_t size = message.ByteSizeLong();
-  if (size > INT32_MAX)
+  size_t total = size;
+  for (const grpc::Slice& slice : ending) total += slice.size();
+  if (total > INT32_MAX)
     return absl::ResourceExhaustedError(
         "the response would pass gRPC's limit of 2 GiB; ask for less");
   // gRPC's own codec would compute the size again.
-  const grpc::Slice bytes(size);
+  const grpc::Slice& bytes = *ending.emplace(ending.begin(), size);
   message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
-  grpc::ByteBuffer(&bytes, 1).Swap(&sending_);
+  grpc::ByteBuffer(ending.data(), ending.size()).Swap(&sending_);
   return absl::OkStatus();
 }
 
@@ -285,18 +300,16 @@ void UnaryCall::OnReadDone(bool ok) {
     counts_refusal_ = false;
     ticket_ = environment_.open_calls.Open();
   }
-  method_.handler(*request_, call, *response_,
-                  [this, self = shared_from_this()](const absl::Status& result) {
-                    // This may be the scheduler's thread, which has no time to serialise a long
-                    // response.
-                    if (!IsInference() || OutputBytes(*response_) <= kLongestQuickMessage)
-                      return Answer(result);
-                    environment_.offload([this, self, result] { Answer(result); });
-                  });
+  method_.handler(
+      *request_, call, *response_,
+      [this, self = shared_from_this()](const absl::Status& result) { Answer(result); });
 }
 
 void UnaryCall::Answer(absl::Status status) {
-  if (status.ok()) status = Serialize(*response_);
+  std::vector<grpc::Slice> outputs;
+  if (IsInference())
+    outputs = TakeRawOutputs(static_cast<inference::ModelInferResponse&>(*response_));
+  if (status.ok()) status = Serialize(*response_, std::move(outputs));
   {
     const std::lock_guard lock(mutex_);
     status.ok() ? SendAndEnd() : End(status);

@@ -11,6 +11,7 @@
 #include <string>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "google/protobuf/arena.h"
@@ -112,8 +113,9 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   bool IsShort(size_t most_bytes) const;
   // Empties `received_`.
   absl::Status Parse(google::protobuf::Message& message);
-  // Fills `sending_`.
-  absl::Status Serialize(const google::protobuf::Message& message);
+  // Fills `sending_` with the message, and then with further fields that are already encoded.
+  absl::Status Serialize(const google::protobuf::Message& message,
+                         std::vector<grpc::Slice> ending = {});
 
   // These need mutex_ held, and a call that has not ended.
   void Read();
