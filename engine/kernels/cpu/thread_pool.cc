@@ -1,6 +1,7 @@
 #include "engine/kernels/cpu/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -25,6 +26,17 @@ uint32_t AwaitChange(const std::atomic<uint32_t>& word, uint32_t old) {
   return word;
 }
 
+// Linux may wake a thread on its waker's core, and leave both there for many runs while another
+// core idles.
+void LeaveCore(int core) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
 class ThreadPool {
  public:
   void Run(int threads, absl::FunctionRef<void(int)> work) {
@@ -32,6 +44,7 @@ class ThreadPool {
     if (helpers_ < threads - 1) StartHelpers(threads - 1);
     work_ = &work;
     threads_ = threads;
+    callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
     attendance_ = kOpen;
     ++job_;
     job_.notify_all();
@@ -60,6 +73,7 @@ class ThreadPool {
   [[noreturn]] void Help(int index, uint32_t job) {
     while (true) {
       job = AwaitChange(job_, job);
+      if (const int core = sched_getcpu(); core == callers_core_) LeaveCore(core);
       uint32_t present = attendance_;
       while (present >= kOpen && !attendance_.compare_exchange_weak(present, present + 1)) {
       }
@@ -73,6 +87,7 @@ class ThreadPool {
   int helpers_ = 0;
   const absl::FunctionRef<void(int)>* work_ = nullptr;
   int threads_ = 0;
+  std::atomic<int> callers_core_ = 0;
   std::atomic<uint32_t> job_ = 0;
   std::atomic<uint32_t> attendance_ = 0;  // The helpers at work, plus kOpen while more may join.
 };
