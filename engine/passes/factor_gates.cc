@@ -11,10 +11,8 @@ namespace inferry {
 namespace {
 
 bool Applies(const Graph& graph, const Node* node, const ScalarFunction& function) {
-  const Elementwise* op = node != nullptr && !node->is_planned ? node->As<Elementwise>() : nullptr;
-  const auto is_float = [&](ValueId id) { return graph.values[id].dtype == DType::kFloat32; };
-  return op != nullptr && op->function == &function && is_float(node->inputs[0]) &&
-         is_float(node->inputs[1]) && is_float(node->outputs[0]);
+  const Elementwise* op = FloatArithmetic(graph, node);
+  return op != nullptr && op->function == &function;
 }
 
 // s, if the node is x + x * s with x at `position` and an s for each channel.

@@ -1,4 +1,3 @@
-#include <cmath>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -7,44 +6,13 @@
 #include "engine/ops/dynamic_quantization.h"
 #include "engine/ops/elementwise.h"
 #include "engine/ops/overlap_add.h"
+#include "engine/passes/affine.h"
 #include "engine/passes/links.h"
+#include "engine/passes/merge_branches.h"
 #include "engine/passes/passes.h"
 
 namespace inferry {
 namespace {
-
-// x * factor + offset, with one entry for each channel or one for all.
-struct Affine {
-  std::vector<float> factors = {1};
-  std::vector<float> offsets = {0};
-
-  bool scales() const { return factors != std::vector<float>{1}; }
-};
-
-// The Affine that a node applies to its input at `position`, if the other is a suitable constant.
-std::optional<Affine> AffineOf(const Graph& graph, const Node& node, size_t position) {
-  const ScalarFunction* function = node.As<Elementwise>()->function;
-  if (function == &kIdentity) return Affine();
-  if (function->arity != 2) return std::nullopt;
-  const Value& constant = graph.values[node.inputs[1 - position]];
-  const Shape& shape = graph.values[node.inputs[position]].shape;
-  const int64_t count = ElementCount(constant.shape);
-  if (!constant.is_constant || constant.dtype != DType::kFloat32 ||
-      constant.shape.size() > shape.size() ||
-      (count != 1 && (count != constant.shape.back() || count != shape.back())))
-    return std::nullopt;
-  std::vector<float> numbers(constant.data->values<float>().begin(),
-                             constant.data->values<float>().end());
-  const bool is_inverse = position == 0 && (function == &kSubtract || function == &kDivide);
-  for (float& number : numbers) {
-    if (is_inverse) number = function == &kDivide ? 1 / number : -number;
-    if (!std::isfinite(number)) return std::nullopt;
-  }
-  if (function == &kAdd || (is_inverse && function == &kSubtract))
-    return Affine{.offsets = numbers};
-  if (function == &kMultiply || is_inverse) return Affine{.factors = numbers};
-  return std::nullopt;
-}
 
 // Applies `affine` along a constant's first axis. A constant from the model may have other readers,
 // so it is copied first. A copy has one reader, and changes in place.
@@ -57,8 +25,8 @@ ValueId Transformed(Graph& graph, const Links& links, ValueId id, int64_t rows,
   const float* from = old.values<float>().data();
   float* to = graph.values[id].data->mutable_values<float>().data();
   for (int64_t row = 0; row < rows; ++row) {
-    const float factor = affine.factors[row % affine.factors.size()];
-    const float offset = affine.offsets[row % affine.offsets.size()];
+    const float factor = affine.factor(row);
+    const float offset = affine.offset(row);
     for (int64_t i = 0; i < length; ++i) *to++ = *from++ * factor + offset;
   }
   return id;
@@ -70,8 +38,7 @@ ValueId Rescaled(Graph& graph, ValueId id, const Affine& affine) {
   const Quantization& old = weights.quantization;
   Quantization steps;
   for (int64_t row = 0; row < weights.shape[0]; ++row) {
-    steps.scales.push_back(old.scales[row % old.scales.size()] *
-                           affine.factors[row % affine.factors.size()]);
+    steps.scales.push_back(old.scales[row % old.scales.size()] * affine.factor(row));
     steps.zero_points.push_back(old.zero_points[row % old.scales.size()]);
   }
   return graph.AddConstant(weights.name, *weights.data, steps);
@@ -134,6 +101,10 @@ void FoldIntoWeights(Graph& graph) {
   const Links links(graph);
   const auto is_float = [&](ValueId id) { return graph.values[id].dtype == DType::kFloat32; };
   for (Node& node : graph.nodes) {
+    if (const std::optional<Node> merged = MergeBranches(graph, links, node)) {
+      node.op = merged->op;
+      node.inputs = merged->inputs;
+    }
     for (size_t i = 0; node.As<Elementwise>() != nullptr && i < node.inputs.size(); ++i) {
       const Node* producer = links.ProducerForOneReader(node.inputs[i]);
       if (producer == nullptr || !is_float(node.inputs[i]) || !is_float(node.outputs[0])) continue;

@@ -11,15 +11,6 @@ namespace {
 constexpr int64_t kFewChannels = 16;
 constexpr int64_t kMostRepeatedElements = 1 << 16;  // In the whole graph.
 
-// The node's operator if it is an Elementwise from FP32 to FP32, and otherwise null.
-const Elementwise* FloatArithmetic(const Graph& graph, const Node* node) {
-  const auto is_float = [&](ValueId id) { return graph.values[id].dtype == DType::kFloat32; };
-  return node != nullptr && !node->is_planned && std::ranges::all_of(node->inputs, is_float) &&
-                 std::ranges::all_of(node->outputs, is_float)
-             ? node->As<Elementwise>()
-             : nullptr;
-}
-
 // Not one number: with those, models compute coordinates, whose rounding may matter.
 bool HasConstants(const Graph& graph, const Node& node) {
   const Value& value = graph.values[node.inputs[1]];

@@ -1,6 +1,7 @@
 #ifndef INFERRY_ENGINE_PASSES_LINKS_H_
 #define INFERRY_ENGINE_PASSES_LINKS_H_
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,15 @@ namespace inferry {
 
 inline bool IsFloatConstant(const Value& value) {
   return value.is_constant && value.dtype == DType::kFloat32;
+}
+
+// The node's operator if it is an Elementwise from FP32 to FP32, and otherwise null.
+inline const Elementwise* FloatArithmetic(const Graph& graph, const Node* node) {
+  const auto is_float = [&](ValueId id) { return graph.values[id].dtype == DType::kFloat32; };
+  return node != nullptr && !node->is_planned && std::ranges::all_of(node->inputs, is_float) &&
+                 std::ranges::all_of(node->outputs, is_float)
+             ? node->As<Elementwise>()
+             : nullptr;
 }
 
 enum class Conversion { kQuantize, kDequantize };

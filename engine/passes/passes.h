@@ -89,7 +89,7 @@ absl::Status FuseAttention(Graph& graph);
 absl::Status PackProjections(Graph& graph);
 
 // Folds constant per-channel factors and offsets, such as batch normalisation's, into the preceding
-// weights.
+// weights, and merges parallel linear branches.
 void FoldIntoWeights(Graph& graph);
 
 // Moves additions and one-argument functions into the Conv or Dense that feeds them.

@@ -1,5 +1,6 @@
 #include "engine/passes/passes.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
@@ -77,6 +78,48 @@ TEST(Fusion, TakesAResidualAfterTheFunctionButNothingAfterThat) {
   const ValueId sum = b.Add(Elementwise(kAdd), {x, b.AddConv(x, 4, {}, 1, {{-1, 1}, &kSwish})});
   EXPECT_THAT(Prepared(b.Finish({sum})), ElementsAre("Conv"));
   EXPECT_THAT(Prepared(b.Finish({b.Add(Elementwise(kTanh), {sum})})), ElementsAre("Conv", "Tanh"));
+}
+
+TEST(Fusion, MergesParallelBranchesWhoseTapsCoincide) {
+  struct Case {
+    Window large, small;
+    int64_t large_groups, small_groups;
+    bool merges;
+    int64_t size = 8;
+  };
+  const WindowAxis padded = {3, 2, 1, 1, 1};
+  const Window halving = Square(1, 2, Padding::kValid);
+  for (const Case& c : {Case{Square(3), {}, 1, 1, true},
+                        {Square(3), {}, 1, 1, true, kDynamic},
+                        {{padded, padded}, halving, 6, 6, true, kDynamic},
+                        {Square(3, 2), halving, 1, 1, false},  // The padding is all at the end.
+                        {Square(3, 2), halving, 1, 1, true, 7},
+                        {Square(3, 2), halving, 1, 1, false, kDynamic},
+                        {Square(3), {{}, {3}, Padding::kSame}, 2, 6, true},
+                        {Square(5), Square(3, 1, Padding::kSame, 2), 1, 3, true},
+                        {Square(3, 1, Padding::kSame, 2), Square(3), 1, 1, false},
+                        {Square(3), {}, 2, 3, false},
+                        {Square(3), {}, 6, 1, false}}) {
+    GraphBuilder b;
+    const ValueId x = b.Input({1, c.size, c.size, 6});
+    const ValueId sum = b.Add(
+        Elementwise(kAdd, {0, 1}),
+        {b.AddConv(x, 12, c.small, c.small_groups), b.AddConv(x, 12, c.large, c.large_groups)});
+    EXPECT_EQ(std::ranges::count(Prepared(b.Finish({sum})), "Conv"), c.merges ? 1 : 2);
+  }
+}
+
+TEST(Fusion, MergesARepVggBlock) {
+  for (const int64_t groups : {1, 2, 6}) {
+    GraphBuilder b;
+    const ValueId x = b.Input({1, 5, 4, 6});
+    const ValueId norm = b.Add(
+        Elementwise(kAdd), {b.Add(Elementwise(kMultiply), {x, b.Constant({6})}), b.Constant({6})});
+    const ValueId inner = b.Add(Elementwise(kAdd), {norm, b.AddConv(x, 6, {}, groups)});
+    const ValueId sum = b.Add(Elementwise(kAdd), {inner, b.AddConv(x, 6, Square(3), groups)});
+    EXPECT_THAT(Prepared(b.Finish({sum})), ElementsAre("Conv"));
+    EXPECT_THAT(Prepared(b.Finish({sum, inner})), ElementsAre("Conv", "Conv"));
+  }
 }
 
 ValueId AddPad(GraphBuilder& b, ValueId x, const Shape& before, const Shape& after,
