@@ -39,15 +39,20 @@ INLINE void Pause(void) {
 #endif
 }
 
-// Adds this core's chunks, and returns once all are done. It spins at first, since waking a core
-// takes longer than the usual wait. A long wait means that a thread was preempted, so it then
-// sleeps to free a core. OpenCL 1.2 has no fence between work-groups; these are compiler built-ins.
-INLINE void WaitAtBarrier(global Counter* done, int computed, int chunks) {
+// Adds this core's chunks, and returns whether all are done. OpenCL 1.2 has no fence between
+// work-groups; these are compiler built-ins.
+INLINE bool ArriveAtBarrier(global Counter* done, int computed, int chunks) {
+  if (computed == 0) return false;
   __atomic_thread_fence(__ATOMIC_RELEASE);
-  if (computed > 0 && atomic_add(&done->count, computed) + computed == chunks) {
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (done->sleepers > 0) Futex(&done->count, FUTEX_WAKE_PRIVATE, INT_MAX);
-  }
+  if (atomic_add(&done->count, computed) + computed < chunks) return false;
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  if (done->sleepers > 0) Futex(&done->count, FUTEX_WAKE_PRIVATE, INT_MAX);
+  return true;
+}
+
+// Returns once all chunks are done. It spins at first, since waking a core takes longer than the
+// usual wait. A long wait means that a thread was preempted, so it then sleeps to free a core.
+INLINE void WaitAtBarrier(global Counter* done, int chunks) {
   for (int spins = 0; spins < 4000 && done->count < chunks; ++spins) Pause();
   if (done->count < chunks) {
     atomic_inc(&done->sleepers);

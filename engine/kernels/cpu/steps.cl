@@ -43,27 +43,39 @@ INLINE void RunChunk(global const Step* step, int chunk, global const int* table
 // Each work-item's share keeps a part of the image in one core's cache from layer to layer. A
 // work-item that finishes its own steals from the others, so it only ever waits for chunks in
 // progress. The driver may therefore run the work-items concurrently or in turn.
-INLINE void ShareStep(global const Step* step, int self, int crew, global Counter* counters,
-                      global const int* table, global char** buffers) {
+//
+// Consecutive steps of one chunk each count as one chunk, which needs one barrier. Returns the
+// number of steps done, at most `most`.
+INLINE int ShareSteps(global const Step* step, int most, int self, int crew,
+                      global Counter* counters, global const int* table, global char** buffers) {
   const int chunks = (step->units + step->chunk_units - 1) / step->chunk_units;
-  int computed = 0;
+  int steps = 1;
+  while (chunks == 1 && steps < most && step[steps].units <= step[steps].chunk_units) ++steps;
+  // A counter in another core's cache takes as long to fetch as a small step does.
+  __builtin_prefetch((const void*)(size_t)(counters + steps * (crew + 1) + 1 + self), 1, 3);
   for (int i = 0; i < crew; ++i) {
     const int owner = (self + i) % crew;
-    const int first = owner * chunks / crew;
-    const int share = (owner + 1) * chunks / crew - first;
+    const int first = (owner * chunks + crew - 1) / crew;
+    const int share = ((owner + 1) * chunks + crew - 1) / crew - first;
     global Counter* claimed = counters + 1 + owner;
-    while (claimed->count < share) {
+    int computed = 0;
+    while (share > 0 && claimed->count < share) {
       const int index = atomic_inc(&claimed->count);
       if (index >= share) break;
-      if (step->variant < 0) {
-        RunStrip(step, first + index, table, buffers);
-      } else {
-        RunChunk(step, first + index, table, buffers);
+      NO_UNROLL for (int n = 0; n < steps; ++n) {
+        if (n > 0) *ScratchLabel(buffers) = -1;
+        if (step[n].variant < 0) {
+          RunStrip(step + n, first + index, table, buffers);
+        } else {
+          RunChunk(step + n, first + index, table, buffers);
+        }
       }
       ++computed;
     }
+    if (ArriveAtBarrier(counters, computed, chunks)) return steps;
   }
-  WaitAtBarrier(counters, computed, chunks);
+  WaitAtBarrier(counters, chunks);
+  return steps;
 }
 
 // As in runner.cc.
@@ -85,10 +97,10 @@ __attribute__((used)) STEP RunSteps(const Launch* launch, int self) {
   global Counter* counters = launch->counters + 1;
   const FloatMode callers_mode = GetFloatMode();
   SetFloatMode(FLUSH_SUBNORMALS);
-  for (int i = 0; i < steps; ++i, ++step, counters += crew + 1) {
+  for (int i = 0, done = 1; i < steps; i += done, step += done, counters += done * (crew + 1)) {
     *ScratchLabel(buffers) = -1;
     if (crew > 1) {
-      ShareStep(step, self, crew, counters, table, buffers);
+      done = ShareSteps(step, steps - i, self, crew, counters, table, buffers);
     } else if (step->variant >= 0) {
       RunUnits(step, 0, step->units, table, buffers);
     } else {

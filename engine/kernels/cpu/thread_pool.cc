@@ -18,10 +18,17 @@ namespace {
 // Long enough for a caller's loop to come back, and about what a wake-up would delay it.
 constexpr std::chrono::microseconds kSpinTime(60);
 
+// A yield takes about half a microsecond, which the shortest runs would notice.
+constexpr std::chrono::microseconds kBusyTime(8);
+
 // Returns the first value other than `old`. Yielding lets a thread that shares the core go first.
 uint32_t AwaitChange(const std::atomic<uint32_t>& word, uint32_t old) {
-  const auto end = std::chrono::steady_clock::now() + kSpinTime;
-  while (word == old && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+  const auto start = std::chrono::steady_clock::now();
+  while (word == old) {
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > kSpinTime) break;
+    if (waited > kBusyTime) std::this_thread::yield();
+  }
   word.wait(old);
   return word;
 }
