@@ -14,25 +14,31 @@ STEP $$FinishSpilled(const Vec* sums, int width, int rows, long pixel, Panel pan
   enum { kCount = (ROWS + 2) / 3 == (ROWS + 3) / 4 ? 3 : 4 };
 #define FOR_EACH(i) UNROLL for (int i = 0; i < kCount; ++i)
   const Destination to = *destination;
-  NO_UNROLL for (int first = 0; first < rows; first += kCount) {
-    long at[kCount];  // Past the end, the last row is repeated.
-    FOR_EACH(i) at[i] = min(first + i, rows - 1);
-    NO_UNROLL for (int v = 0; v < width; ++v) {
-      const int channel = ChannelOf(panel, v, width);
+  // The last rows start early. Too few rows go one at a time, each in all places.
+  const int apart = rows >= kCount, taken = apart ? kCount : 1;
+  const long sums_step = apart * width, output_step = apart * to.output_pitch;
+  NO_UNROLL for (int v = 0; v < width; ++v) {
+    const int channel = ChannelOf(panel, v, width);
+    NO_UNROLL for (int next = 0; next < rows; next += taken) {
+      const long first = min(next, rows - taken);
+      const Vec* from = sums + first * width + v;
+      Sink output = (Sink)to.output.data + (pixel + first) * to.output_pitch + channel;
       Vec values[4], divisors[4];
-      FOR_EACH(i) values[i] = sums[at[i] * width + v];
-      if (to.residual_channels > 0 && !to.residual_is_last)
-        FOR_EACH(i) values[i] += $$Residual(destination, pixel + at[i], channel);
+      FOR_EACH(i) values[i] = from[i * sums_step];
+#define ADD_RESIDUAL \
+  FOR_EACH(i) values[i] += $$Residual(destination, pixel + first + i * apart, channel)
+      if (to.residual_channels > 0 && !to.residual_is_last) ADD_RESIDUAL;
       if (to.has_low | to.has_high) FOR_EACH(i) values[i] = Clamp(values[i], to.low, to.high);
       if (HAS_DIVISOR) OnePlusExpsOfMinus(values, divisors, kCount);
       FOR_EACH(i) values[i] = $$Function(values[i], divisors[i]);
-      if (to.residual_is_last)
-        FOR_EACH(i) values[i] += $$Residual(destination, pixel + at[i], channel);
+      if (to.residual_is_last) ADD_RESIDUAL;
       FOR_EACH(i) {
-        StoreUpTo(values[i], (Sink)to.output.data + (pixel + at[i]) * to.output_pitch + channel,
-                  IS_NARROW ? to.room % LANES : LANES);
+        HIDE(output);
+        StoreUpTo(values[i], output, IS_NARROW ? to.room % LANES : LANES);
+        output += output_step;
       }
     }
   }
+#undef ADD_RESIDUAL
 #undef FOR_EACH
 }
