@@ -58,7 +58,7 @@ Backend Backend::For(const ProgramBuilder& program) {
         .limits = GpuLimits,
         .make_runner = CreateGpuRunner};
   const CpuTarget& cpu = program.target();
-  return {.creators = {CreateStemConvKernel, CreateDepthwiseKernel, CreateWinogradKernel,
+  return {.creators = {CreateStemConvKernel, CreateWinogradKernel, CreateDepthwiseKernel,
                        CreateInnerProductKernel, CreateDynamicConvKernel, CreateConvKernel},
           .fusion_cache_bytes = cpu.chains_steps ? cpu.cache_bytes : 0,
           .limits = CpuLimits,

@@ -54,14 +54,14 @@ void TransformWeights(const std::vector<std::array<double, 3>>& rows, int64_t de
 
 bool SuitsWinograd(const Graph& graph, const Node& node) {
   const auto* conv = node.As<Conv>();
-  if (conv == nullptr || conv->groups != 1) return false;
+  if (conv == nullptr) return false;
   const Value& weights = graph.values[node.inputs[kWeightsInput]];
   const auto is_plain_three = [](const WindowAxis& axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   return weights.dtype == DType::kFloat32 && is_plain_three(conv->window.y) &&
          is_plain_three(conv->window.x) &&
-         std::min(weights.shape[0], weights.shape[3]) >= kFewestChannels;
+         std::min(weights.shape[0] / conv->groups, weights.shape[3]) >= kFewestChannels;
 }
 
 WeightsTransform WinogradWeights(int64_t side, int64_t depth) {

@@ -11,7 +11,7 @@ namespace inferry {
 
 inline constexpr int64_t kMostTransformedWeights = 1 << 23;
 
-// FP32 3x3 convolutions of stride 1, with enough channels to pay for the transforms.
+// FP32 3x3 convolutions of stride 1, with enough channels in a group to pay for the transforms.
 bool SuitsWinograd(const Graph& graph, const Node& node);
 
 // From [3,3,depth] to [across,down,depth].

@@ -40,7 +40,9 @@ double Cost(const CpuTarget& target, int64_t side, const Shape& out, int64_t dep
           kTransformedPosition * patches * (static_cast<double>(depth) + channels) / lanes);
 }
 
-std::vector<Method> MethodsFor(const CpuTarget& target, Shape out, int64_t depth) {
+std::vector<Method> MethodsFor(const CpuTarget& target, Shape out, int64_t depth, int64_t groups) {
+  const int64_t pairs = depth * out[3];
+  out[3] /= groups;
   for (const int axis : {0, 1, 2}) {
     if (out[axis] == kDynamic) out[axis] = axis == 0 ? 1 : kUsualSide;
   }
@@ -48,7 +50,7 @@ std::vector<Method> MethodsFor(const CpuTarget& target, Shape out, int64_t depth
   for (const int64_t side : {2, 4}) {
     Method method{side};
     method.tile = TilesFor(target, out[3], PatchesOf(out, method.side)).front();
-    if (method.positions() * depth * out[3] <= kMostTransformedWeights) methods.push_back(method);
+    if (method.positions() * pairs <= kMostTransformedWeights) methods.push_back(method);
   }
   std::ranges::stable_sort(methods, {},
                            [&](Method method) { return Cost(target, method.side, out, depth); });
@@ -58,27 +60,28 @@ std::vector<Method> MethodsFor(const CpuTarget& target, Shape out, int64_t depth
 class WinogradKernel final : public WeightedKernel {
  public:
   WinogradKernel(int variant, PooledConstant weights, Clamp clamp, const CpuTarget& target,
-                 Method method)
-      : WeightedKernel({variant, weights, clamp, 1}), target_(target), method_(method) {}
+                 Method method, int64_t groups)
+      : WeightedKernel({variant, weights, clamp, groups}), target_(target), method_(method) {}
 
   std::vector<Step> Plan(const Node& node, const MemoryPlan& plan) const override {
     const Shape& in = plan.shapes[node.inputs[kDataInput]];
     const Shape& out = plan.shapes[node.outputs[0]];
     const CpuTile tile = method_.tile;
-    const int64_t depth = in[3];
+    const int64_t groups = node.As<Conv>()->groups;
+    const int64_t depth = in[3] / groups;
     // An odd number of cache lines spreads a patch's positions over the cache's sets.
     const int64_t padded_depth = (CeilDiv<int64_t>(depth, 16) | 1) * 16;
     const int64_t patch_bytes =
         4 * (method_.positions() * (padded_depth + tile.vectors * target_.lanes) + 16);
     const int64_t patches = plan.items * PatchesOf(out, method_.side);
-    const int64_t panels = tile.PanelsFor(out[3], target_);
+    const int64_t panels = groups * tile.PanelsFor(out[3] / groups, target_);
     const int64_t block =
         BlockPatches(patches, patch_bytes, 4 * method_.positions() * depth * out[3]);
     const int64_t blocks = CeilDiv(patches, block);
     Step step =
         StartStep(node, plan, blocks * panels, block * method_.positions() * depth * tile.vectors);
     // Cores that share a block would each transform it.
-    if (blocks >= 4 * target_.cores) step.grain = panels;
+    if (blocks * groups >= 4 * target_.cores) step.grain = panels / groups;
     step.scratch_bytes = block * patch_bytes;
     step.arguments.insert(step.arguments.end(),
                           {patches, block, panels, int64_t{0}, depth, padded_depth});
@@ -109,24 +112,26 @@ KernelOr CreateWinogradKernel(ProgramBuilder& program, const Graph& graph, const
   const CpuTarget& target = program.target();
   if (!target.chains_steps || !SuitsWinograd(graph, node)) return nullptr;
   const Value& weights = graph.values[node.inputs[kWeightsInput]];
-  const Method method =
-      program.Choose(MethodsFor(target, graph.values[node.outputs[0]].shape, weights.shape[3]));
+  const int64_t groups = node.As<Conv>()->groups;
+  const Method method = program.Choose(
+      MethodsFor(target, graph.values[node.outputs[0]].shape, weights.shape[3], groups));
   if (method.side == 0) return nullptr;
 
   const int64_t depth = weights.shape[3];
   ASSIGN_OR_RETURN(const PooledConstant packed,
                    PackWeights(program, graph, node,
-                               {.panel_vectors = method.tile.vectors,
+                               {.groups = groups,
+                                .panel_vectors = method.tile.vectors,
                                 .trailing_zeros = depth,
                                 .transform = WinogradWeights(method.side, depth),
                                 .transformed_length = method.positions() * depth}));
   Macros macros = EpilogueMacros(target, graph, node);
-  AddTileMacros(target, method.tile, weights.shape[0], kDynamic, macros);
+  AddTileMacros(target, method.tile, weights.shape[0] / groups, kDynamic, macros);
   AddWinogradMacros(method.side, macros);
   // A small image has few tiles to spread the fetching of the next weights over.
   macros["PREFETCHES"] = target.lanes == 16 ? "2" : "1";
   return std::make_unique<WinogradKernel>(program.AddVariant("winograd", macros), packed,
-                                          LayerClamp(graph, node), target, method);
+                                          LayerClamp(graph, node), target, method, groups);
 }
 
 }  // namespace inferry

@@ -20,7 +20,7 @@ STEP $StagePatch(global const $Arguments* args, Source input, Source zeros, int 
   const Geometry g = args->geometry;
   const $Corner corner = $CornerOf(&args->geometry, patch);
   const long depth = args->depth, padded_depth = args->padded_depth;
-  const long pitch = Pitch(args->layer.input, depth);
+  const long pitch = Pitch(args->layer.input, args->layer.groups * depth);
   Source pixels[POINTS][POINTS];
   NO_UNROLL for (int i = 0; i < POINTS; ++i) {
     const int y = corner.y - g.pad_top + i;
@@ -106,7 +106,7 @@ STEP $ConvolvePatch(global const $Arguments* args, Source input, Weights bias, i
                     Panel panel, int width, const Destination* to) {
   const Geometry g = args->geometry;
   const $Corner corner = $CornerOf(&args->geometry, patch);
-  const long depth = args->depth, pitch = Pitch(args->layer.input, depth);
+  const long depth = args->depth, pitch = Pitch(args->layer.input, args->layer.groups * depth);
   NO_UNROLL for (int i = 0; i < SIDE * SIDE * width; ++i) {
     const int v = i / (SIDE * SIDE), y = corner.y + i / SIDE % SIDE, x = corner.x + i % SIDE;
     if (y >= g.out_height || x >= g.out_width) continue;
@@ -160,7 +160,8 @@ INLINE void $Multiply(global const $Arguments* args, Source stage, long patch_si
 
 STEP $Run(global const $Arguments* args, Buffers buffers, int unit, int end_unit) {
   const Destination to = DestinationOf(&args->layer, buffers);
-  const int panels = args->blocking.panels;
+  const int panels = args->blocking.panels, groups = args->layer.groups;
+  const int group_panels = panels / groups;
   const int panel_size = (1 + POINTS * POINTS * args->depth) * VECS;
   // One extra cache line keeps patches from competing for the same cache sets.
   const long patch_size = POINTS * POINTS * args->padded_depth + 16;
@@ -170,25 +171,25 @@ STEP $Run(global const $Arguments* args, Buffers buffers, int unit, int end_unit
   while (unit < end_unit) {
     const Block block = TakeBlock(&args->blocking, &unit, end_unit);
     const int first = block.first_pixel, patches = block.end_pixel - first;
-    for (int i = 0; i < patches && *ScratchLabel(buffers) != first; ++i) {
-      $StagePatch(args, Input(buffers, args->layer.input), (Source)(weights + panels * panel_size),
-                  first + i, stage + i * patch_size);
-    }
-    *ScratchLabel(buffers) = first;
     for (int panel = block.first_panel; panel < block.end_panel; ++panel) {
+      const int group = panel / group_panels, in_group = panel % group_panels;
+      Source input = Input(buffers, args->layer.input) + group * args->depth;
+      for (int i = 0; i < patches && *ScratchLabel(buffers) != first * groups + group; ++i)
+        $StagePatch(args, input, (Source)(weights + panels * panel_size), first + i,
+                    stage + i * patch_size);
+      *ScratchLabel(buffers) = first * groups + group;
       Weights bias = weights + panel * panel_size;
-      const int width = panel == panels - 1 ? LAST_VECS : VECS;
+      const int width = in_group == group_panels - 1 ? LAST_VECS : VECS;
       if (width == VECS) {
         $Multiply(args, stage, patch_size, patches, VECS, bias + VECS, sums);
       } else {
         $Multiply(args, stage, patch_size, patches, LAST_VECS, bias + VECS, sums);
       }
-      const Panel channels = PanelOf(0, args->layer.channels, panel * VECS, width);
+      const Panel channels = PanelOf(group, args->layer.channels / groups, in_group * VECS, width);
       for (int i = 0; i < patches; ++i) {
         Weights own = sums + i * POINTS * POINTS * VECS;
         if ($IsSpoiled(own)) {
-          $ConvolvePatch(args, Input(buffers, args->layer.input), bias, first + i, channels, width,
-                         &to);
+          $ConvolvePatch(args, input, bias, first + i, channels, width, &to);
         } else {
           $FinishPatch(args, own, bias, first + i, channels, width, &to);
         }

@@ -86,7 +86,7 @@ class GpuWinogradKernel final : public WeightedKernel {
 }  // namespace
 
 WinogradFit FitOfGpuWinograd(const GpuTarget& target, const Graph& graph, const Node& node) {
-  if (!SuitsWinograd(graph, node)) return WinogradFit::kNone;
+  if (!SuitsWinograd(graph, node) || node.As<Conv>()->groups > 1) return WinogradFit::kNone;
   const Shape& weights = graph.values[node.inputs[kWeightsInput]].shape;
   if (kPositions * weights[0] * weights[3] > kMostTransformedWeights) return WinogradFit::kNone;
   const int64_t pixels = PixelsOf(graph.values[node.outputs[0]].shape);

@@ -36,6 +36,8 @@ TEST_P(Kernels, Winograd) {
       const Padding padding = input[1] == 7 ? Padding::kValid : Padding::kSame;
       CheckConv(input, 70, Square(3, 1, padding), 1, {{-1, 2}});
     }
+    CheckConv({2, 7, 9, 51}, 210, Square(3), 3, {{-1, 2}});
+    CheckConv({1, 13, 14, 48}, 48, Square(3), 3, {{-1, 2}});
     GraphBuilder b;
     const ValueId x = b.Input({1, 9, 10, 70});
     ExpectMatchesReference(b.Finish({b.Add(Elementwise(kAdd), {x, b.AddConv(x, 70, Square(3))})}));
@@ -55,6 +57,10 @@ TEST_P(Kernels, WinogradKeepsANanOrAnInfinityToItsWindows) {
     GraphBuilder b;
     const ValueId x = b.Input({1, 10, kWidth, kDepth});
     ExpectMatchesReference(b.Finish({b.AddConv(x, 70, Square(3), 1, {{-1, 2}})}), values);
+    GraphBuilder grouped;
+    const ValueId halves = grouped.Input({1, 10, kWidth / 2, 2 * kDepth});
+    ExpectMatchesReference(grouped.Finish({grouped.AddConv(halves, 140, Square(3), 2, {{-1, 2}})}),
+                           values);
   }
 }
 
