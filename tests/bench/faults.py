@@ -40,18 +40,10 @@ def configured_daemon(text):
 
 def throughput(daemon, seconds, model=SSD, window=32):
     """Responses per second, with `window` requests in flight."""
-    message = encode(daemon, model, IMAGE)
-    answers = []
-
-    def note(call):
-        answers.append((time.perf_counter(), call.exception()))
-
-    start = time.perf_counter()
-    with Sender(daemon.url, window) as sender:
-        while time.perf_counter() < start + seconds + 1:
-            sender.send(message, note)
-    assert not any(error for _, error in answers)
-    return sum(start + 1 < end <= start + seconds + 1 for end, _ in answers) / seconds
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(encode(daemon, model, IMAGE))
+        call = BIN / "load-client", "call", daemon.url, file.name, window, seconds, 0
+        return run_json(*call)["per_second"]
 
 
 def chaos():
