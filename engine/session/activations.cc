@@ -9,17 +9,8 @@
 namespace inferry {
 
 absl::Status Activations::GrowArena(const ArenaPlan& arena) {
-  arena_.resize(std::max(arena_.size(), arena.buffer_bytes.size()));
-  for (size_t i = 0; i < arena.buffer_bytes.size(); ++i) {
-    const size_t bytes = arena.buffer_bytes[i] + kBufferSlack;
-    if (arena_[i].size() >= bytes) continue;
-    arena_[i] = Buffer();  // Free first, to lower the peak.
-    ASSIGN_OR_RETURN(arena_[i], device_.Allocate(bytes));
-    if (!zeroes_arena_) continue;
-    RETURN_IF_ERROR(
-        device_.Fill(arena_[i], [&](std::byte* data) { std::fill_n(data, bytes, std::byte{0}); }));
-  }
-  return absl::OkStatus();
+  arena_buffers_ = std::max(arena_buffers_, arena.buffer_bytes.size());
+  return arena_->Grow(device_, arena, zeroes_arena_);
 }
 
 absl::StatusOr<std::vector<int>> Activations::GrowImages(const ImagePlan& plan) {
@@ -46,7 +37,8 @@ absl::StatusOr<std::vector<int>> Activations::GrowImages(const ImagePlan& plan) 
 }
 
 void Activations::AppendTo(LaunchMemory& memory) const {
-  for (const Buffer& buffer : arena_) memory.buffers.push_back(buffer.get());
+  for (const Buffer& buffer : absl::MakeSpan(arena_->buffers()).subspan(0, arena_buffers_))
+    memory.buffers.push_back(buffer.get());
   for (const Image& image : images_) memory.images.push_back(image.memory.get());
 }
 

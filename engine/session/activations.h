@@ -1,12 +1,14 @@
 #ifndef INFERRY_ENGINE_SESSION_ACTIVATIONS_H_
 #define INFERRY_ENGINE_SESSION_ACTIVATIONS_H_
 
+#include <memory>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/kernels/step_runner.h"
 #include "engine/memory/memory_plan.h"
 #include "engine/opencl/device.h"
+#include "engine/session/arena.h"
 
 namespace inferry {
 
@@ -17,7 +19,10 @@ class Activations {
   Activations(Device& device, bool zeroes_arena) : device_(device), zeroes_arena_(zeroes_arena) {}
 
   absl::Status GrowArena(const ArenaPlan& arena);
-  void FreeArena() { arena_.clear(); }
+  void FreeArena() { arena_->Free(); }
+  void ShareArena(const std::shared_ptr<Arena>& arena) {
+    arena->Absorb(*std::exchange(arena_, arena));
+  }
 
   // Returns an image index for each block. Earlier plans' indices stay valid, even on failure.
   absl::StatusOr<std::vector<int>> GrowImages(const ImagePlan& plan);
@@ -33,7 +38,8 @@ class Activations {
 
   Device& device_;
   bool zeroes_arena_;
-  std::vector<Buffer> arena_;
+  std::shared_ptr<Arena> arena_ = std::make_shared<Arena>();
+  size_t arena_buffers_ = 0;  // The most that this model's plans use.
   std::vector<Image> images_;
 };
 

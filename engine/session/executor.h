@@ -54,6 +54,8 @@ class Executor {
   // Runs a one-item plan without row tiling, and calls `probe` for each node that writes memory.
   absl::Status Probe(const ExecutionPlan& plan, TransferBuffer& transfer, NodeProbe probe);
 
+  void ShareArena(const std::shared_ptr<Arena>& arena) { activations_.ShareArena(arena); }
+
   // By node, the number of tuning candidates.
   const std::vector<int>& candidates() const { return candidates_; }
   const std::optional<GpuTarget>& gpu() const { return gpu_; }

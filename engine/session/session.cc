@@ -46,6 +46,11 @@ std::string Session::DescribeKernels() const {
       gpu->uses_images ? ", images" : ", buffers", ", work-groups of ", gpu->group_size);
 }
 
+void Session::ShareArena(const std::shared_ptr<Arena>& arena) {
+  if (executor_ != nullptr) executor_->ShareArena(arena);
+  for (const std::unique_ptr<Session>& segment : segments_) segment->ShareArena(arena);
+}
+
 bool Session::computes_in_fp16() const {
   return model_.kernels.precision == Precision::kFp16 && device_.info().has_half_arithmetic;
 }

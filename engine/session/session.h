@@ -58,6 +58,9 @@ class Session {
 
   void AddWarning(std::string warning) { warnings_.push_back(std::move(warning)); }
 
+  // From now on, activations lie in `arena`. Sessions that share one must run one at a time.
+  void ShareArena(const std::shared_ptr<Arena>& arena);
+
   // Runs inputs given by name, with their items stacked, and returns copies of the outputs.
   absl::StatusOr<Result> Run(absl::Span<const NamedTensor> inputs,
                              InputKind kind = InputKind::kRequest);

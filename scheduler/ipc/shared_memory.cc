@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 
@@ -35,6 +36,17 @@ absl::Status SharedMemory::Follow(size_t size) {
   ASSIGN_OR_RETURN(const size_t file_size, FileSize(fd()));
   if (file_size >= size) return Reserve(size);
   return InvalidArgument("the outputs would end at byte ", size, " of a slot that has ", file_size);
+}
+
+size_t SharedMemory::resident_bytes() const {
+  struct stat info = {};
+  fstat(fd(), &info);
+  return static_cast<size_t>(info.st_blocks) * S_BLKSIZE;
+}
+
+void SharedMemory::Discard() const {
+  fallocate(fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+            static_cast<off_t>(FileSize(fd()).value_or(0)));
 }
 
 absl::StatusOr<SealedCopier> SealedCopier::Create() {

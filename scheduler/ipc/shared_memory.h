@@ -27,6 +27,13 @@ class SharedMemory {
   // Like Reserve, for bytes that the peer claims to have written. Fails if the memfd is smaller.
   absl::Status Follow(size_t size);
 
+  // The bytes in the pages that either side has touched.
+  size_t resident_bytes() const;
+  void Unmap() { mapping_ = Mapping(); }
+  // Gives the pages back to the system, so the contents become zeros. No driver may have pinned
+  // them.
+  void Discard() const;
+
  private:
   UniqueFd fd_;
   Mapping mapping_;

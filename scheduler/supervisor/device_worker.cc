@@ -36,6 +36,8 @@ constexpr seconds kFirstLoadGuess(1);
 constexpr milliseconds kShortStep(1);
 // Earlier requests say little about a step whose sizes follow from the data.
 constexpr seconds kUnforeseenStep(3);
+// Memory that no batch needs goes back after one or two of these.
+constexpr seconds kTrimPeriod(5);
 
 }  // namespace
 
@@ -58,11 +60,11 @@ absl::Status DeviceWorker::AddModel(const HostedModel& model, const LoadReport& 
 
 bool DeviceWorker::RemoveModel(int model) {
   if (!loads_.contains(model)) return true;
-  const bool is_in_worker =
-      loads_[model].state.loaded || loads_.UnfinishedSince(model) ||
-      std::ranges::any_of(pending_, [&](const Pending& pending) {
-        return pending.kind != Pending::Kind::kOpenDevice && pending.model == model;
-      });
+  const bool is_in_worker = loads_[model].state.loaded || loads_.UnfinishedSince(model) ||
+                            std::ranges::any_of(pending_, [&](const Pending& pending) {
+                              return pending.kind != Pending::Kind::kOpenDevice &&
+                                     pending.kind != Pending::Kind::kTrim && pending.model == model;
+                            });
   loads_[model].is_leaving = true;
   if (!is_in_worker) loads_.Erase(model);
   return !is_in_worker;
@@ -79,29 +81,32 @@ LoadState DeviceWorker::LoadStateOf(int model) const {
 TimePoint DeviceWorker::wake_time() const {
   if (process_ == nullptr) return start_time_;
   const TimePoint watchdog = pending_.empty() ? kNever : taken_up_ + pending_.front().limit;
-  return IsPreparing() ? watchdog : std::min(watchdog, loads_.next_try());
+  return IsPreparing() ? watchdog : std::min({watchdog, loads_.next_try(), trim_time_});
 }
 
 void DeviceWorker::OnTimer() {
   if (process_ == nullptr) return ReplaceIfFailed(Launch());
   const TimePoint now = Clock::now();
   if (pending_.empty() || now < taken_up_ + pending_.front().limit)
-    return ReplaceIfFailed(LoadNextModel());
+    return ReplaceIfFailed(trim_time_ <= now && !IsPreparing() ? Trim() : LoadNextModel());
   if (process_->HasNews()) return OnReadable();
   const Pending& pending = pending_.front();
   if (now > taken_up_ + pending.limit + kOverslept) {
     taken_up_ = now;
     return;
   }
-  const std::string task = pending.kind == Pending::Kind::kOpenDevice
-                               ? "opening the device"
-                               : absl::StrCat(pending.kind == Pending::Kind::kLoad  ? "loading"
-                                              : pending.kind == Pending::Kind::kRun ? "running"
-                                                                                    : "unloading",
-                                              " model ", loads_[pending.model].model->name);
-  Replace({WorkerLoss::Kind::kHung,
-           absl::DeadlineExceededError(absl::StrFormat(
-               "the worker did not answer within %.1f s while %s", Seconds(pending.limit), task))});
+  Replace({WorkerLoss::Kind::kHung, absl::DeadlineExceededError(absl::StrFormat(
+                                        "the worker did not answer within %.1f s while %s",
+                                        Seconds(pending.limit), TaskOf(pending)))});
+}
+
+std::string DeviceWorker::TaskOf(const Pending& pending) const {
+  if (pending.kind == Pending::Kind::kOpenDevice) return "opening the device";
+  if (pending.kind == Pending::Kind::kTrim) return "freeing memory";
+  return absl::StrCat(pending.kind == Pending::Kind::kLoad  ? "loading"
+                      : pending.kind == Pending::Kind::kRun ? "running"
+                                                            : "unloading",
+                      " model ", loads_[pending.model].model->name);
 }
 
 void DeviceWorker::Await(Pending pending) {
@@ -112,6 +117,30 @@ void DeviceWorker::Await(Pending pending) {
 bool DeviceWorker::IsPreparing() const {
   return std::ranges::any_of(
       pending_, [](const Pending& pending) { return pending.kind != Pending::Kind::kRun; });
+}
+
+bool DeviceWorker::IsInUse(int slot) const {
+  return std::ranges::any_of(pending_, [&](const Pending& pending) {
+    return pending.kind == Pending::Kind::kRun && pending.slot == slot;
+  });
+}
+
+absl::Status DeviceWorker::Trim() {
+  trim_time_ = kNever;
+  Await({Pending::Kind::kTrim, options_.limits.open()});
+  worker::Command command;
+  command.mutable_trim();
+  return process_->Send(std::move(command));
+}
+
+// A slot that has taken a batch since then keeps its pages until the next time.
+absl::Status DeviceWorker::HandleTrim(const worker::Reply& reply) {
+  for (int slot = 0; slot < std::ssize(slots_); ++slot) {
+    if (!IsInUse(slot) && std::ranges::count(reply.released_slots(), slot) > 0)
+      slots_[slot].Discard();
+  }
+  trim_time_ = reply.wants_trim() ? Clock::now() + kTrimPeriod : kNever;
+  return ReadStatus(reply);
 }
 
 absl::Status DeviceWorker::Launch() {
@@ -172,10 +201,7 @@ absl::Status DeviceWorker::LoadNextModel() {
 
 void DeviceWorker::Run(Batch batch, Duration at_most) {
   int slot = 0;
-  while (std::ranges::any_of(pending_, [&](const Pending& pending) {
-    return pending.kind == Pending::Kind::kRun && pending.slot == slot;
-  }))
-    ++slot;
+  while (IsInUse(slot)) ++slot;
   ModelLoads::Entry& entry = loads_[batch.model];
   entry.last_used = batch.formed;
   const HostedModel& model = *entry.model;
@@ -214,7 +240,9 @@ absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
   observer_.OnDeviceMemory(spec_.label, memory_bytes_);
   Pending& pending = pending_.front();
   const TimePoint now = Clock::now();
+  if (reply.wants_trim()) trim_time_ = std::min(trim_time_, now + kTrimPeriod);
   RETURN_IF_ERROR(pending.kind == Pending::Kind::kRun      ? HandleBatch(reply, pending)
+                  : pending.kind == Pending::Kind::kTrim   ? HandleTrim(reply)
                   : pending.kind == Pending::Kind::kLoad   ? HandleLoad(reply, pending.model)
                   : pending.kind == Pending::Kind::kUnload ? HandleUnload(reply, pending.model)
                                                            : HandleOpen(reply));

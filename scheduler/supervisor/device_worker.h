@@ -73,7 +73,7 @@ class DeviceWorker {
  private:
   // A command that awaits its reply.
   struct Pending {
-    enum class Kind { kOpenDevice, kLoad, kUnload, kRun };
+    enum class Kind { kOpenDevice, kLoad, kUnload, kRun, kTrim };
     Kind kind;
     Duration limit;  // Counted from when the worker starts it.
     int model = 0;
@@ -86,9 +86,12 @@ class DeviceWorker {
 
   void Await(Pending pending);
   bool IsPreparing() const;
+  bool IsInUse(int slot) const;
+  std::string TaskOf(const Pending& pending) const;
   // An error from these means that the worker must be replaced.
   absl::Status Launch();
   absl::Status LoadNextModel();
+  absl::Status Trim();
   absl::Status Handle(const worker::Reply& reply);
   absl::Status HandleProgress(Pending& pending);
   absl::Status HandleOpen(const worker::Reply& reply);
@@ -96,6 +99,7 @@ class DeviceWorker {
   void LogKernels(const worker::Reply& reply, const ModelLoads::Entry& entry) const;
   absl::Status HandleUnload(const worker::Reply& reply, int id);
   absl::Status HandleBatch(const worker::Reply& reply, Pending& pending);
+  absl::Status HandleTrim(const worker::Reply& reply);
   void Reject(Batch batch, const Collation& collation, size_t part, const absl::Status& status);
   void ReplaceIfFailed(const absl::Status& status);
   void Replace(const WorkerLoss& loss);
@@ -114,6 +118,7 @@ class DeviceWorker {
   std::deque<Pending> pending_;
   TimePoint taken_up_;  // When the worker started the oldest pending command.
   TimePoint start_time_;
+  TimePoint trim_time_ = kNever;
   std::optional<Duration> opening_took_;
   int failed_starts_ = 0;      // Workers lost in a row before they had opened the device.
   int fruitless_workers_ = 0;  // Likewise, before they had run a batch or lived for kLongLife.

@@ -26,6 +26,12 @@ namespace inferry {
 namespace {
 
 constexpr int64_t kProgressIntervalNs = 100'000'000;
+// An arena or a slot of up to this size is always kept, so that a light load never waits for pages.
+constexpr size_t kKeptBytes = 4 << 20;
+
+bool IsOversized(size_t bytes, size_t peak_bytes) {
+  return bytes > std::max(kKeptBytes, 2 * peak_bytes);
+}
 
 InputKind KindOf(const worker::RunBatch& command) {
   return command.is_probe() ? InputKind::kSynthetic : InputKind::kRequest;
@@ -79,7 +85,8 @@ void Worker::SendAhead(const worker::Command& command) {
 absl::Status Worker::Dispatch(const worker::Command& command, std::vector<UniqueFd> fds,
                               worker::Reply& reply) {
   if (device_ != nullptr) {
-    if (command.has_run_batch()) return RunBatch(command.run_batch(), *reply.mutable_batch());
+    if (command.has_run_batch()) return RunBatch(command.run_batch(), reply);
+    if (command.has_trim()) return Trim(reply);
     if (command.has_load_model() && !fds.empty())
       return Load(command.load_model(), std::move(fds), reply);
     if (command.has_read_metadata() && fds.size() == 2) {
@@ -129,13 +136,36 @@ absl::Status Worker::Load(const worker::LoadModel& command, std::vector<UniqueFd
         std::make_unique<ModelLoader>(*device_, command, std::move(fds), slots_.empty() ? 1 : 2);
   ASSIGN_OR_RETURN(std::unique_ptr<Session> session, loader->Step(reply));
   if (reply.unfinished()) loader_ = std::move(loader);
-  if (session != nullptr) sessions_[command.model()] = std::move(session);
+  if (session == nullptr) return absl::OkStatus();
+  session->ShareArena(arena_);
+  sessions_[command.model()] = std::move(session);
   return absl::OkStatus();
 }
 
 absl::Status Worker::Unload(int model) {
   sessions_.erase(model);
+  arena_->Free();  // It may have this model's size.
   malloc_trim(0);
+  return absl::OkStatus();
+}
+
+absl::Status Worker::Trim(worker::Reply& reply) {
+  if (IsOversized(arena_->bytes(), arena_->TakePeak())) {
+    arena_->Free();
+    malloc_trim(0);
+  }
+  size_t largest = arena_->bytes();
+  for (int i = 0; i < std::ssize(slots_); ++i) {
+    Slot& slot = slots_[i];
+    const std::lock_guard lock(slot.mutex);
+    const size_t bytes = slot.memory.resident_bytes();
+    largest = std::max(largest, bytes);
+    if (!IsOversized(bytes, std::exchange(slot.peak_bytes, 0))) continue;
+    slot.transfer.reset();
+    slot.memory.Unmap();
+    reply.add_released_slots(i);
+  }
+  reply.set_wants_trim(largest > kKeptBytes);
   return absl::OkStatus();
 }
 
@@ -144,7 +174,7 @@ Worker::Slot* Worker::SlotOf(const worker::RunBatch& command) {
                                                                     : nullptr;
 }
 
-absl::Status Worker::RunBatch(const worker::RunBatch& command, worker::BatchResult& result) {
+absl::Status Worker::RunBatch(const worker::RunBatch& command, worker::Reply& reply) {
   Slot* slot = SlotOf(command);
   if (slot == nullptr || !sessions_.contains(command.model())) {
     return absl::InternalError(
@@ -155,7 +185,10 @@ absl::Status Worker::RunBatch(const worker::RunBatch& command, worker::BatchResu
   const absl::Cleanup forget = [slot] {
     if (slot->transfer != nullptr) slot->transfer->ForgetSentAhead();
   };
-  return RunInSlot(command, *slot, result);
+  slot->peak_bytes = std::max<size_t>(slot->peak_bytes, command.input_bytes());
+  absl::Status status = RunInSlot(command, *slot, *reply.mutable_batch());
+  reply.set_wants_trim(std::max(arena_->bytes(), slot->peak_bytes) > kKeptBytes);
+  return status;
 }
 
 absl::Status Worker::RunInSlot(const worker::RunBatch& command, Slot& slot,
@@ -189,6 +222,7 @@ absl::StatusOr<Timings> Worker::RunPlans(const worker::RunBatch& command, Sessio
     WriteShapes(outputs, *result.add_parts()->mutable_outputs());
   }
 
+  slot.peak_bytes = std::max(slot.peak_bytes, TransferBytes(parts));
   if (slot.transfer == nullptr || slot.transfer->memory().size() < TransferBytes(parts)) {
     slot.transfer.reset();
     RETURN_IF_ERROR(slot.memory.Reserve(TransferBytes(parts)));
@@ -207,6 +241,7 @@ absl::StatusOr<Timings> Worker::RunSegments(const worker::RunBatch& command, Ses
                    ReadShapes(command.parts(0).inputs(), signature.inputs));
   ASSIGN_OR_RETURN(const BatchLayout sent, LayOutBatch(signature.inputs, shapes, 1));
   const auto reserve = [&](size_t bytes) {
+    slot.peak_bytes = std::max(slot.peak_bytes, bytes);
     if (slot.memory.bytes().size() < bytes) slot.transfer.reset();
     return slot.memory.Reserve(bytes);
   };

@@ -40,6 +40,7 @@ class Worker {
     std::mutex mutex;  // Uncontended, since the daemon fills only free slots.
     SharedMemory memory;
     std::unique_ptr<TransferBuffer> transfer;
+    size_t peak_bytes = 0;  // Since the last Trim.
   };
 
   absl::Status Dispatch(const worker::Command& command, std::vector<UniqueFd> fds,
@@ -48,8 +49,9 @@ class Worker {
   absl::Status Load(const worker::LoadModel& command, std::vector<UniqueFd> fds,
                     worker::Reply& reply);
   absl::Status Unload(int model);
+  absl::Status Trim(worker::Reply& reply);
   Slot* SlotOf(const worker::RunBatch& command);
-  absl::Status RunBatch(const worker::RunBatch& command, worker::BatchResult& result);
+  absl::Status RunBatch(const worker::RunBatch& command, worker::Reply& reply);
   absl::Status RunInSlot(const worker::RunBatch& command, Slot& slot, worker::BatchResult& result);
   absl::StatusOr<Timings> RunPlans(const worker::RunBatch& command, Session& session, Slot& slot,
                                    worker::BatchResult& result);
@@ -60,6 +62,7 @@ class Worker {
   uint64_t command_id_ = 0;
   std::unique_ptr<Device> device_;
   std::deque<Slot> slots_;
+  std::shared_ptr<Arena> arena_ = std::make_shared<Arena>();  // For all loaded models.
   std::map<int, std::unique_ptr<Session>> sessions_;
   std::unique_ptr<ModelLoader> loader_;  // While a load is unfinished.
 };
