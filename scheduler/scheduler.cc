@@ -143,9 +143,10 @@ bool Scheduler::HasAmpleRoom(const HostedModel& model, int64_t items, int64_t by
 
 void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> request) {
   std::unique_lock lock(mutex_);
-  const absl::Status status = stop_by_ ? ShuttingDown() : models_.at(model.id).failure();
+  const bool is_closed = stop_by_ && !request->is_admitted;
+  const absl::Status status = is_closed ? ShuttingDown() : models_.at(model.id).failure();
   // A failure is on record until the review that follows a model's return.
-  if (!status.ok() && (stop_by_ || !dispatcher_.IsLoadedAnywhere(model.id))) {
+  if (!status.ok() && (is_closed || !dispatcher_.IsLoadedAnywhere(model.id))) {
     lock.unlock();
     return request->done(status);
   }

@@ -75,6 +75,8 @@ class Scheduler : private DeviceWorker::Listener {
   // Those that are not done after `grace` fail. Call it from one thread only.
   void Stop(Duration grace);
 
+  size_t device_count() const { return devices_.size(); }
+
  private:
   Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options);
 

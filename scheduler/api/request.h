@@ -66,6 +66,8 @@ struct Request {
   Urgency urgency;
   CancelFlag cancelled;    // May be null.
   int64_t held_bytes = 0;  // Memory held while it waits, if more than its inputs.
+  // A later part of a request that was accepted. Neither a full queue nor a shutdown refuses it.
+  bool is_admitted = false;
 
   // The scheduler fills in the rest.
   std::vector<Shape> extents;  // Input shapes after rounding up to pad_multiple.

@@ -98,6 +98,7 @@ absl::Status BatchQueue::CheckRoom(size_t requests, int64_t items, int64_t bytes
 }
 
 void BatchQueue::Push(std::unique_ptr<Request> request, std::vector<Refusal>& refusals) {
+  if (request->is_admitted) return Insert(std::move(request));
   int64_t items = items_ + request->shape.items;
   int64_t bytes = bytes_ + BytesOf(*request);
   const absl::Status full = CheckRoom(size() + 1, items, bytes);

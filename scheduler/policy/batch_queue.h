@@ -25,8 +25,9 @@ enum class PaddingMode {
 
 struct QueueOptions {
   int64_t max_batch_items = 8;
-  Duration max_delay{};      // How long a partial batch may wait for more requests.
-  bool always_wait = false;  // Wait even when that is not expected to pay off.
+  bool splits_requests = true;  // Otherwise one of more rows than a batch has is refused.
+  Duration max_delay{};         // How long a partial batch may wait for more requests.
+  bool always_wait = false;     // Wait even when that is not expected to pay off.
   uint64_t default_priority = 2;
   int64_t max_items = 256;
   int64_t max_bytes = int64_t{512} << 20;

@@ -139,6 +139,7 @@ void TritonConfig::Apply(bool& allow_batching, QueueOptions& queue) const {
   // As in Triton, a config that lists no tensors leaves the batch to the model.
   if (values.has_max_batch_size() || values.input_size() + values.output_size() > 0) {
     allow_batching = values.max_batch_size() > 0;
+    queue.splits_requests = false;
     // The queue holds as many full batches as before.
     queue.max_items = std::max(queue.max_items,
                                queue.max_items * values.max_batch_size() / queue.max_batch_items);

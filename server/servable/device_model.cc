@@ -10,6 +10,7 @@
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "server/base/within_memory.h"
+#include "server/servable/large_request.h"
 
 namespace inferry {
 namespace {
@@ -47,11 +48,12 @@ absl::StatusOr<Request> BindRequest(const HostedModel& model, const InferRequest
     given.push_back({input.name, *input.dtype, input.shape});
   }
   ASSIGN_OR_RETURN(BoundInputs bound, BindInputs(signature, given));
-  if (signature.batched && bound.batch.items > model.queue.max_batch_items) {
-    return InvalidArgument("the request has ", bound.batch.items, " rows and the limit is ",
-                           model.queue.max_batch_items,
-                           signature.fixed_rows > 1 ? ", the model's fixed batch; split it"
-                                                    : "; split it or raise max_batch_size");
+  const bool splits = model.queue.splits_requests;
+  const int64_t most_rows = splits ? kMostRequestRows : model.queue.max_batch_items;
+  if (signature.batched && bound.batch.items > most_rows) {
+    return InvalidArgument(
+        "the request has ", bound.batch.items, " rows and the limit is ", most_rows, "; split it",
+        splits || signature.fixed_rows > 1 ? "" : " or raise max_batch_size in config.pbtxt");
   }
   Request bound_request = {.shape = std::move(bound.batch),
                            .urgency = request.urgency,
@@ -88,22 +90,34 @@ void DeviceModel::Submit(InferRequest request, bool run_alone, InferDone done) c
   absl::StatusOr<Request> bound = BindRequest(model_, request);
   if (!bound.ok()) return done(bound.status());
   bound->run_alone |= run_alone;
+  if (!model_.signature.batched || bound->shape.items <= model_.queue.max_batch_items)
+    return SubmitBatch(*std::move(bound), std::move(request), std::move(done));
+  // One part runs on each device, and one waits.
+  const auto window = static_cast<int64_t>(2 * scheduler_.device_count());
+  auto submit = [this, request = std::move(request)](Request part, InferDone answer) {
+    SubmitBatch(std::move(part), {.outputs = request.outputs}, std::move(answer));
+  };
+  RunInParts(model_, *std::move(bound), window, std::move(submit), std::move(done));
+}
+
+void DeviceModel::SubmitBatch(Request bound, InferRequest request, InferDone done) const {
   // The callback keeps the inputs' owners alive.
-  bound->done = [this, request = std::move(request),
-                 done = std::move(done)](const absl::StatusOr<Response>& computed) {
+  bound.done = [this, request = std::move(request),
+                done = std::move(done)](const absl::StatusOr<Response>& computed) {
     if (!computed.ok()) return done(computed.status());
     done(WithinMemory([&]() -> absl::StatusOr<InferResponse> {
       return CopyResponse(*computed, model_.signature, request.outputs);
     }));
   };
-  scheduler_.Submit(model_, std::make_unique<Request>(*std::move(bound)));
+  scheduler_.Submit(model_, std::make_unique<Request>(std::move(bound)));
 }
 
 bool DeviceModel::HasAmpleRoom(const InferRequest& request) const {
   const bool has_rows =
       model_.signature.batched && !request.inputs.empty() && !request.inputs[0].shape.empty();
   return HasAmpleRoom(
-      has_rows ? std::clamp<int64_t>(request.inputs[0].shape[0], 1, kMaxElements) : 1,
+      has_rows ? std::clamp<int64_t>(request.inputs[0].shape[0], 1, model_.queue.max_batch_items)
+               : 1,
       request.held_bytes);
 }
 

@@ -31,6 +31,7 @@ class DeviceModel final : public Servable {
 
  private:
   void Submit(InferRequest request, bool run_alone, InferDone done) const;
+  void SubmitBatch(Request bound, InferRequest request, InferDone done) const;
 
   Scheduler& scheduler_;
   const HostedModel& model_;

@@ -110,6 +110,18 @@ def test_rows(limit, usual):
             usual.infer("one", noise(rows, 4))
 
 
+@trial("The answer to a request of several batches", 1, DEFAULT)
+def test_answer_size(limit, tmp_path):
+    b = OnnxBuilder()
+    width = limit.value // 4 // 64
+    files = {"wide.onnx": b.finish(b.Tile(b.input("n", 1), [1, width])).SerializeToString()}
+    with limited(tmp_path, limit.config, files=files, gibibytes=room_for(limit)) as daemon:
+        assert daemon.infer("wide", noise(64, 1))[0].shape == (64, width)
+        for rows in (65, 60_000):
+            with limit.refusal():
+                daemon.infer("wide", noise(rows, 1))
+
+
 @trial("An HTTP header")
 def test_header(limit, usual):
     assert usual.http("GET", "/v2", headers={"Cookie": "x" * (limit.value - 200)})[0] == 200

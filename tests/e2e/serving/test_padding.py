@@ -307,8 +307,8 @@ def test_a_file_fixed_at_four_rows_takes_up_to_four_requests_in_a_run(tmp_path):
         assert_close(server.infer("m", rows), [expected])
         assert_close(server.infer("m", rows[1:]), [expected[1:]])
         assert waste(server, "m") == 0.25
-        with pytest.raises(InferenceServerException, match="5 rows and the limit is 4"):
-            server.infer("m", noise(5, 2, 5, 5))
+        order = [3, 0, 1, 2, 1]
+        assert_close(server.infer("m", rows[order]), [expected[order]])
 
 
 def test_the_batch_axis_is_not_padded_when_batching_is_off(tmp_path):

@@ -191,7 +191,7 @@ BAD_REQUESTS = [
     ({"shape": [0, 8, 12, 3], "raw": [b""]}, INVALID, "size 0"),
     ({"shape": [1, 2**32, 2**32, 3]}, INVALID, "over the limit"),
     ({"shape": [1] * 100_000}, INVALID, "has shape [1,1,"),
-    ({"shape": [9, 8, 12, 3]}, INVALID, "9 rows and the limit is 8"),
+    ({"shape": [9, 8, 12, 3]}, INVALID, "has 1152 bytes; shape [9,8,12,3] of FP32 needs 10368"),
     ({"raw": [b"abc"]}, INVALID, "has 3 bytes; shape [1,8,12,3] of FP32 needs 1152"),
     ({"raw": [b"", b""]}, INVALID, "2 raw contents for 1 inputs"),
     ({"raw": [], "tensor": {"contents": {"fp32_contents": [1]}}}, INVALID, "1 values"),
