@@ -14,6 +14,12 @@ constexpr std::chrono::microseconds kLeastRecheck(500);
 constexpr std::chrono::seconds kShortRestart(5);
 // Pause between sweeps, per queued request, so that sweeping a long queue stays cheap.
 constexpr std::chrono::microseconds kSweepPause(1);
+// While another model is in use on its device, a batch is this short, so that a camera's frame
+// seldom waits 100 ms. It may take up to kFixedCosts times its fixed cost, which keeps throughput.
+// A larger factor would let an overestimate keep batches full, and so never be corrected.
+constexpr std::chrono::milliseconds kTimeSlice(40);
+constexpr int kFixedCosts = 4;
+constexpr std::chrono::seconds kUseMemory(10);
 
 bool HasRoom(const DeviceAccount& device, TimePoint now) {
   return device.idle() || device.NextBatchTime(now) <= now;
@@ -47,6 +53,7 @@ void Dispatcher::Submit(int model, std::unique_ptr<Request> request, TimePoint n
   // It may have been cancelled while it was parsed, when no sweep could find it.
   if (request->cancelled != nullptr && *request->cancelled) state.next_sweep = TimePoint::min();
   state.in_use = true;
+  state.active_until = now + kUseMemory;
   state.gaps.Add(now);
   if (request->urgency.is_timed()) {
     std::vector<Lane> lanes = LanesOf(model, now);
@@ -237,6 +244,8 @@ Duration Dispatcher::LongestBatch(int model, const Lane& lane, TimePoint now) co
   Duration longest = Duration::max();
   for (const auto& [other, state] : models_) {
     if (devices_[lane.device].cost(other) == nullptr) continue;
+    if (other != model && now < state.active_until && !queue(model).options().always_wait)
+      longest = std::min(longest, std::max<Duration>(kTimeSlice, kFixedCosts * lane.cost->fixed()));
     const Duration wish = state.haste.LongestBatch(
         other == model ? std::optional(leader.urgency.priority) : std::nullopt, now);
     // If even one request far exceeds the cap, smaller batches would not help.

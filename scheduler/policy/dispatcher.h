@@ -81,6 +81,7 @@ class Dispatcher {
     RecentSlack haste;
     TimePoint next_sweep = kNever;
     TimePoint last_sweep;
+    TimePoint active_until;  // Until then, other models keep their batches short.
     // Until this time, a restarting device may still serve requests that the others cannot.
     TimePoint restart_ends;
     // The probe's shape. Only models in use are probed, so that an idle daemon stays idle.

@@ -158,6 +158,22 @@ TEST(Simulated, AFloodLeavesAnotherModelItsLatency) {
   EXPECT_LT(MostLatency(modest), 3 * kBatch);
 }
 
+TEST(Simulated, BulkWorkRunsInShortBatchesBesideALightCaller) {
+  for (const double fixed_share : {0.0, 0.2}) {
+    std::vector<Arrival> bulk = Arrivals(Pattern::kSteady, 1, 4000, 0);
+    for (Arrival& arrival : bulk) arrival.size = 2;
+    const Device device = {.fixed_share = fixed_share};
+    const std::vector<Outcome> outcomes =
+        simulation::Run({.devices = {device},
+                         .arrivals = Merged(bulk, Arrivals(Pattern::kSteady, 0.05, 200, 0), 1),
+                         .models = 2});
+    const auto light = Those(outcomes, [](const Outcome& o) { return o.arrival.model == 1; });
+    EXPECT_LT(MostLatency(light), 10);  // A full batch takes 13 or 16.
+    const auto heavy = Those(outcomes, [](const Outcome& o) { return o.arrival.model == 0; });
+    EXPECT_GT(Goodput(heavy), 0.85 * kBatch / device.Cost(2 * kBatch));
+  }
+}
+
 TEST(Simulated, AFloodLeavesRoomForTightDeadlinesOfAnotherModelOrPriority) {
   for (const int model : {0, 1}) {
     const std::vector<Outcome> outcomes =
