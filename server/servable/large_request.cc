@@ -116,7 +116,8 @@ class LargeRequest : public std::enable_shared_from_this<LargeRequest> {
     joined_.stats.worker = {};
     for (const InferTensor& output : first.outputs) {
       const int64_t bytes = static_cast<int64_t>(TotalSize(output.data)) / part_rows_ * rows;
-      if ((answer_bytes_ += bytes) > model_.queue.max_bytes) {
+      answer_bytes_ += bytes;
+      if (answer_bytes_ > model_.queue.max_bytes) {
         return absl::ResourceExhaustedError(
             absl::StrCat("the answer to ", rows, " rows would pass the ", model_.queue.max_bytes,
                          " bytes that max_queue_mb allows; send fewer rows"));
