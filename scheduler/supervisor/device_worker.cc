@@ -61,10 +61,7 @@ absl::Status DeviceWorker::AddModel(const HostedModel& model, const LoadReport& 
 bool DeviceWorker::RemoveModel(int model) {
   if (!loads_.contains(model)) return true;
   const bool is_in_worker = loads_[model].state.loaded || loads_.UnfinishedSince(model) ||
-                            std::ranges::any_of(pending_, [&](const Pending& pending) {
-                              return pending.kind != Pending::Kind::kOpenDevice &&
-                                     pending.kind != Pending::Kind::kTrim && pending.model == model;
-                            });
+                            std::ranges::count(pending_, model, &Pending::model) > 0;
   loads_[model].is_leaving = true;
   if (!is_in_worker) loads_.Erase(model);
   return !is_in_worker;

@@ -76,7 +76,7 @@ class DeviceWorker {
     enum class Kind { kOpenDevice, kLoad, kUnload, kRun, kTrim };
     Kind kind;
     Duration limit;  // Counted from when the worker starts it.
-    int model = 0;
+    int model = -1;  // Stays so for a command that concerns no model.
     int slot = 0;
     Batch batch;
     Collation collation;

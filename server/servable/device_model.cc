@@ -9,6 +9,7 @@
 
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
+#include "scheduler/policy/device_account.h"
 #include "server/base/within_memory.h"
 #include "server/servable/large_request.h"
 
@@ -93,7 +94,7 @@ void DeviceModel::Submit(InferRequest request, bool run_alone, InferDone done) c
   if (!model_.signature.batched || bound->shape.items <= model_.queue.max_batch_items)
     return SubmitBatch(*std::move(bound), std::move(request), std::move(done));
   // One part runs on each device, and one waits.
-  const auto window = static_cast<int64_t>(2 * scheduler_.device_count());
+  const auto window = static_cast<int64_t>(kSlotsPerDevice * scheduler_.device_count());
   auto submit = [this, request = std::move(request)](Request part, InferDone answer) {
     SubmitBatch(std::move(part), {.outputs = request.outputs}, std::move(answer));
   };
