@@ -4,6 +4,7 @@
 Usage: subnormals.py FILE..., with build/venv/bin/python and nothing else running.
 """
 
+import os
 import statistics
 import sys
 from functools import partial
@@ -19,6 +20,7 @@ from onnx import numpy_helper
 
 SCALE = np.float32(1e-39)
 ROUNDS = 15
+LIBRARY = Path(__file__).resolve().parents[2] / "build/release/lib/libinferry.so"
 
 
 def with_subnormal_filters(path: str) -> bytes:
@@ -31,6 +33,7 @@ def with_subnormal_filters(path: str) -> bytes:
     return bytes(model.SerializeToString())
 
 
+os.environ.setdefault("INFERRY_LIBRARY", str(LIBRARY))
 print_header("Model", "Half of the filters", "The input")
 for path in sys.argv[1:]:
     usual, scaled = (
