@@ -4,9 +4,9 @@ add_library(inferry_ipc STATIC
 target_link_libraries(inferry_ipc PUBLIC inferry_core inferry_worker_proto Threads::Threads)
 
 # Queues and decisions, with no clock, thread or process.
-file(GLOB policy_sources CONFIGURE_DEPENDS policy/*.cc)
+file(GLOB policy_sources CONFIGURE_DEPENDS api/*.cc policy/*.cc)
 add_library(inferry_dispatch STATIC ${policy_sources})
-target_link_libraries(inferry_dispatch PUBLIC inferry_core absl::str_format)
+target_link_libraries(inferry_dispatch PUBLIC inferry_core absl::cord absl::str_format)
 
 find_package(spdlog REQUIRED GLOBAL)
 file(GLOB scheduler_sources CONFIGURE_DEPENDS batching/*.cc devices/*.cc loading/*.cc supervisor/*.cc)

@@ -126,7 +126,9 @@ void Scheduler::AwaitAllDevices(Duration limit, const HostedModel* model) {
 
 bool Scheduler::IsReady(const HostedModel& model) {
   const std::lock_guard lock(mutex_);
-  return !stop_by_ && dispatcher_.IsLoadedAnywhere(model.id);
+  const auto found = models_.find(model.id);
+  const bool stands_by = found != models_.end() && found->second.stands_by();
+  return !stop_by_ && (stands_by || dispatcher_.IsLoadedAnywhere(model.id));
 }
 
 void Scheduler::WatchReadiness(std::function<void()> watcher) {
@@ -153,6 +155,7 @@ void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> reques
   const bool is_lone =
       dispatcher_.IsIdle() && WorkOf(model.signature, request->shape) <= kMostBytesForCaller;
   dispatcher_.Submit(model.id, std::move(request), Clock::now());
+  if (models_.at(model.id).stands_by()) next_review_ = kAtOnce;
   ReportQueue(model.id);
   const std::vector<Refusal> refusals = dispatcher_.TakeRefusals();
   lock.unlock();
@@ -257,7 +260,15 @@ void Scheduler::ReviewModels() {
   reviewed_.notify_all();
   const std::function<void()> watcher = readiness_watcher_;
   AnswerRefused(std::move(lock));
+  ReviewResidency();
   if (watcher) watcher();
+}
+
+void Scheduler::ReviewResidency() {
+  TimePoint next = kNever;
+  for (const auto& worker : workers_) next = std::min(next, worker->ReviewResidency());
+  const std::lock_guard lock(mutex_);
+  next_review_ = std::min(next_review_, next);
 }
 
 void Scheduler::DispatchBatches() {
@@ -328,6 +339,18 @@ void Scheduler::OnWarm(int device, int model, const BatchShape& sample, Duration
   ReportCost(device, model, WorkOf(models_.at(model).model().signature, {1, sample.inputs}));
 }
 
+void Scheduler::OnEvicted(int device, int model) {
+  const std::lock_guard lock(mutex_);
+  models_.at(model).OnEvicted();
+  dispatcher_.SetUnloaded(device, model);
+  next_review_ = kAtOnce;
+}
+
+void Scheduler::OnNoRoom(const Batch& batch) {
+  const std::lock_guard lock(mutex_);
+  dispatcher_.NoteNoRoom(batch.model, batch.work, Clock::now());
+}
+
 void Scheduler::OnBatchEnded(int device, const Batch& batch, std::optional<Duration> worker_time) {
   const std::lock_guard lock(mutex_);
   dispatcher_.EndBatch(device, batch, worker_time, Clock::now());
@@ -373,9 +396,9 @@ void Scheduler::ReportQueue(int model) {
 }
 
 void Scheduler::ReportCost(int device, int model, int64_t item_work) {
-  const CostModel& cost = *dispatcher_.device(device).cost(model);
-  models_.at(model).model().observer->OnCost(devices_[device].label, cost.fixed(),
-                                             cost.PerWork(item_work));
+  if (const CostModel* cost = dispatcher_.device(device).cost(model))
+    models_.at(model).model().observer->OnCost(devices_[device].label, cost->fixed(),
+                                               cost->PerWork(item_work));
 }
 
 }  // namespace inferry

@@ -36,9 +36,9 @@ class Scheduler : private DeviceWorker::Listener {
 
   ~Scheduler() override { Stop(Duration()); }
 
-  // Blocks until one device has the model warm, or all have failed to; the others follow when they
-  // can. The result lives until it is unloaded, and its batch limit is the one that the model
-  // allows.
+  // Blocks until one device has the model warm or on standby, or all have failed to; the others
+  // follow when they can. The result lives until it is unloaded, and its batch limit is the one
+  // that the model allows.
   absl::StatusOr<const HostedModel*> LoadModel(HostedModel given);
 
   // Blocks until every device has loaded `model` or has failed to, for at most `limit`. Null stands
@@ -51,7 +51,7 @@ class Scheduler : private DeviceWorker::Listener {
   // few seconds if a device is slow.
   void UnloadModel(const HostedModel& model);
 
-  // Whether some device has the model warm right now.
+  // Whether some device has the model warm right now, or loads it on demand.
   bool IsReady(const HostedModel& model);
 
   // `watcher` is called whenever that may have changed for some model, until Stop returns, on the
@@ -76,6 +76,7 @@ class Scheduler : private DeviceWorker::Listener {
   void Stop(Duration grace);
 
   size_t device_count() const { return devices_.size(); }
+  const WorkerOptions& options() const { return options_; }
 
  private:
   Scheduler(std::vector<DeviceSpec> devices, WorkerOptions options);
@@ -92,6 +93,7 @@ class Scheduler : private DeviceWorker::Listener {
   // The rest run on the scheduler's thread, or on a caller's that holds `turn_`.
   void Loop();
   void ReviewModels();
+  void ReviewResidency();
   void DispatchBatches();
   bool IsFinished();
   void WaitForEvents(std::unique_lock<std::mutex>& turn);
@@ -101,6 +103,8 @@ class Scheduler : private DeviceWorker::Listener {
   void OnLoadBegun(int device, Duration expected) override;
   void OnLoadEnded(int device) override;
   void OnWarm(int device, int model, const BatchShape& sample, Duration took) override;
+  void OnEvicted(int device, int model) override;
+  void OnNoRoom(const Batch& batch) override;
   void OnBatchEnded(int device, const Batch& batch, std::optional<Duration> worker_time) override;
   void OnUploadTimed(int device, Duration took) override;
   void OnBatchWithdrawn(int device) override;

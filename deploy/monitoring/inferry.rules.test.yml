@@ -108,6 +108,9 @@ tests:
       - {series: 'inferry_model_info{instance="b", model="m", version="1"}', values: 1x3}
       - {series: 'inferry_model_warm{instance="b", model="m", device="cpu0"}', values: 1x3}
       - {series: 'inferry_model_warm{instance="b", model="m", device="gpu1"}', values: 0x3}
+      - {series: 'inferry_model_warm{instance="b", model="idle", device="cpu0"}', values: 0x3}
+      - {series: 'inferry_model_standby{instance="b", model="idle", device="cpu0"}', values: 1x3}
+      - {series: 'inferry_model_info{instance="b", model="idle"}', values: 1x3}
       - {series: 'inferry_model_warm{instance="b", model="new", device="cpu0"}', values: 0x3}
     alert_rule_test:
       - {alertname: InferryModelCold, eval_time: 1m}

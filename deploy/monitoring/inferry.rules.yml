@@ -72,6 +72,7 @@ groups:
         expr: |
           max without (device) (inferry_model_warm) == 0
             and on (job, instance, model) inferry_model_info
+            unless on (job, instance, model) inferry_model_standby == 1
         for: 1m
         labels: {severity: critical}
         annotations:

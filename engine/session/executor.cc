@@ -24,6 +24,7 @@ namespace {
 // Enough to hide the reading of the weights. More would only take memory, and on a CPU its cache.
 constexpr int64_t kCpuPackTokens = 1024;
 constexpr int64_t kGpuPackTokens = 16384;
+constexpr size_t kMostGpuPauses = 16;  // In a run.
 
 // The leading parts that may be packed together, or else the first alone.
 BatchParts NextPack(BatchParts parts, int64_t most_tokens) {
@@ -250,7 +251,20 @@ LaunchMemory Executor::MemoryFor(const TransferBuffer& transfer) const {
   return memory;
 }
 
-absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer, InputKind kind) {
+size_t Executor::ArenaBytes(BatchParts parts) const {
+  size_t most = 0;
+  while (!parts.empty()) {
+    const BatchParts pack = NextPack(parts, pack_tokens_);
+    size_t bytes = 0;
+    for (const ExecutionPlan* part : pack) bytes += part->memory.arena.planned_bytes;
+    most = std::max(most, bytes);
+    parts.remove_prefix(pack.size());
+  }
+  return most;
+}
+
+absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer, InputKind kind,
+                                      const Pause& pause) {
   if (transfer.memory().size() < TransferBytes(parts)) {
     return absl::ResourceExhaustedError(absl::StrCat("the batch needs ", TransferBytes(parts),
                                                      " bytes of transfer memory and has ",
@@ -276,7 +290,7 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
     for (const auto& [members, pack] : turns) {
       const ExecutionPlan& plan = pack != nullptr ? *pack : *members[0];
       memory.outputs_start = next_output - plan.memory.outputs.begin;
-      RETURN_IF_ERROR(RunStages(plan, memory, events));
+      RETURN_IF_ERROR(RunStages(plan, memory, events, pause));
       for (size_t n = 0; n < members.size() && kind == InputKind::kRequest; ++n) {
         for (const Node* node : checked_nodes_) {
           const auto id = static_cast<ValueId>(n * graph_.values.size() + node->inputs[1]);
@@ -346,10 +360,26 @@ absl::Status Executor::Probe(const ExecutionPlan& plan, TransferBuffer& transfer
 }
 
 absl::Status Executor::RunStages(const ExecutionPlan& plan, const LaunchMemory& memory,
-                                 std::vector<ClEvent>& events) {
+                                 std::vector<ClEvent>& events, const Pause& pause) {
   // On NVIDIA's driver an event doubles the cost of a launch, and a kernel's fault fails every
   // later command anyway.
   std::vector<ClEvent>* const watched = device_.info().compute_capability > 0 ? nullptr : &events;
+  // A pack lists no launches, and is short.
+  if (pause && !plan.launches.empty()) {
+    // A pause drains the queue, which costs a GPU far more than a CPU that is called directly.
+    const size_t stride =
+        device_.runs_native_code() ? 1 : CeilDiv(plan.launches.size(), kMostGpuPauses);
+    for (size_t i = 0; i < plan.launches.size(); ++i) {
+      const auto [first, end] = plan.launches[i].steps;
+      RETURN_IF_ERROR(first == end
+                          ? RunOnHost(graph_.nodes[plan.launches[i].nodes[0]], plan, memory)
+                          : runner_->Enqueue(plan.steps, first, end, memory, watched));
+      if ((i + 1) % stride != 0) continue;
+      RETURN_IF_ERROR(ClStatus(clFinish(device_.queue()), "clFinish"));
+      pause();
+    }
+    return absl::OkStatus();
+  }
   for (const auto& stage : plan.stages) {
     if (const auto* range = std::get_if<ExecutionPlan::StepRange>(&stage)) {
       RETURN_IF_ERROR(runner_->Enqueue(plan.steps, range->first, range->end, memory, watched));

@@ -1,6 +1,7 @@
 #ifndef INFERRY_ENGINE_SESSION_EXECUTOR_H_
 #define INFERRY_ENGINE_SESSION_EXECUTOR_H_
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -30,6 +31,10 @@ size_t TransferBytes(BatchParts parts);
 using TensorReader = absl::FunctionRef<absl::StatusOr<Tensor>(ValueId)>;
 using NodeProbe = absl::FunctionRef<absl::Status(int node, TensorReader read)>;
 
+// Called between a run's launches, when the device has finished all before. It may run other
+// batches, though not in the same arena.
+using Pause = std::function<void()>;
+
 // A graph's kernels, constants and activations on a device. Plans, runs and times batches.
 class Executor {
  public:
@@ -45,7 +50,10 @@ class Executor {
 
   // Returns once the outputs are in `transfer`. The arena grows to the largest plan so far, so a
   // plan that has run before allocates nothing.
-  absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer, InputKind kind);
+  absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer, InputKind kind,
+                              const Pause& pause = nullptr);
+  // The most arena that Run needs for these parts.
+  size_t ArenaBytes(BatchParts parts) const;
 
   // Runs the plan's launches one by one, and returns the nanoseconds of each.
   absl::StatusOr<std::vector<int64_t>> TimeLaunches(const ExecutionPlan& plan,
@@ -82,7 +90,7 @@ class Executor {
   std::unique_ptr<ExecutionPlan> Pack(BatchParts parts);
 
   absl::Status RunStages(const ExecutionPlan& plan, const LaunchMemory& memory,
-                         std::vector<ClEvent>& events);
+                         std::vector<ClEvent>& events, const Pause& pause);
   absl::Status RunLaunch(const ExecutionPlan& plan, const ExecutionPlan::Launch& launch,
                          const LaunchMemory& memory, std::vector<ClEvent>& events);
   absl::Status RunOnHost(const Node& node, const ExecutionPlan& plan, const LaunchMemory& memory);

@@ -79,8 +79,9 @@ absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Session::Prepare(const Batc
   return plans_.emplace_front(std::make_shared<ExecutionPlan>(std::move(plan)));
 }
 
-absl::StatusOr<Timings> Session::Run(BatchParts parts, TransferBuffer& transfer, InputKind kind) {
-  return executor_->Run(parts, transfer, kind);
+absl::StatusOr<Timings> Session::Run(BatchParts parts, TransferBuffer& transfer, InputKind kind,
+                                     const Pause& pause) {
+  return executor_->Run(parts, transfer, kind, pause);
 }
 
 absl::StatusOr<std::vector<Shape>> Session::InferOutputs(const std::vector<Shape>& inputs) const {

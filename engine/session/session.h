@@ -100,7 +100,10 @@ class Session {
   // in place. Recent plans are cached, and none may outlive the session.
   absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Prepare(const BatchShape& batch);
   absl::StatusOr<Timings> Run(BatchParts parts, TransferBuffer& transfer,
-                              InputKind kind = InputKind::kRequest);
+                              InputKind kind = InputKind::kRequest, const Pause& pause = nullptr);
+  size_t ArenaBytes(BatchParts parts) const { return executor_->ArenaBytes(parts); }
+  // Whether a pause may run this session again. GPU kernels keep images and scratch memory.
+  bool is_reentrant() const { return executor_ != nullptr && !executor_->gpu(); }
 
   // Runs the plan's launches one by one, and returns the nanoseconds of each.
   absl::StatusOr<std::vector<int64_t>> TimeLaunches(const ExecutionPlan& plan,

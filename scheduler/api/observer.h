@@ -27,6 +27,8 @@ class ModelObserver {
 
   // Called only on a change, on the scheduler's thread.
   virtual void OnWarm(absl::string_view device, bool warm) = 0;
+  // The same for a model that the device loads when a request comes.
+  virtual void OnStandby(absl::string_view device, bool stands_by) = 0;
   // The learned cost: fixed per batch, and per item of the latest size.
   virtual void OnCost(absl::string_view device, Duration fixed, Duration item) = 0;
   virtual void OnQueueItems(int64_t items) = 0;

@@ -1,6 +1,7 @@
 #ifndef INFERRY_SCHEDULER_API_REQUEST_H_
 #define INFERRY_SCHEDULER_API_REQUEST_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -74,6 +75,7 @@ struct Request {
   int64_t work = 0;            // Input bytes at `extents`; the cost model's unit.
   TimePoint arrived;
   bool run_alone = false;
+  int64_t wanted_bytes = 0;  // What a worker has said that its batch adds to the memory in use.
   FaultHistory fault_history;
 
   // The target finish time: a little before the deadline, to leave time to send the answer.
@@ -102,6 +104,14 @@ struct Batch {
   TimePoint formed;
   // True for a timing probe: one synthetic request with zero-filled inputs.
   bool is_probe = false;
+  bool yields = false;     // It may be long, so it pauses between steps for a batch that overtakes.
+  bool overtakes = false;  // It runs in such a pause of the batch before it, if that still runs.
+
+  int64_t wanted_bytes() const {
+    int64_t most = 0;
+    for (const auto& request : requests) most = std::max(most, request->wanted_bytes);
+    return most;
+  }
 
   void Fail(const absl::Status& status) {
     for (const auto& request : requests) request->done(status);

@@ -25,7 +25,7 @@ absl::Status CheckRoomToLoad(const UniqueFd& file) {
       Mebibytes(free), " free"));
 }
 
-absl::Status MemoryBudget::Check(const DeviceInfo& device, uint64_t needed) const {
+std::pair<uint64_t, std::string> MemoryBudget::Limit(const DeviceInfo& device) const {
   // The margin is for larger batches and queued requests.
   uint64_t budget = device.memory_bytes / 10 * 9;
   std::string origin = absl::StrCat("90% of the device's ", Mebibytes(device.memory_bytes));
@@ -37,6 +37,13 @@ absl::Status MemoryBudget::Check(const DeviceInfo& device, uint64_t needed) cons
     origin = absl::StrCat("that and 80% of the ", Mebibytes(free_on_host),
                           " that the host has free for it");
   }
+  if (configured == 0 && device.shares_host_memory && host_share < budget)
+    return {host_share, "its share of memory_limit_mb"};
+  return {budget, origin};
+}
+
+absl::Status MemoryBudget::Check(const DeviceInfo& device, uint64_t needed) const {
+  const auto [budget, origin] = Limit(device);
   if (used + needed <= budget) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       absl::StrCat("the model needs ", Mebibytes(needed), ", ", Mebibytes(used),

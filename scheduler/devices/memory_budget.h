@@ -2,6 +2,8 @@
 #define INFERRY_SCHEDULER_DEVICES_MEMORY_BUDGET_H_
 
 #include <cstdint>
+#include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "engine/base/file.h"
@@ -18,6 +20,11 @@ struct MemoryBudget {
   uint64_t used = 0;
   uint64_t free_on_host = 0;  // This device's share of free host memory.
 
+  uint64_t host_share =
+      UINT64_MAX;  // This device's share of what memory_limit_mb leaves to models.
+
+  // The bytes, and where that figure comes from.
+  std::pair<uint64_t, std::string> Limit(const DeviceInfo& device) const;
   // Returns RESOURCE_EXHAUSTED, with the figures, unless `needed` more bytes fit.
   absl::Status Check(const DeviceInfo& device, uint64_t needed) const;
 };

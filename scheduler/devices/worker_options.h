@@ -4,11 +4,14 @@
 #include <chrono>
 #include <cmath>
 #include <filesystem>
+#include <memory>
 #include <optional>
 
 #include "engine/device/cache_pruning.h"
 #include "engine/device/device_info.h"
 #include "scheduler/api/clock.h"
+#include "scheduler/api/memory_ledger.h"
+#include "scheduler/policy/residency.h"
 
 namespace inferry {
 
@@ -45,6 +48,8 @@ struct WorkerOptions {
   TransferMode transfer = TransferMode::kAuto;
   TimeLimits limits;
   uint64_t memory_budget = 0;  // Per device. 0 derives it from free memory.
+  std::shared_ptr<MemoryLedger> memory = std::make_shared<MemoryLedger>();
+  ResidencyOptions residency;
 };
 
 }  // namespace inferry

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -79,12 +80,12 @@ bool WorkerProcess::HasNews() const {
 }
 
 absl::Status WorkerProcess::Send(worker::Command command, absl::Span<const int> fds) {
-  command.set_id(++sent_);
+  command.set_id(unanswered_.emplace_back(++sent_));
   return channel_.Send(command, fds);
 }
 
 void WorkerProcess::AbandonCommand() const {
-  sigqueue(pid_, AbandonSignal(), {.sival_int = static_cast<int>(answered_ + 1)});
+  sigqueue(pid_, AbandonSignal(), {.sival_int = static_cast<int>(unanswered_.front())});
 }
 
 absl::StatusOr<worker::Reply> WorkerProcess::Receive() {
@@ -92,9 +93,10 @@ absl::StatusOr<worker::Reply> WorkerProcess::Receive() {
   const absl::Status status = channel_.Receive(reply).status();
   if (absl::IsUnavailable(status)) return absl::AbortedError(absl::StrCat("the worker ", End()));
   RETURN_IF_ERROR(status);
-  if (answered_ == sent_ || reply.id() != answered_ + 1)
+  const auto command = std::ranges::find(unanswered_, reply.id());
+  if (command == unanswered_.end() || (command != unanswered_.begin()) != reply.has_overtaken())
     return absl::DataLossError("the worker answered a command that it was not given");
-  if (!reply.is_progress()) ++answered_;
+  if (!reply.is_progress()) unanswered_.erase(command);
   has_hung_build_ |= reply.has_hung_build();
   return reply;
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -40,8 +41,8 @@ class WorkerProcess {
   // Makes the oldest unanswered command fail at its next sign of progress.
   void AbandonCommand() const;
 
-  // Returns the reply to the oldest unanswered command. An error means that the worker is unusable;
-  // a command's own failure is inside its reply.
+  // Returns the reply to the oldest unanswered command, or to a batch that has overtaken it. An
+  // error means that the worker is unusable; a command's own failure is inside its reply.
   absl::StatusOr<worker::Reply> Receive();
 
   // Sends a command and waits for it to succeed. Returns ABORTED if the worker dies,
@@ -65,7 +66,7 @@ class WorkerProcess {
   pid_t pid_;
   Channel channel_;
   uint64_t sent_ = 0;
-  uint64_t answered_ = 0;
+  std::deque<uint64_t> unanswered_;
   std::string ending_;
   bool was_killed_ = false;
   bool has_hung_build_ = false;

@@ -1,7 +1,9 @@
 #include "scheduler/ipc/command_reader.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/base/status_macros.h"
@@ -15,7 +17,7 @@ CommandReader::~CommandReader() {
 }
 
 absl::StatusOr<CommandReader::Received> CommandReader::Next() {
-  if (!thread_.joinable()) return Receive();
+  if (!thread_.joinable() && waiting_.empty()) return Receive();
   std::unique_lock lock(mutex_);
   is_awaited_ = true;
   arrived_.wait(lock, [&] { return !waiting_.empty(); });
@@ -24,6 +26,21 @@ absl::StatusOr<CommandReader::Received> CommandReader::Next() {
   absl::StatusOr<Received> next = std::move(waiting_.front());
   waiting_.pop_front();
   return next;
+}
+
+std::optional<worker::Command> CommandReader::TakeIf(
+    absl::FunctionRef<bool(const worker::Command&)> is_wanted) {
+  const std::lock_guard lock(mutex_);
+  pollfd watched = {channel_.fd(), POLLIN, 0};
+  while (!thread_.joinable() && (waiting_.empty() || waiting_.back().ok()) &&
+         poll(&watched, 1, 0) > 0)
+    waiting_.push_back(Receive());
+  const auto found = std::ranges::find_if(
+      waiting_, [&](const auto& next) { return next.ok() && is_wanted(next->command); });
+  if (found == waiting_.end()) return std::nullopt;
+  worker::Command command = std::move((*found)->command);
+  waiting_.erase(found);
+  return command;
 }
 
 void CommandReader::MarkDone() {

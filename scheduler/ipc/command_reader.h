@@ -5,9 +5,11 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "engine/base/file.h"
 #include "protos/worker.pb.h"
@@ -32,6 +34,8 @@ class CommandReader {
 
   // Blocks until a command arrives. The caller then counts as busy until MarkDone.
   absl::StatusOr<Received> Next();
+  // Takes a command that has arrived and is wanted out of its turn. Does not block.
+  std::optional<worker::Command> TakeIf(absl::FunctionRef<bool(const worker::Command&)> is_wanted);
   // Call it before replying, since the reply may bring the next command at once.
   void MarkDone();
 

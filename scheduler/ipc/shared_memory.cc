@@ -7,6 +7,7 @@
 
 #include <cerrno>
 
+#include "absl/strings/str_cat.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "engine/tensor/batch_layout.h"
@@ -49,10 +50,18 @@ void SharedMemory::Discard() const {
             static_cast<off_t>(FileSize(fd()).value_or(0)));
 }
 
-absl::StatusOr<SealedCopier> SealedCopier::Create() {
+absl::StatusOr<SealedCopier> SealedCopier::Create(const std::filesystem::path& folder,
+                                                  size_t bytes) {
+  constexpr uint64_t kKeptFree = uint64_t{512} << 20;
+  std::error_code error;
+  if (std::filesystem::space(folder, error).available / 2 > bytes + kKeptFree && !error) {
+    UniqueFd file(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR));
+    UniqueFd reader(open(absl::StrCat("/proc/self/fd/", file.get()).c_str(), O_RDONLY | O_CLOEXEC));
+    if (reader.valid()) return SealedCopier(std::move(file), std::move(reader));
+  }
   UniqueFd fd(memfd_create("inferry-model", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd.valid()) return ErrnoError("cannot create shared memory");
-  return SealedCopier(std::move(fd));
+  return SealedCopier(std::move(fd), {});
 }
 
 absl::Status SealedCopier::Append(const UniqueFd& file) {
@@ -70,14 +79,17 @@ absl::Status SealedCopier::Append(const UniqueFd& file) {
 }
 
 absl::StatusOr<UniqueFd> SealedCopier::Seal() && {
+  if (reader_.valid()) return std::move(reader_);
   if (fcntl(fd_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) != 0)
     return ErrnoError("cannot seal shared memory");
   return std::move(fd_);
 }
 
-absl::StatusOr<UniqueFd> CopyToSealedMemory(const std::filesystem::path& path) {
+absl::StatusOr<UniqueFd> SealedCopyOf(const std::filesystem::path& path,
+                                      const std::filesystem::path& folder) {
   ASSIGN_OR_RETURN(const UniqueFd file, OpenRegularFile(path));
-  ASSIGN_OR_RETURN(SealedCopier copier, SealedCopier::Create());
+  ASSIGN_OR_RETURN(SealedCopier copier,
+                   SealedCopier::Create(folder, FileSize(file.get()).value_or(0)));
   RETURN_IF_ERROR(Annotate(copier.Append(file), Quoted(path.string())));
   return std::move(copier).Seal();
 }

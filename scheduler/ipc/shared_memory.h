@@ -39,24 +39,27 @@ class SharedMemory {
   Mapping mapping_;
 };
 
-// Concatenates files into a sealed memfd, so that a restarted worker gets the same bytes.
+// Concatenates files into a nameless copy that nobody can change, so that a restarted worker gets
+// the same bytes. It lies in `folder` if that has ample room for `bytes`, since the kernel can then
+// drop its pages, and else in a sealed memfd.
 class SealedCopier {
  public:
-  static absl::StatusOr<SealedCopier> Create();
-
+  static absl::StatusOr<SealedCopier> Create(const std::filesystem::path& folder, size_t bytes);
   absl::Status Append(const UniqueFd& file);
   size_t size() const { return size_; }
   absl::StatusOr<UniqueFd> Seal() &&;
 
  private:
-  explicit SealedCopier(UniqueFd fd) : fd_(std::move(fd)) {}
+  SealedCopier(UniqueFd fd, UniqueFd reader) : fd_(std::move(fd)), reader_(std::move(reader)) {}
 
   UniqueFd fd_;
+  UniqueFd reader_;  // Read-only, for a copy on disk.
   size_t size_ = 0;
 };
 
-// Copies one file into a sealed memfd.
-absl::StatusOr<UniqueFd> CopyToSealedMemory(const std::filesystem::path& path);
+// The same for one file.
+absl::StatusOr<UniqueFd> SealedCopyOf(const std::filesystem::path& path,
+                                      const std::filesystem::path& folder = {});
 
 }  // namespace inferry
 

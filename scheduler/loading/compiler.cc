@@ -20,6 +20,7 @@ namespace inferry {
 namespace {
 
 constexpr int kMostHungBuilds = 12;
+constexpr int64_t kCompilerBytes = int64_t{200} << 20;  // About the peak of LLVM under PoCL.
 
 absl::StatusOr<FileMetadata> AskForMetadata(WorkerProcess& process, const HostedModel& model,
                                             Duration limit, int cancel_fd) {
@@ -32,9 +33,14 @@ absl::StatusOr<FileMetadata> AskForMetadata(WorkerProcess& process, const Hosted
   return ReadFileMetadataFrom(metadata.get());
 }
 
-absl::StatusOr<ExternalData> CopyExternalFiles(const worker::Reply& reply,
-                                               const HostedModel& model) {
-  ASSIGN_OR_RETURN(SealedCopier copier, SealedCopier::Create());
+absl::StatusOr<ExternalData> CopyExternalFiles(const worker::Reply& reply, const HostedModel& model,
+                                               const WorkerOptions& options) {
+  size_t bytes = 0;
+  for (const std::string& name : reply.wanted_files()) {
+    ASSIGN_OR_RETURN(const UniqueFd source, OpenBesideModel(model.origin, name));
+    bytes += FileSize(source.get()).value_or(0);
+  }
+  ASSIGN_OR_RETURN(SealedCopier copier, SealedCopier::Create(options.cache_directory, bytes));
   ExternalData data;
   for (const std::string& name : reply.wanted_files()) {
     ASSIGN_OR_RETURN(const UniqueFd source, OpenBesideModel(model.origin, name));
@@ -91,8 +97,13 @@ void Compiler::CompileLoop() {
     changed_.wait(lock,
                   [&] { return stopping_ || (!waiting_.empty() && waiting_[0].model != trying_); });
     if (stopping_) return;
-    const HostedModel& model = *waiting_.front().model;
-    waiting_.pop_front();
+    auto next = std::ranges::find_if(waiting_, [&](const Waiting& entry) {
+      return entry.model != trying_ && entry.model->is_awaited != nullptr &&
+             *entry.model->is_awaited;
+    });
+    if (next == waiting_.end()) next = waiting_.begin();
+    const HostedModel& model = *next->model;
+    waiting_.erase(next);
     is_compiling_ = true;
     changed_.notify_all();
     lock.unlock();
@@ -131,6 +142,8 @@ absl::StatusOr<CompiledModel> Compiler::Compile(const HostedModel& model) const 
   spdlog::info("compiling model {} for {} unless done before; that can take minutes", model.name,
                device_.info.name);
   MakeRoomForDriverFiles(options_);
+  const MemoryClaim room(options_.memory, "the compiler");
+  room.Set(std::min(kCompilerBytes, options_.memory->spare()));
   Stage stage = Stage::kOpening;
   absl::StatusOr<CompiledModel> result = CompilePastHungBuilds(model, stage);
   const bool has_lost_worker = absl::IsAborted(result.status()) || stage == Stage::kLostInMetadata;
@@ -190,7 +203,7 @@ absl::StatusOr<CompiledModel> Compiler::TryCompile(const HostedModel& model, Sta
   };
   ASSIGN_OR_RETURN(worker::Reply reply, load());
   if (!reply.wanted_files().empty()) {
-    ASSIGN_OR_RETURN(compiled.external, CopyExternalFiles(reply, model));
+    ASSIGN_OR_RETURN(compiled.external, CopyExternalFiles(reply, model, options_));
     ASSIGN_OR_RETURN(reply, load());
   }
   ASSIGN_OR_RETURN(compiled.signature, FromMessage(reply.signature()));

@@ -4,7 +4,6 @@
 #include <string>
 #include <utility>
 
-#include "engine/base/host_limits.h"
 #include "engine/base/status_macros.h"
 #include "spdlog/spdlog.h"
 
@@ -63,8 +62,7 @@ void Deployment::HandOver(Site& site, Workers workers) {
     return workers[other.device]->spec().info.shares_host_memory;
   });
   DeviceWorker& worker = *workers[site.device];
-  const absl::Status status =
-      worker.AddModel(model_, site.report, FreeHostMemory() / std::max<int64_t>(sharers, 1));
+  const absl::Status status = worker.AddModel(model_, site.report, sharers);
   site.is_handed_over = status.ok();
   if (status.ok()) return;
   site.compilation = Annotate(status, absl::StrCat("device ", worker.spec().label));
@@ -95,10 +93,12 @@ TimePoint Deployment::Review(Workers workers, Duration restart_wait, TimePoint n
     states.push_back(site.is_handed_over ? workers[site.device]->LoadStateOf(model_.id)
                                          : LoadState{false, compilation, !compilation.ok()});
   }
-  is_settled_ |= std::ranges::all_of(
-      states, [](const LoadState& state) { return state.loaded || state.given_up; });
+  is_settled_ |= std::ranges::all_of(states, [](const LoadState& state) {
+    return state.loaded || state.given_up || state.stands_by;
+  });
+  stands_by_ = std::ranges::any_of(states, &LoadState::stands_by);
   failure_ = absl::OkStatus();
-  if (std::ranges::any_of(states, &LoadState::loaded)) {
+  if (stands_by_ || std::ranges::any_of(states, &LoadState::loaded)) {
     state_ = ModelState::kReady;
     outage_start_.reset();
     return kNever;

@@ -34,6 +34,7 @@ class Deployment {
 
   // Retries the devices that had no room for the model.
   void OnMemoryFreed();
+  void OnEvicted() { stands_by_ = true; }
   // From now on, Review takes it off the workers. The state must be kReady or kFailed.
   void Drain() { state_ = ModelState::kDraining; }
 
@@ -42,6 +43,8 @@ class Deployment {
   bool is_compiled() const { return is_compiled_; }
   // Whether no device is still on its first try.
   bool is_settled() const { return is_settled_ || state_ == ModelState::kDraining; }
+  // Whether some device loads it when a request waits.
+  bool stands_by() const { return stands_by_; }
   // Why its requests should fail at once. Before it has served, that is final.
   const absl::Status& failure() const { return failure_; }
 
@@ -62,6 +65,7 @@ class Deployment {
   ModelState state_ = ModelState::kLoading;
   bool is_compiled_ = false;
   bool is_settled_ = false;
+  bool stands_by_ = false;
   std::optional<TimePoint> outage_start_;
   absl::Status failure_;
 };

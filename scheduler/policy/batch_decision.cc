@@ -52,7 +52,8 @@ BatchDecision FormBatch(const BatchQueue& queue, const ArrivalGaps& gaps, const 
   const auto allows = [&](const Request& request, int64_t work) {
     return lane.SafeEnd(lane.free_at, work) <= request.aim() &&
            lane.free_at <= request.urgency.start_by &&
-           lane.cost->Expected(work) <= terms.longest_batch && !Avoids(request, lane, lanes);
+           lane.cost->Expected(work) <= terms.longest_batch && work <= terms.most_work &&
+           !Avoids(request, lane, lanes);
   };
   const BatchQueue::Bounds bounds = {lane.items, allows};
   Selection selection = queue.Select(lane.first, bounds);

@@ -15,6 +15,7 @@ struct BatchConstraints {
   bool device_is_idle = true;  // A busy device takes only full batches.
   bool may_wait = true;
   Duration longest_batch = Duration::max();
+  int64_t most_work = INT64_MAX;
 };
 
 struct BatchDecision {

@@ -1,6 +1,7 @@
 #ifndef INFERRY_SCHEDULER_POLICY_BATCH_QUEUE_H_
 #define INFERRY_SCHEDULER_POLICY_BATCH_QUEUE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -29,6 +30,8 @@ struct QueueOptions {
   Duration max_delay{};         // How long a partial batch may wait for more requests.
   bool always_wait = false;     // Wait even when that is not expected to pay off.
   uint64_t default_priority = 2;
+  // Added to a priority to compare it with other models', if the model has levels of its own.
+  int64_t priority_shift = 0;
   int64_t max_items = 256;
   int64_t max_bytes = int64_t{512} << 20;
   // Both count input bytes with padding. A request over max_batch_bytes runs alone.
@@ -38,6 +41,13 @@ struct QueueOptions {
   int64_t pad_multiple = 1;
   size_t max_requests = 0;           // In the queue; 0 for no limit.
   std::vector<int64_t> batch_sizes;  // Ascending. A batch is filled up to the next size.
+
+  // A request's priority among those of all models. The lower goes first.
+  uint64_t RankOf(uint64_t priority) const {
+    constexpr uint64_t kMiddle = uint64_t{1} << 62;
+    return kMiddle + std::min(priority == 0 ? default_priority : priority, kMiddle) +
+           priority_shift;
+  }
 };
 
 // The bytes of one item's inputs.

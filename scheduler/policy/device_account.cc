@@ -13,6 +13,9 @@ constexpr std::chrono::seconds kLongestRest(60);
 constexpr std::chrono::seconds kFaultMemory(60);
 
 constexpr std::chrono::milliseconds kLeastLead(2);
+// A batch in the second slot cannot be overtaken, so it must not wait there long.
+constexpr std::chrono::milliseconds kLongestLead(25);
+constexpr int kLengthRatio = 4;
 
 }  // namespace
 
@@ -32,6 +35,7 @@ void DeviceAccount::Begin(const Task& task, TimePoint now) {
   if (task.work == 0) return;
   // Idle time advances the virtual time, which forgives models that were ahead of their share.
   turn_ = std::max(Turn(task.model), turn_ + pause);
+  tasks_.back().turn = turn_;
   ModelShare& tenant = tenants_.at(task.model);
   tenant.next_turn = turn_ + task.expected;
   if (!task.has_requests) tenant.last_probe = now;
@@ -43,10 +47,23 @@ void DeviceAccount::End(std::optional<Duration> worker_time, TimePoint now) {
   // If the previous reply was read late, the elapsed time is an underestimate.
   const Duration took = std::max<Duration>(now - task_start_, worker_time.value_or(Duration()));
   task_start_ = now;
-  if (task.work == 0) return;
-  ModelShare& tenant = tenants_.at(task.model);
-  tenant.next_turn += took - task.expected;
-  if (worker_time) tenant.cost.Observe(task.work, took, now);
+  Charge(task, took, worker_time.has_value(), now);
+}
+
+void DeviceAccount::EndOvertaker(std::optional<Duration> worker_time, TimePoint now) {
+  const Task task = tasks_.back();
+  tasks_.pop_back();
+  const Duration took = std::min<Duration>(worker_time.value_or(Duration()), now - task_start_);
+  task_start_ += took;
+  tasks_.front().paused += took;
+  Charge(task, took, worker_time.has_value(), now);
+}
+
+void DeviceAccount::Charge(const Task& task, Duration took, bool is_timed, TimePoint now) {
+  const auto tenant = tenants_.find(task.model);
+  if (task.work == 0 || tenant == tenants_.end()) return;
+  tenant->second.next_turn += took - task.expected;
+  if (is_timed) tenant->second.cost.Observe(task.work, took, now);
 }
 
 void DeviceAccount::Lose(bool is_fault, TimePoint now) {
@@ -82,9 +99,29 @@ TimePoint DeviceAccount::FreeAt(TimePoint now) const {
 TimePoint DeviceAccount::NextBatchTime(TimePoint now) const {
   if (tasks_.size() != 1 || tasks_.front().work == 0) return kNever;
   const Duration expected = tasks_.front().expected;
-  const Duration lead = std::max<Duration>(expected / 4, kLeastLead);
+  const Duration lead = std::clamp<Duration>(expected / 4, kLeastLead, kLongestLead);
   const TimePoint end = task_start_ + expected;
   return now > end + lead ? kNever : end - lead - std::min(upload_, expected / 2);
+}
+
+TimePoint DeviceAccount::OvertakingTime(const Task& task) const {
+  if (!may_be_overtaken()) return kNever;
+  const Task& running = tasks_.front();
+  if (task.priority > running.priority) return kNever;
+  const bool is_urgent = task.priority < running.priority;
+  const bool is_alike =
+      task.model == running.model && kLengthRatio * task.work > running.leader_work;
+  // The margin covers the error of both estimates.
+  const bool makes_late =
+      task_start_ + Scaled(running.expected + task.expected, 1.25) > running.aim;
+  if (!is_urgent && (is_alike || makes_late)) return kNever;
+  const Duration least =
+      std::max<Duration>(kShortestOvertaken, task.expected * (is_urgent ? 1 : kLengthRatio));
+  // A batch that was expected to be short proves itself long by running on.
+  const Duration proof = running.expected >= least ? Duration() : least;
+  if (is_urgent) return task_start_ + proof;
+  const Duration lead = task.model == running.model ? Duration() : Turn(task.model) - running.turn;
+  return task_start_ + std::max({proof, running.paused, lead});
 }
 
 Duration DeviceAccount::Turn(int model) const {

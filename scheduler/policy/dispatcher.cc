@@ -20,6 +20,10 @@ constexpr std::chrono::microseconds kSweepPause(1);
 constexpr std::chrono::milliseconds kTimeSlice(40);
 constexpr int kFixedCosts = 4;
 constexpr std::chrono::seconds kUseMemory(10);
+// The usual wait for a running batch's next pause.
+constexpr std::chrono::milliseconds kStepTime(5);
+// A model whose next request has a deadline goes first, until it is this far ahead of its share.
+constexpr std::chrono::milliseconds kDeadlineCredit(200);
 
 bool HasRoom(const DeviceAccount& device, TimePoint now) {
   return device.idle() || device.NextBatchTime(now) <= now;
@@ -56,7 +60,7 @@ void Dispatcher::Submit(int model, std::unique_ptr<Request> request, TimePoint n
   state.active_until = now + kUseMemory;
   state.gaps.Add(now);
   if (request->urgency.is_timed()) {
-    std::vector<Lane> lanes = LanesOf(model, now);
+    std::vector<Lane> lanes = LanesOf(model, now, request.get());
     if (now < state.restart_ends && LatestStart(*request, lanes) < now) lanes.clear();
     const TimePoint latest_start = LatestStart(*request, lanes);
     state.haste.Add(*request, latest_start - now);
@@ -95,7 +99,7 @@ std::optional<Dispatcher::Assignment> Dispatcher::Next(TimePoint now) {
   Forecasts forecasts;
   for (const bool idle : {true, false}) {
     for (int device = 0; device < std::ssize(devices_); ++device) {
-      if (devices_[device].idle() != idle || !HasRoom(devices_[device], now)) continue;
+      if (devices_[device].idle() != idle) continue;
       if (std::optional<Assignment> next = NextFor(device, forecasts, now)) return next;
     }
   }
@@ -131,8 +135,14 @@ void Dispatcher::SetLoaded(int device, int model, const BatchShape& sample, Dura
 
 void Dispatcher::EndBatch(int device, const Batch& batch, std::optional<Duration> worker_time,
                           TimePoint now) {
-  devices_[device].End(worker_time, now);
+  DeviceAccount& account = devices_[device];
+  batch.overtakes ? account.EndOvertaker(worker_time, now) : account.End(worker_time, now);
   if (worker_time) models_.at(batch.model).sample = {1, batch.requests[0]->extents};
+}
+
+void Dispatcher::NoteNoRoom(int model, int64_t work, TimePoint now) {
+  models_.at(model).most_work = work / 2;
+  models_.at(model).short_of_memory_until = now + kUseMemory;
 }
 
 void Dispatcher::Return(Batch batch) {
@@ -158,19 +168,43 @@ bool Dispatcher::IsLoadedAnywhere(int model) const {
       devices_, [&](const DeviceAccount& device) { return device.cost(model) != nullptr; });
 }
 
-std::vector<Lane> Dispatcher::LanesOf(int model, TimePoint now) const {
+std::vector<Lane> Dispatcher::LanesOf(int model, TimePoint now, const Request* leader) const {
   std::vector<Lane> lanes;
   lanes.reserve(devices_.size());
   for (const bool resting : {false, true}) {
     for (int i = 0; i < std::ssize(devices_); ++i) {
       const DeviceAccount& device = devices_[i];
-      if (const CostModel* cost = device.cost(model);
-          cost != nullptr && (device.rest_end() > now) == resting)
-        lanes.push_back({i, cost, device.FreeAt(now), HasRoom(device, now)});
+      const CostModel* cost = device.cost(model);
+      if (cost == nullptr || (device.rest_end() > now) != resting) continue;
+      Lane& lane = lanes.emplace_back(Lane{i, cost, device.FreeAt(now), HasRoom(device, now)});
+      if (leader == nullptr || OvertakingTime(i, model, *leader) > now) continue;
+      lane.has_room = lane.overtakes = true;
+      // An overdue device may hang, and then never pauses.
+      if (!device.IsOverdue(now)) lane.free_at = std::min(lane.free_at, now + kStepTime);
     }
     if (!lanes.empty()) break;
   }
   return lanes;
+}
+
+// A request that has lost a worker neither yields nor overtakes, so that the next loss has one
+// suspect.
+TimePoint Dispatcher::OvertakingTime(int device, int model, const Request& leader) const {
+  if (!leader.fault_history.devices.empty() || models_.at(model).signature.is_data_dependent)
+    return kNever;
+  const DeviceAccount& account = devices_[device];
+  return account.OvertakingTime(
+      {.model = model,
+       .work = leader.work,
+       .expected = account.cost(model)->Expected(leader.work),
+       .priority = queue(model).options().RankOf(leader.urgency.priority)});
+}
+
+bool Dispatcher::HasActiveRival(int device, int model, TimePoint now) const {
+  return std::ranges::any_of(models_, [&](const auto& other) {
+    return other.first != model && now < other.second.active_until &&
+           devices_[device].cost(other.first) != nullptr;
+  });
 }
 
 TimePoint Dispatcher::SweepTime(const ModelQueue& state) {
@@ -205,7 +239,10 @@ std::vector<int> Dispatcher::WaitingModelsInTurn(const DeviceAccount& device) co
     if (!state.queue.empty() && device.cost(model) != nullptr) waiting.push_back(model);
   }
   std::ranges::sort(waiting, {}, [&](int model) {
-    return std::tuple(device.Turn(model), queue(model)[0].arrived, model);
+    const Request& next = queue(model)[0];
+    const Duration credit = next.urgency.is_timed() ? kDeadlineCredit : Duration();
+    return std::tuple(queue(model).options().RankOf(next.urgency.priority),
+                      device.Turn(model) - credit, next.arrived, model);
   });
   return waiting;
 }
@@ -213,12 +250,23 @@ std::vector<int> Dispatcher::WaitingModelsInTurn(const DeviceAccount& device) co
 std::optional<Dispatcher::Assignment> Dispatcher::NextFor(int device, Forecasts& forecasts,
                                                           TimePoint now) {
   const bool idle = devices_[device].idle();
+  bool has_room = HasRoom(devices_[device], now);
+  if (!has_room && !devices_[device].may_be_overtaken()) return std::nullopt;
   for (const int model : WaitingModelsInTurn(devices_[device])) {
     ModelQueue& state = models_.at(model);
     BatchQueue& queue = state.queue;
+    if (const TimePoint time = OvertakingTime(device, model, queue[0]); time > now) {
+      WakeBy(time);
+      // Should the running batch be late, the second slot would be closed to the rival's requests.
+      if (!has_room ||
+          (devices_[device].RunsLongerThan(2 * kTimeSlice) && HasActiveRival(device, model, now))) {
+        has_room = false;
+        continue;
+      }
+    }
     std::vector<Lane>& lanes = forecasts[model];
     if (lanes.empty()) {
-      lanes = LanesOf(model, now);
+      lanes = LanesOf(model, now, &queue[0]);
       Place(queue, queue.options().always_wait, lanes);
     }
     const auto lane = std::ranges::find(lanes, device, &Lane::device);
@@ -228,24 +276,31 @@ std::optional<Dispatcher::Assignment> Dispatcher::NextFor(int device, Forecasts&
     if (lane->items > 0 ? state.admission.is_under_pressure() : idle && overflows)
       PlaceForThroughput(queue, lanes, *lane);
     if (lane->items == 0) continue;
-    const BatchDecision decision =
-        FormBatch(queue, state.gaps, *lane, lanes,
-                  {idle, !hurried_ && !state.retired, LongestBatch(model, *lane, now)});
-    if (decision.selection) return Assign(device, model, queue.Pop(*decision.selection), now);
+    const BatchDecision decision = FormBatch(
+        queue, state.gaps, *lane, lanes,
+        {idle || lane->overtakes, !hurried_ && !state.retired, LongestBatch(model, *lane, now),
+         now < state.short_of_memory_until ? state.most_work : INT64_MAX});
+    if (decision.selection) {
+      Batch batch = queue.Pop(*decision.selection);
+      batch.overtakes = lane->overtakes && OvertakingTime(device, model, *batch.requests[0]) <= now;
+      return Assign(device, model, std::move(batch), now);
+    }
     WakeBy(decision.hold_until);
     // Leave the second slot empty, or the device would never go idle for this model.
-    if (!idle) break;
+    if (!idle) has_room = false;
   }
   return std::nullopt;
 }
 
 Duration Dispatcher::LongestBatch(int model, const Lane& lane, TimePoint now) const {
   const Request& leader = queue(model)[lane.first];
+  const ModelQueue& own = models_.at(model);
   Duration longest = Duration::max();
+  if ((lane.overtakes || HasActiveRival(lane.device, model, now)) &&
+      !own.queue.options().always_wait)
+    longest = std::min(longest, std::max<Duration>(kTimeSlice, kFixedCosts * lane.cost->fixed()));
   for (const auto& [other, state] : models_) {
     if (devices_[lane.device].cost(other) == nullptr) continue;
-    if (other != model && now < state.active_until && !queue(model).options().always_wait)
-      longest = std::min(longest, std::max<Duration>(kTimeSlice, kFixedCosts * lane.cost->fixed()));
     const Duration wish = state.haste.LongestBatch(
         other == model ? std::optional(leader.urgency.priority) : std::nullopt, now);
     // If even one request far exceeds the cap, smaller batches would not help.
@@ -297,7 +352,17 @@ Dispatcher::Assignment Dispatcher::Assign(int device, int model, Batch batch, Ti
   batch.model = model;
   batch.formed = now;
   const Duration at_most = cost.AtMost(batch.work);
-  devices_[device].Begin({model, batch.work, cost.Expected(batch.work), !batch.is_probe}, now);
+  const Request& leader = *batch.requests[0];
+  batch.yields = leader.fault_history.devices.empty() &&
+                 (at_most >= kShortestOvertaken || models_.at(model).signature.is_data_dependent);
+  // A probe gives way to any request.
+  const uint64_t rank =
+      batch.is_probe ? UINT64_MAX : queue(model).options().RankOf(leader.urgency.priority);
+  TimePoint aim = kNever;
+  for (const auto& request : batch.requests) aim = std::min(aim, request->aim());
+  devices_[device].Begin({model, batch.work, cost.Expected(batch.work), !batch.is_probe, rank,
+                          batch.yields, leader.work, aim},
+                         now);
   return {device, std::move(batch), at_most};
 }
 

@@ -53,13 +53,18 @@ class Dispatcher {
   // Whether nothing waits and no batch runs.
   bool IsIdle() const;
 
-  // Device events. Batches and loads end in the order in which they began.
+  // Device events. Batches and loads end in the order in which they began, but for a batch that
+  // ends with `overtakes` still set.
   void BeginLoad(int device, Duration expected, TimePoint now);
   void EndLoad(int device, TimePoint now) { devices_[device].End(std::nullopt, now); }
   // Call when the model is warm. `took` is the time of `sample`.
   void SetLoaded(int device, int model, const BatchShape& sample, Duration took, TimePoint now);
   // `worker_time` is given if the batch succeeded.
   void EndBatch(int device, const Batch& batch, std::optional<Duration> worker_time, TimePoint now);
+  // The model gets no more batches on the device, until it is loaded again.
+  void SetUnloaded(int device, int model) { devices_[device].RemoveModel(model); }
+  // A batch of this much work found no memory, so the model's next batches are smaller for a while.
+  void NoteNoRoom(int model, int64_t work, TimePoint now);
   void NoteUpload(int device, Duration took) { devices_[device].NoteUpload(took); }
   // Cancels the device's latest assignment, which could not be sent.
   void Withdraw(int device) { devices_[device].Withdraw(); }
@@ -82,6 +87,8 @@ class Dispatcher {
     TimePoint next_sweep = kNever;
     TimePoint last_sweep;
     TimePoint active_until;  // Until then, other models keep their batches short.
+    int64_t most_work = 0;   // In a batch, until `short_of_memory_until`.
+    TimePoint short_of_memory_until;
     // Until this time, a restarting device may still serve requests that the others cannot.
     TimePoint restart_ends;
     // The probe's shape. Only models in use are probed, so that an idle daemon stays idle.
@@ -92,7 +99,10 @@ class Dispatcher {
   };
   using Forecasts = std::map<int, std::vector<Lane>>;
 
-  std::vector<Lane> LanesOf(int model, TimePoint now) const;
+  // With a `leader`, a device whose running batch it may overtake counts as nearly free.
+  std::vector<Lane> LanesOf(int model, TimePoint now, const Request* leader = nullptr) const;
+  TimePoint OvertakingTime(int device, int model, const Request& leader) const;
+  bool HasActiveRival(int device, int model, TimePoint now) const;
   static TimePoint SweepTime(const ModelQueue& state);
   void Sweep(int model, TimePoint now);
 

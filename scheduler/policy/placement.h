@@ -20,7 +20,8 @@ struct Lane {
   int device = 0;
   const CostModel* cost = nullptr;
   TimePoint free_at;
-  bool has_room = false;  // It could be given a batch now.
+  bool has_room = false;   // It could be given a batch now.
+  bool overtakes = false;  // That batch would run in a pause of the running one.
 
   // The forecast's next batch for this lane: `items` items, starting at queue position `first`.
   size_t first = 0;

@@ -47,19 +47,14 @@ DeviceWorker::DeviceWorker(int index, DeviceSpec spec, WorkerOptions options, Li
       spec_(std::move(spec)),
       options_(std::move(options)),
       listener_(listener),
-      observer_(observer) {}
-
-absl::Status DeviceWorker::AddModel(const HostedModel& model, const LoadReport& report,
-                                    uint64_t free_on_host) {
-  const MemoryBudget budget = {options_.memory_budget, std::max(memory_bytes_, loads_.bytes()),
-                               free_on_host};
-  RETURN_IF_ERROR(budget.Check(spec_.info, report.device_bytes));
-  loads_.Add(model, report);
-  return absl::OkStatus();
-}
+      observer_(observer),
+      residency_(options_.residency),
+      resident_(options_.memory, MemoryClaim::kResident) {}
 
 bool DeviceWorker::RemoveModel(int model) {
   if (!loads_.contains(model)) return true;
+  residency_.Remove(model);
+  loads_.SetStandby(model, false, spec_.label);
   const bool is_in_worker = loads_[model].state.loaded || loads_.UnfinishedSince(model) ||
                             std::ranges::count(pending_, model, &Pending::model) > 0;
   loads_[model].is_leaving = true;
@@ -136,6 +131,7 @@ absl::Status DeviceWorker::HandleTrim(const worker::Reply& reply) {
     if (!IsInUse(slot) && std::ranges::count(reply.released_slots(), slot) > 0)
       slots_[slot].Discard();
   }
+  RecordMemory();
   trim_time_ = reply.wants_trim() ? Clock::now() + kTrimPeriod : kNever;
   return ReadStatus(reply);
 }
@@ -165,7 +161,7 @@ absl::Status DeviceWorker::LoadNextModel() {
   const HostedModel& model = *entry->model;
   const TimeLimits& limits = options_.limits;
   const std::optional<TimePoint> began = loads_.UnfinishedSince(model.id);
-  if (entry->is_leaving && !began) {
+  if (entry->must_unload() && !began) {
     Await({Pending::Kind::kUnload, limits.WatchUpTo(limits.load, entry->took, 0), model.id});
     listener_.OnLoadBegun(index_, kShortStep);
     worker::Command command;
@@ -201,6 +197,15 @@ void DeviceWorker::Run(Batch batch, Duration at_most) {
   while (IsInUse(slot)) ++slot;
   ModelLoads::Entry& entry = loads_[batch.model];
   entry.last_used = batch.formed;
+  if (!batch.is_probe) residency_.NoteUse(batch.model, batch.formed);
+  absl::StatusOr<MemoryClaim> room = ClaimRoom(batch, slot);
+  if (!room.ok()) {
+    listener_.OnBatchWithdrawn(index_);
+    if (batch.requests.size() == 1) return batch.Fail(room.status());
+    for (const auto& request : batch.requests) request->wanted_bytes = 0;
+    listener_.OnNoRoom(batch);
+    return listener_.OnRunAgain(std::move(batch));
+  }
   const HostedModel& model = *entry.model;
   Collation collation = Arrange(model.signature, model.queue, batch);
   absl::StatusOr<worker::RunBatch> run = Collate(model.signature, batch, collation, slots_[slot]);
@@ -210,6 +215,11 @@ void DeviceWorker::Run(Batch batch, Duration at_most) {
   }
   worker::Command command;
   run->set_slot(slot);
+  run->set_yields(batch.yields);
+  run->set_overtakes(batch.overtakes);
+  const int64_t slot_growth = RecordMemory();
+  room->Set(std::max<int64_t>(room->bytes() - slot_growth, batch.wanted_bytes()));
+  run->set_room_bytes(room->bytes());
   *command.mutable_run_batch() = *std::move(run);
   if (model.signature.is_data_dependent) at_most = std::max<Duration>(at_most, kUnforeseenStep);
   // If the model could not be warmed, the driver may still compile during this batch.
@@ -217,7 +227,15 @@ void DeviceWorker::Run(Batch batch, Duration at_most) {
       entry.is_timed ? options_.limits.Watch(at_most, batch.requests[0]->fault_history.fault_score /
                                                           WorkerLoss::kCrashScore)
                      : options_.limits.load;
-  Await({Pending::Kind::kRun, limit, model.id, slot, std::move(batch), std::move(collation)});
+  Await({Pending::Kind::kRun,
+         limit,
+         model.id,
+         slot,
+         std::move(batch),
+         std::move(collation),
+         {},
+         {},
+         *std::move(room)});
   ReplaceIfFailed(process_->Send(std::move(command)));
 }
 
@@ -234,10 +252,15 @@ absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
     return HandleProgress(pending_.front());
   }
   memory_bytes_ = reply.device_memory_bytes();
+  arena_bytes_ = std::min(reply.arena_bytes(), memory_bytes_);
   observer_.OnDeviceMemory(spec_.label, memory_bytes_);
-  Pending& pending = pending_.front();
+  RecordMemory();
   const TimePoint now = Clock::now();
   if (reply.wants_trim()) trim_time_ = std::min(trim_time_, now + kTrimPeriod);
+  if (reply.has_overtaken()) return HandleOvertaker(reply);
+  Pending& pending = pending_.front();
+  pending.batch.overtakes = false;
+  const bool was_unloading = pending.kind == Pending::Kind::kUnload;
   RETURN_IF_ERROR(pending.kind == Pending::Kind::kRun      ? HandleBatch(reply, pending)
                   : pending.kind == Pending::Kind::kTrim   ? HandleTrim(reply)
                   : pending.kind == Pending::Kind::kLoad   ? HandleLoad(reply, pending.model)
@@ -245,6 +268,26 @@ absl::Status DeviceWorker::Handle(const worker::Reply& reply) {
                                                            : HandleOpen(reply));
   pending_.pop_front();
   taken_up_ = now;
+  // A driver keeps some of what it has loaded. With no model in use, a new worker costs nothing.
+  if (was_unloading && options_.residency.unloads() && pending_.empty() &&
+      loads_.IsEmptyOnDevice()) {
+    ForgetProcess();
+    last_loss_ = absl::OkStatus();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DeviceWorker::HandleOvertaker(const worker::Reply& reply) {
+  const auto pending = std::find_if(pending_.begin() + 1, pending_.end(),
+                                    [](const Pending& other) { return other.batch.overtakes; });
+  if (pending == pending_.end() || !pending_.front().batch.yields)
+    return absl::DataLossError("the worker ran a batch out of its turn");
+  const Duration waited = Clock::now() - std::max(pending->batch.formed, taken_up_);
+  spdlog::debug("device {}: a batch of {} has overtaken a longer one", spec_.label,
+                loads_[pending->model].model->name);
+  RETURN_IF_ERROR(HandleBatch(reply, *pending));
+  taken_up_ += std::clamp<Duration>(Duration(reply.batch().worker_ns()), {}, waited);
+  pending_.erase(pending);
   return absl::OkStatus();
 }
 
@@ -289,6 +332,7 @@ absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
   if (!status.ok()) {
     spdlog::error("device {} cannot load model {}: {}", spec_.label, model.name,
                   std::string(status.message()));
+    loads_.SetStandby(id, false, spec_.label);
     loads_.OnRefused(id, status, now);
     listener_.OnLoadEnded(index_);
     return absl::OkStatus();
@@ -304,7 +348,9 @@ absl::Status DeviceWorker::HandleLoad(const worker::Reply& reply, int id) {
     return absl::DataLossError("the worker found other tensors in the model than the compiler did");
   ASSIGN_OR_RETURN(const BatchShape sample, ReadSample(reply, signature));
   if (!loads_[id].has_loaded) LogKernels(reply, loads_[id]);
+  loads_.SetStandby(id, false, spec_.label);
   loads_.OnLoaded(id, now - began);
+  residency_.NoteLoad(id, now);
   loads_[id].is_timed = reply.has_sample();
   listener_.OnLoadEnded(index_);
   model.observer->OnWarm(spec_.label, true);
@@ -326,8 +372,9 @@ void DeviceWorker::LogKernels(const worker::Reply& reply, const ModelLoads::Entr
 
 absl::Status DeviceWorker::HandleUnload(const worker::Reply& reply, int id) {
   RETURN_IF_ERROR(ReadStatus(reply));
-  if (loads_[id].state.loaded) loads_[id].model->observer->OnWarm(spec_.label, false);
-  loads_.Erase(id);
+  ModelLoads::Entry& entry = loads_[id];
+  if (std::exchange(entry.state.loaded, false)) entry.model->observer->OnWarm(spec_.label, false);
+  if (entry.is_leaving) loads_.Erase(id);
   listener_.OnLoadEnded(index_);
   return absl::OkStatus();
 }
@@ -335,6 +382,15 @@ absl::Status DeviceWorker::HandleUnload(const worker::Reply& reply, int id) {
 absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pending) {
   Batch& batch = pending.batch;
   const absl::Status status = ReadStatus(reply);
+  const int64_t offered = std::exchange(pending.room, {}).bytes();
+  if (reply.wanted_bytes() > static_cast<uint64_t>(offered)) {
+    listener_.OnBatchEnded(index_, batch, std::nullopt);
+    for (const auto& request : batch.requests)
+      request->wanted_bytes =
+          static_cast<int64_t>(std::min<uint64_t>(reply.wanted_bytes(), MemoryLedger::kUnlimited));
+    listener_.OnRunAgain(std::move(batch));
+    return absl::OkStatus();
+  }
   if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) {
     listener_.OnBatchEnded(index_, batch, std::nullopt);
     Reject(std::move(batch), pending.collation, reply.batch().parts_size(),
@@ -354,10 +410,11 @@ absl::Status DeviceWorker::HandleBatch(const worker::Reply& reply, Pending& pend
     spdlog::debug("device {}: a batch of {} was uploaded ahead of its turn", spec_.label,
                   model.name);
   listener_.OnBatchEnded(index_, batch, Duration(responses[0].worker_ns));
-  if (!std::exchange(entry.is_timed, true))
+  if (!std::exchange(entry.is_timed, true) && entry.is_resident)
     listener_.OnWarm(index_, model.id, {batch.items, batch.requests[0]->extents},
                      Clock::now() - taken_up_);
   if (batch.is_probe) return absl::OkStatus();
+  residency_.NoteUse(model.id, Clock::now());
   model.observer->OnBatch(spec_.label, batch.items, pending.collation.padding_ratio,
                           responses[0].timings);
   ++batches_answered_;
@@ -392,10 +449,17 @@ void DeviceWorker::ReplaceIfFailed(const absl::Status& status) {
   if (!status.ok()) Replace({WorkerLoss::Kind::kCrashed, status});
 }
 
-void DeviceWorker::Replace(const WorkerLoss& loss) {
+void DeviceWorker::ForgetProcess() {
   if (process_ != nullptr) process_->End(kPatienceWithKilled);
   process_.reset();
   slots_.clear();
+  memory_bytes_ = arena_bytes_ = 0;
+  observer_.OnDeviceMemory(spec_.label, 0);
+  RecordMemory();
+}
+
+void DeviceWorker::Replace(const WorkerLoss& loss) {
+  ForgetProcess();
   last_loss_ = absl::UnavailableError(loss.reason.message());
   const TimePoint now = Clock::now();
   std::deque<Pending> unanswered = std::exchange(pending_, {});
@@ -412,16 +476,17 @@ void DeviceWorker::Replace(const WorkerLoss& loss) {
                 std::string(loss.reason.message()),
                 pause > Duration() ? absl::StrFormat(" in %.1f s", Seconds(pause)) : "");
   observer_.OnWorkerState(spec_.label, false);
-  memory_bytes_ = 0;
-  observer_.OnDeviceMemory(spec_.label, 0);
 
   if (was_doing(Pending::Kind::kLoad)) AttributeLoadFault(unanswered[0].model, loss);
   loads_.OnWorkerLost(spec_.label);
   listener_.OnWorkerLost(index_,
                          was_doing(Pending::Kind::kRun) && loss.kind != WorkerLoss::Kind::kKilled);
-  if (was_doing(Pending::Kind::kRun)) {
-    loads_[unanswered[0].model].last_lost = now;
-    for (const auto& [request, verdict] : AttributeFault(unanswered[0].batch, index_, loss)) {
+  // Either of the two may have been running.
+  for (Pending& suspect : unanswered) {
+    if (!was_doing(Pending::Kind::kRun) || (&suspect != &unanswered[0] && !suspect.batch.overtakes))
+      continue;
+    loads_[suspect.model].last_lost = now;
+    for (const auto& [request, verdict] : AttributeFault(suspect.batch, index_, loss)) {
       listener_.OnRequestGivenUp(*request);
       request->done(verdict);
     }
@@ -439,6 +504,7 @@ void DeviceWorker::AttributeLoadFault(int model, const WorkerLoss& loss) {
     entry.has_crashed = true;
     loads_.OnCacheDiscarded();
   }
+  loads_.SetStandby(model, false, spec_.label);
   loads_.AttributeFault(model, loss, Clock::now());
   if (entry.state.given_up) {
     spdlog::error("device {} cannot load model {}: {}", spec_.label, entry.model->name,

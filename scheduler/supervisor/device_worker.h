@@ -11,8 +11,10 @@
 #include "scheduler/api/request.h"
 #include "scheduler/batching/collate.h"
 #include "scheduler/devices/discovery.h"
+#include "scheduler/devices/memory_budget.h"
 #include "scheduler/devices/worker_process.h"
 #include "scheduler/ipc/shared_memory.h"
+#include "scheduler/policy/residency.h"
 #include "scheduler/supervisor/fault_attribution.h"
 #include "scheduler/supervisor/hosted_model.h"
 #include "scheduler/supervisor/model_loads.h"
@@ -32,6 +34,10 @@ class DeviceWorker {
     virtual void OnLoadEnded(int device) = 0;
     // The model is warm, and `took` is the time of `sample`. Called again if that was a guess.
     virtual void OnWarm(int device, int model, const BatchShape& sample, Duration took) = 0;
+    // The model has made way, and must get no more batches until it is warm again.
+    virtual void OnEvicted(int device, int model) = 0;
+    // A batch of several requests has found no memory.
+    virtual void OnNoRoom(const Batch& batch) = 0;
     // The slot is free again. `worker_time` is given if the batch succeeded.
     virtual void OnBatchEnded(int device, const Batch& batch,
                               std::optional<Duration> worker_time) = 0;
@@ -51,11 +57,16 @@ class DeviceWorker {
   const DeviceSpec& spec() const { return spec_; }
 
   // These three never call the listener. AddModel refuses a model that would exceed the memory
-  // budget. The report's warnings are logged once the model is loaded.
-  absl::Status AddModel(const HostedModel& model, const LoadReport& report, uint64_t free_on_host);
+  // budget, even alone if models can be unloaded for it. `sharers` is how many of its devices use
+  // the host's memory. The report's warnings are logged once the model is loaded.
+  absl::Status AddModel(const HostedModel& model, const LoadReport& report, int64_t sharers);
   // The model must get no more batches, and must stay alive until a call returns true.
   bool RemoveModel(int model);
   LoadState LoadStateOf(int model) const;
+
+  // Loads models that requests wait for, and unloads others. Returns when to call it again, unless
+  // a request comes for a model that stands by.
+  TimePoint ReviewResidency();
 
   // Needs a loaded model and a free slot. A healthy device takes no longer than `at_most`.
   void Run(Batch batch, Duration at_most);
@@ -82,9 +93,15 @@ class DeviceWorker {
     Collation collation;
     Duration run_time = {};  // Up to the last sign of progress.
     absl::Status abandoned;  // Why the worker was told to give it up.
+    MemoryClaim room;        // What the batch may add to the memory in use.
   };
 
   void Await(Pending pending);
+  MemoryBudget Budget() const;
+  // Brings the ledger up to date, and returns the growth.
+  int64_t RecordMemory();
+  // Claims what the batch is known to add to the memory in use, and a little more if that is free.
+  absl::StatusOr<MemoryClaim> ClaimRoom(const Batch& batch, int slot) const;
   bool IsPreparing() const;
   bool IsInUse(int slot) const;
   std::string TaskOf(const Pending& pending) const;
@@ -93,6 +110,7 @@ class DeviceWorker {
   absl::Status LoadNextModel();
   absl::Status Trim();
   absl::Status Handle(const worker::Reply& reply);
+  absl::Status HandleOvertaker(const worker::Reply& reply);
   absl::Status HandleProgress(Pending& pending);
   absl::Status HandleOpen(const worker::Reply& reply);
   absl::Status HandleLoad(const worker::Reply& reply, int id);
@@ -101,6 +119,7 @@ class DeviceWorker {
   absl::Status HandleBatch(const worker::Reply& reply, Pending& pending);
   absl::Status HandleTrim(const worker::Reply& reply);
   void Reject(Batch batch, const Collation& collation, size_t part, const absl::Status& status);
+  void ForgetProcess();
   void ReplaceIfFailed(const absl::Status& status);
   void Replace(const WorkerLoss& loss);
   void AttributeLoadFault(int model, const WorkerLoss& loss);
@@ -112,7 +131,11 @@ class DeviceWorker {
   SchedulerObserver& observer_;
 
   ModelLoads loads_;
-  uint64_t memory_bytes_ = 0;  // From the worker's latest reply.
+  Residency residency_;
+  int64_t sharers_ = 1;
+  uint64_t memory_bytes_ = 0;  // From the worker's latest reply, like the next.
+  uint64_t arena_bytes_ = 0;
+  MemoryClaim resident_;  // The host memory of the worker and its slots.
   std::unique_ptr<WorkerProcess> process_;
   std::vector<SharedMemory> slots_;
   std::deque<Pending> pending_;

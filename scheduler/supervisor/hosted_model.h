@@ -1,6 +1,7 @@
 #ifndef INFERRY_SCHEDULER_SUPERVISOR_HOSTED_MODEL_H_
 #define INFERRY_SCHEDULER_SUPERVISOR_HOSTED_MODEL_H_
 
+#include <atomic>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -43,6 +44,8 @@ struct HostedModel {
   std::shared_ptr<ModelObserver> observer;
   KernelOptions kernels;
   std::string signature_key;  // See ModelOptions.
+  // Set while requests wait for it to be compiled, which it then is first. May be null.
+  std::shared_ptr<const std::atomic<bool>> is_awaited;
 
   // The scheduler fills these in.
   int id = 0;

@@ -13,7 +13,7 @@ constexpr std::chrono::milliseconds kAskAgain(10);
 
 uint64_t ModelLoads::bytes() const {
   uint64_t sum = 0;
-  for (const auto& [id, entry] : entries_) sum += entry.report.device_bytes;
+  for (const auto& [id, entry] : entries_) sum += entry.is_resident ? entry.report.device_bytes : 0;
   return sum;
 }
 
@@ -21,10 +21,17 @@ bool ModelLoads::has_warm_model() const {
   return std::ranges::any_of(entries_, [](const auto& other) { return other.second.state.loaded; });
 }
 
+bool ModelLoads::IsEmptyOnDevice() const {
+  return std::ranges::none_of(entries_, [](const auto& other) {
+    return other.second.state.loaded || other.second.is_resident;
+  });
+}
+
 bool ModelLoads::HoldsUpOthers(int model) const {
   return std::ranges::any_of(entries_, [&](const auto& other) {
     const auto& [id, entry] = other;
-    return id != model && entry.has_loaded && !entry.state.loaded && !entry.state.given_up;
+    return id != model && entry.has_loaded && entry.must_load() && !entry.state.given_up &&
+           !entry.state.stands_by;
   });
 }
 
@@ -37,8 +44,8 @@ TimePoint ModelLoads::next_try() const {
   if (unfinished_) return unfinished_->ask_again;
   TimePoint earliest = kNever;
   for (const auto& [id, entry] : entries_) {
-    if (entry.is_leaving) return TimePoint();
-    if (!entry.state.loaded) earliest = std::min(earliest, entry.next_try);
+    if (entry.must_unload()) return TimePoint();
+    if (entry.must_load()) earliest = std::min(earliest, entry.next_try);
   }
   return earliest;
 }
@@ -56,12 +63,17 @@ const ModelLoads::Entry* ModelLoads::Due(TimePoint now,
   };
   const Entry* due = nullptr;
   for (const auto& [id, entry] : entries_) {
-    if (entry.is_leaving) return &entry;
-    if (!entry.state.loaded && entry.next_try <= now &&
-        (due == nullptr || rank(entry) > rank(*due)))
+    if (entry.must_unload()) return &entry;
+    if (entry.must_load() && entry.next_try <= now && (due == nullptr || rank(entry) > rank(*due)))
       due = &entry;
   }
   return due;
+}
+
+void ModelLoads::SetStandby(int model, bool stands_by, absl::string_view device) {
+  Entry& entry = entries_.at(model);
+  if (std::exchange(entry.state.stands_by, stands_by) != stands_by)
+    entry.model->observer->OnStandby(device, stands_by);
 }
 
 void ModelLoads::OnUnfinished(int model, TimePoint began, TimePoint now) {

@@ -14,8 +14,9 @@ namespace inferry {
 // A model's load state on one device.
 struct LoadState {
   bool loaded = false;
-  absl::Status trouble;   // Why the latest load attempt failed, if it did.
-  bool given_up = false;  // Failed too often for requests to wait, though retries may go on.
+  absl::Status trouble;    // Why the latest load attempt failed, if it did.
+  bool given_up = false;   // Failed too often for requests to wait, though retries may go on.
+  bool stands_by = false;  // It is loaded on demand, and nothing has gone wrong with that.
 };
 
 // Which models one device's worker should have, and which to load when. Has no clock.
@@ -34,9 +35,13 @@ class ModelLoads {
     bool has_hung = false;
     bool was_interrupted = false;  // Retry in the foreground, so that a fault can be attributed.
     bool is_leaving = false;
+    bool is_resident = true;  // Otherwise the worker should not have it, until a request comes.
     TimePoint next_try;
     TimePoint last_used;
     TimePoint last_lost;  // When a worker was last lost running its batch.
+
+    bool must_load() const { return is_resident && !state.loaded; }
+    bool must_unload() const { return is_leaving || (!is_resident && state.loaded); }
   };
 
   // `model` must live until it is erased.
@@ -49,8 +54,11 @@ class ModelLoads {
   Entry& operator[](int model) { return entries_.at(model); }
   const Entry& operator[](int model) const { return entries_.at(model); }
 
+  // Of the resident models.
   uint64_t bytes() const;
   bool has_warm_model() const;
+  // Whether the worker has no model, and should have none.
+  bool IsEmptyOnDevice() const;
   // Whether another model that has served before is waiting to load.
   bool HoldsUpOthers(int model) const;
   // When this model's background load began, or nullopt if none is running.
@@ -60,6 +68,7 @@ class ModelLoads {
   // The model to load, or to unload, next. Null if none is due.
   const Entry* Due(TimePoint now, absl::FunctionRef<bool(int model)> is_awaited) const;
 
+  void SetStandby(int model, bool stands_by, absl::string_view device);
   void OnUnfinished(int model, TimePoint began, TimePoint now);
   void OnLoaded(int model, Duration took);
   void OnRefused(int model, const absl::Status& reason, TimePoint now);

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
+#include <optional>
 #include <utility>
 
 #include "protos/worker.pb.h"
@@ -28,24 +29,28 @@ int main() {
 #ifdef M_ARENA_MAX
   mallopt(M_ARENA_MAX, 1);  // malloc_trim cannot shrink the arena of a thread that loaded a model.
 #endif
-  inferry::Worker worker(
-      [&](const inferry::worker::Reply& progress) { channel.Send(progress).IgnoreError(); });
+  const auto send = [&](const inferry::worker::Reply& reply) {
+    absl::Status sent = channel.Send(reply);
+    if (!absl::IsOutOfRange(sent)) return sent;
+    inferry::worker::Reply brief;
+    brief.set_id(reply.id());
+    brief.set_has_overtaken(reply.has_overtaken());
+    inferry::WriteStatus(sent, brief);
+    return channel.Send(brief);
+  };
+  // The reader's thread calls the worker, so it must end first.
+  std::optional<inferry::Worker> worker;
   inferry::CommandReader reader(channel);
+  worker.emplace(reader, [&](const inferry::worker::Reply& early) { send(early).IgnoreError(); });
   while (true) {
     absl::StatusOr<inferry::CommandReader::Received> next = reader.Next();
     if (!next.ok()) return 0;
     const inferry::worker::Command& command = next->command;
-    const inferry::worker::Reply reply = worker.Handle(command, std::move(next->fds));
-    if (command.has_open_device() && worker.can_send_ahead())
-      reader.ReadAhead(std::bind_front(&inferry::Worker::SendAhead, &worker));
+    const inferry::worker::Reply reply = worker->Handle(command, std::move(next->fds));
+    if (command.has_open_device() && worker->can_send_ahead())
+      reader.ReadAhead(std::bind_front(&inferry::Worker::SendAhead, &*worker));
     reader.MarkDone();
-    absl::Status sent = channel.Send(reply);
-    if (absl::IsOutOfRange(sent)) {
-      inferry::worker::Reply brief;
-      brief.set_id(command.id());
-      inferry::WriteStatus(sent, brief);
-      sent = channel.Send(brief);
-    }
+    const absl::Status sent = send(reply);
     if (reply.has_hung_build()) std::_Exit(1);  // Destructors would wait for the driver.
     if (!sent.ok()) return 1;
   }

@@ -62,7 +62,9 @@ absl::Status RunOnCores(const google::protobuf::RepeatedField<int32_t>& cores) {
 
 worker::Reply Worker::Handle(const worker::Command& command, std::vector<UniqueFd> fds) {
   worker::Reply reply;
-  reply.set_id(command_id_ = command.id());
+  current_ = {.id = command.id(), .has_overtaken = current_.has_overtaken};
+  reply.set_id(command.id());
+  reply.set_has_overtaken(current_.has_overtaken);
   try {
     WriteStatus(Dispatch(command, std::move(fds), reply), reply);
   } catch (const std::bad_alloc&) {
@@ -70,6 +72,8 @@ worker::Reply Worker::Handle(const worker::Command& command, std::vector<UniqueF
   }
   if (device_ == nullptr) return reply;
   reply.set_device_memory_bytes(device_->allocated_bytes());
+  reply.set_arena_bytes(arena_->bytes() + spare_arena_.bytes());
+  reply.set_wanted_bytes(current_.wanted_bytes);
   reply.set_has_hung_build(reply.status_code() != 0 && !command.has_run_batch() &&
                            device_->programs().has_hung_build());
   return reply;
@@ -145,16 +149,20 @@ absl::Status Worker::Load(const worker::LoadModel& command, std::vector<UniqueFd
 absl::Status Worker::Unload(int model) {
   sessions_.erase(model);
   arena_->Free();  // It may have this model's size.
+  spare_arena_.Free();
   malloc_trim(0);
   return absl::OkStatus();
 }
 
 absl::Status Worker::Trim(worker::Reply& reply) {
-  if (IsOversized(arena_->bytes(), arena_->TakePeak())) {
-    arena_->Free();
-    malloc_trim(0);
+  size_t largest = 0;
+  for (Arena* arena : {arena_.get(), &spare_arena_}) {
+    if (IsOversized(arena->bytes(), arena->TakePeak())) {
+      arena->Free();
+      malloc_trim(0);
+    }
+    largest = std::max(largest, arena->bytes());
   }
-  size_t largest = arena_->bytes();
   for (int i = 0; i < std::ssize(slots_); ++i) {
     Slot& slot = slots_[i];
     const std::lock_guard lock(slot.mutex);
@@ -199,9 +207,10 @@ absl::Status Worker::RunInSlot(const worker::RunBatch& command, Slot& slot,
                                               ? RunSegments(command, session, slot, result)
                                               : RunPlans(command, session, slot, result));
   result.set_h2d_ns(timings.h2d_ns);
-  result.set_compute_ns(timings.compute_ns);
+  result.set_compute_ns(timings.compute_ns - current_.paused_ns);
   result.set_d2h_ns(timings.d2h_ns);
-  result.set_worker_ns(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
+  result.set_worker_ns(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count() -
+                       current_.paused_ns);
   return absl::OkStatus();
 }
 
@@ -222,6 +231,7 @@ absl::StatusOr<Timings> Worker::RunPlans(const worker::RunBatch& command, Sessio
     WriteShapes(outputs, *result.add_parts()->mutable_outputs());
   }
 
+  RETURN_IF_ERROR(CheckRoom(command, slot, TransferBytes(parts), session.ArenaBytes(parts)));
   slot.peak_bytes = std::max(slot.peak_bytes, TransferBytes(parts));
   if (slot.transfer == nullptr || slot.transfer->memory().size() < TransferBytes(parts)) {
     slot.transfer.reset();
@@ -229,7 +239,40 @@ absl::StatusOr<Timings> Worker::RunPlans(const worker::RunBatch& command, Sessio
     ASSIGN_OR_RETURN(slot.transfer, TransferBuffer::Create(*device_, slot.memory.bytes()));
   }
   result.set_was_sent_ahead(slot.transfer->has_sent_ahead());
-  return session.Run(parts, *slot.transfer, KindOf(command));
+  const bool yields = command.yields() && !current_.has_overtaken;
+  return session.Run(parts, *slot.transfer, KindOf(command),
+                     yields ? Pause([&] { Yield(session); }) : nullptr);
+}
+
+absl::Status Worker::CheckRoom(const worker::RunBatch& command, const Slot& slot,
+                               size_t transfer_bytes, size_t arena_bytes) {
+  const auto growth = [](size_t wanted, size_t held) { return wanted - std::min(wanted, held); };
+  const size_t mapped = slot.transfer == nullptr ? 0 : slot.transfer->memory().size();
+  size_t bytes = growth(transfer_bytes, std::max<size_t>(mapped, command.input_bytes()));
+  if (device_->info().shares_host_memory) {
+    bytes += growth(arena_bytes, arena_->bytes());
+    if (!device_->maps_transfers()) bytes += growth(transfer_bytes, mapped);
+  }
+  if (bytes <= command.room_bytes()) return absl::OkStatus();
+  current_.wanted_bytes = bytes;
+  return absl::ResourceExhaustedError("the batch needs more room");
+}
+
+void Worker::Yield(const Session& paused) {
+  const auto may_overtake = [&](const worker::Command& next) {
+    const auto session = sessions_.find(next.run_batch().model());
+    return next.run_batch().overtakes() && session != sessions_.end() &&
+           (session->second.get() != &paused || paused.is_reentrant());
+  };
+  const std::optional<worker::Command> next = reader_.TakeIf(may_overtake);
+  if (!next) return;
+  const int64_t start = NowNs();
+  const Current outer = std::exchange(current_, {.has_overtaken = true});
+  std::swap(*arena_, spare_arena_);
+  send_(Handle(*next, {}));
+  std::swap(*arena_, spare_arena_);
+  current_ = outer;
+  current_.paused_ns += NowNs() - start;
 }
 
 absl::StatusOr<Timings> Worker::RunSegments(const worker::RunBatch& command, Session& session,
@@ -252,12 +295,13 @@ absl::StatusOr<Timings> Worker::RunSegments(const worker::RunBatch& command, Ses
     inputs.emplace_back(signature.inputs[i].dtype, shapes[i],
                         &slot.memory.bytes()[sent.tensors[i].offset]);
 
-  const auto report = [this, last = NowNs()]() mutable {
+  const auto report = [&, last = NowNs()]() mutable {
+    if (command.yields() && !current_.has_overtaken) Yield(session);
     if (NowNs() - last < kProgressIntervalNs) return absl::OkStatus();
-    if (IsAbandoned(command_id_)) return absl::ResourceExhaustedError("the daemon gave it up");
+    if (IsAbandoned(current_.id)) return absl::ResourceExhaustedError("the daemon gave it up");
     last = NowNs();
     worker::Reply progress;
-    progress.set_id(command_id_);
+    progress.set_id(current_.id);
     progress.set_is_progress(true);
     send_(progress);
     return absl::OkStatus();

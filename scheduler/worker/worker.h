@@ -16,6 +16,7 @@
 #include "engine/opencl/transfer_buffer.h"
 #include "engine/session/session.h"
 #include "protos/worker.pb.h"
+#include "scheduler/ipc/command_reader.h"
 #include "scheduler/ipc/shared_memory.h"
 #include "scheduler/worker/model_loader.h"
 
@@ -24,8 +25,10 @@ namespace inferry {
 // Carries out the daemon's commands on one device, one after another.
 class Worker {
  public:
-  // `send` passes a sign of progress to the daemon.
-  explicit Worker(std::function<void(const worker::Reply&)> send) : send_(std::move(send)) {}
+  // `send` passes the daemon a sign of progress, or the reply to a batch that has overtaken
+  // another.
+  Worker(CommandReader& reader, std::function<void(const worker::Reply&)> send)
+      : reader_(reader), send_(std::move(send)) {}
 
   worker::Reply Handle(const worker::Command& command, std::vector<UniqueFd> fds);
 
@@ -58,11 +61,25 @@ class Worker {
   absl::StatusOr<Timings> RunSegments(const worker::RunBatch& command, Session& session, Slot& slot,
                                       worker::BatchResult& result);
 
+  // Refuses a batch that would take more host memory than its command allows.
+  absl::Status CheckRoom(const worker::RunBatch& command, const Slot& slot, size_t transfer_bytes,
+                         size_t arena_bytes);
+  // Runs the batches that overtake the running one, which belongs to `paused`.
+  void Yield(const Session& paused);
+
+  CommandReader& reader_;
   std::function<void(const worker::Reply&)> send_;
-  uint64_t command_id_ = 0;
+  // Of the command that is being carried out.
+  struct Current {
+    uint64_t id = 0;
+    bool has_overtaken = false;
+    int64_t paused_ns = 0;
+    size_t wanted_bytes = 0;
+  } current_;
   std::unique_ptr<Device> device_;
   std::deque<Slot> slots_;
   std::shared_ptr<Arena> arena_ = std::make_shared<Arena>();  // For all loaded models.
+  Arena spare_arena_;                                         // For batches that overtake.
   std::map<int, std::unique_ptr<Session>> sessions_;
   std::unique_ptr<ModelLoader> loader_;  // While a load is unfinished.
 };

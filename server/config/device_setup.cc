@@ -56,13 +56,17 @@ void FitThreadsToQuota(int cpu_parts) {
 }  // namespace
 
 absl::StatusOr<WorkerOptions> MakeWorkerOptions(const Config& config) {
-  WorkerOptions options{.program = DefaultWorkerProgram(),
-                        .cache_bytes = static_cast<uint64_t>(config.cache_mb()) << 20,
-                        .transfer = config.transfer() == Config::map    ? TransferMode::kMap
-                                    : config.transfer() == Config::copy ? TransferMode::kCopy
-                                                                        : TransferMode::kAuto,
-                        .limits = TimeLimitsOf(config),
-                        .memory_budget = static_cast<uint64_t>(config.memory_budget_mb()) << 20};
+  WorkerOptions options{
+      .program = DefaultWorkerProgram(),
+      .cache_bytes = static_cast<uint64_t>(config.cache_mb()) << 20,
+      .transfer = config.transfer() == Config::map    ? TransferMode::kMap
+                  : config.transfer() == Config::copy ? TransferMode::kCopy
+                                                      : TransferMode::kAuto,
+      .limits = TimeLimitsOf(config),
+      .memory_budget = static_cast<uint64_t>(config.memory_budget_mb()) << 20,
+      .residency = {config.load_on_demand(), FromSeconds(config.idle_unload_seconds())}};
+  if (config.has_memory_limit_mb())
+    options.memory = std::make_shared<MemoryLedger>(int64_t{config.memory_limit_mb()} << 20);
   if (config.cache_mb() > 0) {
     options.cache_directory = config.cache_dir().empty()
                                   ? DefaultCacheDirectory()

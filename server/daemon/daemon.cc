@@ -20,6 +20,7 @@
 #include "scheduler/scheduler.h"
 #include "server/config/config.h"
 #include "server/config/device_setup.h"
+#include "server/config/memory_limits.h"
 #include "server/daemon/process_limits.h"
 #include "server/daemon/status_line.h"
 #include "server/daemon/systemd_notifier.h"
@@ -29,6 +30,7 @@
 #include "server/frontends/security/access.h"
 #include "server/metrics/metrics.h"
 #include "server/repository/model_repository.h"
+#include "server/service/heap_trimmer.h"
 #include "server/service/inference_service.h"
 #include "spdlog/spdlog.h"
 
@@ -40,6 +42,7 @@ using config::Config;
 // Bounds on the time for clients to read answers after the last batch, whatever grace is left.
 constexpr std::chrono::seconds kShortestDelivery(1);
 constexpr std::chrono::seconds kLongestDelivery(10);
+constexpr int64_t kDaemonBytes = int64_t{20} << 20;  // With no request.
 
 // Threads inherit the mask, so these signals stay pending until AwaitSignal.
 sigset_t BlockSignals() {
@@ -95,6 +98,10 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   SystemdNotifier systemd;
   systemd.SetStatus("Looking for devices");
   RETURN_IF_ERROR(FitToProcessLimits(config));
+  ShareOutMemory(config);
+  TuneHeapForRequests(int64_t{config.memory_limit_mb()} << 20);
+  spdlog::info("the memory limit is {} MiB, and a request may have {} MiB",
+               config.memory_limit_mb(), config.max_request_mb());
   ASSIGN_OR_RETURN(const ListenAddress host, ListenAddress::Resolve(config.listen()));
   // The metrics need no token, so they listen on IPv6 only if metrics_listen asks for it.
   ASSIGN_OR_RETURN(const ListenAddress metrics_host,
@@ -107,7 +114,11 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   if (!found.ok()) return absl::IsCancelled(found.status()) ? absl::OkStatus() : found.status();
   const std::vector<DeviceSpec>& devices = *found;
 
-  Metrics metrics(devices);
+  // gRPC does not say what it holds. It slows its senders long before its quota is used up.
+  const MemoryClaim own_memory(worker_options.memory, MemoryClaim::kResident);
+  own_memory.Set(kDaemonBytes + std::min(int64_t{config.grpc_buffer_mb()} << 19,
+                                         worker_options.memory->limit() / 16));
+  Metrics metrics(devices, worker_options.memory);
   ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(devices, worker_options, metrics));
   ModelRepository repository(config, *scheduler, metrics);
   InferenceService service(repository, *scheduler, metrics, config);

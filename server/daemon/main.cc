@@ -7,10 +7,8 @@
 #include "server/daemon/daemon.h"
 #include "server/daemon/flags.h"
 #include "server/daemon/logging.h"
-#include "server/service/heap_trimmer.h"
 
 int main(int argc, char** argv) try {
-  inferry::TuneHeapForRequests();
   const std::variant<inferry::Invocation, int> parsed = inferry::ParseCommandLine(argc, argv);
   if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
   const auto& [config, config_path, check_only] = std::get<inferry::Invocation>(parsed);

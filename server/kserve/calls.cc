@@ -47,16 +47,17 @@ absl::StatusOr<std::optional<std::string>> ConfigParameter(
 
 void Infer(InferenceService& service, const inference::ModelInferRequest& request, const Call& call,
            inference::ModelInferResponse& response, Done done) {
-  service.Infer(
-      request.model_name(), request.model_version(),
-      WithinMemory([&] { return DecodeRequest(request, call); }),
-      [&request, &response, done = std::move(done)](absl::StatusOr<InferResponse> result) {
-        if (!result.ok()) return done(result.status());
-        response.set_model_name(request.model_name());
-        response.set_id(request.id());
-        EncodeResponse(*std::move(result), response);
-        done(absl::OkStatus());
-      });
+  service.Infer(request.model_name(), request.model_version(),
+                WithinMemory([&] { return DecodeRequest(request, call); }),
+                [&request, &response, kept = call.answer_memory,
+                 done = std::move(done)](absl::StatusOr<InferResponse> result) {
+                  if (!result.ok()) return done(result.status());
+                  if (kept != nullptr) *kept = result->memory;
+                  response.set_model_name(request.model_name());
+                  response.set_id(request.id());
+                  EncodeResponse(*std::move(result), response);
+                  done(absl::OkStatus());
+                });
 }
 
 bool HasAmpleRoom(const InferenceService& service, const inference::ModelInferRequest& request) {

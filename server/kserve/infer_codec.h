@@ -17,6 +17,8 @@ struct Call {
   // In place of the message's raw contents, so that they need not be copied there.
   std::vector<ByteSpans> raw_inputs;
   int64_t other_bytes = 0;  // What the transport holds beside the message.
+  // Receives the claim on the answer, which the transport keeps until it is delivered. May be null.
+  MemoryClaim* answer_memory = nullptr;
 };
 
 // The result points into the message and the raw inputs. It is not yet checked against a model.

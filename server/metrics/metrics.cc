@@ -69,11 +69,17 @@ using prometheus::BuildGauge;
 using prometheus::BuildHistogram;
 using prometheus::BuildSummary;
 
-Metrics::Metrics(const std::vector<DeviceSpec>& devices) {
+Metrics::Metrics(const std::vector<DeviceSpec>& devices, std::shared_ptr<const MemoryLedger> memory)
+    : memory_(std::move(memory)) {
   prometheus::Registry& registry = *registry_;
   Series(registry, BuildGauge(), "build_info", "The running version",
          {{"version", INFERRY_VERSION}})
       ->Set(1);
+  Series(registry, BuildGauge(), "memory_limit_bytes", "Host memory for the daemon and its workers",
+         {})
+      ->Set(static_cast<double>(memory_->limit()));
+  memory_claimed_ = Series(registry, BuildGauge(), "memory_claimed_bytes",
+                           "The part of that limit that is in use", {});
   Requests("", absl::StatusCode::kNotFound);
   for (const DeviceSpec& device : devices) {
     Series(registry, BuildGauge(), "device_info", "A device in use",
@@ -97,6 +103,7 @@ Metrics::Metrics(const std::vector<DeviceSpec>& devices) {
 }
 
 std::string Metrics::Page() const {
+  memory_claimed_->Set(static_cast<double>(memory_->claimed()));
   return prometheus::TextSerializer().Serialize(registry_->Collect());
 }
 
@@ -195,6 +202,8 @@ ModelMetrics::ModelMetrics(Metrics& metrics, std::string model)
     SiteSeries& site = sites_[device];
     site.warm = Hold(BuildGauge(), "model_warm", "Whether the device can run the model now",
                      {{"device", device}});
+    site.standby = Hold(BuildGauge(), "model_standby",
+                        "Whether the device loads the model on demand", {{"device", device}});
     for (const auto& [gauge, part] :
          {std::pair(&site.fixed_cost, "fixed"), {&site.item_cost, "item"}}) {
       *gauge = Hold(BuildGauge(), "device_cost_seconds",
@@ -236,9 +245,16 @@ void ModelMetrics::OnRequest(const absl::StatusOr<InferResponse>& response, Dura
 }
 
 void ModelMetrics::OnWarm(absl::string_view device, bool warm) {
-  prometheus::Gauge* gauge = sites_.find(device)->second.warm;
+  SetShared(sites_.find(device)->second.warm, warm);
+}
+
+void ModelMetrics::OnStandby(absl::string_view device, bool stands_by) {
+  SetShared(sites_.find(device)->second.standby, stands_by);
+}
+
+void ModelMetrics::SetShared(prometheus::Gauge* gauge, bool is_on) {
   const std::lock_guard lock(metrics_.mutex_);
-  gauge->Set((metrics_.uses_[gauge].warm += warm ? 1 : -1) > 0 ? 1 : 0);
+  gauge->Set((metrics_.uses_[gauge].count += is_on ? 1 : -1) > 0 ? 1 : 0);
 }
 
 void ModelMetrics::OnCost(absl::string_view device, Duration fixed, Duration item) {

@@ -17,6 +17,7 @@
 #include "prometheus/histogram.h"
 #include "prometheus/registry.h"
 #include "prometheus/summary.h"
+#include "scheduler/api/memory_ledger.h"
 #include "scheduler/api/observer.h"
 #include "scheduler/devices/discovery.h"
 #include "server/metrics/statistics.h"
@@ -27,7 +28,8 @@ namespace inferry {
 // a request. Thread-safe.
 class Metrics final : public SchedulerObserver {
  public:
-  explicit Metrics(const std::vector<DeviceSpec>& devices);
+  explicit Metrics(const std::vector<DeviceSpec>& devices,
+                   std::shared_ptr<const MemoryLedger> memory = std::make_shared<MemoryLedger>());
 
   const std::shared_ptr<prometheus::Registry>& registry() const { return registry_; }
   // In Prometheus's text format.
@@ -83,10 +85,12 @@ class Metrics final : public SchedulerObserver {
   // Reference counts for a series that a model's versions share.
   struct Use {
     int holders = 0;
-    int warm = 0;
+    int count = 0;  // Of the versions for which a gauge is 1.
   };
 
   std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
+  std::shared_ptr<const MemoryLedger> memory_;
+  prometheus::Gauge* memory_claimed_;
   std::map<std::string, DeviceSeries, std::less<>> devices_;
   mutable std::mutex mutex_;  // Guards the rest.
   std::map<const void*, Use> uses_;
@@ -108,6 +112,7 @@ class ModelMetrics final : public ModelObserver {
   const Statistics& statistics() const { return statistics_; }
 
   void OnWarm(absl::string_view device, bool warm) override;
+  void OnStandby(absl::string_view device, bool stands_by) override;
   void OnCost(absl::string_view device, Duration fixed, Duration item) override;
   void OnQueueItems(int64_t items) override;
   void OnBatch(absl::string_view device, int64_t items, double padding_ratio,
@@ -117,6 +122,7 @@ class ModelMetrics final : public ModelObserver {
   // The model's series on one device.
   struct SiteSeries {
     prometheus::Gauge* warm;
+    prometheus::Gauge* standby;
     prometheus::Gauge* fixed_cost;
     prometheus::Gauge* item_cost;
     std::array<prometheus::Summary*, Metrics::kStageCount> stages;
@@ -125,6 +131,8 @@ class ModelMetrics final : public ModelObserver {
   template <typename Builder, typename... Arguments>
   auto* Hold(Builder builder, const std::string& name, const std::string& help,
              prometheus::Labels labels, Arguments&&... arguments);
+
+  void SetShared(prometheus::Gauge* gauge, bool is_on);
 
   Metrics& metrics_;
   std::string model_;

@@ -151,8 +151,11 @@ void TritonConfig::Apply(bool& allow_batching, QueueOptions& queue) const {
     // Triton stops waiting at a preferred size, so waiting for a full batch would be slower.
     queue.always_wait = !Has(ignored, "dynamic_batching.preferred_batch_size");
   }
-  if (batching.default_priority_level() > 0)
+  if (batching.default_priority_level() > 0) {
+    queue.priority_shift =
+        static_cast<int64_t>(queue.default_priority - batching.default_priority_level());
     queue.default_priority = batching.default_priority_level();
+  }
   queue.max_requests = batching.default_queue_policy().max_queue_size();
   queue.max_items =
       std::max(queue.max_items, static_cast<int64_t>(queue.max_requests) * queue.max_batch_items);

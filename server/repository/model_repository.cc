@@ -21,6 +21,7 @@ constexpr std::chrono::seconds kWaitForSlowerDevices(5);
 // A scan starts its next change after this long at most. Quick loads thus stay in order of name,
 // which decides who gets a tight memory budget, and a slow one holds up no other.
 constexpr std::chrono::seconds kScanPatience(2);
+constexpr int kMostWaitingCalls = 4096;
 constexpr char kNotLoaded[] = "not loaded";
 
 absl::Status NoSuchModel(const std::string& name, const Catalog& catalog) {
@@ -87,6 +88,7 @@ void ModelRepository::Stop() {
   changed_.notify_one();
   if (thread_.joinable()) thread_.join();
   changes_.Stop();
+  table_.ReleaseWaiters();
   for (const auto& task : std::exchange(tasks_, {})) task();
 }
 
@@ -131,12 +133,36 @@ void ModelRepository::Rescan(Done done) {
       [this, done = std::move(done)] { Follow(Catalog::Scan(config_), /*is_watch=*/false, done); });
 }
 
+void ModelRepository::WhenLoaded(const std::string& name, std::function<void()> then) {
+  if (!IsComing(name) || waiting_calls_ >= kMostWaitingCalls) return then();
+  ++waiting_calls_;
+  std::function<void()> resume = [this, then = std::move(then)] {
+    --waiting_calls_;
+    then();
+  };
+  if (!table_.AwaitLoad(name, resume)) return resume();
+  const auto entries = Entries();
+  // A scan may take long to reach it.
+  if (const auto entry = entries.find(name);
+      entry != entries.end() && entry->second->versions.Hasten()) {
+    const auto load = [this, name] {
+      const Catalog catalog = Catalog::Scan(config_);
+      const auto found = catalog.models.find(name);
+      if (found == catalog.models.end() || !IsComing(name)) return absl::OkStatus();
+      return Apply(name,
+                   [&](Entry& own) { return Update(name, own, found->second, own.config_json); });
+    };
+    Change(name, load, [](const absl::Status&) {});
+  }
+}
+
 bool ModelRepository::IsReady() const {
   bool has_models = false;
   const bool has_warm_model = table_.ServesAny([&](const ServedModel& model) {
     has_models = true;
     return scheduler_.IsReady(*model.hosted);
   });
+  if (config_.load_on_demand() && (has_warm_model || IsComing(""))) return true;
   return has_started_ && (has_warm_model || (!has_models && !has_only_failures_));
 }
 
@@ -161,7 +187,11 @@ std::vector<std::pair<std::string, ModelTable::ModelStatus>> ModelRepository::In
         line = {line.version, ModelState::kFailed, "no device has it warm right now"};
       index.emplace_back(name, line);
     }
-    for (const ModelTable::ModelStatus& line : unserved) index.emplace_back(name, line);
+    for (const ModelTable::ModelStatus& line : unserved) {
+      const bool is_coming = line.state == ModelState::kLoading && IsComing(name);
+      index.emplace_back(
+          name, is_coming ? ModelTable::ModelStatus{line.version, ModelState::kReady} : line);
+    }
   }
   return index;
 }

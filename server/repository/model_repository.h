@@ -50,8 +50,17 @@ class ModelRepository {
   // Takes up new, changed and deleted models, and tries broken ones again.
   void Rescan(Done done);
 
+  // With load_on_demand: whether the model counts as ready though it has not been compiled yet.
+  bool IsComing(const std::string& name) const {
+    return config_.load_on_demand() && table_.IsLoading(name);
+  }
+  // Calls `then` once the model, or with no name every model, is no longer coming. That may be at
+  // once. If too many calls wait, it finds the model still loading.
+  void WhenLoaded(const std::string& name, std::function<void()> then);
+
   // Whether the start is over and some model can be served, or none is meant to be.
   bool IsReady() const;
+  bool has_started() const { return has_started_; }
   const ModelTable& table() const { return table_; }
   HostPool& host_pool() { return host_pool_; }
   // The state of each version, by the model's name. It reads the disk.
@@ -103,6 +112,7 @@ class ModelRepository {
   HostPool host_pool_;
   VersionSet::Context context_;
   absl::Status logged_trouble_;
+  std::atomic<int> waiting_calls_ = 0;
   std::atomic<bool> has_started_ = false;
   std::atomic<bool> has_only_failures_ = false;  // Since the start.
 

@@ -1,5 +1,7 @@
 #include "server/repository/model_table.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -9,13 +11,59 @@
 namespace inferry {
 
 void ModelTable::Set(const std::string& name, Row row) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   std::swap(rows_[name], row);
+  CallWaiters(std::move(lock));
 }
 
 void ModelTable::Erase(const std::string& name) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   rows_.erase(name);
+  CallWaiters(std::move(lock));
+}
+
+bool ModelTable::IsLoading(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  return IsLoadingLocked(name);
+}
+
+bool ModelTable::IsLoadingLocked(const std::string& name) const {
+  const auto is_loading = [](const auto& entry) {
+    const auto& [serving, unserved] = entry.second;
+    return serving.empty() &&
+           std::ranges::count(unserved, ModelState::kLoading, &ModelStatus::state) > 0;
+  };
+  if (is_closed_) return false;
+  if (name.empty()) return std::ranges::any_of(rows_, is_loading);
+  const auto row = rows_.find(name);
+  return row != rows_.end() && is_loading(*row);
+}
+
+bool ModelTable::AwaitLoad(const std::string& name, std::function<void()>& then) {
+  const std::lock_guard lock(mutex_);
+  if (!IsLoadingLocked(name)) return false;
+  waiters_[name].push_back(std::move(then));
+  return true;
+}
+
+void ModelTable::ReleaseWaiters() {
+  std::unique_lock lock(mutex_);
+  is_closed_ = true;
+  CallWaiters(std::move(lock));
+}
+
+void ModelTable::CallWaiters(std::unique_lock<std::mutex> lock) {
+  std::vector<std::function<void()>> due;
+  for (auto entry = waiters_.begin(); entry != waiters_.end();) {
+    if (IsLoadingLocked(entry->first)) {
+      ++entry;
+      continue;
+    }
+    std::ranges::move(entry->second, std::back_inserter(due));
+    entry = waiters_.erase(entry);
+  }
+  lock.unlock();
+  for (const std::function<void()>& then : due) then();
 }
 
 absl::StatusOr<std::shared_ptr<const ServedModel>> ModelTable::Find(

@@ -2,6 +2,7 @@
 #define INFERRY_SERVER_REPOSITORY_MODEL_TABLE_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -37,14 +38,27 @@ class ModelTable {
   // reason, if it is not loaded. Holding the result delays an unload.
   absl::StatusOr<std::shared_ptr<const ServedModel>> Find(const std::string& name,
                                                           absl::string_view version) const;
+  // Whether the model is on its way to its first version. An empty name stands for any model.
+  bool IsLoading(const std::string& name) const;
+  // Keeps `then` until IsLoading is false, and calls it on the thread of that change. Returns
+  // false, and keeps nothing, if it is false already.
+  bool AwaitLoad(const std::string& name, std::function<void()>& then);
+  // Calls all that are kept, and keeps no more.
+  void ReleaseWaiters();
+
   // Whether `test` holds for some version that is served. It runs under the table's lock.
   bool ServesAny(absl::FunctionRef<bool(const ServedModel&)> test) const;
   Row RowOf(const std::string& name) const;
   std::map<std::string, Row> Rows() const;
 
  private:
-  mutable std::mutex mutex_;
-  std::map<std::string, Row> rows_;  // Guarded by mutex_.
+  bool IsLoadingLocked(const std::string& name) const;
+  void CallWaiters(std::unique_lock<std::mutex> lock);
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::map<std::string, Row> rows_;
+  std::map<std::string, std::vector<std::function<void()>>> waiters_;
+  bool is_closed_ = false;
 };
 
 }  // namespace inferry

@@ -45,11 +45,12 @@ int64_t FileClockNs() {
   return absl::ToUnixNanos(absl::TimeFromTimespec(now));
 }
 
-absl::StatusOr<UniqueFd> CopyIfThereIsRoom(const std::filesystem::path& path, std::mutex& copying) {
+absl::StatusOr<UniqueFd> CopyIfThereIsRoom(const std::filesystem::path& path,
+                                           VersionSet::Context& context) {
   ASSIGN_OR_RETURN(const UniqueFd source, OpenRegularFile(path));
-  const std::lock_guard lock(copying);
+  const std::lock_guard lock(context.copying);
   RETURN_IF_ERROR(CheckRoomToLoad(source));
-  return CopyToSealedMemory(path);
+  return SealedCopyOf(path, context.scheduler.options().cache_directory);
 }
 
 // Builds the servables of a model that the scheduler has loaded.
@@ -145,7 +146,7 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
 absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& settings,
                                                     const ModelPlan::Version& version) {
   ASSIGN_OR_RETURN(const std::filesystem::path path, version.file);
-  ASSIGN_OR_RETURN(UniqueFd file, CopyIfThereIsRoom(path, context_.copying));
+  ASSIGN_OR_RETURN(UniqueFd file, CopyIfThereIsRoom(path, context_));
   const int64_t start_ns = FileClockNs();
 
   struct Holder {
@@ -157,10 +158,10 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
   model = {.settings = settings,
            .version = version.number,
            .metrics = std::make_shared<ModelMetrics>(context_.metrics, name_)};
-  ASSIGN_OR_RETURN(model.hosted,
-                   context_.scheduler.LoadModel(
-                       {name_, std::move(file), path, settings.allow_batching, settings.queue,
-                        settings.devices, model.metrics, settings.kernels, settings.signature}));
+  ASSIGN_OR_RETURN(model.hosted, context_.scheduler.LoadModel(
+                                     {name_, std::move(file), path, settings.allow_batching,
+                                      settings.queue, settings.devices, model.metrics,
+                                      settings.kernels, settings.signature, is_awaited_}));
   FileStamps external = ExternalStampsOf(*model.hosted);
   std::erase_if(external, [&](const auto& entry) { return entry.second.changed_ns >= start_ns; });
   if (absl::Status status = Complete(context_, model); !status.ok()) {
@@ -195,6 +196,7 @@ void VersionSet::Replace(Versions next, const std::vector<ModelTable::ModelStatu
       meanwhile.push_back({absl::StrCat(number), ModelState::kDraining, "it is being unloaded"});
   }
   Publish(std::move(meanwhile));
+  *is_awaited_ = false;
   // Only now, so that a client whose answer this hastens finds the new model in the status.
   for (const auto& [number, old] : leaving) context_.scheduler.Retire(*old.model->hosted);
   for (auto& [number, old] : leaving) {

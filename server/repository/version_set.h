@@ -1,6 +1,7 @@
 #ifndef INFERRY_SERVER_REPOSITORY_VERSION_SET_H_
 #define INFERRY_SERVER_REPOSITORY_VERSION_SET_H_
 
+#include <atomic>
 #include <future>
 #include <map>
 #include <memory>
@@ -46,6 +47,9 @@ class VersionSet {
   // Adds the files in which the loaded versions keep their weights, as they are now.
   void AddExternalStamps(FileStamps& stamps) const;
 
+  // Has the model compiled before others. Returns false if that was asked before. Thread-safe.
+  bool Hasten() { return !is_awaited_->exchange(true); }
+
   bool is_serving() const { return !loaded_.empty(); }
 
  private:
@@ -67,6 +71,7 @@ class VersionSet {
 
   std::string name_;
   Context& context_;
+  const std::shared_ptr<std::atomic<bool>> is_awaited_ = std::make_shared<std::atomic<bool>>();
   Versions loaded_;
   std::set<std::string> logged_keys_;
 };

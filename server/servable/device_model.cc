@@ -17,18 +17,22 @@ namespace inferry {
 namespace {
 
 // Copies the wanted outputs out of the worker's slot, which is reused after the callback.
-InferResponse CopyResponse(const Response& computed, const Signature& signature,
-                           const std::vector<RequestedOutput>& wanted) {
+absl::StatusOr<InferResponse> CopyResponse(const Response& computed, const Signature& signature,
+                                           const InferRequest& request) {
+  const std::vector<RequestedOutput>& wanted = request.outputs;
   InferResponse response = {.stats = {.device = std::string(computed.device),
                                       .batch_id = computed.batch_id,
                                       .batch_items = computed.batch_items,
                                       .queued = computed.queued,
                                       .timings = computed.timings,
-                                      .worker = Duration(computed.worker_ns)}};
+                                      .worker = Duration(computed.worker_ns)},
+                            .memory = request.memory.Sibling()};
   for (size_t i = 0; i < signature.outputs.size(); ++i) {
     const TensorSpec& spec = signature.outputs[i];
     if (!wanted.empty() && std::ranges::count(wanted, spec.name, &RequestedOutput::name) == 0)
       continue;
+    RETURN_IF_ERROR(response.memory.Resize(
+        response.memory.bytes() + ByteCount(spec.dtype, computed.outputs[i].shape), "the answer"));
     std::string bytes;
     computed.outputs[i].AppendTo(bytes);
     response.outputs.push_back({spec.name, spec.dtype, computed.outputs[i].shape});
@@ -91,14 +95,33 @@ void DeviceModel::Submit(InferRequest request, bool run_alone, InferDone done) c
   absl::StatusOr<Request> bound = BindRequest(model_, request);
   if (!bound.ok()) return done(bound.status());
   bound->run_alone |= run_alone;
-  if (!model_.signature.batched || bound->shape.items <= model_.queue.max_batch_items)
-    return SubmitBatch(*std::move(bound), std::move(request), std::move(done));
+  const int64_t rows = model_.signature.batched ? bound->shape.items : 1;
+  if (rows == 1) return SubmitBatch(*std::move(bound), std::move(request), std::move(done));
+  const int64_t part_rows =
+      rows <= model_.queue.max_batch_items ? rows : RowsPerPart(model_, bound->shape);
+  SubmitRows(*bound, std::make_shared<InferRequest>(std::move(request)), part_rows,
+             std::move(done));
+}
+
+void DeviceModel::SubmitRows(const Request& whole,
+                             const std::shared_ptr<const InferRequest>& request, int64_t part_rows,
+                             InferDone done) const {
+  const auto submit = [this, request](const Request& part, InferDone answer) {
+    // Rows that find no memory together may find it in halves.
+    auto retry = [this, request, part,
+                  answer = std::move(answer)](absl::StatusOr<InferResponse> response) {
+      if (!IsOutOfMemory(response.status()) || part.shape.items == 1 ||
+          model_.signature.fixed_rows > 1)
+        return answer(std::move(response));
+      SubmitRows(part, request, CeilDiv<int64_t>(part.shape.items, 2), answer);
+    };
+    SubmitBatch(part, {.outputs = request->outputs, .memory = request->memory}, std::move(retry));
+  };
+  if (whole.shape.items == part_rows) return submit(whole, std::move(done));
   // One part runs on each device, and one waits.
   const auto window = static_cast<int64_t>(kSlotsPerDevice * scheduler_.device_count());
-  auto submit = [this, request = std::move(request)](Request part, InferDone answer) {
-    SubmitBatch(std::move(part), {.outputs = request.outputs}, std::move(answer));
-  };
-  RunInParts(model_, *std::move(bound), window, std::move(submit), std::move(done));
+  RunInParts(model_, whole, {part_rows, window}, request->memory.Sibling(), submit,
+             std::move(done));
 }
 
 void DeviceModel::SubmitBatch(Request bound, InferRequest request, InferDone done) const {
@@ -107,7 +130,7 @@ void DeviceModel::SubmitBatch(Request bound, InferRequest request, InferDone don
                 done = std::move(done)](const absl::StatusOr<Response>& computed) {
     if (!computed.ok()) return done(computed.status());
     done(WithinMemory([&]() -> absl::StatusOr<InferResponse> {
-      return CopyResponse(*computed, model_.signature, request.outputs);
+      return CopyResponse(*computed, model_.signature, request);
     }));
   };
   scheduler_.Submit(model_, std::make_unique<Request>(std::move(bound)));

@@ -26,11 +26,15 @@ class DeviceModel final : public Servable {
     return scheduler_.HasAmpleRoom(model_, items, bytes);
   }
 
+  const HostedModel& hosted() const { return model_; }
+
   // Runs the model's only input in a batch of its own, ahead of the queue. Blocks.
   absl::StatusOr<InferResponse> RunAlone(const Tensor& input) const;
 
  private:
   void Submit(InferRequest request, bool run_alone, InferDone done) const;
+  void SubmitRows(const Request& whole, const std::shared_ptr<const InferRequest>& request,
+                  int64_t part_rows, InferDone done) const;
   void SubmitBatch(Request bound, InferRequest request, InferDone done) const;
 
   Scheduler& scheduler_;

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "scheduler/api/queue_full.h"
@@ -17,58 +19,65 @@ HostPool::~HostPool() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-absl::Status HostPool::Admit(int64_t bytes, Job job) {
+absl::Status HostPool::Admit(Job job) {
   const std::lock_guard lock(mutex_);
   if (is_closed_) return absl::UnavailableError("the server is shutting down");
-  const size_t waiting = admitted_.size() + continued_.size();
-  if (waiting >= kMostWaiting || (waiting > 0 && waiting_bytes_ + bytes > most_waiting_bytes_))
-    return QueueFullError("the queue is full, with ", waiting, " photos of ", waiting_bytes_,
+  const auto [waiting, running, bytes] = queue_.LoadOf(job.owner);
+  if (waiting >= kMostWaiting || (waiting > 0 && bytes + job.bytes > most_waiting_bytes_))
+    return QueueFullError("the queue is full, with ", waiting, " inputs of ", bytes,
                           " bytes to decode; try again later or raise photo_threads");
-  admitted_.push_back({std::move(job), bytes});
-  waiting_bytes_ += bytes;
-  ++unfinished_;
-  while (threads_.size() < thread_count_) threads_.emplace_back(&HostPool::Loop, this);
-  has_work_.notify_one();
+  Push(std::move(job));
   return absl::OkStatus();
 }
 
-bool HostPool::HasAmpleRoom(int64_t bytes) const {
+bool HostPool::HasAmpleRoom(const std::string& owner, int64_t bytes) const {
   const std::lock_guard lock(mutex_);
-  return unfinished_ < kMostWaiting / 2 && waiting_bytes_ + bytes <= most_waiting_bytes_ / 2;
+  const StageQueue::Load load = queue_.LoadOf(owner);
+  return load.waiting + load.running < kMostWaiting / 2 &&
+         load.waiting_bytes + bytes <= most_waiting_bytes_ / 2;
 }
 
-int64_t HostPool::CountUnfinished() const {
+int64_t HostPool::CountUnfinished(const std::string& owner) const {
   const std::lock_guard lock(mutex_);
-  return static_cast<int64_t>(unfinished_);
+  const StageQueue::Load load = queue_.LoadOf(owner);
+  return static_cast<int64_t>(load.waiting + load.running);
 }
 
 void HostPool::Continue(Job job) {
   const std::lock_guard lock(mutex_);
-  continued_.push_back({std::move(job), 0});
-  ++unfinished_;
+  job.is_continued = true;
+  Push(std::move(job));
+}
+
+void HostPool::Push(Job job) {
+  queue_.Push(std::move(job));
+  if (threads_.size() < std::min(queue_.unfinished(), queue_.most_running()))
+    threads_.emplace_back(&HostPool::Loop, this);
   has_work_.notify_one();
 }
 
 void HostPool::CloseAndWait(TimePoint deadline) {
   std::unique_lock lock(mutex_);
   is_closed_ = true;
-  if (!is_idle_.wait_until(lock, deadline, [&] { return unfinished_ == 0; })) is_overdue_ = true;
+  if (!is_idle_.wait_until(lock, deadline, [&] { return queue_.unfinished() == 0; }))
+    is_overdue_ = true;
 }
 
 void HostPool::Loop() {
   pthread_setname_np(pthread_self(), "host-stages");
   std::unique_lock lock(mutex_);
   while (true) {
-    has_work_.wait(lock, [&] { return is_ending_ || !admitted_.empty() || !continued_.empty(); });
-    std::deque<Waiting>& queue = continued_.empty() ? admitted_ : continued_;
-    if (queue.empty()) return;
-    Job job = std::move(queue.front().job);
-    waiting_bytes_ -= queue.front().bytes;
-    queue.pop_front();
+    std::optional<Job> job;
+    has_work_.wait(lock, [&] { return (job = queue_.Start()) || is_ending_; });
+    if (!job) return;
+    // One job's end may let two start.
+    if (queue_.unfinished() > queue_.running()) has_work_.notify_one();
     lock.unlock();
-    std::exchange(job, nullptr)();
+    const TimePoint start = Clock::now();
+    std::exchange(job->run, nullptr)();
     lock.lock();
-    if (--unfinished_ == 0) is_idle_.notify_all();
+    queue_.End(job->owner, Clock::now() - start);
+    if (queue_.unfinished() == 0) is_idle_.notify_all();
   }
 }
 

@@ -13,15 +13,20 @@ struct Pipeline::Run {
 
 void Pipeline::Infer(InferRequest request, InferDone done) const {
   const auto run = std::make_shared<Run>(Run{std::move(request), std::move(done)});
-  const absl::Status status =
-      pool_.Admit(run->request.held_bytes, [this, run] { Preprocess(run); });
+  const absl::Status status = pool_.Admit(JobFor(run->request, [this, run] { Preprocess(run); }));
   if (!status.ok()) run->done(status);
 }
 
 bool Pipeline::HasAmpleRoom(const InferRequest& request) const {
   // All requests in the pool may be on their way to this model's queue.
-  return pool_.HasAmpleRoom(request.held_bytes) &&
-         model_.HasAmpleRoom(pool_.CountUnfinished() + 1, request.held_bytes);
+  return pool_.HasAmpleRoom(model_.hosted().name, request.held_bytes) &&
+         model_.HasAmpleRoom(pool_.CountUnfinished(model_.hosted().name) + 1, request.held_bytes);
+}
+
+HostPool::Job Pipeline::JobFor(const InferRequest& request, std::function<void()> work) const {
+  const HostedModel& model = model_.hosted();
+  return {model.name, std::move(work), request.held_bytes,
+          model.queue.RankOf(request.urgency.priority)};
 }
 
 absl::Status Pipeline::CheckStillWanted(const InferRequest& request) const {
@@ -46,7 +51,8 @@ void Pipeline::Preprocess(const std::shared_ptr<Run>& run) const {
   InferRequest next = {.inputs = std::move(prepared->inputs),
                        .urgency = request.urgency,
                        .cancelled = request.cancelled,
-                       .held_bytes = request.held_bytes};
+                       .held_bytes = request.held_bytes,
+                       .memory = prepared->memory};
   for (const InferTensor& input : next.inputs)
     next.held_bytes += static_cast<int64_t>(TotalSize(input.data));
   if (!run->postprocess) next.outputs = request.outputs;
@@ -58,10 +64,10 @@ void Pipeline::Postprocess(const std::shared_ptr<Run>& run,
   if (response.ok()) response->stats.preprocessing = run->preprocessing;
   if (!response.ok() || !run->postprocess) return run->done(std::move(response));
   // This is the scheduler's thread, which must not be kept.
-  pool_.Continue([run, result = *std::move(response)]() mutable {
+  pool_.Continue(JobFor(run->request, [run, result = *std::move(response)]() mutable {
     const absl::Status status = WithinMemory([&] { return run->postprocess(result); });
     return status.ok() ? run->done(std::move(result)) : run->done(status);
-  });
+  }));
 }
 
 }  // namespace inferry

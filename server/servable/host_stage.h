@@ -21,6 +21,7 @@ class HostStage {
     std::vector<InferTensor> inputs;  // For the model.
     // Gets all of the model's outputs, and appends its own. Null if the request needs none.
     std::function<absl::Status(InferResponse&)> postprocess;
+    MemoryClaim memory;  // For the inputs.
   };
 
   virtual ~HostStage() = default;
@@ -46,6 +47,7 @@ class Pipeline final : public Servable {
   struct Run;
 
   absl::Status CheckStillWanted(const InferRequest& request) const;
+  HostPool::Job JobFor(const InferRequest& request, std::function<void()> work) const;
   void Preprocess(const std::shared_ptr<Run>& run) const;
   void Postprocess(const std::shared_ptr<Run>& run, absl::StatusOr<InferResponse> response) const;
 

@@ -19,34 +19,28 @@ namespace {
 // An answer up to this size needs no room in the queue.
 constexpr int64_t kSmallAnswerBytes = 1 << 20;
 
-int64_t RowsPerPart(const HostedModel& model, const BatchShape& shape) {
-  const QueueOptions& queue = model.queue;
-  if (model.signature.fixed_rows > 1) return queue.max_batch_items;
-  const int64_t row_bytes = WorkOf(model.signature, {1, shape.inputs});
-  return std::clamp<int64_t>(queue.max_batch_bytes / row_bytes, 1, queue.max_batch_items);
-}
-
 class LargeRequest : public std::enable_shared_from_this<LargeRequest> {
  public:
-  LargeRequest(const HostedModel& model, Request whole, int64_t window, SubmitPart submit,
-               InferDone done)
+  LargeRequest(const HostedModel& model, Request whole, PartSizes sizes, MemoryClaim answer_memory,
+               SubmitPart submit, InferDone done)
       : model_(model),
         whole_(std::move(whole)),
-        part_rows_(RowsPerPart(model, whole_.shape)),
-        window_(std::min(window, CeilDiv(whole_.shape.items, part_rows_))),
+        part_rows_(sizes.rows),
+        window_(std::min(sizes.window, CeilDiv(whole_.shape.items, part_rows_))),
         submit_(std::move(submit)),
         done_(std::move(done)),
-        readers_(whole_.inputs.begin(), whole_.inputs.end()) {}
+        readers_(whole_.inputs.begin(), whole_.inputs.end()),
+        joined_{.memory = std::move(answer_memory)} {}
 
   // Fills the window, or answers.
   void Advance() {
     std::unique_lock lock(mutex_);
     while (status_.ok() && running_ < window_ && sent_rows_ < whole_.shape.items) {
       InferDone done = std::bind_front(&LargeRequest::OnAnswer, shared_from_this(), sent_rows_);
-      Request part = TakePart();
+      const Request part = TakePart();
       ++running_;
       lock.unlock();
-      submit_(std::move(part), std::move(done));
+      submit_(part, std::move(done));
       lock.lock();
     }
     if (running_ > 0 || done_ == nullptr) return;
@@ -65,7 +59,7 @@ class LargeRequest : public std::enable_shared_from_this<LargeRequest> {
                     .urgency = whole_.urgency,
                     .cancelled = whole_.cancelled,
                     .held_bytes = (whole_.held_bytes + answer_bytes_) / window_,
-                    .is_admitted = !std::exchange(needs_room_, false)};
+                    .is_admitted = !std::exchange(needs_room_, false) || whole_.is_admitted};
     if (sent_rows_ > 0) part.urgency.start_by = kNever;
     // Padded to a neighbour's size, a part's outputs might not fit the others'.
     part.run_alone = model_.queue.padding == PaddingMode::kZeros;
@@ -121,6 +115,7 @@ class LargeRequest : public std::enable_shared_from_this<LargeRequest> {
             absl::StrCat("the answer to ", rows, " rows would pass the ", model_.queue.max_bytes,
                          " bytes that max_queue_mb allows; send fewer rows"));
       }
+      RETURN_IF_ERROR(joined_.memory.Resize(answer_bytes_, "the answer"));
       joined_.outputs.push_back({output.name, output.dtype, output.shape});
       joined_.outputs.back().shape[0] = rows;
       outputs_.emplace_back().reserve(bytes);
@@ -153,10 +148,17 @@ class LargeRequest : public std::enable_shared_from_this<LargeRequest> {
 
 }  // namespace
 
-void RunInParts(const HostedModel& model, Request whole, int64_t window, SubmitPart submit,
-                InferDone done) {
-  std::make_shared<LargeRequest>(model, std::move(whole), window, std::move(submit),
-                                 std::move(done))
+int64_t RowsPerPart(const HostedModel& model, const BatchShape& shape) {
+  const QueueOptions& queue = model.queue;
+  if (model.signature.fixed_rows > 1) return queue.max_batch_items;
+  const int64_t row_bytes = WorkOf(model.signature, {1, shape.inputs});
+  return std::clamp<int64_t>(queue.max_batch_bytes / row_bytes, 1, queue.max_batch_items);
+}
+
+void RunInParts(const HostedModel& model, Request whole, PartSizes sizes, MemoryClaim answer_memory,
+                SubmitPart submit, InferDone done) {
+  std::make_shared<LargeRequest>(model, std::move(whole), sizes, std::move(answer_memory),
+                                 std::move(submit), std::move(done))
       ->Advance();
 }
 

@@ -12,13 +12,20 @@ namespace inferry {
 
 inline constexpr int64_t kMostRequestRows = 65536;
 
-using SubmitPart = std::function<void(Request part, InferDone done)>;
+using SubmitPart = std::function<void(const Request& part, InferDone done)>;
+
+int64_t RowsPerPart(const HostedModel& model, const BatchShape& shape);
+
+struct PartSizes {
+  int64_t rows;
+  int64_t window;
+};
 
 // Runs a request of more rows than a batch has as parts, and joins their answers. At most `window`
 // parts wait or run at a time, so other requests get their turns in between. `done` is called once
 // no part reads the inputs any more.
-void RunInParts(const HostedModel& model, Request whole, int64_t window, SubmitPart submit,
-                InferDone done);
+void RunInParts(const HostedModel& model, Request whole, PartSizes sizes, MemoryClaim answer_memory,
+                SubmitPart submit, InferDone done);
 
 }  // namespace inferry
 

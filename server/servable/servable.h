@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "scheduler/api/memory_ledger.h"
 #include "scheduler/api/request.h"
 #include "server/servable/infer_tensor.h"
 
@@ -35,6 +36,7 @@ struct InferRequest {
   CancelFlag cancelled;     // May be null.
   int64_t held_bytes = 0;   // All the memory that it keeps while it waits.
   TimePoint arrived = Clock::now();
+  MemoryClaim memory;  // The service claims `held_bytes`. Later steps claim on the same account.
 };
 
 // Where and how long a request ran. The last two are of its whole batch.
@@ -61,6 +63,7 @@ struct InferResponse {
   std::vector<InferTensor> outputs;
   InferStats stats;
   int64_t model_version = 0;
+  MemoryClaim memory;  // For the outputs. Keep it until they are delivered.
 };
 
 // Called exactly once, on any thread. It must not block.

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <chrono>
 
 namespace inferry {
@@ -43,7 +44,7 @@ void HeapTrimmer::Loop() {
   }
 }
 
-void TuneHeapForRequests() {
+void TuneHeapForRequests([[maybe_unused]] int64_t memory_limit) {
 #ifdef M_ARENA_MAX
   // With an arena for each thread, each comes to keep room for the largest request it has
   // seen.
@@ -52,8 +53,10 @@ void TuneHeapForRequests() {
 #ifdef M_TRIM_THRESHOLD
   // The values that glibc's own rise to, but only after a large block. Without them the heap
   // shrinks after each request, and the next one faults its pages in again.
-  mallopt(M_MMAP_THRESHOLD, static_cast<int>(sizeof(size_t) * 4) << 20);
-  mallopt(M_TRIM_THRESHOLD, static_cast<int>(sizeof(size_t) * 8) << 20);
+  const auto largest =
+      static_cast<int>(std::min<int64_t>(sizeof(size_t) * 4 << 20, memory_limit / 256));
+  mallopt(M_MMAP_THRESHOLD, largest);
+  mallopt(M_TRIM_THRESHOLD, 2 * largest);
 #endif
 }
 

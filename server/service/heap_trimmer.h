@@ -29,8 +29,8 @@ class HeapTrimmer {
   std::thread thread_;
 };
 
-// Call it before any thread starts.
-void TuneHeapForRequests();
+// Call it before any thread starts. Under a small limit, the heap keeps less free memory.
+void TuneHeapForRequests(int64_t memory_limit = INT64_MAX);
 
 }  // namespace inferry
 

@@ -21,6 +21,21 @@ InferenceService::InferenceService(ModelRepository& repository, Scheduler& sched
 
 void InferenceService::Infer(const std::string& name, absl::string_view version,
                              absl::StatusOr<InferRequest> request, InferDone done) {
+  if (request.ok()) {
+    request->memory = Claim(name);
+    if (const absl::Status room = request->memory.Resize(request->held_bytes, "the request");
+        !room.ok())
+      request = room;
+  }
+  if (!request.ok() || !repository_.IsComing(name))
+    return Run(name, version, std::move(request), std::move(done));
+  repository_.WhenLoaded(name,
+                         [this, name, version = std::string(version), request = std::move(request),
+                          done = std::move(done)] { Run(name, version, request, done); });
+}
+
+void InferenceService::Run(const std::string& name, absl::string_view version,
+                           absl::StatusOr<InferRequest> request, InferDone done) {
   const TimePoint start = request.ok() ? request->arrived : Clock::now();
   const absl::string_view id = request.ok() ? request->id : "";
   const auto found = models_.Find(name, version);
@@ -74,6 +89,9 @@ void InferenceService::CountRefusal(const std::string& model, const absl::Status
 bool InferenceService::HasAmpleRoom(const std::string& name, absl::string_view version,
                                     const InferRequest& request) const {
   const auto model = models_.Find(name, version);
+  const MemoryLedger& memory = *scheduler_.options().memory;
+  if (repository_.IsComing(name) || memory.spare() < memory.limit() / 4 + request.held_bytes)
+    return false;
   return !model.ok() || (*model)->ServableFor(request).HasAmpleRoom(request);
 }
 
@@ -84,6 +102,7 @@ absl::Status InferenceService::CheckReady() const {
 
 absl::Status InferenceService::CheckModelReady(const std::string& name,
                                                absl::string_view version) const {
+  if (!name.empty() && repository_.IsComing(name)) return CheckReady();
   ASSIGN_OR_RETURN(const auto model, models_.Find(name, version));
   if (is_leaving_) return CheckReady();
   if (scheduler_.IsReady(*model->hosted)) return absl::OkStatus();
@@ -97,10 +116,16 @@ std::string InferenceService::StatusReport() const {
 
 std::vector<std::string> InferenceService::Detectors() const { return ListDetectors(models_); }
 
+void InferenceService::WhenDetectorIsKnown(std::function<void()> then) {
+  if (!named_detector_.empty() || repository_.has_started()) return then();
+  repository_.WhenLoaded("", std::move(then));
+}
+
 absl::StatusOr<std::string> InferenceService::ChooseDetector() {
   if (!named_detector_.empty()) return named_detector_;
   // During the start, the first to load would pass for the first by name.
-  if (!repository_.IsReady()) return absl::UnavailableError("the models are not ready");
+  if (!repository_.IsReady() || (repository_.IsComing("") && !repository_.has_started()))
+    return absl::UnavailableError("the models are not ready");
   return default_detector_.Choose(models_);
 }
 

@@ -31,6 +31,10 @@ class InferenceService {
   // it could not decode, so that the failure counts for the model.
   void Infer(const std::string& name, absl::string_view version,
              absl::StatusOr<InferRequest> request, InferDone done);
+  // An empty claim on an account of the memory ledger.
+  MemoryClaim Claim(std::string account) const {
+    return {scheduler_.options().memory, std::move(account)};
+  }
   // Counts and logs a request that fails before it reaches Infer. `model` may be any text.
   void CountRefusal(const std::string& model, const absl::Status& status);
   // Ends the requests that have this flag early, unless they are being computed or are over.
@@ -47,6 +51,8 @@ class InferenceService {
   // The object detectors, and the one for a client that names none.
   std::vector<std::string> Detectors() const;
   absl::StatusOr<std::string> ChooseDetector();
+  // With load_on_demand, that choice waits until the first models have been compiled.
+  void WhenDetectorIsKnown(std::function<void()> then);
 
   // For a caller in this process, which reports its own failures.
   void MuteFailures() { failures_.Mute(); }
@@ -54,6 +60,9 @@ class InferenceService {
   void AnnounceShutdown() { is_leaving_ = true; }
 
  private:
+  void Run(const std::string& name, absl::string_view version, absl::StatusOr<InferRequest> request,
+           InferDone done);
+
   ModelRepository& repository_;
   const ModelTable& models_;
   Scheduler& scheduler_;

@@ -84,10 +84,17 @@ class ImageStage final : public HostStage {
     std::string storage;
     ASSIGN_OR_RETURN(const absl::string_view bytes, FileOf(request, storage));
     ASSIGN_OR_RETURN(const PostprocessOptions options, OptionsOf(request));
-    ASSIGN_OR_RETURN(const auto file, ImageFile::Open(bytes, max_megapixels_));
+    ASSIGN_OR_RETURN(auto file, ImageFile::Open(bytes, max_megapixels_));
     const ImageTransform transform = vision_.input->Frame(file->size());
+    const MemoryClaim memory = request.memory.Sibling();
+    RETURN_IF_ERROR(memory.Resize(
+        std::ssize(storage) + file->WorkingBytes() + vision_.input->BytesToRead(transform),
+        "decoding the photo"));
     ASSIGN_OR_RETURN(const Tensor input, vision_.input->Read(*file, transform));
-    Preprocessed result = {{InferTensor::Of(model_.signature().inputs[0].name, input)}};
+    file.reset();
+    memory.Set(std::ssize(input.bytes()));
+    Preprocessed result = {.inputs = {InferTensor::Of(model_.signature().inputs[0].name, input)},
+                           .memory = memory};
     if (wants_answer)
       result.postprocess =
           std::bind_front(&ImageStage::AddAnswer, this, std::cref(request), transform, options);

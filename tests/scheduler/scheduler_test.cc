@@ -32,7 +32,7 @@ class Scheduling : public FakeDevices {
     EXPECT_TRUE(WriteFile(folder_.path() / "model", text).ok());
     return scheduler_->LoadModel(
         {.name = text,
-         .file = Must(CopyToSealedMemory(folder_.path() / "model")),
+         .file = Must(SealedCopyOf(folder_.path() / "model")),
          .queue = options,
          .devices = devices,
          .observer = latest_ = std::make_shared<ModelMetrics>(metrics_, text)});

@@ -103,13 +103,15 @@ class Simulator {
       const Device& device = scenario_.devices[next->device];
       std::deque<Job>& jobs = running_[next->device];
       if (jobs.size() == kSlotsPerDevice) throw std::logic_error("a device has no free slot");
-      const TimePoint start = jobs.empty() ? now_ : jobs.back().end;
+      const TimePoint start = jobs.empty() || next->batch.overtakes ? now_ : jobs.back().end;
       const bool hot = start >= After(device.hot_from) && start < After(device.hot_until);
       const Duration took =
           Span(device.Cost(static_cast<double>(next->batch.work) / kUsualBytes) *
                (hot ? device.heat : 1) *
                std::exp(scenario_.noise * (dice_.Normal() - scenario_.noise / 2)));
-      jobs.push_back({std::move(next->batch), took, start + took});
+      if (next->batch.overtakes) jobs[0].end += took;
+      const auto place = next->batch.overtakes ? jobs.begin() : jobs.end();
+      jobs.insert(place, {std::move(next->batch), took, start + took});
     }
     for (const auto& [request, reason] : policy_.TakeRefusals()) request->done(reason);
   }

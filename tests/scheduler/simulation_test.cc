@@ -174,6 +174,31 @@ TEST(Simulated, BulkWorkRunsInShortBatchesBesideALightCaller) {
   }
 }
 
+TEST(Simulated, ALightCallerOvertakesVeryLongRuns) {
+  std::vector<Arrival> pages = Arrivals(Pattern::kSteady, 0.02, 80, 0);
+  for (Arrival& arrival : pages) arrival.size = 100;
+  const std::vector<Outcome> outcomes =
+      simulation::Run({.devices = {{}},
+                       .arrivals = Merged(pages, Arrivals(Pattern::kSteady, 0.05, 200, 0), 1),
+                       .models = 2});
+  EXPECT_LT(
+      MostLatency(Those(
+          outcomes, [](const Outcome& o) { return o.arrival.model == 1 && o.arrival.time > 400; })),
+      5);
+  EXPECT_GT(Goodput(Those(outcomes, [](const Outcome& o) { return o.arrival.model == 0; })),
+            0.0085);
+}
+
+TEST(Simulated, PrioritiesHoldAcrossModels) {
+  const std::vector<Outcome> outcomes =
+      simulation::Run({.devices = {{}},
+                       .arrivals = Merged(Arrivals(Pattern::kSteady, 2, 8000, 0),
+                                          Arrivals(Pattern::kSteady, 0.8, 3200, 0), 1, 1),
+                       .models = 2});
+  // An equal share would be 0.5.
+  EXPECT_GT(Goodput(Those(outcomes, [](const Outcome& o) { return o.arrival.model == 1; })), 0.78);
+}
+
 TEST(Simulated, AFloodLeavesRoomForTightDeadlinesOfAnotherModelOrPriority) {
   for (const int model : {0, 1}) {
     const std::vector<Outcome> outcomes =

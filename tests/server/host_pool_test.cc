@@ -14,17 +14,17 @@ class HostPoolTest : public testing::Test {
  protected:
   HostPoolTest() {
     EXPECT_TRUE(pool_
-                    .Admit(0,
-                           [&] {
-                             started_.set_value();
-                             released_.get_future().wait();
-                           })
+                    .Admit({"m",
+                            [&] {
+                              started_.set_value();
+                              released_.get_future().wait();
+                            }})
                     .ok());
     started_.get_future().wait();
   }
 
   absl::Status Admit(char name, int64_t bytes = 0) {
-    return pool_.Admit(bytes, [this, name] { order_ += name; });
+    return pool_.Admit({"m", [this, name] { order_ += name; }, bytes});
   }
 
   const std::string& Release() {
@@ -64,7 +64,7 @@ TEST_F(HostPoolTest, AnswersGoFirstAndAreTakenAfterItCloses) {
   pool_.CloseAndWait(Clock::now());
   EXPECT_TRUE(pool_.is_overdue());
   EXPECT_TRUE(absl::IsUnavailable(Admit('b')));
-  pool_.Continue([&] { order_ += 'c'; });
+  pool_.Continue({"m", [&] { order_ += 'c'; }});
   EXPECT_EQ(Release(), "ca");
 }
 

@@ -12,6 +12,7 @@
 #include "engine/base/text.h"
 #include "server/config/config.h"
 #include "server/config/device_setup.h"
+#include "server/config/memory_limits.h"
 #include "server/kserve/calls.h"
 #include "server/service/inference_service.h"
 
@@ -103,6 +104,7 @@ absl::StatusOr<Config> ConfigOf(const RunOptions& options) {
     config.set_transfer(transfer);
   SetKernelKeys(local.kernels, config);
   RETURN_IF_ERROR(CheckConfig(config));
+  ShareOutMemory(config);
   return config;
 }
 

@@ -197,6 +197,13 @@ absl::Status GrpcCall::Parse(Message& message) {
 
 absl::Status GrpcCall::Unpack(Message& message) {
   const ByteSpans pieces = ReceivedSpans();
+  const size_t size = received_.Length();
+  const MemoryClaim memory = environment_.service.Claim(wire_->context.method());
+  if (size >= kShortestKeptMessage || IsCompressed(pieces)) {
+    const size_t most =
+        IsCompressed(pieces) ? 2 * MostDecompressed(size, environment_.limits.request_bytes) : size;
+    RETURN_IF_ERROR(memory.Resize(static_cast<int64_t>(most), "reading the request"));
+  }
   if (!IsCompressed(pieces))
     return CheckParsed(Codec::Deserialize(&received_, &message).ok(), message);
   const std::string packed = Concatenate(pieces);
@@ -282,7 +289,8 @@ bool UnaryCall::PrepareQuickRead() {
 void UnaryCall::OnReadDone(bool ok) {
   request_.reset(method_.request_type->New());
   response_ = method_.response_type->New(&arena_);
-  kserve::Call call = {Deadline(), cancelled_};
+  kserve::Call call = {
+      .deadline = Deadline(), .cancelled = cancelled_, .answer_memory = &answer_memory_};
   absl::Status status;
   if (split_) {
     status = CheckParsed(request_->ParseFromString(split_->other_fields), *request_);

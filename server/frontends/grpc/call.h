@@ -178,6 +178,7 @@ class UnaryCall final : public GrpcCall {
   const Method& method_;
   const CancelFlag cancelled_ = std::make_shared<std::atomic<bool>>();
   OpenCalls::Ticket ticket_;
+  MemoryClaim answer_memory_;
   // Set if the tensors stay in `received_`, which may then hold up to kept_bytes_.
   std::optional<SplitRequest> split_;
   size_t kept_bytes_ = 0;

@@ -81,6 +81,19 @@ UnaryCall::Method Immediate(const InferenceService& service,
                          const Done& done) { done(answer(service, request, response)); });
 }
 
+// For a call that describes a model, which may still be on its way.
+template <typename Request, typename Response>
+UnaryCall::Method OnceLoaded(const InferenceService& service,
+                             absl::Status (*answer)(const InferenceService&, const Request&,
+                                                    Response&)) {
+  return Deferred<Request, Response>(
+      Right::kUse, [&service, answer](const Request& request, const Call&, Response& response,
+                                      const Done& done) {
+        service.repository().WhenLoaded(
+            request.name(), [&, answer, done] { done(answer(service, request, response)); });
+      });
+}
+
 UnaryCall::Method Blocking(UnaryCall::Method method) {
   method.may_block = true;
   return method;
@@ -114,8 +127,8 @@ Methods UnaryMethods(InferenceService& service) {
                               response.set_json(service.StatusReport());
                               done(absl::OkStatus());
                             })},
-      {"ModelMetadata", Immediate(service, kserve::ModelMetadata)},
-      {"ModelConfig", Immediate(service, kserve::ModelConfig)},
+      {"ModelMetadata", OnceLoaded(service, kserve::ModelMetadata)},
+      {"ModelConfig", OnceLoaded(service, kserve::ModelConfig)},
       {"ModelStatistics", Immediate(service, kserve::ModelStatistics)},
       {"RepositoryIndex", Blocking(Immediate(service, kserve::RepositoryIndex))},
       {"ModelInfer", Deferred<in::ModelInferRequest, in::ModelInferResponse>(

@@ -82,11 +82,13 @@ bool StreamCall::HasRoomFor(const Exchange& exchange) const {
 }
 
 void StreamCall::Submit(const std::shared_ptr<Exchange>& exchange) {
-  kserve::Infer(environment_.service, exchange->request, {deadline_, cancelled_},
-                *exchange->response.mutable_infer_response(),
-                [this, self = shared_from_this(), exchange](const absl::Status& status) {
-                  OnAnswered(*exchange, status);
-                });
+  kserve::Infer(
+      environment_.service, exchange->request,
+      {.deadline = deadline_, .cancelled = cancelled_, .answer_memory = &exchange->answer_memory},
+      *exchange->response.mutable_infer_response(),
+      [this, self = shared_from_this(), exchange](const absl::Status& status) {
+        OnAnswered(*exchange, status);
+      });
 }
 
 void StreamCall::SendOldest() {

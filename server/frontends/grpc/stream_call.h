@@ -27,6 +27,7 @@ class StreamCall final : public GrpcCall {
     inference::ModelStreamInferResponse response;
     std::optional<absl::Status> outcome;
     OpenCalls::Ticket ticket;
+    MemoryClaim answer_memory;
   };
 
   void Begin() override;

@@ -252,7 +252,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (bytes > limits_.request_bytes) return TooLarge(bytes);
     // Unauthenticated clients must not be able to crowd out those with a token.
     const size_t room = limits_.buffer_bytes / (request_.awaits_token ? 4 : 1);
-    if (claim_->GrowTo(bytes) <= room) return std::nullopt;
+    if (claim_->GrowTo(bytes) <= room) {
+      const absl::Status status =
+          request_.memory.Resize(static_cast<int64_t>(bytes), "the request");
+      return status.ok() ? std::nullopt : std::optional(HttpResponse::Error(status));
+    }
     return HttpResponse::Error(absl::UnavailableError(absl::StrCat(
         "the requests that are on their way in have more than the ", room,
         " bytes that http_buffer_mb allows",
@@ -299,6 +303,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Answer(HttpResponse response) {
     parser_.reset();
     claim_.reset();
+    request_.memory = {};
     size_t length = 0;
     for (const std::string& part : response.body) length += part.size();
     std::string head = absl::StrCat(
@@ -311,11 +316,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
       absl::StrAppend(&head, name, ": ", value, "\r\n");
     if (is_head_) response.body.clear();
     response.body.insert(response.body.begin(), head + "\r\n");
+    answer_memory_ = std::move(response.memory);
+    answer_memory_.Set(static_cast<int64_t>(length));
     message_end_ = Clock::now() + limits_.message;
     Send(std::move(response.body), &Connection::OnAnswered);
   }
 
   void OnAnswered() {
+    answer_memory_ = {};
     ticket_.reset();
     if (keeps_alive_) return AwaitRequest(limits_.idle);
     if (!tls_) return Linger();
@@ -386,6 +394,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_head_ = false;
   bool keeps_alive_ = false;
   std::vector<std::string> output_;
+  MemoryClaim answer_memory_;
   std::vector<asio::const_buffer> unsent_;
   void (Connection::*after_sending_)() = nullptr;
 };

@@ -19,11 +19,14 @@ namespace {
 
 constexpr char kJsonSizeHeader[] = "inference-header-content-length";
 constexpr size_t kShortJson = 16384;
+// The parser's index and the tensors, for each byte of JSON.
+constexpr size_t kParsingFactor = 6;
 
 struct Exchange {
   HttpCall call;
   InferBody body;
   inference::ModelInferResponse response;
+  MemoryClaim answer_memory;
 };
 
 absl::StatusOr<size_t> JsonSize(const HttpRequest& request) {
@@ -70,6 +73,8 @@ absl::Status ReadBody(const InferenceService& service, size_t limit, Exchange& e
   ASSIGN_OR_RETURN(const size_t json_size, JsonSize(request));
   if (json_size == 0 && request.Header(kJsonSizeHeader) != nullptr)
     return DescribeBareTensor(service, exchange);
+  RETURN_IF_ERROR(request.memory.Resize(
+      static_cast<int64_t>(request.body.size() + kParsingFactor * json_size), "reading the JSON"));
   RETURN_IF_ERROR(ReadInferBody(request.body, json_size, limit, exchange.body));
   if (exchange.body.parsed_inputs.size() == exchange.body.raw_inputs.size())
     std::string().swap(request.body);
@@ -80,8 +85,17 @@ HttpResponse WriteResponse(Exchange& exchange) {
   const auto wants_binary = [&](const std::string& name) {
     return exchange.body.WantsBinary(name);
   };
-  return CompressAsAccepted(exchange.call.request,
-                            WriteInferResponse(exchange.response, wants_binary));
+  const MemoryClaim& memory = exchange.answer_memory;
+  int64_t bytes =
+      memory.bytes() + static_cast<int64_t>(MostJsonBytes(exchange.response, wants_binary));
+  if (AcceptedEncoding(exchange.call.request)) bytes *= 2;
+  if (const absl::Status room = memory.Resize(bytes, "writing the answer"); !room.ok())
+    return HttpResponse::Error(room);
+  HttpResponse response = CompressAsAccepted(exchange.call.request,
+                                             WriteInferResponse(exchange.response, wants_binary));
+  inference::ModelInferResponse().Swap(&exchange.response);
+  response.memory = memory;
+  return response;
 }
 
 }  // namespace
@@ -96,7 +110,7 @@ void HandleInfer(InferenceService& service, const Offload& offload, size_t reque
   const auto exchange = std::make_shared<Exchange>(Exchange{std::move(call)});
   const absl::Status read =
       WithinMemory([&] { return ReadBody(service, request_limit, *exchange); });
-  exchange->call.request.buffer_claim.reset();  // The queue's limits take over.
+  exchange->call.request.HandOverBody();
   if (!read.ok()) {
     service.CountRefusal(exchange->call.model, read);
     return exchange->call.respond(HttpResponse::Error(read));
@@ -108,7 +122,8 @@ void HandleInfer(InferenceService& service, const Offload& offload, size_t reque
   size_t held_bytes = exchange->call.request.body.size();
   for (const Tensor& tensor : body.parsed_inputs) held_bytes += tensor.bytes().size();
   kserve::Call details = {.cancelled = exchange->call.cancelled,
-                          .other_bytes = static_cast<int64_t>(held_bytes)};
+                          .other_bytes = static_cast<int64_t>(held_bytes),
+                          .answer_memory = &exchange->answer_memory};
   for (const absl::string_view raw : body.raw_inputs) details.raw_inputs.push_back({AsBytes(raw)});
   kserve::Infer(service, body.request, details, exchange->response,
                 [exchange, &offload](const absl::Status& status) {

@@ -120,6 +120,19 @@ std::string ToJson(const Message& message) {
   return json;
 }
 
+size_t MostJsonBytes(const inference::ModelInferResponse& response,
+                     const std::function<bool(const std::string&)>& is_binary) {
+  size_t bytes = 0;
+  for (int i = 0; i < response.outputs_size(); ++i) {
+    const auto& output = response.outputs(i);
+    // A float has at most 15 characters and its comma, and so has a half. A bool or an escape
+    // has 6.
+    const size_t factor = output.datatype() == "FP32" ? 4 : output.datatype() == "FP16" ? 8 : 6;
+    if (!is_binary(output.name())) bytes += factor * response.raw_output_contents(i).size();
+  }
+  return bytes;
+}
+
 HttpResponse WriteInferResponse(inference::ModelInferResponse& response,
                                 const std::function<bool(const std::string&)>& is_binary) {
   HttpResponse http = HttpResponse::Json("");
@@ -133,6 +146,7 @@ HttpResponse WriteInferResponse(inference::ModelInferResponse& response,
                     ",");
   CloseList(json, '}');
   json += ",\"outputs\":[";
+  json.reserve(json.size() + MostJsonBytes(response, is_binary));  // Growing would copy it.
   for (int i = 0; i < response.outputs_size(); ++i) {
     const auto& output = response.outputs(i);
     std::string& bytes = *response.mutable_raw_output_contents(i);

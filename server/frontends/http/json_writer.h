@@ -17,6 +17,10 @@ std::string JsonString(absl::string_view text);
 // are not left out.
 std::string ToJson(const google::protobuf::Message& message);
 
+// An upper bound on the text of the outputs that are not binary.
+size_t MostJsonBytes(const inference::ModelInferResponse& response,
+                     const std::function<bool(const std::string& output)>& is_binary);
+
 // Outputs for which `is_binary` holds follow the JSON as raw bytes. Takes them from `response`.
 HttpResponse WriteInferResponse(inference::ModelInferResponse& response,
                                 const std::function<bool(const std::string& output)>& is_binary);

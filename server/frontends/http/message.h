@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "scheduler/api/memory_ledger.h"
 #include "server/frontends/net/compression.h"
 
 namespace inferry {
@@ -16,12 +17,19 @@ struct HttpRequest {
   // Returns null if the header is absent. `name` must be lower case.
   const std::string* Header(const std::string& name) const;
 
+  // Ends both claims on the body, as the service and its queues take over.
+  void HandOverBody() {
+    buffer_claim.reset();
+    memory.Set(0);
+  }
+
   std::string method;
   std::string target;
   std::map<std::string, std::string> headers;  // Repeated ones are joined by commas.
   std::string body;
   bool awaits_token = false;           // Not yet authenticated: the token may be in the body.
   std::shared_ptr<void> buffer_claim;  // While held, the body counts against http_buffer_mb.
+  MemoryClaim memory;                  // For the body, until the service claims the request.
 };
 
 struct HttpResponse {
@@ -34,6 +42,7 @@ struct HttpResponse {
   std::map<std::string, std::string> headers;
   std::vector<std::string> body;  // In parts, so that tensors need not be joined.
   absl::Status cause;             // Set for errors.
+  MemoryClaim memory;             // For the body, until it has been sent.
 };
 
 // Returns the client's preferred encoding, or nullopt for no compression.

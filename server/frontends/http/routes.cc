@@ -21,6 +21,8 @@
 namespace inferry {
 namespace {
 
+constexpr size_t kLongestQuickForm = size_t{1} << 20;
+
 constexpr std::pair<const char*, const char*> kMissingExtensions[] = {
     {"v2/systemsharedmemory/*", "system_shared_memory"},
     {"v2/cudasharedmemory/*", "cuda_shared_memory"},
@@ -163,18 +165,21 @@ void HttpRoutes::AddModelRoutes(const std::string& model) {
         kserve::ModelMetadata(service_, Naming<inference::ModelMetadataRequest>(call), response);
     call.respond(Reply(status, ToJson(response)));
   });
+  routes_.back().needs_model = true;
   Add("GET", model + "/config", Right::kUse, [this](const HttpCall& call) {
     inference::ModelConfigResponse response;
     const absl::Status status =
         kserve::ModelConfig(service_, Naming<inference::ModelConfigRequest>(call), response);
     call.respond(Reply(status, ToJson(response.config())));
   });
+  routes_.back().needs_model = true;
   Add("GET", model + "/ready", Right::kUse, [this](const HttpCall& call) {
     call.respond(Readiness(absl::StrCat("\"name\":", JsonString(call.model), ","),
                            service_.CheckModelReady(call.model, call.version)));
   });
   Add("POST", model + "/infer", Right::kUse,
       [this](HttpCall call) { HandleInfer(service_, offload_, request_limit_, std::move(call)); });
+  routes_.back().needs_model = true;
 }
 
 void HttpRoutes::AddRepositoryRoutes() {
@@ -251,8 +256,10 @@ std::optional<HttpResponse> HttpRoutes::Refusal(HttpRequest& request) const {
   if (const absl::Status status = guard_.Check(request.Header("host"), request.Header("origin"));
       !status.ok())
     return HttpResponse::Error(status);
-  HttpCall unused;
-  const Route* route = Find(request, unused);
+  HttpCall call;
+  const Route* route = Find(request, call);
+  if (request.method == "POST")
+    request.memory = service_.Claim(call.model.empty() ? request.target : call.model);
   if (route == nullptr)
     return HttpResponse::Error(absl::NotFoundError(
         absl::StrCat("there is nothing at ", Quoted(request.target), "; ", advice_)));
@@ -289,16 +296,28 @@ void HttpRoutes::Handle(HttpRequest request, CancelFlag cancelled, Respond respo
   const Route& route = *Find(call->request, *call);
   const auto run = [this, call, &route] {
     if (IsCompressed(call->request) && route.method == "POST") {
-      absl::StatusOr<std::string> body = Decompress(call->request.body, request_limit_);
+      const HttpRequest& packed = call->request;
+      const size_t most =
+          packed.body.size() + 2 * MostDecompressed(packed.body.size(), request_limit_);
+      const absl::Status room =
+          packed.memory.Resize(static_cast<int64_t>(most), "decompressing the request");
+      absl::StatusOr<std::string> body = room.ok() ? Decompress(packed.body, request_limit_) : room;
       if (!body.ok())
         return call->respond(Refuse(call->request, HttpResponse::Error(body.status())));
       call->request.body = *std::move(body);
+      packed.memory.Set(std::ssize(packed.body));
     }
     route.handler(std::move(*call));
   };
+  // A camera's frame must not wait behind other clients' JSON.
+  const bool is_frame = route.is_vision && !IsCompressed(call->request) &&
+                        call->request.body.size() <= kLongestQuickForm;
   const bool is_quick =
-      route.method != "POST" || (route.is_infer() && IsQuickToRead(call->request));
-  return is_quick ? run() : offload_(run);
+      route.method != "POST" || is_frame || (route.is_infer() && IsQuickToRead(call->request));
+  const auto start = [this, run, is_quick] { is_quick ? run() : offload_(run); };
+  if (route.is_vision && call->model.empty()) return service_.WhenDetectorIsKnown(start);
+  if (!route.needs_model) return start();
+  service_.repository().WhenLoaded(call->model, start);
 }
 
 }  // namespace inferry

@@ -43,6 +43,7 @@ class HttpRoutes {
     std::function<void(HttpCall)> handler;
     bool is_vision = false;  // Its token may be in the body, and the handler checks it.
 
+    bool needs_model = false;  // It waits for a model that is loaded on demand.
     bool is_infer() const { return !path.empty() && path.back() == "infer"; }
   };
 

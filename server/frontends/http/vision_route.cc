@@ -97,7 +97,7 @@ absl::Status Submit(InferenceService& service, const Access& access,
   // Frigate always sends this field.
   request.parameters[kClientParameter] =
       absl::string_view(form->contains("api_key") ? kFrigateClient : kDeepStackClient);
-  call.request.buffer_claim.reset();  // The queue's limits take over.
+  call.request.HandOverBody();
   service.Infer(
       model, "", std::move(request), [shared_call](const absl::StatusOr<InferResponse>& response) {
         if (!response.ok())

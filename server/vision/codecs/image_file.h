@@ -27,6 +27,9 @@ class ImageFile {
   // The size after EXIF orientation. Read uses the same axes.
   Size size() const { return orientation_.Turned(stored_size_); }
 
+  // What Read needs beside its result and a few rows. Most files are decoded row by row.
+  virtual int64_t WorkingBytes() const { return 0; }
+
   // Decodes a centre crop, resized to `target`. `kept_x` and `kept_y` are the fractions of each
   // axis that the crop keeps, up to 1. Call it once.
   absl::StatusOr<Image> Read(Size target, double kept_x = 1, double kept_y = 1);

@@ -43,6 +43,14 @@ class JpegFile final : public ImageFile {
   JpegFile& operator=(const JpegFile&) = delete;
   ~JpegFile() override { jpeg_destroy_decompress(&jpeg_); }
 
+  // A file of several scans keeps all its coefficients, at any scale.
+  int64_t WorkingBytes() const override {
+    int64_t blocks = 0;
+    for (int i = 0; has_several_scans_ && i < jpeg_.num_components; ++i)
+      blocks += int64_t{jpeg_.comp_info[i].width_in_blocks} * jpeg_.comp_info[i].height_in_blocks;
+    return blocks * int64_t{sizeof(JBLOCK)};
+  }
+
  private:
   static JpegFile& Of(j_common_ptr jpeg) { return *static_cast<JpegFile*>(jpeg->client_data); }
 
@@ -57,7 +65,8 @@ class JpegFile final : public ImageFile {
         return TRUE;
       });
       jpeg_read_header(&jpeg_, TRUE);
-      may_lack_end_ = jpeg_has_multiple_scans(&jpeg_) == 0 && jpeg_.arith_code == 0;
+      has_several_scans_ = jpeg_has_multiple_scans(&jpeg_) != 0;
+      may_lack_end_ = !has_several_scans_ && jpeg_.arith_code == 0;
     });
     stored_size_ = {static_cast<int>(jpeg_.image_width), static_cast<int>(jpeg_.image_height)};
     // libjpeg's size limit is a little under ours, and the error should name the size.
@@ -160,6 +169,7 @@ class JpegFile final : public ImageFile {
   jpeg_progress_mgr progress_ = {};
   std::jmp_buf way_out_ = {};
   bool may_lack_end_ = false;  // Truncation shows by itself only in a single Huffman scan.
+  bool has_several_scans_ = false;
   bool has_run_out_ = false;
 };
 

@@ -61,6 +61,10 @@ class PngFile final : public ImageFile {
  public:
   explicit PngFile(absl::string_view bytes) : bytes_(bytes), chunks_(bytes) {}
 
+  int64_t WorkingBytes() const override {
+    return header_.interlace_method == 0 ? 0 : stored_size_.pixels() * int64_t{kPixelBytes};
+  }
+
  private:
   absl::Status ReadHeader() override {
     const auto read = [](spng_ctx* /*png*/, void* chunks, void* out, size_t count) -> int {

@@ -16,6 +16,11 @@ enum class Fit { kStretch, kLetterbox, kLetterboxCorner, kCrop, kKeep };
 struct ImageInput {
   ImageTransform Frame(Size photo) const;
   absl::StatusOr<Tensor> Read(ImageFile& file, const ImageTransform& transform) const;
+  // The memory for the resized image, a turned copy of it, and the tensor.
+  int64_t BytesToRead(const ImageTransform& transform) const {
+    return transform.input.pixels() *
+           static_cast<int64_t>(2 * kPixelBytes + channels() * SizeOf(levels.dtype()));
+  }
   // The input for an image of one grey level.
   absl::StatusOr<Tensor> Uniform(Size photo, uint8_t level) const;
 

@@ -1,8 +1,11 @@
 """The limits on photos."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import grpc
 import numpy as np
 import pytest
+from harness import wait_until
 from limits_table import DEFAULT, MIB, limited, trial
 from onnx_builder import OnnxBuilder
 from photo_client import PLAIN, answer_of, photo_input, post, send
@@ -148,7 +151,7 @@ def flood(limit, folder, photo, room):
 
 
 @pytest.mark.full
-@trial("Photos that wait to be decoded")
+@trial("Photos that wait to be decoded for one model")
 def test_waiting_photos(limit, tmp_path):
     flood(limit, tmp_path, save(Image.new("L", (1000, 1000))), limit.value)
 
@@ -162,3 +165,24 @@ def test_bytes_of_waiting_photos(limit, tmp_path):
         save(Image.new("L", (3000, 3000))).ljust(limit.value // 16 - 1024, b"\0"),
         16,
     )
+
+
+@trial("Host memory of the daemon and its workers", 200)
+def test_memory(limit, tmp_path):
+    """A progressive JPEG takes 6 bytes a pixel to decode."""
+
+    def progressive(side):
+        return save(Image.new("RGB", (side, side)), "JPEG", progressive=True, subsampling=0)
+
+    with limited(tmp_path, limit.config, files=FILES) as daemon:
+        with limit.refusal():
+            size_seen(daemon, progressive(6000))
+        photo = progressive(3400)
+        assert size_seen(daemon, photo) == (3400, 3400)
+
+        def find_no_room():
+            with ThreadPoolExecutor(8) as pool:
+                calls = [pool.submit(size_seen, daemon, photo) for _ in range(8)]
+            return next(filter(None, (call.exception() for call in calls)), None)
+
+        limit.refused(wait_until(find_no_room))

@@ -22,7 +22,7 @@ class Served:
     labels: Path | bytes | None = None
 
 
-def serve(folder, models, *flags, config=""):
+def serve(folder, models, *flags, config="", **options):
     def path(source, name):
         if isinstance(source, Path):
             return source
@@ -36,7 +36,7 @@ def serve(folder, models, *flags, config=""):
         photo = f"photo {{ {served.photo} }}" if served.photo else ""
         config += f'\nmodel {{ name: "{name}" path: "{model}" {labels} {photo} }}'
     (folder / "config").write_text(config)
-    return Daemon("--config", folder / "config", *flags)
+    return Daemon("--config", folder / "config", *flags, **options)
 
 
 def post(daemon, path, **arguments):
