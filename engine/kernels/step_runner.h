@@ -25,6 +25,7 @@ struct TensorPlace {
 struct LaunchMemory {
   std::vector<cl_mem> buffers;  // The first holds the batch's inputs and outputs.
   std::vector<cl_mem> images;
+  cl_mem scratch = nullptr;  // Of at least StepTable::scratch_bytes.
   // Where this part's inputs and outputs start, relative to a batch of its own.
   size_t inputs_start = 0;
   size_t outputs_start = 0;
@@ -48,7 +49,8 @@ struct StepTable {
 
   Buffer buffer;
   std::vector<Entry> entries;
-  int threads = 1;  // For chained steps.
+  int threads = 1;           // For chained steps, like the next.
+  size_t scratch_bytes = 0;  // For all cores together.
 };
 
 // Holds a model's built kernels, and launches ranges of its steps.

@@ -8,9 +8,10 @@
 
 namespace inferry {
 
-absl::Status Activations::GrowArena(const ArenaPlan& arena) {
+absl::Status Activations::GrowArena(const ExecutionPlan& plan) {
+  const ArenaPlan& arena = plan.memory.arena;
   arena_buffers_ = std::max(arena_buffers_, arena.buffer_bytes.size());
-  return arena_->Grow(device_, arena, zeroes_arena_);
+  return arena_->Grow(device_, arena, plan.steps.scratch_bytes, zeroes_arena_);
 }
 
 absl::StatusOr<std::vector<int>> Activations::GrowImages(const ImagePlan& plan) {
@@ -39,6 +40,7 @@ absl::StatusOr<std::vector<int>> Activations::GrowImages(const ImagePlan& plan) 
 void Activations::AppendTo(LaunchMemory& memory) const {
   for (const Buffer& buffer : absl::MakeSpan(arena_->buffers()).subspan(0, arena_buffers_))
     memory.buffers.push_back(buffer.get());
+  memory.scratch = arena_->scratch().get();
   for (const Image& image : images_) memory.images.push_back(image.memory.get());
 }
 

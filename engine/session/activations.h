@@ -9,6 +9,7 @@
 #include "engine/memory/memory_plan.h"
 #include "engine/opencl/device.h"
 #include "engine/session/arena.h"
+#include "engine/session/execution_plan.h"
 
 namespace inferry {
 
@@ -18,7 +19,7 @@ class Activations {
   // `device` must outlive it.
   Activations(Device& device, bool zeroes_arena) : device_(device), zeroes_arena_(zeroes_arena) {}
 
-  absl::Status GrowArena(const ArenaPlan& arena);
+  absl::Status GrowArena(const ExecutionPlan& plan);
   void FreeArena() { arena_->Free(); }
   void ShareArena(const std::shared_ptr<Arena>& arena) {
     arena->Absorb(*std::exchange(arena_, arena));

@@ -217,8 +217,7 @@ std::unique_ptr<ExecutionPlan> Executor::Pack(BatchParts parts) {
   auto plan = std::make_unique<ExecutionPlan>();
   plan->memory = std::move(packed->memory);
   plan->stages = {ExecutionPlan::StepRange{0, static_cast<int>(packed->steps.size())}};
-  const bool fits =
-      activations_.GrowArena(plan->memory.arena).ok() && Encode(packed->steps, *plan).ok();
+  const bool fits = Encode(packed->steps, *plan).ok() && activations_.GrowArena(*plan).ok();
   return fits ? std::move(plan) : nullptr;
 }
 
@@ -256,7 +255,8 @@ size_t Executor::ArenaBytes(BatchParts parts) const {
   while (!parts.empty()) {
     const BatchParts pack = NextPack(parts, pack_tokens_);
     size_t bytes = 0;
-    for (const ExecutionPlan* part : pack) bytes += part->memory.arena.planned_bytes;
+    for (const ExecutionPlan* part : pack)
+      bytes += part->memory.arena.planned_bytes + part->steps.scratch_bytes;
     most = std::max(most, bytes);
     parts.remove_prefix(pack.size());
   }
@@ -281,7 +281,7 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
   size_t inputs_end = 0;
   for (const ExecutionPlan* part : parts) inputs_end += part->memory.inputs.end;
   for (const auto& [members, pack] : turns)
-    RETURN_IF_ERROR(activations_.GrowArena((pack != nullptr ? *pack : *members[0]).memory.arena));
+    RETURN_IF_ERROR(activations_.GrowArena(pack != nullptr ? *pack : *members[0]));
   std::vector<ClEvent> events;
   OperandChecks checks(device_, graph_, transfer.memory());
   const auto run = [&] {
@@ -314,7 +314,7 @@ absl::StatusOr<Timings> Executor::Run(BatchParts parts, TransferBuffer& transfer
 
 absl::StatusOr<std::vector<int64_t>> Executor::TimeLaunches(const ExecutionPlan& plan,
                                                             TransferBuffer& transfer) {
-  RETURN_IF_ERROR(activations_.GrowArena(plan.memory.arena));
+  RETURN_IF_ERROR(activations_.GrowArena(plan));
   std::vector<int64_t> times;
   const auto run = [&] {
     const LaunchMemory memory = MemoryFor(transfer);
@@ -337,7 +337,7 @@ absl::StatusOr<std::vector<int64_t>> Executor::TimeLaunches(const ExecutionPlan&
 }
 
 absl::Status Executor::Probe(const ExecutionPlan& plan, TransferBuffer& transfer, NodeProbe probe) {
-  RETURN_IF_ERROR(activations_.GrowArena(plan.memory.arena));
+  RETURN_IF_ERROR(activations_.GrowArena(plan));
   const auto run = [&] {
     const LaunchMemory memory = MemoryFor(transfer);
     const auto read = [&](ValueId id) {

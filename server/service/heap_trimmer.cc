@@ -4,13 +4,16 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 namespace inferry {
 namespace {
 
 // Below this, faulting the pages in again would cost more than they are worth.
 constexpr int64_t kBurstBytes = int64_t{64} << 20;
+constexpr int64_t kNotableBytes = int64_t{2} << 20;
 constexpr std::chrono::seconds kPeriod(1);
+constexpr int kCalmPeriods = 3;
 
 }  // namespace
 
@@ -26,18 +29,26 @@ HeapTrimmer::~HeapTrimmer() {
 void HeapTrimmer::Count(int64_t bytes) {
   const std::lock_guard lock(mutex_);
   held_bytes_ += bytes;
-  if (had_burst_ || held_bytes_ < kBurstBytes) return;
-  had_burst_ = true;
-  changed_.notify_one();
+  const bool was_calm = peak_bytes_ < kNotableBytes;
+  peak_bytes_ = std::max(peak_bytes_, held_bytes_);
+  if (was_calm && peak_bytes_ >= kNotableBytes) changed_.notify_one();
 }
 
 void HeapTrimmer::Loop() {
   std::unique_lock lock(mutex_);
-  while (true) {
-    changed_.wait(lock, [&] { return stopping_ || had_burst_; });
-    // The last trim comes a whole period after the requests have gone.
-    had_burst_ = held_bytes_ >= kBurstBytes / 8;
+  for (int64_t highest = 0, calm_periods = 0;;) {
+    if (highest < kNotableBytes)
+      changed_.wait(lock, [&] { return stopping_ || peak_bytes_ >= kNotableBytes; });
     if (changed_.wait_for(lock, kPeriod, [&] { return stopping_; })) return;
+    const int64_t peak = std::exchange(peak_bytes_, held_bytes_);
+    highest = std::max(highest, peak);
+    calm_periods = 2 * peak < highest ? calm_periods + 1 : 0;
+    // A steady load keeps its pages, unless it is large. The last trim waits for the answers to go.
+    if (calm_periods == kCalmPeriods) {
+      highest = peak;
+    } else if (highest < kBurstBytes) {
+      continue;
+    }
     lock.unlock();
     malloc_trim(0);
     lock.lock();

@@ -23,7 +23,7 @@ class HeapTrimmer {
 
   std::mutex mutex_;  // Guards the next three.
   int64_t held_bytes_ = 0;
-  bool had_burst_ = false;
+  int64_t peak_bytes_ = 0;  // In this period.
   bool stopping_ = false;
   std::condition_variable changed_;
   std::thread thread_;

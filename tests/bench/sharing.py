@@ -1,6 +1,6 @@
 """Measures a camera beside bulk work, and the memory that peaks and idle models hold.
 
-Usage: build/venv/bin/python tests/bench/sharing.py turns | memory | together CGROUP_FOLDER [SECONDS]
+Usage: build/venv/bin/python tests/bench/sharing.py turns | memory | together CGROUP [SECONDS]
 
 `together` runs all loads at once, with the daemon in a cgroup whose memory limit you have set.
 """
@@ -153,9 +153,9 @@ def film(daemon: Daemon, seconds: float) -> tuple[float, int, int]:
 
 def bulk_loads(daemon: Daemon) -> dict[str, list[Load]]:
     return {
-        "Pages of 960 × 1280": [tensor(daemon, "pages", noise(1, 3, 1280, 960))] * 8,
+        "Pages of 960 x 1280": [tensor(daemon, "pages", noise(1, 3, 1280, 960))] * 8,
         "Photos of 12 megapixels": [photo(daemon, "photos", jpeg(4000, 3000, quality=95))] * 32,
-        "Pages of 2400 × 3200": [tensor(daemon, "pages", noise(1, 3, 3200, 2400))] * 2,
+        "Pages of 2400 x 3200": [tensor(daemon, "pages", noise(1, 3, 3200, 2400))] * 2,
     }
 
 
@@ -206,7 +206,7 @@ def memory(folder: Path) -> None:
     with Daemon(DBNET) as daemon:
         page, line = (noise(1, 3, *size) for size in ((3200, 2400), (96, 320)))
         loads = (tensor(daemon, DBNET.stem, page), tensor(daemon, DBNET.stem, line))
-        trial("One page of 2400 × 3200, then small ones", daemon, *loads)
+        trial("One page of 2400 x 3200, then small ones", daemon, *loads)
     with serve(folder, many_models()) as daemon:
         trial("40 models, 8 rows each", daemon, each(daemon, list(many_models()), 8), str)
     files = [MODELS / name for name in (*SMALL_MODELS, f"{SSD}.tflite")]
@@ -222,7 +222,7 @@ def together(folder: Path, cgroup: str, seconds: str = "300") -> None:
     with serve(folder, SERVED | many_models(), program=enter) as daemon:
         huge = jpeg(12000, 9900, progressive=True, subsampling=0, quality=30)
         loads = bulk_loads(daemon) | {
-            "Pages of 480 × 640": [tensor(daemon, "pages", noise(1, 3, 640, 480))] * 2,
+            "Pages of 480 x 640": [tensor(daemon, "pages", noise(1, 3, 640, 480))] * 2,
             "Progressive photos": [photo(daemon, "photos", huge)] * 2,
             "Unread JSON": [unread_json(daemon)] * 36,
             "A slow stream": [slow_stream(daemon)],

@@ -90,15 +90,19 @@ class CpuRunner final : public StepRunner {
     AppendSteps(steps, resolve, words);
     ASSIGN_OR_RETURN(table.buffer, Upload(words));
     RETURN_IF_ERROR(ReserveCounters(steps.size()));
-    if (target_.chains_steps) RETURN_IF_ERROR(ReserveScratch(scratch_bytes));
+    if (target_.chains_steps)
+      table.scratch_bytes =
+          RoundUp(kScratchLabelBytes + scratch_bytes + kBufferSlack, kTensorAlignment) *
+          target_.cores;
     return table;
   }
 
   absl::Status Enqueue(const StepTable& table, int first, int end, const LaunchMemory& memory,
                        std::vector<ClEvent>* events) override {
     if (library_ != nullptr && HasStackForKernels()) return CallSteps(table, first, end, memory);
-    RETURN_IF_ERROR(SetArgument(kernel_, kScratch, scratch_.get()));
-    RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kScratchBytes, scratch_.size() / target_.cores));
+    RETURN_IF_ERROR(SetArgument(kernel_, kScratch, memory.scratch));
+    RETURN_IF_ERROR(
+        SetArgument<cl_int>(kernel_, kScratchBytes, table.scratch_bytes / target_.cores));
     RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kInputsStart, memory.inputs_start));
     RETURN_IF_ERROR(SetArgument<cl_int>(kernel_, kOutputsStart, memory.outputs_start));
     RETURN_IF_ERROR(SetArgument(kernel_, kTable, table.buffer.get()));
@@ -130,16 +134,17 @@ class CpuRunner final : public StepRunner {
 
   absl::Status CallSteps(const StepTable& table, int first, int end, const LaunchMemory& memory) {
     RETURN_IF_ERROR(ClStatus(clFinish(device().queue()), "clFinish"));
-    NativeLaunch launch = {.table = HostAddress(table.buffer.get()),
-                           .counters = counters(),
-                           .scratch_bytes = static_cast<int32_t>(scratch_.size() / target_.cores),
-                           .first_step = first,
-                           .end_step = end,
-                           .crew = table.threads};
+    NativeLaunch launch = {
+        .table = HostAddress(table.buffer.get()),
+        .counters = counters(),
+        .scratch_bytes = static_cast<int32_t>(table.scratch_bytes / target_.cores),
+        .first_step = first,
+        .end_step = end,
+        .crew = table.threads};
     std::ranges::transform(memory.buffers, launch.buffers.begin(), HostAddress);
     launch.buffers[kInputsSlot] = launch.buffers[0] + static_cast<int32_t>(memory.inputs_start);
     launch.buffers[kOutputsSlot] = launch.buffers[0] + static_cast<int32_t>(memory.outputs_start);
-    launch.buffers[kScratchSlot] = HostAddress(scratch_.get());
+    launch.buffers[kScratchSlot] = HostAddress(memory.scratch);
     RunWithHelpers(launch.crew, [&](int self) { run_steps_(&launch, self); });
     if (launch.crew > 1) {
       for (int i = 1; i <= (end - first) * (launch.crew + 1); ++i) launch.counters[i].count = 0;
@@ -181,13 +186,6 @@ class CpuRunner final : public StepRunner {
                                         step.grain));
   }
 
-  absl::Status ReserveScratch(size_t bytes) {
-    bytes = RoundUp(kScratchLabelBytes + bytes + kBufferSlack, kTensorAlignment) * target_.cores;
-    if (scratch_.size() >= bytes) return absl::OkStatus();
-    ASSIGN_OR_RETURN(scratch_, device().Allocate(bytes));
-    return absl::OkStatus();
-  }
-
   absl::Status ReserveCounters(size_t steps) {
     const size_t bytes =
         (1 + (target_.chains_steps ? steps * (target_.cores + 1) : 0)) * sizeof(Counter);
@@ -205,7 +203,6 @@ class CpuRunner final : public StepRunner {
   CpuTarget target_;
   BuiltKernel kernel_;
   Buffer counters_;
-  Buffer scratch_;
   NativeFunction run_steps_ = nullptr;
   std::shared_ptr<void> library_;  // Null unless `run_steps_` can be called.
 };

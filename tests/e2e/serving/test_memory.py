@@ -18,7 +18,7 @@ SMALL, LARGE = noise(1, 4, 16, 16), noise(1, 4, 1200, 1200)
 def widening():
     """Its pooling needs the whole of a tensor eight times the input's size."""
     b = OnnxBuilder()
-    x = b.Conv(b.input(1, 4, "h", "w"), b.weights(32, 4, 1, 1))
+    x = b.Conv(b.input("n", 4, "h", "w"), b.weights(32, 4, 1, 1))
     return b.finish(b.Conv(b.Mul(x, b.GlobalMaxPool(x)), b.weights(4, 32, 1, 1)))
 
 
