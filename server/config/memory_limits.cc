@@ -15,12 +15,12 @@ void ShareOutMemory(config::Config& config) {
   }
   const int limit = config.memory_limit_mb();
   if (!config.has_max_request_mb())
-    config.set_max_request_mb(std::min(config.max_request_mb(), limit / 12));
+    config.set_max_request_mb(std::min(config.max_request_mb(), limit / 24));
   if (!config.has_max_batch_mb())
     config.set_max_batch_mb(std::min(config.max_batch_mb(), limit / 48));
   if (!config.has_max_queue_mb())
     config.set_max_queue_mb(std::min(config.max_queue_mb(), limit / 4));
-  const int buffer = std::max(2 * config.max_request_mb(), std::min(512, limit / 6));
+  const int buffer = std::max(2 * config.max_request_mb(), std::min(512, limit / 12));
   if (config.grpc_buffer_mb() == 0) config.set_grpc_buffer_mb(buffer);
   if (config.http_buffer_mb() == 0) config.set_http_buffer_mb(buffer);
 }

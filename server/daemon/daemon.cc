@@ -114,10 +114,10 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   if (!found.ok()) return absl::IsCancelled(found.status()) ? absl::OkStatus() : found.status();
   const std::vector<DeviceSpec>& devices = *found;
 
-  // gRPC does not say what it holds. It slows its senders long before its quota is used up.
+  // gRPC does not say what it holds, and a flood takes it to nearly twice its quota.
   const MemoryClaim own_memory(worker_options.memory, MemoryClaim::kResident);
-  own_memory.Set(kDaemonBytes + std::min(int64_t{config.grpc_buffer_mb()} << 19,
-                                         worker_options.memory->limit() / 16));
+  own_memory.Set(kDaemonBytes + std::min(int64_t{config.grpc_buffer_mb()} << 21,
+                                         worker_options.memory->limit() / 6));
   Metrics metrics(devices, worker_options.memory);
   ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(devices, worker_options, metrics));
   ModelRepository repository(config, *scheduler, metrics);

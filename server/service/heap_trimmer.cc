@@ -64,8 +64,9 @@ void TuneHeapForRequests([[maybe_unused]] int64_t memory_limit) {
 #ifdef M_TRIM_THRESHOLD
   // The values that glibc's own rise to, but only after a large block. Without them the heap
   // shrinks after each request, and the next one faults its pages in again.
-  const auto largest =
-      static_cast<int>(std::min<int64_t>(sizeof(size_t) * 4 << 20, memory_limit / 256));
+  constexpr int64_t kSmallLimit = int64_t{1} << 30;
+  const int64_t share = memory_limit / (memory_limit < kSmallLimit ? 2048 : 256);
+  const auto largest = static_cast<int>(std::min<int64_t>(sizeof(size_t) * 4 << 20, share));
   mallopt(M_MMAP_THRESHOLD, largest);
   mallopt(M_TRIM_THRESHOLD, 2 * largest);
 #endif

@@ -167,7 +167,7 @@ def test_bytes_of_waiting_photos(limit, tmp_path):
     )
 
 
-@trial("Host memory of the daemon and its workers", 200)
+@trial("Host memory of the daemon and its workers", 240)
 def test_memory(limit, tmp_path):
     """A progressive JPEG takes 6 bytes a pixel to decode."""
 

@@ -58,7 +58,7 @@ def test_batches_shrink_to_the_room_and_only_a_huge_request_is_refused(tmp_path)
     onnx.save(model := widening(), tmp_path / "m.onnx")
     (tmp_path / "config").write_text("max_request_mb: 60  max_batch_mb: 60")
     rows = noise(4, 4, 640, 640)
-    with Daemon(tmp_path, "--config", tmp_path / "config", "--memory-limit-mb", 400) as server:
+    with Daemon(tmp_path, "--config", tmp_path / "config", "--memory-limit-mb", 440) as server:
         assert_close(server.infer("m", rows), onnx_runtime(model)(rows))
         with pytest.raises(InferenceServerException, match="that memory_limit_mb allows"):
             server.infer("m", noise(1, 4, 1500, 1500))
@@ -71,7 +71,7 @@ def test_unread_answers_are_bounded_and_leave_room_for_another_model(tmp_path):
     write(tmp_path, {"big.onnx": adder(1, ("n", "length")), "small.onnx": adder(2)})
     body = noise(1, 1 << 20).tobytes()
     headers = {"Inference-Header-Content-Length": "0"}
-    with Daemon(tmp_path, "--memory-limit-mb", 200) as server, ExitStack() as stack:
+    with Daemon(tmp_path, "--memory-limit-mb", 300) as server, ExitStack() as stack:
         before = server.metric("inferry_memory_claimed_bytes")
         statuses = []
         for _ in range(60):
@@ -81,7 +81,7 @@ def test_unread_answers_are_bounded_and_leave_room_for_another_model(tmp_path):
             reader.request("POST", "/v2/models/big/infer", body * 2, headers)
             statuses.append(stack.enter_context(reader.getresponse()).status)
         assert set(statuses) == {200, 503}
-        assert peak_mb(server.process.pid) < 200
+        assert peak_mb(server.process.pid) < 300
         assert added(server, "small") == 2
         stack.close()
         wait_until(lambda: server.metric("inferry_memory_claimed_bytes") < before + 5e6, 60)
