@@ -8,7 +8,7 @@ BUILD_PACKAGES=(
   libabsl-dev libboost-dev libcli11-dev libflatbuffers-dev libgrpc++-dev libjpeg-dev libonnx-dev
   libprotobuf-dev libsimdjson-dev libspdlog-dev libspng-dev libssl-dev libsystemd-dev libxxhash-dev
   libzip-dev nlohmann-json3-dev ocl-icd-opencl-dev prometheus-cpp-dev zlib1g-dev pocl-opencl-icd
-  fonts-dejavu-core libfreetype-dev
+  fonts-dejavu-core libcurl4-openssl-dev libfreetype-dev libpcre2-dev libutf8proc-dev
 )
 
 # Installs those of the named Debian packages that are missing.

@@ -22,7 +22,8 @@ add_flatbuffer_header(metadata_header import/metadata metadata)
 
 # From a model file to a graph and its memory plan. Needs no device.
 file(GLOB graph_sources CONFIGURE_DEPENDS
-  graph/*.cc import/*.cc import/onnx/*.cc import/tflite/*.cc memory/*.cc ops/*.cc passes/*.cc)
+  graph/*.cc import/*.cc import/encoder/*.cc import/onnx/*.cc import/tflite/*.cc
+  memory/*.cc ops/*.cc passes/*.cc)
 add_library(inferry_graph STATIC
   ${graph_sources} session/model.cc session/model_file.cc "${tflite_header}")
 find_library(FLATBUFFERS flatbuffers REQUIRED)

@@ -145,7 +145,7 @@ bool Scheduler::HasAmpleRoom(const HostedModel& model, int64_t items, int64_t by
 
 void Scheduler::Submit(const HostedModel& model, std::unique_ptr<Request> request) {
   std::unique_lock lock(mutex_);
-  const bool is_closed = stop_by_ && !request->is_admitted;
+  const bool is_closed = has_ended_ || (stop_by_ && !request->is_admitted);
   const absl::Status status = is_closed ? ShuttingDown() : models_.at(model.id).failure();
   // A failure is on record until the review that follows a model's return.
   if (!status.ok() && (is_closed || !dispatcher_.IsLoadedAnywhere(model.id))) {
@@ -233,6 +233,7 @@ void Scheduler::Loop() {
       absl::UnavailableError("the server shut down before the request was done");
   for (const auto& worker : workers_) worker->Stop(late);
   std::unique_lock lock(mutex_);
+  has_ended_ = true;
   for (const auto& [id, deployment] : models_) {
     if (deployment.is_compiled()) dispatcher_.RefuseWaiting(id, late);
   }

@@ -128,6 +128,7 @@ class Scheduler : private DeviceWorker::Listener {
   std::map<int, Deployment> models_;
   TimePoint next_review_ = kNever;
   std::optional<TimePoint> stop_by_;
+  bool has_ended_ = false;
   int next_id_ = 0;
   std::function<void()> readiness_watcher_;
   std::map<int, std::unique_ptr<Compiler>> compilers_;  // By device number.

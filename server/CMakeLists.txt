@@ -16,15 +16,16 @@ set_source_files_properties(vision/codecs/resampler.cc vision/preprocess/image_i
   PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 # Everything but the transports.
+pkg_check_modules(UNICODE REQUIRED IMPORTED_TARGET GLOBAL libpcre2-32 libutf8proc)
 file(GLOB_RECURSE service_sources CONFIGURE_DEPENDS
   base/*.cc config/*.cc kserve/*.cc metrics/*.cc model/*.cc repository/*.cc servable/*.cc
-  service/*.cc stages/*.cc vision/*.cc)
+  service/*.cc stages/*.cc text/*.cc vision/*.cc)
 list(REMOVE_ITEM service_sources ${image_sources})
 add_library(inferry_service STATIC ${service_sources})
 target_link_libraries(inferry_service
   PUBLIC inferry_image inferry_scheduler inferry_config_proto inferry_inference_proto
          prometheus-cpp::core
-  PRIVATE OpenSSL::Crypto spdlog::spdlog)
+  PRIVATE absl::flat_hash_map OpenSSL::Crypto PkgConfig::UNICODE spdlog::spdlog)
 precompile_headers(inferry_service <google/protobuf/message.h>)
 
 file(GLOB page_files CONFIGURE_DEPENDS frontends/page/*)

@@ -63,9 +63,10 @@ void ChoosePrecision(const CLI::App& command, const std::string& text, VerifyOpt
 }
 
 void AddWorkOptions(CLI::App& command, WorkOptions& options) {
-  CLI::Option* inputs = command.add_option("INPUT", options.inputs,
-                                           "Folders, photos, .npy or .npz files; or for each of "
-                                           "several inputs a .npy file or NAME=FILE");
+  CLI::Option* inputs = command.add_option(
+      "INPUT", options.inputs,
+      "Folders, photos, .npy or .npz files, or files of lines for a text model; or for each of "
+      "several inputs a .npy file or NAME=FILE");
   CLI::Option* random =
       command.add_flag("--random", options.random, "Send made-up inputs")->excludes(inputs);
   AddShapeOption(command, options.shapes)->needs(random);
@@ -199,7 +200,7 @@ void AddRunOptions(CLI::App& command, RunOptions& options) {
       ->allow_extra_args(false);
   command.add_option("--split-cpu", options.split_cpu, "Make this many devices of the CPU (1)")
       ->check(CLI::PositiveNumber);
-  command.add_option("--batch-size", options.batch_size, "The most items in a batch (8)")
+  command.add_option("--batch-size", options.batch_size, "The most items in a batch (8; 32 texts)")
       ->check(CLI::Range(1, 65536));
   command
       .add_option("--padding", options.padding,
@@ -209,6 +210,10 @@ void AddRunOptions(CLI::App& command, RunOptions& options) {
       .add_option("--pad-multiple", options.pad_multiple,
                   "Pad each dynamic axis to a multiple of this (1)")
       ->check(CLI::PositiveNumber);
+  command
+      .add_option("--pooling", options.pooling,
+                  "How a text model's tokens become one vector (by its folder)")
+      ->check(CLI::IsMember({"auto", "mean", "cls", "max", "lasttoken"}));
   AddWorkerOptions(command, options.local);
 }
 

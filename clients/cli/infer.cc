@@ -6,6 +6,7 @@
 #include "clients/cli/remote/job/job.h"
 #include "clients/cli/remote/model_caller.h"
 #include "clients/cli/remote/one_request.h"
+#include "clients/cli/remote/text_lines.h"
 #include "engine/base/status_macros.h"
 #include "spdlog/spdlog.h"
 
@@ -14,6 +15,7 @@ namespace {
 
 absl::Status Work(const ModelCaller& model, const WorkOptions& options, double wait_seconds,
                   bool json) {
+  if (model.text_inputs() > 0) return SendLines(model, options, json);
   if (IsOneRequest(model, options)) return SendOneRequest(model, options, json);
   if (!options.drawing.empty()) return InvalidArgument("--draw needs one photo as the input");
   return RunJob(model, options, wait_seconds, json);

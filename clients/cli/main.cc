@@ -95,6 +95,15 @@ int Main(int argc, char** argv) {
                             [&] { return RunHere(run, json); }),
                 run);
 
+  PullOptions pull;
+  CLI::App& pull_command =
+      add_command("pull", "Download a text model from Hugging Face, and print its folder",
+                  [&] { return Pull(pull, json); });
+  pull_command.add_option("OWNER/NAME", pull.repository, "The model's name on the hub")->required();
+  pull_command.add_option("--revision", pull.revision, "A branch, a tag or a commit (main)");
+  pull_command.add_option("--out", pull.folder,
+                          "Put the model's folder in this one (~/.local/share/inferry/OWNER)");
+
   StatusOptions watch;
   CLI::App& status_command =
       add_command("status", "Show a daemon's models, queues, devices and timings",

@@ -1,6 +1,7 @@
 #include "engine/base/model_format.h"
 
 #include "absl/strings/match.h"
+#include "engine/base/encoder_recipe.h"
 #include "engine/base/file.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
@@ -17,6 +18,7 @@ absl::StatusOr<ModelFormat> DetectModelFormat(absl::Span<const std::byte> file) 
         "the file is in ONNX Runtime's own format; use the .onnx file that it was made from");
   // ONNX has no magic number, but writers put the first field, a version, first.
   if (absl::StartsWith(text, "\x08")) return ModelFormat::kOnnx;
+  if (absl::StartsWith(text, kEncoderRecipeStart)) return ModelFormat::kEncoderRecipe;
   if (absl::StartsWith(text, "version https://git-lfs")) {
     return InvalidArgument("the file is a Git LFS pointer; get the model with `git lfs pull`");
   }

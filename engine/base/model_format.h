@@ -8,7 +8,7 @@
 
 namespace inferry {
 
-enum class ModelFormat { kTflite, kOnnx };
+enum class ModelFormat { kTflite, kOnnx, kEncoderRecipe };
 
 // Goes by the file's first bytes. An error says what the file is instead.
 absl::StatusOr<ModelFormat> DetectModelFormat(absl::Span<const std::byte> file);

@@ -16,8 +16,9 @@ namespace inferry {
 using ExternalFiles =
     std::function<absl::StatusOr<absl::Span<const std::byte>>(const std::string& name)>;
 
-// Translates a TFLite or ONNX file, which is not trusted. The graph holds copies of the weights, so
-// `file` may go afterwards. All unsupported operators are named in one UNIMPLEMENTED error.
+// Translates a TFLite or ONNX file or an encoder recipe, which is not trusted. The graph holds
+// copies of the weights, so `file` may go afterwards. All unsupported operators are named in one
+// UNIMPLEMENTED error.
 absl::StatusOr<Graph> ImportModel(absl::Span<const std::byte> file,
                                   const ExternalFiles& external_files = nullptr,
                                   const std::string& signature = "");

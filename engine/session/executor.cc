@@ -364,7 +364,7 @@ absl::Status Executor::RunStages(const ExecutionPlan& plan, const LaunchMemory& 
   // On NVIDIA's driver an event doubles the cost of a launch, and a kernel's fault fails every
   // later command anyway.
   std::vector<ClEvent>* const watched = device_.info().compute_capability > 0 ? nullptr : &events;
-  // A pack lists no launches, and is short.
+  // A pack lists no launches. It is short, and pauses at its end.
   if (pause && !plan.launches.empty()) {
     // A pause drains the queue, which costs a GPU far more than a CPU that is called directly.
     const size_t stride =
@@ -387,6 +387,9 @@ absl::Status Executor::RunStages(const ExecutionPlan& plan, const LaunchMemory& 
       RETURN_IF_ERROR(RunOnHost(*std::get<const Node*>(stage), plan, memory));
     }
   }
+  if (!pause) return absl::OkStatus();
+  RETURN_IF_ERROR(ClStatus(clFinish(device_.queue()), "clFinish"));
+  pause();
   return absl::OkStatus();
 }
 

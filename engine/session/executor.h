@@ -67,6 +67,7 @@ class Executor {
   // By node, the number of tuning candidates.
   const std::vector<int>& candidates() const { return candidates_; }
   const std::optional<GpuTarget>& gpu() const { return gpu_; }
+  bool packs() const { return pack_tokens_ > 0; }
   const MemoryLimits& limits() const { return limits_; }
   // Why a plan fell back from images to buffers, if one did.
   const absl::Status& image_failure() const { return image_failure_; }

@@ -14,6 +14,7 @@ namespace inferry {
 namespace {
 
 constexpr size_t kCachedPlans = 64;
+constexpr size_t kCachedPlansOfPacks = 256;  // Each length of text has its own.
 
 }  // namespace
 
@@ -75,7 +76,7 @@ absl::StatusOr<std::shared_ptr<const ExecutionPlan>> Session::Prepare(const Batc
     return plans_.front();
   }
   ASSIGN_OR_RETURN(ExecutionPlan plan, Plan(batch, Executor::RowTiling::kAsTuned));
-  if (plans_.size() == kCachedPlans) plans_.pop_back();
+  if (plans_.size() == (executor_->packs() ? kCachedPlansOfPacks : kCachedPlans)) plans_.pop_back();
   return plans_.emplace_front(std::make_shared<ExecutionPlan>(std::move(plan)));
 }
 

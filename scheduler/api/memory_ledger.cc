@@ -54,7 +54,9 @@ void MemoryLedger::Adjust(const std::string& account, int64_t bytes) {
 
 void MemoryLedger::Book(const std::string& account, int64_t bytes) {
   claimed_ += bytes;
-  if ((accounts_[account] += bytes) == 0) accounts_.erase(account);
+  int64_t& held = accounts_[account];
+  held += bytes;
+  if (held == 0) accounts_.erase(account);
 }
 
 struct MemoryClaim::State {

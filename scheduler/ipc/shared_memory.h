@@ -46,6 +46,7 @@ class SealedCopier {
  public:
   static absl::StatusOr<SealedCopier> Create(const std::filesystem::path& folder, size_t bytes);
   absl::Status Append(const UniqueFd& file);
+  absl::Status Append(absl::string_view bytes) { return WriteAll(fd_.get(), bytes); }
   size_t size() const { return size_; }
   absl::StatusOr<UniqueFd> Seal() &&;
 

@@ -82,7 +82,7 @@ int64_t DeviceWorker::RecordMemory() {
 absl::StatusOr<MemoryClaim> DeviceWorker::ClaimRoom(const Batch& batch, int slot) const {
   const int64_t for_inputs = batch.work - static_cast<int64_t>(slots_[slot].resident_bytes());
   const int64_t needed = std::max<int64_t>(for_inputs, 0) + batch.wanted_bytes();
-  const MemoryClaim room(options_.memory, loads_[batch.model].model->name);
+  MemoryClaim room(options_.memory, loads_[batch.model].model->name);
   RETURN_IF_ERROR(room.Resize(needed, "running the request"));
   // The surplus saves asking the worker first, wherever memory is ample.
   room.Resize(needed + options_.memory->spare() / kSurplusShare, "").IgnoreError();

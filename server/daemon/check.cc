@@ -42,7 +42,7 @@ absl::Status CheckModel(const std::string& name, const FoundModel& found,
   }
   for (size_t i = 0; i < plan.wanted; ++i) {
     ASSIGN_OR_RETURN(const std::filesystem::path file, plan.versions[i].file);
-    RETURN_IF_ERROR(CheckFormat(file));
+    if (plan.settings.text == nullptr) RETURN_IF_ERROR(CheckFormat(file));
     std::cout << "model " << name << ": " << Printable(file.string()) << "\n";
   }
   if (!ignored.empty())

@@ -184,6 +184,7 @@ void EncodeResponse(InferResponse response, inference::ModelInferResponse& messa
     parameters[key].set_int64_param((ns + 500) / 1000);
   };
   if (stats.preprocessing) set_microseconds("photo_us", stats.preprocessing->count());
+  if (stats.tokenizing) set_microseconds("tokenize_us", stats.tokenizing->count());
   set_microseconds("queue_us", stats.queued.count());
   set_microseconds("h2d_us", stats.timings.h2d_ns);
   set_microseconds("compute_us", stats.timings.compute_ns);

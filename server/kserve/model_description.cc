@@ -15,7 +15,7 @@ void AddMetadata(const std::vector<ServedPort>& ports, Messages& messages) {
   for (const ServedPort& port : ports) {
     auto& message = *messages.Add();
     message.set_name(port.name);
-    message.set_datatype(std::string(NameOf(port.dtype)));
+    message.set_datatype(std::string(port.dtype ? NameOf(*port.dtype) : "BYTES"));
     message.mutable_shape()->Add(port.shape.begin(), port.shape.end());
   }
 }
@@ -27,8 +27,7 @@ void CompleteConfigs(const std::vector<ServedPort>& ports, bool batched, Message
     const ServedPort& port = ports[i];
     auto& message = i < messages.size() ? messages[i] : *messages.Add();
     message.set_name(port.name);
-    if (inference::DataType type{};
-        inference::DataType_Parse(absl::StrCat("TYPE_", NameOf(port.dtype)), &type))
+    if (inference::DataType type{}; inference::DataType_Parse(ConfigTypeOf(port.dtype), &type))
       message.set_data_type(type);
     message.mutable_dims()->Assign(port.shape.begin() + (batched ? 1 : 0), port.shape.end());
     if (port.reshaped)
@@ -66,7 +65,7 @@ inference::ModelMetadataResponse DescribeMetadata(const ServedModel& model) {
 }
 
 inference::ModelConfig DescribeConfig(const ServedModel& model) {
-  const bool batched = model.signature().batched;
+  const bool batched = model.max_batch_size() > 0;
   inference::ModelConfig config = model.settings.triton.values;
   config.set_name(model.settings.name);
   config.set_platform(PlatformOf(model));

@@ -2,6 +2,7 @@
 #define INFERRY_SERVER_MODEL_MODEL_SETTINGS_H_
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "protos/config.pb.h"
 #include "scheduler/policy/batch_queue.h"
 #include "server/model/triton_config.h"
+#include "server/text/text_config.h"
 
 namespace inferry {
 
@@ -23,6 +25,7 @@ struct ModelSettings {
   KernelOptions kernels;
   std::string signature;
   TritonConfig triton;
+  std::shared_ptr<const TextConfig> text;  // Set for a Hugging Face folder.
   config::Photo photo;
   std::filesystem::path photo_labels;  // For photos, if no output has labels. May be empty.
 };

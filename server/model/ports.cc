@@ -33,7 +33,7 @@ bool HoldTheSame(Shape a, Shape b) {
 
 template <typename Listed>
 absl::Status Narrow(const Listed& listed, const inference::ModelConfig& config, ServedPort& port) {
-  const std::string type = absl::StrCat("TYPE_", NameOf(port.dtype));
+  const std::string type = ConfigTypeOf(port.dtype);
   if (listed.data_type() != inference::TYPE_INVALID && DataType_Name(listed.data_type()) != type)
     return InvalidArgument("the config has ", DataType_Name(listed.data_type()),
                            " and the model has ", type);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "engine/tensor/signature.h"
 #include "server/model/model_settings.h"
 #include "server/servable/servable.h"
@@ -15,13 +16,18 @@ namespace inferry {
 // An input or an output as clients see it, which a Triton config may narrow or reshape.
 struct ServedPort {
   std::string name;
-  DType dtype;
+  std::optional<DType> dtype;     // As in InferTensor.
   Shape shape;                    // With the batch axis.
   std::optional<Shape> reshaped;  // The model's shape. It has the dynamic dimensions of `shape`.
   std::vector<std::string> labels;
   std::string alias;
   bool has_any_rank = false;
 };
+
+// The name of a type in a model's config, such as "TYPE_FP32".
+inline std::string ConfigTypeOf(std::optional<DType> dtype) {
+  return absl::StrCat("TYPE_", dtype ? NameOf(*dtype) : "STRING");
+}
 
 // Translates between the tensors that clients see and those of the model's file.
 struct Ports {

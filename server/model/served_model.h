@@ -23,12 +23,15 @@ struct ServedModel {
   // error; `vision` then says why.
   absl::Status Configure();
 
-  // The first of `pipelines` whose signature fits the request's types, or else `device`.
+  // `front` if there is one. Otherwise the first of `pipelines` whose signature fits the request's
+  // types, or else `device`.
   const Servable& ServableFor(const InferRequest& request) const;
 
   const Signature& signature() const { return hosted->signature; }
   // As Triton means it: 0 for a model with no batch axis.
-  int64_t max_batch_size() const { return signature().batched ? hosted->queue.max_batch_items : 0; }
+  int64_t max_batch_size() const {
+    return front == nullptr && signature().batched ? hosted->queue.max_batch_items : 0;
+  }
 
   ModelSettings settings;
   int64_t version = 1;
@@ -39,6 +42,7 @@ struct ServedModel {
   VisionConfig vision;
   std::unique_ptr<DeviceModel> device;
   std::vector<std::unique_ptr<Servable>> pipelines;  // One for each host stage that applies.
+  std::unique_ptr<Servable> front;  // Takes all requests, if clients do not see the file's tensors.
 };
 
 }  // namespace inferry

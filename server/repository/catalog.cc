@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
+#include "server/base/text_file.h"
 #include "server/config/config.h"
 
 namespace inferry {
@@ -88,13 +89,27 @@ bool IsModelFolder(const std::set<Path>& entries) {
           std::ranges::none_of(entries, is_own_model));
 }
 
-void AddModel(const Path& path, bool is_folder, const config::Model& keys, Catalog& catalog) {
+// A folder of exported files may have been served for those, with no word on how to pool.
+bool ServesText(const Path& folder, const config::Model& keys) {
+  if (!IsTextFolder(folder)) return false;
+  const std::set<Path> entries = ListOrNothing(folder);
+  if (std::ranges::any_of(entries, IsVersionFolder)) return false;
+  return std::ranges::none_of(entries, HasModelExtension) ||
+         entries.contains(folder / "modules.json") || keys.pooling() != config::Pooling::auto_ ||
+         absl::StrContains(ReadTextFile(folder / "config.json").value_or(""),
+                           "ForSequenceClassification");
+}
+
+void AddModel(const Path& path, bool is_folder, const FoundModel& block, Catalog& catalog) {
+  const config::Model& keys = block.keys;
   std::error_code ignored;
   const Path whole = std::filesystem::absolute(path / "", ignored).lexically_normal();
   const std::string name = Printable(
       !keys.name().empty() ? keys.name()
                            : (is_folder ? whole.parent_path().filename() : path.stem()).string());
-  const auto [entry, is_new] = catalog.models.try_emplace(name, FoundModel{path, is_folder, keys});
+  const auto [entry, is_new] = catalog.models.try_emplace(
+      name,
+      FoundModel{path, is_folder, keys, {}, is_folder && ServesText(path, keys), block.given});
   if (is_new) return;
   entry->second.clash =
       InvalidArgument(Quoted(entry->second.path.string()), " and ", Quoted(path.string()),
@@ -102,17 +117,21 @@ void AddModel(const Path& path, bool is_folder, const config::Model& keys, Catal
                       "; rename one, or give it a name in a config file");
 }
 
-absl::Status AddFolder(const Path& folder, const config::Model& keys, Catalog& catalog) {
+absl::Status AddFolder(const Path& folder, const FoundModel& block, Catalog& catalog) {
+  const config::Model& keys = block.keys;
   catalog.has_folder = true;
   ASSIGN_OR_RETURN(const std::set<Path> entries, List(folder));
   if (!keys.name().empty() || IsModelFolder(entries)) {
-    AddModel(folder, true, keys, catalog);
+    AddModel(folder, true, block, catalog);
     return absl::OkStatus();
   }
+  const bool is_text = ServesText(folder, keys);
+  if (is_text) AddModel(folder, true, block, catalog);
   for (const Path& path : entries) {
     const bool is_folder = IsFolder(path);
-    if (is_folder ? LooksLikeModelFolder(path) : HasModelExtension(path))
-      AddModel(path, is_folder, keys, catalog);
+    if (is_folder ? !is_text && (LooksLikeModelFolder(path) || IsTextFolder(path))
+                  : HasModelExtension(path))
+      AddModel(path, is_folder, block, catalog);
   }
   return absl::OkStatus();
 }
@@ -133,6 +152,14 @@ absl::StatusOr<Path> FindModelFile(const Path& folder, const std::string& config
   return InvalidArgument("the folder ", Quoted(folder.string()),
                          " must hold either model.onnx or model.tflite, or the file that "
                          "default_model_filename names");
+}
+
+// Texts are short, and each is an item of its own length.
+void FitQueueToText(const config::Model& given, const config::Config& config, QueueOptions& queue) {
+  if (!given.has_max_batch_size() && !config.has_max_batch_size()) queue.max_batch_items = 32;
+  if (!given.has_max_queue_items() && !config.has_max_queue_items()) queue.max_items = 16384;
+  if (queue.padding == PaddingMode::kZeros) queue.padding = PaddingMode::kExact;
+  queue.pad_multiple = 1;
 }
 
 absl::Status AddVersions(const Path& folder, const FileStamps& stamps, ModelPlan& plan) {
@@ -193,9 +220,9 @@ Catalog Catalog::Scan(const config::Config& config) {
     const config::Model keys = WithDefaults(given, config);
     if (IsFolder(keys.path()) ||
         (!Exists(keys.path()) && !HasModelExtension(keys.path()) && keys.name().empty())) {
-      catalog.trouble.Update(AddFolder(keys.path(), keys, catalog));
+      catalog.trouble.Update(AddFolder(keys.path(), {.keys = keys, .given = given}, catalog));
     } else {
-      AddModel(keys.path(), false, keys, catalog);
+      AddModel(keys.path(), false, {.keys = keys, .given = given}, catalog);
     }
   }
   return catalog;
@@ -215,6 +242,13 @@ absl::StatusOr<ModelPlan> ModelPlan::Read(const std::string& name, const FoundMo
                   .kernels = KernelOptionsOf(model.keys),
                   .signature = model.keys.signature(),
                   .photo = model.keys.photo()}};
+  if (model.is_text) {
+    ASSIGN_OR_RETURN(plan.settings.text, TextConfig::Read(model.path, model.keys));
+    FitQueueToText(model.given, config, plan.settings.queue);
+    plan.settings.allow_batching = true;
+    plan.versions.push_back({1, model.path / "config.json", std::move(stamps)});
+    return plan;
+  }
   if (const Path file = model.Companion(kPhotoFile); Exists(file)) {
     ASSIGN_OR_RETURN(plan.settings.photo, ReadPhotoSettings(file, model.keys.photo()));
   }

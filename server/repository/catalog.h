@@ -15,12 +15,15 @@
 
 namespace inferry {
 
-// A model file, or a model's folder in Triton's layout. Nothing in it has been read.
+// A model file, or a model's folder in Triton's or Hugging Face's layout. Nothing in it has been
+// read.
 struct FoundModel {
   std::filesystem::path path;
   bool is_folder = false;
-  config::Model keys;  // With the defaults filled in.
-  absl::Status clash;  // Another has the same name.
+  config::Model keys;    // With the defaults filled in.
+  absl::Status clash;    // Another has the same name.
+  bool is_text = false;  // A Hugging Face folder.
+  config::Model given;   // Only the keys of its own block.
 
   FileStamps Stamps() const;
   // Where a file of this name that belongs to the model would be.

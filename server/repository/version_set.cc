@@ -13,6 +13,7 @@
 #include "scheduler/ipc/shared_memory.h"
 #include "server/base/sha256.h"
 #include "server/stages/stages.h"
+#include "server/text/text_model.h"
 #include "spdlog/spdlog.h"
 
 namespace inferry {
@@ -53,6 +54,12 @@ absl::StatusOr<UniqueFd> CopyIfThereIsRoom(const std::filesystem::path& path,
   return SealedCopyOf(path, context.scheduler.options().cache_directory);
 }
 
+absl::StatusOr<UniqueFd> Sealed(absl::string_view bytes) {
+  ASSIGN_OR_RETURN(SealedCopier copier, SealedCopier::Create({}, bytes.size()));
+  RETURN_IF_ERROR(copier.Append(bytes));
+  return std::move(copier).Seal();
+}
+
 // Builds the servables of a model that the scheduler has loaded.
 absl::Status Complete(VersionSet::Context& context, ServedModel& model) {
   ASSIGN_OR_RETURN(model.sha256, DigestOf(*model.hosted));
@@ -63,12 +70,17 @@ absl::Status Complete(VersionSet::Context& context, ServedModel& model) {
     ASSIGN_OR_RETURN(probed, model.device->RunAlone(input));
     return probed.Tensors();
   });
-  AddPipelines(context.config, context.host_pool, model);
+  if (const TextConfig* text = model.settings.text.get()) {
+    model.sha256 = Sha256(model.sha256 + text->digest);
+    model.front = std::make_unique<TextModel>(*text, *model.device, context.host_pool);
+  } else {
+    AddPipelines(context.config, context.host_pool, model);
+  }
 
   const std::string& name = model.settings.name;
   if (const absl::Status status = model.vision.status(); !status.ok() && model.vision.is_meant)
     spdlog::warn("model {} gives no answers to photos: {}", name, std::string(status.message()));
-  if (model.ports.has_batch_axis && !model.signature().batched)
+  if (model.front == nullptr && model.ports.has_batch_axis && !model.signature().batched)
     spdlog::warn("model {}: its rows are not known to be independent, so each request is one item",
                  name);
   model.metrics->OnLoaded(model.version, model.sha256);
@@ -146,7 +158,8 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
 absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& settings,
                                                     const ModelPlan::Version& version) {
   ASSIGN_OR_RETURN(const std::filesystem::path path, version.file);
-  ASSIGN_OR_RETURN(UniqueFd file, CopyIfThereIsRoom(path, context_));
+  ASSIGN_OR_RETURN(UniqueFd file, settings.text != nullptr ? Sealed(settings.text->recipe)
+                                                           : CopyIfThereIsRoom(path, context_));
   const int64_t start_ns = FileClockNs();
 
   struct Holder {

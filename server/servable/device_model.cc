@@ -63,7 +63,8 @@ absl::StatusOr<Request> BindRequest(const HostedModel& model, const InferRequest
   Request bound_request = {.shape = std::move(bound.batch),
                            .urgency = request.urgency,
                            .cancelled = request.cancelled,
-                           .held_bytes = request.held_bytes};
+                           .held_bytes = request.held_bytes,
+                           .is_admitted = request.is_admitted};
   // Without a batch axis, max_batch_size does not count a request's rows.
   bound_request.run_alone =
       signature.is_data_dependent || (!signature.batched && model.queue.max_batch_items > 1 &&
@@ -136,6 +137,10 @@ void DeviceModel::SubmitBatch(Request bound, InferRequest request, InferDone don
   scheduler_.Submit(model_, std::make_unique<Request>(std::move(bound)));
 }
 
+size_t DeviceModel::window() const {
+  return kSlotsPerDevice * scheduler_.device_count() * model_.queue.max_batch_items;
+}
+
 bool DeviceModel::HasAmpleRoom(const InferRequest& request) const {
   const bool has_rows =
       model_.signature.batched && !request.inputs.empty() && !request.inputs[0].shape.empty();
@@ -148,11 +153,12 @@ bool DeviceModel::HasAmpleRoom(const InferRequest& request) const {
 absl::StatusOr<InferResponse> DeviceModel::RunAlone(const Tensor& input) const {
   const auto outcome = std::make_shared<std::promise<absl::StatusOr<InferResponse>>>();
   auto result = outcome->get_future();
+  const InferDone done = [outcome](absl::StatusOr<InferResponse> response) {
+    outcome->set_value(std::move(response));
+  };
   Submit({.inputs = {InferTensor::Of(model_.signature.inputs[0].name, input)},
           .urgency = {.priority = 1}},
-         /*run_alone=*/true, [outcome](absl::StatusOr<InferResponse> response) {
-           outcome->set_value(std::move(response));
-         });
+         /*run_alone=*/true, done);
   return result.get();
 }
 

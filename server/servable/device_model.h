@@ -26,6 +26,8 @@ class DeviceModel final : public Servable {
     return scheduler_.HasAmpleRoom(model_, items, bytes);
   }
 
+  // How many rows keep all devices busy: one batch runs on each, and one waits.
+  size_t window() const;
   const HostedModel& hosted() const { return model_; }
 
   // Runs the model's only input in a batch of its own, ahead of the queue. Blocks.

@@ -19,6 +19,15 @@ HostPool::~HostPool() {
   for (std::thread& thread : threads_) thread.join();
 }
 
+absl::Status HostPool::CheckStillWanted(const InferRequest& request) const {
+  if (is_overdue_) return absl::UnavailableError("the server is shutting down");
+  if (request.cancelled != nullptr && *request.cancelled)
+    return absl::CancelledError("the client cancelled the request");
+  if (Clock::now() > request.urgency.deadline)
+    return absl::DeadlineExceededError("the deadline passed while the input waited to be decoded");
+  return absl::OkStatus();
+}
+
 absl::Status HostPool::Admit(Job job) {
   const std::lock_guard lock(mutex_);
   if (is_closed_) return absl::UnavailableError("the server is shutting down");

@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "scheduler/api/clock.h"
+#include "server/servable/servable.h"
 #include "server/servable/stage_queue.h"
 
 namespace inferry {
@@ -27,6 +28,9 @@ class HostPool {
       : most_waiting_bytes_(most_waiting_bytes), queue_(threads) {}
   // It runs the jobs that are left.
   ~HostPool();
+
+  // Why a request whose job starts now should be given up, if it should.
+  absl::Status CheckStillWanted(const InferRequest& request) const;
 
   // For a new request. UNAVAILABLE if too many wait, or once the pool is closed.
   absl::Status Admit(Job job);

@@ -13,7 +13,8 @@ struct Pipeline::Run {
 
 void Pipeline::Infer(InferRequest request, InferDone done) const {
   const auto run = std::make_shared<Run>(Run{std::move(request), std::move(done)});
-  const absl::Status status = pool_.Admit(JobFor(run->request, [this, run] { Preprocess(run); }));
+  const absl::Status status =
+      pool_.Admit(JobFor(model_, run->request, [this, run] { Preprocess(run); }));
   if (!status.ok()) run->done(status);
 }
 
@@ -23,24 +24,16 @@ bool Pipeline::HasAmpleRoom(const InferRequest& request) const {
          model_.HasAmpleRoom(pool_.CountUnfinished(model_.hosted().name) + 1, request.held_bytes);
 }
 
-HostPool::Job Pipeline::JobFor(const InferRequest& request, std::function<void()> work) const {
-  const HostedModel& model = model_.hosted();
+HostPool::Job JobFor(const DeviceModel& owner, const InferRequest& request,
+                     std::function<void()> work) {
+  const HostedModel& model = owner.hosted();
   return {model.name, std::move(work), request.held_bytes,
           model.queue.RankOf(request.urgency.priority)};
 }
 
-absl::Status Pipeline::CheckStillWanted(const InferRequest& request) const {
-  if (pool_.is_overdue()) return absl::UnavailableError("the server is shutting down");
-  if (request.cancelled != nullptr && *request.cancelled)
-    return absl::CancelledError("the client cancelled the request");
-  if (Clock::now() > request.urgency.deadline)
-    return absl::DeadlineExceededError("the deadline passed while the input waited to be decoded");
-  return absl::OkStatus();
-}
-
 void Pipeline::Preprocess(const std::shared_ptr<Run>& run) const {
   const TimePoint start = Clock::now();
-  if (const absl::Status status = CheckStillWanted(run->request); !status.ok())
+  if (const absl::Status status = pool_.CheckStillWanted(run->request); !status.ok())
     return run->done(status);
   auto prepared = WithinMemory([&] { return stage_->Preprocess(run->request); });
   if (!prepared.ok()) return run->done(prepared.status());
@@ -52,6 +45,7 @@ void Pipeline::Preprocess(const std::shared_ptr<Run>& run) const {
                        .urgency = request.urgency,
                        .cancelled = request.cancelled,
                        .held_bytes = request.held_bytes,
+                       .is_admitted = request.is_admitted,
                        .memory = prepared->memory};
   for (const InferTensor& input : next.inputs)
     next.held_bytes += static_cast<int64_t>(TotalSize(input.data));
@@ -64,7 +58,7 @@ void Pipeline::Postprocess(const std::shared_ptr<Run>& run,
   if (response.ok()) response->stats.preprocessing = run->preprocessing;
   if (!response.ok() || !run->postprocess) return run->done(std::move(response));
   // This is the scheduler's thread, which must not be kept.
-  pool_.Continue(JobFor(run->request, [run, result = *std::move(response)]() mutable {
+  pool_.Continue(JobFor(model_, run->request, [run, result = *std::move(response)]() mutable {
     const absl::Status status = WithinMemory([&] { return run->postprocess(result); });
     return status.ok() ? run->done(std::move(result)) : run->done(status);
   }));

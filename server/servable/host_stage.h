@@ -31,6 +31,10 @@ class HostStage {
   virtual absl::StatusOr<Preprocessed> Preprocess(const InferRequest& request) const = 0;
 };
 
+// A job that takes its turn as a request to this model.
+HostPool::Job JobFor(const DeviceModel& owner, const InferRequest& request,
+                     std::function<void()> work);
+
 // Runs a stage's preprocessing, the model, and the stage's postprocessing. A request is admitted
 // once, and its deadline and cancel flag hold throughout.
 class Pipeline final : public Servable {
@@ -46,8 +50,6 @@ class Pipeline final : public Servable {
  private:
   struct Run;
 
-  absl::Status CheckStillWanted(const InferRequest& request) const;
-  HostPool::Job JobFor(const InferRequest& request, std::function<void()> work) const;
   void Preprocess(const std::shared_ptr<Run>& run) const;
   void Postprocess(const std::shared_ptr<Run>& run, absl::StatusOr<InferResponse> response) const;
 

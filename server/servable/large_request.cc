@@ -91,11 +91,7 @@ class LargeRequest : public std::enable_shared_from_this<LargeRequest> {
       if (joined_rows_ == 0) RETURN_IF_ERROR(StartAnswer(part));
       for (size_t i = 0; i < outputs_.size(); ++i)
         outputs_[i].append(AsChars(part.outputs[i].data[0]).data(), part.outputs[i].data[0].size());
-      InferStats& stats = joined_.stats;
-      stats.timings.h2d_ns += part.stats.timings.h2d_ns;
-      stats.timings.compute_ns += part.stats.timings.compute_ns;
-      stats.timings.d2h_ns += part.stats.timings.d2h_ns;
-      stats.worker += part.stats.worker;
+      joined_.stats.Add(part.stats);
       joined_rows_ += part_rows_;
     }
     return absl::OkStatus();
@@ -104,9 +100,6 @@ class LargeRequest : public std::enable_shared_from_this<LargeRequest> {
   // The first part shows how large the answer will be.
   absl::Status StartAnswer(const InferResponse& first) {
     const int64_t rows = whole_.shape.items;
-    joined_.stats = first.stats;
-    joined_.stats.timings = {};
-    joined_.stats.worker = {};
     for (const InferTensor& output : first.outputs) {
       const int64_t bytes = static_cast<int64_t>(TotalSize(output.data)) / part_rows_ * rows;
       answer_bytes_ += bytes;

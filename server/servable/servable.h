@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -35,8 +36,21 @@ struct InferRequest {
   uint64_t timeout_us = 0;  // The client's limit on the time in the queue, or 0.
   CancelFlag cancelled;     // May be null.
   int64_t held_bytes = 0;   // All the memory that it keeps while it waits.
+  // A later step of a request that was accepted. Neither a full queue nor a shutdown refuses it.
+  bool is_admitted = false;
   TimePoint arrived = Clock::now();
   MemoryClaim memory;  // The service claims `held_bytes`. Later steps claim on the same account.
+
+  // A request with no tensors for one step of this one, under the same limits.
+  InferRequest Step(bool is_first) const {
+    InferRequest step = {.id = id,
+                         .urgency = urgency,
+                         .cancelled = cancelled,
+                         .is_admitted = is_admitted || !is_first,
+                         .memory = memory};
+    if (!is_first) step.urgency.start_by = kNever;
+    return step;
+  }
 };
 
 // Where and how long a request ran. The last two are of its whole batch.
@@ -45,9 +59,27 @@ struct InferStats {
   int64_t batch_id = 0;
   int64_t batch_items = 0;
   std::optional<Duration> preprocessing;  // Set if a host stage ran.
+  std::optional<Duration> tokenizing;
   Duration queued{};
   Timings timings;
   Duration worker{};
+
+  // For a request of several batches. The times add up, and the rest stays that of the first.
+  void Add(const InferStats& part) {
+    if (device.empty()) {
+      *this = part;
+      last_batch = {device, batch_id};
+      return;
+    }
+    // The steps of one request often share a batch.
+    const std::pair batch(part.device, part.batch_id);
+    if (std::exchange(last_batch, batch) == batch) return;
+    timings.h2d_ns += part.timings.h2d_ns;
+    timings.compute_ns += part.timings.compute_ns;
+    timings.d2h_ns += part.timings.d2h_ns;
+    worker += part.worker;
+  }
+  std::pair<std::string, int64_t> last_batch;
 };
 
 // It owns its outputs' bytes.

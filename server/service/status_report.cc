@@ -45,6 +45,7 @@ std::string WriteStatusReport(const ModelTable& table, const Metrics& metrics, b
     entry["max_results"] = has_decoder ? vision->options.max_results : 0;
     const ModelSettings& settings = model != nullptr ? model->settings : absent;
     entry["precision"] = NameOf(settings.kernels.precision);
+    entry["text_task"] = settings.text != nullptr ? NameOf(settings.text->task) : "";
     entry["pads_with_zeros"] = settings.queue.padding == PaddingMode::kZeros;
     entry["pad_multiple"] = settings.queue.pad_multiple;
     report["models"].push_back(entry);

@@ -12,32 +12,13 @@
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "engine/tensor/string_elements.h"
+#include "server/servable/parameters.h"
 #include "server/stages/stages.h"
 #include "server/vision/postprocess/answer.h"
 #include "server/vision/postprocess/frigate.h"
 
 namespace inferry {
 namespace {
-
-// Forms and some clients have only strings. An empty one counts as absent.
-absl::StatusOr<double> NumberParameter(const InferRequest& request, const char* key, double absent,
-                                       int low, int high) {
-  const auto found = request.parameters.find(key);
-  if (found == request.parameters.end()) return absent;
-  double value = NAN;
-  const auto* text = std::get_if<absl::string_view>(&found->second);
-  if (text != nullptr && text->empty()) return absent;
-  if (text != nullptr && !absl::SimpleAtod(*text, &value)) value = NAN;
-  std::visit(
-      [&]<typename T>(T given) {
-        if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>)
-          value = static_cast<double>(given);
-      },
-      found->second);
-  if (value >= low && value <= high) return value;
-  return InvalidArgument(key, " is ", text != nullptr ? Quoted(*text) : absl::StrCat(value),
-                         "; it must be a number from ", low, " to ", high);
-}
 
 bool IsFrom(const InferRequest& request, absl::string_view client) {
   const auto found = request.parameters.find(kClientParameter);

@@ -1,5 +1,6 @@
 # Every build compiles all of it, so that the linters see it. Only the `fuzz` preset has libFuzzer.
-add_library(fuzz_targets STATIC files.cc models.cc requests.cc targets.cc worker_replies.cc)
+add_library(fuzz_targets STATIC
+  files.cc models.cc requests.cc targets.cc text.cc worker_replies.cc)
 target_compile_options(fuzz_targets PRIVATE -O1)
 set_source_files_properties(models.cc PROPERTIES COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
 target_link_libraries(fuzz_targets PUBLIC

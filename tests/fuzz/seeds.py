@@ -25,6 +25,8 @@ import tritonclient.http
 from ai_edge_litert import schema_py_generated as tflite
 from harness import ROOT, SHAPES
 from node_cases import node_cases
+from safetensors import numpy as safetensors_numpy
+from text_models import small_encoder, small_tokenizers
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import serialize_byte_tensor, triton_to_np_dtype
 
@@ -244,6 +246,21 @@ def worker_replies():
         yield subprocess.check_output(command, input=text.encode(), cwd=ROOT)
 
 
+def tokenizers():
+    for tokenizer in small_tokenizers().values():
+        yield (
+            json.dumps(json.loads(tokenizer.to_str())).encode()
+            + "\0A caf\u00e9 [SEP] 12 \u4e2d!".encode()
+        )
+
+
+def safetensors():
+    for kind in ("bert", "mpnet", "distilbert"):
+        config, weights = small_encoder(kind, hidden=2, heads=1, layers=1, tokens=3)
+        recipe = {"config": config, "files": ["w"], "pooling": ["sum", "max"], "layers": []}
+        yield json.dumps({"encoder": recipe}).encode() + b"\0" + safetensors_numpy.save(weights)
+
+
 SEEDS = {
     "tflite": tflite_models,
     "onnx": onnx_models,
@@ -253,6 +270,8 @@ SEEDS = {
     "labels": labels,
     "photos": photos,
     "settings": settings,
+    "tokenizers": tokenizers,
+    "safetensors": safetensors,
     "requests": requests,
     "http_bodies": http_bodies,
     "worker_replies": worker_replies,

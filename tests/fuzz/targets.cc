@@ -14,6 +14,8 @@ const Target& FindTarget(absl::string_view name) {
       {"labels", FuzzLabels},
       {"photos", FuzzPhoto},
       {"settings", FuzzSettings},
+      {"tokenizers", FuzzTokenizer},
+      {"safetensors", FuzzSafetensors},
       {"requests", FuzzRequest, RequestSchema},
       {"http_bodies", FuzzHttpBody},
       {"worker_replies", FuzzWorkerReply, ReplySchema},

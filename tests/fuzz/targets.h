@@ -39,6 +39,9 @@ bool FuzzLabels(absl::string_view input);
 bool FuzzPhoto(absl::string_view input);
 bool FuzzSettings(absl::string_view input);
 
+bool FuzzTokenizer(absl::string_view input);
+bool FuzzSafetensors(absl::string_view input);
+
 bool FuzzRequest(absl::string_view input);
 bool FuzzHttpBody(absl::string_view input);
 const google::protobuf::Message& RequestSchema();

@@ -109,11 +109,19 @@ struct RunOptions {
   LocalOptions local;  // Its `device` is unused.
   std::vector<std::string> devices;
   int split_cpu = 1;
-  int batch_size = 8;
+  std::optional<int> batch_size;
   std::string padding = "exact";
   int pad_multiple = 1;
+  std::string pooling = "auto";
 };
 absl::Status RunHere(const RunOptions& options, bool json);
+
+struct PullOptions {
+  std::string repository;  // OWNER/NAME
+  std::string revision = "main";
+  std::string folder;  // That gets a subfolder NAME.
+};
+absl::Status Pull(const PullOptions& options, bool json);
 
 }  // namespace inferry
 

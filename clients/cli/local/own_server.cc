@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "clients/cli/remote/job/input_walk.h"
 #include "clients/cpp/transport.h"
 #include "engine/base/file.h"
 #include "engine/base/status_macros.h"
@@ -91,8 +92,12 @@ absl::StatusOr<Config> ConfigOf(const RunOptions& options) {
   if (!options.labels.empty()) config.mutable_model(0)->set_labels(options.labels);
   config.mutable_devices()->Add(options.devices.begin(), options.devices.end());
   config.set_split_cpu(options.split_cpu);
-  config.set_max_batch_size(options.batch_size);
-  config.set_max_queue_items(std::max(config.max_queue_items(), 4 * options.batch_size));
+  if (options.batch_size) {
+    config.set_max_batch_size(*options.batch_size);
+    config.set_max_queue_items(std::max(config.max_queue_items(), 4 * *options.batch_size));
+  }
+  if (config::Pooling::Kind pooling{}; config::Pooling::Kind_Parse(options.pooling, &pooling))
+    config.set_pooling(pooling);
   config.set_pad_multiple(options.pad_multiple);
   if (config::Padding padding{}; config::Padding_Parse(options.padding, &padding))
     config.set_padding(padding);
@@ -111,7 +116,10 @@ absl::StatusOr<Config> ConfigOf(const RunOptions& options) {
 }  // namespace
 
 absl::StatusOr<OwnServer> StartOwnServer(const RunOptions& options) {
-  ASSIGN_OR_RETURN(const Config config, ConfigOf(options));
+  ASSIGN_OR_RETURN(Config config, ConfigOf(options));
+  // Its exported files would count as further models.
+  if (IsTextFolder(options.model) && Catalog::Scan(config).models.contains(OwnName(options.model)))
+    config.mutable_model(0)->set_name(OwnName(options.model));
   const Catalog catalog = Catalog::Scan(config);
   RETURN_IF_ERROR(catalog.trouble);
   if (catalog.models.size() != 1) {

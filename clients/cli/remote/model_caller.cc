@@ -10,6 +10,8 @@
 #include "engine/base/file.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
+#include "engine/tensor/string_elements.h"
+#include "server/text/text_model.h"
 
 namespace inferry {
 namespace {
@@ -118,6 +120,10 @@ absl::Status ModelCaller::ReadFacts(const client::CallOptions& options) {
 
   max_batch_size_ = info.max_batch_size;
   for (const client::TensorInfo& input : info.inputs) {
+    if (input.datatype == "BYTES" && (input.name == kTextInput || input.name == kPairInput)) {
+      ++text_inputs_;
+      continue;
+    }
     ASSIGN_OR_RETURN(inputs_.emplace_back(), SpecOf(input));
   }
   for (const client::TensorInfo& output : info.outputs) output_names_.push_back(output.name);
@@ -160,6 +166,32 @@ absl::StatusOr<Outcome> ModelCaller::Infer(absl::Span<const NamedTensor> arrays)
       if (rows > step) KeepRows(first, items.back(), inputs.back());
     }
     ASSIGN_OR_RETURN(answers.emplace_back(), Send([&] { return client_.Infer(name_, inputs); }));
+  }
+  return OutcomeOf(std::move(answers), items);
+}
+
+absl::StatusOr<Outcome> ModelCaller::InferTexts(
+    absl::Span<const std::vector<absl::string_view>> lists) const {
+  constexpr size_t kMostRows = 512;
+  constexpr size_t kAmpleBytes = 1 << 20;
+  std::vector<client::Answer> answers;
+  std::vector<int64_t> items;
+  for (size_t row = 0; row < lists[0].size();) {
+    std::vector<std::string> raw(lists.size());
+    const size_t first = row;
+    for (; row < std::min(lists[0].size(), first + kMostRows) &&
+           raw[0].size() + raw.back().size() < kAmpleBytes;
+         ++row) {
+      for (size_t i = 0; i < lists.size(); ++i) AppendElement(lists[i][row], raw[i]);
+    }
+    items.push_back(static_cast<int64_t>(row - first));
+    std::vector<client::Input> inputs;
+    inputs.reserve(lists.size());
+    for (size_t i = 0; i < lists.size(); ++i)
+      inputs.push_back({{i == 0 ? kTextInput : kPairInput, "BYTES", {items.back()}}, raw[i]});
+    ASSIGN_OR_RETURN(answers.emplace_back(),
+                     Annotate(Send([&] { return client_.Infer(name_, inputs); }),
+                              absl::StrCat("from line ", first + 1, " on")));
   }
   return OutcomeOf(std::move(answers), items);
 }

@@ -50,6 +50,8 @@ class ModelCaller {
   const std::string& photo_sha256() const { return photo_sha256_; }  // Of labels and settings.
   // The server's settings that change results, as flags with a space before each.
   const std::string& server_flags() const { return server_flags_; }
+  // 1 for a model of texts, 2 for one of pairs, and 0 for any other.
+  size_t text_inputs() const { return text_inputs_; }
   bool has_decoder() const { return has_decoder_; }
   int device_count() const { return device_count_; }
 
@@ -58,6 +60,8 @@ class ModelCaller {
 
   // Converts the arrays to the inputs. Rows beyond the maximum batch size go in further requests.
   absl::StatusOr<Outcome> Infer(absl::Span<const NamedTensor> arrays) const;
+  // One list for each text input, all of one length.
+  absl::StatusOr<Outcome> InferTexts(absl::Span<const std::vector<absl::string_view>> lists) const;
   absl::StatusOr<Outcome> Detect(absl::string_view photo, const client::CallOptions& options) const;
 
   // `is_patient` decides whether to resend a request that found no server, model or queue space.
@@ -79,6 +83,7 @@ class ModelCaller {
   std::string sha256_;
   std::string photo_sha256_;
   std::string server_flags_;
+  size_t text_inputs_ = 0;
   bool has_decoder_ = false;
   int device_count_ = 1;
   std::function<bool()> is_patient_;

@@ -13,7 +13,7 @@ from .errors import (
     UnavailableError,
     UnsupportedError,
 )
-from .results import Box, Detection, Detections, ModelMetadata, Outputs
+from .results import Box, Detection, Detections, ModelMetadata, Outputs, Ranked
 from .session import Device, Session, devices
 from .tensors import Quantization, TensorSpec
 
@@ -35,6 +35,7 @@ __all__ = [
     "NotFoundError",
     "Outputs",
     "Quantization",
+    "Ranked",
     "ResourceExhaustedError",
     "Session",
     "TensorSpec",

@@ -5,7 +5,7 @@ drives it sends back the reply or throws in the error.
 """
 
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from . import _codec
@@ -18,8 +18,8 @@ from .errors import (
     NotFoundError,
     UnavailableError,
 )
-from .results import Detections, ModelMetadata, Outputs
-from .tensors import Feeds, TensorSpec, convert_feeds, names_in
+from .results import Detections, ModelMetadata, Outputs, Ranked
+from .tensors import Array, Feeds, TensorSpec, convert_feeds, names_in
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[tuple[ProtocolName, Call] | float, Any, T]
@@ -163,6 +163,53 @@ class ClientBase:
         message = _infer_message(inputs, ["answer"], parameters)
         call = Call("ModelInfer", deadline, *_model_key(model, version), message, tensors)
         return _codec.decode_detections((yield from self._send(call)))
+
+    def _infer_texts(
+        self,
+        model: str,
+        version: Version,
+        parameters: Json,
+        deadline: Deadline,
+        **lists: Sequence[str],
+    ) -> Steps[Outputs]:
+        inputs, tensors = _codec.encode_texts(**lists)
+        given = {key: value for key, value in parameters.items() if value is not None}
+        message = _infer_message(inputs, [], given)
+        call = Call("ModelInfer", deadline, *_model_key(model, version), message, tensors)
+        return _codec.decode_outputs((yield from self._send(call)))
+
+    def _embed(
+        self,
+        model: str,
+        texts: str | Iterable[str],
+        version: Version,
+        options: Json,
+        deadline: Deadline,
+    ) -> Steps[Array]:
+        rows = [texts] if isinstance(texts, str) else list(texts)
+        outputs = yield from self._infer_texts(model, version, options, deadline, text=rows)
+        if "embedding" not in outputs:
+            raise InvalidArgumentError(f'model "{model}" gives scores, and no embeddings')
+        vectors: Array = outputs["embedding"][0 if isinstance(texts, str) else slice(None)]
+        return vectors
+
+    def _rerank(
+        self,
+        model: str,
+        query: str,
+        texts: Iterable[str],
+        version: Version,
+        options: Json,
+        deadline: Deadline,
+    ) -> Steps[list[Ranked]]:
+        rows = [texts] if isinstance(texts, str) else list(texts)
+        outputs = yield from self._infer_texts(
+            model, version, options, deadline, text=[query], text_pair=rows
+        )
+        if "scores" not in outputs or outputs["scores"].shape[1] != 1:
+            raise InvalidArgumentError(f'model "{model}" is no reranker')
+        ranked = map(Ranked, range(len(rows)), outputs["scores"][:, 0].tolist(), rows)
+        return sorted(ranked, key=lambda each: -each.score)
 
 
 def read_photo(photo: Photo) -> bytes:

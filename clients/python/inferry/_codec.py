@@ -5,7 +5,7 @@ import json
 import math
 import operator
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -39,6 +39,18 @@ def encode_arrays(arrays: Mapping[str, Array]) -> tuple[list[Json], list[memoryv
 def encode_photo(photo: bytes) -> tuple[list[Json], list[memoryview]]:
     inputs = [{"name": "photo", "datatype": "BYTES", "shape": [1]}]
     return inputs, [memoryview(_LENGTH.pack(len(photo)) + photo)]
+
+
+def encode_texts(**lists: Sequence[str]) -> tuple[list[Json], list[memoryview]]:
+    inputs: list[Json] = []
+    tensors = []
+    for name, texts in lists.items():
+        if not all(isinstance(text, str) for text in texts):
+            raise InvalidArgumentError("each text must be a string")
+        inputs.append({"name": name, "datatype": "BYTES", "shape": [len(texts)]})
+        encoded = (text.encode(errors="replace") for text in texts)
+        tensors.append(memoryview(b"".join(_LENGTH.pack(len(each)) + each for each in encoded)))
+    return inputs, tensors
 
 
 def decode_metadata(reply: Reply) -> ModelMetadata:
@@ -76,8 +88,9 @@ def decode_detections(reply: Reply) -> Detections:
 
 
 def _spec(tensor: Json) -> TensorSpec:
-    name = tensor["name"]
-    return TensorSpec(name, dtype_of(name, tensor["datatype"]), tuple(tensor["shape"]))
+    name, datatype = tensor["name"], tensor["datatype"]
+    dtype = np.dtype(object) if datatype == "BYTES" else dtype_of(name, datatype)
+    return TensorSpec(name, dtype, tuple(tensor["shape"]))
 
 
 def _detection(found: Json) -> Detection:

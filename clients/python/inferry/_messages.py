@@ -17,7 +17,12 @@ _INFER = {
 }
 
 _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
-    "Parameter": {"int": (2, "int64"), "str": (3, "string"), "float": (4, "double")},
+    "Parameter": {
+        "bool": (1, "bool"),
+        "int": (2, "int64"),
+        "str": (3, "string"),
+        "float": (4, "double"),
+    },
     "Entry": {"key": (1, "string"), "value": (2, "Parameter")},
     "Named": {"name": (1, "string")},
     "Tensor": {"name": (1, "string"), "datatype": (2, "string"), "shape": (3, "int64[]")},

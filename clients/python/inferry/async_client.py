@@ -1,7 +1,7 @@
 """Calls a daemon from asyncio."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from ._client_base import ClientBase, Photo, Steps, T, Version, read_photo
@@ -9,8 +9,8 @@ from ._codec import encode_parameters
 from ._endpoint import ProtocolName
 from ._wire import AsyncTransport, Reply
 from .errors import InferryError
-from .results import Detections, ModelMetadata, Outputs
-from .tensors import Feeds
+from .results import Detections, ModelMetadata, Outputs, Ranked
+from .tensors import Array, Feeds
 
 
 class AsyncClient(ClientBase):
@@ -47,6 +47,41 @@ class AsyncClient(ClientBase):
         parameters = encode_parameters(min_confidence, max_results=max_results, priority=priority)
         file = photo if isinstance(photo, bytes) else await asyncio.to_thread(read_photo, photo)
         return await self._drive(self._detect(model, file, version, parameters, deadline))
+
+    async def embed(
+        self,
+        model: str,
+        texts: str | Iterable[str],
+        *,
+        normalize: bool | None = None,
+        dimensions: int | None = None,
+        prompt_name: str | None = None,
+        truncate: bool = True,
+        version: Version = None,
+        timeout: float | None = None,
+    ) -> Array:
+        options = encode_parameters(dimensions=dimensions) | dict(
+            normalize=normalize, prompt_name=prompt_name, truncate=truncate
+        )
+        return await self._drive(
+            self._embed(model, texts, version, options, self._deadline(timeout))
+        )
+
+    async def rerank(
+        self,
+        model: str,
+        query: str,
+        texts: Iterable[str],
+        *,
+        raw_scores: bool = False,
+        truncate: bool = True,
+        version: Version = None,
+        timeout: float | None = None,
+    ) -> list[Ranked]:
+        options = dict(raw_scores=raw_scores, truncate=truncate)
+        return await self._drive(
+            self._rerank(model, query, texts, version, options, self._deadline(timeout))
+        )
 
     async def metadata(
         self, model: str, *, version: Version = None, timeout: float | None = None

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from ._client_base import ClientBase, Photo, Steps, T, Version, read_photo
@@ -11,8 +11,8 @@ from ._codec import encode_parameters
 from ._endpoint import ProtocolName
 from ._wire import Reply, Transport
 from .errors import InferryError
-from .results import Detections, ModelMetadata, Outputs
-from .tensors import Feeds
+from .results import Detections, ModelMetadata, Outputs, Ranked
+from .tensors import Array, Feeds
 
 _OPENING = threading.Lock()
 # A forked child must not inherit the lock while another thread holds it.
@@ -55,6 +55,41 @@ class Client(ClientBase):
         deadline = self._deadline(timeout)
         parameters = encode_parameters(min_confidence, max_results=max_results, priority=priority)
         return self._drive(self._detect(model, read_photo(photo), version, parameters, deadline))
+
+    def embed(
+        self,
+        model: str,
+        texts: str | Iterable[str],
+        *,
+        normalize: bool | None = None,
+        dimensions: int | None = None,
+        prompt_name: str | None = None,
+        truncate: bool = True,
+        version: Version = None,
+        timeout: float | None = None,
+    ) -> Array:
+        """One vector for a string, or one row for each of several. None leaves it to the model."""
+        options = encode_parameters(dimensions=dimensions) | dict(
+            normalize=normalize, prompt_name=prompt_name, truncate=truncate
+        )
+        return self._drive(self._embed(model, texts, version, options, self._deadline(timeout)))
+
+    def rerank(
+        self,
+        model: str,
+        query: str,
+        texts: Iterable[str],
+        *,
+        raw_scores: bool = False,
+        truncate: bool = True,
+        version: Version = None,
+        timeout: float | None = None,
+    ) -> list[Ranked]:
+        """The texts with their scores from 0 to 1, or their logits, the best first."""
+        options = dict(raw_scores=raw_scores, truncate=truncate)
+        return self._drive(
+            self._rerank(model, query, texts, version, options, self._deadline(timeout))
+        )
 
     def metadata(
         self, model: str, *, version: Version = None, timeout: float | None = None

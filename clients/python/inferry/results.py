@@ -77,3 +77,12 @@ class Detections(Sequence[Detection]):
 
     def __len__(self) -> int:
         return len(self.predictions)
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A text with its position among those that were sent, and its score."""
+
+    index: int
+    score: float
+    text: str

@@ -109,6 +109,13 @@ std::string JsonString(absl::string_view text) {
       .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+std::string JsonArray(const Tensor& tensor) {
+  std::string json = "[";
+  AppendElements(tensor, json);
+  CloseList(json, ']');
+  return json;
+}
+
 std::string ToJson(const Message& message) {
   std::string json = "{";
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {

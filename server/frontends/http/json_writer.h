@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "engine/tensor/tensor.h"
 #include "google/protobuf/message.h"
 #include "protos/inference.pb.h"
 #include "server/frontends/http/message.h"
@@ -12,6 +13,9 @@
 namespace inferry {
 
 std::string JsonString(absl::string_view text);
+
+// The shortest text of each number that reads back the same, between brackets.
+std::string JsonArray(const Tensor& tensor);
 
 // As Triton's clients read it, and not as protobuf writes it: every number is a number, and zeros
 // are not left out.

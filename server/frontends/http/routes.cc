@@ -115,6 +115,7 @@ HttpRoutes::HttpRoutes(InferenceService& service, const Access& access, BrowserG
   AddRepositoryRoutes();
   AddVisionRoutes();
   AddPageRoutes();
+  AddTextRoutes();
   for (const auto& [path, extension] : kMissingExtensions) {
     Add("", path, Right::kUse, [status = kserve::Unsupported(extension)](const HttpCall& call) {
       call.respond(HttpResponse::Error(status));
@@ -216,6 +217,30 @@ void HttpRoutes::AddVisionRoutes() {
   });
 }
 
+void HttpRoutes::AddTextRoutes() {
+  const auto add = [this](const char* method, const std::string& path, TextDialect dialect,
+                          TextCall::Handler handler) {
+    Add(method, path, Right::kUse, [=, this](HttpCall call) {
+      TextCall::Start(service_, offload_, dialect, handler, std::move(call));
+    });
+    routes_.back().dialect = dialect;
+  };
+  add("POST", "v1/embeddings", TextDialect::kOpenAi, OpenAiEmbeddings);
+  add("GET", "v1/models", TextDialect::kOpenAi, OpenAiModels);
+  add("GET", "v1/models/{model}", TextDialect::kOpenAi, OpenAiModel);
+  for (const char* path : {"v1/rerank", "v2/rerank"})
+    add("POST", path, TextDialect::kOpenAi, CohereRerank);
+  // Its own routes name no model, so a prefix stands in for a server of that model alone.
+  for (const std::string prefix : {"", "models/{model}/"}) {
+    add("POST", prefix, TextDialect::kTei, TeiAny);
+    add("POST", prefix + "embed", TextDialect::kTei, TeiEmbed);
+    add("POST", prefix + "rerank", TextDialect::kTei, TeiRerank);
+    add("POST", prefix + "predict", TextDialect::kTei, TeiPredict);
+    add("POST", prefix + "tokenize", TextDialect::kTei, TeiTokenize);
+    add("GET", prefix + "info", TextDialect::kTei, TeiInfo);
+  }
+}
+
 void HttpRoutes::AddPageRoutes() {
   for (const auto& [path, response] : PageFiles()) {
     Add("GET", path, Right::kNone,
@@ -232,23 +257,27 @@ void HttpRoutes::AddPageRoutes() {
 
 const HttpRoutes::Route* HttpRoutes::Find(const HttpRequest& request, HttpCall& call) const {
   const std::vector<std::string> parts = PathParts(request.target);
+  const Route* found = nullptr;
   for (const Route& route : routes_) {
     if (!Matches(route.path, parts)) continue;
-    for (size_t i = 0; i < route.path.size(); ++i) {
-      if (route.path[i] == "{model}") call.model = parts[i];
-      if (route.path[i] == "{version}") call.version = parts[i];
-    }
-    return &route;
+    if (found == nullptr || (found->path == route.path && route.method == request.method))
+      found = &route;
   }
-  return nullptr;
+  for (size_t i = 0; found != nullptr && i < found->path.size(); ++i) {
+    if (found->path[i] == "{model}") call.model = parts[i];
+    if (found->path[i] == "{version}") call.version = parts[i];
+  }
+  return found;
 }
 
 HttpResponse HttpRoutes::Refuse(const HttpRequest& request, HttpResponse error) const {
   HttpCall call;
   const Route* route = Find(request, call);
   // A POST to an unknown path was most likely meant as an inference request too.
-  if (request.method == "POST" && (route == nullptr || route->is_vision || route->is_infer()))
+  if (request.method == "POST" &&
+      (route == nullptr || route->is_vision || route->is_infer() || route->dialect))
     service_.CountRefusal(call.model, error.cause);
+  if (route != nullptr && route->dialect) return AsTextError(*route->dialect, std::move(error));
   return request.target.starts_with("/v1/vision/") ? AsVisionError(std::move(error)) : error;
 }
 

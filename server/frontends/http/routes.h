@@ -9,6 +9,7 @@
 #include "scheduler/api/request.h"
 #include "server/frontends/http/infer_route.h"
 #include "server/frontends/http/message.h"
+#include "server/frontends/http/text_call.h"
 #include "server/frontends/security/access.h"
 #include "server/frontends/security/browser_guard.h"
 #include "server/service/inference_service.h"
@@ -43,7 +44,8 @@ class HttpRoutes {
     std::function<void(HttpCall)> handler;
     bool is_vision = false;  // Its token may be in the body, and the handler checks it.
 
-    bool needs_model = false;  // It waits for a model that is loaded on demand.
+    bool needs_model = false;            // It waits for a model that is loaded on demand.
+    std::optional<TextDialect> dialect;  // Of a text route.
     bool is_infer() const { return !path.empty() && path.back() == "infer"; }
   };
 
@@ -53,8 +55,10 @@ class HttpRoutes {
   void AddModelRoutes(const std::string& model);
   void AddRepositoryRoutes();
   void AddVisionRoutes();
+  void AddTextRoutes();
   void AddPageRoutes();
-  // Returns the first route that matches the path, and fills in the call's model and version.
+  // Returns the first route that matches the path, and if one does the method too, and fills in the
+  // call's model and version.
   const Route* Find(const HttpRequest& request, HttpCall& call) const;
 
   InferenceService& service_;

@@ -14,6 +14,7 @@ import { currentToken } from "./token.js";
  * @property {string} decoder
  * @property {string} photo_problem
  * @property {number} max_results
+ * @property {"" | "embedding" | "reranker" | "classifier"} text_task
  *
  * @typedef {object} Device Its batches and seconds are running totals.
  * @property {string} label
@@ -68,7 +69,7 @@ export class CallError extends Error {
 /**
  * @param {string} path
  * @param {RequestInit} options
- * @param {string} list The array that a right answer has.
+ * @param {string} [list] The array that a right answer has, unless it is one.
  */
 async function call(path, options, list) {
   const token = currentToken();
@@ -81,7 +82,7 @@ async function call(path, options, list) {
     throw new CallError("The daemon does not answer");
   }
   const body = parse(text);
-  if (response.ok && Array.isArray(body?.[list])) return body;
+  if (response.ok && Array.isArray(list ? body?.[list] : body)) return body;
   const line = `${response.status} ${response.statusText}`.trim();
   const message = typeof body?.error === "string" ? body.error : `Unexpected answer: ${line}`;
   throw new CallError(message, response.status);
@@ -116,4 +117,15 @@ export function sendPhoto(model, photo, minConfidence, maxResults, signal) {
   if (maxResults) body.append("max_results", String(maxResults));
   const path = `v1/vision/custom/${encodeURIComponent(model)}`;
   return call(path, { method: "POST", body, signal }, "predictions");
+}
+
+/**
+ * @param {string} model
+ * @param {"embed" | "rerank" | "predict"} route
+ * @param {object} request
+ * @returns {Promise<any[]>}
+ */
+export function sendText(model, route, request) {
+  const path = `models/${encodeURIComponent(model)}/${route}`;
+  return call(path, { method: "POST", body: JSON.stringify(request) });
 }

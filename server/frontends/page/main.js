@@ -6,6 +6,7 @@ import { find, setBadge, setText } from "./dom.js";
 import { photoModels, showModels } from "./models.js";
 import { noteLimits, offerModels, takePhoto } from "./photo.js";
 import { listenForPhotos } from "./photo_input.js";
+import { offerTextModels } from "./text.js";
 import { askForToken, currentToken, setToken } from "./token.js";
 
 const POLL_MS = 1000;
@@ -18,6 +19,7 @@ function showStatus(status) {
   showModels(status.models);
   noteLimits(status.models);
   offerModels(photoModels(status.models));
+  offerTextModels(status.models);
   showOutage("");
   showPanels(true);
 }

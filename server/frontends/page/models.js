@@ -25,7 +25,7 @@ function fillRow(row, model) {
     find(".counts", row),
     joined(
       model.version && `Version ${model.version}`,
-      model.decoder,
+      model.decoder || model.text_task,
       isReady && count(model.requests, "request"),
       model.failures > 0 && count(model.failures, "failure"),
       model.queue_items > 0 && `${count(model.queue_items, "item")} waiting`,
@@ -33,7 +33,7 @@ function fillRow(row, model) {
   );
   setText(find(".reason", row), model.reason);
   setText(find(".photo-problem", row), model.photo_problem);
-  find("details", row).hidden = !isReady || !model.photo_problem;
+  find("details", row).hidden = !isReady || !model.photo_problem || Boolean(model.text_task);
 }
 
 /** @param {Model[]} models */

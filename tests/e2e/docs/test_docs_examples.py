@@ -17,6 +17,7 @@ from docs_reader import FILES, USUAL_DAEMON, Reader
 from harness import ROOT, SHAPES, litert, run, substitute
 from PIL import Image
 from posed_device import PosedDevice
+from text_models import MINILM, pulled
 
 
 class NotRun(NamedTuple):
@@ -40,6 +41,9 @@ NOT_RUN = {
         "needs a running systemd", "restart_the_unit", "test_under_systemd"
     ),
     "deploy/quickstart.sh": NotRun("installs and builds", "run_without_installing_or_building"),
+    "inferry pull": NotRun(
+        "needs the hub", "link_what_was_pulled", "test_only_needed_files_come_and_only_once"
+    ),
     "tests/run.sh": NotRun("is what runs this test", "check_the_script"),
     "docker build": NotRun("needs Docker's engine", "check_the_build"),
     "docker run": NotRun(
@@ -105,6 +109,8 @@ def reader(shared, tmp_path, prometheus):
 
 @pytest.mark.parametrize("block", [b for b in BLOCKS if b.kind != "diagram"], ids=repr)
 def test_example(block, reader, request):
+    if "MiniLM" in block.text:
+        (reader.home / "all-MiniLM-L6-v2").symlink_to(pulled(MINILM))
     if "docker compose" in block.text:
         reader.add_tool(request.getfixturevalue("docker_compose"))
     check_of(block)(block, reader)

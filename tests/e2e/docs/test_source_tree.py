@@ -38,7 +38,7 @@ LAYERS = [
     *(f"scheduler/{name}/" for name in ("api", "ipc", "policy", "batching", "devices")),
     *("scheduler/supervisor/", "scheduler/loading/", "scheduler/scheduler.", "scheduler/worker/"),
     *("server/base/", "server/servable/", "server/vision/codecs/", "server/vision/preprocess/"),
-    *("server/vision/postprocess/", "server/vision/"),
+    *("server/vision/postprocess/", "server/vision/", "server/text/tokenizer/", "server/text/"),
     *(f"server/{name}/" for name in ("config", "metrics", "model", "stages", "repository")),
     *("server/service/", "server/kserve/"),
     *(f"server/frontends/{name}/" for name in ("net", "security", "page", "grpc", "http")),

@@ -206,9 +206,11 @@ def test_a_wrong_path_is_told_why(server, method, path, status, message):
 def test_the_openapi_file_is_valid_and_each_of_its_paths_answers_as_it_says(server):
     spec = server.http("GET", "/openapi.json")[1]
     openapi_spec_validator.validate(spec)
-    assert len(spec["paths"]) == 24
+    assert len(spec["paths"]) == 32
     for path, item in spec["paths"].items():
         (method,) = set(item) - {"parameters"}
+        if item[method].get("tags") == ["text"]:
+            continue  # test_text_routes.py has their models.
         target = path.format(model="line" if "load" in path else "one", version=1)
         status, reply = server.http(method.upper(), target, body() if "infer" in path else None)
         # No model here takes a photo; test_photo_routes.py holds the answers to their schema.

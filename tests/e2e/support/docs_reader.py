@@ -42,6 +42,8 @@ WARNINGS = "-Wall -Wextra -Werror -Wno-unused-variable"
 def daemon_for(text):
     if not re.search(CALLS_A_DAEMON, text) or re.search(r"(?m)^(\$ )?inferryd ", text):
         return ""
+    if "MiniLM" in text:
+        return "inferryd ~/all-MiniLM-L6-v2"
     return f"{USUAL_DAEMON} dbnet.onnx" if "dbnet" in text else USUAL_DAEMON
 
 

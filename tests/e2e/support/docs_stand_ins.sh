@@ -45,6 +45,10 @@ run_without_installing_or_building() (
   PYTHONPATH=$(python -c 'import site; print(*site.getsitepackages(), sep=":")') "$@"
 )
 
+link_what_was_pulled() {
+  ln -s "$HOME/${3##*/}" "$(value_of --out "$@")"
+}
+
 check_the_script() {
   [[ -x $CHECKOUT/$1 ]]
   bash -n "$CHECKOUT/$1"
