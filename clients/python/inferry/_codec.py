@@ -29,6 +29,8 @@ def encode_parameters(min_confidence: float | None = None, **counts: int | None)
 
 
 def encode_arrays(arrays: Mapping[str, Array]) -> tuple[list[Json], list[memoryview]]:
+    if any(array.dtype == object for array in arrays.values()):
+        raise InvalidArgumentError("the model takes BYTES; call embed, rerank or detect")
     inputs = [
         {"name": name, "datatype": TYPE_NAMES[array.dtype], "shape": array.shape}
         for name, array in arrays.items()

@@ -168,6 +168,7 @@ def small_folder(folder, kind="bert", pooling=None, dense=False, files=None, **o
         "tokenizer_config.json": {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "pad_token": "[PAD]",
+            "sep_token": "[SEP]",
             "model_input_names": ["input_ids", "attention_mask"],
         },
         "modules.json": [

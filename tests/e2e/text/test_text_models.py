@@ -43,7 +43,7 @@ CASES = {
     ),
     "no_prompt": (
         {"pooling": {"pooling_mode": MODES, "include_prompt": False}},
-        [-0.2625, 0.9618, 0.2549, 0.1096, -0.2804, 0.9203, 0.2655, 0.1101],
+        [-0.2695, 0.9618, 0.2549, 0.1096, -0.2781, 0.9203, 0.2659, 0.1101],
     ),
     "bert_classes": (
         {"kind": "bert", "labels": 4},

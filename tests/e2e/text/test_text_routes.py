@@ -52,8 +52,9 @@ def test_openai(server, right):
     close(short.embedding, right[0, :4] / np.linalg.norm(right[0, :4]))
     assert [model.id for model in client.models.list()] == ["ranker", "sorter", "vectors"]
     assert client.models.retrieve("ranker").id == "ranker"
-    with pytest.raises(openai.NotFoundError, match="model_not_found"):
+    with pytest.raises(openai.NotFoundError, match="the models are") as caught:
         client.embeddings.create(model="text-embedding-3-small", input="a")
+    assert caught.value.code == "model_not_found"
 
 
 def test_langchain(server, right):
@@ -167,13 +168,15 @@ def test_answers_are_as_the_openapi_file_says(tmp_path):
 def test_the_page_ranks_texts(server, chromium):
     with Browser(*chromium) as page:
         page.open(server.http_url)
-        page.wait(lambda: page.texts("#text-model option") == ["ranker", "sorter", "vectors"])
+        page.wait(
+            lambda: page.each("#text-model option", "e.value") == ["ranker", "sorter", "vectors"]
+        )
         page.find("#text-model option[value=vectors]").click()
         page.find("#query").send_keys("a b")
         page.find("#texts").send_keys("<b>d</b>\na b")
         page.find("#text-panel button").click()
         page.wait(lambda: page.texts("#text-results .label") == ["a b", "<b>d</b>"])
-        assert page.text("#text-results .score") == "1.000"
+        assert page.texts("#text-results .score")[0] == "1.000"
 
 
 @trial("Texts in a request")
