@@ -26,7 +26,7 @@ auto ReadingJson(Step step) -> decltype(step()) {
 
 // A member's value, or `absent` if it is missing or null.
 template <typename T>
-T MemberOr(const nlohmann::json& object, const char* key, T absent) {
+T MemberOr(const nlohmann::json& object, const char* key, const T& absent) {
   const auto found = object.find(key);
   return found == object.end() || found->is_null() ? absent : found->get<T>();
 }

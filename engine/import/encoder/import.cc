@@ -65,7 +65,7 @@ absl::StatusOr<Graph> Build(const nlohmann::json& recipe, const ExternalFiles& f
     std::string name = layer.at("name");
     if (!weights.contains(name + ".weight")) {
       ASSIGN_OR_RETURN(const std::string prefix, weights.PrefixOf(name + ".weight"));
-      name = prefix + name;
+      name.insert(0, prefix);
     }
     const Operand result =
         writer.Activation(layer.at("activation"), writer.Linear(weights, name, value));
