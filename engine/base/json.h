@@ -15,7 +15,7 @@ absl::StatusOr<nlohmann::json> ParseJson(absl::string_view text);
 // Runs a step that reads JSON values, and turns a missing key or a wrong type into
 // INVALID_ARGUMENT.
 template <typename Step>
-auto ReadingJson(Step step) -> decltype(step()) {
+auto ReadingJson(const Step& step) -> decltype(step()) {
   try {
     return step();
   } catch (const nlohmann::json::exception& error) {

@@ -151,10 +151,11 @@ bool DeviceModel::HasAmpleRoom(const InferRequest& request) const {
 }
 
 absl::StatusOr<InferResponse> DeviceModel::RunAlone(const Tensor& input) const {
-  const auto outcome = std::make_shared<std::promise<absl::StatusOr<InferResponse>>>();
-  auto result = outcome->get_future();
-  const InferDone done = [outcome](absl::StatusOr<InferResponse> response) {
-    outcome->set_value(std::move(response));
+  std::promise<absl::StatusOr<InferResponse>> outcome;
+  auto result = outcome.get_future();
+  const auto done = [&outcome](absl::StatusOr<InferResponse> response) {
+    auto owned = std::move(outcome);  // The caller may return before set_value does.
+    owned.set_value(std::move(response));
   };
   Submit({.inputs = {InferTensor::Of(model_.signature.inputs[0].name, input)},
           .urgency = {.priority = 1}},

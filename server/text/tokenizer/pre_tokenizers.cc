@@ -68,7 +68,7 @@ void SplitAt(const TextPattern& pattern, Behavior behavior, bool inverts, const 
 void MarkSpaces(char32_t mark, const std::string& scheme, AlignedText text, WordSink sink) {
   std::ranges::replace(text.chars, U' ', mark);
   const bool prepends = scheme == "always" || (scheme == "first" && text.origins[0].begin == 0);
-  sink(prepends && text.chars[0] != mark ? WithPrefix({&mark, 1}, std::move(text)) : text);
+  sink(prepends && text.chars[0] != mark ? WithPrefix({&mark, 1}, text) : text);
 }
 
 }  // namespace
