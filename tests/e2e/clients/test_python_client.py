@@ -114,6 +114,7 @@ def test_the_message_table_matches_inference_proto(tmp_path):
         pool.Add(file)
     # The table names a parameter's fields after their Python types.
     renamed = {"int": "int64_param", "str": "string_param", "float": "double_param"}
+    renamed["bool"] = "bool_param"
     checked = set()
 
     def form(field):

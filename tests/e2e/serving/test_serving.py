@@ -130,14 +130,15 @@ def test_a_cancelled_request_leaves_the_queue_uncomputed():
 
 def test_deadlines_timeouts_and_priorities_of_a_real_client(tmp_path):
     (tmp_path / "config").write_text("max_queue_items: 1 max_batch_size: 2 watchdog_seconds: 9999")
-    image = noise(1, 16, 16, 3)
+    image = noise(1, 320, 320, 3)  # Too large to overtake the running batch.
     with Daemon(SHAPES, "--config", tmp_path / "config") as daemon, ThreadPoolExecutor(3) as pool:
         assert_right(
             daemon.request("shapes", image, client_timeout=600, timeout=600_000_000), image
         )
         worker = daemon.workers()["cpu0"]
         os.kill(worker, signal.SIGSTOP)
-        running = pool.submit(daemon.request, "shapes", noise(1, 512, 512, 3))
+        assert daemon.slot_bytes() < 512 * 512 * 12
+        running = pool.submit(daemon.request, "shapes", noise(1, 512, 512, 3), priority=1)
         wait_until(lambda: daemon.slot_bytes() >= 512 * 512 * 12)
 
         with pytest.raises(InferenceServerException, match="DEADLINE_EXCEEDED"):

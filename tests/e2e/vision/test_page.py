@@ -246,7 +246,7 @@ def test_a_phone_offers_its_camera_and_follows_the_dark_scheme(page, daemon, pla
     page.open(daemon.http_url, PHONE, "dark")
     assert page.pixels("header")[0, 0].max() < 50
     assert page.texts("#shoot") == ["Camera"]
-    controls = page.boxes("#shoot, #choose, select")
+    controls = page.boxes("#shoot, #choose, #model, #min-confidence")
     assert (controls[:, 3] - controls[:, 1]).min() >= 44
     page.choose("colours")
     page.pick(plain("blue", "jpg"), "input[capture]")
