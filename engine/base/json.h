@@ -1,6 +1,9 @@
 #ifndef INFERRY_ENGINE_BASE_JSON_H_
 #define INFERRY_ENGINE_BASE_JSON_H_
 
+#include <concepts>
+#include <limits>
+
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/base/status_macros.h"
@@ -24,11 +27,25 @@ auto ReadingJson(const Step& step) -> decltype(step()) {
   }
 }
 
+// Saturates. The library's own conversion wraps an integer, and is undefined for a large float.
+template <std::integral T = int>
+T IntegerOf(const nlohmann::json& value) {
+  using Limits = std::numeric_limits<T>;
+  const auto number = value.get<double>();
+  if (number >= static_cast<double>(Limits::max())) return Limits::max();
+  return number <= static_cast<double>(Limits::min()) ? Limits::min() : value.get<T>();
+}
+
 // A member's value, or `absent` if it is missing or null.
 template <typename T>
 T MemberOr(const nlohmann::json& object, const char* key, const T& absent) {
   const auto found = object.find(key);
-  return found == object.end() || found->is_null() ? absent : found->get<T>();
+  if (found == object.end() || found->is_null()) return absent;
+  if constexpr (std::integral<T> && !std::same_as<T, bool>) {
+    return IntegerOf<T>(*found);
+  } else {
+    return found->get<T>();
+  }
 }
 
 }  // namespace inferry

@@ -176,9 +176,7 @@ class FolderReader {
   }
 
   absl::Status ReadTokenizerConfig(const Json& config) {
-    // "No limit" is written as 1e30.
-    length_ = static_cast<int64_t>(
-        std::clamp<double>(MemberOr(config, "model_max_length", 1e30), 0, INT32_MAX));
+    length_ = MemberOr(config, "model_max_length", INT32_MAX);  // "No limit" is written as 1e30.
     tokenizer_config_ = config.dump();
     return absl::OkStatus();
   }

@@ -81,8 +81,8 @@ Operand EncoderWriter::Transformer(const nlohmann::json& config, const Safetenso
         absl::StrCat("position_embedding_type is ", Quoted(kind), "; export the model to ONNX"));
   if (MemberOr(config, "is_decoder", false))
     return absl::UnimplementedError("is_decoder is true; export the model to ONNX");
-  const auto layers = config.at(names.layers_key).get<int64_t>();
-  const auto heads = config.at(names.heads_key).get<int64_t>();
+  const auto layers = IntegerOf<int64_t>(config.at(names.layers_key));
+  const auto heads = IntegerOf<int64_t>(config.at(names.heads_key));
   const auto activation = MemberOr<std::string>(config, names.activation_key, "gelu");
   const auto epsilon =
       static_cast<float>(std::clamp(MemberOr(config, "layer_norm_eps", 1e-12), 0.0, 1.0));

@@ -33,13 +33,15 @@ absl::StatusOr<Safetensors> Safetensors::Parse(absl::Span<const std::byte> file)
     Safetensors result;
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") continue;
-      const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
+      const auto begin = IntegerOf<uint64_t>(entry.at("data_offsets").at(0));
+      const auto end = IntegerOf<uint64_t>(entry.at("data_offsets").at(1));
       if (begin > end || end > data.size())
         return InvalidArgument("the file is cut short: tensor ", Quoted(name), " ends at byte ",
                                end, " of ", data.size());
-      const auto sizes = entry.at("shape").get<std::vector<int64_t>>();
-      result.entries_[name] = {entry.at("dtype"), Shape(sizes.begin(), sizes.end()),
-                               data.subspan(begin, end - begin)};
+      Shape shape;
+      for (const nlohmann::json& size : entry.at("shape"))
+        shape.push_back(IntegerOf<int64_t>(size));
+      result.entries_[name] = {entry.at("dtype"), shape, data.subspan(begin, end - begin)};
     }
     return result;
   });

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
+#include "engine/base/json.h"
 #include "server/text/tokenizer/subword_model.h"
 
 namespace inferry {
@@ -99,7 +100,7 @@ absl::StatusOr<std::unique_ptr<SubwordModel>> ReadBpe(const nlohmann::json& conf
     return ToUtf32(MemberOr<std::string>(config, key, ""));
   };
   for (const auto& [piece, id] : config.at("vocab").items())
-    model->vocabulary.Insert(ToUtf32(piece), id);
+    model->vocabulary.Insert(ToUtf32(piece), IntegerOf(id));
   model->prefix = text_of("continuing_subword_prefix");
   model->suffix = text_of("end_of_word_suffix");
   model->unknown = model->vocabulary.Find(text_of("unk_token"));

@@ -48,11 +48,12 @@ class JsonTokenizer final : public Tokenizer {
                                                   : ReadWordPiece)(model));
     for (const Json& token : file.value("added_tokens", Json::array())) {
       const auto has = [&](const char* key) { return MemberOr(token, key, false); };
-      added_texts_[token.at("id")] = token.at("content");
+      const int id = IntegerOf(token.at("id"));
+      added_texts_[id] = token.at("content");
       const AlignedText content = AlignedText::FromUtf8(token.at("content").get<std::string>());
       (has("normalized") ? normalized_tokens_ : raw_tokens_)
           .Add((has("normalized") ? Normalized(content) : content).chars,
-               {token.at("id"), has("special"), has("single_word"), has("lstrip"), has("rstrip")});
+               {id, has("special"), has("single_word"), has("lstrip"), has("rstrip")});
     }
     return absl::OkStatus();
   }
@@ -102,8 +103,9 @@ class JsonTokenizer final : public Tokenizer {
     if (type == "Sequence") {
       for (const Json& inner : config.at("processors")) RETURN_IF_ERROR(ReadTemplates(inner));
     } else if (type == "BertProcessing" || type == "RobertaProcessing") {
-      const int separator = config.at("sep").at(1);
-      pair_ = single_ = {{config.at("cls").at(1), 0}, {TemplateSlot::kFirst, 0}, {separator, 0}};
+      const int separator = IntegerOf(config.at("sep").at(1));
+      pair_ = single_ = {
+          {IntegerOf(config.at("cls").at(1)), 0}, {TemplateSlot::kFirst, 0}, {separator, 0}};
       const int second_type = type == "BertProcessing" ? 1 : 0;
       if (type == "RobertaProcessing") pair_.push_back({separator, 0});
       pair_.insert(pair_.end(), {{TemplateSlot::kSecond, second_type}, {separator, second_type}});
@@ -121,12 +123,12 @@ class JsonTokenizer final : public Tokenizer {
     for (const Json& piece : pieces) {
       if (const auto text = piece.find("Sequence"); text != piece.end()) {
         slots.push_back({text->at("id") == "A" ? TemplateSlot::kFirst : TemplateSlot::kSecond,
-                         text->at("type_id")});
+                         IntegerOf(text->at("type_id"))});
         continue;
       }
       const Json& token = piece.at("SpecialToken");
-      for (const int id : special_tokens.at(token.at("id").get<std::string>()).at("ids"))
-        slots.push_back({id, token.at("type_id")});
+      for (const Json& id : special_tokens.at(token.at("id").get<std::string>()).at("ids"))
+        slots.push_back({IntegerOf(id), IntegerOf(token.at("type_id"))});
     }
     return slots;
   }

@@ -1,5 +1,6 @@
 // WordPiece: the longest piece first.
 
+#include "engine/base/json.h"
 #include "server/text/tokenizer/subword_model.h"
 
 namespace inferry {
@@ -31,12 +32,12 @@ absl::StatusOr<std::unique_ptr<SubwordModel>> ReadWordPiece(const nlohmann::json
   const std::u32string prefix = ToUtf32(config.at("continuing_subword_prefix").get<std::string>());
   for (const auto& [piece, id] : config.at("vocab").items()) {
     const std::u32string chars = ToUtf32(piece);
-    model->first.Insert(chars, id);
-    if (chars.starts_with(prefix)) model->later.Insert(chars.substr(prefix.size()), id);
+    model->first.Insert(chars, IntegerOf(id));
+    if (chars.starts_with(prefix)) model->later.Insert(chars.substr(prefix.size()), IntegerOf(id));
   }
   model->unknown = model->first.Find(ToUtf32(config.at("unk_token").get<std::string>()));
   if (model->unknown == Trie::kNone) return InvalidArgument("unk_token is not in the vocabulary");
-  model->longest_word = config.at("max_input_chars_per_word");
+  model->longest_word = IntegerOf<size_t>(config.at("max_input_chars_per_word"));
   return model;
 }
 

@@ -112,8 +112,8 @@ class Puller {
       for (const nlohmann::json& entry : page) {
         const bool is_large = entry.contains("lfs");
         if (entry.at("type") == "file" && IsPlainPath(entry.at("path").get<std::string>()))
-          files_[entry["path"]] = {entry.at("size"), (is_large ? entry["lfs"] : entry).at("oid"),
-                                   is_large};
+          files_[entry["path"]] = {IntegerOf<uint64_t>(entry.at("size")),
+                                   (is_large ? entry["lfs"] : entry).at("oid"), is_large};
       }
     }
     return absl::OkStatus();
