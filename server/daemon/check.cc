@@ -14,6 +14,7 @@
 #include "server/base/labels.h"
 #include "server/frontends/net/listen_address.h"
 #include "server/frontends/security/access.h"
+#include "server/model/ports.h"
 #include "server/repository/catalog.h"
 
 namespace inferry {
@@ -32,7 +33,7 @@ absl::Status CheckFormat(const std::filesystem::path& path) {
 absl::Status CheckModel(const std::string& name, const FoundModel& found,
                         const config::Config& config) {
   ASSIGN_OR_RETURN(const ModelPlan plan, ModelPlan::Read(name, found, config, std::nullopt));
-  const auto& [values, ignored, is_given] = plan.settings.triton;
+  const auto& [values, ignored, ensemble, is_given] = plan.settings.triton;
   for (const std::filesystem::path& file : {plan.settings.labels, plan.settings.photo_labels}) {
     if (!file.empty()) RETURN_IF_ERROR(ReadLabels(file).status());
   }
@@ -40,7 +41,11 @@ absl::Status CheckModel(const std::string& name, const FoundModel& found,
     if (!output.label_filename().empty())
       RETURN_IF_ERROR(ReadLabels(plan.settings.folder / output.label_filename()).status());
   }
-  for (size_t i = 0; i < plan.wanted; ++i) {
+  if (ensemble) {
+    RETURN_IF_ERROR(Ports::ForEnsemble(plan.settings).status());
+    std::cout << "model " << name << ": an ensemble\n";
+  }
+  for (size_t i = 0; i < plan.wanted && !ensemble; ++i) {
     ASSIGN_OR_RETURN(const std::filesystem::path file, plan.versions[i].file);
     if (plan.settings.text == nullptr) RETURN_IF_ERROR(CheckFormat(file));
     std::cout << "model " << name << ": " << Printable(file.string()) << "\n";

@@ -188,6 +188,7 @@ absl::Status RunDaemon(Config config, const std::filesystem::path& config_path) 
   grpc->StopServing();
   std::this_thread::sleep_for(delay);
   const TimePoint end = Clock::now() + FromSeconds(config.shutdown_grace_seconds());
+  repository.ensembles().CloseAndWait(end);
   // Host stages feed the scheduler, and then postprocess its last answers.
   repository.host_pool().CloseAndWait(end);
   scheduler->Stop(std::max<Duration>(end - Clock::now(), {}));

@@ -69,7 +69,7 @@ inference::ModelConfig DescribeConfig(const ServedModel& model) {
   inference::ModelConfig config = model.settings.triton.values;
   config.set_name(model.settings.name);
   config.set_platform(PlatformOf(model));
-  if (config.backend().empty()) config.set_backend("inferry");
+  if (config.backend().empty() && model.ensemble() == nullptr) config.set_backend("inferry");
   if (!config.has_version_policy())
     config.mutable_version_policy()->mutable_latest()->set_num_versions(1);
   config.set_max_batch_size(static_cast<int>(model.max_batch_size()));
@@ -83,7 +83,7 @@ inference::ModelConfig DescribeConfig(const ServedModel& model) {
       input.set_format(is_first ? inference::ModelInput::FORMAT_NCHW
                                 : inference::ModelInput::FORMAT_NHWC);
   }
-  if (batched) {
+  if (batched && model.ensemble() == nullptr) {
     const QueueOptions& queue = model.settings.queue;
     inference::ModelDynamicBatching& batching = *config.mutable_dynamic_batching();
     batching.set_max_queue_delay_microseconds(

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "engine/base/status_macros.h"
 #include "engine/base/text.h"
 #include "server/base/labels.h"
@@ -108,7 +109,49 @@ absl::StatusOr<std::vector<ServedPort>> Arrange(const char* kind, const Signatur
   return ports;
 }
 
+absl::Status AddLabels(const ModelSettings& settings, std::vector<ServedPort>& outputs) {
+  const inference::ModelConfig& config = settings.triton.values;
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    std::filesystem::path file = settings.labels;
+    if (i < config.output_size() && !config.output(i).label_filename().empty()) {
+      if (settings.folder.empty())
+        return InvalidArgument("label_filename needs a model with a folder of its own");
+      file = settings.folder / config.output(i).label_filename();
+    }
+    if (file.empty()) continue;
+    ASSIGN_OR_RETURN(outputs[i].labels, ReadLabels(file));
+  }
+  return absl::OkStatus();
+}
+
+template <typename Listed>
+absl::StatusOr<std::vector<ServedPort>> Declared(const Listed& listed, bool has_batch_axis) {
+  std::vector<ServedPort> ports;
+  for (const auto& entry : listed) {
+    const std::string what = "the ensemble's " + Quoted(entry.name());
+    const std::string type = DataType_Name(entry.data_type());
+    ServedPort port = {entry.name(), DTypeFromName(absl::StripPrefix(type, "TYPE_")),
+                       Shape(entry.dims().begin(), entry.dims().end())};
+    if (ConfigTypeOf(port.dtype) != type || port.shape.empty() || entry.has_reshape())
+      return InvalidArgument(what, " needs dims, a data_type that is supported, and no reshape");
+    if (has_batch_axis) port.shape.insert(port.shape.begin(), kDynamic);
+    RETURN_IF_ERROR(Annotate(CheckShape(port.shape, Emptiness::kAllowed), what));
+    ports.push_back(std::move(port));
+  }
+  return ports;
+}
+
 }  // namespace
+
+Shape FitBatchAxis(const Shape& shape, const Shape& pattern) {
+  Shape fitted = shape;
+  if (shape.size() < pattern.size()) {
+    fitted.insert(fitted.begin(), 1);
+  } else if (shape.size() > pattern.size() && Compatible({shape[0]}, {1})) {
+    fitted.erase(fitted.begin());
+  }
+  return Compatible(fitted, pattern) ? fitted : shape;
+}
 
 absl::StatusOr<Ports> Ports::Create(const Signature& signature, const ModelSettings& settings) {
   const inference::ModelConfig& config = settings.triton.values;
@@ -121,22 +164,24 @@ absl::StatusOr<Ports> Ports::Create(const Signature& signature, const ModelSetti
                    Arrange("output", signature, config, signature.outputs, config.output()));
   std::vector<ServedPort>& outputs = ports.outputs;
   if (config.output_size() > 0) outputs.resize(config.output_size());
-  for (int i = 0; i < std::ssize(outputs); ++i) {
-    std::filesystem::path file = settings.labels;
-    if (i < config.output_size() && !config.output(i).label_filename().empty()) {
-      if (settings.folder.empty())
-        return InvalidArgument("label_filename needs a model with a folder of its own");
-      file = settings.folder / config.output(i).label_filename();
-    }
-    if (file.empty()) continue;
-    ASSIGN_OR_RETURN(outputs[i].labels, ReadLabels(file));
-  }
+  RETURN_IF_ERROR(AddLabels(settings, outputs));
+  return ports;
+}
+
+absl::StatusOr<Ports> Ports::ForEnsemble(const ModelSettings& settings) {
+  const inference::ModelConfig& config = settings.triton.values;
+  Ports ports = {.has_batch_axis = config.max_batch_size() > 0};
+  ASSIGN_OR_RETURN(ports.inputs, Declared(config.input(), ports.has_batch_axis));
+  ASSIGN_OR_RETURN(ports.outputs, Declared(config.output(), ports.has_batch_axis));
+  RETURN_IF_ERROR(AddLabels(settings, ports.outputs));
   return ports;
 }
 
 absl::Status Ports::ToModel(const ServableSignature& servable, InferRequest& request) const {
   for (InferTensor& input : request.inputs) {
     const auto port = std::ranges::find(inputs, input.name, &ServedPort::name);
+    if (port != inputs.end() && request.is_ensemble_step && !port->has_any_rank)
+      input.shape = FitBatchAxis(input.shape, port->shape);
     if (port != inputs.end() && port->reshaped && !input.is_bytes())
       input.shape = Carry(input.shape, port->shape, *port->reshaped);
   }

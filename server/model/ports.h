@@ -29,10 +29,16 @@ inline std::string ConfigTypeOf(std::optional<DType> dtype) {
   return absl::StrCat("TYPE_", dtype ? NameOf(*dtype) : "STRING");
 }
 
+// Adds or removes a leading 1 if only that makes the shape fit, as Triton does in an ensemble.
+Shape FitBatchAxis(const Shape& shape, const Shape& pattern);
+
 // Translates between the tensors that clients see and those of the model's file.
 struct Ports {
   // Checks the config against the model's own tensors, and reads the label files.
   static absl::StatusOr<Ports> Create(const Signature& signature, const ModelSettings& settings);
+
+  // An ensemble has no file, so its config says all.
+  static absl::StatusOr<Ports> ForEnsemble(const ModelSettings& settings);
 
   // Reshapes the inputs, and checks the names of the outputs or fills in the default ones.
   absl::Status ToModel(const ServableSignature& servable, InferRequest& request) const;

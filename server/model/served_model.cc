@@ -10,6 +10,11 @@
 namespace inferry {
 
 absl::Status ServedModel::Configure() {
+  if (ensemble() != nullptr) {
+    vision.input = absl::FailedPreconditionError("it is an ensemble");
+    ASSIGN_OR_RETURN(ports, Ports::ForEnsemble(settings));
+    return absl::OkStatus();
+  }
   if (const TextConfig* text = settings.text.get()) {
     const bool embeds = text->task == TextTask::kEmbedding;
     const int64_t features = signature().outputs[0].shape.back();

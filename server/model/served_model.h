@@ -27,9 +27,14 @@ struct ServedModel {
   // types, or else `device`.
   const Servable& ServableFor(const InferRequest& request) const;
 
+  // Null unless it is an ensemble, which has no `hosted`, `device` or signature.
+  const EnsembleGraph* ensemble() const {
+    return settings.triton.ensemble ? &*settings.triton.ensemble : nullptr;
+  }
   const Signature& signature() const { return hosted->signature; }
   // As Triton means it: 0 for a model with no batch axis.
   int64_t max_batch_size() const {
+    if (ensemble() != nullptr) return settings.triton.values.max_batch_size();
     return front == nullptr && signature().batched ? hosted->queue.max_batch_items : 0;
   }
 

@@ -22,7 +22,6 @@ struct ForeignKind {
 };
 
 constexpr ForeignKind kForeignKinds[] = {
-    {"ensemble", "ensemble", "", "an ensemble"},
     {"python", "", ".py", "a model of the Python back end"},
     {"tensorrt", "tensorrt_plan", ".plan", "a TensorRT plan"},
     {"pytorch", "pytorch_libtorch", ".pt", "a PyTorch model"},
@@ -35,9 +34,11 @@ constexpr ForeignKind kForeignKinds[] = {
 constexpr absl::string_view kBackends[] = {
     "", "inferry", "onnxruntime", "openvino", "armnn_tflite", "tflite", "tensorflowlite"};
 
+constexpr char kEnsemblePlatform[] = "ensemble";
+
 absl::Status Foreign(absl::string_view what) {
   return absl::UnimplementedError(
-      absl::StrCat("it is ", what, ", and Inferry runs only single ONNX and TFLite files"));
+      absl::StrCat("it is ", what, ", and Inferry runs only ONNX and TFLite files"));
 }
 
 bool Has(const std::vector<std::string>& keys, const char* key) {
@@ -47,7 +48,6 @@ bool Has(const std::vector<std::string>& keys, const char* key) {
 absl::Status CheckKind(const TritonConfig& config) {
   const std::string& backend = config.values.backend();
   const std::string& platform = config.values.platform();
-  if (Has(config.ignored, "ensemble_scheduling")) return Foreign("an ensemble");
   for (const ForeignKind& kind : kForeignKinds) {
     if ((!backend.empty() && backend == kind.backend) ||
         (!platform.empty() && platform == kind.platform))
@@ -59,6 +59,17 @@ absl::Status CheckKind(const TritonConfig& config) {
     return absl::UnimplementedError(
         "it has sequence_batching, and Inferry keeps no state between requests");
   return absl::OkStatus();
+}
+
+absl::StatusOr<EnsembleGraph> ReadEnsemble(const TritonConfig& config) {
+  ASSIGN_OR_RETURN(EnsembleGraph graph, EnsembleGraph::Create(config.values));
+  if (config.values.platform() != kEnsemblePlatform || !config.values.backend().empty())
+    return InvalidArgument("ensemble_scheduling needs platform: \"ensemble\", and no backend");
+  for (const char* key : {"instance_group", "optimization", "model_warmup"}) {
+    if (Has(config.ignored, key))
+      return InvalidArgument("an ensemble takes no ", key, "; set it in its members");
+  }
+  return graph;
 }
 
 // A client may send the config, so a name in it must not lead out of the model's folder.
@@ -73,6 +84,13 @@ absl::StatusOr<TritonConfig> Checked(TritonConfig config) {
   RETURN_IF_ERROR(CheckKind(config));
   config.is_given = true;
   const inference::ModelConfig& values = config.values;
+  if (values.has_ensemble_scheduling() || values.platform() == kEnsemblePlatform) {
+    // The text format lets any bytes into a name, and clients refuse a message that has them.
+    if (const google::protobuf::LogSilencer quiet;
+        !inference::ModelConfig().ParseFromString(values.SerializeAsString()))
+      return InvalidArgument("a name in the ensemble is not UTF-8; save the file as UTF-8");
+    ASSIGN_OR_RETURN(config.ensemble, ReadEnsemble(config));
+  }
   RETURN_IF_ERROR(CheckFileName("default_model_filename", values.default_model_filename()));
   for (const inference::ModelOutput& output : values.output())
     RETURN_IF_ERROR(CheckFileName("label_filename", output.label_filename()));

@@ -2,12 +2,14 @@
 #define INFERRY_SERVER_MODEL_TRITON_CONFIG_H_
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "protos/model_config.pb.h"
 #include "scheduler/policy/batch_queue.h"
+#include "server/model/ensemble_graph.h"
 #include "server/servable/servable.h"
 
 namespace inferry {
@@ -25,7 +27,8 @@ struct TritonConfig {
 
   inference::ModelConfig values;
   std::vector<std::string> ignored;  // The keys that have no effect here.
-  bool is_given = false;             // The model has such a config.
+  std::optional<EnsembleGraph> ensemble;
+  bool is_given = false;  // The model has such a config.
 };
 
 // UNIMPLEMENTED if this is how Triton names a file of a kind that Inferry does not run.

@@ -174,6 +174,8 @@ absl::Status AddVersions(const Path& folder, const FileStamps& stamps, ModelPlan
     if (const auto number = VersionNumber(path); number && IsFolder(path) && !policy.has_specific())
       numbers.insert(*number);
   }
+  // An ensemble's version folder is empty, and Git drops such folders.
+  if (numbers.empty() && config.has_ensemble_scheduling()) numbers.insert(1);
   if (numbers.empty())
     return InvalidArgument("it has no version; put the model in ", Quoted((folder / "1").string()));
   plan.wanted = policy.has_all() || policy.has_specific()

@@ -95,20 +95,45 @@ void ModelRepository::Stop() {
 void ModelRepository::Load(const std::string& name, std::optional<std::string> config_json,
                            Done done) {
   const auto load = [this, name, config_json = std::move(config_json)] {
-    const Catalog catalog = Catalog::Scan(config_);
-    const auto found = catalog.models.find(name);
-    if (found == catalog.models.end()) return NoSuchModel(name, catalog);
-    return Apply(name, [&](Entry& entry) {
-      absl::Status status = Update(name, entry, found->second, config_json);
-      // The files may be mended, but a config that has failed is forgotten.
-      entry.is_wanted |= !config_json || entry.versions.is_serving();
-      if (status.ok()) entry.config_json = config_json;
-      return status;
-    });
+    RETURN_IF_ERROR(LoadNow(name, config_json));
+    std::set<std::string> seen;
+    return LoadMembers(name, seen);
   };
   Change(
       name, [load, name] { return Annotate(load(), "failed to load model " + Quoted(name)); },
       std::move(done));
+}
+
+absl::Status ModelRepository::LoadNow(const std::string& name,
+                                      const std::optional<std::string>& config_json) {
+  const Catalog catalog = Catalog::Scan(config_);
+  const auto found = catalog.models.find(name);
+  if (found == catalog.models.end()) return NoSuchModel(name, catalog);
+  return Apply(name, [&](Entry& entry) {
+    absl::Status status = Update(name, entry, found->second, config_json);
+    // The files may be mended, but a config that has failed is forgotten.
+    entry.is_wanted |= !config_json || entry.versions.is_serving();
+    if (status.ok()) entry.config_json = config_json;
+    return status;
+  });
+}
+
+absl::Status ModelRepository::LoadMembers(const std::string& name, std::set<std::string>& seen) {
+  const std::set<std::string> members = table_.MembersOf(name);
+  if (members.empty()) return absl::OkStatus();
+  seen.insert(name);
+  for (const std::string& member : members) {
+    if (!seen.insert(member).second || table_.Find(member, "").ok()) continue;
+    absl::Status status =
+        table_.MembersOf(member).empty() ? LoadNow(member, std::nullopt) : absl::OkStatus();
+    status.Update(LoadMembers(member, seen));
+    // The ensemble's row has any other failure.
+    if (absl::IsCancelled(status)) return status;
+  }
+  const absl::Status status = table_.Find(name, "").status();
+  if (status.ok()) return status;
+  spdlog::error("{}", std::string(status.message()));
+  return InvalidArgument(status.message());
 }
 
 void ModelRepository::Unload(const std::string& name, Done done) {
@@ -156,6 +181,14 @@ void ModelRepository::WhenLoaded(const std::string& name, std::function<void()> 
   }
 }
 
+bool ModelRepository::IsWarm(const ServedModel& model) const {
+  if (model.ensemble() == nullptr) return scheduler_.IsReady(*model.hosted);
+  return std::ranges::all_of(model.ensemble()->steps, [&](const EnsembleGraph::Step& step) {
+    const auto member = table_.Find(step.model, step.version);
+    return member.ok() && IsWarm(**member);
+  });
+}
+
 bool ModelRepository::IsReady() const {
   bool has_models = false;
   const bool has_warm_model = table_.ServesAny([&](const ServedModel& model) {
@@ -183,7 +216,7 @@ std::vector<std::pair<std::string, ModelTable::ModelStatus>> ModelRepository::In
         line.reason = "it is served from its earlier files; of the present ones: " + twin->reason;
         unserved.erase(twin);
       }
-      if (!scheduler_.IsReady(*model->hosted))
+      if (!IsWarm(*model))
         line = {line.version, ModelState::kFailed, "no device has it warm right now"};
       index.emplace_back(name, line);
     }
@@ -299,11 +332,16 @@ void ModelRepository::Follow(const Catalog& catalog, bool is_watch, Done done) {
     if (outcome->is_cancelled()) return;
     const auto ended = std::make_shared<std::promise<void>>();
     const std::future<void> end = ended->get_future();
-    Change(name, std::bind_front(&ModelRepository::Apply, this, name, change),
-           [outcome, name, ended](const absl::Status& status) {
-             outcome->Add(name, status);
-             ended->set_value();
-           });
+    const auto apply = [this, name, change] {
+      RETURN_IF_ERROR(Apply(name, change));
+      // Later scans leave a member that was unloaded as it is.
+      std::set<std::string> seen;
+      return has_started_ ? absl::OkStatus() : LoadMembers(name, seen);
+    };
+    Change(name, apply, [outcome, name, ended](const absl::Status& status) {
+      outcome->Add(name, status);
+      ended->set_value();
+    });
     end.wait_for(kScanPatience);
   };
 
@@ -344,7 +382,7 @@ absl::Status ModelRepository::Update(const std::string& name, Entry& entry, cons
   entry.tried = entry.StampsOf(found);
   absl::Status status =
       entry.versions.Update(ModelPlan::Read(name, found, config_, config_json), config_json);
-  if (entry.versions.is_serving()) has_only_failures_ = false;
+  if (table_.ServesAny([](const ServedModel&) { return true; })) has_only_failures_ = false;
   return status;
 }
 

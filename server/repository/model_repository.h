@@ -42,7 +42,8 @@ class ModelRepository {
   // Stop the scheduler first. Changes that have not begun then fail.
   void Stop();
 
-  // Also rereads a model that is loaded. `config_json` stands in for config.pbtxt until the next
+  // Also rereads a model that is loaded, and loads the members that an ensemble lacks.
+  // `config_json` stands in for config.pbtxt until the next
   // call.
   void Load(const std::string& name, std::optional<std::string> config_json, Done done);
   // The model stays unloaded until it is loaded by name.
@@ -63,6 +64,9 @@ class ModelRepository {
   bool has_started() const { return has_started_; }
   const ModelTable& table() const { return table_; }
   HostPool& host_pool() { return host_pool_; }
+  EnsembleContext& ensembles() { return context_.ensembles; }
+  // Whether some device can run the model now, or each member of an ensemble.
+  bool IsWarm(const ServedModel& model) const;
   // The state of each version, by the model's name. It reads the disk.
   std::vector<std::pair<std::string, ModelTable::ModelStatus>> Index() const;
 
@@ -94,6 +98,10 @@ class ModelRepository {
   absl::Status Apply(const std::string& name, const std::function<absl::Status(Entry&)>& change);
   absl::Status Update(const std::string& name, Entry& entry, const FoundModel& found,
                       const std::optional<std::string>& config_json);
+  absl::Status LoadNow(const std::string& name, const std::optional<std::string>& config_json);
+  // Loads those that an ensemble lacks, as Triton does, and says why it cannot be served, if so.
+  // The caller holds no entry's lock.
+  absl::Status LoadMembers(const std::string& name, std::set<std::string>& seen);
   void ReportReadiness();
   // Runs `task` on the scanning thread, or at once if that has ended.
   void Post(std::function<void()> task);

@@ -6,20 +6,79 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "engine/base/status_macros.h"
 #include "engine/base/text.h"
+#include "server/model/ensemble_members.h"
 
 namespace inferry {
 
 void ModelTable::Set(const std::string& name, Row row) {
   std::unique_lock lock(mutex_);
+  ensembles_.erase(name);
+  if (std::ranges::any_of(row.serving,
+                          [](const auto& each) { return each.second->ensemble() != nullptr; }))
+    ensembles_[name] = row;
   std::swap(rows_[name], row);
+  ResolveEnsembles();
   CallWaiters(std::move(lock));
 }
 
 void ModelTable::Erase(const std::string& name) {
   std::unique_lock lock(mutex_);
   rows_.erase(name);
+  ensembles_.erase(name);
+  ResolveEnsembles();
   CallWaiters(std::move(lock));
+}
+
+void ModelTable::ResolveEnsembles() {
+  std::set<std::string> unresolved;
+  for (const auto& [name, row] : ensembles_) unresolved.insert(name);
+  std::vector<std::string> path;
+  for (const auto& [name, row] : ensembles_) Resolve(name, unresolved, path);
+}
+
+void ModelTable::Resolve(const std::string& name, std::set<std::string>& unresolved,
+                         std::vector<std::string>& path) {
+  if (unresolved.erase(name) == 0) return;
+  path.push_back(name);
+  ModelState state = ModelState::kFailed;
+  const auto check = [&](const ServedModel& model) -> absl::Status {
+    std::vector<const ServedModel*> members;
+    for (const EnsembleGraph::Step& step : model.ensemble()->steps) {
+      if (std::ranges::count(path, step.model) > 0)
+        return InvalidArgument("its member ", Quoted(step.model), " makes a cycle of ensembles");
+      Resolve(step.model, unresolved, path);
+      state = IsLoadingLocked(step.model) ? ModelState::kLoading : ModelState::kFailed;
+      ASSIGN_OR_RETURN(const auto member,
+                       Annotate(FindLocked(step.model, step.version), "a member is missing"));
+      members.push_back(member.get());
+    }
+    return CheckMembers(model, members);
+  };
+  Row row = {.unserved = ensembles_[name].unserved};
+  for (const auto& [number, model] : ensembles_[name].serving) {
+    state = ModelState::kFailed;
+    const absl::Status status = model->ensemble() != nullptr ? check(*model) : absl::OkStatus();
+    if (status.ok()) {
+      row.serving[number] = model;
+    } else {
+      row.unserved.push_back({absl::StrCat(number), state, std::string(status.message())});
+    }
+  }
+  rows_[name] = std::move(row);
+  path.pop_back();
+}
+
+std::set<std::string> ModelTable::MembersOf(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  std::set<std::string> members;
+  if (!ensembles_.contains(name)) return members;
+  for (const auto& [number, model] : ensembles_.at(name).serving) {
+    if (model->ensemble() == nullptr) continue;
+    for (const EnsembleGraph::Step& step : model->ensemble()->steps) members.insert(step.model);
+  }
+  return members;
 }
 
 bool ModelTable::IsLoading(const std::string& name) const {
@@ -69,6 +128,11 @@ void ModelTable::CallWaiters(std::unique_lock<std::mutex> lock) {
 absl::StatusOr<std::shared_ptr<const ServedModel>> ModelTable::Find(
     const std::string& name, absl::string_view version) const {
   const std::lock_guard lock(mutex_);
+  return FindLocked(name, version);
+}
+
+absl::StatusOr<std::shared_ptr<const ServedModel>> ModelTable::FindLocked(
+    const std::string& name, absl::string_view version) const {
   const auto row = rows_.find(name);
   if (row == rows_.end()) {
     struct Named {
@@ -104,7 +168,7 @@ bool ModelTable::ServesAny(absl::FunctionRef<bool(const ServedModel&)> test) con
   const std::lock_guard lock(mutex_);
   for (const auto& [name, row] : rows_) {
     for (const auto& [number, model] : row.serving) {
-      if (test(*model)) return true;
+      if (model->ensemble() == nullptr && test(*model)) return true;
     }
   }
   return false;

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -46,17 +47,28 @@ class ModelTable {
   // Calls all that are kept, and keeps no more.
   void ReleaseWaiters();
 
-  // Whether `test` holds for some version that is served. It runs under the table's lock.
+  // The models that an ensemble's versions name, also while it cannot be served.
+  std::set<std::string> MembersOf(const std::string& name) const;
+  // Whether `test` holds for some served version that is no ensemble. It runs under the table's
+  // lock.
   bool ServesAny(absl::FunctionRef<bool(const ServedModel&)> test) const;
   Row RowOf(const std::string& name) const;
   std::map<std::string, Row> Rows() const;
 
  private:
+  absl::StatusOr<std::shared_ptr<const ServedModel>> FindLocked(const std::string& name,
+                                                                absl::string_view version) const;
+  // An ensemble is served exactly while its members are served and fit it.
+  void ResolveEnsembles();
+  // `path` has the ensembles that wait for this one.
+  void Resolve(const std::string& name, std::set<std::string>& unresolved,
+               std::vector<std::string>& path);
   bool IsLoadingLocked(const std::string& name) const;
   void CallWaiters(std::unique_lock<std::mutex> lock);
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::map<std::string, Row> rows_;
+  std::map<std::string, Row> ensembles_;  // Their rows as they were set.
   std::map<std::string, std::vector<std::function<void()>>> waiters_;
   bool is_closed_ = false;
 };

@@ -32,10 +32,11 @@ absl::StatusOr<std::string> DigestOf(const HostedModel& model) {
   return Sha256(Sha256(AsChars(file.bytes())) + Sha256(AsChars(data.bytes())));
 }
 
-FileStamps ExternalStampsOf(const HostedModel& model) {
+FileStamps ExternalStampsOf(const ServedModel& model) {
   FileStamps stamps;
-  for (const worker::ExternalFile& file : model.external.files)
-    AddStamps(model.origin.parent_path() / file.name(), stamps);
+  if (model.hosted == nullptr) return stamps;
+  for (const worker::ExternalFile& file : model.hosted->external.files)
+    AddStamps(model.hosted->origin.parent_path() / file.name(), stamps);
   return stamps;
 }
 
@@ -83,6 +84,15 @@ absl::Status Complete(VersionSet::Context& context, ServedModel& model) {
   if (model.front == nullptr && model.ports.has_batch_axis && !model.signature().batched)
     spdlog::warn("model {}: its rows are not known to be independent, so each request is one item",
                  name);
+  model.metrics->OnLoaded(model.version, model.sha256);
+  return absl::OkStatus();
+}
+
+absl::Status CompleteEnsemble(VersionSet::Context& context, ServedModel& model) {
+  RETURN_IF_ERROR(model.Configure());
+  model.front = std::make_unique<Ensemble>(*model.ensemble(), model.ports, model.max_batch_size(),
+                                           context.ensembles);
+  model.sha256 = Sha256(model.settings.triton.values.DebugString());
   model.metrics->OnLoaded(model.version, model.sha256);
   return absl::OkStatus();
 }
@@ -141,9 +151,10 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
   if (const auto old = loaded_.find(version.number); old != loaded_.end() &&
                                                      old->second.stamps == version.stamps &&
                                                      old->second.config_json == config_json) {
-    const HostedModel& hosted = *old->second.model->hosted;
+    const ServedModel& model = *old->second.model;
     const FileStamps& external = old->second.external_stamps;
-    if (external.size() == hosted.external.files.size() && external == ExternalStampsOf(hosted))
+    if (model.hosted == nullptr || (external.size() == model.hosted->external.files.size() &&
+                                    external == ExternalStampsOf(model)))
       return old->second;
   }
   Publish({{absl::StrCat(version.number), ModelState::kLoading, kLoading}});
@@ -157,11 +168,6 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Provide(
 
 absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& settings,
                                                     const ModelPlan::Version& version) {
-  ASSIGN_OR_RETURN(const std::filesystem::path path, version.file);
-  ASSIGN_OR_RETURN(UniqueFd file, settings.text != nullptr ? Sealed(settings.text->recipe)
-                                                           : CopyIfThereIsRoom(path, context_));
-  const int64_t start_ns = FileClockNs();
-
   struct Holder {
     std::promise<void> alive;  // Destroying it makes its future ready.
     ServedModel model;
@@ -171,24 +177,32 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
   model = {.settings = settings,
            .version = version.number,
            .metrics = std::make_shared<ModelMetrics>(context_.metrics, name_)};
+  Loaded loaded = {{holder, &model}, holder->alive.get_future().share(), version.stamps};
+  if (model.ensemble() != nullptr) {
+    RETURN_IF_ERROR(CompleteEnsemble(context_, model));
+    return loaded;
+  }
+  ASSIGN_OR_RETURN(const std::filesystem::path path, version.file);
+  ASSIGN_OR_RETURN(UniqueFd file, settings.text != nullptr ? Sealed(settings.text->recipe)
+                                                           : CopyIfThereIsRoom(path, context_));
+  const int64_t start_ns = FileClockNs();
   ASSIGN_OR_RETURN(model.hosted, context_.scheduler.LoadModel(
                                      {name_, std::move(file), path, settings.allow_batching,
                                       settings.queue, settings.devices, model.metrics,
                                       settings.kernels, settings.signature, is_awaited_}));
-  FileStamps external = ExternalStampsOf(*model.hosted);
+  FileStamps external = ExternalStampsOf(model);
   std::erase_if(external, [&](const auto& entry) { return entry.second.changed_ns >= start_ns; });
   if (absl::Status status = Complete(context_, model); !status.ok()) {
     context_.scheduler.UnloadModel(*model.hosted);
     return status;
   }
   if (is_serving()) context_.scheduler.AwaitAllDevices(kWaitForSlowerDevices, model.hosted);
-  return Loaded{
-      {holder, &model}, holder->alive.get_future().share(), version.stamps, std::move(external)};
+  loaded.external_stamps = std::move(external);
+  return loaded;
 }
 
 void VersionSet::AddExternalStamps(FileStamps& stamps) const {
-  for (const auto& [number, loaded] : loaded_)
-    stamps.merge(ExternalStampsOf(*loaded.model->hosted));
+  for (const auto& [number, loaded] : loaded_) stamps.merge(ExternalStampsOf(*loaded.model));
 }
 
 void VersionSet::Unload(const std::string& reason) {
@@ -211,11 +225,13 @@ void VersionSet::Replace(Versions next, const std::vector<ModelTable::ModelStatu
   Publish(std::move(meanwhile));
   *is_awaited_ = false;
   // Only now, so that a client whose answer this hastens finds the new model in the status.
-  for (const auto& [number, old] : leaving) context_.scheduler.Retire(*old.model->hosted);
+  for (const auto& [number, old] : leaving) {
+    if (old.model->hosted != nullptr) context_.scheduler.Retire(*old.model->hosted);
+  }
   for (auto& [number, old] : leaving) {
-    const HostedModel& hosted = *std::exchange(old.model, nullptr)->hosted;
+    const HostedModel* hosted = std::exchange(old.model, nullptr)->hosted;
     old.released.wait();
-    context_.scheduler.UnloadModel(hosted);
+    if (hosted != nullptr) context_.scheduler.UnloadModel(*hosted);
     if (!loaded_.contains(number)) spdlog::info("model {} version {} unloaded", name_, number);
   }
   Publish(unserved);

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "scheduler/scheduler.h"
 #include "server/metrics/metrics.h"
+#include "server/model/ensemble.h"
 #include "server/repository/catalog.h"
 #include "server/repository/model_table.h"
 #include "server/servable/host_pool.h"
@@ -31,6 +32,7 @@ class VersionSet {
     Metrics& metrics;
     ModelTable& table;
     HostPool& host_pool;
+    EnsembleContext ensembles;
     std::mutex copying;  // Makes the check for free memory and the copy of a file one step.
   };
 

@@ -38,6 +38,7 @@ struct InferRequest {
   int64_t held_bytes = 0;   // All the memory that it keeps while it waits.
   // A later step of a request that was accepted. Neither a full queue nor a shutdown refuses it.
   bool is_admitted = false;
+  bool is_ensemble_step = false;
   TimePoint arrived = Clock::now();
   MemoryClaim memory;  // The service claims `held_bytes`. Later steps claim on the same account.
 

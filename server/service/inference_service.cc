@@ -17,7 +17,9 @@ InferenceService::InferenceService(ModelRepository& repository, Scheduler& sched
       models_(repository.table()),
       scheduler_(scheduler),
       metrics_(metrics),
-      named_detector_(Printable(config.default_detector())) {}
+      named_detector_(Printable(config.default_detector())) {
+  repository.ensembles().set_router(*this);
+}
 
 void InferenceService::Infer(const std::string& name, absl::string_view version,
                              absl::StatusOr<InferRequest> request, InferDone done) {
@@ -105,7 +107,7 @@ absl::Status InferenceService::CheckModelReady(const std::string& name,
   if (!name.empty() && repository_.IsComing(name)) return CheckReady();
   ASSIGN_OR_RETURN(const auto model, models_.Find(name, version));
   if (is_leaving_) return CheckReady();
-  if (scheduler_.IsReady(*model->hosted)) return absl::OkStatus();
+  if (repository_.IsWarm(*model)) return absl::OkStatus();
   return absl::UnavailableError(
       absl::StrCat("no device has model ", Quoted(name), " warm right now"));
 }

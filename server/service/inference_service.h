@@ -19,7 +19,7 @@ namespace inferry {
 
 // What every front end calls. It finds a request's model, runs it and counts it, and knows no
 // protocol. Thread-safe, and no call waits for a device.
-class InferenceService {
+class InferenceService final : public ModelRouter {
  public:
   // The first three must outlive the service, and it must outlive its calls.
   InferenceService(ModelRepository& repository, Scheduler& scheduler, Metrics& metrics,
@@ -30,7 +30,7 @@ class InferenceService {
   // An empty `version` is the newest. A front end passes its own error in place of a request that
   // it could not decode, so that the failure counts for the model.
   void Infer(const std::string& name, absl::string_view version,
-             absl::StatusOr<InferRequest> request, InferDone done);
+             absl::StatusOr<InferRequest> request, InferDone done) override;
   // An empty claim on an account of the memory ledger.
   MemoryClaim Claim(std::string account) const {
     return {scheduler_.options().memory, std::move(account)};
@@ -41,7 +41,7 @@ class InferenceService {
   void Cancel(const CancelFlag& flag) { scheduler_.Cancel(flag); }
   // As in Servable.
   bool HasAmpleRoom(const std::string& name, absl::string_view version,
-                    const InferRequest& request) const;
+                    const InferRequest& request) const override;
 
   absl::Status CheckReady() const;
   bool IsReady() const { return CheckReady().ok(); }

@@ -14,9 +14,11 @@ import pytest
 import yaml
 from docs_blocks import all_blocks, blocks_in, commands_in, form_of
 from docs_reader import FILES, USUAL_DAEMON, Reader
-from harness import ROOT, SHAPES, litert, run, substitute
+from harness import ROOT, SHAPES, Daemon, litert, run, substitute
+from photo_client import photo_input
 from PIL import Image
 from posed_device import PosedDevice
+from repositories import write
 from text_models import MINILM, pulled
 
 
@@ -114,6 +116,14 @@ def test_example(block, reader, request):
     if "docker compose" in block.text:
         reader.add_tool(request.getfixturevalue("docker_compose"))
     check_of(block)(block, reader)
+
+
+@example("docs/ensembles.md", "ensemble_scheduling")
+def ensemble(block, reader):
+    folder = write(reader.folder / "ensembles", {"segments/config.pbtxt": block.text})
+    with Daemon(folder, SHAPES) as daemon:
+        photo = photo_input(SHAPES.with_suffix(".png").read_bytes(), name="PHOTO")
+        assert json.loads(daemon.client.infer("segments", photo).as_numpy("ANSWER")[0])["success"]
 
 
 def test_each_check_and_each_exception_has_its_block():

@@ -33,7 +33,7 @@ PORT = 'input { name: "input0" %s }'
 BROKEN = {
     "ensemble": (
         {"config.pbtxt": "ensemble_scheduling { step [ { model_version: -1 } ] }"},
-        "an ensemble",
+        "an ensemble must list its inputs",
     ),
     "python": ({"config.pbtxt": 'backend: "python"', "1/model.onnx": adder(1)}, "Python back end"),
     "plan": ({"1/model.plan": ""}, "TensorRT plan"),
