@@ -182,7 +182,7 @@ auto* ModelMetrics::Hold(Builder builder, const std::string& name, const std::st
   return series;
 }
 
-ModelMetrics::ModelMetrics(Metrics& metrics, std::string model)
+ModelMetrics::ModelMetrics(Metrics& metrics, std::string model, bool is_ensemble)
     : metrics_(metrics), model_(std::move(model)) {
   request_seconds_ =
       Hold(BuildHistogram(), "request_seconds",
@@ -199,6 +199,7 @@ ModelMetrics::ModelMetrics(Metrics& metrics, std::string model)
   for (const absl::StatusCode code : kUsualFailures) metrics_.Requests(model_, code);
   QueueFull(*metrics_.registry_, model_);
   for (const auto& [device, unused] : metrics_.devices_) {
+    if (is_ensemble) break;
     SiteSeries& site = sites_[device];
     site.warm = Hold(BuildGauge(), "model_warm", "Whether the device can run the model now",
                      {{"device", device}});

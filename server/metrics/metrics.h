@@ -102,8 +102,8 @@ class Metrics final : public SchedulerObserver {
 // except for the request counters. Thread-safe.
 class ModelMetrics final : public ModelObserver {
  public:
-  // `metrics` must outlive this object.
-  ModelMetrics(Metrics& metrics, std::string model);
+  // `metrics` must outlive this object. An ensemble has no series for devices, as it is never warm.
+  ModelMetrics(Metrics& metrics, std::string model, bool is_ensemble = false);
   ~ModelMetrics() override;
 
   // Call it once, from the thread that made this object.

@@ -176,7 +176,8 @@ absl::StatusOr<VersionSet::Loaded> VersionSet::Load(const ModelSettings& setting
   ServedModel& model = holder->model;
   model = {.settings = settings,
            .version = version.number,
-           .metrics = std::make_shared<ModelMetrics>(context_.metrics, name_)};
+           .metrics = std::make_shared<ModelMetrics>(context_.metrics, name_,
+                                                     settings.triton.ensemble.has_value())};
   Loaded loaded = {{holder, &model}, holder->alive.get_future().share(), version.stamps};
   if (model.ensemble() != nullptr) {
     RETURN_IF_ERROR(CompleteEnsemble(context_, model));

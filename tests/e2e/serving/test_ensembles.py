@@ -167,6 +167,12 @@ def test_photo_and_text_models_are_members(daemon):
     np.testing.assert_allclose(chained.as_numpy("y"), direct.as_numpy("embedding"), atol=1e-5)
 
 
+def test_an_ensemble_cannot_raise_the_alert_for_a_cold_model(daemon):
+    names = {sample.name for sample in daemon.samples() if sample.labels.get("model") == "chain"}
+    assert "inferry_requests_total" in names
+    assert "inferry_model_warm" not in names
+
+
 def test_the_config_is_reported(daemon):
     config = daemon.client.get_model_config("chain").config
     assert (config.platform, config.backend, config.max_batch_size) == ("ensemble", "", 4)
