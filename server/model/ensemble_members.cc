@@ -51,10 +51,10 @@ absl::Status CheckStep(const EnsembleGraph::Step& step, const ServedModel& membe
   const bool takes_photo = member.vision.input.ok() && step.inputs.size() == 1 &&
                            !writers[step.inputs.begin()->second]->dtype;
   if (!takes_photo) RETURN_IF_ERROR(CheckInputs(step, member.ports, writers));
-  static const auto* const kAnswer = new ServedPort{kAnswerOutput, InferTensor::kBytes, {1}};
+  static const auto* const answer = new ServedPort{kAnswerOutput, InferTensor::kBytes, {1}};
   for (const auto& [name, tensor] : step.outputs) {
     const bool is_answer = takes_photo && member.vision.decoder != nullptr && name == kAnswerOutput;
-    writers[tensor] = is_answer ? kAnswer : Find(member.ports.outputs, name);
+    writers[tensor] = is_answer ? answer : Find(member.ports.outputs, name);
     if (writers[tensor] == nullptr)
       return InvalidArgument("it has no output ", Quoted(name), "; the outputs are ",
                              QuotedNames(member.ports.outputs));

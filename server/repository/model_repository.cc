@@ -130,7 +130,7 @@ absl::Status ModelRepository::LoadMembers(const std::string& name, std::set<std:
     // The ensemble's row has any other failure.
     if (absl::IsCancelled(status)) return status;
   }
-  const absl::Status status = table_.Find(name, "").status();
+  absl::Status status = table_.Find(name, "").status();
   if (status.ok()) return status;
   spdlog::error("{}", std::string(status.message()));
   return InvalidArgument(status.message());
