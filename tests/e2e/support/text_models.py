@@ -1,5 +1,6 @@
 """Real text models from the hub, and small seeded ones in the same layout."""
 
+import fcntl
 import functools
 import json
 import random
@@ -21,9 +22,13 @@ WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcd:", "query", "##a",
 @functools.cache
 def pulled(name):
     folder = HUB_FOLDER / name
-    if not folder.exists():
-        result = run("inferry", "pull", name, "--out", folder.parent)
-        assert result.returncode == 0, result.stderr
+    HUB_FOLDER.mkdir(parents=True, exist_ok=True)
+    # The tests run in several processes, and a second pull of one model is refused.
+    with (HUB_FOLDER / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            result = run("inferry", "pull", name, "--out", folder.parent)
+            assert result.returncode == 0, result.stderr
     return folder
 
 
